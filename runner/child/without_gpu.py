@@ -11,6 +11,7 @@ import triton
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from triton.backends.compiler import GPUTarget
+from triton.language.extra import cuda
 from triton.runtime import interpreter
 from triton.runtime.autotuner import Autotuner
 
@@ -56,6 +57,7 @@ def prepare_triton(architecture: str) -> None:
     builder.options = replace(builder.options, sanitize_overflow=False)
     _patch_language_once()
     _round_to_fp8_as_hardware_does()
+    _pass_over_early_launches()
 
 
 def _patch_language_once() -> None:
@@ -89,6 +91,13 @@ def _round_to_fp8_as_hardware_does() -> None:
         return torch.tensor(values).float().clamp(-largest, largest).to(formats[result.name]).view(torch.uint8).numpy()
 
     interpreter._convert_float = converted
+
+
+def _pass_over_early_launches() -> None:
+    """The interpreter runs no assembly. It ends each kernel before the next begins, so these have nothing to do."""
+    if triton.knobs.runtime.interpret:
+        for module in (cuda, sys.modules[cuda.__name__]):  # Triton imports this package twice.
+            module.gdc_wait = module.gdc_launch_dependents = lambda: None
 
 
 class PretendGpu(TorchFunctionMode):
