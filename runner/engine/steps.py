@@ -3,18 +3,20 @@
 This module and `batching` use private names of the engine, which is why transformers is pinned.
 """
 
+from contextlib import nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
-from transformers.generation.continuous_batching.model_runner import ModelRunner
+from transformers.generation.continuous_batching import model_runner
 
 from kernels.targets import BLOCK_TOKENS
 from runner.engine.decoder import Batch, Decoder, Packed, Paged
 from runner.traffic import table_width
 
 
-class Steps(ModelRunner):  # type: ignore[misc]
+class Steps(model_runner.ModelRunner):  # type: ignore[misc]
     """Decode steps replay a CUDA graph for each batch size and table width.
 
     Other steps are not padded. They replay a graph if one was captured for their very sizes, and else run eagerly.
@@ -56,6 +58,15 @@ class Steps(ModelRunner):  # type: ignore[misc]
             self.use_cuda_graph_varlen = self.use_cuda_graph_decode and (self.captures_prefill or bool(io.get_graph()))
             self.graph = self.graph if self.use_cuda_graph_varlen else None
         super().compute_batch(model, batch_data)
+
+    def _capture_graph(self, *args: Any) -> None:
+        """The pass before the capture allocates outside the graphs' pool.
+
+        Whatever it keeps, such as a stand-in's result or a kernel's table, would otherwise lie in an earlier graph's
+        scratch memory, and be overwritten at that graph's next replay.
+        """
+        with patch.object(model_runner, "mem_pool_ctx", nullcontext):
+            super()._capture_graph(*args)
 
     def _forward_process_and_sample(
         self, model: object, data: dict[str, Any], carry_over: Tensor, earlier: Tensor, outputs: Tensor
