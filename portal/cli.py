@@ -14,6 +14,10 @@ usage: {program} COMMAND
   profile FILE      account for a PyTorch trace, or CSV from nsys or ncu
   search TEXT       search rejections, reviews, comments and articles
   knowledge ACTION  check a folder of articles, or export the catalog for coding agents
+  export_reviews F  write reviews, with their evidence, to a bundle
+  import_reviews F  add a bundle's reviews, as history that decides nothing here
+  remove_import N   remove them again
+  samples ACTION    load or remove the sample history
   controls          test the ladder itself, on every operator
   runner            take jobs from a portal on another machine
   add_runner NAME   make a token for such a runner
@@ -47,3 +51,7 @@ def main(program: str = "headroom") -> None:
 
         os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
         execute_from_command_line(sys.argv)
+
+
+if __name__ == "__main__":
+    main()

@@ -5,6 +5,7 @@ from rest_framework.routers import SimpleRouter
 
 from portal.api import errors, reference
 from portal.api.resources import (
+    bundles,
     checklists,
     claims,
     comments,
@@ -29,7 +30,7 @@ from portal.api.resources import (
 class NameConverter(StringConverter):
     """Of an account or a target."""
 
-    regex = r"[\w.@+-]+"
+    regex = r"[\w.@+~-]+"
 
 
 register_converter(NameConverter, "name")
@@ -53,6 +54,8 @@ for _prefix, _resource in (
     (f"{_REVIEW}/revisions", runs.Runs),
     (f"{_REVIEW}/revisions", decisions.Decisions),
     (f"{_REVIEW}/revisions/<int:number>/checklists", checklists.Checklists),
+    ("", bundles.Bundles),
+    ("imports", bundles.Imports),
     ("targets", targets.Targets),
     ("targets/<name:target>/heads", targets.Heads),
     ("notifications", notifications.Notifications),

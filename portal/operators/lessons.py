@@ -27,7 +27,10 @@ def pinned(operator: str | None = None) -> list[Lesson]:
 
 
 def among(found: QuerySet[Rejection]) -> list[Lesson]:
-    return [
-        Lesson(row.operator, row.title, row.conclusion, row.retry_when, row.get_absolute_url(), row.model, row.hardware)
-        for row in found.filter(pinned_by__isnull=False)
-    ]
+    return [_lesson(row) for row in found.filter(pinned_by__isnull=False)]
+
+
+def _lesson(row: Rejection) -> Lesson:
+    is_model_written = row.revision and row.revision.review.is_model_written
+    title = f"{row.title} (model-written)" if is_model_written else row.title
+    return Lesson(row.operator, title, row.conclusion, row.retry_when, row.get_absolute_url(), row.model, row.hardware)

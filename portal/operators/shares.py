@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Max
+from django.db.models import F, Max
 
 from portal.jobs.models import Attempt, Survey
 from portal.targets.queries import Head
@@ -23,7 +23,8 @@ def on(heads: list[Head], operator: str = "") -> tuple[list[Share], list[Head]]:
         attempt__job__head__in=[head.name for head in heads], attempt__state=Attempt.State.DONE
     )
     last = done.values("attempt__job__head").annotate(last=Max("pk")).values("last")
-    surveys = {survey.record.head: survey.record for survey in Survey.objects.filter(pk__in=last)}
+    found = Survey.objects.filter(pk__in=last).annotate(head=F("attempt__job__head"))
+    surveys = {survey.head: survey.record for survey in found}
     shares = [
         Share(head, survey.account, survey.environment.device, row)
         for head in heads

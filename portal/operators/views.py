@@ -17,6 +17,8 @@ from portal.operators.forms import FocusForm
 from portal.operators.reading import reading_list
 from portal.reviews.models import Review
 from portal.reviews.queries import latest_revisions
+from portal.sharing.names import is_imported
+from portal.targets.history import imported_heads
 from portal.targets.queries import all_targets, current_heads
 
 _SHOWN = 8
@@ -62,7 +64,7 @@ def reading(request: HttpRequest) -> HttpResponse:
 
 
 def _hub(focus: Focus) -> dict[str, Any]:
-    heads = [head for head in current_heads() if focus.includes(head.target)]
+    heads = [head for head in (*current_heads(), *imported_heads()) if focus.includes(head.target)]
     targets = [head.target for head in heads]
     revisions = latest_revisions().filter(
         review__state=Review.State.OPEN, target_name__in=[each.name for each in targets]
@@ -77,9 +79,9 @@ def _hub(focus: Focus) -> dict[str, Any]:
         "lessons": focus.lessons(targets),
         "readings": reading_list(focus),
         "articles": list(filter(focus.is_named_by, catalog.articles().values())),
-        "served": [(target, _shapes(focus.specs, target)) for target in targets],
+        "served": [(target, _shapes(focus.specs, target)) for target in targets if not is_imported(target.name)],
         "shares": surveyed,
-        "unsurveyed": unsurveyed,
+        "unsurveyed": [head for head in unsurveyed if not head.is_imported],
         "best": best.kernels(focus.specs, targets),
         "revisions": revisions[:_SHOWN],
         "open_count": revisions.count(),

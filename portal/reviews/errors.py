@@ -18,6 +18,11 @@ def require(user: User | AnonymousUser, role: Role, action: str) -> None:
         raise Forbidden(f"To {action} you need the {role.name.lower()} role. Ask an administrator for it.")
 
 
+def require_own(is_imported: bool) -> None:
+    if is_imported:
+        raise NotAllowed("Imported history cannot be changed or run. To try a kernel here, download it and submit it.")
+
+
 def checked_text(text: str, name: str, limit: int, *, required: bool = False) -> str:
     """A person's words, as they are stored. A browser counts a line end as one character and sends two."""
     text = text.replace("\r\n", "\n").rstrip().lstrip("\n")

@@ -13,6 +13,7 @@ from kernels import submission
 from kernels.manifest import MANIFEST, Claim, Manifest
 from kernels.targets import Target
 from portal.reviews.checklists.points import Point, Question, Standing, standing
+from portal.sharing import names
 from portal.targets.queries import find_target
 from runner.comparison import claimed_ceiling
 from runner.verdict import Verdict
@@ -39,6 +40,21 @@ class Submission(models.Model):
         return submission.Submission(self.files)
 
 
+class Origin(models.Model):
+    """An imported bundle. Its reviews are somebody else's measurements, on targets of their own, and never change."""
+
+    name = models.CharField(max_length=names.MAX_ORIGIN, primary_key=True)
+    digest = models.CharField(max_length=64)
+    """Empty for sample history that was removed. The row stays, so that a restart does not bring it back."""
+    is_sample = models.BooleanField(default=False)
+    people = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="origins")
+    """Names to show. None of them can sign in."""
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Review(models.Model):
     """One hypothesis about one operator."""
 
@@ -59,11 +75,22 @@ class Review(models.Model):
     pull_request = models.URLField(max_length=500, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
+    origin = models.ForeignKey(Origin, models.PROTECT, null=True, related_name="reviews")
+    """None for a review that was made here."""
+    provenance = models.CharField(max_length=300, blank=True, default="")
+    """The label of an imported review: where it is from, and on what and when it was measured."""
+    is_model_written = models.BooleanField(default=False)
+    """Whether its bundle says that a language model wrote its checklists and conclusions."""
+
     def __str__(self) -> str:
         return f"Review {self.pk}"
 
     def get_absolute_url(self) -> str:
         return reverse("review", args=[self.pk])
+
+    @property
+    def is_imported(self) -> bool:
+        return self.origin_id is not None
 
     @property
     def is_open(self) -> bool:
@@ -75,7 +102,7 @@ class Review(models.Model):
 
     def may_be_revised_by(self, user: AbstractBaseUser | AnonymousUser) -> bool:
         """Anyone who is signed in may revise a shipped example."""
-        return user.is_authenticated and self.author_id in (None, user.pk)
+        return user.is_authenticated and not self.is_imported and self.author_id in (None, user.pk)
 
     def latest(self) -> "Revision":
         """Raises Revision.DoesNotExist if no code has come yet."""
@@ -99,7 +126,8 @@ class FiledClaim(models.Model):
 
     @cached_property
     def claim(self) -> Claim:
-        return Claim.model_validate(self.data)
+        claim, origin = Claim.model_validate(self.data), self.review.origin_id
+        return claim.model_copy(update={"target": names.here(claim.target, origin)}) if origin else claim
 
 
 class Revision(models.Model):
@@ -134,8 +162,16 @@ class Revision(models.Model):
         return reverse("revision", args=[self.review_id, self.number])
 
     @property
+    def is_imported(self) -> bool:
+        return names.is_imported(self.target_name)
+
+    @property
     def manifest(self) -> Manifest:
-        return self.submission.content.manifest
+        """An imported one claims its origin's target, and never this portal's of the same name."""
+        manifest = self.submission.content.manifest
+        if not self.is_imported:
+            return manifest
+        return manifest.model_copy(update={"claim": manifest.claim.model_copy(update={"target": self.target_name})})
 
     @cached_property
     def target(self) -> Target:
@@ -143,6 +179,11 @@ class Revision(models.Model):
 
     @property
     def is_current(self) -> bool:
+        """Whether it can still be run and decided here."""
+        return not self.is_imported and self.follows_the_head
+
+    @property
+    def follows_the_head(self) -> bool:
         """Whether it is the latest of an open review, as the database has it now."""
         revisions = Revision.objects.filter(review=self.review_id, review__state=Review.State.OPEN)
         return revisions.aggregate(latest=models.Max("number")) == {"latest": self.number}
@@ -151,7 +192,7 @@ class Revision(models.Model):
     def is_own_code(self) -> bool:
         """An administrator's, or an example as it was shipped: anyone may revise one."""
         author = self.review.author
-        return author.is_superuser if author else self.number == 1
+        return not self.is_imported and (author.is_superuser if author else self.number == 1)
 
     @property
     def claimed_ceiling(self) -> float | None:

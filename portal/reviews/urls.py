@@ -28,6 +28,7 @@ _review: list[URLPattern | URLResolver] = [
 ]
 
 urlpatterns = [
+    path("reviews/", include("portal.sharing.bundles.urls")),
     path("", lists.reviews, name="reviews"),
     path("reviews/new/", submit.submit, name="submit"),
     path("reviews/claim/", claim.claim, name="file-claim"),

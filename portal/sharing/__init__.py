@@ -1,1 +1,1 @@
-"""A review for use elsewhere: as Markdown, and as a badge."""
+"""What leaves the portal and what comes in: Markdown, badges, bundles of reviews, and heads as packages."""

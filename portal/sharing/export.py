@@ -32,6 +32,9 @@ def as_markdown(review: Review, request: HttpRequest) -> str:
     else:
         blocks[-1] += f" · [review {review.pk}]({page}), with no code yet"
         blocks.append(_claim(review.filed_claims.latest("pk").claim))
+    if review.is_imported:
+        written = " A language model wrote its checklists and conclusions." if review.is_model_written else ""
+        blocks.insert(2, f"{plain(review.provenance)}. This portal did not measure it.{written}")
     return "\n\n".join([*blocks, badge_markdown(review, request)]) + "\n"
 
 

@@ -28,5 +28,6 @@ def badge(request: HttpRequest, pk: int) -> HttpResponse:
     revision = review.revisions.order_by("number").last()
     status = status_of(review, progress_of(revision) if revision else None)
     colour = _COLOURS.get(status.split()[0], _NEUTRAL)
+    status = f"imported: {status}" if review.is_imported else status
     context = {"status": status, "colour": colour, "length": round(len(status) * _CHARACTER_WIDTH)}
     return render(request, "sharing/badge.svg", context, "image/svg+xml; charset=utf-8")

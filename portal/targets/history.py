@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from kernels import operators
 from portal.jobs.queries import surveyed_throughput
-from portal.targets.models import Move
+from portal.sharing.names import MARK
+from portal.targets.models import MadeTarget, Move
 from portal.targets.queries import Head
 
 
@@ -28,6 +29,15 @@ class Entry:
     is_seated: bool
     """Whether that is still in the current head."""
     tokens_per_second: float | None
+
+
+def imported_heads() -> list[Head]:
+    """The last head of each target that came with a bundle."""
+    moves = list(Move.objects.filter(target_name__contains=MARK).order_by("number"))
+    return [
+        Head(made.target, tuple(move for move in moves if move.target_name == made.name))
+        for made in MadeTarget.objects.filter(name__contains=MARK).order_by("name")
+    ]
 
 
 def kernels_of(head: Head) -> list[Kernel]:

@@ -18,6 +18,7 @@ class ReviewSerializer(serializers.ModelSerializer[Review]):
     url = Link()
     author = serializers.CharField(allow_null=True, help_text="Null for a shipped example.")
     reviewers = serializers.ListField(source="reviewers.all", child=serializers.CharField())
+    origin = serializers.CharField(source="origin_id", allow_null=True, help_text="Null unless it was imported.")
     latest = serializers.SerializerMethodField(help_text="Null until there is code.")
 
     class Meta:
@@ -33,6 +34,9 @@ class ReviewSerializer(serializers.ModelSerializer[Review]):
             "pull_request",
             "created_at",
             "latest",
+            "origin",
+            "provenance",
+            "is_model_written",
         ]
 
     @extend_schema_field(RevisionSerializer(allow_null=True))

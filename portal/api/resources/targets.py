@@ -15,8 +15,8 @@ from portal.people.roles import Role
 from portal.reviews.errors import require
 from portal.targets import services
 from portal.targets.forms import TargetForm, fields_of
-from portal.targets.models import Move
-from portal.targets.queries import Head, all_targets, current_head, current_heads
+from portal.targets.models import MadeTarget, Move
+from portal.targets.queries import Head, all_targets, current_head, current_heads, find_target
 
 
 class MoveSerializer(serializers.ModelSerializer[Move]):
@@ -64,9 +64,10 @@ class NewTargetSerializer(Shape):
 
 
 def _current(name: str) -> Head:
-    if name not in (targets := all_targets()):
-        raise Http404(f"There is no such target. Choose one of {', '.join(targets)}.")
-    return current_head(targets[name])
+    try:
+        return current_head(find_target(name))
+    except MadeTarget.DoesNotExist:
+        raise Http404(f"There is no such target. Choose one of {', '.join(all_targets())}.") from None
 
 
 class Targets(Resource):

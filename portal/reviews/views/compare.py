@@ -34,4 +34,4 @@ def compare(request: HttpRequest, pk: int) -> HttpResponse:
         before = diff.Side(f"h{progress.head.number}", code.files, code.entry)
         context |= {"head": progress.head, "origin": code.origin}
     context["files"] = diff.diff(before, side_of(new), threads_of(review, request.user))
-    return render(request, "reviews/compare.html", context | commenting(request))
+    return render(request, "reviews/compare.html", context | commenting(request, review))

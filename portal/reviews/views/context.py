@@ -25,12 +25,12 @@ def side_of(revision: Revision) -> Side:
     return Side(f"r{revision.number}", revision.submission.files, revision.manifest.entry.partition(":")[0])
 
 
-def commenting(request: HttpRequest) -> dict[str, Any]:
+def commenting(request: HttpRequest, review: Review | None = None) -> dict[str, Any]:
     """Without a script, a line's link asks for the page again, with the form `on` that line."""
     query = request.GET.copy()
     asked = Place.parse(query.pop("on", [""])[-1])
     return {
-        "may_comment": has_role(request.user, Role.SUBMITTER),
+        "may_comment": has_role(request.user, Role.SUBMITTER) and not (review and review.is_imported),
         "asked_place": asked,
         "query": query.urlencode(),
         "back": f"{request.path}?{query.urlencode()}".removesuffix("?") if request.method == "GET" else "",
@@ -42,7 +42,7 @@ def commenting(request: HttpRequest) -> dict[str, Any]:
 def about(request: HttpRequest, review: Review) -> dict[str, Any]:
     reviewers, steers = list(review.reviewers.order_by("username")), may_steer(review, request.user)
     people = User.objects.select_related("person").order_by("username") if steers and not review.is_closed else ()
-    return commenting(request) | {
+    return commenting(request, review) | {
         "review": review,
         "reviewers": reviewers,
         "candidates": [

@@ -133,10 +133,11 @@ def _steps(revision: Revision, progress: Progress) -> list[Step]:
         record = progress.rungs.get(rung)
         command = shlex.join(["headroom", *record.reproduce(str(revision))]) if record else ""
         is_stale = progress.is_stale and rung in TIMED_RUNGS
-        steps.append(Step(rung, record, rung == running, command, _head_url(record) if record else "", is_stale))
+        head_url = _head_url(revision, record) if record else ""
+        steps.append(Step(rung, record, rung == running, command, head_url, is_stale))
     return steps
 
 
-def _head_url(record: evidence.Evidence) -> str:
+def _head_url(revision: Revision, record: evidence.Evidence) -> str:
     number = number_of(record.head)
-    return reverse("head-json", args=[record.target, number]) if number or record.target not in TARGETS else ""
+    return reverse("head-json", args=[revision.target_name, number]) if number or record.target not in TARGETS else ""

@@ -32,9 +32,9 @@ def head(request: HttpRequest, name: str, number: int) -> HttpResponse:
 
 
 def download(request: HttpRequest, name: str, number: int) -> HttpResponse:
-    shown = _at(find(name), number)
+    shown = _at(find(name), number).content
     return HttpResponse(
-        shown.content.model_dump_json(),
+        shown.model_dump_json(),
         content_type="application/json",
         headers={"Content-Disposition": f'attachment; filename="{shown.name}.json"'},
     )

@@ -1,0 +1,1 @@
+"""Reviews as a file, for another portal to show."""

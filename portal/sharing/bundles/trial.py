@@ -1,0 +1,29 @@
+"""Drawing the pages that an import bears on, before it is committed."""
+
+from django.contrib.auth.models import AnonymousUser
+from django.http import HttpRequest
+from django.urls import resolve, reverse
+
+from kernels import operators
+from portal.reviews.models import Origin, Revision
+from portal.sharing.bundles.rows import reading
+from portal.sharing.names import here
+from portal.targets.history import imported_heads
+
+
+def draw_pages(origin: Origin) -> None:
+    """Well-formed figures can still be absurd, and one such bundle must not take down pages that everybody uses."""
+    revisions = Revision.objects.filter(review__origin=origin)
+    paths = [reverse("revision", args=pair) for pair in revisions.values_list("review", "number")]
+    paths += [review.get_absolute_url() for review in origin.reviews.filter(revisions=None)]
+    for head in imported_heads():
+        if head.target.name.endswith(here("", origin.name)):
+            paths.append(reverse("target", args=[head.target.name]))
+            paths += [head.at(number).get_absolute_url() for number in range(head.number + 1)]
+    paths += [reverse("operator", args=[name]) for name in operators.names()]
+    for path in [*paths, reverse("reviews"), reverse("insights")]:
+        request = HttpRequest()
+        request.method, request.path, request.user = "GET", path, AnonymousUser()
+        request.resolver_match = match = resolve(path)
+        with reading(f"what {path} would show"):
+            match.func(request, *match.args, **match.kwargs)

@@ -1,0 +1,17 @@
+"""The names of imported targets. No claim can spell one, so nothing that is made here meets their heads."""
+
+MARK = "~"
+MAX_ORIGIN = 32
+ORIGIN_PATTERN = rf"[a-z0-9][a-z0-9._-]{{0,{MAX_ORIGIN - 1}}}"
+
+
+def here(target: str, origin: str) -> str:
+    return f"{target}{MARK}{origin}"
+
+
+def at_origin(target: str) -> str:
+    return target.partition(MARK)[0]
+
+
+def is_imported(target: str) -> bool:
+    return MARK in target
