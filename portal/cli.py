@@ -14,6 +14,7 @@ usage: {program} COMMAND
   profile FILE      account for a PyTorch trace, or CSV from nsys or ncu
   search TEXT       search rejections, reviews, comments and articles
   knowledge ACTION  check a folder of articles, or export the catalog for coding agents
+  package FILE      make a downloaded head into a wheel that patches a transformers model
   export_reviews F  write reviews, with their evidence, to a bundle
   import_reviews F  add a bundle's reviews, as history that decides nothing here
   remove_import N   remove them again
@@ -46,6 +47,10 @@ def main(program: str = "headroom") -> None:
         from portal.client import command
 
         sys.exit(command.main(program, arguments[1:]))
+    elif arguments[0] == "package":
+        from runner.package import command as package
+
+        sys.exit(package.main(program, arguments[1:]))
     else:
         from django.core.management import execute_from_command_line
 

@@ -53,7 +53,7 @@ def _contents() -> dict[str, Any]:
 
 
 def _carried(name: str, message: Schema) -> Field | None:
-    return _field(name, message["content"]["application/json"]["schema"]) if "content" in message else None
+    return _field(name, next(iter(message["content"].values()))["schema"]) if "content" in message else None
 
 
 def _fields(shape: Schema) -> Iterator[Field]:

@@ -5,6 +5,7 @@ from portal.targets.views import head, make, target
 _head = [
     path("", head.head, name="head"),
     path("head.json", head.download, name="head-json"),
+    path("<str:stem>.whl", head.wheel, name="head-wheel"),
     path("survey.json", head.raw_survey, name="survey-json"),
     path("measure", head.measure, name="measure-head"),
     path("revert/", head.revert, name="revert"),

@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.http import Http404
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -17,6 +17,8 @@ from portal.targets import services
 from portal.targets.forms import TargetForm, fields_of
 from portal.targets.models import MadeTarget, Move
 from portal.targets.queries import Head, all_targets, current_head, current_heads, find_target
+from portal.targets.views.head import wheel_response
+from runner.package.wheel import NoPackage
 
 
 class MoveSerializer(serializers.ModelSerializer[Move]):
@@ -98,6 +100,10 @@ class Heads(Resource):
     serializer_class = HeadSerializer
     lookup_url_kwarg = "number"
 
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        """A client may accept only the wheel, which no renderer draws."""
+        return super().perform_content_negotiation(request, force or self.action == "package")
+
     @property
     def shown(self) -> Head:
         current = _current(self.kwargs["target"])
@@ -118,6 +124,15 @@ class Heads(Resource):
     def content(self, request: Request, target: str, number: int) -> Response:
         """The target and its kernels, as `headroom verify --head FILE` reads them."""
         return Response(self.shown.content.model_dump(mode="json"))
+
+    @extend_schema(responses={(200, "application/zip"): bytes})
+    @action(detail=True)
+    def package(self, request: Request, target: str, number: int) -> HttpResponse:
+        """A wheel that patches a transformers model. Save it under the name in Content-Disposition, for pip."""
+        try:
+            return wheel_response(self.shown)
+        except NoPackage as error:
+            raise Http404(str(error)) from None
 
     @extend_schema(responses=SurveyingSerializer)
     @action(detail=True)

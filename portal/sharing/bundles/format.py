@@ -7,7 +7,7 @@ import hashlib
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat, StrictBool
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat
 
 from kernels.targets import NAME_PATTERN
 from portal.rejections.models import Cause
@@ -123,7 +123,7 @@ class Event(Part):
     kind: models.Event.Kind
     revision: Number | None
     actor: Name | None
-    data: dict[Line, StrictBool | int | Prose | None] = Field(max_length=20)
+    data: Unedited = Field(max_length=20)
     created_at: Moment
 
 

@@ -45,7 +45,9 @@ def add(bundle: Bundle, *, name: str = "", replace: bool = False, is_sample: boo
         if not replace or (is_sample and not taken.is_sample):
             raise BundleError(f"Another bundle was imported as {name}. Replace it, or import under another name.")
         remove(taken)
-    origin = Origin.objects.update_or_create(name=name, defaults={"digest": digest, "is_sample": is_sample})[0]
+    Origin.objects.filter(name=name, digest="").delete()
+    with rows.reading("its name"):  # Somebody else may be importing it at this moment.
+        origin = Origin.objects.create(name=name, digest=digest, is_sample=is_sample)
     rows.Writer(bundle, origin).write()
     with rows.reading("its text and figures"):
         migrated.send(Origin)  # Search and insights add what they lack.

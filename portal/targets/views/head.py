@@ -1,5 +1,6 @@
 """A head's page and downloads, and what can be done to it."""
 
+from contextlib import suppress
 from typing import cast
 
 from django.contrib import messages
@@ -8,6 +9,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 
 from portal.jobs.queries import surveying
 from portal.targets import services
@@ -16,18 +18,22 @@ from portal.targets.history import kernels_of
 from portal.targets.models import Move
 from portal.targets.queries import Head
 from portal.targets.views.target import find
+from runner.package.wheel import NoPackage, package_of
 
 
 def head(request: HttpRequest, name: str, number: int) -> HttpResponse:
     current = find(name)
     shown = _at(current, number)
-    context = {
+    context: dict[str, object] = {
         "target": shown.target,
         "head": shown,
         "current": current,
         "kernels": kernels_of(shown),
         "surveying": surveying(shown),
     }
+    with suppress(NoPackage):
+        package = context["package"] = package_of(shown.content)
+        context["wheel_url"] = reverse("head-wheel", args=[name, number, package.filename.removesuffix(".whl")])
     return render(request, "targets/head.html", context)
 
 
@@ -38,6 +44,21 @@ def download(request: HttpRequest, name: str, number: int) -> HttpResponse:
         content_type="application/json",
         headers={"Content-Disposition": f'attachment; filename="{shown.name}.json"'},
     )
+
+
+def wheel(request: HttpRequest, name: str, number: int, stem: str) -> HttpResponse:
+    """Under any name. pip reads the name of the package from the address, so the page links to the true one."""
+    try:
+        return wheel_response(_at(find(name), number))
+    except NoPackage as error:
+        raise Http404(str(error)) from None
+
+
+def wheel_response(shown: Head) -> HttpResponse:
+    """Raises NoPackage."""
+    package = package_of(shown.content)
+    headers = {"Content-Disposition": f'attachment; filename="{package.filename}"'}
+    return HttpResponse(package.wheel(), content_type="application/zip", headers=headers)
 
 
 def raw_survey(request: HttpRequest, name: str, number: int) -> HttpResponse:

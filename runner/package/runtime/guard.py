@@ -1,0 +1,230 @@
+"""The envelope guard: a kernel gets only the calls that it promised to get right."""
+
+import os
+import platform
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from math import prod
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from . import loading
+
+PLAIN = {"one_plus_weight": False, "rope_interleaved": False, "rotary_fraction": 1.0, "sliding_window": 0}
+"""The variants of Llama and Qwen3."""
+_LOADING = threading.Lock()
+
+Described = tuple[tuple[int, ...], torch.dtype, torch.device]
+
+
+class FallbackWarning(UserWarning):
+    """A call went to other code than the kernel."""
+
+
+class OutsideEnvelope(ValueError):
+    """No kernel covers the call, and it has no fallback."""
+
+
+class Refusal(NamedTuple):
+    cause: str
+    text: str
+
+
+@dataclass(eq=False)
+class Kernel:
+    operator: str
+    title: str
+    folder: str
+    language: str
+    entry: str
+    no_place: str
+    arguments: list[str]
+    tensors: dict[str, list[str]]
+    """The arguments that have the call's dtype, with their dimensions. Other tensors are always dense."""
+    any_rank: bool
+    written: list[str]
+    """The arguments that are its result."""
+    dtypes: list[str]
+    layouts: list[str]
+    hardware: list[str]
+    mutates: list[str]
+    dims: dict[str, dict[str, Any]]
+    variants: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        self._loaded: dict[str, Callable[..., Any] | Refusal] = {}
+        self._judge = lru_cache(maxsize=512)(self._function_for)
+
+    def function_for(self, args: Sequence[Any], variants: Mapping[str, Any]) -> Callable[..., Any] | Refusal:
+        if len(args) != len(self.arguments):
+            raise TypeError(f"{self.operator} takes {', '.join(self.arguments)}")
+        for switch, declared in self.variants.items():
+            if (needed := variants.get(switch, PLAIN.get(switch))) != declared:
+                return Refusal("variants", f"it is for {switch} = {declared}, not {needed}")
+        described: list[Described | None] = []
+        for name, arg in zip(self.arguments, args, strict=True):
+            if not isinstance(arg, Tensor):
+                described.append(None)
+            elif type(arg) not in (Tensor, torch.nn.Parameter):
+                return Refusal("tensors", f"{name} is a {type(arg).__name__}")
+            elif arg.requires_grad and torch.is_grad_enabled():
+                return Refusal("gradients", "it has no backward pass. Call the model under torch.no_grad()")
+            elif name in self.written and not self._takes_layout(name, arg):
+                return Refusal("layout", f"it writes to {name}, whose layout it does not take")
+            else:
+                described.append((arg.shape, arg.dtype, arg.device))
+        if torch.is_autocast_enabled("cuda" if args[0].is_cuda else "cpu"):
+            return Refusal("autocast", "it does not follow autocast")
+        return self._judge(tuple(described))
+
+    def fitted(self, args: Sequence[Any], overwrite: Collection[str]) -> list[Any]:
+        """With copies of layouts that it does not take, and of what it overwrites and the caller still needs."""
+        fitted = list(args)
+        for place, (name, arg) in enumerate(zip(self.arguments, args, strict=True)):
+            if name in self.mutates and name not in self.written and name not in overwrite:
+                fitted[place] = arg.clone(memory_format=torch.contiguous_format)
+            elif isinstance(arg, Tensor) and not self._takes_layout(name, arg):
+                fitted[place] = arg.contiguous()
+        return fitted
+
+    def _takes_layout(self, name: str, tensor: Tensor) -> bool:
+        if tensor.is_contiguous():
+            return True
+        return name in self.tensors and (
+            "strided" in self.layouts or ("rows" in self.layouts and tensor.stride(-1) == 1)
+        )
+
+    def _function_for(self, described: tuple[Described | None, ...]) -> Callable[..., Any] | Refusal:
+        given = {name: each for name, each in zip(self.arguments, described, strict=True) if each}
+        if missing := [name for name in self.tensors if name not in given]:
+            raise TypeError(f"{missing[0]} must be a tensor")
+        dtypes = sorted({str(given[name][1]).removeprefix("torch.") for name in self.tensors})
+        if len(dtypes) != 1 or dtypes[0] not in self.dtypes:
+            return Refusal("dtype", f"it takes {' or '.join(self.dtypes)}, not {' with '.join(dtypes)}")
+        if len(devices := {device for _, _, device in given.values()}) != 1:
+            return Refusal("hardware", "the tensors are on different devices")
+        if problem := self._on_sizes({name: shape for name, (shape, _, _) in given.items()}):
+            return Refusal("dims", problem)
+        device = devices.pop()
+        if device.type == "cpu" and self.language == "triton":
+            if os.environ.get("TRITON_INTERPRET") != "1":
+                return Refusal("hardware", "Triton runs on a CPU only under TRITON_INTERPRET=1")
+            if dtypes == ["bfloat16"]:
+                return Refusal("dtype", "Triton's interpreter is wrong in bfloat16")
+            return self._load("cpu")
+        names = _architectures(device)
+        listed = [name for name in names if name in self.hardware and (device.type == "cpu") == (self.language == "c")]
+        if not listed:
+            return Refusal("hardware", f"it is {self.language} for {' or '.join(self.hardware)}, not for {names[0]}")
+        return self._load(listed[0])
+
+    def _on_sizes(self, shapes: Mapping[str, tuple[int, ...]]) -> str:
+        sizes: dict[str, int] = {}
+        for name, dims in self.tensors.items():
+            shape = shapes[name]
+            if self.any_rank and dims[0] == "tokens" and shape:
+                shape = (prod(shape[:-1]), shape[-1])
+            if len(shape) != len(dims) or any(
+                sizes.setdefault(*pair) != pair[1] for pair in zip(dims, shape, strict=True)
+            ):
+                return f"{name} must be [{', '.join(dims)}], and is {list(shapes[name])}"
+        if "block_table" in shapes:
+            sizes["context"] = shapes["block_table"][-1] * sizes["block_size"]
+        for dim, limits in self.dims.items():
+            size = sizes.get(dim)
+            if size is None:
+                return f"it limits {dim}, which the arguments do not show"
+            is_listed = not limits["one_of"] or size in limits["one_of"]
+            if not (is_listed and limits["min"] <= size <= limits["max"] and size % limits["multiple_of"] == 0):
+                return f"{dim} = {size} is outside its envelope"
+        return ""
+
+    def _load(self, architecture: str) -> Callable[..., Any] | Refusal:
+        with _LOADING:
+            if architecture not in self._loaded:
+                try:
+                    self._loaded[architecture] = loading.load(self.folder, self.language, self.entry, architecture)
+                except Exception as error:  # A missing compiler or library, or whatever the author's module raises.
+                    self._loaded[architecture] = Refusal("build", f"it cannot be built here: {error}")
+        return self._loaded[architecture]
+
+
+class Seats:
+    """A head's kernels by operator, and a count of where the calls went."""
+
+    def __init__(self, kernels: Sequence[Kernel]) -> None:
+        self.kernels: dict[str, list[Kernel]] = {}
+        for kernel in kernels:
+            self.kernels.setdefault(kernel.operator, []).insert(0, kernel)
+        self.calls, self.fallbacks = Counter[str](), Counter[str]()
+        self.is_open = True
+        self.reasons: dict[tuple[str, str], str] = {}
+
+    def has(self, *operators: str) -> bool:
+        return self.is_open and any(operator in self.kernels for operator in operators)
+
+    def offer(self, operator: str, *args: Any, overwrite: Collection[str] = ()) -> Any:
+        """The kernel's result, or True if it has none. None means that the caller must run the model's own code."""
+        if not self.has(operator):
+            return None
+        result = self._call(operator, args, overwrite, PLAIN)
+        if isinstance(result, Refusal):
+            return self.fall_back(operator, *result)
+        return True if result is None else result
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def fall_back(self, operator: str, cause: str, text: str) -> None:
+        """Warns once for each operator and cause."""
+        if self.has(operator):
+            self.fallbacks[operator] += 1
+            if (operator, cause) not in self.reasons:
+                self.reasons[operator, cause] = text
+                warnings.warn(f"The {operator} kernel falls back: {text}.", FallbackWarning, stacklevel=2)
+
+    def functions(self) -> dict[str, Callable[..., Any]]:
+        return {operator: partial(self._guarded, operator) for operator in self.kernels}
+
+    def _guarded(
+        self,
+        operator: str,
+        *args: Any,
+        fallback: Callable[..., Any] | None = None,
+        overwrite: Collection[str] = (),
+        variants: Mapping[str, Any] = PLAIN,
+    ) -> Any:
+        """`overwrite` names the inputs that the caller no longer needs, and `variants` the model's switches."""
+        result = self._call(operator, args, overwrite, variants)
+        if not isinstance(result, Refusal):
+            return result
+        if fallback is None:
+            raise OutsideEnvelope(f"The {operator} kernel does not take this call: {result.text}.")
+        self.fall_back(operator, *result)
+        return fallback(*args)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _call(self, operator: str, args: Sequence[Any], overwrite: Collection[str], variants: Mapping[str, Any]) -> Any:
+        """What a kernel raises inside its envelope is a fault, and is never hidden by a fallback."""
+        for kernel in self.kernels[operator]:
+            function = kernel.function_for(args, variants)
+            if not isinstance(function, Refusal):
+                self.calls[operator] += 1
+                if args[0].is_cuda and args[0].device.index != torch.cuda.current_device():
+                    with torch.cuda.device(args[0].device):
+                        return function(*kernel.fitted(args, overwrite))
+                return function(*kernel.fitted(args, overwrite))
+        return function
+
+
+def _architectures(device: torch.device) -> list[str]:
+    if device.type != "cuda":
+        return ["cpu", platform.machine()] if device.type == "cpu" else [device.type]
+    card = torch.cuda.get_device_properties(device)
+    if torch.version.hip:
+        return [card.gcnArchName.partition(":")[0]]
+    return [f"sm_{card.major}{card.minor}", f"sm_{card.major}{card.minor}a"]

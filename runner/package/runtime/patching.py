@@ -1,0 +1,148 @@
+"""Replacing the forward passes of one model's modules, and putting them back."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from types import MethodType
+from typing import Any, Self
+
+from . import attention, layers, step
+from .guard import Seats
+from .modules import MARK, is_stock
+
+FAMILIES = ("llama", "qwen3", "qwen3_moe")
+_HEAD = "_patched_with"
+
+
+class _Forward(partial[Any]):
+    """Bound to a module as a method, so that in a deep copy of the model it runs on the copy's weights."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+class Patch:
+    """What `patch` did to a model. As a context manager, it undoes that at the end."""
+
+    def __init__(self, model: Any, head: str, seats: Seats, block_tokens: int) -> None:
+        self.head, self._seats, self._base = head, seats, _checked(model)
+        self._set: list[tuple[Any, str, Any]] = []
+        self._placed: set[str] = set()
+        self._put(self._base, _HEAD, head)
+        try:
+            self._seat_all(model, block_tokens)
+        except BaseException:
+            self.undo()
+            raise
+
+    @property
+    def seated(self) -> list[str]:
+        """The operators that have a place in this model."""
+        return [operator for operator in self._seats.kernels if operator in self._placed]
+
+    @property
+    def unseated(self) -> dict[str, str]:
+        """The others, each with the reason. They are still in `ops`."""
+        return {
+            operator: kernels[0].no_place or "this model has no stock module that computes it"
+            for operator, kernels in self._seats.kernels.items()
+            if operator not in self._placed
+        }
+
+    @property
+    def calls(self) -> Counter[str]:
+        """By operator, those that a kernel has taken. A replay of a CUDA graph is not counted."""
+        return self._seats.calls
+
+    @property
+    def fallbacks(self) -> Counter[str]:
+        return self._seats.fallbacks
+
+    def undo(self) -> None:
+        """A forward pass that something else has wrapped since stays as it is, and calls no kernel any more."""
+        if self._set:
+            for layer in self._base.layers:
+                attention.part_weights(layer.self_attn)
+            self._seats.is_open = False
+        while self._set:
+            module, name, value = self._set.pop()
+            if vars(module).get(name) is value:
+                del vars(module)[name]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.undo()
+
+    def __repr__(self) -> str:
+        lines = [self.head if self._set else f"{self.head}, undone"]
+        for operator in self.seated:
+            why = "; ".join(text for (name, _), text in self._seats.reasons.items() if name == operator)
+            fell = f", {self.fallbacks[operator]:,} fell back ({why})" if why else ""
+            lines.append(f"  {operator}: {self.calls[operator]:,} calls{fell}")
+        return "\n".join([*lines, *(f"  {operator}: no place, as {why}" for operator, why in self.unseated.items())])
+
+    def _seat_all(self, model: Any, block_tokens: int) -> None:
+        seats, base = self._seats, self._base
+        if seats.has("add_rms_norm", *attention.OPERATORS) and is_stock(base.rotary_emb):
+            self._replace(base.rotary_emb, _Forward(step.rotary_embedding, seats.has(*attention.ROTATING)))
+        for module in base.modules():
+            if type(module).__name__.endswith("RMSNorm"):
+                self._seat(module, layers.norm, "rms_norm")
+        for number, layer in enumerate(base.layers):
+            if self._seat(layer, layers.decoder_layer, "add_rms_norm"):
+                self._put(layer, layers.NEXT, tuple(base.layers[number + 1 : number + 2]))
+            self._seat_attention(layer.self_attn, block_tokens)
+            self._seat_mlp(layer.mlp, is_silu=base.config.hidden_act in ("silu", "swish"))
+        if hasattr(model, "lm_head"):
+            self._seat(model.lm_head, layers.linear, "lm_head", given=["lm_head"])
+
+    def _seat_attention(self, module: Any, block_tokens: int) -> None:
+        self._seat(module.o_proj, layers.linear, "output_projection", given=["output_projection"])
+        lacking = set() if hasattr(module, "q_norm") else {"qk_norm", "qk_norm_rope"}
+        if not all(map(is_stock, (module.q_proj, module.k_proj, module.v_proj))):
+            lacking.add("qkv_projection")
+        operators = [each for each in attention.OPERATORS if each not in lacking and self._seats.has(each)]
+        if self._seat(module, attention.forward, *operators, given=[block_tokens]) and "qkv_projection" in operators:
+            attention.join_weights(module)
+
+    def _seat_mlp(self, module: Any, *, is_silu: bool) -> None:
+        if not hasattr(module, "experts"):
+            if is_silu:
+                self._seat(module, layers.mlp, "gated_mlp", "silu_mul")
+            return
+        self._seat(module.gate, layers.router, "moe_router")
+        self._seat(module.experts, layers.experts, "moe_grouped_gemm")
+        if is_silu and self._seats.has("silu_mul") and is_stock(module.experts):
+            gate = MethodType(_Forward(layers.experts_gate, self._seats), module.experts)
+            self._put(module.experts, "_apply_gate", gate)
+            self._placed.add("silu_mul")
+
+    def _seat(self, module: Any, forward: Callable[..., Any], *operators: str, given: Any = ()) -> bool:
+        if not (self._seats.has(*operators) and is_stock(module)):
+            return False
+        self._replace(module, _Forward(forward, self._seats, *given))
+        self._placed.update(operators)
+        return True
+
+    def _replace(self, module: Any, forward: _Forward) -> None:
+        self._put(module, MARK, forward)
+        self._put(module, "forward", MethodType(forward, module))
+
+    def _put(self, module: Any, name: str, value: Any) -> None:
+        vars(module)[name] = value
+        self._set.append((module, name, value))
+
+
+def _checked(model: Any) -> Any:
+    """The stack of layers inside the model."""
+    base = getattr(model, "base_model", None)
+    family = getattr(getattr(base, "config", None), "model_type", type(model).__name__)
+    if family not in FAMILIES or not type(base).__module__.startswith(f"transformers.models.{family}."):
+        raise TypeError(f"This patches transformers' own {', '.join(FAMILIES)} models, not {type(model).__name__}.")
+    if (getattr(model, "tp_size", None) or 1) > 1:
+        raise TypeError("This does not patch a model that is split by tensor parallelism.")
+    if earlier := getattr(base, _HEAD, None):
+        raise RuntimeError(f"This model is already patched with {earlier}. Undo that first.")
+    return base
