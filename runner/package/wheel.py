@@ -117,6 +117,7 @@ def _described(number: int, manifest: Manifest) -> dict[str, Any]:
         "no_place": why_no_place(manifest.operator),
         "arguments": spec.arguments,
         "tensors": dict(spec.tensors),
+        "own_dtypes": dict(getattr(spec, "own_dtypes", {})),
         "any_rank": spec.any_rank,
         "written": [name for name in spec.outputs if name in spec.arguments],
         **envelope.model_dump(include={"dtypes", "layouts", "hardware", "mutates", "dims"}),

@@ -155,6 +155,7 @@ def test_it_is_labelled_wherever_it_shows(origin, client, admin):
         assert label in page, path
         assert "model-written" in page.lower(), path
     assert label in client.get(f"/reviews/{slow.review_id}/export.md").text
+    assert ("Eligible elsewhere" in (page := client.get("/").text), "badge eligible" in page) == (True, False)
     assert "imported: rejected" in client.get(f"/reviews/{slow.review_id}/badge.svg").text
     assert all(words in client.get("/insights/").text for words in ("7 imported reviews", THERE))
     assert f"{THERE}@3" in client.get("/operators/rms_norm/").text
@@ -406,6 +407,7 @@ def test_a_new_portal_shows_the_samples_until_they_are_removed(elsewhere, tmp_pa
     assert all(
         words in page for words in ("Sample · a made-up device", "7 sample reviews", "Remove the sample history")
     )
+    assert page.count("</b> served: ") == 1  # Not the one that was reverted.
     assert not Review.objects.earliest("pk").is_imported
 
     client.post("/reviews/imports/change", {"samples": "remove"})

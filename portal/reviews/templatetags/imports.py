@@ -3,15 +3,17 @@ from typing import Any
 from django import template
 from django.db.models import Count, Q
 
-from portal.reviews.models import Review
+from portal.reviews.models import Review, Revision
 
 register = template.Library()
 
 
 @register.inclusion_tag("sharing/among.html", takes_context=True)
-def imported_notice(context: template.Context) -> dict[str, Any]:
-    """For a page that mixes imported reviews with this portal's own."""
+def imported_notice(context: template.Context, best: int = 0) -> dict[str, Any]:
+    """For a page that mixes imported reviews with this portal's own. With `best`, it names that many samples."""
     counts = Review.objects.filter(origin__isnull=False).aggregate(
         samples=Count("pk", filter=Q(origin__is_sample=True)), others=Count("pk", filter=Q(origin__is_sample=False))
     )
-    return counts | {"may_administer": context.get("may_administer")}
+    accepted = Revision.objects.filter(review__origin__is_sample=True, decision__outcome=Review.State.ACCEPTED)
+    shown = accepted.exclude(gain=None).exclude(moves__is_revert=True).select_related("review").order_by("-gain")
+    return counts | {"may_administer": context.get("may_administer"), "best": shown[:best]}

@@ -51,6 +51,7 @@ class Attempt(Part):
 class Job(Part):
     head: Number
     first_rung: Rung
+    last_rung: Rung = "serving"
     hardware: str = Field(max_length=32)
     state: Literal["done", "given_up", "cancelled"]
     created_at: Moment

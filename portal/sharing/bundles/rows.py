@@ -99,14 +99,17 @@ class Writer:
         return names.here(target, self.origin.name)
 
     def _person(self, name: str | None) -> User | None:
+        return None if name is None else self._account(name)
+
+    def _account(self, name: str) -> User:
         """The brackets keep the name apart from any that an account can have."""
-        if name is not None and name not in self.people:
+        if name not in self.people:
             label = f"{self.origin}, model-written" if self.bundle.is_model_written else self.origin.name
             self.people[name] = User.objects.create(
                 username=_suffixed(name, f" ({label})", 150), password=make_password(None), is_active=False
             )
             self.origin.people.add(self.people[name])
-        return None if name is None else self.people[name]
+        return self.people[name]
 
     def _runner(self, name: str) -> Runner:
         if name not in self.runners:
@@ -123,7 +126,7 @@ class Writer:
         _check(target.dtype in ELEMENT_BYTES, "This Headroom does not know its dtype.")
         _check(len(name) <= _MAX_TARGET, f"{name} is over {_MAX_TARGET} characters. Import under a shorter name.")
         data = dump_target(replace(target, name=name))
-        MadeTarget.objects.create(name=name, data=data, author=self._person("Headroom"))
+        MadeTarget.objects.create(name=name, data=data, author=self._account("Headroom"))
 
     def _review(self, part: format.Review) -> None:
         _check(bool(part.revisions or part.filed_claims), "It has neither a claim nor code.")
@@ -141,7 +144,7 @@ class Writer:
             provenance=self._provenance(part),
             is_model_written=self.bundle.is_model_written,
         )
-        review.reviewers.set(filter(None, map(self._person, part.reviewers)))
+        review.reviewers.set(map(self._account, part.reviewers))
         for filed in part.filed_claims:
             self._here(build_claim(filed.data).target)
             _save(FiledClaim, filed, "data", review=review)

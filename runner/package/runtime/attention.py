@@ -153,4 +153,4 @@ def _source(module: Any) -> Any:
 
 
 def _heads_first(x: Tensor, batch: int) -> Tensor:
-    return x.unflatten(0, (batch, -1)).transpose(1, 2)
+    return torch.unflatten(x, 0, (batch, -1)).transpose(1, 2)

@@ -47,6 +47,8 @@ class Kernel:
     arguments: list[str]
     tensors: dict[str, list[str]]
     """The arguments that have the call's dtype, with their dimensions. Other tensors are always dense."""
+    own_dtypes: dict[str, str]
+    """Those of them that keep one dtype in every call. An argument named `dtype` then gives the call's."""
     any_rank: bool
     written: list[str]
     """The arguments that are its result."""
@@ -81,7 +83,7 @@ class Kernel:
                 described.append((arg.shape, arg.dtype, arg.device))
         if torch.is_autocast_enabled("cuda" if args[0].is_cuda else "cpu"):
             return Refusal("autocast", "it does not follow autocast")
-        return self._judge(tuple(described))
+        return self._judge(tuple(described), args[self.arguments.index("dtype")] if "dtype" in self.arguments else None)
 
     def fitted(self, args: Sequence[Any], overwrite: Collection[str]) -> list[Any]:
         """With copies of layouts that it does not take, and of what it overwrites and the caller still needs."""
@@ -100,11 +102,15 @@ class Kernel:
             "strided" in self.layouts or ("rows" in self.layouts and tensor.stride(-1) == 1)
         )
 
-    def _function_for(self, described: tuple[Described | None, ...]) -> Callable[..., Any] | Refusal:
+    def _function_for(self, described: tuple[Described | None, ...], asked: object) -> Callable[..., Any] | Refusal:
         given = {name: each for name, each in zip(self.arguments, described, strict=True) if each}
         if missing := [name for name in self.tensors if name not in given]:
             raise TypeError(f"{missing[0]} must be a tensor")
-        dtypes = sorted({str(given[name][1]).removeprefix("torch.") for name in self.tensors})
+        for name, dtype in self.own_dtypes.items():
+            if str(given[name][1]) != f"torch.{dtype}":
+                return Refusal("dtype", f"{name} must be {dtype}")
+        found = [asked, *(given[name][1] for name in self.tensors if name not in self.own_dtypes)]
+        dtypes = sorted({str(each).removeprefix("torch.") for each in found if each})
         if len(dtypes) != 1 or dtypes[0] not in self.dtypes:
             return Refusal("dtype", f"it takes {' or '.join(self.dtypes)}, not {' with '.join(dtypes)}")
         if len(devices := {device for _, _, device in given.values()}) != 1:

@@ -22,7 +22,7 @@ def load(name: str, language: str, entry: str, architecture: str) -> Callable[..
     folder = Path(__file__).with_name("kernels") / name
     if language != "triton":  # The package's own folder may be read-only, or shared with other machines.
         scratch, owner = tempfile.mkdtemp(prefix="kernel-"), os.getpid()
-        atexit.register(lambda: os.getpid() == owner and shutil.rmtree(scratch, ignore_errors=True))
+        atexit.register(lambda: shutil.rmtree(scratch, ignore_errors=True) if os.getpid() == owner else None)
         folder = Path(shutil.copytree(folder, Path(scratch, name), copy_function=shutil.copyfile))
         folder.chmod(0o700)
         _compile(folder, language, architecture)
