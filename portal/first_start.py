@@ -13,6 +13,7 @@ from portal.jobs import services as jobs
 from portal.people import tokens
 from portal.reviews import services
 from portal.reviews.models import Review
+from portal.sharing.bundles import samples
 from portal.targets.queries import current_head
 
 ADMIN = "admin"
@@ -53,3 +54,4 @@ def submit_examples() -> None:
         for operator, name in _EXAMPLES:
             services.submit(submission.from_folder(operators.examples(operator)[name]), author=None)
         jobs.enqueue_survey(current_head(TARGETS["tiny-cpu"]))
+        samples.offer()

@@ -3,12 +3,21 @@ from functools import cached_property
 from django.db import models
 
 from portal.reviews.models import Revision
+from portal.sharing.names import MARK
 from runner import account, evidence
+
+
+class OwnRunners(models.Manager["Runner"]):
+    def get_queryset(self) -> models.QuerySet["Runner"]:
+        return super().get_queryset().exclude(token_hash__startswith=MARK)
 
 
 class Runner(models.Model):
     name = models.CharField(max_length=100, unique=True)
     token_hash = models.CharField(max_length=64, unique=True)
+
+    objects = OwnRunners()
+    with_imported = models.Manager["Runner"]()
 
     def __str__(self) -> str:
         return self.name

@@ -88,12 +88,13 @@ def progress_of(revision: Revision) -> Progress:
     attempts = list(Attempt.objects.filter(job__revision=revision).select_related("job", "runner").order_by("pk"))
     rows = list(Evidence.objects.filter(attempt__job__revision=revision).order_by("pk"))
     records, head = [row.record for row in rows], current_head(revision.target)
-    if not revision.is_current:  # Nothing more is decided about it, so it stays with the last head that it met.
+    if not revision.follows_the_head:  # Nothing more is decided about it, so it stays with the last head that it met.
         head = head.at(max((number_of(record.head) for record in records), default=0))
-    rungs = standing(records, head.target, head.name)
+    met = head.as_measured
+    rungs = standing(records, met.target, met.name)
     comparison = compare(revision.manifest.claim, rungs)
-    judged = verdict(rungs, head.target, head.name)
-    return Progress(rungs, judged, comparison, pending, attempts, rows, head, is_stale(rungs, head.name))
+    judged = verdict(rungs, met.target, met.name)
+    return Progress(rungs, judged, comparison, pending, attempts, rows, head, is_stale(rungs, met.name))
 
 
 def head_of(job: Job) -> Head:

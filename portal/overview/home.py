@@ -25,7 +25,8 @@ class Task:
 def waiting_for(user: User) -> list[Task]:
     """The most pressing first, one for each review, and at most `SHOWN` of each kind."""
     newer = Revision.objects.filter(review=OuterRef("review"), number__gt=OuterRef("number"))
-    current = Revision.objects.filter(~Exists(newer), review__state=Review.State.OPEN).order_by("-pk")
+    current = Revision.objects.filter(~Exists(newer), review__state=Review.State.OPEN, review__origin=None)
+    current = current.order_by("-pk")
     mine, to_review = current.filter(review__author=user), current.exclude(verdict=Verdict.REJECTED)
     answers = Event.objects.filter(revision=OuterRef("pk"), actor=user, kind=Event.Kind.ANSWERED)
     pending = Job.objects.filter(revision=OuterRef("pk"), state__in=Job.PENDING)

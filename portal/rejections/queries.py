@@ -11,4 +11,4 @@ def rejections() -> QuerySet[Rejection]:
 
 
 def lacking_a_conclusion() -> QuerySet[Rejection]:
-    return rejections().filter(concluded_by=None, stands=True)
+    return rejections().filter(concluded_by=None, stands=True, revision__review__origin=None)

@@ -76,6 +76,8 @@ def may_conclude(rejection: Rejection, user: User | AnonymousUser) -> bool:
     is_own = rejection.concluded_by_id == user.pk
     if rejection.revision:
         revision = rejection.revision
+        if revision.is_imported:
+            return False
         was_decided = revision.decision_id is not None
         is_own = not was_decided and (is_own or (rejection.is_draft and revision.review.may_be_revised_by(user)))
     return has_role(user, Role.SUBMITTER if is_own and not rejection.is_pinned else Role.REVIEWER)

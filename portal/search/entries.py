@@ -67,7 +67,8 @@ def of_rejection(rejection: Rejection) -> Entry:
         text="\n".join(filter(None, [*said, _setting(facets)])),
     )
     facets |= {"cause": [rejection.cause], "rung": [rejection.rung]}
-    facets["conclusion"] = ["lacking" if rejection.is_draft and rejection.stands else ""]
+    imported = revision and revision.is_imported
+    facets["conclusion"] = ["lacking" if rejection.is_draft and rejection.stands and not imported else ""]
     return Entry(document, f"{cause}. {rejection.hypothesis}", facets, revision.fingerprint.sketch if revision else ())
 
 

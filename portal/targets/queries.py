@@ -1,12 +1,13 @@
 """Finding targets, built in or made, and their heads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from django.urls import reverse
 
 from kernels import heads
 from kernels.targets import TARGETS, Target
+from portal.sharing import names
 from portal.targets.models import MadeTarget, Move
 
 
@@ -29,6 +30,15 @@ class Head:
         return f"{self.target.name}@{self.number}"
 
     @property
+    def is_imported(self) -> bool:
+        return names.is_imported(self.target.name)
+
+    @property
+    def as_measured(self) -> "Head":
+        """Under the name that its evidence and its kernels' claims use, which differs if it was imported."""
+        return Head(replace(self.target, name=names.at_origin(self.target.name)), self.moves)
+
+    @property
     def seated(self) -> list[Move]:
         """The acceptances that have not been reverted, oldest first."""
         reverted = {move.revision_id for move in self.moves if move.is_revert}
@@ -42,7 +52,7 @@ class Head:
     @property
     def content(self) -> heads.Head:
         kernels = tuple(move.revision.submission.files for move in self.seated)
-        return heads.Head(target=self.target, number=self.number, kernels=kernels)
+        return heads.Head(target=self.as_measured.target, number=self.number, kernels=kernels)
 
     def at(self, number: int) -> "Head":
         return Head(self.target, self.moves[:number])
@@ -53,7 +63,8 @@ def number_of(head: str) -> int:
 
 
 def all_targets() -> dict[str, Target]:
-    return TARGETS | {made.name: made.target for made in MadeTarget.objects.order_by("name")}
+    own = MadeTarget.objects.exclude(name__contains=names.MARK)
+    return TARGETS | {made.name: made.target for made in own.order_by("name")}
 
 
 def find_target(name: str) -> Target:

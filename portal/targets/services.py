@@ -9,7 +9,7 @@ from kernels.targets import TARGETS, Target, dump_target
 from portal.jobs import services as jobs
 from portal.people.roles import Role
 from portal.reviews import events
-from portal.reviews.errors import Forbidden, checked_text, require
+from portal.reviews.errors import Forbidden, checked_text, require, require_own
 from portal.reviews.errors import NotAllowed as NotAllowed
 from portal.reviews.models import Event, Review, Revision
 from portal.targets.models import MadeTarget, Move
@@ -39,6 +39,7 @@ def make(target: Target, author: User) -> None:
 @transaction.atomic
 def survey(head: Head, by: User) -> None:
     require(by, Role.SUBMITTER, "measure a head")
+    require_own(head.is_imported)
     jobs.enqueue_survey(head)
 
 

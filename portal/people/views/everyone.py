@@ -26,7 +26,7 @@ def people(request: SignedInRequest) -> HttpResponse:
     if form.is_valid():
         link = invitations.invite(request.user, **form.cleaned_data, request=request)
         form, is_mailed = InvitationForm(), bool(settings.EMAIL_HOST and form.cleaned_data["email"])
-    users = User.objects.select_related("person").order_by("-is_active", "username")
+    users = User.objects.filter(origins=None).select_related("person").order_by("-is_active", "username")
     page = Paginator(users, _PAGE_SIZE).get_page(request.GET.get("page"))
     context = {
         "form": form,
