@@ -197,6 +197,9 @@ attention:
   - title: The config.json of each model named
     how: read
     used_for: served shapes
+  - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the tuned example's times
 
 kv-cache:
   - title: vLLM, csrc/cache_kernels.cu at 9a4b60a
@@ -257,6 +260,9 @@ gemm:
   - title: The config.json of each model named
     how: read
     used_for: served shapes
+  - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the tuned examples' times, and what tuning them showed
 
 rms-norm:
   - title: Zhang and Sennrich, Root Mean Square Layer Normalization, NeurIPS 2019, abstract
@@ -284,6 +290,9 @@ rms-norm:
   - title: RMSNorm by Liger, torch.compile and Triton, NVIDIA H100 80GB HBM3
     how: measured
     used_for: large shapes against a copy, and the logit error of a wrong eps
+  - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the tuned example's times
 
 rope:
   - title: transformers 5.17, the Qwen3, Cohere, GPT-NeoX and GLM-4 model files
@@ -386,6 +395,9 @@ sampling:
   - title: The config.json of each model named
     how: read
     used_for: served shapes
+  - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the tuned example's time
 
 moe:
   - title: transformers 5.17, the Qwen3-MoE, Mixtral, gpt-oss and DeepSeek-V3 model files
@@ -411,6 +423,9 @@ moe:
   - title: The config.json of each model named
     how: read
     used_for: served shapes
+  - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the tuned examples' times, and the router's served gain
 
 quantisation:
   - title: vLLM, csrc/quantization/fp8/common.cu at 006ccf0
@@ -742,6 +757,9 @@ triton-patterns:
   - title: Triton 3.9's interpreter on a CPU
     how: measured
     used_for: the examples, and the dtypes that it gets right
+  - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: what starting early saves
 
 cuda-patterns:
   - title: NVIDIA, CUDA C++ Programming Guide, in quotations

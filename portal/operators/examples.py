@@ -2,7 +2,15 @@
 
 from kernels import operators
 
-_LABELS = {"triton": "Triton", "cuda": "nvcc", "load-inline": "load_inline", "nvrtc": "NVRTC", "ptx": "PTX", "c": "C"}
+_LABELS = {
+    "triton": "Triton",
+    "tuned": "tuned",
+    "cuda": "nvcc",
+    "load-inline": "load_inline",
+    "nvrtc": "NVRTC",
+    "ptx": "PTX",
+    "c": "C",
+}
 
 
 def starting_points(operator: str) -> dict[str, str]:
