@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import dj_database_url
 
+from runner import logs, protocol
 from runner.home import home
 
 HOME = home()
@@ -29,6 +30,13 @@ def _choice(variable: str, *choices: str) -> str:
     return value
 
 
+def _number(variable: str, default: int, least: int = 1) -> int:
+    value = os.environ.get(variable, "").strip() or str(default)
+    if not value.isdecimal() or int(value) < least:
+        raise SystemExit(f"{variable} must be a whole number, at least {least}.")
+    return int(value)
+
+
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *_words("HEADROOM_HOSTS")]
 PUBLIC_URL = os.environ.get("HEADROOM_PUBLIC_URL", "").rstrip("/")
 if PUBLIC_URL:
@@ -38,6 +46,17 @@ if PUBLIC_URL:
     ALLOWED_HOSTS.append(_public.hostname)
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+
+# Only this address is believed about a client's own address and scheme.
+PROXY = os.environ.get("HEADROOM_PROXY", "")
+if PROXY and PUBLIC_URL.startswith("https:"):
+    SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    # The local runner, `submit` on this machine and monitors do not come through the proxy.
+    SECURE_REDIRECT_EXEMPT = ["^api/", "^healthz$", "^metrics$"]
+    SILENCED_SYSTEM_CHECKS = ["security.W021"]  # Putting a domain on browsers' preload list is up to its owner.
+
+LEASE_SECONDS = _number("HEADROOM_LEASE_SECONDS", protocol.LEASE_SECONDS, least=3 * protocol.HEARTBEAT_SECONDS)
 
 ALLOW_SELF_REVIEW = os.environ.get("HEADROOM_ALLOW_SELF_REVIEW") == "1"
 
@@ -63,6 +82,7 @@ INSTALLED_APPS = [
     "django.forms",
 ]
 MIDDLEWARE = [
+    "portal.metrics.observe",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -110,7 +130,16 @@ DATABASES = {
     }
 }
 if _database_url := os.environ.get("HEADROOM_DATABASE_URL"):
-    DATABASES["default"] = dict(dj_database_url.parse(_database_url, conn_max_age=60, conn_health_checks=True))
+    try:
+        _database = dj_database_url.parse(_database_url.strip(), conn_max_age=60, conn_health_checks=True)
+    except ValueError:
+        raise SystemExit(
+            "HEADROOM_DATABASE_URL must look like postgres://user:password@host/name. "
+            "Percent-encode any of @ / : # ? in the password."
+        ) from None
+    if _database["ENGINE"].endswith("postgresql"):  # Or a server that has vanished holds every thread for minutes.
+        _database["OPTIONS"] = {"connect_timeout": 5, "tcp_user_timeout": 30_000, **_database.get("OPTIONS", {})}
+    DATABASES["default"] = dict(_database)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 LOGIN_URL = "login"
@@ -129,7 +158,7 @@ OIDC_DOMAINS = [domain.lower() for domain in _words("HEADROOM_OIDC_DOMAINS")]
 
 _security = _choice("HEADROOM_SMTP_SECURITY", "starttls", "tls", "none")
 EMAIL_HOST = os.environ.get("HEADROOM_SMTP_HOST", "")
-EMAIL_PORT = int(os.environ.get("HEADROOM_SMTP_PORT") or {"starttls": 587, "tls": 465, "none": 25}[_security])
+EMAIL_PORT = _number("HEADROOM_SMTP_PORT", {"starttls": 587, "tls": 465, "none": 25}[_security])
 EMAIL_USE_TLS, EMAIL_USE_SSL = _security == "starttls", _security == "tls"
 EMAIL_HOST_USER = os.environ.get("HEADROOM_SMTP_USER", "")
 EMAIL_HOST_PASSWORD = os.environ.get("HEADROOM_SMTP_PASSWORD", "")
@@ -168,10 +197,4 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = FILE_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20
 TIME_ZONE = "UTC"
 USE_I18N = False
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "handlers": {"console": {"class": "logging.StreamHandler"}},
-    "root": {"handlers": ["console"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
-}
+LOGGING = logs.configuration({"django.request": "ERROR", "waitress.queue": "ERROR"})

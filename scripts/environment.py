@@ -17,7 +17,7 @@ _CPU_TORCH = "torch==2.13.0"
 
 # Programs, and the Debian packages that have them.
 _TO_RUN = {"cc": "build-essential", "bwrap": "bubblewrap"}
-_TO_TEST = {**_TO_RUN, "chromium": "chromium", "redis-server": "redis-server"}
+_TO_TEST = {**_TO_RUN, "chromium": "chromium", "redis-server": "redis-server", "initdb": "postgresql"}
 
 
 def enter(*, for_tests: bool) -> None:
@@ -38,6 +38,11 @@ def enter(*, for_tests: bool) -> None:
         _install_programs(_TO_TEST if for_tests else _TO_RUN)
     if for_tests and not shutil.which("chromium"):
         _run(sys.executable, "-m", "playwright", "install", "chromium")
+
+
+def find_program(name: str) -> str | None:
+    """Debian keeps PostgreSQL's server off the PATH."""
+    return shutil.which(name) or next(map(str, sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))), None)
 
 
 def _is_installed(requirement: str) -> bool:
@@ -66,7 +71,7 @@ def _install_packages(requirements: list[str]) -> None:
 
 def _install_programs(programs: dict[str, str]) -> None:
     """As root on Debian or Ubuntu, install them. Anywhere else, say what is missing."""
-    missing = [package for program, package in programs.items() if not shutil.which(program)]
+    missing = [package for program, package in programs.items() if not find_program(program)]
     if not missing or sys.platform != "linux":
         return
     if os.geteuid() == 0 and shutil.which("apt-get"):

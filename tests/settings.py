@@ -6,8 +6,8 @@ import shutil
 import tempfile
 
 os.environ["HEADROOM_HOME"] = tempfile.mkdtemp(prefix="headroom-tests-")
+# Never the portal's own. To test on PostgreSQL and Redis, name servers that the tests may fill.
 os.environ.pop("HEADROOM_BROKER_URL", None)
-# Never the portal's own database. To test on PostgreSQL, name a server on which test databases may be made.
 os.environ["HEADROOM_DATABASE_URL"] = os.environ.get("HEADROOM_TEST_DATABASE_URL", "")
 atexit.register(shutil.rmtree, os.environ["HEADROOM_HOME"], ignore_errors=True)
 

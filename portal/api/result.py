@@ -7,8 +7,9 @@ from rest_framework import serializers
 
 from kernels.targets import HARDWARE
 from portal.api.base import Figure, IntervalSerializer, Link, Shape
-from portal.jobs.models import Job
+from portal.jobs.models import Job, Runner
 from portal.jobs.queries import Progress, progress_of
+from portal.jobs.routing import Line
 from portal.reviews.models import Revision
 from runner.evidence import RUNGS, Outcome, Rung, Status
 from runner.verdict import Verdict
@@ -66,7 +67,8 @@ class ResultSerializer(Shape):
     verdict = serializers.ChoiceField([verdict.value for verdict in Verdict], source="progress.verdict")
     is_stale = serializers.BooleanField(source="progress.is_stale")
     run = serializers.ChoiceField(
-        RUN_STATES, help_text="waits_for_gpu: no GPU runner is at work. held: the same kernel was rejected before."
+        RUN_STATES,
+        help_text="waits_for_gpu: no GPU runner that fits is online. held: the same kernel was rejected before.",
     )
     is_finished = serializers.BooleanField(help_text="Nothing more happens until somebody acts.")
     deciding_rung = serializers.CharField(source="progress.deciding.rung", allow_null=True)
@@ -97,7 +99,8 @@ def _run(revision: Revision, pending: list[Job]) -> str:
     if all(job.is_held for job in pending):
         return "held"
     kinds = {job.hardware for job in pending}
-    is_served = Job.objects.filter(state=Job.State.RUNNING, hardware__in=kinds).exists()
+    line, runners = Line(), Runner.objects.ready()
+    is_served = any(runner.fits(needs) for needs in map(line.needs, pending) for runner in runners)
     return "waits_for_gpu" if all(HARDWARE[kind].is_gpu for kind in kinds) and not is_served else "queued"
 
 

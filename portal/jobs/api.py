@@ -10,12 +10,13 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 from pydantic import ValidationError
 
+from portal import health
 from portal.jobs import services
 from portal.jobs.models import Runner
 from portal.jobs.queries import head_of
 from runner.account import Survey
-from runner.evidence import Evidence
-from runner.protocol import Assignment, Heartbeat, Offer
+from runner.evidence import RUNGS, Evidence
+from runner.protocol import Assignment, Heartbeat, Offer, Release, Welcome
 
 
 def _endpoint(handle: Callable[..., HttpResponse | None]) -> Callable[..., HttpResponse]:
@@ -26,6 +27,8 @@ def _endpoint(handle: Callable[..., HttpResponse | None]) -> Callable[..., HttpR
         runner = services.authenticate(request.headers.get("Authorization", "").removeprefix("Bearer "))
         if runner is None:
             return JsonResponse({"error": "This is not a runner's token."}, status=401)
+        if health.outage.is_set():
+            return JsonResponse({"error": "The portal's database has just failed. Try again."}, status=503)
         try:
             return handle(runner, request.body, **arguments) or HttpResponse(status=204)
         except ValidationError as error:
@@ -37,9 +40,14 @@ def _endpoint(handle: Callable[..., HttpResponse | None]) -> Callable[..., HttpR
 
 
 @_endpoint
+def register(runner: Runner, body: bytes) -> HttpResponse:
+    services.check_in(runner, Offer.model_validate_json(body))
+    return JsonResponse(Welcome(name=runner.name, queue=runner.queue).model_dump())
+
+
+@_endpoint
 def claim(runner: Runner, body: bytes) -> HttpResponse | None:
-    offer = Offer.model_validate_json(body)
-    attempt = services.claim(runner, offer.hardware, own_code_only=offer.own_code_only, knows_heads=offer.knows_heads)
+    attempt = services.assign(runner, Offer.model_validate_json(body))
     if attempt is None:
         return None
     job = attempt.job
@@ -49,6 +57,7 @@ def claim(runner: Runner, body: bytes) -> HttpResponse | None:
         files=job.revision.submission.files if job.revision else {},
         head=head_of(job).content,
         first_rung=job.rungs[0],
+        hardware=job.hardware,
     )
     return JsonResponse(assignment.model_dump(mode="json"))
 
@@ -56,11 +65,15 @@ def claim(runner: Runner, body: bytes) -> HttpResponse | None:
 @_endpoint
 def heartbeat(runner: Runner, body: bytes, attempt: int) -> None:
     services.heartbeat(get_object_or_404(runner.attempts, pk=attempt), Heartbeat.model_validate_json(body).doing)
+    services.note_alive(runner)
 
 
 @_endpoint
-def evidence(runner: Runner, body: bytes, attempt: int) -> None:
-    services.record(get_object_or_404(runner.attempts, pk=attempt), Evidence.model_validate_json(body))
+def evidence(runner: Runner, body: bytes, attempt: int) -> HttpResponse | None:
+    """205 tells the runner that the job ends here, before the top of the ladder."""
+    held, result = get_object_or_404(runner.attempts, pk=attempt), Evidence.model_validate_json(body)
+    services.record(held, result)
+    return HttpResponse(status=205) if result.rung == held.job.last_rung != RUNGS[-1] else None
 
 
 @_endpoint
@@ -68,8 +81,19 @@ def survey(runner: Runner, body: bytes, attempt: int) -> None:
     services.record_survey(get_object_or_404(runner.attempts, pk=attempt), Survey.model_validate_json(body))
 
 
+@_endpoint
+def release(runner: Runner, body: bytes) -> None:
+    said = Release.model_validate_json(body)
+    if said.is_leaving:
+        services.leave(runner, said.ticket)
+    else:
+        services.release(runner, is_fault=True, ticket=said.ticket)
+
+
 urlpatterns = [
+    path("register", register),
     path("claim", claim),
+    path("release", release),
     path("attempts/<int:attempt>/heartbeat", heartbeat),
     path("attempts/<int:attempt>/evidence", evidence),
     path("attempts/<int:attempt>/survey", survey),

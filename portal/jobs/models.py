@@ -1,17 +1,52 @@
+from collections.abc import Set
+from datetime import timedelta
 from functools import cached_property
 
 from django.db import models
+from django.utils import timezone
 
 from portal.reviews.models import Revision
 from runner import account, evidence
+from runner.protocol import POLL_SECONDS
+
+_SILENCE = timedelta(seconds=4 * POLL_SECONDS)
+
+
+class Runners(models.Manager["Runner"]):
+    def ready(self) -> models.QuerySet["Runner"]:
+        """Those that would take a job, now or after the one that they hold."""
+        return self.filter(seen_at__gt=timezone.now() - _SILENCE, has_left=False, is_revoked=False, problem="")
 
 
 class Runner(models.Model):
     name = models.CharField(max_length=100, unique=True)
     token_hash = models.CharField(max_length=64, unique=True)
+    is_revoked = models.BooleanField(default=False)
+
+    # What it last said.
+    seen_at = models.DateTimeField(null=True)
+    is_registered = models.BooleanField(default=False)
+    """False for a runner of the first release, which says nothing while it is idle."""
+    has_left = models.BooleanField(default=False)
+    offers = models.JSONField(default=list)
+    machine = models.JSONField(default=dict)
+    problem = models.TextField(default="", blank=True)
+
+    objects = Runners()
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def queue(self) -> str:
+        return f"runner-{self.pk}"
+
+    @property
+    def is_alive(self) -> bool:
+        return self.seen_at is not None and self.seen_at > timezone.now() - _SILENCE and not self.has_left
+
+    def fits(self, needs: Set[str]) -> bool:
+        return needs <= set(self.offers)
 
 
 class Job(models.Model):
@@ -24,6 +59,11 @@ class Job(models.Model):
         GIVEN_UP = "given_up"
         CANCELLED = "cancelled"
 
+    class Lane(models.IntegerChoices):
+        EXPRESS = 0
+        ORDINARY = 1
+        SURVEYS = 2
+
     PENDING = (State.QUEUED, State.RUNNING)
 
     revision = models.ForeignKey(Revision, models.PROTECT, related_name="jobs", null=True)
@@ -31,6 +71,10 @@ class Job(models.Model):
     head = models.CharField(max_length=100, db_index=True)
     """A revision's job takes the current one each time it is claimed."""
     first_rung = models.CharField(max_length=32, default=evidence.RUNGS[0])
+    last_rung = models.CharField(max_length=32, default=evidence.RUNGS[-1])
+    """An earlier one if the job made way for others after its checks, and left its timing to a new job."""
+    lane = models.PositiveSmallIntegerField(choices=Lane, default=Lane.ORDINARY)
+    turn = models.PositiveBigIntegerField(default=0)
     hardware = models.CharField(max_length=32)
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
     is_held = models.BooleanField(default=False)
@@ -38,7 +82,7 @@ class Job(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
-        indexes = [models.Index(fields=["state", "hardware"])]
+        indexes = [models.Index(fields=["state", "hardware"]), models.Index(fields=["hardware", "lane", "created_at"])]
         constraints = [
             models.UniqueConstraint(
                 fields=["head"],
@@ -56,7 +100,7 @@ class Job(models.Model):
 
     @property
     def rungs(self) -> tuple[evidence.Rung, ...]:
-        return evidence.RUNGS[evidence.RUNGS.index(self.first_rung) :]
+        return evidence.RUNGS[evidence.RUNGS.index(self.first_rung) : evidence.RUNGS.index(self.last_rung) + 1]
 
 
 class Attempt(models.Model):
@@ -75,7 +119,10 @@ class Attempt(models.Model):
     state = models.CharField(max_length=16, choices=State, default=State.RUNNING, db_index=True)
     doing = models.CharField(max_length=200, blank=True)
     started_at = models.DateTimeField(auto_now_add=True)
+    ended_at = models.DateTimeField(null=True)
     lease_until = models.DateTimeField()
+    ticket = models.CharField(max_length=32, default="", blank=True)
+    """Of the claim that began it. Runners of the first release send none."""
 
     def __str__(self) -> str:
         return f"Attempt {self.pk}"

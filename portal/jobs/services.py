@@ -1,31 +1,38 @@
-"""Every change of a job's state. The database is the truth; the broker only wakes runners."""
+"""Every change of a job's state. The database is the truth; the broker only wakes runners.
 
-import hashlib
+Whatever changes a revision's jobs locks its review first, as the reviews' own services do.
+"""
+
 import logging
 import secrets
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from functools import cache
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from kernels.targets import CPU, TARGETS
+from kernels.targets import CPU
+from portal.jobs import routing, turns
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.jobs.queries import Progress, progress_of
+from portal.jobs.waking import wake_on_commit, wake_runners
+from portal.people.tokens import digest
 from portal.reviews import events
-from portal.reviews.models import Event, Revision
-from portal.targets.queries import Head, current_head, find_target, number_of
-from runner import account, broker, evidence
-from runner.evidence import RUNGS, Rung, Status
-from runner.protocol import LEASE_SECONDS
+from portal.reviews.models import Event, Review, Revision
+from portal.targets.queries import Head, current_head
+from runner import account, evidence
+from runner.evidence import RUNGS, TIMED_RUNGS, Rung, Status
+from runner.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, TIMING, Offer
 from runner.verdict import Verdict
 
 logger = logging.getLogger(__name__)
 
 LOCAL_RUNNER = "local"
 MAX_FAULTY_ATTEMPTS = 3
+_SHARED_TOKEN = "Another process is at work with this token. Each runner needs one of its own."
+_LAST_CHECK = RUNGS[-len(TIMED_RUNGS) - 1]
 
 
 class Refused(Exception):
@@ -35,27 +42,41 @@ class Refused(Exception):
 def register(name: str) -> tuple[Runner, str]:
     """A runner and its new token, of which only a hash is kept."""
     token = secrets.token_urlsafe(32)
-    return Runner.objects.update_or_create(name=name, defaults={"token_hash": _hash(token)})[0], token
+    values = {"token_hash": digest(token), "is_revoked": False, "has_left": True}
+    return Runner.objects.update_or_create(name=name, defaults=values)[0], token
+
+
+def revoke(runner: Runner) -> None:
+    """Its evidence stays, under its name."""
+    Runner.objects.filter(pk=runner.pk).update(is_revoked=True)
+    release(runner, is_fault=False)
 
 
 def authenticate(token: str) -> Runner | None:
-    return Runner.objects.filter(token_hash=_hash(token)).first()
+    return Runner.objects.filter(token_hash=digest(token), is_revoked=False).first()
+
+
+def check_in(runner: Runner, offer: Offer) -> None:
+    runner.offers = sorted(routing.offered(offer))
+    runner.machine, runner.problem, runner.is_registered = offer.machine, offer.problem, offer.offers is not None
+    runner.seen_at, runner.has_left = timezone.now(), False
+    runner.save(update_fields=["offers", "machine", "problem", "is_registered", "seen_at", "has_left"])
 
 
 def enqueue(revision: Revision, *, precheck: bool, first_rung: Rung = RUNGS[0]) -> None:
     """With `precheck`, a GPU target also gets a CPU job, which can reject it while it waits for a GPU."""
     head = current_head(revision.target)
     for hardware in dict.fromkeys([head.target.hardware.kind, *([CPU.kind] if precheck else [])]):
-        Job.objects.create(revision=revision, head=head.name, hardware=hardware, first_rung=first_rung)
-    transaction.on_commit(_wake_runners)
+        _log("Job queued", turns.line_up(revision, head.name, hardware, first_rung))
+    wake_on_commit()
 
 
 def enqueue_survey(head: Head) -> None:
     """Unless one is under way, or no engine serves the target."""
     if head.target.has_engine:
-        defaults = {"hardware": head.target.hardware.kind}
+        defaults = {"hardware": head.target.hardware.kind, "lane": Job.Lane.SURVEYS}
         Job.objects.get_or_create(revision=None, head=head.name, state__in=Job.PENDING, defaults=defaults)
-        transaction.on_commit(_wake_runners)
+        wake_on_commit()
 
 
 def cancel_queued(jobs: QuerySet[Job]) -> None:
@@ -64,35 +85,40 @@ def cancel_queued(jobs: QuerySet[Job]) -> None:
 
 def hold(jobs: QuerySet[Job], is_held: bool) -> None:
     jobs.update(is_held=is_held)
-    transaction.on_commit(_wake_runners)
+    wake_on_commit()
 
 
 @transaction.atomic
 def cancel(jobs: QuerySet[Job]) -> None:
     """Running jobs too: their runners are refused from now on. An attempt keeps its evidence and its last words."""
     cancel_queued(jobs)
-    Attempt.objects.filter(job__in=jobs, state=Attempt.State.RUNNING).update(state=Attempt.State.CANCELLED)
+    running = Attempt.objects.filter(job__in=jobs, state=Attempt.State.RUNNING)
+    running.update(state=Attempt.State.CANCELLED, ended_at=timezone.now())
     jobs.filter(state__in=Job.PENDING).update(state=Job.State.CANCELLED)
 
 
-@transaction.atomic
 def claim(
     runner: Runner, hardware: Iterable[str], *, own_code_only: bool = False, knows_heads: bool = False
 ) -> Attempt | None:
-    """The oldest job of a review that the runner can take, or else the oldest survey."""
-    release(runner, is_fault=True)  # A runner does one job at a time, so it has lost any that it still holds.
-    queued = Job.objects.filter(state=Job.State.QUEUED, is_held=False, hardware__in=hardware)
-    current = cache(lambda name: current_head(find_target(name)))
-    for job in sorted(queued.select_related("revision__review__author"), key=lambda job: (not job.revision, job.pk)):
-        head = current(job.target_name) if job.revision else current(job.target_name).at(number_of(job.head))
-        if (own_code_only and not _is_own_code(job, head)) or not (knows_heads or _needs_no_head(job, head)):
-            continue
-        if queued.filter(pk=job.pk).update(state=Job.State.RUNNING, head=head.name):
-            job.state, job.head = Job.State.RUNNING, head.name
-            if job.revision and job.hardware != CPU.kind:
-                cancel_queued(job.revision.jobs.filter(hardware=CPU.kind))
-            transaction.on_commit(_wake_runners)
-            return Attempt.objects.create(job=job, runner=runner, lease_until=_new_lease())
+    """As a runner of the first release claims."""
+    return assign(runner, Offer(hardware=list(hardware), own_code_only=own_code_only, knows_heads=knows_heads))
+
+
+def assign(runner: Runner, offer: Offer) -> Attempt | None:
+    """The first job in line that the runner fits. The same ticket again gets the same attempt."""
+    held = _held_by(runner).first()
+    if held and offer.ticket and held.ticket == offer.ticket:
+        return held
+    if held and offer.ticket and _was_just_renewed(held):
+        raise Refused(_SHARED_TOKEN)
+    if held:  # A runner does one job at a time, so it has lost this one.
+        _end(held, Attempt.State.LOST)
+    check_in(runner, offer)
+    while not offer.problem and (job := routing.Line().next_for(set(runner.offers))):
+        if attempt := _take(runner, job, offer.ticket):
+            if not runner.is_registered:  # It has used up the one task on its hardware's queue.
+                wake_on_commit()
+            return attempt
     return None
 
 
@@ -102,9 +128,16 @@ def heartbeat(attempt: Attempt, doing: str) -> None:
         raise Refused("This attempt has ended, or its lease has expired.")
 
 
+def note_alive(runner: Runner) -> None:
+    now = timezone.now()
+    if runner.seen_at is None or now - runner.seen_at > timedelta(seconds=POLL_SECONDS):
+        Runner.objects.filter(pk=runner.pk).update(seen_at=now)
+
+
 @transaction.atomic
 def record(attempt: Attempt, result: evidence.Evidence) -> None:
-    """Store a rung's evidence. Sending the same again changes nothing, and the last rung ends the attempt."""
+    """Store a rung's evidence. Sending the same again changes nothing, and the job's last rung ends the attempt."""
+    _lock(attempt.job)
     stored = [row.record for row in attempt.evidence.order_by("pk")]
     if result in stored:
         return
@@ -119,9 +152,15 @@ def record(attempt: Attempt, result: evidence.Evidence) -> None:
     if result.rung != job.rungs[len(stored)]:
         raise Refused(f"The next rung is {job.rungs[len(stored)]}.")
     Evidence.objects.create(attempt=attempt, rung=result.rung, data=result.model_dump(mode="json"))
-    if result.rung == RUNGS[-1]:
-        is_invalid = any(each.status is Status.INVALID for each in [*stored, result])
-        _end(attempt, Attempt.State.INVALID if is_invalid else Attempt.State.DONE)
+    _log("Rung judged", job, attempt, rung=result.rung, status=result.status.value, seconds=result.seconds)
+    statuses = {each.status for each in [*stored, result]}
+    if result.rung == _LAST_CHECK and not statuses & {Status.FAIL, Status.INVALID} and _makes_way(attempt, revision):
+        job.last_rung = _LAST_CHECK
+        job.save(update_fields=["last_rung"])
+        if revision.is_current:
+            enqueue(revision, precheck=False, first_rung=TIMED_RUNGS[0])
+    if result.rung == job.last_rung:
+        _end(attempt, Attempt.State.INVALID if Status.INVALID in statuses else Attempt.State.DONE)
     else:
         summarise(revision)
 
@@ -129,6 +168,7 @@ def record(attempt: Attempt, result: evidence.Evidence) -> None:
 @transaction.atomic
 def record_survey(attempt: Attempt, result: account.Survey) -> None:
     """Store a survey, which ends the attempt. Sending the same again changes nothing."""
+    _lock(attempt.job)
     if result in [row.record for row in Survey.objects.filter(attempt=attempt)]:
         return
     heartbeat(attempt, "")
@@ -157,24 +197,67 @@ def summarise(revision: Revision) -> Progress:
     return progress
 
 
-def release(runner: Runner, *, is_fault: bool) -> None:
-    """Put back what a runner held when it stopped."""
-    for attempt in runner.attempts.filter(state=Attempt.State.RUNNING):
-        _end(attempt, Attempt.State.LOST if is_fault else Attempt.State.INTERRUPTED)
+def release(runner: Runner, *, is_fault: bool, ticket: str | None = None) -> None:
+    """Put back what a runner held when it stopped, or only what it got for one ticket."""
+    for attempt in _held_by(runner):
+        if ticket in (None, attempt.ticket):
+            _end(attempt, Attempt.State.LOST if is_fault else Attempt.State.INTERRUPTED)
+
+
+def leave(runner: Runner, ticket: str | None = None) -> None:
+    Runner.objects.filter(pk=runner.pk).update(has_left=True)
+    release(runner, is_fault=False, ticket=ticket)
+
+
+def renew_leases() -> None:
+    """After the portal was away. No heartbeat could arrive meanwhile, and that is no fault of the runners."""
+    Attempt.objects.filter(state=Attempt.State.RUNNING).update(lease_until=_new_lease())
 
 
 def sweep() -> None:
     """End attempts whose lease has run out, and wake runners for the jobs that nobody holds."""
     for attempt in Attempt.objects.filter(state=Attempt.State.RUNNING, lease_until__lt=timezone.now()):
         _end(attempt, Attempt.State.LOST)
-    _wake_runners()
+    wake_runners()
+
+
+@transaction.atomic
+def _take(runner: Runner, job: Job, ticket: str) -> Attempt | None:
+    """None if another runner was quicker."""
+    Runner.objects.select_for_update(no_key=True).get(pk=runner.pk)
+    if held := _held_by(runner).first():  # It has made two claims at once.
+        if ticket and held.ticket == ticket:
+            return held
+        raise Refused(_SHARED_TOKEN)
+    _lock(job)
+    line = routing.Line()
+    job.state, job.head = Job.State.RUNNING, line.head_of(job).name
+    if not runner.fits(line.needs(job)) or not line.jobs.filter(pk=job.pk).update(state=job.state, head=job.head):
+        return None
+    if job.revision and job.hardware != CPU.kind:
+        cancel_queued(job.revision.jobs.filter(hardware=CPU.kind))
+    attempt = Attempt.objects.create(job=job, runner=runner, lease_until=_new_lease(), ticket=ticket)
+    _log("Attempt begun", job, attempt, waited=round((attempt.started_at - job.created_at).total_seconds(), 3))
+    return attempt
+
+
+def _makes_way(attempt: Attempt, revision: Revision) -> bool:
+    """Whether the long, timed rungs go back in line. A runner of the first release cannot be told to stop."""
+    if not attempt.ticket or attempt.job.hardware != revision.target.hardware.kind:
+        return False
+    if TIMING not in attempt.runner.offers:
+        return True
+    waiting = routing.Line().next_for(set(attempt.runner.offers))
+    return waiting is not None and waiting.revision is not None and revision.is_current
 
 
 @transaction.atomic
 def _end(attempt: Attempt, state: Attempt.State) -> None:
-    if not Attempt.objects.filter(pk=attempt.pk, state=Attempt.State.RUNNING).update(state=state, doing=""):
-        return
     job = attempt.job
+    _lock(job)
+    running = Attempt.objects.filter(pk=attempt.pk, state=Attempt.State.RUNNING)
+    if not running.update(state=state, doing="", ended_at=timezone.now()):
+        return
     faults = job.attempts.filter(state__in=(Attempt.State.INVALID, Attempt.State.LOST)).count()
     if state == Attempt.State.DONE:
         job.state = Job.State.DONE
@@ -183,10 +266,13 @@ def _end(attempt: Attempt, state: Attempt.State) -> None:
     else:
         job.state = Job.State.QUEUED if faults < MAX_FAULTY_ATTEMPTS else Job.State.GIVEN_UP
     job.save(update_fields=["state"])
+    _log("Attempt ended", job, attempt, outcome=state.value)
+    if job.state == Job.State.QUEUED:
+        wake_on_commit()
     if job.revision:
         progress = summarise(job.revision)
         pending = list(job.revision.jobs.filter(state__in=Job.PENDING))
-        if job not in pending:
+        if job not in pending and job.last_rung == RUNGS[-1]:
             events.record(
                 Event.Kind.RUN_FINISHED,
                 job.revision,
@@ -200,26 +286,28 @@ def _end(attempt: Attempt, state: Attempt.State) -> None:
             )
 
 
-def _is_own_code(job: Job, head: Head) -> bool:
-    revisions = [job.revision, *(move.revision for move in head.seated)]
-    return all(revision.is_own_code for revision in revisions if revision)
+def _lock(job: Job) -> None:
+    if job.revision:
+        Review.objects.select_for_update(no_key=True).get(pk=job.revision.review_id)
+    else:
+        Job.objects.select_for_update(no_key=True).get(pk=job.pk)
 
 
-def _needs_no_head(job: Job, head: Head) -> bool:
-    return job.revision is not None and job.rungs == RUNGS and job.target_name in TARGETS and not head.number
-
-
-def _wake_runners() -> None:
-    for hardware in set(Job.objects.filter(state=Job.State.QUEUED, is_held=False).values_list("hardware", flat=True)):
-        try:
-            broker.wake(hardware)
-        except Exception as error:  # The job is safe in the database, and the next sweep tries again.
-            logger.warning("The broker cannot be reached: %s", error)
+def _held_by(runner: Runner) -> QuerySet[Attempt]:
+    return runner.attempts.filter(state=Attempt.State.RUNNING)
 
 
 def _new_lease() -> datetime:
-    return timezone.now() + timedelta(seconds=LEASE_SECONDS)
+    return timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
 
 
-def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
+def _was_just_renewed(attempt: Attempt) -> bool:
+    return attempt.lease_until > max(timezone.now(), _new_lease() - timedelta(seconds=4 * HEARTBEAT_SECONDS))
+
+
+def _log(message: str, job: Job, attempt: Attempt | None = None, **facts: object) -> None:
+    """Once it is true: a transaction that is rolled back says nothing."""
+    facts |= {"job": job.pk, "state": str(job.state), "hardware": job.hardware, "head": job.head}
+    facts |= {"review": job.revision.review_id} if job.revision else {}
+    facts |= {"attempt": attempt.pk, "runner": attempt.runner.name} if attempt else {}
+    transaction.on_commit(lambda: logger.info(message, extra={"facts": facts}))

@@ -7,7 +7,7 @@ from tests.kernels import example
 
 
 @pytest.fixture(autouse=True)
-def _database(db, settings):
+def _database(db, own_services, settings):
     settings.ALLOW_SELF_REVIEW = True  # Most tests have one person. Those about the rule turn it off.
 
 

@@ -1,30 +1,20 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
-import time
 
 import httpx
 import psutil
 import pytest
 
-from benchmarks import portal
+from benchmarks import portal, servers
+from benchmarks.fleet.rig import kill, until
 from benchmarks.portal import MANAGE
 from runner import machine
-from runner.lifetime import signal_family
 from tests.kernels import example, wrapped
 
 WRONG = example("rms_norm/c-eps-outside-root")
 SLOW_TO_IMPORT = wrapped("rms_norm/c", "time.sleep(5)\nentry = plain")
-
-
-def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return value
 
 
 def family_at_work(site):
@@ -92,23 +82,19 @@ def test_each_portal_has_its_own_password_and_its_own_folder_and_port(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("redis-server"), reason="needs redis-server")
 def test_a_runner_with_only_a_token_takes_jobs_through_redis(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    redis = subprocess.Popen(["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], cwd=tmp_path)
-    shared = {"HEADROOM_BROKER_URL": f"redis://127.0.0.1:{port}/0"}
-    remote = None
-    try:
+    with servers.empty_redis() as redis:
+        shared = {"HEADROOM_BROKER_URL": redis.url}
         with portal.running(tmp_path / "home", "--no-examples", "--no-runner", environment=shared) as site:
             on_portal = {**os.environ, "HEADROOM_HOME": str(tmp_path / "home")}
             token = subprocess.check_output([*MANAGE, "add_runner", "far"], env=on_portal, text=True).strip()
             settings = {"HEADROOM_PORTAL_URL": site.url, "HEADROOM_RUNNER_TOKEN": token}
             elsewhere = {**os.environ, **shared, **settings, "HEADROOM_HOME": str(tmp_path / "unused")}
             remote = subprocess.Popen([*MANAGE, "runner"], env=elsewhere)
-            assert site.wait(site.submit(WRONG))["verdict"] == "rejected"
-    finally:
-        for process in filter(None, (remote, redis)):
-            # Celery's warm shutdown can take over a minute when it begins just as a job ends.
-            signal_family(process.pid, signal.SIGKILL)
-            process.wait(60)
+            try:
+                assert site.wait(site.submit(WRONG))["verdict"] == "rejected"
+                remote.terminate()  # Just as its job ends.
+                assert remote.wait(30) == 0
+            finally:
+                kill(remote)
     assert not (tmp_path / "home" / "broker").exists()
     assert not (tmp_path / "unused").exists()

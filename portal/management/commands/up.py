@@ -1,4 +1,5 @@
 import logging
+import resource
 import shutil
 import signal
 import socket
@@ -6,16 +7,16 @@ import subprocess
 import threading
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, call_command
 from django.core.wsgi import get_wsgi_application
-from django.db import DatabaseError
+from django.db import DatabaseError, InterfaceError, OperationalError, connection
 from waitress.server import create_server
 
-from portal import first_start, local
+from portal import first_start, health, local
 from portal.cli import runner_command
 from portal.jobs import services as jobs
 from portal.notifications import courier
@@ -26,6 +27,7 @@ from runner.lifetime import signal_family
 logger = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 3
+_DESCRIPTORS = 16384
 
 
 class Command(BaseCommand):
@@ -38,8 +40,9 @@ class Command(BaseCommand):
         parser.add_argument("--no-runner", action="store_true", help="leave all jobs to runners on other machines")
 
     def handle(self, *args: Any, port: int, host: str, no_examples: bool, no_runner: bool, **options: Any) -> None:
-        with _only_portal(), _listen(host, port) as listener:
+        with _plain_errors(), _only_portal(), _listen(host, port) as listener:
             call_command("migrate", verbosity=0)
+            jobs.renew_leases()
             password = first_start.admin_password()
             url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{listener.getsockname()[1]}"
             local.publish(local.LocalPortal(url, first_start.owner_token()))
@@ -49,7 +52,11 @@ class Command(BaseCommand):
                 get_wsgi_application(),
                 sockets=[listener],
                 threads=8,
+                # Every runner and reader keeps one open, and select() stops at 1,024.
+                connection_limit=_connection_limit(),
+                asyncore_use_poll=True,
                 max_request_body_size=MAX_UPLOAD_BYTES + settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
+                **_proxy_options(),
             )
             reader.start()
             threading.Thread(target=server.run, daemon=True).start()
@@ -58,9 +65,11 @@ class Command(BaseCommand):
                 signal.signal(number, lambda *_: stopping.set())
             self._announce(url, password)
             while not stopping.is_set():
-                with nullcontext() if no_runner else _local_runner(url, stopping) as runner:
+                with _outlasting(stopping), nullcontext() if no_runner else _local_runner(url, stopping) as runner:
                     while not stopping.wait(_SWEEP_SECONDS) and not (runner and runner.poll() is not None):
-                        _sweep()
+                        with _outlasting(stopping):
+                            jobs.sweep()
+                            courier.sweep()
             self.stdout.write("Stopped.")
 
     def _announce(self, url: str, password: str | None) -> None:
@@ -71,6 +80,14 @@ class Command(BaseCommand):
         )
         self.stdout.write(f"Headroom is at {url}/\n{sign_in}\nIts data is in {settings.HOME}. Ctrl-C stops it.")
         self.stdout.flush()
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OperationalError, OSError) as error:
+        raise CommandError(f"{health.diagnose(error) or 'The portal cannot start.'}\n{error}") from None
 
 
 @contextmanager
@@ -89,6 +106,20 @@ def _listen(host: str, port: int) -> socket.socket:
         raise CommandError(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None
 
 
+def _connection_limit() -> int:
+    """A connection can take three descriptors: its socket, and a file for each direction."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if allowed < min(most, _DESCRIPTORS):
+        allowed = min(most, _DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, most))
+    return min(allowed, _DESCRIPTORS) // 4
+
+
+def _proxy_options() -> dict[str, Any]:
+    headers = {"x-forwarded-for", "x-forwarded-proto"}
+    return {"trusted_proxy": settings.PROXY, "trusted_proxy_headers": headers} if settings.PROXY else {}
+
+
 @contextmanager
 def _local_runner(url: str, stopping: threading.Event) -> Iterator[subprocess.Popen[bytes]]:
     record, token = jobs.register(jobs.LOCAL_RUNNER)
@@ -105,13 +136,24 @@ def _local_runner(url: str, stopping: threading.Event) -> Iterator[subprocess.Po
         if process.poll() is None:
             signal_family(process.pid, signal.SIGKILL)
         process.wait()
-        jobs.release(record, is_fault=not stopping.is_set())
         shutil.rmtree(scratch, ignore_errors=True)
+        jobs.release(record, is_fault=not stopping.is_set())
+        jobs.leave(record)
 
 
-def _sweep() -> None:
+@contextmanager
+def _outlasting(stopping: threading.Event) -> Iterator[None]:
+    """If the database or the disk fails, wait until it is back. Pages say meanwhile what is wrong."""
     try:
-        jobs.sweep()
-        courier.sweep()
-    except DatabaseError:
-        logger.exception("The sweep failed, and will be tried again.")
+        yield
+    except (OperationalError, InterfaceError) as error:
+        logger.error("%s %s", health.diagnose(error), error)
+        health.outage.set()
+        while health.outage.is_set() and not stopping.wait(1):
+            connection.close()
+            with suppress(OperationalError, InterfaceError):
+                jobs.renew_leases()
+                health.outage.clear()
+    except (DatabaseError, OSError) as error:
+        logger.exception(health.diagnose(error) or "The sweep failed, and will be tried again.")
+        stopping.wait(_SWEEP_SECONDS)

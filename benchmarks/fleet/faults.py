@@ -1,0 +1,200 @@
+"""`python -m benchmarks.fleet.faults`: 200 jobs on four runners, while every part is broken in turn.
+
+The seed fixes the order of the faults, and each comes after its share of the jobs has ended. It exits with 1 if a job
+has no result or two, something that was acknowledged is missing, or a verdict is not the kernel's own.
+"""
+
+import argparse
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+from celery import Celery
+
+from benchmarks.fleet import made_up
+from benchmarks.fleet.rig import Rig, kill, running, until
+from runner import broker
+from runner.evidence import RUNGS
+from runner.lifetime import family, signal_family
+
+RUNG_SECONDS = 0.3
+_STALL_SECONDS = 14
+"""Longer than the stand-in lets a kernel take."""
+
+
+def is_mid_rung(runner: int) -> bool:
+    """Its family is then itself, its Celery worker, the job's process and the rung's child."""
+    return len(family(runner)) == 4
+
+
+class Run:
+    def __init__(self, rig: Rig, lease: int) -> None:
+        self.rig, self.lease = rig, lease
+        self.acknowledged: dict[int, str] = {}
+        """The verdict that each review deserves, by its number."""
+
+    def submit(self, number: int) -> None:
+        """Until the portal says that it has it."""
+        content = made_up.kernel(number)
+        while True:
+            try:
+                review = self.rig.submit(content)
+            except httpx.HTTPError as error:
+                if isinstance(error, httpx.HTTPStatusError) and not error.response.is_server_error:
+                    raise
+                time.sleep(0.5)
+            else:
+                self.acknowledged[review] = _deserved(content.files["kernel.c"])
+                return
+
+    def mid_rung(self) -> tuple[str, int]:
+        """Freezes a runner while a rung's child is running, in a job that has met no fault yet. Also its attempt."""
+        sql = """SELECT a.id FROM jobs_attempt a JOIN jobs_runner r ON r.id = a.runner_id WHERE r.name = %s
+            AND state = 'running' AND a.id = (SELECT min(id) FROM jobs_attempt b WHERE b.job_id = a.job_id)"""
+
+        def freeze() -> tuple[str, int] | None:
+            for name, process in self.rig.runners.items():
+                if is_mid_rung(process.pid):
+                    signal_family(process.pid, signal.SIGSTOP)
+                    if is_mid_rung(process.pid) and (found := self.rig.query(sql, name)):
+                        return name, found[0][0]
+                    signal_family(process.pid, signal.SIGCONT)
+            return None
+
+        return until(freeze)
+
+    def kill_a_runner(self) -> None:
+        name, _ = self.mid_rung()
+        kill(self.rig.runners[name])
+        self.rig.start_runner(name, RUNG_SECONDS)
+
+    def stop_a_runner(self) -> None:
+        """Every process of it at once, as a careless service manager does."""
+        name, _ = self.mid_rung()
+        for number in (signal.SIGTERM, signal.SIGCONT):
+            signal_family(self.rig.runners[name].pid, number)
+        self.rig.runners[name].wait(30)
+        self.rig.start_runner(name, RUNG_SECONDS)
+
+    def stall_a_runner(self) -> None:
+        name, _ = self.mid_rung()
+        time.sleep(_STALL_SECONDS)
+        signal_family(self.rig.runners[name].pid, signal.SIGCONT)
+
+    def return_after_the_lease(self) -> None:
+        name, attempt = self.mid_rung()
+        until(lambda: self.rig.query("SELECT 1 FROM jobs_attempt WHERE id = %s AND state <> 'running'", attempt))
+        signal_family(self.rig.runners[name].pid, signal.SIGCONT)
+
+    def restart_redis_empty(self) -> None:
+        self.rig.redis.crash()
+        time.sleep(2)
+        self.rig.redis.start()
+
+    def restart_the_web_process(self) -> None:
+        kill(self.rig.web)
+        self.rig.start_web()
+
+    def restart_the_database(self) -> None:
+        self.rig.database.crash()
+        time.sleep(self.lease + 1)
+        self.rig.database.start()
+
+    def deliver_tasks_twice(self) -> None:
+        with Celery(broker=self.rig.redis.url, set_as_current=False, fixups=[]) as app:
+            for (runner,) in self.rig.query("SELECT id FROM jobs_runner") * 2:
+                app.send_task(broker.WAKE, queue=f"runner-{runner}", task_id=f"twice-{runner}")
+
+    def count(self, *states: str) -> int:
+        return int(self.rig.query("SELECT count(*) FROM jobs_job WHERE state = ANY(%s)", list(states))[0][0])
+
+    def violations(self) -> list[str]:
+        """Read from the tables themselves. A submission whose answer was lost is there twice, and must end too."""
+        query, found = self.rig.query, []
+        reviews = query(
+            """SELECT r.review_id, r.verdict, s.files ->> 'kernel.c',
+                (SELECT count(*) FROM reviews_event e WHERE e.revision_id = r.id AND kind = 'run_finished'),
+                ARRAY(SELECT e.rung FROM jobs_evidence e JOIN jobs_attempt a ON a.id = e.attempt_id
+                    JOIN jobs_job j ON j.id = a.job_id WHERE j.revision_id = r.id AND a.state = 'done' ORDER BY e.id)
+            FROM reviews_revision r JOIN reviews_submission s ON s.digest = r.submission_id"""
+        )
+        for review, verdict, source, results, rungs in reviews:
+            if (verdict, results, tuple(rungs)) != (_deserved(source), 1, RUNGS):
+                found.append(f"review {review} is {verdict}, with {results} results and the rungs {rungs}")
+        found += [f"review {review} is lost" for review in self.acknowledged.keys() - {row[0] for row in reviews}]
+        ends = query(
+            """SELECT j.id, j.state, count(*) FILTER (WHERE a.state = 'done')
+            FROM jobs_job j LEFT JOIN jobs_attempt a ON a.job_id = j.id GROUP BY j.id"""
+        )
+        found += [
+            f"job {job} is {state}, and {n} attempts ended it" for job, state, n in ends if (state, n) != ("done", 1)
+        ]
+        stored = {" ".join(row) for row in query("SELECT attempt_id::text, rung, data ->> 'status' FROM jobs_evidence")}
+        return found + [f"evidence {line} is lost" for line in set(self.rig.journal.read_text().splitlines()) - stored]
+
+
+Fault = Callable[[Run], None]
+FAULTS: tuple[Fault, ...] = (
+    Run.kill_a_runner,
+    Run.stop_a_runner,
+    Run.stall_a_runner,
+    Run.return_after_the_lease,
+    Run.restart_redis_empty,
+    Run.restart_the_web_process,
+    Run.restart_the_database,
+    Run.deliver_tasks_twice,
+)
+
+
+def _deserved(source: str) -> str:
+    return "rejected" if made_up.is_wrong(source) else "eligible"
+
+
+def run(rig: Rig, lease: int, jobs: int, runners: int, faults: Sequence[Fault]) -> Run:
+    """Each fault strikes while its share of the kernels is being submitted and judged."""
+    this = Run(rig, lease)
+    for name in rig.add_runners(*(f"runner-{number}" for number in range(runners))):
+        rig.start_runner(name, RUNG_SECONDS)
+    until(lambda: len(rig.query("SELECT 1 FROM jobs_runner WHERE is_registered")) == runners)
+    with ThreadPoolExecutor(1) as submitter:
+        for index, fault in enumerate(faults):
+            share = range(index * jobs // len(faults), (index + 1) * jobs // len(faults))
+            submitted = [submitter.submit(this.submit, number) for number in share]
+            submitted[0].result()
+            print(f"After {this.count('done')} jobs: {fault.__name__.replace('_', ' ')}", flush=True)
+            fault(this)
+            for each in submitted:
+                each.result()
+            until(lambda: this.count("queued") < runners, 600)
+    until(lambda: not this.count("queued", "running"), 600)
+    return this
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--logs", type=Path, help="a new folder to keep the logs in")
+    options = parser.parse_args()
+    faults, lease, started = [*FAULTS] * 2, 20, time.monotonic()
+    settings = {"HEADROOM_LEASE_SECONDS": str(lease)}
+    random.Random(options.seed).shuffle(faults)
+    with tempfile.TemporaryDirectory() as folder, running(options.logs or Path(folder), **settings) as rig:
+        this = run(rig, lease, jobs=200, runners=4, faults=faults)
+        violations = this.violations()
+        print("Acknowledged submissions:", dict(Counter(this.acknowledged.values())))
+        print("Acknowledged evidence:", len(set(rig.journal.read_text().splitlines())))
+        for table in ("job", "attempt"):
+            print(f"{table.title()}s:", dict(rig.query(f"SELECT state, count(*) FROM jobs_{table} GROUP BY state")))
+    print("\n".join(violations) or "No violation.", f"{time.monotonic() - started:.0f} s", sep="\n")
+    return bool(violations)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

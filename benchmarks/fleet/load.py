@@ -1,0 +1,152 @@
+"""`python -m benchmarks.fleet.load`: how soon a job starts, and 100 simulated runners beside 50 readers.
+
+The peer for a job's start is the same runner with Redis down, which is left to ask by itself. The peer for the readers
+is the same readers with no runner at work. Simulated runners are threads that speak the runners' protocol and never
+try again, so that every error is counted. It exits with 1 on an error.
+"""
+
+import random
+import secrets
+import sys
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median, quantiles
+
+import httpx
+from pydantic import BaseModel
+
+from benchmarks.fleet import made_up
+from benchmarks.fleet.rig import Rig, kill, running, until
+from runner import protocol
+from runner.evidence import RUNGS, Status
+from runner.protocol import Assignment, Heartbeat, Offer, Release
+
+RUNNERS, READERS, JOBS = 100, 50, 200
+RUNG_SECONDS = 6
+READING_SECONDS = 5
+"""Between one reader's pages, on average."""
+_PAGES = ("/", "/reviews/{}/", "/reviews/{}/", "/api/v1/reviews/{}/revisions/1", "/search/?q=rms+norm", "/runners/")
+
+
+def starts(rig: Rig, count: int) -> list[float]:
+    """Seconds from sending a submission until the portal has its first rung's evidence."""
+    sql = """SELECT extract(epoch FROM min(e.received_at)) FROM jobs_evidence e
+        JOIN jobs_attempt a ON a.id = e.attempt_id JOIN jobs_job j ON j.id = a.job_id
+        JOIN reviews_revision r ON r.id = j.revision_id WHERE r.review_id = %s"""
+    seconds = []
+    for _ in range(count):
+        time.sleep(1 + 2 * random.random())
+        sent = time.time()
+        review = rig.submit(made_up.kernel(5 * secrets.randbits(32)))
+        time.sleep(1)  # Looking sooner would take the processor from it.
+        until(lambda: not rig.query("SELECT 1 FROM jobs_job WHERE state IN ('queued', 'running')"))
+        seconds.append(float(rig.query(sql, review)[0][0]) - sent)
+    return seconds
+
+
+class Crowd:
+    def __init__(self, url: str) -> None:
+        self.url, self.stopped = url, threading.Event()
+        self.seconds: dict[str, list[float]] = defaultdict(list)
+        self.errors: list[str] = []
+
+    def read(self) -> None:
+        with httpx.Client(base_url=self.url, timeout=30, trust_env=False, verify=False) as http:
+            while not self.stopped.wait(2 * READING_SECONDS * random.random()):
+                self._send("readers", http, "GET", random.choice(_PAGES).format(random.randint(1, JOBS)))
+
+    def run(self, token: str) -> None:
+        headers = {"Authorization": f"Bearer {token}"}
+        with httpx.Client(base_url=self.url, headers=headers, timeout=30, trust_env=False, verify=False) as http:
+
+            def post(path: str, message: BaseModel) -> httpx.Response:
+                return self._send("runners", http, "POST", f"/api/runner/{path}", message.model_dump_json())
+
+            while not self.stopped.wait(protocol.POLL_SECONDS * random.random()):
+                ticket, offers = secrets.token_hex(16), ["language:c", protocol.TIMING]
+                claimed = post("claim", Offer(hardware=["cpu"], knows_heads=True, offers=offers, ticket=ticket))
+                if claimed.status_code == httpx.codes.OK:
+                    self._climb(post, Assignment.model_validate_json(claimed.content))
+                    post("release", Release(ticket=ticket))
+
+    def _climb(self, post: Callable[[str, BaseModel], httpx.Response], job: Assignment) -> None:
+        for rung in RUNGS[RUNGS.index(job.first_rung) :]:
+            for _ in range(RUNG_SECONDS // protocol.HEARTBEAT_SECONDS):
+                time.sleep(protocol.HEARTBEAT_SECONDS)
+                post(f"attempts/{job.attempt}/heartbeat", Heartbeat(doing=rung))
+            reported = post(f"attempts/{job.attempt}/evidence", made_up.evidence(job, rung, Status.PASS))
+            if reported.status_code != httpx.codes.NO_CONTENT:
+                return
+
+    def _send(self, who: str, http: httpx.Client, method: str, path: str, content: str = "") -> httpx.Response:
+        started = time.monotonic()
+        try:
+            return http.request(method, path, content=content, follow_redirects=True).raise_for_status()
+        except httpx.HTTPError as error:
+            self.errors.append(f"{path}: {error!r}")
+            return httpx.Response(500)
+        finally:
+            self.seconds[who].append(time.monotonic() - started)
+
+
+def gather(rig: Rig, tokens: Sequence[str], wait: Callable[[], object]) -> Crowd:
+    crowd, started = Crowd(rig.url), time.monotonic()
+    with ThreadPoolExecutor(len(tokens) + READERS) as pool:
+        members = [
+            pool.submit(each) for each in [*(partial(crowd.run, each) for each in tokens), *[crowd.read] * READERS]
+        ]
+        try:
+            wait()
+        finally:
+            crowd.stopped.set()
+    for member in members:
+        member.result()
+    print(
+        f"{len(tokens)} runners and {READERS} readers, {time.monotonic() - started:.0f} s: {len(crowd.errors)} errors"
+    )
+    for who, seconds in crowd.seconds.items():
+        tail = quantiles(seconds, n=100)[-1]
+        print(f"  {who}: {len(seconds)} requests, median {median(seconds):.3f} s, p99 {tail:.2f} s")
+    return crowd
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as rig:
+        rig.add_runners("idle")
+        rig.start_runner("idle", 0)
+        starts(rig, 1)
+        woken = starts(rig, 20)
+        rig.redis.crash()
+        unwoken = starts(rig, 5)
+        rig.redis.start()
+        kill(rig.runners["idle"])
+        for name, seconds in (("woken", woken), ("with Redis down", unwoken)):
+            print(
+                f"A job's start, {name}: median {median(seconds):.2f} s, longest {max(seconds):.2f} s of {len(seconds)}"
+            )
+        print(f"  ratio {median(unwoken) / median(woken):.1f}")
+
+        tokens = list(rig.add_runners(*(f"simulated-{number}" for number in range(RUNNERS))).values())
+        for number in range(JOBS):
+            rig.submit(made_up.kernel(5 * number))
+        alone = gather(rig, [], lambda: time.sleep(30))
+
+        def is_done() -> bool:
+            time.sleep(2)
+            return not rig.query("SELECT 1 FROM jobs_job WHERE state IN ('queued', 'running')")
+
+        together = gather(rig, tokens, lambda: until(is_done, 1200))
+        print(f"  readers' ratio {median(together.seconds['readers']) / median(alone.seconds['readers']):.1f}")
+        print("  attempts:", dict(rig.query("SELECT state, count(*) FROM jobs_attempt GROUP BY state")))
+    print(*(errors := alone.errors + together.errors)[:20], sep="\n")
+    return bool(errors)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

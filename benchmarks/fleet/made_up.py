@@ -1,0 +1,38 @@
+"""Kernels whose fate is written in them, and evidence to match. Nothing is measured, and the evidence says so."""
+
+from kernels import operators, submission
+from kernels.submission import Submission
+from runner.evidence import Environment, Evidence, Failure, Rung, Status
+from runner.protocol import Assignment
+
+_WRONG = "// fails at parity"
+
+
+def kernel(number: int) -> Submission:
+    """Every fifth is wrong."""
+    files = submission.from_folder(operators.examples("rms_norm")["c"]).files
+    return Submission({**files, "kernel.c": f"{files['kernel.c']}// {number}\n{_WRONG * (number % 5 == 4)}\n"})
+
+
+def is_wrong(source: str) -> bool:
+    return _WRONG in source
+
+
+def status_of(content: Submission, rung: Rung) -> Status:
+    return Status.FAIL if rung == "parity" and is_wrong(content.files["kernel.c"]) else Status.PASS
+
+
+def evidence(job: Assignment, rung: Rung, status: Status) -> Evidence:
+    assert job.head
+    return Evidence(
+        rung=rung,
+        status=status,
+        summary="Made up.",
+        failure=Failure(problem="Made up.") if status is Status.FAIL else None,
+        submission=Submission(job.files).digest,
+        target=job.target,
+        head=job.head.name,
+        seed=0,
+        seconds=0,
+        environment=Environment(hardware="cpu", device="a stand-in for the ladder", confinement="none", versions={}),
+    )

@@ -1,0 +1,125 @@
+"""A production set-up on one machine, each part of which can be killed and started again."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+import psycopg
+
+from benchmarks import servers
+from kernels.submission import Submission
+from runner.lifetime import signal_family
+
+T = TypeVar("T")
+
+HEADROOM = (sys.executable, "-c", "from portal.cli import main; main()")
+_ROOT = Path(__file__).resolve().parents[2]
+
+
+def until(condition: Callable[[], T | None], seconds: float = 180) -> T:
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"nothing happened in {seconds:g} s")
+        time.sleep(0.1)
+    return value
+
+
+class Rig:
+    def __init__(self, folder: Path, stack: ExitStack, settings: Mapping[str, str]) -> None:
+        self.folder, self._stack, self._port = folder, stack, servers.free_port()
+        self.url, self.journal = f"http://127.0.0.1:{self._port}", folder / "acknowledged"
+        self.database, self.redis = (
+            stack.enter_context(servers.postgresql()),
+            stack.enter_context(servers.empty_redis()),
+        )
+        self.runners: dict[str, subprocess.Popen[bytes]] = {}
+        self._tokens: dict[str, str] = {}
+        self._everywhere = {"HEADROOM_BROKER_URL": self.redis.url, "HEADROOM_LOG_FORMAT": "json"}
+        self._on_the_portal = {
+            "HEADROOM_HOME": str(folder / "home"),
+            "HEADROOM_DATABASE_URL": self.database.url,
+            "HEADROOM_SUBMISSIONS_AN_HOUR": "100000",
+            **settings,
+        }
+        self.start_web()
+        token = json.loads((folder / "home" / "portal.json").read_text())["token"]
+        headers = {"Authorization": f"Bearer {token}"}
+        self.http = stack.enter_context(httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False))
+
+    def start_web(self) -> None:
+        command = [*HEADROOM, "up", "--port", str(self._port), "--no-runner", "--no-examples"]
+        self.web = self._start("web", command, self._on_the_portal)
+        until(self._is_up)
+
+    def manage(self, *arguments: str) -> str:
+        return subprocess.check_output([*HEADROOM, *arguments], env=self._environment(self._on_the_portal), text=True)
+
+    def add_runners(self, *names: str) -> dict[str, str]:
+        """Their tokens. `add_runner` would start Django once for each."""
+        script = f"from portal.jobs.services import register\nfor name in {names!r}: print(register(name)[1])"
+        self._tokens |= zip(names, self.manage("shell", "--no-imports", "-c", script).split(), strict=True)
+        return {name: self._tokens[name] for name in names}
+
+    def start_runner(self, name: str, rung_seconds: float, *options: str) -> None:
+        command = [sys.executable, "-m", "benchmarks.fleet.stand_in", str(rung_seconds), str(self.journal), *options]
+        (scratch := self.folder / f"{name}-scratch").mkdir(exist_ok=True)
+        settings = {
+            "HEADROOM_PORTAL_URL": self.url,
+            "HEADROOM_RUNNER_TOKEN": self._tokens[name],
+            "TMPDIR": str(scratch),
+        }
+        self.runners[name] = self._start(name, command, settings)
+
+    def submit(self, content: Submission) -> int:
+        response = self.http.post("/api/v1/reviews", json={"files": dict(content.files)}).raise_for_status()
+        return int(response.json()["id"])
+
+    def query(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
+        with psycopg.connect(self.database.url) as connection:
+            return connection.execute(sql, parameters).fetchall()
+
+    def log(self, name: str) -> str:
+        return (self.folder / f"{name}.log").read_text()
+
+    def _is_up(self) -> bool:
+        if self.web.poll() is not None:
+            raise RuntimeError(f"the portal did not start: {self.log('web')}")
+        try:
+            return httpx.get(f"{self.url}/healthz", trust_env=False).is_success
+        except httpx.TransportError:
+            return False
+
+    def _environment(self, settings: Mapping[str, str]) -> dict[str, str]:
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("HEADROOM_")}
+        return {**inherited, "PYTHONPATH": str(_ROOT), **self._everywhere, **settings}
+
+    def _start(self, name: str, command: list[str], settings: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        with (self.folder / f"{name}.log").open("a") as log:
+            process = subprocess.Popen(
+                command, env=self._environment(settings), stdout=log, stderr=log, cwd=self.folder
+            )
+        self._stack.callback(kill, process)
+        return process
+
+
+def kill(process: subprocess.Popen[bytes]) -> None:
+    """With all its descendants, as when a host loses power."""
+    if process.poll() is None:
+        signal_family(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+@contextmanager
+def running(folder: Path, **settings: str) -> Iterator[Rig]:
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        yield Rig(folder.resolve(), stack, settings)

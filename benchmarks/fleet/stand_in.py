@@ -1,0 +1,61 @@
+"""`python -m benchmarks.fleet.stand_in SECONDS JOURNAL`: the real runner, in which a rung is a child that sleeps.
+
+As on the real ladder, a child that is killed or late fails its rung. One message in five is sent twice, and the journal
+gets a line for each piece of evidence that the portal acknowledged.
+"""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import httpx
+from pydantic import BaseModel
+
+from benchmarks.fleet import made_up
+from kernels.heads import Head
+from kernels.submission import Submission
+from kernels.targets import Target
+from runner import ladder, worker
+from runner.client import Portal
+from runner.evidence import RUNGS, Evidence, Rung, Status
+from runner.protocol import Assignment
+
+CALL_SECONDS = 12
+_post = Portal._post
+
+
+def climb(
+    content: Submission, target: Target, *, head: Head, first: Rung, progress: Callable[[str], None]
+) -> Generator[Evidence]:
+    job, status = Assignment(attempt=0, target=target.name, files=dict(content.files), head=head), Status.PASS
+    for rung in RUNGS[RUNGS.index(first) :]:
+        progress(rung)
+        if status is not Status.PASS:
+            status = Status.SKIPPED
+        else:
+            deadline = time.monotonic() + CALL_SECONDS + float(sys.argv[1])
+            has_answered = subprocess.call(["sleep", sys.argv[1]]) == 0 and time.monotonic() < deadline
+            status = made_up.status_of(content, rung) if has_answered else Status.FAIL
+        yield made_up.evidence(job, rung, status)
+
+
+def post(portal: Portal, path: str, message: BaseModel, *patience: Any) -> httpx.Response:
+    for _ in range(1 + (random.random() < 0.2)):
+        response = _post(portal, path, message, *patience)
+        if isinstance(message, Evidence):
+            with Path(sys.argv[2]).open("a") as journal:
+                journal.write(f"{path.split('/')[1]} {message.rung} {message.status}\n")
+    return response
+
+
+if __name__ == "__main__":
+    os.environ["HEADROOM_ALLOW_UNCONFINED"] = "1"  # No submitted code is run.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    with patch.object(ladder, "run", climb), patch.object(Portal, "_post", post):
+        sys.exit(worker.main("headroom", sys.argv[3:]))

@@ -1,0 +1,94 @@
+"""`/metrics`, for Prometheus. Requests are counted in this process, and all else is read from the database."""
+
+import logging
+import shutil
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from django.conf import settings
+from django.db.models import Count, Min
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from kernels.targets import HARDWARE
+from portal.jobs.forecast import Forecast
+from portal.jobs.models import Attempt, Job
+
+logger = logging.getLogger(__name__)
+
+Handler = Callable[[HttpRequest], HttpResponse]
+
+
+class _Fleet(Collector):
+    def collect(self) -> Iterator[Metric]:
+        forecast = Forecast()
+        states = Counter(post.state for post in forecast.posts)
+        runners = GaugeMetricFamily("headroom_runners", "Runners, by state.", labels=["state"])
+        for state in ("idle", "busy", "paused", "offline", "unknown"):
+            runners.add_metric([state], states[state])
+
+        rows = Job.objects.values_list("hardware", "state", "is_held").annotate(Count("pk"))
+        counts = Counter[tuple[str, str]]()
+        for hardware, state, is_held, count in rows:
+            counts[hardware, "held" if is_held and state == Job.State.QUEUED else state] += count
+        oldest = dict(forecast.line.jobs.order_by().values_list("hardware").annotate(Min("created_at")))
+        jobs = GaugeMetricFamily("headroom_jobs", "Jobs, by hardware and state.", labels=["hardware", "state"])
+        waits = GaugeMetricFamily("headroom_longest_wait_seconds", "Of the jobs in line.", labels=["hardware"])
+        unfit = GaugeMetricFamily("headroom_unfit_jobs", "In line, and no online runner fits.", labels=["hardware"])
+        now = timezone.now()
+        for hardware in HARDWARE:
+            for state in (*Job.State.values, "held"):
+                jobs.add_metric([hardware, state], counts[hardware, state])
+            waits.add_metric([hardware], (now - oldest.get(hardware, now)).total_seconds())
+            unfit.add_metric([hardware], sum(bool(place.lacks) for place in forecast.places(hardware)))
+
+        ended = dict(Attempt.objects.values_list("state").annotate(Count("pk")))
+        attempts = CounterMetricFamily("headroom_attempts", "Attempts that have ended.", labels=["outcome"])
+        for outcome in Attempt.State.values:
+            if outcome != Attempt.State.RUNNING:
+                attempts.add_metric([outcome], ended.get(outcome, 0))
+
+        free = GaugeMetricFamily(
+            "headroom_home_free_bytes", "On the home's disk.", shutil.disk_usage(settings.HOME).free
+        )
+        yield from (runners, jobs, waits, unfit, attempts, free)
+
+
+_registry = CollectorRegistry()
+_registry.register(_Fleet())
+ProcessCollector(registry=_registry)
+_requests = Histogram(
+    "headroom_request_seconds",
+    "The time to answer a request.",
+    ["route", "status"],
+    registry=_registry,
+    buckets=(0.01, 0.03, 0.1, 0.3, 1, 3, 10),
+)
+
+
+@require_safe
+def page(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(generate_latest(_registry), content_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+def observe(get_response: Handler) -> Handler:
+    """By route and never by path, which anybody can make up and which may hold an invitation's secret."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        started = time.monotonic()
+        response = get_response(request)
+        seconds, route = (
+            time.monotonic() - started,
+            f"/{request.resolver_match.route}" if request.resolver_match else "",
+        )
+        _requests.labels(route, response.status_code).observe(seconds)
+        facts = {"method": request.method, "route": route, "status": response.status_code, "seconds": round(seconds, 4)}
+        logger.debug("Request answered", extra={"facts": facts})
+        return response
+
+    return middleware

@@ -1,0 +1,47 @@
+"""The log of portal and runners alike: lines for people, or with HEADROOM_LOG_FORMAT=json an object a line."""
+
+import json
+import logging
+import os
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
+
+
+class Text(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return " ".join([record.message, *(f"{key}={value!r}" for key, value in getattr(record, "facts", {}).items())])
+
+
+class Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            **getattr(record, "facts", {}),
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return json.dumps(entry, default=str)
+
+
+def configuration(levels: Mapping[str, str]) -> dict[str, Any]:
+    """For `dictConfig`. A record's `facts`, passed in `extra`, become fields. Other packages log from warnings up."""
+    formatter = {"text": Text, "json": Json}.get(os.environ.get("HEADROOM_LOG_FORMAT", "").lower() or "text")
+    level = os.environ.get("HEADROOM_LOG_LEVEL", "").upper() or ("INFO" if formatter is Json else "WARNING")
+    if formatter is None or level not in _LEVELS:
+        raise SystemExit(
+            f"HEADROOM_LOG_FORMAT must be text or json, and HEADROOM_LOG_LEVEL one of {', '.join(_LEVELS)}."
+        )
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {"chosen": {"()": formatter}},
+        "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "chosen"}},
+        "root": {"handlers": ["console"], "level": "WARNING"},
+        "loggers": {name: {"level": each} for name, each in {"portal": level, "runner": level, **levels}.items()},
+    }

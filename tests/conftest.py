@@ -1,0 +1,71 @@
+"""With the servers that `benchmarks.servers` names, the same tests run on PostgreSQL and Redis."""
+
+import os
+import secrets
+import subprocess
+from contextlib import closing
+from functools import cache
+from urllib.parse import urlsplit
+
+import psycopg
+import pytest
+import redis
+from django.apps import apps
+from django.core.management.color import no_style
+from django.db import connection
+
+DATABASE, BROKER = (os.environ.get(f"HEADROOM_TEST_{name}_URL") for name in ("DATABASE", "BROKER"))
+
+
+def _renamed(url, name):
+    return urlsplit(url)._replace(path=f"/{name}").geturl()
+
+
+@pytest.fixture(scope="session")
+def services_of():
+    """The variables that give a home a database and a broker of its own, as it has by default."""
+    made = []
+
+    @cache
+    def services_of(home):
+        urls = {}
+        if DATABASE:
+            made.append(f"headroom_test_{secrets.token_hex(8)}")
+            with psycopg.connect(DATABASE, autocommit=True) as server:
+                server.execute(f"CREATE DATABASE {made[-1]}")
+            urls["HEADROOM_DATABASE_URL"] = _renamed(DATABASE, made[-1])
+        if BROKER:
+            with closing(redis.Redis.from_url(BROKER)) as server:
+                urls["HEADROOM_BROKER_URL"] = _renamed(BROKER, server.incr("headroom-test-homes"))
+        return urls
+
+    yield services_of
+    for name in made:
+        with psycopg.connect(DATABASE, autocommit=True) as server:
+            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _services_follow_the_home(services_of):
+    """Into every process that a test starts on a home, unless the test names its own, or "" for the embedded one."""
+    start = subprocess.Popen.__init__
+
+    def start_with_services(self, *arguments, env=None, **options):
+        if env and "HEADROOM_HOME" in env:
+            env = services_of(str(env["HEADROOM_HOME"])) | dict(env)
+        start(self, *arguments, env=env, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if DATABASE or BROKER:
+            patch.setattr(subprocess.Popen, "__init__", start_with_services)
+        yield
+
+
+@pytest.fixture
+def own_services(db, services_of, monkeypatch):
+    """For a portal inside the tests' own process."""
+    if BROKER:
+        monkeypatch.setenv("HEADROOM_BROKER_URL", services_of(os.environ["HEADROOM_HOME"])["HEADROOM_BROKER_URL"])
+    if DATABASE:  # A rollback leaves PostgreSQL's sequences as they are, and tests call their first review 1.
+        with connection.cursor() as cursor:
+            cursor.execute("".join(connection.ops.sequence_reset_sql(no_style(), apps.get_models())))
