@@ -47,4 +47,4 @@ def server_error(request: HttpRequest) -> HttpResponse:
     status, code = _ANSWERS[problem]
     if request.path.startswith("/api/"):
         return JsonResponse({"error": problem, "code": code, "problems": {}}, status=status)
-    return HttpResponse(render_to_string("jobs/unavailable.html", {"problem": problem}), status=status)
+    return HttpResponse(render_to_string("unavailable.html", {"problem": problem}), status=status)

@@ -53,7 +53,11 @@ def listen(queue: str, on_wake: Callable[[], object]) -> None:
         broker_connection_max_retries=None,
         worker_cancel_long_running_tasks_on_connection_loss=True,
     )
-    app.task(name=WAKE)(lambda: on_wake())
+
+    @app.task(name=WAKE)
+    def woken() -> None:
+        on_wake()
+
     setup_logging.connect(lambda **_: None, weak=False)  # With a receiver, Celery leaves our logging alone.
     # Celery advises root to use --uid, which this command does not have. The manual covers it.
     warnings.simplefilter("ignore", SecurityWarning)

@@ -2,7 +2,9 @@
 
 import logging
 import math
+import ssl
 import time
+from functools import cache
 
 import httpx
 from pydantic import BaseModel
@@ -26,6 +28,7 @@ class Portal:
         self._http = httpx.Client(
             base_url=f"{url.rstrip('/')}/api/runner/",
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            verify=_authorities(),
             trust_env=False,  # A proxy for the internet cannot reach a portal on this machine or network.
         )
 
@@ -64,6 +67,14 @@ class Portal:
                     logger.warning("The portal cannot be reached, and is being tried again: %s", describe(error))
                 has_warned = True
             time.sleep(1)
+
+
+@cache
+def _authorities() -> ssl.SSLContext:
+    """The system's too, and SSL_CERT_FILE: a team's portal may have a certificate from the team's own authority."""
+    context = httpx.create_ssl_context(trust_env=False)
+    context.load_default_certs()
+    return context
 
 
 def is_final(error: httpx.HTTPError) -> bool:

@@ -14,7 +14,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -98,9 +97,8 @@ class Crowd:
 def gather(rig: Rig, tokens: Sequence[str], wait: Callable[[], object]) -> Crowd:
     crowd, started = Crowd(rig.url), time.monotonic()
     with ThreadPoolExecutor(len(tokens) + READERS) as pool:
-        members = [
-            pool.submit(each) for each in [*(partial(crowd.run, each) for each in tokens), *[crowd.read] * READERS]
-        ]
+        members = [pool.submit(crowd.run, token) for token in tokens]
+        members += [pool.submit(crowd.read) for _ in range(READERS)]
         try:
             wait()
         finally:

@@ -75,7 +75,7 @@ class Forecast:
     def lacks(self, job: Job) -> list[str]:
         needs, hardware = self.line.needs(job), f"hardware:{job.hardware}"
         gaps = [needs.difference(post.runner.offers) for post in self._ready if hardware in post.runner.offers]
-        return sorted(min(gaps, key=len)) if gaps else [hardware]
+        return min(map(sorted, gaps), key=len, default=[hardware])
 
     @cached_property
     def _ready(self) -> list[Post]:

@@ -1,14 +1,16 @@
 """Which runner gets which job, in what order, and what the pages say of it."""
 
+import errno
 import json
 import logging
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from django.core.management import CommandError, call_command
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.models import F
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
@@ -260,7 +262,7 @@ def test_a_silent_runner_is_offline_and_heartbeats_keep_a_busy_one_online(api, c
     assert "None that is online offers <code>hardware:cpu</code>" in text(client, "/runners/")
     api(f"attempts/{attempt}/heartbeat", {"doing": "block 5 of 8"})
     page = text(client, "/runners/")
-    assert ("1 of 3 online" in page, "block 5 of 8" in page, "No runner fits" in page) == (True, True, False)
+    assert ("1 of 2 online" in page, "block 5 of 8" in page, "No runner fits" in page) == (True, True, False)
 
 
 def test_metrics_count_the_fleet_and_follow_the_portal_s_privacy(client, user, runner, settings):
@@ -284,6 +286,22 @@ def test_a_job_s_life_is_in_the_log_as_json(revision, runner, caplog, django_cap
     lines = [json.loads(logs.Json().format(each)) for each in caplog.records]
     assert [line["message"] for line in lines] == ["Attempt begun", *["Rung judged"] * 11, "Attempt ended"]
     assert {"review": 1, "runner": "tester", "rung": "parity", "status": "fail"}.items() <= lines[4].items()
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "words"),
+    [
+        (OperationalError('could not extend file "base/5/16": No space left on device'), 507, "disk is full"),
+        (OSError(errno.ENOSPC, "No space left on device"), 507, "disk is full"),
+        (OperationalError("connection refused"), 503, "cannot reach its database"),
+        (KeyError("a secret"), 500, "Its log has the cause"),
+    ],
+)
+def test_a_fault_of_the_machine_is_named_on_the_page(client, monkeypatch, error, status, words):
+    monkeypatch.setattr("portal.jobs.views.Forecast", Mock(side_effect=error))
+    client.raise_request_exception = False
+    response = client.get("/runners/")
+    assert (response.status_code, words in response.text, "secret" in response.text) == (status, True, False)
 
 
 @pytest.mark.skipif(connection.vendor == "sqlite", reason="the tests' SQLite is in memory, and takes one thread")

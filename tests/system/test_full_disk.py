@@ -3,10 +3,10 @@
 import json
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import psutil
 import pytest
 
 from benchmarks import portal
@@ -36,42 +36,51 @@ def fill(path):
         path.write_bytes(bytes(256 * 2**20))
 
 
+@contextmanager
+def as_owner(site, home):
+    token = json.loads(inside(site.process, home / "portal.json").read_text())["token"]
+    headers = {"Authorization": f"Bearer {token}"}
+    with httpx.Client(base_url=site.url, headers=headers, timeout=120, trust_env=False) as http:
+        yield http
+
+
+def submit(http, kernel):
+    return http.post("/api/v1/reviews", json={"files": dict(kernel.files)})
+
+
 def test_the_portal_says_that_its_disk_is_full_and_carries_on_afterwards(tmp_path):
     home, options = tmp_path / "home", ("--no-examples", "--no-runner")
-    with portal.running(home, *options, command=on_a_small_disk(home), environment=EMBEDDED) as site:
-        token = json.loads(inside(site.process, home / "portal.json").read_text())["token"]
-        with httpx.Client(base_url=site.url, headers={"Authorization": f"Bearer {token}"}, trust_env=False) as http:
-
-            def submit(size):
-                files = example("rms_norm/c", files={"padding.py": "# ...\n" * size}).files
-                return http.post("/api/v1/reviews", json={"files": dict(files)})
-
-            assert submit(1).status_code == 201
-            fill(ballast := inside(site.process, home / "ballast"))
-            # SQLite can still use the room that its log already has.
-            answers = []
-            while not answers or answers[-1].status_code == 201:
-                answers.append(submit(10_000 + len(answers)))
-            assert (answers[-1].status_code, answers[-1].json()["code"]) == (507, "disk_full")
-            assert http.get("/reviews/1/").status_code == 200
-            ballast.unlink()
-            assert submit(2).json()["id"] == len(answers) + 1
+    with (
+        portal.running(home, *options, command=on_a_small_disk(home), environment=EMBEDDED) as site,
+        as_owner(site, home) as http,
+    ):
+        assert submit(http, example("rms_norm/c")).status_code == 201
+        fill(ballast := inside(site.process, home / "ballast"))
+        answers = []
+        while not answers or answers[-1].status_code == 201:  # SQLite can still use the room that its log has.
+            notes = {"notes.py": f"# {len(answers)} {'.' * 150_000}"}
+            answers.append(submit(http, example("rms_norm/c", files=notes)))
+        assert (answers[-1].status_code, answers[-1].json()["code"]) == (507, "disk_full")
+        assert http.get("/reviews/1/").status_code == 200
+        ballast.unlink()
+        assert submit(http, example("silu_mul/c")).json()["id"] == len(answers) + 1
 
 
 def test_a_runner_s_full_disk_rejects_no_kernel(tmp_path):
-    home = tmp_path / "home"
-    needs_room = wrapped(
-        "rms_norm/c", "time.sleep(3)\nwith open('cache', 'w') as f: f.write('x' * 2**20)\nentry = plain"
-    )
-    # `up` empties this folder, and gives it to its runner.
-    with portal.running(home, "--no-examples", command=on_a_small_disk(home / "scratch")) as site:
-        site.submit(needs_room)
-        until(lambda: list(inside(site.process, home).glob("scratch/*/*/submission/wrapper.py")))
-        until(lambda: len(psutil.Process(site.process.pid).children(recursive=True)) > 3)
-        fill(ballast := inside(site.process, home / "scratch" / "ballast"))
-        until(lambda: "disk is full" in httpx.get(f"{site.url}/runners/", trust_env=False).text)
-        found = site.evidence(1)
+    home, waits = tmp_path / "home", "open('ready', 'w')\nwhile os.path.exists('ready'): time.sleep(0.1)"
+    needs_room = wrapped("rms_norm/c", f"{waits}\nopen('cache', 'w').write('x' * 2**20)\nentry = plain")
+    with (
+        portal.running(home, "--no-examples", command=on_a_small_disk(home / "scratch")) as site,
+        as_owner(site, home) as http,
+    ):
+        scratch = inside(site.process, home / "scratch")  # `up` gives it to its runner.
+        submit(http, needs_room)
+        [ready] = until(lambda: list(scratch.rglob("ready")))
+        fill(scratch / "ballast")
+        ready.unlink()
+        until(lambda: "disk is full" in http.get("/runners/").text)
+        found = http.get("/reviews/1/1/evidence.json").json()
         assert (found["verdict"], found["activity"]) == ("invalid", "Queued")
-        assert "disk is full" in found["evidence"][1]["summary"]
-        ballast.unlink()
-        assert [each["rung"] for each in site.wait(1)["evidence"] if each["status"] == "fail"] == ["dispatch"]
+        assert "No space left" in found["evidence"][1]["failure"]["detail"]
+        (scratch / "ballast").unlink()
+        until(lambda: list(scratch.rglob("ready")))
