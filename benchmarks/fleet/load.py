@@ -5,6 +5,7 @@ is the same readers with no runner at work. Simulated runners are threads that s
 try again, so that every error is counted. It exits with 1 on an error.
 """
 
+import os
 import random
 import secrets
 import sys
@@ -18,6 +19,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 import httpx
+import psutil
 from pydantic import BaseModel
 
 from benchmarks.fleet import made_up
@@ -95,7 +97,8 @@ class Crowd:
 
 
 def gather(rig: Rig, tokens: Sequence[str], wait: Callable[[], object]) -> Crowd:
-    crowd, started = Crowd(rig.url), time.monotonic()
+    crowd, started, web = Crowd(rig.url), time.monotonic(), psutil.Process(rig.web.pid)
+    used = sum(web.cpu_times()[:2])
     with ThreadPoolExecutor(len(tokens) + READERS) as pool:
         members = [pool.submit(crowd.run, token) for token in tokens]
         members += [pool.submit(crowd.read) for _ in range(READERS)]
@@ -108,6 +111,8 @@ def gather(rig: Rig, tokens: Sequence[str], wait: Callable[[], object]) -> Crowd
     print(
         f"{len(tokens)} runners and {READERS} readers, {time.monotonic() - started:.0f} s: {len(crowd.errors)} errors"
     )
+    each = (sum(web.cpu_times()[:2]) - used) / sum(map(len, crowd.seconds.values()))
+    print(f"  the portal's processor time: {each * 1000:.1f} ms a request. Load average: {os.getloadavg()[0]:.1f}")
     for who, seconds in crowd.seconds.items():
         tail = quantiles(seconds, n=100)[-1]
         print(f"  {who}: {len(seconds)} requests, median {median(seconds):.3f} s, p99 {tail:.2f} s")
