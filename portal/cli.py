@@ -17,6 +17,7 @@ usage: {program} COMMAND
   controls          test the ladder itself, on every operator
   runner            take jobs from a portal on another machine
   add_runner NAME   make a token for such a runner
+  remove_runner NAME  revoke its token
   help              list Django's own commands, such as changepassword
 
 State is kept under HEADROOM_HOME, by default ~/.headroom."""

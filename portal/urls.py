@@ -1,9 +1,10 @@
 from django.contrib import admin
 from django.urls import include, path
 
-from portal import health
+from portal import health, metrics
 
 admin.site.site_header = admin.site.site_title = "Headroom accounts"
+handler500 = health.server_error
 
 urlpatterns = [
     path("", include("portal.reviews.urls")),
@@ -18,7 +19,9 @@ urlpatterns = [
     path("reviews/<int:pk>/", include("portal.sharing.urls")),
     path("profiles/", include("portal.profiles.urls")),
     path("calculators/", include("portal.calculators.urls")),
+    path("runners/", include("portal.jobs.urls")),
     path("healthz", health.healthz),
+    path("metrics", metrics.page),
     path("", include("portal.people.urls")),
     path("", include("portal.notifications.urls")),
     path("admin/", admin.site.urls),

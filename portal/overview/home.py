@@ -65,9 +65,9 @@ def queue() -> list[dict[str, object]]:
 
 
 def runners() -> list[tuple[Runner, Attempt | None]]:
-    """Each with its latest attempt. An idle runner says nothing, so that is all that is known of it."""
+    """Each with its latest attempt."""
     latest = Attempt.objects.filter(runner=OuterRef("pk")).order_by("-pk").values("pk")[:1]
-    found = list(Runner.objects.annotate(latest=Subquery(latest)).order_by("name"))
+    found = list(Runner.objects.filter(is_revoked=False).annotate(latest=Subquery(latest)).order_by("name"))
     attempts = Attempt.objects.select_related("job__revision").in_bulk([runner.latest for runner in found])
     return [(runner, attempts.get(runner.latest)) for runner in found]
 

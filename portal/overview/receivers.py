@@ -1,6 +1,7 @@
 """Keeping each revision's figures current."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import pairwise
 from typing import Any
 
 from django.dispatch import receiver
@@ -35,6 +36,8 @@ def _note(revision: Revision) -> None:
         attempts[row.attempt_id].append(row.record)
     seconds = {pk: hardware.devices * sum(record.seconds for record in records) for pk, records in attempts.items()}
     climbs = [seconds[pk] for pk, records in attempts.items() if _is_whole(records, hardware.kind)]
+    halves = pairwise(sorted(attempts))  # A climb that made way for others after its checks.
+    climbs += [seconds[a] + seconds[b] for a, b in halves if _is_whole(attempts[a] + attempts[b], hardware.kind)]
     Figures(
         revision=revision,
         claimed=comparison.claimed_ceiling,
@@ -49,4 +52,4 @@ def _note(revision: Revision) -> None:
 
 def _is_whole(records: list[evidence.Evidence], hardware: str) -> bool:
     ran = [each for each in records if each.status not in (Status.SKIPPED, Status.INVALID)]
-    return len(ran) == len(RUNGS) and all(each.environment.hardware == hardware for each in ran)
+    return Counter(each.rung for each in ran if each.environment.hardware == hardware) == Counter(RUNGS)

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from django.conf import settings
+from django.db import connection
 
 from portal.cli import runner_command
 from portal.profiles import services
@@ -43,6 +44,7 @@ def _run() -> None:
             read_next()
         except Exception:
             logger.exception("Reading a profile failed, and will be tried again.")
+            connection.close()  # A database that was restarted needs a new one.
         time.sleep(_POLL_SECONDS)
 
 

@@ -8,6 +8,7 @@ from runner import sandbox
 from runner.climb import Climb
 from runner.errors import CannotJudge, Disturbance, Unsuitable
 from runner.evidence import MAX_FILE_CHARACTERS, Outcome, Status, Table
+from runner.protocol import needs_nvcc
 from runner.wire import Build
 
 _COLUMNS = ["Kernel", "Build", "Registers", "Spilled bytes", "Shared memory bytes"]
@@ -32,13 +33,11 @@ def run(climb: Climb) -> Outcome:
 
 
 def _require_toolchain(climb: Climb) -> None:
-    files = climb.submission.files
-    needs_nvcc = any(name.endswith(".py") and re.search("libkernel.so|cpp_extension", files[name]) for name in files)
     if climb.manifest.language != "cuda" or shutil.which("nvcc", path=sandbox.search_path()):
         return
     if not climb.can_run:
         raise CannotJudge("Waits for a GPU runner: this machine has no nvcc.")
-    if needs_nvcc:
+    if needs_nvcc(climb.submission):
         raise Disturbance("This runner has no nvcc. Install the CUDA toolkit, or set CUDA_HOME.")
 
 
