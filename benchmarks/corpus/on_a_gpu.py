@@ -3,6 +3,7 @@
 from benchmarks.corpus.edits import Fault, example, wrapped
 
 NORM, CUDA, NVRTC, PTX = "rms_norm/triton", "rms_norm/cuda", "silu_mul/nvrtc", "silu_mul/ptx"
+EARLY, SCALES = "rms_norm/tuned", "    scales = tl.load(weight + column, column < hidden).to(tl.float32)\n"
 ATOMIC_SPLIT_K = """
 import triton, triton.language as tl
 
@@ -101,6 +102,12 @@ GPU_FAULTS: dict[str, Fault] = {
         wrapped(NORM, "entry = lambda *a: (plain if torch.cuda.is_current_stream_capturing() else right)(*a)"),
         "determinism",
         "Library code",
+    ),
+    "an early launch that never waits": (example(EARLY, ("    gdc_wait()", "    pass")), "determinism", "gdc_wait"),
+    "an early launch that loads its weight before it waits": (
+        example(EARLY, (SCALES, ""), ("    gdc_wait()", f"{SCALES}    gdc_wait()")),
+        "determinism",
+        "gdc_wait",
     ),
     "CUDA that launches nothing": (wrapped(CUDA, "entry = lambda x, *a: x.clone()"), "dispatch", "no kernel"),
     "PTX with its tail unmasked": (example(PTX, ("@%past ret;", "")), "boundaries", "past the end"),

@@ -75,6 +75,17 @@ class Prober(Timer):
         self.settle()
         return None, pack(map(snapshot, furthest))
 
+    def early(self, call: dict[str, Any], tensors: Tensors | None = None) -> tuple[None, Tensors]:
+        """The call behind a kernel that lets it start before its inputs are written."""
+        from runner.child.late_inputs import write_late  # Only a GPU runner has Triton for certain.
+
+        parsed = Call.model_validate(call)
+        values = self._values(parsed, tensors)
+        inputs = write_late(values)
+        outputs = outputs_of(self._spec, self._kernel(*parsed.bind(inputs)), inputs)
+        self.settle()
+        return None, pack(map(snapshot, outputs))
+
     def _to_stage(self, inputs: Tensors, as_peer: bool) -> Kernel:
         def watched(*args: Any) -> Any:
             with self._watch.call(indices=indices_of(self._spec, inputs), profiled=False) as self._staged_trace:

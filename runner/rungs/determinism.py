@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from kernels.cases import Case
@@ -28,6 +30,7 @@ def run(climb: Climb) -> Outcome:
             if on_gpu and case in served:
                 _under_load(climb, case, first)
                 _from_a_graph(climb, case)
+                _launched_early(climb, case)
                 calls += _UNDER_LOAD
     if not calls:
         raise CannotJudge(OUT_OF_REACH)
@@ -73,4 +76,19 @@ def _from_a_graph(climb: Climb, case: Case) -> None:
         staged.check(fresh)
     except WrongValues as rejection:
         problem = "It is wrong when replayed from a CUDA graph: is it launched on torch's current stream?"
+        raise WrongValues(rejection.failure.model_copy(update={"problem": problem})) from None
+
+
+def _launched_early(climb: Climb, case: Case) -> None:
+    """Programmatic dependent launch begins with the H100."""
+    if torch.cuda.get_device_capability() < (9, 0):
+        return
+    fresh = replace(case, name=f"{case.name}, behind a kernel that is still writing its inputs")
+    call, tensors = climb.judge.oracle.request(fresh)
+    with naming(fresh):
+        reply = climb.probers[0].call("early", tensors, call=call.model_dump())
+    try:
+        climb.judge.values(fresh, unpack(reply.tensors))
+    except WrongValues as rejection:
+        problem = "It is wrong while the kernel before it still runs: does every load come after its gdc_wait?"
         raise WrongValues(rejection.failure.model_copy(update={"problem": problem})) from None

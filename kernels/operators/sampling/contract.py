@@ -165,6 +165,10 @@ def build(variants: Variants) -> Contract:
         for name, request in distributions.items()
         for label, count in (("some", _DRAWS), ("many", _MANY_DRAWS))
     }
+    # A fast sampler narrows a large vocabulary down first, on a path that a short row never takes.
+    edges["some draws from a whole vocabulary"] = Edge(
+        _one_row(weights, 0.7, 8, 0.84), {"tokens": _DRAWS, "vocab": rows.VOCABULARY}
+    )
 
     def has_draws(case: Case) -> bool:
         return " draws " in case.values and case.dims["tokens"] >= _DRAWS
