@@ -33,6 +33,12 @@ class Timed:
     seconds: list[float] = field(default_factory=list)
     """For one call, in each round."""
 
+    def add_round(self) -> None:
+        writing = self.staged.clock(self.repeats, calling=False) if self.cost.is_in_place else 0
+        whole = self.staged.clock(self.repeats)
+        # A stall while the writing was timed must not make a time of zero, or less.
+        self.seconds.append(max(whole - writing, whole / 10) / (self.repeats * self.staged.calls))
+
 
 def time_alone(climb: Climb, sides: Mapping[str, Child], calls: Sequence[ServedCall]) -> list[dict[str, Timed]]:
     """For each call, each side's timings. The peer is left out where torch.compile fails."""
@@ -49,7 +55,7 @@ def time_alone(climb: Climb, sides: Mapping[str, Child], calls: Sequence[ServedC
                 for timed in filter(None, (each.get(name) for each in found)):
                     # New values in the same buffers, in the first round and the last: timed calls must be right.
                     fresh = timed.staged.refill(f"timed in round {number}") if number in (1, _ROUNDS) else None
-                    timed.seconds.append(timed.staged.clock(timed.repeats) / (timed.repeats * timed.staged.calls))
+                    timed.add_round()
                     if fresh and name == CANDIDATE:
                         timed.staged.check(fresh)
     for child in sides.values():

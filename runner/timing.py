@@ -41,12 +41,12 @@ class Staged:
             self.child.call("refill", tensors, slot=self.slot, call=call.model_dump())
         return fresh
 
-    def clock(self, count: int) -> float:
-        """Seconds for `count` repeats."""
+    def clock(self, count: int, *, calling: bool = True) -> float:
+        """Seconds for `count` repeats. Without `calling`, they only write the inputs that the call overwrites."""
         with naming(self.case):
             self.child.settle()
             start = time.perf_counter()
-            self.child.call("repeat", slot=self.slot, count=count)
+            self.child.call("repeat", slot=self.slot, count=count, calling=calling)
             return time.perf_counter() - start
 
     def cost(self) -> Cost:

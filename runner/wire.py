@@ -96,10 +96,12 @@ class Activity(BaseModel):
 
 
 class Cost(BaseModel):
-    """Of one call outside a graph, as the child says. Neither decides anything."""
+    """Of one call outside a graph, as the child says. Neither figure decides anything."""
 
     host_seconds: float | None = None
     workspace_bytes: int | None = None
+    is_in_place: bool = False
+    """It overwrote an input, which is therefore written afresh before each timed call."""
 
 
 def pack(outputs: Iterable[Tensor]) -> dict[str, Tensor]:

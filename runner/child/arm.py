@@ -96,7 +96,7 @@ class Arm(Timer):
         seats, seat = Seats(self._target), None
         for manifest, kernel in [*self._accepted, *([(self._manifest, self._submitted)] if self._submitted else [])]:
             seat = Seat(seats, manifest.spec, manifest.envelope, self._target.dtype, compiles=compiles)
-            seat.kernel = within(kernel, manifest.spec, manifest.envelope)
+            seat.kernel = within(kernel, seat, manifest.envelope)
         return seats, seat if self._submitted else None
 
     def _to_stage(self, inputs: dict[str, Tensor], as_peer: bool) -> Kernel:

@@ -1,7 +1,7 @@
 """One call made ready to be repeated, the way that the target runs it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import cycle, islice
 
 import torch
@@ -17,7 +17,11 @@ _HOST_CALLS = 20
 
 
 class Bench:
-    """With several `copies`, the calls take turns over that many sets of the spec's cold inputs."""
+    """With several `copies`, the calls take turns over that many sets of the spec's cold inputs.
+
+    A kernel that fed on its own outputs would soon be timed on zeros or infinities, and could not be checked. So the
+    inputs that it overwrites are written afresh before each call, as the kernel before it in a model would do.
+    """
 
     def __init__(
         self, kernel: Kernel, spec: Spec, call: Call, inputs: dict[str, Tensor], calls: int, copies: int, device: str
@@ -25,8 +29,13 @@ class Bench:
         self._kernel, self._spec = kernel, spec
         self._sets = [inputs, *(inputs | {name: inputs[name].clone() for name in spec.cold} for _ in range(copies - 1))]
         self._turns = list(islice(cycle(map(call.bind, self._sets)), calls))
+        given = {name: inputs[name].clone() for name in spec.mutable if name not in spec.outputs}
         self._returned = kernel(*self._turns[0])  # Compiles and tunes.
-        self._graph = self._capture() if device == "cuda" else None
+        self._overwritten = {
+            name: value for name, value in given.items() if not torch.equal(bits(value), bits(inputs[name]))
+        }
+        self._graph = _capture(self._run) if device == "cuda" else None
+        self._idle_graph = _capture(self._idle) if self._graph and self._overwritten else None
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
@@ -38,16 +47,20 @@ class Bench:
         for number, inputs in enumerate(self._sets):
             for name in self._spec.cold if number else inputs:
                 inputs[name].data.copy_(values[name])
+        for name, value in self._overwritten.items():
+            value.copy_(values[name])
 
-    def repeat(self, count: int) -> None:
-        run = self._graph.replay if self._graph else self._run
+    def repeat(self, count: int, *, calling: bool = True) -> None:
+        """Without `calling`, only the inputs are written, so that the time for that can be taken off."""
+        graph, loop = (self._graph, self._run) if calling else (self._idle_graph, self._idle)
+        run = graph.replay if graph else loop
         for _ in range(count):
             run()
 
     def cost(self) -> Cost:
         """What a replayed graph hides: the time in Python, and the memory besides the outputs."""
         if not self._graph:
-            return Cost()
+            return Cost(is_in_place=bool(self._overwritten))
         arguments = self._turns[0]
         torch.cuda.reset_peak_memory_stats()
         outputs = self._kernel(*arguments)
@@ -57,20 +70,33 @@ class Bench:
         start = time.perf_counter()
         for _ in range(_HOST_CALLS):
             self._kernel(*arguments)
-        return Cost(host_seconds=(time.perf_counter() - start) / _HOST_CALLS, workspace_bytes=workspace)
+        seconds = (time.perf_counter() - start) / _HOST_CALLS
+        return Cost(host_seconds=seconds, workspace_bytes=workspace, is_in_place=bool(self._overwritten))
 
     def _run(self) -> None:
         kernel = self._kernel
         for arguments in self._turns:
+            if self._overwritten:
+                self._write()
             self._returned = kernel(*arguments)
 
-    def _capture(self) -> torch.cuda.CUDAGraph:
-        graph = torch.cuda.CUDAGraph()
-        try:
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-                self._run()
-        except RuntimeError as error:
-            raise RuntimeError(
-                "the call cannot be captured in a CUDA graph: does it wait for the GPU, or use another stream?"
-            ) from error
-        return graph
+    def _idle(self) -> None:
+        for _ in self._turns:
+            self._write()
+
+    def _write(self) -> None:
+        for name, value in self._overwritten.items():
+            # `copy_` would be a memcpy node of a graph, and a model has a kernel here.
+            torch.mul(value, 1, out=self._sets[0][name])
+
+
+def _capture(run: Callable[[], None]) -> torch.cuda.CUDAGraph:
+    graph = torch.cuda.CUDAGraph()
+    try:
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            run()
+    except RuntimeError as error:
+        raise RuntimeError(
+            "the call cannot be captured in a CUDA graph: does it wait for the GPU, or use another stream?"
+        ) from error
+    return graph

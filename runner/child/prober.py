@@ -63,11 +63,12 @@ class Prober(Timer):
         side, load = torch.cuda.Stream(), torch.ones(_LOAD_SIZE, _LOAD_SIZE, device=self._device)
         first: tuple[Tensor, ...] = ()
         furthest, distance = first, -1.0
+        written = (*self._spec.outputs, *self._manifest.envelope.mutates)
         for repeat in range(repeats):
             with torch.cuda.stream(side):
                 for _ in range(repeat % 3):
                     load.mm(load)
-            inputs = {name: value.clone() if name in self._spec.outputs else value for name, value in values.items()}
+            inputs = {name: value.clone() if name in written else value for name, value in values.items()}
             outputs = outputs_of(self._spec, self._kernel(*parsed.bind(inputs)), inputs)
             first = first or outputs
             if (now := sum(map(_distance, outputs, first))) > distance:

@@ -33,8 +33,8 @@ class Timer(Role):
     def refill(self, slot: int, call: dict[str, Any], tensors: dict[str, Tensor] | None = None) -> None:
         self._benches[slot].refill(self._values(Call.model_validate(call), tensors))
 
-    def repeat(self, slot: int, count: int) -> None:
-        self._benches[slot].repeat(count)
+    def repeat(self, slot: int, count: int, calling: bool = True) -> None:
+        self._benches[slot].repeat(count, calling=calling)
         self.settle()
 
     def cost(self, slot: int) -> dict[str, Any]:
@@ -51,16 +51,7 @@ class Timer(Role):
     def _benches(self) -> dict[int, Bench]:
         return {}
 
-    @cached_property
+    @property
     def _kernel(self) -> Kernel:
-        """The model still needs its tensors, so a kernel that overwrites them gets copies, at its own cost."""
-        kernel = self._submitted
-        assert kernel
-        mutated = [
-            self._spec.arguments.index(name)
-            for name in self._manifest.envelope.mutates
-            if name not in self._spec.outputs
-        ]
-        if not mutated:
-            return kernel
-        return lambda *args: kernel(*(arg.clone() if index in mutated else arg for index, arg in enumerate(args)))
+        assert self._submitted
+        return self._submitted

@@ -66,7 +66,7 @@ class Decoder:
         else:
             seats.pack(*batch.layout.longest)
         residual = functional.embedding(batch.ids, weights.embedding)
-        x = seats.rms_norm(residual, weights.norms[0], self._model.eps)
+        x = seats.sparing(seats.rms_norm, residual, weights.norms[0], self._model.eps)
         for layer, next_norm, cache in zip(weights.layers, weights.norms[1:], caches, strict=True):
             x, residual = self._layer(x, residual, layer, next_norm, cache, batch)
         return self._sample(x, batch.last)
@@ -117,5 +117,6 @@ class Decoder:
     def _sample(self, x: Tensor, last: Tensor) -> Pair:
         logits = self._seats.lm_head(x.index_select(0, last), self._weights.lm_head)
         temperature, top_k, top_p = (setting[: len(logits)] for setting in self._settings)
-        tokens = self._seats.sampling(logits, temperature, top_k, top_p, torch.rand_like(temperature))
+        uniform = torch.rand_like(temperature)
+        tokens = self._seats.sparing(self._seats.sampling, logits, temperature, top_k, top_p, uniform)
         return tokens, logits.gather(1, tokens[:, None])[:, 0].float()

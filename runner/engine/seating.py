@@ -21,7 +21,7 @@ class Seat:
     """Calls outside the envelope go to whatever sat here before. With no envelope it takes them all."""
 
     def __init__(self, seats: Seats, spec: Spec, envelope: Envelope | None, dtype: str, *, compiles: bool) -> None:
-        self.spec, self.behind = spec, getattr(seats, spec.name)
+        self.seats, self.spec, self.behind = seats, spec, getattr(seats, spec.name)
         self.kernel: Kernel = self.behind
         self.calls = Counter[Sizes]()
         self.sizes: Sizes = ()
@@ -46,18 +46,20 @@ class Seat:
         return tuple((dim, found[dim]) for dim in self.spec.dims)
 
 
-def within(kernel: Kernel, spec: Spec, envelope: Envelope) -> Kernel:
-    """The kernel, given copies, at its own cost, of what it overwrites and of layouts that it does not take."""
+def within(kernel: Kernel, seat: Seat, envelope: Envelope) -> Kernel:
+    """The kernel, given copies, at its own cost, of layouts that it does not take and of what it must spare."""
+    spec, seats = seat.spec, seat.seats
     mutated = {spec.arguments.index(name) for name in envelope.mutates if name not in spec.outputs}
     laid_out = set() if "strided" in envelope.layouts else set(map(spec.arguments.index, spec.tensors))
     takes_rows = "rows" in envelope.layouts
+    seats.overwrites |= bool(mutated)
     if not (mutated or laid_out):
         return kernel
 
     def fitted(place: int, tensor: Tensor) -> Tensor:
-        if place in mutated:
+        if place in mutated and seats.is_sparing:
             return tensor.clone(memory_format=torch.contiguous_format)
-        return tensor if takes_rows and tensor.stride(-1) == 1 else tensor.contiguous()
+        return tensor if not laid_out or (takes_rows and tensor.stride(-1) == 1) else tensor.contiguous()
 
     places = mutated | laid_out
     return lambda *args: kernel(*[fitted(place, arg) if place in places else arg for place, arg in enumerate(args)])
@@ -80,9 +82,13 @@ def removal(seat: Seat) -> Kernel:
 
 def doubling(seat: Seat) -> Kernel:
     """Does the work twice, for models in which other values would mean other work."""
+    spec, spare = seat.spec, dict[Sizes, dict[int, Tensor]]()
+    written = [spec.arguments.index(name) for name in spec.mutable if name not in spec.outputs]
 
     def twice(*args: Any) -> Any:
-        seat.behind(*args)
+        if seat.sizes not in spare:  # A kernel that works in place does the extra work on tensors of its own.
+            spare[seat.sizes] = {place: args[place].clone() for place in written if seat.seats.overwrites}
+        seat.behind(*(spare[seat.sizes].get(place, arg) for place, arg in enumerate(args)))
         return seat.behind(*args)
 
     return twice

@@ -4,8 +4,9 @@ Each method has its operator's name and arguments, and a seated kernel replaces 
 fuses others calls them through `self`, so a kernel seated there displaces theirs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,6 +25,16 @@ class Seats:
         model = target.model
         self._dtype = getattr(torch, target.dtype)
         self.qkv_sizes = [heads * model.head_dim for heads in (model.q_heads, model.kv_heads, model.kv_heads)]
+        self.overwrites = False
+        """Whether a seated kernel works in place."""
+        self.is_sparing = False
+
+    def sparing(self, seat: Callable[..., Any], *args: Any) -> Any:
+        """Call a seat on inputs that the model reads again. Only here does a kernel that works in place get copies."""
+        before, self.is_sparing = self.is_sparing, True
+        result = seat(*args)
+        self.is_sparing = before
+        return result
 
     # The model does some work once in a step, for all its layers. Doing it in each call would be a straw man.
 
@@ -51,7 +62,7 @@ class Seats:
 
     def add_rms_norm(self, x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> Pair:
         total = residual + x
-        return self.rms_norm(total, weight, eps), total
+        return self.sparing(self.rms_norm, total, weight, eps), total
 
     def qk_norm(self, q: Tensor, k: Tensor, q_weight: Tensor, k_weight: Tensor, eps: float) -> Pair:
         return (

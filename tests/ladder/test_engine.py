@@ -128,16 +128,52 @@ def test_doubling_changes_no_value():
     assert serve(MOE, ("moe_router", doubling))[0] == serve(MOE)[0]
 
 
-def test_a_kernel_gets_only_layouts_that_it_declared_and_copies_of_what_it_overwrites():
-    spec, (gate, up) = operators.spec("silu_mul"), torch.randn(4, 16).chunk(2, 1)
+def test_a_kernel_gets_only_layouts_that_it_declared_and_the_very_tensors_that_it_overwrites():
+    seat = Seat(Seats(DENSE), operators.spec("silu_mul"), None, "float32", compiles=False)
+    gate, up = torch.randn(4, 16).chunk(2, 1)
 
     def given(**envelope):
-        return within(lambda *args: args, spec, Envelope(dtypes=["float32"], hardware=["cpu"], **envelope))(gate, up)
+        return within(lambda *args: args, seat, Envelope(dtypes=["float32"], hardware=["cpu"], **envelope))(gate, up)
 
     assert all(each.is_contiguous() for each in given(layouts=["contiguous"]))
     assert given(layouts=["rows"])[0] is gate
-    copied, kept = given(layouts=["strided"], mutates=["gate"])
-    assert (copied.data_ptr() != gate.data_ptr(), kept is up) == (True, True)
+    assert given(layouts=["strided"], mutates=["gate"])[0] is gate
+
+
+def destroying(name, copied):
+    """Seats a right kernel that ruins all that it may overwrite. `copied` is told if it was given copies."""
+    spec, plain = operators.spec(name), operators.contract(name).plain
+    places = [spec.arguments.index(each) for each in spec.mutable]
+    envelope = Envelope(dtypes=["float32"], hardware=["cpu"], layouts=["strided"], mutates=spec.mutable)
+    originals = {}
+
+    def kernel(*args):
+        result = plain(*args)
+        for place in places:
+            copied.add(args[place] is not originals[place])
+            args[place].neg_()
+        return result
+
+    def make(seat):
+        seated = within(kernel, seat, envelope)
+        return lambda *args: originals.update(enumerate(args)) or seated(*args)
+
+    return name, make
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in SINGLE_GPU if operators.spec(name).mutable and not operators.spec(name).is_in_place]
+)
+def test_a_kernel_in_place_gets_a_copy_only_where_the_model_reads_its_input_again(name):
+    target, copied = target_of(name), set()
+    served, _ = serve(target, destroying(name, copied))
+    assert compare(target, served, served).error < 1e-5
+    assert copied == {"rms_norm": {True, False}, "topk": {True}, "sampling": {True}}.get(name, {False})
+
+
+def test_doubling_a_kernel_in_place_changes_no_value():
+    served, _ = serve(MOE, destroying("rope", set()), ("rope", doubling))
+    assert compare(MOE, served, served).error < 1e-5
 
 
 def test_more_requests_than_the_cache_holds_wait_their_turn():
