@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from kernels.cases import ORDINARY, Case
@@ -44,6 +45,8 @@ class Contract:
     """The formula, given float64 inputs. It shares no code with `plain`."""
     terms: Kernel | None = None
     """For outputs that are sums and may cancel: the size of what was summed. Given float64 inputs."""
+    floor: float = 0.0
+    """In place of a dtype's lower floor, where the hardware itself sums in fewer bits than float32."""
     bounds: Callable[..., Iterable[Bound]] | None = None
     """In place of `reference` or after it, where several answers are right. Given the outputs, then the inputs."""
     remark: Callable[..., str] | None = None
@@ -75,7 +78,7 @@ class Contract:
         if case.request_tokens and self.served:
             tensors |= self.served(draw)
         for name in self.spec.tensors:
-            tensor = tensors[name].to(draw.dtype)
+            tensor = tensors[name].to(getattr(torch, self.spec.own_dtypes.get(name, case.dtype)))
             if case.arrangements.get(name) == "broadcast":
                 tensor = tensor[(slice(0, 1),) * (1 + (self.ranks > 1))].expand_as(tensor)
             tensors[name] = tensor
@@ -85,7 +88,7 @@ class Contract:
         """The call's arguments in order. A collective's group is None."""
         scalars = {name: case.scalars.get(name, values[0]) for name, values in self.spec.scalars.items()}
         scalars |= {name: min(scalars[name], case.dims[dim]) for name, dim in self.spec.at_most.items()}
-        return [{**scalars, **tensors}.get(name) for name in self.spec.arguments]
+        return [{"dtype": getattr(torch, case.dtype), **scalars, **tensors}.get(name) for name in self.spec.arguments]
 
 
 def outputs_of(spec: Spec, returned: object, tensors: Mapping[str, Tensor]) -> tuple[Any, ...]:

@@ -48,7 +48,8 @@ def common_controls(spec: Spec, right: Kernel, *, last_dim: str | None) -> Itera
 
     def input_overwritten(*args: Any) -> Any:
         result = right(*args)
-        args[spec.arguments.index(victim)].neg_()
+        overwritten = args[spec.arguments.index(victim)]
+        overwritten.copy_(-overwritten.float())
         return result
 
     yield Control("strides assumed", "boundaries", strides_assumed)

@@ -1,12 +1,12 @@
 """A Hugging Face `config.json` as a Model, or a refusal that names the switch which the engine cannot serve."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
 
-from kernels.targets import Model
+from kernels.targets import FP8_BLOCK, Model, Target, one_rank
 from kernels.variants import Variants, variants_of
 
 MAX_BYTES = 256 * 1024
@@ -20,6 +20,7 @@ _SERVED = {
     "mlp_only_layers": [],
 }
 """Switches with only one value that the engine serves."""
+_BLOCKS = [FP8_BLOCK, FP8_BLOCK]
 _VARIANT_SWITCHES = {"rotary_fraction": "partial_rotary_factor"}
 _ROPE_NEEDS = {
     "linear": ("factor",),
@@ -41,6 +42,7 @@ class ConfigError(ValueError):
 class Configured:
     model: Model
     is_fp8: bool
+    has_blocks: bool = False
 
 
 class _Rope(BaseModel):
@@ -136,10 +138,37 @@ def read_config(text: str, label: str = "") -> Configured:
         renormalizes=config.norm_topk_prob or not is_moe,
     )
     _check_sizes(model)
-    return Configured(model, is_fp8=bool(config.quantization_config))
+    blocks = config.quantization_config.get("weight_block_size")
+    if blocks not in (None, _BLOCKS):
+        raise ConfigError(f"weight_block_size is {shown(blocks)}, and the engine serves only {_BLOCKS}.")
+    return Configured(model, is_fp8=bool(config.quantization_config), has_blocks=bool(blocks))
 
 
-def write_config(model: Model, *, is_fp8: bool = False) -> str:
+def served_as(like: Target, configured: Configured, tensor_parallel: int = 1) -> Target:
+    """`like`, with one rank's part of this model in place of its own. Raises ConfigError."""
+    model, degree = configured.model, tensor_parallel
+    if degree > 1 and model.weights:
+        raise ConfigError("One rank's part of real weights is no model without the others. Use random weights.")
+    width = "moe_intermediate_size" if model.experts else "intermediate_size"
+    for key, size in {
+        "num_attention_heads": model.q_heads,
+        width: model.intermediate,
+        "vocab_size": model.vocab,
+    }.items():
+        if size % degree:
+            raise ConfigError(f"The tensor-parallel degree, {degree}, must divide {key}, {size}.")
+    if model.kv_heads % degree and degree % model.kv_heads:
+        raise ConfigError(
+            f"Of the degree, {degree}, and num_key_value_heads, {model.kv_heads}, one must divide the other."
+        )
+    quantised = replace(like, fp8_activations=configured.is_fp8, fp8_blocks=configured.has_blocks)
+    target = one_rank(replace(quantised, model=model, whole_model=None), degree)
+    if target.fp8_blocks:
+        _check_blocks(target.model, " on each rank" * (degree > 1))
+    return target
+
+
+def write_config(model: Model, *, is_fp8: bool = False, has_blocks: bool = False) -> str:
     """A config that `read_config` turns into this model again."""
     values: dict[str, object] = {
         "model_type": model.family,
@@ -158,7 +187,7 @@ def write_config(model: Model, *, is_fp8: bool = False) -> str:
         values["num_experts"], values["num_experts_per_tok"] = model.experts, model.experts_per_token
         values["norm_topk_prob"] = model.renormalizes
     if is_fp8:
-        values["quantization_config"] = {"quant_method": "fp8"}
+        values["quantization_config"] = {"quant_method": "fp8"} | ({"weight_block_size": _BLOCKS} if has_blocks else {})
     return json.dumps(values, indent=2)
 
 
@@ -217,6 +246,13 @@ def _check_sizes(model: Model) -> None:
         raise ConfigError(f"head_dim is {model.head_dim}, and flash attention needs a multiple of 8, up to 256.")
     if model.experts_per_token > model.experts:
         raise ConfigError(f"num_experts_per_tok, {model.experts_per_token}, is above num_experts, {model.experts}.")
+
+
+def _check_blocks(model: Model, where: str) -> None:
+    widths = {"hidden_size": model.hidden, "The width of the keys": model.kv_heads * model.head_dim}
+    for name, width in (widths | ({} if model.experts else {"intermediate_size": model.intermediate})).items():
+        if width % FP8_BLOCK:
+            raise ConfigError(f"{name} is {width}{where}, and FP8 by blocks needs a multiple of {FP8_BLOCK}.")
 
 
 def shown(value: object) -> str:

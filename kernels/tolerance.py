@@ -22,7 +22,9 @@ class Bound:
     problem: str = ""
 
 
-def allowed_error(reference: Tensor, plain: Tensor, terms: Tensor | None = None, length: int = 1) -> Tensor:
+def allowed_error(
+    reference: Tensor, plain: Tensor, terms: Tensor | None = None, length: int = 1, floor: float = 0.0
+) -> Tensor:
     """The bound on each element's error, given the float64 reference and what plain PyTorch returned.
 
     An element's size is its own magnitude plus that of the `terms` summed into it, or else of its row.
@@ -35,4 +37,4 @@ def allowed_error(reference: Tensor, plain: Tensor, terms: Tensor | None = None,
     plain_loss = ((plain.double() - reference).abs() / size).max().item() if reference.numel() else 0.0
     if not plain_loss < 0.1:
         raise ArithmeticError("plain PyTorch disagrees with the reference, so this case cannot judge")
-    return size * max(FLOORS[plain.dtype], 2 * plain_loss, 4 * sqrt(length) * _FLOAT32_ROUNDING)
+    return size * max(FLOORS[plain.dtype], floor, 2 * plain_loss, 4 * sqrt(length) * _FLOAT32_ROUNDING)

@@ -133,6 +133,13 @@ quantisation:
   kind: operator
   operators: [quantize_fp8]
 
+block-scaling:
+  title: FP8 by groups and blocks
+  summary: A scale for each 128 activations and each 128 × 128 weights, the product that takes them, and their layouts.
+  when: before you write or review a group quantiser or a block-scaled product
+  kind: operator
+  operators: [quantize_fp8_groups, block_scaled_gemm]
+
 data-movement:
   title: Data movement
   summary: Copies, gathers, transposes, block copies and host transfers, and how to do without them.

@@ -412,6 +412,26 @@ moe:
     how: read
     used_for: served shapes
 
+block-scaling:
+  - title: PyTorch, aten/src/ATen/native/cuda/ScaledBlas.cpp at 0174dfa
+    url: https://github.com/pytorch/pytorch/blob/0174dfabc023f11a8f78c79c301b49c8d7e02c8b/aten/src/ATen/native/cuda/ScaledBlas.cpp
+    how: read
+    used_for: the layouts of both scales
+  - title: transformers 5.17, integrations/finegrained_fp8.py
+    how: read
+    used_for: which product it calls
+  - title: DeepGEMM, README.md at 0274ad7, which may be a side branch
+    url: https://github.com/deepseek-ai/DeepGEMM/blob/0274ad7b911b99b4eb6f8d796403811cf1e18f3d/README.md
+    how: read
+    used_for: the layouts of its scales
+  - title: Forging Giants, High-Precision Accumulation, which retells the DeepSeek-V3 report
+    url: https://www.book-ai.org/books/forging-giants/chapter-10/section-04
+    how: read
+    used_for: the bits in which Hopper adds FP8 products
+  - title: The config.json of Qwen/Qwen3-32B-FP8
+    how: read
+    used_for: the blocks and the shapes
+
 quantisation:
   - title: vLLM, csrc/quantization/fp8/common.cu at 006ccf0
     url: https://github.com/vllm-project/vllm/blob/006ccf0ea309/csrc/quantization/fp8/common.cu

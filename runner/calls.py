@@ -22,8 +22,9 @@ class ServedCall:
 
     @property
     def work(self) -> tuple[int, int]:
-        """Bytes and FLOPs."""
-        return self.spec.work(self.case.dims, self.case.dtype, self.case.request_tokens)
+        """Bytes, and the FLOPs in 16 bits that take as long as its own."""
+        bytes_moved, flops = self.spec.work(self.case.dims, self.case.dtype, self.case.request_tokens)
+        return bytes_moved, flops // self.spec.flop_rate
 
 
 def served_calls(spec: Spec, target: Target, counted: Iterable[Calls]) -> list[ServedCall]:

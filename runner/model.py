@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging
 
-from kernels.targets import MAX_CONTEXT, Model, Target
+from kernels.targets import FP8_BLOCK, MAX_CONTEXT, Model, Target
 from runner.engine.seats import FP8, FP8_LARGEST
 
 
@@ -48,14 +48,20 @@ def build(target: Target, device: str, weights: Path | None) -> Any:
     if target.fp8_activations:  # The teacher then holds the very values that the engine's FP8 weights stand for.
         for linear in model.model.layers.modules():
             if isinstance(linear, nn.Linear):
-                scales = fp8_scales(linear.weight.data)
-                linear.weight.data.copy_((linear.weight.data / scales).to(FP8).float() * scales)
+                tiles, scales = fp8_tiles(linear.weight.data, target)
+                tiles.copy_((tiles / scales).to(FP8).float() * scales)
+    own, *others = model.lm_head.weight.data.chunk(target.tensor_parallel)
+    for part in others:
+        part.copy_(own)
     return model.eval().requires_grad_(False)
 
 
-def fp8_scales(weight: Tensor) -> Tensor:
-    """For each row a power of two, so that quantising a second time changes nothing."""
-    return (weight.abs().amax(1, keepdim=True).float().clamp(min=1e-12) / FP8_LARGEST).log2().ceil().exp2()
+def fp8_tiles(weight: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+    """A view of its rows or blocks, and for each a power of two, so that quantising a second time changes nothing."""
+    height, width = (FP8_BLOCK, FP8_BLOCK) if target.fp8_blocks else (1, weight.shape[1])
+    tiles = weight.view(len(weight) // height, height, -1, width)
+    largest = tiles.abs().amax((1, 3), keepdim=True).float().clamp(min=1e-12)
+    return tiles, (largest / FP8_LARGEST).log2().ceil().exp2()
 
 
 def _random(target: Target, device: str, options: dict[str, Any]) -> Any:

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Annotated, Any
 
 import safetensors.torch
+import torch
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
@@ -32,12 +33,13 @@ class Call(BaseModel):
 
     case: Case
     arguments: list[Scalar | str | None]
-    """A string names a tensor."""
+    """A string names a tensor, or is "dtype" for the case's."""
     seed: int | None = None
     """To draw the tensors with. Sending a gigabyte of weights for each case would take longer than all the rest."""
 
     def bind(self, tensors: Mapping[str, object]) -> list[Any]:
-        return [tensors[each] if isinstance(each, str) else each for each in self.arguments]
+        named = {"dtype": getattr(torch, self.case.dtype, None), **tensors}
+        return [named[each] if isinstance(each, str) else each for each in self.arguments]
 
 
 class Build(BaseModel):

@@ -3,11 +3,16 @@
 from collections.abc import Callable
 
 from kernels.spec import Axis, Shape, Spec
-from kernels.targets import Model, Step
+from kernels.targets import Step, Target
 
 TOKENS = Axis(6, 2**12, 128, 4)
 DEPTH = Axis(72, 2**14, 2**11, 512)
 WIDTH = Axis(40, 2**14, 512, 320)
+
+
+def unquantised_layers(target: Target) -> int:
+    """With FP8 by blocks, a layer's products are all `block_scaled_gemm`."""
+    return 0 if target.fp8_blocks else target.model.layers
 
 
 def projection(
@@ -16,14 +21,14 @@ def projection(
     summary: str,
     depth: str,
     width: str,
-    call: Callable[[Model, Step], tuple[int, int, int, int]],
+    call: Callable[[Target, Step], tuple[int, int, int, int]],
     aliases: tuple[str, ...] = (),
 ) -> Spec:
     """`call` gives the tokens, depth and width of a step's calls, and how many there are."""
 
-    def shape(model: Model, step: Step) -> Shape:
-        *sizes, calls = call(model, step)
-        return Shape(title, dict(zip(("tokens", depth, width), sizes, strict=True)), calls)
+    def shapes(target: Target, step: Step) -> list[Shape]:
+        *sizes, calls = call(target, step)
+        return [Shape(title, dict(zip(("tokens", depth, width), sizes, strict=True)), calls)] if calls else []
 
     return Spec(
         name=name,
@@ -40,5 +45,5 @@ def projection(
         cold=("weight",),
         elements=lambda dims: dims["tokens"] * (dims[depth] + dims[width]) + dims[depth] * dims[width],
         flops=lambda dims: 2 * dims["tokens"] * dims[depth] * dims[width],
-        step=lambda target, step: [shape(target.model, step)],
+        step=shapes,
     )

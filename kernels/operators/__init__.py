@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from kernels.families.chain_spec import CHAINS, Chain, name_of
 from kernels.spec import Spec
 from kernels.variants import Variants
 
@@ -19,14 +20,29 @@ def names() -> tuple[str, ...]:
     return tuple(sorted(module.name for module in pkgutil.iter_modules(__path__) if module.ispkg))
 
 
+@cache
+def fusions() -> dict[str, tuple[str, str]]:
+    """The chains of seats that a submission may name in place of one operator. `spec` and `contract` take these too."""
+    return {name_of(*chain): chain for chain in CHAINS}
+
+
+@cache
 def spec(name: str) -> Spec:
+    if name in fusions():
+        return Chain(*map(spec, fusions()[name])).spec()
     return cast(Spec, import_module(f"{__name__}.{name}.spec").SPEC)
 
 
 def contract(name: str, variants: Variants | None = None) -> "Contract":
     """The reference, hard values, controls and seat. This imports torch."""
     variants = variants or Variants()
-    built: Contract = import_module(f"{__name__}.{name}.contract").build(variants)
+    built: Contract
+    if name in fusions():
+        built = import_module("kernels.families.chain").contract(
+            *(contract(each, variants) for each in fusions()[name])
+        )
+    else:
+        built = import_module(f"{__name__}.{name}.contract").build(variants)
     return replace(built, variants=variants)
 
 

@@ -8,6 +8,7 @@ from django import forms
 from django.utils.http import urlencode
 
 from kernels import operators
+from kernels.families.fp8_spec import QUANTISERS
 from kernels.model_config import MAX_BYTES, ConfigError
 from kernels.targets import ELEMENT_BYTES, QWEN3_8B, TARGETS
 from knowledge.gpus import gpus
@@ -113,8 +114,8 @@ class RooflineForm(OnAGpu):
         whole = "context" if "context" in dims else "tokens"
         if (values.get("request_tokens") or 0) > dims[whole]:
             raise forms.ValidationError({"request_tokens": f"It cannot be above {whole}, {dims[whole]:,}."})
-        if spec.name == "quantize_fp8" and values["dtype"] == "float32":
-            raise forms.ValidationError({"dtype": "The traffic of quantize_fp8 is counted only for 16-bit inputs."})
+        if spec.name in (*QUANTISERS, "block_scaled_gemm") and values["dtype"] == "float32":
+            raise forms.ValidationError({"dtype": f"The traffic of {spec.name} is counted only for 16-bit inputs."})
         return Call(spec, dims, self.roofs_for(values["dtype"]), values.get("request_tokens"), time and time / 1e6)
 
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 
 from kernels import operators
 from kernels.spec import Shape, Spec
@@ -15,6 +15,7 @@ from portal.operators.examples import starting_points
 from portal.operators.focus import Focus
 from portal.operators.forms import FocusForm
 from portal.operators.reading import reading_list
+from portal.rejections.models import Cause
 from portal.reviews.models import Review
 from portal.reviews.queries import latest_revisions
 from portal.targets.queries import all_targets, current_heads
@@ -33,6 +34,8 @@ def index(request: HttpRequest) -> HttpResponse:
 
 
 def operator(request: HttpRequest, name: str) -> HttpResponse:
+    if name in operators.fusions():
+        return redirect("operator", operators.fusions()[name][0])
     if name not in operators.names():
         raise Http404
     context = {"spec": operators.spec(name), "examples": starting_points(name), "reference": reference.source(name)}
@@ -69,7 +72,7 @@ def _hub(focus: Focus) -> dict[str, Any]:
     )
     if focus.operator:
         revisions = revisions.filter(review__operator=focus.operator)
-    rejections = focus.rejections(targets).filter(stands=True)
+    rejections = focus.rejections(targets).filter(stands=True).exclude(cause=Cause.OUT_OF_SCOPE)
     surveyed, unsurveyed = shares.on(heads, focus.operator)
     return {
         "focus": focus,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+from kernels import operators
 from kernels.manifest import Manifest
 from portal.targets.queries import Head
 
@@ -25,7 +26,8 @@ def baseline(head: Head, manifest: Manifest) -> Baseline:
         if move.revision.review.operator == manifest.operator:
             entry = move.revision.manifest.entry.partition(":")[0]
             return Baseline(move.revision.submission.files, entry, f"the kernel of #{move.revision.review_id}")
-    if source := _first_head().get(manifest.operator):
+    seats = operators.fusions().get(manifest.operator, [manifest.operator])
+    if source := "\n".join(_first_head().get(name, "") for name in seats):
         return Baseline({"seats.py": source}, "seats.py", "the first head's PyTorch")
     return Baseline({}, "", "no code for this operator")
 

@@ -104,7 +104,7 @@ class Arm(Timer):
         seats = Seats(self._target) if as_peer else self._seats(self._target.compiles)[0]
         seats.ready(inputs)
         kernel: Kernel = getattr(seats, self._spec.name)
-        if as_peer or (self._target.compiles and self._spec.name not in vars(seats)):
+        if as_peer or (self._target.compiles and self._spec.name not in seats.taken):
             return torch.compile(kernel, dynamic=False)
         return kernel
 

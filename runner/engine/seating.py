@@ -30,6 +30,7 @@ class Seat:
         self._names = [name for name in spec.arguments if name in spec.tensors or name == "block_table"]
         self._places = [spec.arguments.index(name) for name in self._names]
         self._sizes_of = cache(self._read_sizes)
+        seats.taken.add(spec.name)
         setattr(seats, spec.name, torch.compiler.disable(self._call) if compiles else self._call)
 
     def _call(self, *args: Any) -> Any:
@@ -57,7 +58,7 @@ def within(kernel: Kernel, seat: Seat, envelope: Envelope) -> Kernel:
         return kernel
 
     def fitted(place: int, tensor: Tensor) -> Tensor:
-        if place in mutated and seats.is_sparing:
+        if place in mutated and tensor is seats.spared:
             return tensor.clone(memory_format=torch.contiguous_format)
         return tensor if not laid_out or (takes_rows and tensor.stride(-1) == 1) else tensor.contiguous()
 

@@ -1,10 +1,11 @@
 """The first head: for each operator, the PyTorch code that transformers' own models run.
 
 Each method has its operator's name and arguments, and a seated kernel replaces it on the instance. An operator that
-fuses others calls them through `self`, so a kernel seated there displaces theirs.
+fuses others calls them through `self`, so a kernel seated there displaces theirs. Each chain that a new fusion
+may name is such a method too.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -12,8 +13,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from kernels.targets import TOP_K, Target
-from runner.engine import attention
+from kernels import operators
+from kernels.families.chain_spec import name_of
+from kernels.targets import FP8_BLOCK, TOP_K, Target
+from runner.engine import attention, blocks
 
 Pair = tuple[Tensor, Tensor]
 
@@ -25,16 +28,22 @@ class Seats:
         model = target.model
         self._dtype = getattr(torch, target.dtype)
         self.qkv_sizes = [heads * model.head_dim for heads in (model.q_heads, model.kv_heads, model.kv_heads)]
+        self.taken: set[str] = set()
+        """The operators that something is seated at."""
         self.overwrites = False
         """Whether a seated kernel works in place."""
-        self.is_sparing = False
+        self.spared: Tensor | None = None
 
-    def sparing(self, seat: Callable[..., Any], *args: Any) -> Any:
-        """Call a seat on inputs that the model reads again. Only here does a kernel that works in place get copies."""
-        before, self.is_sparing = self.is_sparing, True
-        result = seat(*args)
-        self.is_sparing = before
+    def sparing(self, seat: Callable[..., Any], x: Tensor, *rest: Any) -> Any:
+        """Call a seat on an x that the model reads again. Only of this does a kernel that works in place get a copy."""
+        self.spared = x
+        result = seat(x, *rest)
+        self.spared = None
         return result
+
+    def chain(self, first: str, second: str) -> Callable[..., Any]:
+        seat: Callable[..., Any] = getattr(self, name_of(first, second))
+        return seat
 
     # The model does some work once in a step, for all its layers. Doing it in each call would be a straw man.
 
@@ -47,8 +56,12 @@ class Seats:
     def pack(self, longest_q: int, longest_k: int) -> None:
         self._longest = longest_q, longest_k
 
-    def ready(self, inputs: Mapping[str, Tensor]) -> None:
-        """The same, for one operator that is called on its own."""
+    def ready(self, inputs: dict[str, Tensor]) -> None:
+        """The same, for one operator that is called on its own. Scales are laid out as the model has them."""
+        if "x_scale" in inputs:
+            inputs.update(
+                x_scale=blocks.by_column(inputs["x_scale"]), weight_scale=blocks.aligned(inputs["weight_scale"])
+            )
         if "positions" in inputs:
             self.turn_to(inputs["positions"], inputs["cos_sin"])
         if "block_table" in inputs:
@@ -120,6 +133,20 @@ class Seats:
         scale = x.abs().amax(1).float().clamp(min=1e-12) / FP8_LARGEST
         return (x / scale[:, None]).clamp(-FP8_LARGEST, FP8_LARGEST).to(FP8), scale
 
+    def quantize_fp8_groups(self, x: Tensor) -> Pair:
+        if x.is_cuda:
+            from runner.engine import group_kernel  # Triton is installed only on Linux.
+
+            return group_kernel.quantize(x)
+        groups = x.unflatten(1, (-1, FP8_BLOCK))
+        scale = groups.abs().amax(2).float().clamp(min=1e-12) / FP8_LARGEST
+        return (groups / scale[..., None]).clamp(-FP8_LARGEST, FP8_LARGEST).to(FP8).flatten(1), scale
+
+    def block_scaled_gemm(
+        self, x: Tensor, x_scale: Tensor, weight: Tensor, weight_scale: Tensor, dtype: torch.dtype
+    ) -> Tensor:
+        return blocks.product(x, x_scale, weight, weight_scale, dtype)
+
     def topk(self, logits: Tensor, k: int) -> Pair:
         values, indices = logits.topk(k)
         return values, indices
@@ -130,6 +157,27 @@ class Seats:
         weights = (values / temperature[:, None]).softmax(1)
         totals = (weights * (weights.cumsum(1) - weights < top_p[:, None])).cumsum(1)
         return tokens.gather(1, (totals < uniform[:, None] * totals[:, -1:]).sum(1, keepdim=True))[:, 0]
+
+
+def _one_after_the_other(first: str, second: str) -> Callable[..., Any]:
+    count = len(operators.spec(first).arguments)
+
+    def chain(seats: Seats, *args: Any) -> Any:
+        if first != "add_rms_norm":
+            return getattr(seats, second)(getattr(seats, first)(*args[:count]), *args[count:])
+        if first in seats.taken:
+            normed, total = seats.add_rms_norm(*args[:count])
+            result = getattr(seats, second)(normed, *args[count:])
+        else:  # Its norm is a seat too, which may be fused with what follows.
+            total = args[1] + args[0]
+            result = seats.sparing(seats.chain("rms_norm", second), total, *args[2:])
+        return (*result, total) if isinstance(result, tuple) else (result, total)
+
+    return chain
+
+
+for _name, _chain in operators.fusions().items():
+    setattr(Seats, _name, _one_after_the_other(*_chain))
 
 
 def _half_turned(x: Tensor) -> Tensor:

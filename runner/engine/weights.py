@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from kernels.targets import Target
+from runner.engine import blocks
 from runner.engine.seats import FP8
-from runner.model import fp8_scales
+from runner.model import fp8_tiles
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Quantised:
     scales: Tensor
 
     def times(self, x: Tensor, scales: Tensor, dtype: torch.dtype) -> Tensor:
+        """With a scale for each token and each row. By blocks, the product has a seat."""
         if x.is_cuda:
             return torch._scaled_mm(x, self.codes.T, scales[:, None], self.scales.T, out_dtype=dtype)
         return functional.linear(x.float() * scales[:, None], self.codes.float() * self.scales).to(dtype)
@@ -40,8 +42,8 @@ class Weights:
         self._target, body = target, model.model
         self.config, self.device = model.config, model.device
         self.layers = list(map(cache(self._layer), body.layers))  # Layers that repeat share their weights.
-        self.embedding, self.lm_head = body.embed_tokens.weight.data, model.lm_head.weight.data
-        self.norms = [*(layer.attention_norm for layer in self.layers), body.norm.weight.data]
+        self.embedding, self.last_norm = body.embed_tokens.weight.data, body.norm.weight.data
+        self.lm_head = model.lm_head.weight.data.chunk(target.tensor_parallel)[0]
         positions = torch.arange(context, device=self.device)[None]
         halves = (each[0].chunk(2, -1)[0] for each in body.rotary_emb(positions.float(), positions))
         self.cos_sin = torch.cat(list(halves), -1)
@@ -70,5 +72,6 @@ class Weights:
             del linear.weight
         if not self._target.fp8_activations:
             return weight
-        scales = fp8_scales(weight)
-        return Quantised((weight / scales).to(FP8), scales)
+        tiles, scales = fp8_tiles(weight, self._target)
+        codes, scales = (tiles / scales).to(FP8).view(weight.shape), scales[:, 0, :, 0]
+        return Quantised(codes, blocks.aligned(scales) if self._target.fp8_blocks else scales)

@@ -79,7 +79,7 @@ def test_every_example_is_a_submission_for_its_operator(name):
     for folder in operators.examples(name).values():
         manifest = submission.from_folder(folder).manifest
         manifest.check_serves(TARGETS[manifest.claim.target])
-        assert manifest.operator == name
+        assert manifest.operator.partition("+")[0] == name
 
 
 def test_transformers_does_not_take_our_kernels_package_for_its_own():

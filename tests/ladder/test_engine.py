@@ -8,7 +8,7 @@ import torch
 
 from kernels import operators
 from kernels.envelope import Envelope
-from kernels.targets import CPU, TARGETS, TINY, Arrival
+from kernels.targets import CPU, TARGETS, TINY, Arrival, one_rank
 from runner import model, traffic
 from runner.calls import served_calls
 from runner.engine.batching import Engine
@@ -23,11 +23,12 @@ from runner.traffic import Room, Served
 from runner.wire import Calls
 
 DENSE, MOE = TARGETS["tiny-cpu"], TARGETS["tiny-moe-cpu"]
-FP8 = replace(DENSE, fp8_activations=True)
+FP8, BLOCKS = replace(DENSE, fp8_activations=True), TARGETS["tiny-fp8-cpu"]
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 LLAMA = replace(
     DENSE, model=replace(TINY, family="llama", rope_scaling=LLAMA3 | {"original_max_position_embeddings": 32})
 )
+BLOCKS_MOE = replace(BLOCKS, model=replace(BLOCKS.model, family="qwen3_moe", experts=4, experts_per_token=2))
 REPEATING = replace(DENSE, hardware=replace(CPU, memory_bytes=2_800_000))
 SINGLE_GPU = [name for name in operators.names() if not operators.spec(name).transport]
 
@@ -38,17 +39,17 @@ def one_thread():
 
 
 def target_of(name):
-    return next(target for target in (DENSE, MOE, FP8) if operators.spec(name).served(target))
+    return next(target for target in (DENSE, MOE, FP8, BLOCKS) if operators.spec(name).served(target))
 
 
 @torch.no_grad()
-def serve(target, *seated, arrivals=None, **limits):
+def serve(target, *seated, arrivals=None, device="cpu", **limits):
     """`seated` are pairs of an operator and what makes its kernel from its seat. The last one's calls are counted."""
     room, seats, seat = Room.of(target), Seats(target), None
     for name, make in seated:
         seat = Seat(seats, operators.spec(name), None, target.dtype, compiles=False)
         seat.kernel = make(seat)
-    weights = Weights(model.build(target, "cpu", None), target, room.context)
+    weights = Weights(model.build(target, device, None), target, room.context)
     engine = Engine(weights, Decoder(weights, target, seats, room.requests, compiles=False), room, seat, compiles=False)
     scenario = Scenario(target.model.vocab, random.Random(0), print)
     if arrivals is None:
@@ -62,7 +63,11 @@ def compare(target, head, candidate):
     return Teacher(model.build(target, "cpu", None)).compare(head, candidate)
 
 
-@pytest.mark.parametrize("target", [DENSE, MOE, LLAMA, REPEATING], ids=["dense", "moe", "llama3", "repeating layers"])
+@pytest.mark.parametrize(
+    "target",
+    [DENSE, MOE, LLAMA, REPEATING, one_rank(DENSE, 4)],
+    ids=["dense", "moe", "llama3", "repeating layers", "one rank"],
+)
 def test_the_first_head_computes_what_transformers_does_as_requests_join_and_leave(target):
     served, _ = serve(target)
     assert max(len(each.tokens) for each in served) == 80
@@ -74,13 +79,13 @@ def test_weights_that_do_not_fit_repeat_and_every_layer_is_still_served():
     assert (len(layers), len(set(layers))) == (4, 2)
 
 
-@pytest.mark.parametrize(("target", "most"), [(FP8, 0.05), (replace(DENSE, dtype="bfloat16"), 0.02)])
+@pytest.mark.parametrize(("target", "most"), [(FP8, 0.05), (BLOCKS, 0.05), (replace(DENSE, dtype="bfloat16"), 0.02)])
 def test_narrow_formats_stay_near_the_teacher(target, most):
     served, _ = serve(target)
     assert 1e-4 < compare(target, served, served).error < most
 
 
-@pytest.mark.parametrize("name", SINGLE_GPU)
+@pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
 def test_every_operator_has_a_seat_that_takes_its_contract(name):
     target, plain = target_of(name), operators.contract(name).plain
     served, engine = serve(target, (name, lambda seat: plain))
@@ -99,9 +104,17 @@ def test_a_wrong_result_in_any_seat_loses_fidelity(name):
         compare(target, serve(target)[0], serve(target, (name, lambda seat: wrong))[0])
 
 
-@pytest.mark.parametrize("name", SINGLE_GPU)
-def test_the_engine_makes_the_calls_that_the_spec_says(name):
-    target, spec = target_of(name), operators.spec(name)
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        *((name, target_of(name)) for name in (*SINGLE_GPU, *operators.fusions())),
+        *((name, one_rank(DENSE, 4)) for name in ("qkv_projection", "gated_mlp", "lm_head", "sampling")),
+        *((name, BLOCKS_MOE) for name in ("block_scaled_gemm", "quantize_fp8_groups", "rms_norm+quantize_fp8_groups")),
+    ],
+    ids=lambda each: getattr(each, "name", each),
+)
+def test_the_engine_makes_the_calls_that_the_spec_says(name, target):
+    spec = operators.spec(name)
     _, engine = serve(target, (name, removal), arrivals=traffic.block(target.workload))
     counted = [Calls(dims=dict(sizes), count=count, traces=[]) for sizes, count in engine.calls.items()]
 
@@ -122,6 +135,14 @@ def test_a_fusion_displaces_the_seats_inside_it(name):
     for part in operators.spec(name).fuses:
         alone = serve(DENSE, (part, doubling), arrivals=block)[1].calls.total()
         assert serve(DENSE, (name, lambda seat: plain), (part, doubling), arrivals=block)[1].calls.total() < alone
+
+
+def test_a_fusion_with_the_norm_takes_every_norm_until_a_kernel_sits_at_the_add():
+    block, fusion = traffic.block(BLOCKS.workload), ("rms_norm+quantize_fp8_groups", doubling)
+    steps, layers = BLOCKS.workload.output_tokens, BLOCKS.model.layers
+    assert serve(BLOCKS, fusion, arrivals=block)[1].calls.total() == 2 * layers * steps
+    add = ("add_rms_norm", lambda seat: operators.contract("add_rms_norm").plain)
+    assert serve(BLOCKS, add, fusion, arrivals=block)[1].calls.total() == steps
 
 
 def test_doubling_changes_no_value():

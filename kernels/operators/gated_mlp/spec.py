@@ -6,7 +6,7 @@ from kernels.targets import Step, Target
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
     model = target.model
-    if not model.experts:
+    if not (model.experts or target.fp8_blocks):
         dims = {"tokens": step.tokens, "hidden": model.hidden, "intermediate": model.intermediate}
         yield Shape("MLP", dims, model.layers)
 

@@ -6,5 +6,5 @@ SPEC = projection(
     "Gives the logits of each request's last token.",
     depth="hidden",
     width="vocab",
-    call=lambda model, step: (step.requests, model.hidden, model.vocab, 1),
+    call=lambda target, step: (step.requests, target.model.hidden, target.model.vocab // target.tensor_parallel, 1),
 )

@@ -1,4 +1,4 @@
-from kernels.families.projection_spec import projection
+from kernels.families.projection_spec import projection, unquantised_layers
 
 SPEC = projection(
     "output_projection",
@@ -6,5 +6,10 @@ SPEC = projection(
     "Takes the heads' outputs back to the hidden size.",
     depth="in_features",
     width="hidden",
-    call=lambda model, step: (step.tokens, model.q_heads * model.head_dim, model.hidden, model.layers),
+    call=lambda target, step: (
+        step.tokens,
+        target.model.q_heads * target.model.head_dim,
+        target.model.hidden,
+        unquantised_layers(target),
+    ),
 )

@@ -1,4 +1,4 @@
-from kernels.families.projection_spec import projection
+from kernels.families.projection_spec import projection, unquantised_layers
 
 SPEC = projection(
     "qkv_projection",
@@ -6,10 +6,10 @@ SPEC = projection(
     "One matrix product gives a token's queries, keys and values.",
     depth="hidden",
     width="out_features",
-    call=lambda model, step: (
+    call=lambda target, step: (
         step.tokens,
-        model.hidden,
-        (model.q_heads + 2 * model.kv_heads) * model.head_dim,
-        model.layers,
+        target.model.hidden,
+        (target.model.q_heads + 2 * target.model.kv_heads) * target.model.head_dim,
+        unquantised_layers(target),
     ),
 )

@@ -1,19 +1,5 @@
-from collections.abc import Iterator
-
-from kernels.spec import TOKENS, WIDTH, Shape, Spec
-from kernels.targets import Step, Target
-
-
-def _step(target: Target, step: Step) -> Iterator[Shape]:
-    model = target.model
-    if target.fp8_activations:
-        for seat, width, calls in (
-            ("before QKV and the MLP", model.hidden, 2),
-            ("before the output projection", model.q_heads * model.head_dim, 1),
-            ("before the down projection", model.intermediate, 1),
-        ):
-            yield Shape(seat, {"tokens": step.tokens, "hidden": width}, calls * model.layers)
-
+from kernels.families.fp8_spec import quantisations
+from kernels.spec import TOKENS, WIDTH, Spec
 
 SPEC = Spec(
     name="quantize_fp8",
@@ -30,5 +16,5 @@ SPEC = Spec(
     outputs=("q", "scale"),
     elements=lambda dims: 3 * dims["tokens"] * dims["hidden"] // 2,  # A byte out for two bytes in.
     flops=lambda dims: 3 * dims["tokens"] * dims["hidden"],
-    step=_step,
+    step=lambda target, step: quantisations(target, step) if target.fp8_activations and not target.fp8_blocks else (),
 )

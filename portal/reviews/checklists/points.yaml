@@ -126,6 +126,11 @@ questions:
         only: [quantize_fp8]
         rungs: [numerics]
         article: quantisation#how-it-goes-silently-wrong
+      - key: groups
+        text: Each group and block has its own scale, read in the layout that it is given, and zeros give no NaN.
+        only: [quantize_fp8_groups, block_scaled_gemm]
+        rungs: [boundaries, numerics]
+        article: block-scaling#how-it-goes-silently-wrong
       - key: ranks
         text: No rank reads a buffer before its peer has written it, or reuses one that a peer still reads.
         only: [all_reduce, all_gather, reduce_scatter]

@@ -23,7 +23,8 @@ def template_for(revision: Revision) -> ChecklistTemplate:
 
 def compose(operator: str, hardware: Hardware, *, is_supplied: bool = False) -> ChecklistTemplate:
     source = _source()
-    scopes = {"supplied" if is_supplied else operator: operator}
+    links = operators.fusions().get(operator, (operator,))
+    scopes = {"supplied": operator} if is_supplied else {link: link for link in links}
     scopes |= dict.fromkeys([hardware.kind, "gpu" if hardware.is_gpu else "cpu"], hardware.kind)
     questions = []
     for question in source["questions"]:
@@ -31,7 +32,7 @@ def compose(operator: str, hardware: Hardware, *, is_supplied: bool = False) -> 
         for entry in map(dict, question["points"]):
             scope = next((scopes[name] for name in entry.get("only", ()) if name in scopes), "")
             if not entry.pop("only", None) or scope:
-                entries.append(Point(**entry | {"scope": scope, "article": _article(entry["article"], operator)}))
+                entries.append(Point(**entry | {"scope": scope, "article": _article(entry["article"], links[0])}))
         questions.append(Question(**question | {"points": entries}).model_dump(mode="json"))
     digest = hashlib.sha256(json.dumps([source["version"], questions]).encode()).hexdigest()
     return ChecklistTemplate(digest=digest, version=source["version"], data=questions)

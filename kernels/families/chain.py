@@ -1,0 +1,96 @@
+"""The contract of a fusion. Its inputs, reference, tolerance and controls all come from its two operators."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from kernels.contract import Contract, Control, Kernel, Values
+from kernels.draw import Draw, Tensors
+from kernels.families import fp8
+from kernels.families.chain_spec import Chain
+from kernels.families.fp8_spec import QUANTISERS
+from kernels.faults import common_controls
+from kernels.tolerance import Bound, allowed_error
+
+
+def contract(first: Contract, second: Contract) -> Contract:
+    chain = Chain(first.spec, second.spec)
+    spec, piped = chain.spec(), partial(_piped, len(first.spec.arguments))
+    plain = piped(first.plain, second.plain)
+
+    def for_first(values: Values) -> Values:
+        return lambda draw: values(replace(draw, spec=first.spec))
+
+    def ordinary(draw: Draw) -> Tensors:
+        case = replace(draw.case, dims=chain.seen_by_second(draw.case.dims))
+        later = second.ordinary(replace(draw, spec=second.spec, case=case, seed=draw.seed + 1))
+        return for_first(first.ordinary)(draw) | {own: later[theirs] for own, theirs in chain.later_arguments.items()}
+
+    fused = Contract(
+        spec=spec,
+        plain=plain,
+        ordinary=ordinary,
+        hard={name: for_first(values) for name, values in first.hard.items()},
+        controls=(*common_controls(spec, plain, last_dim=None), *_controls(chain, first, second)),
+        honest={name: piped(kernel, second.plain) for name, kernel in first.honest.items()}
+        | {name: piped(first.plain, kernel) for name, kernel in second.honest.items()},
+    )
+    assert first.reference
+    if second.spec.name in QUANTISERS:
+        unrounded = {"not rounded between the two": piped(_in_float32(first.plain), second.plain)}
+        return replace(fused, bounds=partial(_quantised, first), honest={**fused.honest, **unrounded})
+    assert second.reference
+    assert second.terms
+    terms = piped(first.reference, second.terms, lambda output: None)
+    return replace(fused, reference=piped(first.reference, second.reference), terms=terms)
+
+
+def _piped(count: int, first: Kernel, second: Kernel, others: Kernel = lambda output: output) -> Kernel:
+    """The first `count` arguments go to `first`. Its other outputs come last."""
+
+    def kernel(*args: Any) -> Any:
+        passed, *rest = _several(first(*args[:count]))
+        result = second(passed, *args[count:])
+        return (*_several(result), *map(others, rest)) if rest else result
+
+    return kernel
+
+
+def _quantised(first: Contract, outputs: tuple[Tensor, ...], *args: Any) -> Iterator[Bound]:
+    """The quantiser's own rule, for any input that the first operator's tolerance would have let through."""
+    assert first.reference
+    exact = _several(first.reference(*(arg.double() if isinstance(arg, Tensor) else arg for arg in args)))
+    errors = list(map(allowed_error, exact, _several(first.plain(*args))))
+    yield from fp8.bounds(outputs[:2], exact[0], fp8.LEAST_SCALE, errors[0])
+    yield from map(Bound, first.spec.outputs[1:], outputs[2:], exact[1:], errors[1:])
+
+
+def _in_float32(first: Kernel) -> Kernel:
+    def kernel(*args: Any) -> tuple[Tensor, ...]:
+        passed, *rest = _several(first(*(arg.float() if isinstance(arg, Tensor) else arg for arg in args)))
+        return passed, *(output.to(args[0].dtype) for output in rest)
+
+    return kernel
+
+
+def _controls(chain: Chain, first: Contract, second: Contract) -> Iterator[Control]:
+    """Each operator's own faults. The hard values are the first one's, so of the second only what parity shows."""
+    common = {each.name for each in common_controls(first.spec, first.plain, last_dim=chain.width)}
+    piped = partial(_piped, len(first.spec.arguments))
+    for each in first.controls:
+        if each.name not in common:
+            yield replace(each, kernel=piped(each.kernel, second.plain))
+    for each in second.controls:
+        if each.name not in common and each.rung == "parity":
+
+            def shows_in(case: Any, control: Control = each) -> bool:
+                return control.shows_in(replace(case, dims=chain.seen_by_second(case.dims)))
+
+            yield replace(each, kernel=piped(first.plain, each.kernel), shows_in=shows_in)
+
+
+def _several(result: Any) -> tuple[Tensor, ...]:
+    return result if isinstance(result, tuple) else (result,)

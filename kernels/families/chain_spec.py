@@ -1,0 +1,86 @@
+"""The spec of a fusion: two seats in a row, of which the second takes the first one's first output."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from kernels.families.fp8_spec import QUANTISERS
+from kernels.spec import Dims, Shape, Spec
+from kernels.targets import Step, Target
+
+CHAINS = (
+    *((norm, then) for norm in ("rms_norm", "add_rms_norm") for then in (*QUANTISERS, "qkv_projection", "gated_mlp")),
+    *(("silu_mul", then) for then in QUANTISERS),
+)
+"""The seats that the engine calls as a pair."""
+
+
+def name_of(first: str, second: str) -> str:
+    return f"{first}+{second}"
+
+
+@dataclass(frozen=True)
+class Chain:
+    first: Spec
+    second: Spec
+
+    @property
+    def width(self) -> str:
+        """What the fusion calls the dimension that passes between the two. To the second it is `hidden`."""
+        return self.first.dims[-1]
+
+    @property
+    def later_arguments(self) -> dict[str, str]:
+        """The second's own, by their names in the fusion."""
+        return {f"next_{name}" if name in self.first.arguments else name: name for name in self.second.arguments[1:]}
+
+    def seen_by_second(self, dims: Dims) -> Dims:
+        return {"hidden" if dim == self.width else dim: size for dim, size in dims.items()}
+
+    def spec(self) -> Spec:
+        first, second, later = self.first, self.second, self.later_arguments
+        name, arguments = name_of(first.name, second.name), (*first.arguments, *later)
+        outputs = (*second.outputs, *first.outputs[1:])
+
+        def both(count: Callable[[Spec], Callable[[Dims], int]], dims: Dims) -> int:
+            return count(first)(dims) + count(second)(self.seen_by_second(dims))
+
+        return replace(
+            first,
+            name=name,
+            title=f"{first.title}, then {second.title}",
+            summary=f"A fusion of {first.name} and {second.name}.",
+            signature=f"({', '.join(arguments)}) -> ({', '.join(outputs)})",
+            formula=f"{first.formula}. Then, of that result: {second.formula}",
+            aliases=(),
+            axes={self._own(dim): axis for dim, axis in second.axes.items()},
+            several_tiles={self._own(dim): size for dim, size in second.several_tiles.items()},
+            any_rank=False,
+            arguments=arguments,
+            tensors={**first.tensors, **{own: second.tensors[theirs] for own, theirs in later.items()}},
+            outputs=outputs,
+            fuses=(first.name, *first.fuses, second.name, *second.fuses),
+            cold=tuple(own for own, theirs in later.items() if theirs in second.cold),
+            # What passes between the two is neither written nor read.
+            elements=lambda dims: both(lambda spec: spec.elements, dims) - 2 * dims["tokens"] * dims[self.width],
+            flops=lambda dims: both(lambda spec: spec.flops, dims),
+            step=self._step,
+        )
+
+    def _own(self, dim: str) -> str:
+        return self.width if dim == "hidden" else dim
+
+    def _step(self, target: Target, step: Step) -> Iterator[Shape]:
+        before, after = (next(iter(spec.step(target, step)), None) for spec in (self.first, self.second))
+        if before and after and (calls := self._calls(target)):
+            dims = {self._own(dim): size for dim, size in after.dims.items()} | dict(before.dims)
+            yield Shape(before.seat, dims, calls, before.scalars)
+
+    def _calls(self, target: Target) -> int:
+        model, second = target.model, self.second.name
+        if target.fp8_activations != (second in QUANTISERS):
+            return 0
+        before_mlp = model.layers * (not model.experts and second != "qkv_projection")
+        if self.first.name == "silu_mul":
+            return before_mlp
+        # The first layer has nothing to add.
+        return before_mlp + (model.layers - (self.first.name == "add_rms_norm")) * (second != "gated_mlp")

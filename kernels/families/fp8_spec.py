@@ -1,0 +1,20 @@
+"""Where a model in FP8 quantises."""
+
+from collections.abc import Iterator
+
+from kernels.spec import Shape
+from kernels.targets import Step, Target
+
+QUANTISERS = ("quantize_fp8", "quantize_fp8_groups")
+
+
+def quantisations(target: Target, step: Step) -> Iterator[Shape]:
+    """Experts are not quantised."""
+    model, is_dense = target.model, not target.model.experts
+    for seat, width, calls in (
+        ("before QKV and the MLP", model.hidden, 1 + is_dense),
+        ("before the output projection", model.q_heads * model.head_dim, 1),
+        ("before the down projection", model.intermediate, is_dense),
+    ):
+        if calls:
+            yield Shape(seat, {"tokens": step.tokens, "hidden": width}, calls * model.layers)

@@ -1,0 +1,1 @@
+"""A product in FP8, with scales that change along the sum."""

@@ -1,0 +1,1 @@
+"""FP8 quantisation with a scale for each 128 elements."""

@@ -1,0 +1,22 @@
+from kernels.families.fp8_spec import quantisations
+from kernels.spec import Axis, Spec
+from kernels.targets import FP8_BLOCK
+
+SPEC = Spec(
+    name="quantize_fp8_groups",
+    title="FP8 quantisation by groups",
+    summary="Scales each 128 elements of a token's row to the range of e4m3, and rounds them.",
+    signature="quantize_fp8_groups(x[T, H]) -> (q[T, H] e4m3, scale[T, H / 128] f32)",
+    formula="For each group of 128: scale = max(|x|) / 448; q = x / scale, rounded to the nearest. "
+    "A scale may have a floor of up to 1 / (448 · 512), and a group of zeros may have any finite scale",
+    aliases=("per_token_group_quant", "group fp8", "act_quant"),
+    axes={"tokens": Axis(6, 2**16, 128, 4), "hidden": Axis(3 * FP8_BLOCK, 2**15, 2**13, 2**13, FP8_BLOCK)},
+    reduced="hidden",
+    several_tiles={"tokens": 37, "hidden": 9 * FP8_BLOCK},
+    arguments=("x",),
+    tensors={"x": ("tokens", "hidden")},
+    outputs=("q", "scale"),
+    elements=lambda dims: 3 * dims["tokens"] * dims["hidden"] // 2,  # A byte out for two bytes in.
+    flops=lambda dims: 3 * dims["tokens"] * dims["hidden"],
+    step=lambda target, step: quantisations(target, step) if target.fp8_blocks else (),
+)

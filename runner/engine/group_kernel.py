@@ -1,0 +1,32 @@
+"""The first head's quantiser by groups on a GPU. Engines do this in one launch, so PyTorch would be a straw man."""
+
+# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from kernels.targets import FP8_BLOCK
+
+_GROUPS = 8
+"""For each program."""
+
+
+@triton.jit(do_not_specialize=["tokens"])
+def per_token_group_quant(x, q, scales, tokens, groups, at_once: tl.constexpr, size: tl.constexpr):
+    token, group = tl.program_id(0).to(tl.int64), tl.program_id(1) * at_once + tl.arange(0, at_once)
+    at, inside = (token * groups + group)[:, None] * size + tl.arange(0, size)[None, :], group < groups
+    values = tl.load(x + at, inside[:, None], other=0).to(tl.float32)
+    scale = tl.maximum(tl.max(tl.abs(values), 1), 1e-12) / 448
+    tl.store(scales + group * tokens + token, scale, inside)
+    tl.store(q + at, (values / scale[:, None]).to(tl.float8e4nv), inside[:, None])
+
+
+def quantize(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The scales lie by column, as the product after it wants them."""
+    tokens, groups = len(x), x.shape[1] // FP8_BLOCK
+    q, scales = x.new_empty(x.shape, dtype=torch.float8_e4m3fn), x.new_empty(groups, tokens, dtype=torch.float32)
+    grid = tokens, triton.cdiv(groups, _GROUPS)
+    per_token_group_quant[grid](x.contiguous(), q, scales, tokens, groups, _GROUPS, FP8_BLOCK)
+    return q, scales.T
