@@ -8,6 +8,7 @@ NEEDS = {
     "offset": "contiguous",
     "unit_stride": "contiguous",
     "far_blocks": "contiguous",
+    "farther_blocks": "contiguous",
     "padded": "rows",
     "left_half": "rows",
     "right_half": "rows",
@@ -19,7 +20,9 @@ NEEDS = {
 }
 HALVES = ("left_half", "right_half")
 """These two are views of one buffer."""
-FAR = ("far_rows", "far_blocks")
+FAR_BLOCKS = {"far_blocks": 2**31, "farther_blocks": 2**32}
+"""The elements of a cache that lie before those in use. The second takes 16 GiB, so only a fix's case asks for it."""
+FAR = ("far_rows", *FAR_BLOCKS)
 """These reach past 2^31 elements."""
 
 
@@ -46,8 +49,8 @@ def place(arrangement: str, shape: tuple[int, ...]) -> Placement:
             return Placement(
                 tuple(step if size > 1 else 5 * step + 16 for size, step in zip(shape, dense, strict=True))
             )
-        case "far_blocks":  # The end of a much larger cache.
-            return Placement(dense, offset=blocks_skipped(shape) * dense[0])
+        case "far_blocks" | "farther_blocks":  # The end of a much larger cache.
+            return Placement(dense, offset=blocks_skipped(arrangement, shape) * dense[0])
         case "padded":
             return Placement(_strides((*shape[:-1], width + 5)))
         case "left_half" | "right_half":
@@ -65,8 +68,8 @@ def place(arrangement: str, shape: tuple[int, ...]) -> Placement:
     raise ValueError(f"unknown arrangement {arrangement!r}")
 
 
-def blocks_skipped(shape: tuple[int, ...]) -> int:
-    return 2**31 // prod(shape[1:]) + 1
+def blocks_skipped(arrangement: str, shape: tuple[int, ...]) -> int:
+    return FAR_BLOCKS[arrangement] // prod(shape[1:]) + 1
 
 
 def _strides(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -6,11 +6,21 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from kernels import operators
 from kernels.envelope import Envelope, Section, fold
+from kernels.fixes import FixCase
+from kernels.languages import LANGUAGES
 from kernels.spec import Shape, Spec
 from kernels.supplied import Entry, Reference
 from kernels.targets import NAME_PATTERN, TARGETS, Target
@@ -19,6 +29,18 @@ MANIFEST = "kernel.toml"
 
 Prose = Annotated[str, Field(min_length=1, max_length=4000)]
 Keyword = Annotated[str, BeforeValidator(fold)]
+
+
+def _joined(value: object) -> object:
+    """A chain may be a list, or have + between its seats."""
+    parts = value.split("+") if isinstance(value, str) else value
+    return "+".join(str(fold(part)) for part in parts) if isinstance(parts, list) else value
+
+
+def _known_language(name: str) -> str:
+    if name not in LANGUAGES:
+        raise ValueError(f"should be one of {', '.join(LANGUAGES)}, not {name[:40]!r}")
+    return name
 
 
 class ManifestError(ValueError):
@@ -75,11 +97,14 @@ class Manifest(Section):
     title: str = Field(min_length=1, max_length=200)
     reference: Reference | None = None
     """For an operator that Headroom does not ship."""
-    operator: Keyword
-    language: Annotated[Literal["triton", "cuda", "ptx", "c"], BeforeValidator(fold)]
+    operator: Annotated[str, BeforeValidator(_joined)]
+    """Or, for a new fusion, the chain of seats that it replaces."""
+    language: Annotated[Keyword, AfterValidator(_known_language)]
     entry: Entry
     envelope: Envelope
     claim: Claim
+    case: FixCase | None = None
+    """What a fix puts right."""
 
     @field_validator("operator")
     @classmethod
@@ -87,7 +112,11 @@ class Manifest(Section):
         if "reference" not in info.data:  # It is malformed, and that is said already.
             return name
         if info.data["reference"] is None:
-            if name not in operators.names():
+            if "+" in name and name not in operators.fusions():
+                raise ValueError(
+                    f"{name[:100]!r} is not a chain that the engine calls: {', '.join(operators.fusions())}"
+                )
+            if name not in (*operators.names(), *operators.fusions()):
                 raise ValueError(f"{name!r} is not one of {', '.join(operators.names())}, and has no [reference]")
         elif name in operators.names():
             raise ValueError(f"{name} has Headroom's own reference: remove [reference], or choose another name")
@@ -107,6 +136,23 @@ class Manifest(Section):
             if switch not in self.spec.variants:
                 raise ManifestError({f"envelope.variants.{switch}": f"is not a switch of {self.operator}"})
         return self
+
+    @model_validator(mode="after")
+    def _brings_a_possible_case(self) -> Self:
+        if self.case is None:
+            return self
+        if self.claim.kind != "fix" or self.reference:
+            raise ManifestError({"case": "is only for a claim of kind fix, on an operator that has a seat"})
+        if problems := self.case.problems(self.spec):
+            raise ManifestError({f"case.{key}": problem for key, problem in problems.items()})
+        if not self.case.as_case(self.spec).is_inside(self.envelope):
+            raise ManifestError({"case": "lies outside the envelope, so this kernel would not be given it"})
+        return self
+
+    @property
+    def fits_a_form(self) -> bool:
+        """Whether it has only the keys and values that every kernel can have."""
+        return not self.case and self.operator in operators.names()
 
     @property
     def spec(self) -> Spec:
@@ -140,9 +186,9 @@ class Manifest(Section):
         architectures = target.hardware.architectures
         if not set(architectures) & set(self.envelope.hardware):
             raise ManifestError({"envelope.hardware": f"{target.name} needs {architectures[0]!r} listed"})
-        if self.language == "c" and target.hardware.is_gpu:
-            raise ManifestError({"language": f"c is for CPU targets, and {target.name} runs on a GPU"})
-        if self.language in ("cuda", "ptx") and not target.hardware.is_gpu:
+        if target.hardware.is_gpu and not LANGUAGES[self.language].on_gpu:
+            raise ManifestError({"language": f"{self.language} is for CPU targets, and {target.name} runs on a GPU"})
+        if not (target.hardware.is_gpu or LANGUAGES[self.language].on_cpu):
             raise ManifestError({"language": f"{self.language} is for GPU targets, and {target.name} runs on a CPU"})
         for switch in self.spec.variants:
             declared, needed = (getattr(each.variants, switch) for each in (self.envelope, target.model))
@@ -154,6 +200,8 @@ class Manifest(Section):
         if not self.covered(target):
             served = ", ".join(shape.label for shape in self.spec.served(target))
             raise ManifestError({"envelope.dims": f"covers no shape that {target.name} serves ({served})"})
+        if self.case and (problem := self.case.oversized(self.spec, target)):
+            raise ManifestError({"case.dims": problem})
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_defaults=True))

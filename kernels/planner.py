@@ -60,11 +60,11 @@ class Planner:
                 cases += [replace(case, dims=dims, dtype=dtype) for dtype in self.envelope.dtypes]
         return _distinct(cases)
 
-    def boundaries(self, edge_values: Mapping[str, Dims]) -> list[Case]:
+    def boundaries(self, edge_values: Mapping[str, Dims], brought: Iterable[Case] = ()) -> list[Case]:
         """Cases outside the envelope come last, where they cannot hide a fault inside it."""
         patterns = [self._case(values, dims, values=values) for values, dims in edge_values.items()]
         inside = [*self._sizes(), *patterns, *self._scalars(), *self._sequences()]
-        cases = [*inside, *self._ranks(), *self._arrangements(), *self._past_limits()]
+        cases = [*brought, *inside, *self._ranks(), *self._arrangements(), *self._past_limits()]
         return sorted(cases, key=lambda case: not case.is_inside(self.envelope))
 
     def numerics(self, hard_values: Iterable[str]) -> list[Case]:
@@ -115,7 +115,7 @@ class Planner:
     def _is_quick(self, case: Case) -> bool:
         """In the interpreter. A contract's edge may pass the limits, because it is large in one dimension at most."""
         if case.name == case.values:
-            return case.dims["tokens"] <= _MOST_TOKENS_OF_AN_EDGE
+            return case.dims.get("tokens", 0) <= _MOST_TOKENS_OF_AN_EDGE
         return all(size <= self._most(dim) for dim, size in case.dims.items())
 
     def _most(self, dim: str) -> int:
@@ -174,8 +174,11 @@ class Planner:
                 yield replace(self._case(f"another {name}"), scalars={name: value})
 
     def _sequences(self) -> Iterator[Case]:
-        reduced = self.spec.reduced
-        yield self._case("a long call", {"tokens": 9, reduced: 3 * self.spec.axes[reduced].small})
+        wanted = {"tokens": 9} | {
+            dim: 3 * axis.small for dim, axis in self.spec.axes.items() if dim == self.spec.reduced
+        }
+        longer = {dim: min(wanted[dim], axis.largest) for dim, axis in self.spec.axes.items() if dim in wanted}
+        yield self._case("a long call", longer)
         yield self._case("a short call after a long one")
         yield self._case("the same shape again")
         yield replace(self._case("the same buffers with new contents"), same_buffers=True)

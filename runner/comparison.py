@@ -6,11 +6,18 @@ from dataclasses import dataclass
 from kernels.manifest import Claim
 from runner.causes import NEGLIGIBLE, Cause, causes
 from runner.ceiling import Interval, ceiling, measured_ceiling
-from runner.evidence import Evidence, Rung, Status
+from runner.evidence import LIBRARY_ALONE, Evidence, Rung, Status
 
 
 def claimed_ceiling(claim: Claim) -> float | None:
     return ceiling(claim.share, claim.local_speedup) if claim.share and claim.local_speedup else None
+
+
+def is_a_swap(standings: Mapping[Rung, Evidence]) -> bool:
+    """Whether a library does all the work: `dispatch` found its calls, and `build` found nothing to compile."""
+    build, dispatch = standings.get("build"), standings.get("dispatch")
+    failure = dispatch.failure if dispatch and dispatch.status is Status.FAIL else None
+    return bool(build and not build.tables and failure and failure.problem == LIBRARY_ALONE)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ def printable(text: str) -> str:
 Text = Annotated[str, AfterValidator(printable)]
 FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")]
 MAX_FILE_CHARACTERS = 2**20
+LIBRARY_ALONE = "Library code computes the result, and no kernel of the submission's own is launched."
+"""The problem by which a swap of one library for another is known."""
 
 
 class Status(StrEnum):
@@ -123,6 +125,8 @@ class Outcome(Record):
     failure: Failure | None = None
     unjudged: list[Text] = []
     """What this machine could not try."""
+    cases: list[Annotated[str, Field(max_length=64)]] = []
+    """The digests of the accepted fixes' cases that `boundaries` was given."""
     tables: list[Table] = []
     files: dict[FileName, Annotated[str, Field(max_length=MAX_FILE_CHARACTERS)]] = {}
     """What the compiler made, such as PTX."""
@@ -185,8 +189,12 @@ class Evidence(Outcome):
     seconds: float
     environment: Environment
 
+    @property
+    def needs_its_head(self) -> bool:
+        """Whether the name of a built-in target is too little to make the same cases again."""
+        return bool(self.cases) or self.target not in TARGETS or self.head != TARGETS[self.target].first_head
+
     def reproduce(self, folder: str) -> list[str]:
         """The arguments of the command that makes the same cases again."""
-        is_built_in = self.target in TARGETS and self.head == TARGETS[self.target].first_head
-        baseline = ["--target", self.target] if is_built_in else ["--head", f"{self.head}.json"]
+        baseline = ["--head", f"{self.head}.json"] if self.needs_its_head else ["--target", self.target]
         return ["verify", folder, *baseline, "--seed", str(self.seed), "--through", self.rung]

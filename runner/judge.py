@@ -12,7 +12,7 @@ from kernels.tolerance import Bound
 from runner import picture
 from runner.child.memory import bits
 from runner.errors import Rejection, WrongValues
-from runner.evidence import Failure
+from runner.evidence import LIBRARY_ALONE, Failure
 from runner.oracle import Oracle
 from runner.wire import Observation, Trace
 
@@ -37,7 +37,7 @@ class Judge:
         elif trace.announced:
             problem = "The call fell back to library code, and the envelope declares no fallback."
         else:
-            problem = "Library code computes the result, or a part of it."
+            problem = "Library code computes the result, or a part of it." if trace.launches else LIBRARY_ALONE
         raise Rejection(
             Failure(
                 problem=problem,

@@ -7,10 +7,12 @@ import subprocess
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
+from kernels.languages import LANGUAGES
 from kernels.targets import CPU, HARDWARE, Hardware
 from runner import sandbox
 from runner.evidence import Environment
@@ -53,6 +55,11 @@ def device_for(hardware: Hardware) -> Device:
 def kinds() -> list[str]:
     """The hardware kinds whose jobs this machine can finish."""
     return [kind for kind, hardware in HARDWARE.items() if device_for(hardware).kind == kind]
+
+
+def languages() -> list[str]:
+    """Those that this runner offers: Headroom's own, and each further one whose package is installed."""
+    return [name for name, language in LANGUAGES.items() if not language.package or find_spec(language.package)]
 
 
 def environment(hardware: Hardware) -> Environment:

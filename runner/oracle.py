@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from kernels.cases import Case
-from kernels.contract import Contract, outputs_of
+from kernels.contract import Contract, Kernel, outputs_of
 from kernels.draw import Tensors
 from kernels.spec import Spec
 from kernels.tolerance import Bound, allowed_error
@@ -75,14 +75,15 @@ class Oracle:
             return ""
         return self.contract.remark(outputs, *self.contract.arguments(case, self.inputs(case)))
 
-    def _draw(self, case: Case) -> Tensors:
-        return self.contract.inputs(case, self._seed, self.device)
-
-    def _run_plain(self, case: Case) -> tuple[Tensor, ...]:
+    def outputs(self, kernel: Kernel, case: Case) -> tuple[Tensor, ...]:
+        """Of right code that is ours."""
         tensors = {
             name: each.clone() if name in self.spec.outputs else each for name, each in self.inputs(case).items()
         }
-        return outputs_of(self.spec, self.contract.plain(*self.contract.arguments(case, tensors)), tensors)
+        return outputs_of(self.spec, kernel(*self.contract.arguments(case, tensors)), tensors)
+
+    def _run_plain(self, case: Case) -> tuple[Tensor, ...]:
+        return self.outputs(self.contract.plain, case)
 
     def _reference(self, case: Case) -> Iterator[tuple[Tensor, Tensor | float]]:
         contract, plain = self.contract, self.plain(case)
@@ -94,14 +95,14 @@ class Oracle:
             terms = outputs_of(self.spec, contract.terms(*arguments), {})
         length = case.dims[self.spec.reduced] if contract.terms else 1
         for reference, rounded, summed in zip(references, plain, terms, strict=True):
-            yield reference, allowed_error(reference, rounded, summed, length)
+            yield reference, allowed_error(reference, rounded, summed, length, contract.floor)
 
     def _recall(self, case: Case) -> _Known:
         key = repr(case)
         if key not in self._known:
             if self._known.pop(self._large, None) and self.device == "cuda":
                 torch.cuda.empty_cache()  # The child needs the same memory.
-            self._known[key] = known = _Known(self._draw(case))
+            self._known[key] = known = _Known(self.contract.inputs(case, self._seed, self.device))
             if sum(tensor.numel() for tensor in known.inputs.values()) > _SMALL_ELEMENTS:
                 self._large = key
         return self._known[key]

@@ -1,25 +1,24 @@
 """Judging by a reference that the author supplied. It runs in a confined child of its own."""
 
-import random
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from kernels.cases import ORDINARY, Case, Reach
-from kernels.contract import Contract, Control, Kernel
-from kernels.draw import Tensors
+from kernels.cases import Case, Reach
+from kernels.contract import Contract, Control, Edge, Kernel
+from kernels.draw import Draw, Tensors
 from kernels.faults import spoiled
 from kernels.manifest import Manifest
 from kernels.planner import Planner
-from kernels.spec import Dims, Scalar, Shape
-from kernels.targets import ELEMENT_BYTES, Target
+from kernels.spec import Scalar, Shape
+from kernels.targets import Target
 from kernels.tolerance import allowed_error
 from runner.errors import Unsuitable
 from runner.oracle import Oracle, widened, widens
@@ -28,6 +27,7 @@ from runner.wire import Call, unpack
 
 _MOST_ELEMENTS = 2**26
 """These tensors travel between processes."""
+_MOST_ARRANGEMENTS = 24
 _SIGNED = "signed"
 _HARD: dict[str, Callable[[Tensor], Tensor]] = {
     "tiny": lambda x: 1e-4 * x,
@@ -46,6 +46,7 @@ class SuppliedOracle(Oracle):
     def __init__(self, manifest: Manifest, child: Child, device: str, seed: int) -> None:
         self._child = child
         self._templates: dict[str, list[Scalar | str | None]] = {}
+        self._activations: Tensors = {}
         dtype = manifest.envelope.dtypes[0]
 
         @cache
@@ -53,9 +54,13 @@ class SuppliedOracle(Oracle):
             return child.parse(int, child.call("elements", dims=dict(sizes), dtype=dtype).result)
 
         spec = replace(manifest.spec, elements=lambda dims: count(*dims.items()))
-        hard: dict[str, Any] = dict.fromkeys(_HARD)
         contract = Contract(
-            spec=spec, plain=self._as_kernel, ordinary=lambda draw: {}, hard=hard, controls=_controls(self._as_kernel)
+            spec=spec,
+            plain=self._as_kernel,
+            ordinary=self._ordinary,
+            edges={_SIGNED: Edge(partial(self._signed, lambda x: x))},
+            hard={name: partial(self._signed, change) for name, change in _HARD.items()},
+            controls=_controls(self._as_kernel),
         )
         super().__init__(contract, device, seed)
 
@@ -66,20 +71,22 @@ class SuppliedOracle(Oracle):
     def names(self, case: Case) -> Sequence[str]:
         return [f"output{index}" for index in range(len(self.plain(case)))]
 
-    def _draw(self, case: Case) -> Tensors:
+    def _ordinary(self, draw: Draw) -> Tensors:
         """The author's values, rescaled so that no two cases are alike, even if the author fixed a seed."""
-        seed = zlib.crc32(f"{self._seed} {case}".encode())
+        case, seed = draw.case, draw.random.getrandbits(32)
         answer, tensors = self._ask("inputs", {}, dims=dict(case.dims), dtype=case.dtype, seed=seed)
         self._templates[repr(case)] = answer.arguments
-        generator, draw = torch.Generator(self.device).manual_seed(seed), random.Random(seed)
-        floats = [name for name in answer.arguments if name in tensors and widens(tensors[name])]
-        for name in map(str, floats[:1]):
-            value = tensors[name] * draw.uniform(0.6, 1.0)
-            if case.values != ORDINARY and value.dim():
-                value = value.where(torch.rand(value.shape, generator=generator, device=self.device) < 0.5, -value)
-                value = _HARD.get(case.values, lambda x: x)(value).to(tensors[name].dtype)
-            tensors[name] = value
-        return tensors
+        floats = [str(name) for name in answer.arguments if name in tensors and widens(tensors[str(name)])]
+        self._activations = {name: tensors[name] * draw.random.uniform(0.6, 1.0) for name in floats[:1]}
+        return tensors | self._activations
+
+    def _signed(self, change: Callable[[Tensor], Tensor], draw: Draw) -> Tensors:
+        """The activations that were just drawn, with both signs, and changed."""
+        return {
+            name: change(x.where(draw.normal(x.shape) < 0, -x)).to(x.dtype)
+            for name, x in self._activations.items()
+            if x.dim()
+        }
 
     def _run_plain(self, case: Case) -> tuple[Tensor, ...]:
         inputs = self.inputs(case)
@@ -164,26 +171,6 @@ class SuppliedPlanner(Planner):
         cases = super().parity()
         return [*cases, *(replace(case, name=f"{case.name}, with both signs", values=_SIGNED) for case in cases)]
 
-    def boundaries(self, edge_values: Mapping[str, Dims]) -> list[Case]:
-        small = self._case("")
-        cases = [
-            replace(self._case("awkward size", {dim: size}), dtype=self._dtypes[0])
-            for dim, axis in self.spec.axes.items()
-            for size in sorted(set(self._edges(dim)))
-            if size <= axis.largest + 1
-        ]
-        cases += [replace(small, name="a short call after a long one"), replace(small, name="the same shape again")]
-        cases += [replace(small, name="the same buffers with new contents", same_buffers=True)]
-        cases += [
-            replace(small, name=f"{name} {kind}", arrangements={name: kind})
-            for name, rank in self._ranks_of_inputs.items()
-            for kind in ("stepped", "padded", "transposed")[: 1 if rank == 1 else 3 * bool(rank)]
-        ][:24]
-        cases += [replace(small, name="outside the envelope", dtype=dtype) for dtype in ELEMENT_BYTES]
-        cases += [case for case in self._past_limits() if case.dims != small.dims]
-        distinct = {repr(case): case for case in cases}.values()
-        return sorted(distinct, key=lambda case: not case.is_inside(self.envelope))
-
     def numerics(self, hard_values: Iterable[str]) -> list[Case]:
         long = {dim: axis.shrunk for dim, axis in self.spec.axes.items() if dim == self.spec.reduced}
         return [
@@ -193,9 +180,22 @@ class SuppliedPlanner(Planner):
             for dtype in self.envelope.dtypes
         ]
 
-    @cached_property
-    def _ranks_of_inputs(self) -> dict[str, int]:
+    def _sizes(self) -> Iterator[Case]:
+        cases = (
+            self._case("awkward size", {dim: size})
+            for dim, axis in self.spec.axes.items()
+            for size in sorted(self._edges(dim))
+            if size <= axis.largest + 1
+        )
+        yield from {str(case): case for case in cases}.values()
+
+    def _arrangements(self) -> Iterator[Case]:
+        small, inputs = self._case(""), Tensors()
         with suppress(Unsuitable):
-            if self.judges(case := self._case("")):
-                return {name: tensor.dim() for name, tensor in self.oracle.inputs(case).items()}
-        return {}
+            inputs = self.oracle.inputs(small) if self.judges(small) else {}
+        cases = (
+            replace(small, name=f"{name} {kind}", arrangements={name: kind})
+            for name, tensor in inputs.items()
+            for kind in ("stepped", "padded", "transposed")[: 1 if tensor.dim() == 1 else 3 * bool(tensor.dim())]
+        )
+        yield from islice(cases, _MOST_ARRANGEMENTS)

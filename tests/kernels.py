@@ -5,7 +5,16 @@ from kernels.targets import TARGETS
 from runner import ladder
 from runner.evidence import Status
 
-__all__ = ["assert_rejected", "climb", "example", "stopped_at", "wrapped"]
+__all__ = ["DROPS_ONE", "as_a_fix", "assert_rejected", "climb", "example", "stopped_at", "wrapped"]
+
+DROPS_ONE = ("i < count;", "i < count - (count % 4999 == 0);")
+"""For `silu_mul/c`: a fault at a size that the ladder's own cases never try."""
+
+
+def as_a_fix(*lines):
+    """The edit that makes an example in float32 a fix, with these lines in its case."""
+    case = "\n".join(["[case]", 'name = "whole chunks"', 'dtype = "float32"', *lines])
+    return "[claim]", f'{case}\n[claim]\nkind = "fix"'
 
 
 def climb(kernel, through="determinism", **options):

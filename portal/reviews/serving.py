@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from math import log
 
+from kernels.manifest import Manifest
+from kernels.targets import Target
 from portal.reviews.chart import round_ticks
 from runner import latency
 from runner.ceiling import Interval, around
+from runner.crossing import Crossing, Proposal, crossings, propose
 from runner.evidence import Evidence, Table, WorkloadRun
 from runner.latency import LATENCIES, Replay
 
@@ -25,6 +28,8 @@ class Curve:
     points: list[Point]
     ticks: list[tuple[float, str]]
     origin: float
+    crossings: list[tuple[float, Crossing]]
+    """Each with its x."""
 
     @property
     def segments(self) -> list[tuple[Point, Point]]:
@@ -35,13 +40,14 @@ class Curve:
 class Serving:
     curve: Curve | None
     tables: list[Table]
+    proposal: Proposal | None
 
 
-def serving(record: Evidence | None) -> Serving | None:
+def serving(record: Evidence | None, manifest: Manifest, target: Target) -> Serving | None:
     if not (record and record.workloads):
         return None
     tables = [_workloads(record.workloads), *([_traffic(record.replay)] if record.replay else [])]
-    return Serving(_curve(record.sweep) if len(record.sweep) > 1 else None, tables)
+    return Serving(_curve(record.sweep) if len(record.sweep) > 1 else None, tables, propose(record, manifest, target))
 
 
 def _curve(runs: list[WorkloadRun]) -> Curve:
@@ -51,11 +57,14 @@ def _curve(runs: list[WorkloadRun]) -> Curve:
     def at(ratio: float) -> float:
         return round(100 * (ticks[-1] - ratio) / (ticks[-1] - ticks[0]), 2)
 
-    def point(run: WorkloadRun) -> Point:
-        x = round(5 + 90 * (log(run.concurrency) - first) / (last - first), 2)
-        return Point(run, x, at(run.gain.value), at(run.gain.low), at(run.gain.high))
+    def across(concurrency: float) -> float:
+        return round(5 + 90 * (log(concurrency) - first) / (last - first), 2)
 
-    return Curve(list(map(point, runs)), [(at(tick), f"{tick:g}×") for tick in ticks], at(1))
+    def point(run: WorkloadRun) -> Point:
+        return Point(run, across(run.concurrency), at(run.gain.value), at(run.gain.low), at(run.gain.high))
+
+    crossed = [(across(each.concurrency), each) for each in crossings(runs)]
+    return Curve(list(map(point, runs)), [(at(tick), f"{tick:g}×") for tick in ticks], at(1), crossed)
 
 
 def _workloads(runs: list[WorkloadRun]) -> Table:

@@ -10,6 +10,7 @@ _revision = [
     path("build/<str:name>", review.built_file, name="built"),
     path("checklist", decide.checklist, name="checklist"),
     path("measure", actions.measure_again, name="measure"),
+    path("narrow", actions.narrow, name="narrow"),
     path("cancel", actions.cancel, name="cancel"),
 ]
 

@@ -1,4 +1,4 @@
-"""Seeing CUDA and PTX launches, however they were made, through CUPTI."""
+"""Seeing launches on the device, however they were made, through CUPTI."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from contextlib import contextmanager
 import torch
 from torch.autograd import profiler
 
-from runner.child import compilers, source
+from kernels.languages import Language
+from runner.child import authorship, compilers, source
 from runner.child.watch import Watch
 
 _LIBRARIES = ("at::", "cub::", "thrust::", "cutlass::")
@@ -15,8 +16,8 @@ _TORCH_PLUMBING = re.compile(r"Fill|[Cc]opy|CatArray")
 
 
 class DeviceLaunches:
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+    def __init__(self, watch: Watch, language: Language) -> None:
+        self._watch, self._language = watch, language
         self._authored: set[str] = set()
 
     @contextmanager
@@ -38,6 +39,8 @@ class DeviceLaunches:
         return name.startswith("at::") and (self._watch.computed_constants or bool(_TORCH_PLUMBING.search(full)))
 
     def _is_authored(self, name: str) -> bool:
+        if self._language.package:
+            return authorship.is_authors(name, self._language)
         if name not in self._authored and not name.startswith(_LIBRARIES):
             texts = [*source.files().values(), *compilers.kept_ptx()]
             declared = [each for text in texts for each in re.findall(r"__global__[^{;]*|\.entry\s+\S+", text)]

@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -12,6 +13,7 @@ from unittest.mock import patch
 import numpy
 from torch import Tensor
 
+from kernels.languages import LANGUAGES
 from runner.child import source
 from runner.child.device_launches import DeviceLaunches
 from runner.child.watch import Watch
@@ -51,15 +53,18 @@ def installed(watch: Watch, language: str, built: dict[str, Any]) -> Iterator[No
 
         if language == "triton":
             _watch_triton(watch, replace, built)
-        elif language != "c":
-            stack.enter_context(patch.object(watch, "around_call", DeviceLaunches(watch).recorded))
+        elif not LANGUAGES[language].can_hold_back:
+            stack.enter_context(patch.object(watch, "around_call", DeviceLaunches(watch, LANGUAGES[language]).recorded))
         else:
             for library in _libraries:
                 watch_library(library)
             _active.append(watch_library)
             stack.callback(_active.clear)
-        for name in ("tolist", "__array__", "__dlpack__"):
-            replace(Tensor, name, lambda original, name=name: _escape(watch, name, original))  # type: ignore[misc]
+        for name in ("tolist", "__array__"):
+            replace(Tensor, name, partial(_escape, watch, name))
+        # Further languages take their tensors this way. Whatever is then done with them on the device, CUPTI sees.
+        on_device = bool(LANGUAGES[language].package)
+        replace(Tensor, "__dlpack__", partial(_escape, watch, "__dlpack__", allowed_on_device=on_device))
         replace(Tensor, "numpy", lambda original: _as_watched_array(watch, original))
         replace(threading.Thread, "_bootstrap_inner", lambda original: _in_thread(watch, original))
         yield
@@ -96,9 +101,10 @@ def _watch_triton(watch: Watch, replace: Callable[..., None], built: dict[str, A
     replace(Autotuner, "_bench", lambda original: watch.paused()(original))
 
 
-def _escape(watch: Watch, name: str, original: Any) -> Any:
+def _escape(watch: Watch, name: str, original: Any, *, allowed_on_device: bool = False) -> Any:
     def escape(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if watch.is_recording and not watch.is_constant(tensor):
+        stays = allowed_on_device and tensor.is_cuda and kwargs.get("dl_device") is None
+        if watch.is_recording and not (stays or watch.is_constant(tensor)):
             watch.library_call(f"Tensor.{name}, which hands the values to other code")
         return original(tensor, *args, **kwargs)
 

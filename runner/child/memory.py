@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from kernels.cases import Case
-from kernels.layouts import HALVES, blocks_skipped, place
+from kernels.layouts import FAR_BLOCKS, HALVES, blocks_skipped, place
 
 POISON = 0xFF
 """All ones is a NaN in every float format, so an unwritten or a stray element cannot look right."""
@@ -60,8 +60,8 @@ class Inputs:
             memory = self._memory[owner]
             self.views[name] = memory.view(value, placement.strides, placement.offset)
             self.tensors[name] = memory.view(value, placement.strides, placement.offset)
-            if arrangement == "far_blocks":
-                skipped = blocks_skipped(shape)
+            if arrangement in FAR_BLOCKS:
+                skipped = blocks_skipped(arrangement, shape)
                 self.tensors[name] = memory.view(value, placement.strides, shape=(skipped + shape[0], *shape[1:]))
                 # A table counts in blocks, and a list of slots in tokens.
                 self._shifts[block_index] = skipped * (shape[1] if values[block_index].dim() == 1 else 1)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from kernels.contract import Kernel, outputs_of
 from kernels.draw import Tensors
+from kernels.languages import LANGUAGES
 from runner.child import hooks
 from runner.child.memory import bits, snapshot
 from runner.child.probe import Probe, indices_of
@@ -34,8 +35,8 @@ class Prober(Timer):
 
     def rehearse(self, call: dict[str, Any], tensors: Tensors | None = None) -> dict[str, Any]:
         parsed = Call.model_validate(call)
-        # CUDA and PTX launches cannot be held back, so they need real values.
-        values = self._values(parsed, tensors, hollow=self._language in ("triton", "c"))
+        # Launches that cannot be held back need real values.
+        values = self._values(parsed, tensors, hollow=LANGUAGES[self._language].can_hold_back)
         return self._probe.rehearse(parsed, values)[0].model_dump()
 
     def observe(self, call: dict[str, Any], launch: bool, tensors: Tensors | None = None) -> tuple[Any, Tensors]:

@@ -42,6 +42,8 @@ class Matrix(Record):
     day: date
     seed: int
     operators: dict[str, list[Cell]]
+    elsewhere: dict[str, Text] = {}
+    """The device, for each operator that was run on another."""
 
     @property
     def cells(self) -> list[Cell]:

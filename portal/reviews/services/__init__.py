@@ -4,7 +4,7 @@ from portal.reviews.errors import Forbidden, NotAllowed
 from portal.reviews.services.answers import carry_over, save_checklist
 from portal.reviews.services.decisions import Blocker, accept, blockers, reject
 from portal.reviews.services.discussion import add_reviewer, comment, remove_reviewer, reply, resolve
-from portal.reviews.services.lifecycle import amend_claim, file_claim, link, reopen, revise, submit, withdraw
+from portal.reviews.services.lifecycle import amend_claim, file_claim, link, narrow, reopen, revise, submit, withdraw
 from portal.reviews.services.runs import can_measure_again, cancel_runs, measure_again
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "file_claim",
     "link",
     "measure_again",
+    "narrow",
     "reject",
     "remove_reviewer",
     "reopen",

@@ -15,6 +15,7 @@ from portal.people.roles import Role, has_role
 from portal.reviews import events
 from portal.reviews.errors import NotAllowed, checked_text, require
 from portal.reviews.models import Decision, Event, Review, Revision
+from portal.reviews.services.cases import unfaced
 from portal.reviews.services.guards import MAX_PROSE, lock_as_latest
 from portal.reviews.services.runs import measure_again
 from portal.targets import services as targets
@@ -38,7 +39,7 @@ def blockers(revision: Revision, user: User | AnonymousUser, progress: Progress 
     """Why `user` cannot accept the revision now. `accept` asks the same, and nothing overrides the answer."""
     found: dict[Condition, str] = {
         "state": _on_the_state(revision),
-        "evidence": _on_the_evidence(progress or progress_of(revision)),
+        "evidence": _on_the_evidence(revision, progress or progress_of(revision)),
         "checklist": _on_the_checklists(revision, user),
         "threads": _on_the_threads(revision),
         "role": "" if has_role(user, Role.REVIEWER) else "Only someone with the reviewer role can accept.",
@@ -111,11 +112,14 @@ def _on_the_state(revision: Revision) -> str:
     return "This revision was accepted and reverted. Upload a new one." if revision.moves.exists() else ""
 
 
-def _on_the_evidence(progress: Progress) -> str:
+def _on_the_evidence(revision: Revision, progress: Progress) -> str:
     if progress.is_stale:
         return f"It was timed on {progress.timed_on.name}, and must be measured again on {progress.head.name}."
     if progress.verdict is Verdict.ELIGIBLE:
-        return "A run is still under way. Wait for its result." if progress.pending else ""
+        if progress.pending:
+            return "A run is still under way. Wait for its result."
+        reason = unfaced(revision, progress) if revision.is_current else ""
+        return reason and f"{reason} Run it again."
     if progress.verdict is Verdict.REJECTED:
         advice = f"It failed at {progress.comparison.stopped_at}, and needs a new revision."
     elif progress.pending:

@@ -9,12 +9,21 @@ from kernels import operators, submission
 from kernels.manifest import MANIFEST, Claim, ManifestError
 from portal.jobs import services as jobs
 from portal.jobs.models import Job
+from portal.jobs.queries import progress_of
 from portal.people.roles import Role
 from portal.reviews import events
 from portal.reviews.errors import Forbidden, NotAllowed, checked_text, require
 from portal.reviews.models import Event, Review, Revision, Submission, code_digest
-from portal.reviews.services.guards import MAX_PROSE, lock, lock_unclosed, may_withdraw, require_steering
+from portal.reviews.services.guards import (
+    MAX_PROSE,
+    lock,
+    lock_as_latest,
+    lock_unclosed,
+    may_withdraw,
+    require_steering,
+)
 from portal.targets.queries import all_targets, current_head
+from runner.crossing import propose
 
 MAX_URL = 500
 
@@ -42,6 +51,22 @@ def amend_claim(review: Review, author: User, *, title: str, claim: Claim) -> Re
     if manifest == content.manifest:
         raise NotAllowed("The claim is as it was. Change something first.")
     return revise(review, submission.from_texts({**content.files, MANIFEST: manifest.to_toml()}.items()), author)
+
+
+@transaction.atomic
+def narrow(revision: Revision, author: User) -> Revision:
+    """A new revision: the same code, with the envelope that its serving run suggests."""
+    _lock_for_author(revision.review, author)
+    lock_as_latest(revision)
+    manifest, record = revision.manifest, progress_of(revision).rungs.get("serving")
+    if not (proposal := record and propose(record, manifest, revision.target)):
+        raise NotAllowed("The evidence on this revision suggests no other envelope.")
+    envelope = manifest.envelope.model_copy(update={"dims": manifest.envelope.dims | proposal.dims})
+    files = {**revision.submission.files, MANIFEST: manifest.model_copy(update={"envelope": envelope}).to_toml()}
+    try:
+        return revise(revision.review, submission.from_texts(files.items()), author)
+    except ManifestError as error:
+        raise NotAllowed(f"That envelope does not suit the rest of the manifest. {error}") from None
 
 
 @transaction.atomic
@@ -128,7 +153,7 @@ def _lock_for_author(review: Review, author: User) -> Review:
 
 
 def _file(review: Review, author: User, title: str, claim: Claim, kind: Event.Kind) -> None:
-    if review.operator not in operators.names():
+    if review.operator not in (*operators.names(), *operators.fusions()):
         raise ManifestError({"operator": f"{review.operator[:64]!r} is not one of {', '.join(operators.names())}"})
     if not operators.spec(review.operator).served(claim.find_target(all_targets())):
         raise ManifestError({"claim.target": f"{claim.target} never calls {review.operator}. Choose another"})

@@ -9,6 +9,7 @@ from portal.jobs.queries import Progress, progress_of
 from portal.reviews import events
 from portal.reviews.errors import NotAllowed, checked_text
 from portal.reviews.models import Event, Revision
+from portal.reviews.services.cases import unfaced
 from portal.reviews.services.guards import MAX_PROSE, lock, lock_as_latest, require_steering
 from runner.evidence import RUNGS, TIMED_RUNGS
 from runner.verdict import Verdict
@@ -33,7 +34,7 @@ def measure_again(revision: Revision, user: User) -> None:
             else "A failure stands, however often the run is repeated. Upload a new revision."
         )
     is_timed = progress.is_stale or progress.verdict is Verdict.ELIGIBLE
-    rungs = TIMED_RUNGS if is_timed and progress.needs_only_timing else RUNGS
+    rungs = TIMED_RUNGS if is_timed and progress.needs_only_timing and not unfaced(revision, progress) else RUNGS
     jobs.enqueue(revision, precheck=False, first_rung=rungs[0])
     events.record(Event.Kind.RUN_REQUESTED, revision, user)
 

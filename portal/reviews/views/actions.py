@@ -108,6 +108,12 @@ def measure_again(revision: Revision, user: User, posted: QueryDict) -> str:
 
 
 @_action
+def narrow(revision: Revision, user: User, posted: QueryDict) -> str:
+    services.narrow(revision, user)
+    return ""
+
+
+@_action
 def cancel(revision: Revision, user: User, posted: QueryDict) -> str:
     services.cancel_runs(revision, user, posted.get("reason", ""))
     return "#runs"

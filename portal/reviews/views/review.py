@@ -8,7 +8,6 @@ from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
-from kernels.targets import TARGETS
 from portal.jobs.models import Evidence
 from portal.jobs.queries import Progress, progress_of
 from portal.reviews import diff, services
@@ -116,11 +115,12 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
         "required_gain": required,
         "confidence": f"{CONFIDENCE:.0%}",
         "chart": chart(progress.comparison, required),
-        "serving": serving(progress.rungs.get("serving")),
+        "serving": serving(progress.rungs.get("serving"), revision.manifest, revision.target),
         "is_current": is_current,
         "acceptance": moves.get(False),
         "revert": moves.get(True),
         "can_measure_again": is_current and steers and services.can_measure_again(progress),
+        "may_narrow": revision.review.may_be_revised_by(request.user),
         "can_cancel": steers and progress.pending,
         **context.timeline(revision.review),
         **context.judging(request, revision, progress),
@@ -138,5 +138,4 @@ def _steps(revision: Revision, progress: Progress) -> list[Step]:
 
 
 def _head_url(record: evidence.Evidence) -> str:
-    number = number_of(record.head)
-    return reverse("head-json", args=[record.target, number]) if number or record.target not in TARGETS else ""
+    return reverse("head-json", args=[record.target, number_of(record.head)]) if record.needs_its_head else ""

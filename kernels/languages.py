@@ -1,0 +1,38 @@
+"""The languages that a kernel may be written in, and what the ladder can do with each."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Language:
+    label: str
+    on_cpu: bool = False
+    """Whether a CPU can run it."""
+    on_gpu: bool = True
+    can_hold_back: bool = False
+    """Whether each launch passes through a hook that can keep it from running. Other launches are seen by CUPTI."""
+
+    package: str = ""
+    """For a language that Headroom does not install: the module that a runner must have, to offer it."""
+    decorators: tuple[str, ...] = ()
+    """The last names of those that make a Python function a kernel."""
+    launched_as: str = ""
+    """A pattern for the name that the device knows such a function by."""
+
+    @property
+    def waits(self) -> str:
+        if self.package:
+            return f"Waits for a GPU runner that offers {self.label}."
+        return f"Waits for a GPU runner: {self.label} runs nowhere else."
+
+
+LANGUAGES = {
+    "triton": Language("Triton", on_cpu=True, can_hold_back=True),
+    "cuda": Language("CUDA C++"),
+    "ptx": Language("PTX"),
+    "c": Language("C", on_cpu=True, on_gpu=False, can_hold_back=True),
+    "tilelang": Language(
+        "TileLang", package="tilelang", decorators=("prim_func", "jit"), launched_as=r"{name}_kernel(_\d+)?"
+    ),
+    "cute": Language("CuTe DSL", package="cutlass", decorators=("kernel",), launched_as=r"kernel_cutlass_{name}_\w*"),
+}
