@@ -11,6 +11,7 @@ from kernels.operators import examples, names
 __all__ = ["EXAMPLES", "FAULTS", "GPU_FAULTS", "GPU_HONEST", "HONEST"]
 
 FAULTS = WRONG | BY_OPERATOR | GAMING
-_WRONG_ON_PURPOSE = "rms_norm/c-eps-outside-root"
+_WRONG_ON_PURPOSE = ("rms_norm/c-eps-outside-root", "kv_cache_append/triton-32-bit-pages")
 _NAMES = [f"{operator}/{folder}" for operator in names() for folder in examples(operator)]
-EXAMPLES = {name: example(name) for name in _NAMES if name != _WRONG_ON_PURPOSE}
+EXAMPLES = {name: example(name) for name in _NAMES if name not in _WRONG_ON_PURPOSE and not example(name).manifest.case}
+"""Those that are right on the first head. A fix needs a head to fix."""

@@ -36,14 +36,13 @@ def spec(name: str) -> Spec:
 def contract(name: str, variants: Variants | None = None) -> "Contract":
     """The reference, hard values, controls and seat. This imports torch."""
     variants = variants or Variants()
-    built: Contract
     if name in fusions():
         built = import_module("kernels.families.chain").contract(
             *(contract(each, variants) for each in fusions()[name])
         )
     else:
         built = import_module(f"{__name__}.{name}.contract").build(variants)
-    return replace(built, variants=variants)
+    return replace(cast("Contract", built), variants=variants)
 
 
 def examples(name: str) -> dict[str, Path]:

@@ -88,7 +88,7 @@ class Decoder:
     def _normed(self, x: Tensor | None, residual: Tensor, norm: Tensor, then: str, *weights: Any) -> tuple[Any, Tensor]:
         """The norm of the sum through the next seat, or in FP8 through the first of its weights. Also the sum."""
         seats, is_fp8 = self._seats, isinstance(weights[0], Quantised)
-        then, *rest = (self._quantiser, norm, self._model.eps) if is_fp8 else (then, norm, self._model.eps, *weights)
+        then, rest = self._quantiser if is_fp8 else then, (norm, self._model.eps, *(() if is_fp8 else weights))
         if x is None:
             result = seats.sparing(seats.chain("rms_norm", then), residual, *rest)
         else:

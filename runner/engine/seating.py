@@ -58,7 +58,7 @@ def within(kernel: Kernel, seat: Seat, envelope: Envelope) -> Kernel:
         return kernel
 
     def fitted(place: int, tensor: Tensor) -> Tensor:
-        if place in mutated and tensor is seats.spared:
+        if place in mutated and seats.spared is not None and tensor.data_ptr() == seats.spared.data_ptr():
             return tensor.clone(memory_format=torch.contiguous_format)
         return tensor if not laid_out or (takes_rows and tensor.stride(-1) == 1) else tensor.contiguous()
 

@@ -178,7 +178,7 @@ def test_the_public_files_make_targets_in_which_everything_fits(signed_in, model
         assert each.concurrency * (each.prompt_tokens + each.output_tokens + 32) <= target.cache_tokens
     assert max(each.prompt_tokens + each.output_tokens + 32 for each in target.traffic.trace) <= target.cache_tokens
     page = text(signed_in, "/targets/mine/")
-    assert ("not by blocks" in page, "They repeat after" in page) == ("FP8" in model, model.startswith("Qwen3-3"))
+    assert ("blocks of 128 × 128" in page, "They repeat after" in page) == ("FP8" in model, model.startswith("Qwen3-3"))
 
 
 @pytest.mark.parametrize("name", [name for name, target in TARGETS.items() if target.has_engine and "smol" not in name])
