@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from kernels.fixes import FixCase
 from kernels.submission import Submission, from_texts
 from kernels.targets import Target
 
@@ -15,6 +16,8 @@ class Head(BaseModel):
 
     format: Literal[1] = 1
     target: Target
+    cases: dict[str, tuple[FixCase, ...]] = {}
+    """By operator: those of the fixes that have been accepted, on any target."""
     number: int = 0
     """Counts the acceptances and reverts that led here."""
     kernels: tuple[dict[str, str], ...] = ()

@@ -11,6 +11,8 @@ ELEMENT_BYTES = {"bfloat16": 2, "float16": 2, "float32": 4}
 BLOCK_TOKENS = 32
 """The tokens in one block of the engine's paged cache."""
 RANKS = 4
+FP8_BLOCK = 128
+"""The activations of a token that share a scale, and the side of a square of weights that does."""
 TEMPERATURE, TOP_K, TOP_P = 0.7, 20, 0.8
 """How every request is sampled."""
 NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,63}"
@@ -183,6 +185,11 @@ class Target:
     """Whether the engine puts its decode steps through torch.compile."""
     window_seconds: int = 0
     """If not 0, the gain is measured for this long, however early the answer is clear."""
+    fp8_blocks: bool = False
+    """With `fp8_activations`: scales go by groups of activations and blocks of weights, not by token and row."""
+    tensor_parallel: int = 1
+    """Above 1, `model` is what one rank holds of `whole_model`, and that rank is served alone."""
+    whole_model: Model | None = None
 
     @property
     def ranks(self) -> int:
@@ -221,6 +228,14 @@ class Target:
         return f"{self.name}@0"
 
 
+def one_rank(target: Target, degree: int) -> Target:
+    """As vLLM splits a model: by heads and by the MLP's width. KV heads repeat where there are fewer than ranks."""
+    whole = target.whole_model or target.model
+    q_heads, kv_heads = whole.q_heads // degree, max(whole.kv_heads // degree, 1)
+    shard = replace(whole, q_heads=q_heads, kv_heads=kv_heads, intermediate=whole.intermediate // degree)
+    return replace(target, model=shard, tensor_parallel=degree, whole_model=whole if degree > 1 else None)
+
+
 def dump_target(target: Target) -> Any:
     """As JSON values. Fields may be added with defaults, because portals store these."""
     return _JSON.dump_python(target, mode="json")
@@ -253,6 +268,8 @@ TINY = Model(
     "a tiny Qwen3", "qwen3", layers=4, hidden=64, intermediate=192,
     q_heads=4, kv_heads=2, head_dim=16, vocab=512, eps=1e-6,
 )  # fmt: skip
+QWEN3_32B = replace(QWEN3_8B, label="Qwen3-32B", layers=64, hidden=5120, intermediate=25600, q_heads=64)
+TINY_FP8 = replace(TINY, label="a tiny Qwen3 for FP8", layers=2, hidden=256, intermediate=128, q_heads=2, head_dim=64)
 TINY_MOE = replace(TINY, label="a tiny Qwen3 MoE", family="qwen3_moe", intermediate=48, experts=8, experts_per_token=2)
 
 
@@ -279,6 +296,12 @@ def _on_cpu(name: str, model: Model, *, blocks: int, rate: float) -> Target:
     )  # fmt: skip
 
 
+_IN_BLOCKS = replace(
+    _on_h100("qwen3-32b-fp8-h100", QWEN3_32B),
+    fp8_activations=True, fp8_blocks=True, first_token_bar=1.0, per_token_bar=0.1,
+)  # fmt: skip
+_CROWDED = _on_h100("qwen3-0.6b-batch64-h100", QWEN3_06B)
+
 TARGETS = {
     target.name: target
     for target in (
@@ -287,8 +310,12 @@ TARGETS = {
         _on_h100("qwen3-30b-a3b-h100", QWEN3_30B_A3B),
         replace(_on_h100("qwen3-8b-fp8-h100", QWEN3_8B), fp8_activations=True),
         replace(_on_h100("qwen3-8b-h100x4", QWEN3_8B), hardware=FOUR_H100),
+        _IN_BLOCKS,
+        one_rank(replace(_IN_BLOCKS, name="qwen3-32b-fp8-tp2-h100"), 2),
+        replace(_CROWDED, workload=replace(_CROWDED.workload, concurrency=64), guards=_CROWDED.guards[::2]),
         _on_cpu("smollm2-135m-cpu", SMOLLM2_135M, blocks=40, rate=2),
         _on_cpu("tiny-cpu", TINY, blocks=400, rate=50),
         _on_cpu("tiny-moe-cpu", TINY_MOE, blocks=400, rate=50),
+        replace(_on_cpu("tiny-fp8-cpu", TINY_FP8, blocks=400, rate=50), fp8_activations=True, fp8_blocks=True),
     )
 }

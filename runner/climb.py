@@ -12,6 +12,7 @@ import torch
 
 from kernels import cases, operators
 from kernels.heads import Head
+from kernels.languages import LANGUAGES
 from kernels.manifest import Manifest
 from kernels.planner import Planner
 from kernels.submission import Submission
@@ -59,8 +60,8 @@ class Climb:
 
     @property
     def can_run(self) -> bool:
-        """CUDA and PTX have no interpreter."""
-        return self.device == "cuda" or self.manifest.language in ("triton", "c")
+        name = self.manifest.language
+        return name in machine.languages() and (self.device == "cuda" or LANGUAGES[name].on_cpu)
 
     @property
     def is_interpreted(self) -> bool:
@@ -101,10 +102,10 @@ class Climb:
 
     @cached_property
     def candidate(self) -> Candidate:
+        language = LANGUAGES[self.manifest.language]
         if not self.can_run:
-            raise CannotJudge(f"Waits for a GPU runner: {self.manifest.language.upper()} runs nowhere else.")
-        can_hold_back = self.manifest.language in ("triton", "c")
-        return Candidate(self.probers[-1], self.probers[0], self.judge, self.planner, can_hold_back)
+            raise CannotJudge(language.waits)
+        return Candidate(self.probers[-1], self.probers[0], self.judge, self.planner, language.can_hold_back)
 
     @cached_property
     def sanitizers(self) -> dict[str, Sanitizer]:
@@ -124,6 +125,8 @@ class Climb:
             raise CannotJudge(f"Waits for a GPU runner: only an {hardware.label} can time this target.")
         if (self.manifest.language == "c") == hardware.is_gpu:
             raise CannotJudge(f"A {self.manifest.language} kernel cannot be timed on {self.target.name}.")
+        if not self.can_run:
+            raise CannotJudge(LANGUAGES[self.manifest.language].waits)
 
     @cached_property
     def arms(self) -> Arms:

@@ -18,6 +18,7 @@ from kernels.heads import Head
 from kernels.manifest import MANIFEST, ManifestError
 from kernels.submission import Submission, SubmissionError
 from kernels.targets import TARGETS
+from runner import crossing
 from runner.comparison import Comparison, compare
 from runner.evidence import RUNGS, Evidence, Failure, Outcome, Rung, Status
 from runner.verdict import Verdict, verdict
@@ -51,6 +52,8 @@ def main(program: str, argv: Sequence[str]) -> int:
                 command = f"{program} {shlex.join(record.reproduce(str(folder)))}"
                 _show_failure(console, record.failure, command)
         _show_comparison(console, compare(claim, standings), standings)
+        for finding in crossing.findings(standings["serving"], submission.manifest, head.target):
+            console.print(f"\n{finding}")
         outcomes.update(standings)
         result = verdict(standings, head.target, head.name)
     console.print(f"\nVerdict: {result}", style="bold")

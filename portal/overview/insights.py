@@ -75,7 +75,12 @@ def accuracy(scope: Scope = EVERYTHING) -> dict[str, int]:
 def rejections_by_rung_and_cause(scope: Scope = EVERYTHING) -> dict[tuple[str, str], int]:
     """Those that stand. The rung is "" where none decided."""
     standing = Rejection.objects.filter(scope.on("operator", "created_at"), stands=True)
-    rows = standing.values_list("rung", "cause").annotate(Count("pk")).order_by("rung", "cause")
+    rows = (
+        standing.exclude(cause=Cause.OUT_OF_SCOPE)
+        .values_list("rung", "cause")
+        .annotate(Count("pk"))
+        .order_by("rung", "cause")
+    )
     return {(rung, cause): count for rung, cause, count in rows}
 
 

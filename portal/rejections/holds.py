@@ -28,6 +28,7 @@ def fingerprint_of(revision: Revision) -> Fingerprint:
     }
     reference = manifest.reference and manifest.reference.model_dump(exclude={"entry", "inputs"})
     trial = [code.digest, reference or manifest.operator, manifest.claim.target, manifest.claim.kind, envelope]
+    trial += [manifest.case.digest] if manifest.case else []
     digest = hashlib.sha256(json.dumps(trial, sort_keys=True).encode()).hexdigest()
     values = {"code": code.digest, "sketch": code.sketch, "trial": digest}
     return Fingerprint.objects.get_or_create(revision=revision, defaults=values)[0]

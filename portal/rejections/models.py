@@ -23,6 +23,7 @@ class Cause(models.TextChoices):
     NOT_A_KERNEL = "not_a_kernel", "Not the author's kernel"
     CLAIM = "claim", "Claim or envelope unsound"
     UPKEEP = "upkeep", "Not worth its upkeep"
+    OUT_OF_SCOPE = "out_of_scope", "Out of scope: a swap of libraries"
     OTHER = "other", "Other"
 
 
@@ -69,6 +70,11 @@ class Rejection(models.Model):
     @property
     def is_draft(self) -> bool:
         return self.concluded_by_id is None
+
+    @property
+    def is_out_of_scope(self) -> bool:
+        """Then no idea was tried, and none failed."""
+        return self.cause == Cause.OUT_OF_SCOPE
 
     @property
     def is_pinned(self) -> bool:

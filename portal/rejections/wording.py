@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from portal.jobs.queries import Progress
 from portal.rejections.models import Cause
-from runner.comparison import Comparison
+from runner.comparison import Comparison, is_a_swap
 from runner.evidence import Evidence
 
 _BY_RUNG = {
@@ -36,6 +36,7 @@ _RETRY = {
     Cause.IN_THE_MODEL: "Seated in the model, it is called and keeps fidelity.",
     Cause.BUILD: "It compiles for the target's architecture.",
     Cause.NOT_A_KERNEL: "The author's own kernel computes the result, and any fallback is declared.",
+    Cause.OUT_OF_SCOPE: "It has a kernel of its own. This says nothing on whether the library is faster.",
     Cause.CLAIM: "The claim is possible, and the envelope covers a shape that the target serves.",
 }
 _DETAIL = 1500
@@ -57,6 +58,8 @@ def from_evidence(progress: Progress) -> Wording:
         return Wording()
     record, required = progress.rungs[comparison.stopped_at], comparison.claim.required_gain(target)
     failure, cause = record.failure, _cause(record, comparison, required)
+    if is_a_swap(progress.rungs):
+        cause = Cause.OUT_OF_SCOPE
     sentences = [f"It failed at {record.rung} for {target.name}, on {record.environment.device}.", record.summary]
     if comparison.share:
         sentences += [comparison.explanation, *(each.evidence for each in comparison.causes[:2])]

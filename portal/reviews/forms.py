@@ -10,6 +10,7 @@ from django.core.files.uploadedfile import UploadedFile
 
 from kernels import imports, operators, submission
 from kernels.envelope import LAYOUTS, Envelope
+from kernels.languages import LANGUAGES
 from kernels.manifest import MANIFEST, Claim, Manifest, ManifestError, build_claim, build_manifest
 from kernels.submission import Submission
 from kernels.targets import ELEMENT_BYTES, Target
@@ -83,7 +84,9 @@ class ClaimForm(forms.Form):
 
 
 class ManifestForm(ClaimForm):
-    language = _choice("Language", {"triton": "Triton", "cuda": "CUDA C++", "ptx": "PTX", "c": "C, for CPU targets"})
+    language = _choice(
+        "Language", {name: each.label + ", for CPU targets" * (not each.on_gpu) for name, each in LANGUAGES.items()}
+    )
     entry = _text("Entry", "The file and function to call. Left empty: kernel.py and the operator's name.", attrs=_CODE)
 
     dtypes = _boxes("Dtypes", tuple(ELEMENT_BYTES))

@@ -75,4 +75,6 @@ def _compare(rejection: Rejection, operator: str, idea: float, code: Code | None
         "same operator": rejection.operator == operator,
     }
     score = 10 * is_same + 2 * resemblance**2 + 2 * idea + reasons["same operator"]
+    if rejection.is_out_of_scope:  # Its idea was never tried.
+        reasons = {"same code": is_same}
     return Similar(rejection, is_same, [reason for reason, applies in reasons.items() if applies], score)

@@ -9,7 +9,7 @@ from typing import Any
 from django import forms
 
 from kernels import model_config, traces
-from kernels.model_config import ConfigError, Configured, read_config, write_config
+from kernels.model_config import ConfigError, Configured, read_config, served_as, write_config
 from kernels.targets import (
     CPU,
     H100,
@@ -81,6 +81,7 @@ class TargetForm(forms.Form):
 
     hardware = _choice("Hardware", {each.kind: each.label for each in (H100, CPU)}, required=True)
     dtype = _choice("Dtype", {"": "The hardware's usual"} | {name: name for name in ("bfloat16", "float16", "float32")})
+    tensor_parallel = _whole("Tensor-parallel degree", 1, 64, "One rank's part is served, alone on one device.")
     compiles = forms.BooleanField(label="The engine compiles its decode steps with torch.compile", required=False)
 
     trace_file = _upload(
@@ -192,7 +193,12 @@ class TargetForm(forms.Form):
         like = sizing.nearest_built_in(model, hardware)
         given = {name: self._given(name, getattr(like, name)) for name in (*_SCALES, "dtype", "window_seconds")}
         given |= {name: self.cleaned_data[name] for name in ("name", "compiles")}
-        target = replace(like, model=model, fp8_activations=configured.is_fp8, **given)
+        try:
+            target = served_as(replace(like, **given), configured, self._given("tensor_parallel", 1))
+        except ConfigError as error:
+            raise _problem(
+                "tensor_parallel" if self.cleaned_data["tensor_parallel"] else "config", str(error)
+            ) from None
 
         dtypes = ["float32", "bfloat16"]
         if hardware.is_gpu:
@@ -258,14 +264,15 @@ class TargetForm(forms.Form):
 
 def fields_of(target: Target) -> dict[str, Any]:
     """The initial values for a variant of a target."""
-    model, traffic = target.model, target.traffic
+    model, traffic = target.whole_model or target.model, target.traffic
     values: dict[str, Any] = {name: round(getattr(target, name) * scale, 9) for name, scale in _SCALES.items()}
     values |= {"hardware": target.hardware.kind, "dtype": target.dtype, "compiles": target.compiles}
     values |= {"window_seconds": target.window_seconds or None, "label": model.label, "requests": traffic.requests}
+    values["tensor_parallel"] = target.tensor_parallel if target.whole_model else None
     if model.weights:
         values |= {"weights": "real", "repository": model.weights}
     else:
-        values["config"] = write_config(model, is_fp8=target.fp8_activations)
+        values["config"] = write_config(model, is_fp8=target.fp8_activations, has_blocks=target.fp8_blocks)
     if traffic.trace:
         values |= {"trace": traces.write_trace(traffic.trace), "trace_name": traffic.source[:500]}
     else:

@@ -7,6 +7,7 @@ from django.urls import reverse
 
 from kernels import heads
 from kernels.targets import TARGETS, Target
+from portal.targets.cases import accepted_cases
 from portal.targets.models import MadeTarget, Move
 
 
@@ -42,7 +43,7 @@ class Head:
     @property
     def content(self) -> heads.Head:
         kernels = tuple(move.revision.submission.files for move in self.seated)
-        return heads.Head(target=self.target, number=self.number, kernels=kernels)
+        return heads.Head(target=self.target, number=self.number, kernels=kernels, cases=accepted_cases())
 
     def at(self, number: int) -> "Head":
         return Head(self.target, self.moves[:number])

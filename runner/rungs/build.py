@@ -4,6 +4,7 @@ import re
 import shutil
 from contextlib import suppress
 
+from kernels.languages import LANGUAGES
 from runner import sandbox
 from runner.climb import Climb
 from runner.errors import CannotJudge, Disturbance, Unsuitable
@@ -16,6 +17,8 @@ _MOST_BUILDS = 64
 
 def run(climb: Climb) -> Outcome:
     _require_toolchain(climb)
+    if (language := LANGUAGES[climb.manifest.language]).package and not climb.can_run:
+        raise CannotJudge(language.waits)
     compiler = climb.probers[0]
     if not climb.can_run:
         return _without_gpu(compiler.parse(list[Build], compiler.call("built").result))
