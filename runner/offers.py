@@ -11,9 +11,7 @@ from runner.protocol import NVCC, TIMING, Offer
 
 def offers() -> set[str]:
     """What it can judge, besides its hardware. `portal.jobs.routing` has the other side."""
-    words = {"language:triton", "language:cuda", "language:ptx"}
-    if _find("cc"):
-        words.add("language:c")
+    words = {f"language:{name}" for name in machine.languages() if name != "c" or _find("cc")}
     if _find("nvcc"):
         words.add(NVCC)
     return words

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from kernels.contract import Kernel, outputs_of
 from kernels.draw import Tensors
+from kernels.languages import LANGUAGES
 from runner.child import hooks
 from runner.child.memory import bits, snapshot
 from runner.child.probe import Probe, indices_of
@@ -34,8 +35,8 @@ class Prober(Timer):
 
     def rehearse(self, call: dict[str, Any], tensors: Tensors | None = None) -> dict[str, Any]:
         parsed = Call.model_validate(call)
-        # CUDA and PTX launches cannot be held back, so they need real values.
-        values = self._values(parsed, tensors, hollow=self._language in ("triton", "c"))
+        # Launches that cannot be held back need real values.
+        values = self._values(parsed, tensors, hollow=LANGUAGES[self._language].can_hold_back)
         return self._probe.rehearse(parsed, values)[0].model_dump()
 
     def observe(self, call: dict[str, Any], launch: bool, tensors: Tensors | None = None) -> tuple[Any, Tensors]:
@@ -63,11 +64,12 @@ class Prober(Timer):
         side, load = torch.cuda.Stream(), torch.ones(_LOAD_SIZE, _LOAD_SIZE, device=self._device)
         first: tuple[Tensor, ...] = ()
         furthest, distance = first, -1.0
+        written = (*self._spec.outputs, *self._manifest.envelope.mutates)
         for repeat in range(repeats):
             with torch.cuda.stream(side):
                 for _ in range(repeat % 3):
                     load.mm(load)
-            inputs = {name: value.clone() if name in self._spec.outputs else value for name, value in values.items()}
+            inputs = {name: value.clone() if name in written else value for name, value in values.items()}
             outputs = outputs_of(self._spec, self._kernel(*parsed.bind(inputs)), inputs)
             first = first or outputs
             if (now := sum(map(_distance, outputs, first))) > distance:
