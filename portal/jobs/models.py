@@ -14,14 +14,13 @@ _SILENCE = timedelta(seconds=4 * POLL_SECONDS)
 
 
 class Runners(models.Manager["Runner"]):
+    def get_queryset(self) -> models.QuerySet["Runner"]:
+        """Without those that came with a bundle."""
+        return super().get_queryset().exclude(token_hash__startswith=MARK)
+
     def ready(self) -> models.QuerySet["Runner"]:
         """Those that would take a job, now or after the one that they hold."""
         return self.filter(seen_at__gt=timezone.now() - _SILENCE, has_left=False, is_revoked=False, problem="")
-
-
-class OwnRunners(models.Manager["Runner"]):
-    def get_queryset(self) -> models.QuerySet["Runner"]:
-        return super().get_queryset().exclude(token_hash__startswith=MARK)
 
 
 class Runner(models.Model):
@@ -39,8 +38,6 @@ class Runner(models.Model):
     problem = models.TextField(default="", blank=True)
 
     objects = Runners()
-
-    objects = OwnRunners()
     with_imported = models.Manager["Runner"]()
 
     def __str__(self) -> str:
