@@ -5,6 +5,7 @@ from rest_framework.routers import SimpleRouter
 
 from portal.api import errors, reference
 from portal.api.resources import (
+    attachments,
     checklists,
     claims,
     comments,
@@ -53,6 +54,7 @@ for _prefix, _resource in (
     (f"{_REVIEW}/revisions", runs.Runs),
     (f"{_REVIEW}/revisions", decisions.Decisions),
     (f"{_REVIEW}/revisions/<int:number>/checklists", checklists.Checklists),
+    (f"{_REVIEW}/revisions/<int:number>/attachments", attachments.Attachments),
     ("targets", targets.Targets),
     ("targets/<name:target>/heads", targets.Heads),
     ("notifications", notifications.Notifications),
