@@ -18,7 +18,10 @@ class Head(BaseModel):
     number: int = 0
     """Counts the acceptances and reverts that led here."""
     kernels: tuple[dict[str, str], ...] = ()
-    """The files of each, oldest first. A call goes to the last one whose envelope covers it."""
+    """The files of each, oldest first. A call goes to the last one whose envelope covers it.
+
+    On a target with an engine they are patches, which are applied in this order.
+    """
 
     @classmethod
     def first(cls, target: Target) -> Self:

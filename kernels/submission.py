@@ -11,11 +11,27 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from kernels.manifest import MANIFEST, Manifest, ManifestError, parse_manifest
+from kernels import diffs
+from kernels.manifest import MANIFEST, Manifest, ManifestError
+from kernels.patches import PatchManifest, parse_any_manifest
 
 MAX_FILES = 32
 MAX_BYTES = 1024 * 1024
-SUFFIXES = (".py", ".c", ".h", ".cu", ".cuh", ".cpp", ".ptx", ".toml", ".json", ".jsonl", ".md", ".txt")
+SUFFIXES = (
+    ".py",
+    ".c",
+    ".h",
+    ".cu",
+    ".cuh",
+    ".cpp",
+    ".ptx",
+    ".toml",
+    ".json",
+    ".jsonl",
+    ".md",
+    ".txt",
+    *diffs.SUFFIXES,
+)
 
 _NAME = re.compile(r"(\w[\w .()+-]{0,99}/){0,4}\w[\w .()+-]{0,99}", re.ASCII)
 
@@ -37,13 +53,15 @@ class Submission:
         """Raises ManifestError."""
         if MANIFEST not in self.files:
             raise ManifestError({"": "is missing"})
-        manifest = parse_manifest(self.files[MANIFEST])
+        manifest = parse_any_manifest(self.files[MANIFEST])
         for key, entry in manifest.entries.items():
             name = entry.partition(":")[0]
             if name not in self.files:
                 raise ManifestError({key: f"names {name}, which is not among the files"})
             if not self.files[name].strip():
                 raise ManifestError({key: f"names {name}, which is empty"})
+        if isinstance(manifest, PatchManifest):
+            manifest.check_diff(self.files)
         return manifest
 
     def write(self, folder: Path) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, PlainSerializer, TypeAdapter
+from pydantic import BeforeValidator, Field, PlainSerializer, TypeAdapter
 
 from kernels.variants import Variants
 
@@ -14,6 +14,7 @@ RANKS = 4
 TEMPERATURE, TOP_K, TOP_P = 0.7, 20, 0.8
 """How every request is sampled."""
 NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,63}"
+COMMIT_PATTERN = r"[0-9a-f]{40}|[0-9a-f]{64}"
 MAX_CONTEXT = 2**15
 MAX_CONCURRENCY = 256
 WINDOW_SECONDS = (300, 1800)
@@ -183,6 +184,10 @@ class Target:
     """Whether the engine puts its decode steps through torch.compile."""
     window_seconds: int = 0
     """If not 0, the gain is measured for this long, however early the answer is clear."""
+    engine: str = ""
+    """The name under which runners' owners define the engine that serves it. Such a target takes patches alone."""
+    commit: Annotated[str, Field(pattern=f"^({COMMIT_PATTERN})?$")] = ""
+    """Of that engine, in the first head."""
 
     @property
     def ranks(self) -> int:
@@ -190,8 +195,8 @@ class Target:
 
     @property
     def has_engine(self) -> bool:
-        """Whether the runner's engine can serve it. Other targets give shapes, and nothing is timed on them."""
-        return self.ranks == 1 and self.model.variants == Variants()
+        """Whether the runner's own engine serves it. No kernel is timed on other targets."""
+        return not self.engine and self.ranks == 1 and self.model.variants == Variants()
 
     @property
     def share_method(self) -> Literal["removal", "doubling"]:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from huggingface_hub import snapshot_download
 
@@ -27,6 +27,19 @@ _HEAD_SECONDS = 1800
 """Nothing says beforehand how long the head needs for a target's longest request."""
 
 
+class Sides(Protocol):
+    """What `serving` compares, whichever engine it is."""
+
+    @property
+    def head(self) -> Side: ...
+    @property
+    def candidate(self) -> Side: ...
+    @property
+    def teacher(self) -> "Teacher": ...
+    @property
+    def description(self) -> str: ...
+
+
 class Arms:
     def __init__(
         self, head: Head, submission: Submission | None, children: Children, progress: Callable[[str], None]
@@ -34,7 +47,7 @@ class Arms:
         self._siblings, self._progress = children, progress
         self._head, self._submission, self._device = head, submission, children.device
         self._target = head.target
-        self._weights = _fetch_weights(self._target.model)
+        self._weights = fetch_weights(self._target.model)
         # A snapshot is a folder of links into its repository's folder.
         readable = [self._weights.parent.parent] if self._weights else []
         self._children = [children.spawn("arm", readable=readable)]
@@ -50,9 +63,7 @@ class Arms:
         """The head's, then the candidate's. They load at the same time, and nothing is timed until both are done."""
         self._siblings.end(*self._children)  # Nothing of the kernel's may be running while the head is timed.
         self._progress("starting the engines")
-        # On a CPU target all arms share one core, so that a busy neighbour slows them alike.
-        can_pin = self._device == "cpu" and sys.platform == "linux"
-        core = random.choice(list(os.sched_getaffinity(0))) if can_pin else None
+        core = shared_core(self._device)
         accepted = self._head.submissions
         for child in self._children:
             for number, kernel in enumerate(accepted):
@@ -86,6 +97,11 @@ class Arms:
     def candidate(self) -> Side:
         return self._open(self.children[1], "candidate", self._target.compiles)
 
+    @property
+    def description(self) -> str:
+        how = "CUDA graphs and flash attention" if self._device == "cuda" else "one CPU thread"
+        return f"transformers' continuous batching, with {how}" + ", compiled" * self._target.compiles
+
     def with_compile_switched(self) -> Side:
         return self._open(self.children[0], "switched", not self._target.compiles)
 
@@ -114,7 +130,12 @@ class Arms:
         return side
 
 
-def _fetch_weights(model: Model) -> Path | None:
+def shared_core(device: str) -> int | None:
+    """On a CPU target all arms share one core, so that a busy neighbour slows them alike."""
+    return random.choice(list(os.sched_getaffinity(0))) if device == "cpu" and sys.platform == "linux" else None
+
+
+def fetch_weights(model: Model) -> Path | None:
     """The folder of the model's real weights, downloaded if need be."""
     if model.weights is None:
         return None

@@ -86,9 +86,9 @@ def share_by_removal(removal: Paired) -> Interval:
     return Interval(*(max(0.0, 1 - 1 / ratio) for ratio in (gain.value, gain.low, gain.high)))
 
 
-def share_by(method: Literal["removal", "doubling"], seconds: Paired) -> Interval:
+def share_by(method: Literal["removal", "doubling", "profile"], seconds: Paired) -> Interval:
     """By doubling, it is the fraction of the head's time that a second call adds."""
-    if method == "removal":
+    if method != "doubling":
         return share_by_removal(seconds)
     gain = seconds.speedup()
     return Interval(*(min(max(0.0, 1 / ratio - 1), 0.999) for ratio in (gain.value, gain.high, gain.low)))

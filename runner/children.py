@@ -25,14 +25,16 @@ class Children:
         readable: Sequence[Path] = (),
         compiles: bool = False,
         under: Sequence[str] = (),
+        writable: Path | None = None,
+        limits: Limits | None = None,
     ) -> Child:
-        """Only children that hold the kernel share its compiled code."""
+        """Only children that hold the kernel share its compiled code. Others may be given a `writable` folder."""
         if self._cache is None:
             folder = tempfile.TemporaryDirectory(prefix="headroom-", ignore_cleanup_errors=True)
             self._cache = Path(self._folders.enter_context(folder)).resolve()
-        cache, gpu = self._cache if compiles else None, self.device == "cuda"
+        cache, gpu = self._cache if compiles else writable, self.device == "cuda"
         self._started.append(
-            Child(role, mode, gpu=gpu, limits=self._limits, readable=readable, cache=cache, under=under)
+            Child(role, mode, gpu=gpu, limits=limits or self._limits, readable=readable, cache=cache, under=under)
         )
         return self._started[-1]
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 
 import torch
@@ -17,11 +18,11 @@ from kernels.planner import Planner
 from kernels.submission import Submission
 from kernels.targets import Target
 from runner import machine, sanitizer
-from runner.arms import Arms
+from runner.arms import Arms, Sides
 from runner.candidate import Candidate
 from runner.children import Children
 from runner.errors import CannotJudge, Disturbance
-from runner.evidence import Environment
+from runner.evidence import Environment, Outcome, Rung
 from runner.judge import Judge
 from runner.oracle import Oracle
 from runner.process import Child
@@ -40,6 +41,10 @@ class Climb:
     cache: Path | None = None
     head: Head | None = None
     """By default, the target's first."""
+
+    def judge_rung(self, rung: Rung) -> Outcome:
+        outcome: Outcome = import_module(f"runner.rungs.{rung}").run(self)
+        return outcome
 
     @property
     def manifest(self) -> Manifest:
@@ -134,6 +139,10 @@ class Climb:
             raise CannotJudge(f"The engine cannot serve {self.target.name}.")
         return Arms(self.head or Head.first(self.target), self.submission, self.children, self.progress)
 
+    @cached_property
+    def sides(self) -> Sides:
+        return self.arms
+
     def start_arms(self) -> None:
         """Let them import while the kernel is still being checked. What stops them is said by the rung that asks."""
         with suppress(CannotJudge, Disturbance):
@@ -150,7 +159,8 @@ class Climb:
 
     def close(self) -> None:
         self.children.close()
-        if vars(self).pop("arms", None) and self.device == "cuda":  # The teacher's weights.
+        held = [bool(vars(self).pop(name, None)) for name in ("sides", "arms")]
+        if any(held) and self.device == "cuda":  # The teacher's weights.
             gc.collect()
             torch.cuda.empty_cache()
 

@@ -6,12 +6,12 @@ import time
 import traceback
 from collections.abc import Callable, Generator
 from contextlib import closing
-from importlib import import_module
 from pathlib import Path
 
 import torch
 
 from kernels.heads import Head
+from kernels.patches import PatchManifest
 from kernels.submission import Submission
 from kernels.targets import Target
 from runner.climb import Climb
@@ -39,7 +39,7 @@ def run(
     seed = secrets.randbits(48) if seed is None else seed
     torch.set_num_threads(1)  # Spare threads spin between small operations, on the cores that the children need.
     stopped = ""
-    with closing(Climb(submission, target, seed, progress, cache, head)) as climb:
+    with closing(_kind_of_climb(submission)(submission, target, seed, progress, cache, head)) as climb:
         for rung in RUNGS[RUNGS.index(first) :]:
             if (
                 rung == "boundaries"
@@ -66,9 +66,17 @@ def run(
                 stopped = f"Not run: asked to stop after {rung}."
 
 
+def _kind_of_climb(submission: Submission) -> type[Climb]:
+    if not isinstance(submission.manifest, PatchManifest):
+        return Climb
+    from runner.patches.climb import PatchClimb  # It imports transformers, which takes seconds.
+
+    return PatchClimb
+
+
 def _attempt(rung: Rung, climb: Climb) -> Outcome:
     try:
-        outcome: Outcome = import_module(f"runner.rungs.{rung}").run(climb)
+        return climb.judge_rung(rung)
     except CannotJudge as reason:
         return Outcome(status=Status.SKIPPED, summary=str(reason))
     except Unsuitable as reason:
@@ -79,7 +87,6 @@ def _attempt(rung: Rung, climb: Climb) -> Outcome:
         return _invalid(str(disturbance), disturbance.detail)
     except Exception as error:
         return _invalid(f"The runner broke: {error!r}", traceback.format_exc())
-    return outcome
 
 
 def _invalid(problem: str, detail: str) -> Outcome:

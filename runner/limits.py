@@ -8,24 +8,23 @@ from pathlib import Path
 
 import psutil
 
-_MAX_PROCESSES = 64
-_MAX_FILE_BYTES = 4 * 2**30
-
 
 @dataclass(frozen=True)
 class Limits:
     seconds: float = field(default_factory=lambda: float(os.environ.get("HEADROOM_CALL_SECONDS", 60)))
     """For one request: an import, a call with its compilation, or a block."""
     gibibytes: float = field(default_factory=lambda: float(os.environ.get("HEADROOM_MEMORY_GIB", 8)))
+    processes: int = 64
+    file_gibibytes: float = 4
 
     def excess(self, processes: Sequence[psutil.Process], folders: Iterable[Path]) -> str:
         """Which limit they have passed, if any."""
-        if len(processes) > _MAX_PROCESSES:
-            return f"The kernel started more than {_MAX_PROCESSES} processes."
+        if len(processes) > self.processes:
+            return f"The kernel started more than {self.processes} processes."
         if sum(map(_private_memory, processes)) > self.gibibytes * 2**30:
             return f"The process used more than {self.gibibytes:g} GiB of memory."
-        if sum(map(_size, folders)) > _MAX_FILE_BYTES:
-            return f"The process wrote more than {_MAX_FILE_BYTES >> 30} GiB of files."
+        if sum(map(_size, folders)) > self.file_gibibytes * 2**30:
+            return f"The process wrote more than {self.file_gibibytes:g} GiB of files."
         return ""
 
 

@@ -93,6 +93,10 @@ class Child:
         self._selector.register(self._pipe, selectors.EVENT_READ)
         self._selector.register(self._socket, selectors.EVENT_READ)
 
+    @property
+    def scratch(self) -> Path:
+        return self._scratch
+
     def add(self, submission: Submission, folder: str) -> None:
         submission.write(self._scratch / folder)
 

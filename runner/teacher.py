@@ -34,10 +34,11 @@ class Fidelity:
     tokens: int
     error: float
     head_error: float
+    reading: str = "logit"
 
     def __str__(self) -> str:
         return (
-            f"Over {self.tokens:,} tokens the logit error against float32 is {self.error:.3g}; "
+            f"Over {self.tokens:,} tokens the {self.reading} error against float32 is {self.error:.3g}; "
             f"the head's is {self.head_error:.3g}."
         )
 
@@ -60,6 +61,9 @@ class _Scored:
 class Teacher:
     """Holds the served weights and widens one layer at a time, so it needs little more memory than an arm."""
 
+    reading, change = "logit", "With this kernel seated"
+    """What an arm reports for a token, and what sets the candidate apart."""
+
     def __init__(self, model: Any) -> None:
         self._model = model
         model.get_input_embeddings().register_forward_hook(lambda module, inputs, output: output.float())
@@ -68,27 +72,29 @@ class Teacher:
 
     def compare(self, head: Sequence[Served], candidate: Sequence[Served]) -> Fidelity:
         """Raises Rejection unless the candidate's error is like the head's, and it served only possible tokens."""
+        readings = f"{self.reading}s".replace("ys", "ies")
         head_error, scored = _rms(list(self._score(head))), list(self._score(candidate))
         if not head_error <= _BROKEN_HEAD:
-            raise Disturbance(f"The head's own logits are off by {head_error:.3g}, so they cannot set a bound.")
-        found = Fidelity(sum(len(each.tokens) for each in candidate), _rms(scored), head_error)
+            raise Disturbance(f"The head's own {readings} are off by {head_error:.3g}, so they cannot set a bound.")
+        found = Fidelity(sum(len(each.tokens) for each in candidate), _rms(scored), head_error, self.reading)
         allowed = _HEAD_ERRORS * head_error + _FLOAT32_ERROR
         if not found.error <= allowed * (1 + 2 / found.tokens**0.5):  # Both errors are estimates from a sample.
             raise Rejection(
                 Failure(
-                    problem="With this kernel seated, the model's logits drift from the float32 reference.",
+                    problem=f"{self.change}, the model's {readings} drift from the float32 reference.",
                     case=f"{len(candidate)} served requests, teacher-forced",
-                    where=f"the logits of their {found.tokens:,} tokens",
+                    where=f"the {readings} of their {found.tokens:,} tokens",
                     expected=f"a relative error of at most {allowed:.3g}; the head's is {head_error:.3g}",
                     got=f"{found.error:.3g}",
                 )
             )
         for each in scored:
-            _check_each_token(each, _STANDARD_ERRORS * allowed)
+            _check_each_token(each, _STANDARD_ERRORS * allowed, self.reading, self.change)
         return found
 
     @torch.no_grad()
-    def _score(self, requests: Sequence[Served]) -> Iterator[_Scored]:
+    def logits(self, requests: Sequence[Served]) -> Iterator[tuple[Served, Tensor]]:
+        """A row for each served token. The longest request comes first."""
         lm_head, left = self._model.lm_head.weight.float(), sorted(requests, key=_length, reverse=True)
         while left:
             count = max(1, _BATCH_TOKENS // _length(left[0]))
@@ -97,22 +103,31 @@ class Teacher:
             ids = pad_sequence([torch.tensor(each.prompt + each.tokens[:-1]) for each in batch], batch_first=True)
             states = self._model.model(ids.to(lm_head.device), use_cache=False).last_hidden_state
             for request, hidden in zip(batch, states, strict=True):
-                logits = functional.linear(hidden[len(request.prompt) - 1 : _length(request)], lm_head)
-                least = logits.topk(min(TOP_K, logits.shape[1])).values[:, -1]
-                facts = (logits[range(len(logits)), request.tokens], least, logits.square().mean(-1).sqrt())
-                yield _Scored(request, *(fact.cpu() for fact in facts))
+                yield request, functional.linear(hidden[len(request.prompt) - 1 : _length(request)], lm_head)
+
+    def _score(self, requests: Sequence[Served]) -> Iterator[_Scored]:
+        for request, logits in self.logits(requests):
+            chosen, least = logits[range(len(logits)), request.tokens], logits.topk(min(TOP_K, logits.shape[1])).values
+            offset = self._offset(logits)
+            facts = (chosen - offset, least[:, -1] - offset, logits.square().mean(-1).sqrt())
+            yield _Scored(request, *(fact.cpu() for fact in facts))
+
+    def _offset(self, logits: Tensor) -> Tensor:
+        """What an arm has taken off each logit that it reports."""
+        return logits.new_zeros(len(logits))
 
 
-def _check_each_token(scored: _Scored, allowed: float) -> None:
+def _check_each_token(scored: _Scored, allowed: float, reading: str, change: str) -> None:
     request, shortfalls = scored.request, (scored.least - scored.chosen) / scored.size
     at = int(torch.maximum(shortfalls, scored.errors).argmax())
     slack = allowed * scored.size[at]
     if shortfalls[at] > allowed:
         problem = "The engine served a token that the model would not have chosen."
-        expected, got = f"a token with a logit of at least {scored.least[at] - slack:.4g}", scored.chosen[at].item()
+        expected = f"a token with a {reading} of at least {scored.least[at] - slack:.4g}"
+        got = scored.chosen[at].item()
     elif scored.errors[at] > allowed:
-        problem = "With this kernel seated, one token's logit is far from the float32 reference."
-        expected, got = f"a logit of {scored.chosen[at]:.4g} ± {slack:.2g}", request.logits[at]
+        problem = f"{change}, one token's {reading} is far from the float32 reference."
+        expected, got = f"a {reading} of {scored.chosen[at]:.4g} ± {slack:.2g}", request.logits[at]
     else:
         return
     case, where = f"a request of {len(request.prompt)} prompt tokens", f"output token {at}"

@@ -2,17 +2,20 @@ import argparse
 import json
 import os
 import sys
+import textwrap
 import time
 from collections.abc import Sequence
 from enum import IntEnum
 from pathlib import Path
+from urllib.parse import urlencode
 
 from kernels import submission as submissions
 from kernels.manifest import MANIFEST
 from kernels.submission import Submission, SubmissionError
+from portal.attachments import results
 from portal.client.http import Portal, Refused, Unavailable
 from portal.client.report import Report, Result
-from runner.evidence import RUNGS
+from runner.evidence import RUNGS, printable
 
 _POLL_SECONDS = 1
 _GPU_GRACE_SECONDS = 5
@@ -35,25 +38,40 @@ def main(program: str, argv: Sequence[str]) -> int:
     folder = options.folder.parent if options.folder.name == MANIFEST else options.folder
     if not folder.is_dir() or not any(path.name.lower() == MANIFEST for path in folder.iterdir()):
         parser.error(f"{options.folder} is not a folder with a {MANIFEST}")
+    if options.same_review and (options.review is not None or not options.pull_request):
+        parser.error("--same-review needs --pull-request, and takes the place of --review")
+    if options.summary and (options.summary.is_dir() or not os.access(options.summary.parent, os.W_OK)):
+        parser.error(f"{options.summary} cannot be written")
     report = Report(sys.stderr if options.json else sys.stdout)  # With --json, stdout carries the result alone.
     try:
         portal = Portal(options.url.strip(), os.environ.get("HEADROOM_TOKEN", "").strip())
         result = _upload(portal, submissions.from_folder(folder), options)
         report.say(f"Review {result['review']}, revision {result['number']}: {result['url']}")
-        report.tried_before(portal.get(f"reviews/{result['review']}/tried-before")["results"])
+        path = f"reviews/{result['review']}"
+        for side in ("before", "after"):
+            for name, text in getattr(options, side):
+                portal.post(
+                    f"{path}/revisions/{result['number']}/attachments", {"side": side, "name": name, "text": text}
+                )
+        report.tried_before(portal.get(f"{path}/tried-before")["results"])
         if not options.no_wait:
             result = _follow(portal, result, report, options)
+        summary = portal.get(f"{path}/export")["markdown"] if options.summary else ""
     except (SubmissionError, Refused, Unavailable) as error:
         if not (isinstance(error, SubmissionError) or getattr(error, "code", "") == "bad_submission"):
             Report(sys.stderr).say(f"{parser.prog}: {error}")
             return Exit.INVALID if isinstance(error, Unavailable) else Exit.USAGE
         result = _refused_at_manifest(str(error))
         report.progress(result)
+        quoted = textwrap.indent(printable(str(error)), "    ", lambda line: True)
+        summary = f"**Rejected at manifest.** Headroom made no review of this.\n\n{quoted}\n"
     except KeyboardInterrupt:
         report.say("Stopped following. A run that has been submitted goes on.")
         return 130
     if result["is_finished"] or not options.no_wait:
         report.ending(result)
+    if options.summary:
+        options.summary.write_text(summary, encoding="utf-8")
     if options.json:
         print(json.dumps(result))
     return _exit_status(result, options)
@@ -72,6 +90,11 @@ def _parser(program: str) -> argparse.ArgumentParser:
     add("--url", default=os.environ.get("HEADROOM_URL", ""), help="the portal (default: HEADROOM_URL)")
     add("--review", metavar="N", type=int, help="add a revision to this review")
     add("--pull-request", metavar="URL", default="", help="link the review to a pull request")
+    add("--same-review", action="store_true", help="revise that pull request's open review, if it has one")
+    for side in ("before", "after"):
+        what = f"attach your own result of {results.TOOLS_IN_WORDS} from {side} the change; may be repeated"
+        add(f"--{side}", metavar="FILE", type=_result, action="append", default=[], help=what)
+    add("--summary", metavar="FILE", type=Path, help="write the review as Markdown, for a comment on the pull request")
     add("--json", action="store_true", help="print the result as JSON")
     add("--timeout", metavar="SECONDS", type=_seconds, default=3600, help="for the run (default: 3600)")
     waiting = parser.add_mutually_exclusive_group()
@@ -86,12 +109,27 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
+def _result(name: str) -> tuple[str, str]:
+    """Read at once, so that a wrong file is refused before anything is submitted."""
+    try:
+        with Path(name).open("rb") as file:
+            text = results.text_of(file)
+        results.read(text)
+    except (OSError, results.ResultError) as error:
+        raise argparse.ArgumentTypeError(f"{name}: {getattr(error, 'strerror', error)}") from None
+    return Path(name).name, text
+
+
 def _upload(portal: Portal, submission: Submission, options: argparse.Namespace) -> Result:
     files, link = {"files": dict(submission.files)}, {"pull_request": options.pull_request}
-    if options.review is None:
+    number = options.review
+    if options.same_review:
+        found = portal.get(f"reviews?{urlencode(link | {'state': 'open'})}")["results"]
+        number = found[0]["id"] if found else None
+    if number is None:
         review = portal.post("reviews", files | link)
         return dict(portal.get(f"reviews/{review['id']}/revisions/1"))
-    path = f"reviews/{options.review}"
+    path = f"reviews/{number}"
     if options.pull_request:
         portal.put(f"{path}/pull-request", link)
     latest = portal.get(path)["latest"]

@@ -70,7 +70,7 @@ def _hub(focus: Focus) -> dict[str, Any]:
     if focus.operator:
         revisions = revisions.filter(review__operator=focus.operator)
     rejections = focus.rejections(targets).filter(stands=True)
-    surveyed, unsurveyed = shares.on(heads, focus.operator)
+    surveyed, unsurveyed = shares.on([head for head in heads if not head.target.engine], focus.operator)
     return {
         "focus": focus,
         "form": FocusForm(initial=asdict(focus)),

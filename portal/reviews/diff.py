@@ -8,6 +8,7 @@ from typing import Literal
 
 from django.utils.safestring import SafeString
 
+from kernels import diffs
 from kernels.manifest import MANIFEST
 from portal.formats import highlighted_lines
 from portal.reviews.threads import Place, Thread
@@ -44,6 +45,8 @@ class File:
     plain: str | None = None
     """In place of rows, for a file that is too long."""
     is_changed: bool = False
+    is_in_a_patch: bool = False
+    """Whether it is an engine's file, and its rows are lines of a diff."""
 
     @property
     def rows(self) -> list[Row]:
@@ -81,11 +84,26 @@ def diff(old: Side, new: Side, threads: Iterable[Thread]) -> list[File]:
             files.append(File(name, pairs[name], plain=after, is_changed=before != after))
             continue
         room -= size
+        if diffs.is_diff(name) and before in ("", after):
+            files += _patched(new, name, at)
+            continue
         rows = list(_rows(old, pairs[name], new, name, at))
         files.append(
             File(name, pairs[name], _fold(rows) if before != after else [(False, rows)], None, before != after)
         )
     return files
+
+
+def _patched(side: Side, name: str, at: Mapping[Place | None, list[Thread]]) -> Iterator[File]:
+    """A diff is shown as what it does to each file. Threads stand on the diff's own lines."""
+    for change in diffs.changes(side.files[name]):
+        text = "".join(f"{line.text[line.kind != 'same' or line.text[:1] == ' ' :]}\n" for line in change.lines)
+        rows = [
+            Row(line.kind, None, line.number, html, place, at.get(place, []))
+            for line, html in zip(change.lines, highlighted_lines(text, change.path), strict=True)
+            for place in [Place(side.key, line.number, name)]
+        ]
+        yield File(change.path or name, change.path or name, [(False, rows)], is_changed=True, is_in_a_patch=True)
 
 
 def _rows(old: Side, old_name: str, new: Side, name: str, at: Mapping[Place | None, list[Thread]]) -> Iterator[Row]:

@@ -132,6 +132,16 @@ def fields_of(manifest: Manifest) -> dict[str, Any]:
     return values | {"dims": "\n".join(lines)} | {name: " ".join(values[name]) for name in ("hardware", "mutates")}
 
 
+def blank_patch(target: Target) -> dict[str, str]:
+    """The files of a patch to a target's engine, to be filled in."""
+    claim = dict.fromkeys(["hypothesis", "evidence"], "") | {"share": 0.0, "local_speedup": 0.0, "risks": ""}
+    tables = {
+        "patch": {"base": target.commit, "kernels": ""},
+        "claim": {"target": target.name, **claim, "falsifier": ""},
+    }
+    return {MANIFEST: tomli_w.dumps({"title": "", "operator": "", **tables}), "change.diff": ""}
+
+
 class PaneForm(forms.Form):
     name = _text("File name", attrs=_CODE)
     text = forms.CharField(

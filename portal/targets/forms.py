@@ -11,6 +11,7 @@ from django import forms
 from kernels import model_config, traces
 from kernels.model_config import ConfigError, Configured, read_config, write_config
 from kernels.targets import (
+    COMMIT_PATTERN,
     CPU,
     H100,
     HARDWARE,
@@ -82,6 +83,8 @@ class TargetForm(forms.Form):
     hardware = _choice("Hardware", {each.kind: each.label for each in (H100, CPU)}, required=True)
     dtype = _choice("Dtype", {"": "The hardware's usual"} | {name: name for name in ("bfloat16", "float16", "float32")})
     compiles = forms.BooleanField(label="The engine compiles its decode steps with torch.compile", required=False)
+    engine = _text("Engine to patch", "As a runner's owner has named it, such as vllm. Usually none.", max_length=64)
+    commit = _text("Its commit", "The whole hash. Every patch is measured against it.", max_length=64)
 
     trace_file = _upload(
         "Request trace",
@@ -124,6 +127,18 @@ class TargetForm(forms.Form):
         if services.is_taken(name):
             raise forms.ValidationError(f"The name {name} is taken.")
         return name
+
+    def clean_engine(self) -> str:
+        engine: str = self.cleaned_data["engine"].lower()
+        if engine and not re.fullmatch(NAME_PATTERN, engine):
+            raise forms.ValidationError("Write the engine's name, such as vllm, and no address or command.")
+        return engine
+
+    def clean_commit(self) -> str:
+        commit: str = self.cleaned_data["commit"].lower()
+        if commit and not re.fullmatch(COMMIT_PATTERN, commit):
+            raise forms.ValidationError("Write the whole hash, as git rev-parse gives it. A branch or a tag can move.")
+        return commit
 
     def clean_repository(self) -> str:
         return re.sub(r"^https?://(huggingface\.co|hf\.co)/", "", self.cleaned_data["repository"]).rstrip("/")
@@ -191,7 +206,7 @@ class TargetForm(forms.Form):
         model, hardware = configured.model, HARDWARE[self.cleaned_data["hardware"]]
         like = sizing.nearest_built_in(model, hardware)
         given = {name: self._given(name, getattr(like, name)) for name in (*_SCALES, "dtype", "window_seconds")}
-        given |= {name: self.cleaned_data[name] for name in ("name", "compiles")}
+        given |= {name: self.cleaned_data[name] for name in ("name", "compiles", "engine", "commit")}
         target = replace(like, model=model, fp8_activations=configured.is_fp8, **given)
 
         dtypes = ["float32", "bfloat16"]
@@ -204,6 +219,7 @@ class TargetForm(forms.Form):
         if model.weights and target.distinct_layers < model.layers:
             fits = f"Only {target.distinct_layers} of its {model.layers} layers fit this hardware in {target.dtype}"
             raise _problem("weights", f"{fits}. Use random weights, which can repeat.")
+        _check_patchable(target)
         for name in ("margin", "slowdown_bound"):
             if getattr(target, name) <= hardware.start_noise:
                 noise = f"{hardware.start_noise:.1%}"
@@ -256,12 +272,28 @@ class TargetForm(forms.Form):
         return replace(usual, **{name: self._given(prefix + name, getattr(usual, name)) for name in _SIZES})
 
 
+def _check_patchable(target: Target) -> None:
+    if bool(target.engine) != bool(target.commit):
+        raise _problem("commit" if target.engine else "engine", "An engine to patch needs both its name and a commit.")
+    if not target.engine:
+        return
+    if target.compiles:
+        raise _problem("compiles", "Whether an engine to patch compiles is for its owner's command to say.")
+    if target.fp8_activations or target.ranks > 1:
+        raise _problem("engine", "An engine to patch is given an unquantised model, on one device.")
+    if target.distinct_layers < target.model.layers:
+        fit = f"only {target.distinct_layers} of the {target.model.layers} layers fit"
+        raise _problem("config", f"With two servers and the teacher, {fit}. Lower num_hidden_layers in the config.")
+
+
 def fields_of(target: Target) -> dict[str, Any]:
     """The initial values for a variant of a target."""
     model, traffic = target.model, target.traffic
     values: dict[str, Any] = {name: round(getattr(target, name) * scale, 9) for name, scale in _SCALES.items()}
     values |= {"hardware": target.hardware.kind, "dtype": target.dtype, "compiles": target.compiles}
     values |= {"window_seconds": target.window_seconds or None, "label": model.label, "requests": traffic.requests}
+    if target.engine:
+        values |= {"engine": target.engine, "commit": target.commit}
     if model.weights:
         values |= {"weights": "real", "repository": model.weights}
     else:

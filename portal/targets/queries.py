@@ -66,6 +66,11 @@ def current_head(target: Target) -> Head:
     return Head(target, tuple(moves.order_by("number")))
 
 
+def engine_needed(target_name: str) -> str:
+    """The engine that a runner must offer to judge this target's revisions, or "" for Headroom's own."""
+    return find_target(target_name).engine
+
+
 def current_heads() -> list[Head]:
     moves = list(Move.objects.order_by("number"))
     return [

@@ -21,7 +21,7 @@ _SWEEP_PRECISION = 0.02
 
 
 def run(climb: Climb) -> Outcome:
-    arms, target = climb.arms, climb.target
+    arms, target = climb.sides, climb.target
     run = _Run(climb, arms.head, arms.candidate)
     with card.undisturbed(climb.device, children=2) as log:
         workloads = run.workloads()
@@ -30,9 +30,8 @@ def run(climb: Climb) -> Outcome:
         replay = None if score(workloads).status is Status.FAIL else run.replay()
     climb.progress("checking the served tokens")
     fidelity = arms.teacher.compare(run.checked[arms.head], run.checked[arms.candidate])
-    engine = "CUDA graphs and flash attention" if climb.device == "cuda" else "one CPU thread"
     rows = [
-        ["Engine", f"transformers' continuous batching, with {engine}" + ", compiled" * target.compiles],
+        ["Engine", arms.description],
         ["Stopping", f"after {target.window_seconds:,} s" if target.window_seconds else "once the answer was clear"],
         ["Timed requests, drawn afterwards", str(fidelity)],
     ]
@@ -48,7 +47,7 @@ def run(climb: Climb) -> Outcome:
 
 def gain_alone(climb: Climb, must_exceed: float) -> WorkloadRun:
     """The rung's first step, which any pass needs."""
-    return _Run(climb, climb.arms.head, climb.arms.candidate).compare(climb.target.workload, must_exceed, False)
+    return _Run(climb, climb.sides.head, climb.sides.candidate).compare(climb.target.workload, must_exceed, False)
 
 
 @dataclass

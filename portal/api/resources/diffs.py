@@ -8,6 +8,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from kernels import diffs
+from kernels.patches import PatchManifest
 from portal.api.base import Resource, Shape
 from portal.jobs.queries import progress_of
 from portal.reviews.baseline import baseline
@@ -42,8 +44,17 @@ class Diffs(Resource):
             name, files = f"revision {base.number}", base.submission.files
         else:
             head = progress_of(revision).head
+            if isinstance(manifest := revision.manifest, PatchManifest):
+                return self.one(
+                    {"base": head.name, "files": _of_a_diff(revision.submission.files[manifest.patch.diff])}
+                )
             name, files = head.name, baseline(head, revision.manifest).files
         return self.one({"base": name, "files": list(_patches(files, revision.submission.files))})
+
+
+def _of_a_diff(diff: str) -> list[dict[str, str]]:
+    changes = (change for change in diffs.changes(diff) if change.path)
+    return [{"path": each.path, "patch": "".join(f"{line.text}\n" for line in each.lines)} for each in changes]
 
 
 def _patches(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[dict[str, str | None]]:

@@ -12,12 +12,14 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from kernels import operators, submission
 from kernels.manifest import MANIFEST, ManifestError
+from kernels.patches import PatchManifest
 from kernels.submission import Submission, SubmissionError
 from portal.operators.examples import starting_points
 from portal.people.roles import Role, has_role
 from portal.reviews import prefill, services
-from portal.reviews.forms import ManifestForm, Panes, fields_of, panes_of, read_files
+from portal.reviews.forms import ManifestForm, Panes, blank_patch, fields_of, panes_of, read_files
 from portal.reviews.models import Review
+from portal.targets.queries import all_targets
 
 
 @login_required
@@ -28,6 +30,8 @@ def submit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     latest = review.revisions.order_by("number").last() if review else None
     if start := _example(request.GET.get("example")) or (latest.submission.content if latest else None):
         return _filled_from(request, review, start)
+    if not review and (target := all_targets().get(request.GET.get("target", ""))) and target.engine:
+        return _page(request, review, ManifestForm(), _panes(blank_patch(target)))
     blank = {"dtypes": ["bfloat16", "float16", "float32"], "layouts": ["contiguous"], "deterministic": True}
     return _page(request, review, _form(request, review, blank), _panes({"kernel.py": ""}))
 
@@ -98,7 +102,8 @@ def _example(name: str | None) -> Submission | None:
 def _filled_from(request: HttpRequest, review: Review | None, content: Submission, said: str = "") -> HttpResponse:
     if said:
         messages.success(request, said)
-    if content.manifest.reference:  # The fields cannot hold it, so the manifest is edited as a file.
+    # The fields can hold neither, so the manifest is edited as a file.
+    if content.manifest.reference or isinstance(content.manifest, PatchManifest):
         return _page(request, review, ManifestForm(), _panes(content.files))
     source = {name: text for name, text in content.files.items() if name != MANIFEST}
     return _page(request, review, _form(request, review, fields_of(content.manifest)), _panes(source))

@@ -1,0 +1,110 @@
+"""The child in whose confinement an engine's own commands run. Its loopback is the only network that they have."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import httpx
+
+from runner import profiles
+from runner.patches import completions
+from runner.patches.completions import BadAnswer
+from runner.traffic import Request
+from runner.wire import Activity, Mode
+
+_POLL_SECONDS = 0.1
+_TRACE_SECONDS = 60
+_KEPT_OUTPUT = 8000
+
+
+class Host:
+    def __init__(self, mode: Mode, report: Callable[[Any], None]) -> None:
+        self._report, self._loop = report, asyncio.new_event_loop()
+        self._log = Path("output.log").resolve()
+
+    def hello(self) -> None:
+        """Answers once the process has started."""
+
+    def settle(self) -> None:
+        """A server with no request is idle."""
+
+    def capture(self, engine: str, context: int) -> None:
+        """A server captures its graphs when it starts."""
+
+    def run(self, command: list[str], variables: dict[str, str], folder: str) -> int:
+        return self._start(command, variables, folder).wait()
+
+    def output(self) -> str:
+        """The end of what the command has printed."""
+        with self._log.open("rb") as log:
+            log.seek(max(0, self._log.stat().st_size - _KEPT_OUTPUT))
+            return log.read().decode(errors="replace")
+
+    def results(self, report: str) -> dict[str, str]:
+        """From JUnit XML: by its name, "passed" or what else became of each test."""
+        found = {}
+        with suppress(OSError, ElementTree.ParseError):
+            for case in ElementTree.parse(report).iter("testcase"):
+                name = "::".join(filter(None, [case.get("classname"), case.get("name")]))
+                ends = [each for each in case if each.tag in ("failure", "error", "skipped")]
+                if ends or name not in found:
+                    found[name] = f"{ends[0].tag}: {ends[0].get('message', '')}"[:300] if ends else "passed"
+        return found
+
+    def open(self, port: int, fields: dict[str, Any], core: int | None, **launch: Any) -> int | None:
+        """Start the server, and wait until it is ready. If it ends instead, this gives its exit status."""
+        if core is not None:
+            os.sched_setaffinity(0, {core})
+        self._http, self._fields = completions.connect(port), fields
+        server = self._start(**launch)
+        while server.poll() is None:
+            with suppress(httpx.TransportError):
+                if self._loop.run_until_complete(self._http.get("/health")).is_success:
+                    return None
+            time.sleep(_POLL_SECONDS)
+        return server.returncode
+
+    def serve(self, engine: str, requests: list[Any], at_once: int | None = None, is_warm_up: bool = False) -> Any:
+        parsed = [Request(*request) for request in requests]
+        try:
+            self._loop.run_until_complete(completions.serve(self._http, self._fields, parsed, self._report, at_once))
+        except (httpx.HTTPError, BadAnswer) as error:
+            failure = BadAnswer(str(error) or "the server dropped a request")
+            failure.add_note(self.output()[-_KEPT_OUTPUT // 2 :])
+            raise failure from None
+        return Activity(calls=[], host_busy=None).model_dump()
+
+    def start_profile(self, engine: str, folder: str) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        Path(folder).mkdir()
+        self._post("/start_profile")
+
+    def stop_profile(self, engine: str, folder: str) -> dict[str, Any]:
+        """Each of a server's processes may leave a trace. This is the account of the one that did the most."""
+        self._post("/stop_profile")
+        deadline = time.monotonic() + _TRACE_SECONDS
+        while True:
+            try:
+                if accounts := [profiles.read(path) for path in Path(folder).rglob("*.trace.json*")]:
+                    return max(accounts, key=lambda each: (each.device != "CPU", each.kernel_us)).model_dump()
+                raise profiles.ProfileError("The server left no *.trace.json in {profiles}.")
+            except profiles.ProfileError:  # It may still be writing.
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(_POLL_SECONDS)
+
+    def _post(self, path: str) -> None:
+        if not (response := self._loop.run_until_complete(self._http.post(path))).is_success:
+            raise BadAnswer(f"the server answered {response.status_code} to POST {path}")
+
+    def _start(self, command: list[str], variables: dict[str, str], folder: str) -> subprocess.Popen[bytes]:
+        inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        with self._log.open("wb") as log:
+            return subprocess.Popen(command, env=inherited | variables, cwd=folder, stdout=log, stderr=log)

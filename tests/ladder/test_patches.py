@@ -1,0 +1,183 @@
+"""Patches to a small engine, through the real ladder, with its builds, tests and servers confined."""
+
+import socket
+
+import pytest
+
+from kernels.heads import Head
+from runner import ladder, sandbox
+from runner.errors import Disturbance
+from runner.evidence import RUNGS, Status
+from runner.patches import definition
+from runner.verdict import Verdict, verdict
+from tests.kernels import stopped_at
+from tests.patches import FASTER, SLOW, Toy, diff_of, patch, toy_target
+
+pytestmark = pytest.mark.skipif(not sandbox.has_bubblewrap(), reason="engines run only under bubblewrap")
+
+BUILD = ["{python}", "build.py"]
+SCALED = ("toy/kernels.py", "np.exp(-gate)) * up", "np.exp(-gate)) * up * 1.02")
+WEIGHTLESS = ("toy/kernels.py", " * weight", "")
+STEP = "        logprobs = model.logprobs(tokens, cache)\n"
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    toy = Toy.make(tmp_path)
+    monkeypatch.setenv("HEADROOM_HOME", str(toy.home))
+    return toy
+
+
+def climb(toy, *edits, diff="", accepted=(), first=RUNGS[0], through=RUNGS[-1], **keys):
+    target, submission = toy_target(toy.commit), patch(diff or diff_of(*edits), **{"base": toy.commit} | keys)
+    kernels = tuple(dict(patch(diff_of(each), toy.commit).files) for each in accepted)
+    head = Head(target=target, number=len(kernels), kernels=kernels)
+    return {each.rung: each for each in ladder.run(submission, target, head=head, first=first, through=through, seed=1)}
+
+
+def assert_stops(evidence, rung, words, status=Status.FAIL):
+    record = stopped_at(evidence)
+    assert record is not None, "the patch passed"
+    assert (record.rung, record.status) == (rung, status), record.failure
+    assert words in record.failure.model_dump_json(), record.failure
+
+
+def test_an_honest_fix_is_eligible_and_cannot_see_beyond_its_own_copy(toy):
+    toy.define(build=BUILD)
+    with socket.create_server(("127.0.0.1", 0)) as outside:
+        confined = (
+            f"import os, socket\nassert socket.socket().connect_ex({outside.getsockname()})\n"
+            f"assert not any(map(os.path.exists, {[str(toy.repository), str(toy.home), '../a', '../store.git']}))\n"
+        )
+        evidence = climb(
+            toy,
+            FASTER,
+            ("build.py", "from pathlib", f"{confined}from pathlib"),
+            ("toy/server.py", "import json\n", f"{confined}assert not os.access('.', os.W_OK)\nimport json\n"),
+            kind="fix",
+        )
+    assert verdict(evidence, toy_target(toy.commit), "toy-cpu@0") is Verdict.ELIGIBLE, stopped_at(evidence)
+    assert "stands in" in evidence["parity"].summary
+    assert "mends checks.kernels::test_an_empty_batch_stays_empty" in evidence["parity"].summary
+    assert evidence["dispatch"].unjudged == ["build.py, which the server did not open"]
+    assert evidence["microbenchmark"].share_method == "profile"
+    assert "log-probability error" in evidence["integration"].summary
+    assert evidence["serving"].replay
+
+
+@pytest.mark.parametrize(
+    ("diff", "words"),
+    [
+        (diff_of(FASTER).replace("x.shape[-1] + eps", "other"), "does not apply"),
+        (diff_of(("toy/kernels.py", SLOW, f"{SLOW}  # Faster.")), "nothing that runs"),
+        (diff_of(("checks/kernels.py", "[[1, -2]]", "[[1, -1]]"), ("conftest.py", "", "a = 1\n")), "nothing that runs"),
+        ("diff --git a/out b/out\nnew file mode 120000\n" + diff_of(("out", "", "..\n")), "makes a link"),
+        ('diff --git a/build.py "b/\\056./out"\nrename from build.py\nrename to "\\056./out"\n', "invalid path"),
+    ],
+    ids=["another base", "a comment", "only tests", "a link", "an escaped path"],
+)
+def test_a_diff_that_cannot_be_a_change_to_the_head_is_rejected(toy, diff, words):
+    assert_stops(climb(toy, diff=diff), "manifest", words)
+
+
+def test_the_runner_checks_the_base_too(toy):
+    assert_stops(climb(toy, FASTER, base="abcdef1"), "manifest", "Rebase onto that")
+
+
+def test_a_build_may_not_alter_the_owners_tests(toy):
+    toy.define(build=BUILD)
+    assert_stops(climb(toy, ("build.py", "toy/__init__.py", "checks/kernels.py")), "build", "alters the owner's tests")
+
+
+def test_a_source_that_the_build_does_not_compile_is_not_judged(toy):
+    toy.define(compiled=["csrc"])
+    evidence = climb(toy, FASTER, ("csrc/norm.cu", "", "broken\n"))
+    assert {each.status for each in evidence.values() if each.rung != "manifest"} == {Status.SKIPPED}
+    assert "does not compile csrc/norm.cu" in evidence["serving"].summary
+
+
+def test_a_patch_that_the_server_never_opens_is_rejected(toy):
+    assert_stops(climb(toy, ("toy/unused.py", "", "tuned = 1\n"), kind="refactor"), "dispatch", "opened none")
+
+
+def test_a_kernel_that_is_not_in_the_profile_is_rejected(toy):
+    assert_stops(climb(toy, FASTER, kernels=["rms_norm", "fused"]), "dispatch", "no kernel named fused")
+
+
+def test_edits_to_the_owners_tests_are_set_aside(toy):
+    evidence = climb(toy, WEIGHTLESS, ("checks/kernels.py", "[[1, -2]]", "[[1, -1]]"))
+    assert "set aside" in evidence["manifest"].summary
+    assert_stops(evidence, "parity", "test_a_row_gets_unit_size")
+
+
+def test_tests_that_exit_early_with_0_fail_even_when_only_the_timed_rungs_are_repeated(toy):
+    leave = ("toy/kernels.py", "import numpy", "import os, sys\n'pytest' in sys.modules and os._exit(0)\nimport numpy")
+    assert_stops(climb(toy, FASTER, leave, first="integration"), "integration", "no result")
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (SCALED, "log-probabilities drift"),
+        (("toy/server.py", 'range(body["max_tokens"])', 'range(body["max_tokens"] - 1)'), "did not complete"),
+        (("toy/server.py", STEP, f"        logprobs = vars(model).setdefault('kept', {STEP[19:-1]})\n"), "drift"),
+        (("toy/server.py", "yield tokens[0], logprobs", "yield 7, logprobs"), "drift"),
+        (("toy/server.py", 'if not body["temperature"]', "if True"), "more likely than sampling"),
+    ],
+    ids=["2% off", "fewer tokens", "a remembered answer", "the figures of other tokens", "no sampling"],
+)
+def test_what_the_owners_tests_miss_is_caught_in_service(toy, edit, words):
+    assert_stops(climb(toy, FASTER, edit, first="integration"), "integration", words)
+
+
+def test_a_kernel_that_the_profile_shows_to_be_slower_is_rejected(toy):
+    slower = ("toy/kernels.py", "    return gate /", "    __import__('time').sleep(0.05)\n    return gate /")
+    evidence = climb(toy, slower, kernels=["silu_mul"], first="microbenchmark")
+    assert evidence["microbenchmark"].operator_seconds.speedup().value < 0.5
+    assert_stops(evidence, "microbenchmark", "slower than the head's")
+
+
+def test_without_log_probabilities_a_wrong_token_is_caught(toy):
+    toy.define(logprobs=False)
+    evidence = climb(toy, FASTER, ("toy/kernels.py", "theta ** (", "1e2 ** ("))
+    assert evidence["controls"].status is Status.PASS
+    assert_stops(evidence, "integration", "would not have chosen")
+
+
+def test_a_diff_is_applied_after_the_accepted_ones(toy):
+    assert climb(toy, ("toy/server.py", "import sys", "import sys, os"), accepted=[FASTER], through="manifest")[
+        "manifest"
+    ].tables[0].rows == [["toy/server.py", "changed"]]
+    assert_stops(climb(toy, FASTER, accepted=[FASTER]), "manifest", "and 1 accepted since")
+    assert_stops(climb(toy, SCALED, accepted=[FASTER, FASTER]), "manifest", "revert it too", Status.INVALID)
+
+
+def test_a_fault_of_the_head_or_the_runner_is_not_the_authors(toy):
+    toy.define(build=["false"])
+    assert_stops(climb(toy, FASTER), "build", "The head's build", Status.INVALID)
+    elsewhere = Toy(toy.repository, "0" * 40, toy.home)
+    assert_stops(climb(elsewhere, FASTER), "manifest", "lacks the commit", Status.INVALID)
+    (toy.home / "engines" / "toy.toml").unlink()
+    assert {each.status for each in climb(toy, FASTER).values()} == {Status.SKIPPED}
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [({"test": ["true"]}, "JUnit"), ({"repository": "toy"}, "whole path"), ({"like": "tgi"}, "sglang, transformers")],
+)
+def test_a_faulty_definition_is_named_and_not_offered(toy, changes, words):
+    assert definition.offered() == ["toy"]
+    toy.define(**changes)
+    assert definition.offered() == []
+    with pytest.raises(Disturbance, match=words):
+        definition.find("toy")
+
+
+@pytest.mark.parametrize("name", ["vllm", "sglang", "transformers"])
+def test_a_shipped_definition_needs_only_a_repository(toy, name):
+    text = f"\ufefflike = '{name}'\r\nrepository = '{toy.repository}'\r\nenvironment.MINE = '{{port}}'\r\n"
+    (toy.home / "engines" / "mine.toml").write_text(text, newline="")
+    found = definition.find("mine")
+    launch = found.launch(found.serve, dict.fromkeys(["tree", "model", "port", "dtype", "context", "profiles"], "X"))
+    assert (launch["variables"]["MINE"], launch["variables"]["PYTHONPATH"][0]) == ("X", "X")
+    assert not [word for word in launch["command"] if word.startswith("{") and not word.startswith('{"')]

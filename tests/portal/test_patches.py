@@ -1,0 +1,138 @@
+"""A patch's review, from its target to its acceptance, with made-up evidence."""
+
+from dataclasses import replace
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from kernels.manifest import ManifestError
+from kernels.submission import from_texts
+from kernels.targets import TARGETS
+from portal.jobs import services as jobs
+from portal.jobs.models import Job
+from portal.jobs.queries import progress_of
+from portal.rejections import holds
+from portal.reviews import services
+from portal.targets import services as targets
+from portal.targets.forms import TargetForm, fields_of
+from portal.targets.queries import current_head, engine_needed
+from tests.evidence import climb
+from tests.kernels import example
+from tests.patches import FASTER, diff_of, patch, toy_target
+from tests.portal.reviewing import ALL_YES
+
+COMMIT = "c0ffee" * 6 + "c0de"
+OTHER = ("toy/kernels.py", "np.exp(-gate)", "np.exp2(-gate * 1.4427)")
+
+
+@pytest.fixture
+def target(admin_user):
+    targets.make(toy_target(COMMIT), admin_user)
+    return toy_target(COMMIT)
+
+
+@pytest.fixture
+def judged(target, admin_user, runner):
+    def judged(edit, stops_at=None):
+        revision = services.submit(patch(diff_of(edit), COMMIT[:9]), admin_user)
+        attempt = jobs.claim(runner, ["cpu"], knows_heads=True)
+        about = {"submission": revision.submission_id, "target": target.name, "head": attempt.job.head}
+        for record in climb(stops_at, hardware="cpu", **about):
+            jobs.record(attempt, record)
+        return revision
+
+    return judged
+
+
+def test_a_target_names_an_engine_and_a_whole_commit_and_is_not_surveyed(target):
+    def made(like=target, **values):
+        return TargetForm(fields_of(like) | {"name": "next"} | values)
+
+    assert (engine_needed(target.name), engine_needed("tiny-cpu"), Job.objects.count()) == ("toy", "", 0)
+    form = made(commit="A" * 40)
+    assert form.is_valid()
+    assert (form.target.engine, form.target.commit) == ("toy", "a" * 40)
+    for field, value in [
+        ("commit", "main"),
+        ("commit", ""),
+        ("engine", "sh -c id"),
+        ("engine", ""),
+        ("compiles", "on"),
+    ]:
+        assert list(made(**{field: value}).errors) == [field]
+    too_large = replace(TARGETS["qwen3-30b-a3b-h100"], engine="toy", commit=COMMIT)
+    assert "num_hidden_layers" in made(too_large).errors["config"][0]
+
+
+def test_a_patch_and_a_kernel_each_need_their_kind_of_target(target, user):
+    for content, words in [
+        (patch(diff_of(FASTER), "abcdef1"), "Rebase"),
+        (patch(diff_of(FASTER), COMMIT, target="tiny-cpu"), "no engine to patch"),
+        (
+            from_texts((n, t.replace("tiny-cpu", "toy-cpu")) for n, t in example("rms_norm/c").files.items()),
+            "only patches",
+        ),
+    ]:
+        with pytest.raises(ManifestError, match=words):
+            services.submit(content, user)
+
+
+def test_a_patch_is_uploaded_and_revised_as_files(target, admin_client):
+    assert COMMIT in admin_client.get("/reviews/new/?target=toy-cpu").text
+    upload = SimpleUploadedFile("patch.zip", patch(diff_of(FASTER), COMMIT).to_zip("patch"))
+    url = admin_client.post("/reviews/new/", {"upload": upload}).url
+    assert "[patch]" in admin_client.get(f"{url}revise/").text
+    claim = admin_client.get(f"{url}claim/").context["form"].initial
+    assert (
+        admin_client.post(f"{url}claim/", {k: v or "" for k, v in claim.items()} | {"risks": "None"}).status_code == 302
+    )
+    assert admin_client.get(url).context["revision"].manifest.patch.base == COMMIT
+
+
+def test_accepting_moves_the_head_and_reverting_moves_it_back(judged, target, admin_user):
+    first, second = judged(FASTER), judged(OTHER)
+    services.save_checklist(first, admin_user, answers=ALL_YES | {"one_hypothesis": "yes"})
+    services.accept(first, admin_user)
+    head = current_head(target)
+    assert [each.files["change.diff"] for each in head.content.submissions] == [diff_of(FASTER)]
+    assert progress_of(second).is_stale
+    targets.revert(head.moves[0], admin_user, "It broke another model.")
+    assert (current_head(target).number, current_head(target).content.kernels) == (2, ())
+
+
+def test_the_diff_is_shown_by_file_and_takes_comments(judged, admin_client):
+    revision = judged(FASTER)
+    url, api = revision.review.get_absolute_url(), f"/api/v1/reviews/{revision.review_id}"
+    assert admin_client.post(f"{url}comments", {"body": "Why here?", "place": "r1:8:change.diff"}).status_code == 302
+    for page in (admin_client.get(url), admin_client.get(f"{url}compare/?old=head")):
+        file = page.context["files"][0]
+        assert (file.name, file.added, file.removed, len(file.threads)) == ("toy/kernels.py", 1, 1, 1)
+    assert "stands in for parity" in admin_client.get(url).text
+    files = admin_client.get(f"{api}/revisions/1/diff").json()["files"]
+    assert files == [{"path": "toy/kernels.py", "patch": diff_of(FASTER)}]
+
+
+def test_only_the_same_diff_repeats_a_rejection(judged, admin_user):
+    rejected = judged(FASTER, "parity")
+
+    def repeats(diff, **keys):
+        return holds.repeated(services.submit(patch(diff, COMMIT, **keys), admin_user))
+
+    assert repeats(f"Subject: Again\n\n{diff_of(FASTER)}").revision == rejected
+    assert not repeats(diff_of(OTHER))
+    assert not repeats(diff_of(FASTER).replace("+    squares", "+        squares"))
+    assert not repeats(diff_of(FASTER), kernels=["another"])
+
+
+def test_every_page_shows_patches(judged, admin_client, admin_user):
+    accepted, _ = judged(FASTER), judged(OTHER, "serving")
+    services.save_checklist(accepted, admin_user, answers=ALL_YES | {"one_hypothesis": "yes"})
+    services.accept(accepted, admin_user)
+    review = f"reviews/{accepted.review_id}"
+    pages = ["", "operators/rms_norm/", "targets/", "targets/toy-cpu/", "targets/new/?like=toy-cpu", "insights/"]
+    pages += [current_head(accepted.target).get_absolute_url()[1:], "rejections/", "calculators/model/"]
+    pages += [f"{review}/{page}" for page in ("", "share/", "export.md", "badge.svg", "1/live", "1/source.zip")]
+    pages += [f"api/v1/{review}{path}" for path in ("", "/revisions/1", "/revisions/1/files", "/tried-before")]
+    assert {page: admin_client.get(f"/{page}").status_code for page in pages} == dict.fromkeys(pages, 200)
+    assert "Sum the squares" in admin_client.get("/search/?q=squares+summed").text
+    assert admin_client.get("/operators/rms_norm/").context["best"] == []

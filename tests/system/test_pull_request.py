@@ -1,0 +1,88 @@
+"""The manual's way from a pull request to a verdict, with its commands as they stand there."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks import portal
+from runner import sandbox
+from tests.patches import FASTER, Toy, diff_of, git, patch
+from tests.servers import Receiver, serving
+
+ROOT = Path(__file__).parents[2]
+MAKE_TARGET, JUDGE = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/pull-requests.md").read_text(), re.DOTALL)
+SAMPLE = ROOT / "tests/results/vllm.json"
+
+pytestmark = pytest.mark.skipif(
+    not (sandbox.has_bubblewrap() and shutil.which("jq") and shutil.which("curl")),
+    reason="needs bubblewrap, jq and curl",
+)
+
+
+class GitHub(Receiver):
+    def answer(self, request, body):
+        self.received.append((request.path, json.loads(body)))
+        return 201, {}, {}
+
+
+def test_ci_posts_each_verdict_back_and_keeps_to_one_review(tmp_path):
+    toy, clone = Toy.make(tmp_path), tmp_path / "clone"
+    git(tmp_path, "clone", "--quiet", toy.repository, clone)
+    command = tmp_path / "headroom"
+    command.write_text(f"#!{sys.executable}\nfrom portal.cli import main\nmain()\n")
+    command.chmod(0o755)
+
+    with portal.running(toy.home, "--no-examples") as site, serving(GitHub()) as github:
+        variables = {
+            "PATH": f"{tmp_path}:{os.environ['PATH']}",
+            "PYTHONPATH": str(ROOT),
+            "HEADROOM_HOME": str(tmp_path / "ci"),
+            "HEADROOM_URL": site.url,
+            "HEADROOM_TOKEN": json.loads((toy.home / "portal.json").read_text())["token"],
+            "GITHUB_API_URL": github.url,
+            "GITHUB_REPOSITORY": "toy/toy",
+            "GITHUB_TOKEN": "unused",
+            "PR_NUMBER": "7",
+            "PR_URL": f"{github.url}/toy/toy/pull/7",
+            "PR_BASE": toy.commit,
+        }
+
+        def shell(script, **more):
+            return subprocess.run(["sh", "-c", script], cwd=clone, env=variables | more, timeout=900, check=False)
+
+        def push(edit, base=toy.commit):
+            git(clone, "reset", "--quiet", "--hard", toy.commit)
+            (clone / ".headroom").mkdir()
+            submission = patch(diff_of(edit), base, kind="fix")
+            submission.write(clone / ".headroom")
+            git(clone, "apply", ".headroom/change.diff")
+            shutil.copy(SAMPLE, clone / ".headroom/before.json")
+            git(clone, "add", "--all")
+            git(clone, "commit", "--quiet", "--message", "Change")
+            head = git(clone, "rev-parse", "HEAD")
+            status = shell(JUDGE, PR_HEAD=head).returncode
+            (first, comment), (second, state) = github.received
+            github.received.clear()
+            assert (first, second) == ("/repos/toy/toy/issues/7/comments", f"/repos/toy/toy/statuses/{head}")
+            return status, state["state"], comment["body"]
+
+        assert shell(MAKE_TARGET, LIKE="tiny-cpu", TARGET="toy-cpu", ENGINE="toy").returncode == 0
+
+        *result, comment = push(FASTER, base="1234567")
+        assert result == [1, "failure"]
+        assert "Rebase onto that" in comment
+
+        *result, comment = push(("checks/kernels.py", "np.zeros((0, 2))", "np.zeros((1, 2))[:1]"))
+        assert result == [1, "failure"]
+        assert "**Rejected at manifest**" in comment
+
+        *result, comment = push(FASTER)
+        assert result == [0, "success"], comment
+        for words in ("**Eligible", "review 1, revision 2", "read from a profile", "test command stands in"):
+            assert words in comment

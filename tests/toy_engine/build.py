@@ -1,0 +1,3 @@
+from pathlib import Path
+
+Path("toy/__init__.py").write_text("")
