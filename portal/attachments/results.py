@@ -42,6 +42,7 @@ _KEYS = {label: key for _, key, label in _SERVED} | {
     "backend": "server_info",  # Only SGLang prints the one, and saves the other.
 }
 _SERVING_TITLE = re.compile("serving benchmark result", re.IGNORECASE)
+_JSON_START = re.compile(r'^(?:\[\s{0,20})?\{\s{0,20}"', re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LONGEST_NAME = 200
 
@@ -81,8 +82,9 @@ def read(text: str) -> list[Result]:
     """The format is told from the content. A file that the tool appended to gives several."""
     _check_size(len(text))
     text = _COLOUR.sub("", text).lstrip("\ufeff").strip()
-    if re.match(r"\[?\s*\{", text) and not _SERVING_TITLE.search(text):
-        found = [_evaluated(each) if "results" in each else _served(each) for each in _objects(text)]
+    if not _SERVING_TITLE.search(text) and (start := _JSON_START.search(text)):
+        objects = _objects(text[start.start() :].partition("\n```")[0])
+        found = [_evaluated(each) if "results" in each else _served(each) for each in objects]
     else:
         found = [
             *(_served(_printed(block)) for block in _SERVING_TITLE.split(text, MAX_RESULTS + 1)[1:]),

@@ -94,8 +94,9 @@ class Trees:
             raise Disturbance(problem, str(error)) from None
 
     def _apply(self, diff: str) -> None:
+        """Blank lines of context at its end are often lost in pasting. Git takes any that it needs from those added."""
         exact = ("--whitespace=nowarn", "--no-ignore-whitespace")
-        self._git("apply", "--cached", *exact, given=diff.removesuffix("\n") + "\n")
+        self._git("apply", "--cached", *exact, given=diff + "\n" * 4)
 
     def _with_the_owners_tests(self, tree: str) -> str:
         undone = [edit for edit in self._edits(self._commit, tree) if self._definition.protects(edit.path)]

@@ -80,6 +80,12 @@ def test_a_diff_that_cannot_be_a_change_to_the_head_is_rejected(toy, diff, words
     assert_stops(climb(toy, diff=diff), "manifest", words)
 
 
+def test_a_diff_may_have_lost_its_last_blank_lines(toy):
+    diff = diff_of(FASTER)
+    assert diff.endswith("\n \n \n")
+    assert climb(toy, diff=diff.strip(), through="manifest")["manifest"].status is Status.PASS
+
+
 def test_the_runner_checks_the_base_too(toy):
     assert_stops(climb(toy, FASTER, base="abcdef1"), "manifest", "Rebase onto that")
 

@@ -1,0 +1,46 @@
+"""The shipped definition of `transformers serve`, on a repository made from the installed source."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import transformers
+
+from runner import ladder, sandbox
+from runner.evidence import Status
+from tests.patches import committed, git, patch, toy_target
+
+TEST = """\
+import torch
+from transformers.models.qwen3.modeling_qwen3 import Qwen3RMSNorm
+
+
+def test_norm():
+    assert Qwen3RMSNorm(2, eps=0)(torch.tensor([3.0, -3.0])).tolist() == [1, -1]
+"""
+
+
+@pytest.mark.skipif(not sandbox.has_bubblewrap(), reason="engines run only under bubblewrap")
+@pytest.mark.skipif(not transformers.utils.import_utils.is_serve_available(), reason="needs transformers[serving]")
+def test_a_patched_server_is_profiled_and_keeps_fidelity(tmp_path, monkeypatch):
+    repository, source = tmp_path / "repository", tmp_path / "repository/src/transformers"
+    shutil.copytree(Path(transformers.__file__).parent, source, ignore=shutil.ignore_patterns("__pycache__"))
+    (repository / "tests").mkdir()
+    (repository / "tests/test_norm.py").write_text(TEST)
+    target = replace(toy_target(committed(repository)), engine="serve")
+    model = source / "models/qwen3/modeling_qwen3.py"
+    model.write_text(model.read_text().replace("hidden_states.pow(2).mean", "hidden_states.square().mean"))
+    submission = patch(git(repository, "diff"), target.commit, kernels=["aten::square"], replaces=["aten::pow"])
+
+    monkeypatch.setenv("HEADROOM_HOME", str(tmp_path / "home"))
+    (tmp_path / "home/engines").mkdir(parents=True)
+    (tmp_path / "home/engines/serve.toml").write_text(
+        f"like = 'transformers'\nrepository = '{repository}'\nenvironment.PYTEST_DISABLE_PLUGIN_AUTOLOAD = '1'\n"
+        "test = ['{python}', '-m', 'pytest', 'tests', '--junitxml={report}']\n"
+    )
+    micro, integration, _ = ladder.run(submission, target, first="microbenchmark", through="integration")
+    assert (micro.status, integration.status) == (Status.PASS, Status.PASS), (micro.failure, integration.failure)
+    assert 0 < micro.share.value < 0.5
+    assert "greedy tokens" in integration.summary
+    assert "no log-probabilities" in integration.unjudged[0]
