@@ -1,11 +1,12 @@
 """A submission: `kernel.toml` and source files, as text, named by a hash of their content."""
 
+import codecs
 import hashlib
 import io
 import json
 import re
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -34,6 +35,7 @@ SUFFIXES = (
 )
 
 _NAME = re.compile(r"(\w[\w .()+-]{0,99}/){0,4}\w[\w .()+-]{0,99}", re.ASCII)
+_PATCH_TABLE = re.compile(rb"""^[ \t\["']*patch["' \t]*[].=]""", re.MULTILINE)
 
 
 class SubmissionError(ValueError):
@@ -100,7 +102,7 @@ def from_texts(texts: Iterable[tuple[str, str]]) -> Submission:
 def from_folder(folder: Path) -> Submission:
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
     try:
-        return from_streams((name, (folder / name).open("rb")) for name in names if _is_source(name))
+        return from_streams(_sources(names, lambda name: (folder / name).open("rb")))
     except OSError as error:
         raise SubmissionError(str(error)) from None
 
@@ -112,11 +114,22 @@ def from_zip(stream: IO[bytes]) -> Submission:
             names = [name for name in archive.namelist() if _is_source(name)]
             top = names[0].partition("/")[0] + "/" if names else ""
             prefix = top if all(name.startswith(top) for name in names) else ""
-            return from_streams((name.removeprefix(prefix), archive.open(name)) for name in names)
+            return from_streams(
+                _sources([name.removeprefix(prefix) for name in names], lambda name: archive.open(prefix + name))
+            )
     except SubmissionError:
         raise
     except Exception as error:  # zipfile passes on whatever its decompressors raise.
         raise SubmissionError(f"The archive cannot be read: {error}") from None
+
+
+def _sources(names: Sequence[str], opened: Callable[[str], IO[bytes]]) -> Iterator[tuple[str, IO[bytes]]]:
+    """A diff is source only in a patch. Beside a kernel it is litter."""
+    is_patch = False
+    if manifest := next((name for name in names if name.lower() == MANIFEST), None):
+        with opened(manifest) as stream:
+            is_patch = _PATCH_TABLE.search(stream.read(MAX_BYTES).removeprefix(codecs.BOM_UTF8)) is not None
+    return ((name, opened(name)) for name in names if _is_source(name) and (is_patch or not diffs.is_diff(name)))
 
 
 def _is_source(name: str) -> bool:

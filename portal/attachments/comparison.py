@@ -28,7 +28,7 @@ class Pair:
             for name in self.before | self.after
             for ratio in [self._ratio(name)]
         ]
-        return Table(title=f"The author's: {self.title}", columns=["Figure", "Before", "After", "Ratio"], rows=rows)
+        return Table(title="As the author measured it", columns=["Figure", "Before", "After", "Ratio"], rows=rows)
 
     def _ratio(self, name: str) -> float | None:
         before, after = self.before.get(name), self.after.get(name)
@@ -53,5 +53,6 @@ def pairs(attachments: Iterable[Attachment]) -> Iterator[Pair]:
 def _shown(figure: Figure | None) -> str:
     if figure is None:
         return "–"
-    value = f"{figure.value:,.{4 if abs(figure.value) < 1 else 2}f}".removesuffix(".00") if figure.value else "0"
-    return value if figure.error is None else f"{value} ± {figure.error:.4f}"
+    if figure.error is not None:
+        return f"{figure.value:,.4f} ± {figure.error:.4f}"
+    return f"{figure.value:,.{4 if 0 < abs(figure.value) < 1 else 2}f}".removesuffix(".00")

@@ -5,7 +5,8 @@ import pytest
 from kernels import diffs
 from kernels.manifest import ManifestError
 from kernels.patches import parse_any_manifest
-from kernels.submission import from_texts
+from kernels.submission import from_folder, from_texts
+from tests.kernels import example
 from tests.patches import FASTER, committed, diff_of, git, patch
 
 BASE = "abcdef1"
@@ -39,6 +40,13 @@ def test_a_bom_and_crlf_make_no_difference():
 def test_a_faulty_patch_is_refused_with_its_cause(diff, keys, words):
     with pytest.raises(ManifestError, match=words):
         _ = patch(diff, **{"base": BASE} | keys).manifest
+
+
+def test_a_diff_is_read_from_a_folder_only_for_a_patch(tmp_path):
+    for name, content in (("kernel", example("rms_norm/c")), ("patch", patch(diff_of(FASTER), BASE))):
+        content.write(tmp_path / name)
+        (tmp_path / name / "change.diff").write_text(diff_of(FASTER))
+        assert from_folder(tmp_path / name) == content
 
 
 def test_a_patch_has_no_entry():

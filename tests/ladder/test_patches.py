@@ -102,6 +102,12 @@ def test_a_source_that_the_build_does_not_compile_is_not_judged(toy):
     assert "does not compile csrc/norm.cu" in evidence["serving"].summary
 
 
+def test_a_source_that_the_build_compiles_counts_as_used(toy):
+    toy.define(compiled=["csrc"], build=["sh", "-c", "cat toy/kernels.py csrc/* > built; mv built toy/kernels.py"])
+    evidence = climb(toy, ("csrc/norm.py", "", "tuned = 1\n"), through="dispatch")
+    assert evidence["dispatch"].summary.startswith("The engine uses 1 of 1 changed file"), stopped_at(evidence)
+
+
 def test_a_patch_that_the_server_never_opens_is_rejected(toy):
     assert_stops(climb(toy, ("toy/unused.py", "", "tuned = 1\n"), kind="refactor"), "dispatch", "opened none")
 
