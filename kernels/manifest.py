@@ -134,6 +134,8 @@ class Manifest(Section):
 
     def check_serves(self, target: Target) -> None:
         """Raise ManifestError unless the target would call this kernel."""
+        if target.engine:
+            raise ManifestError({"claim.target": f"{target.name} is served by {target.engine}, and takes only patches"})
         if not self.spec.served(target):
             serving = ", ".join(name for name, other in TARGETS.items() if self.spec.served(other))
             raise ManifestError({"claim.target": f"{target.name} never calls {self.operator}. Choose {serving}"})

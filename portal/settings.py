@@ -47,6 +47,7 @@ INSTALLED_APPS = [
     "portal.notifications",
     "portal.profiles",
     "portal.reviews",
+    "portal.attachments",
     "portal.jobs",
     "portal.targets",
     "portal.rejections",

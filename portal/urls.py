@@ -16,6 +16,7 @@ urlpatterns = [
     path("api/runner/", include("portal.jobs.api")),
     path("api/v1/", include("portal.api.urls")),
     path("reviews/<int:pk>/", include("portal.sharing.urls")),
+    path("reviews/<int:pk>/<int:number>/", include("portal.attachments.urls")),
     path("profiles/", include("portal.profiles.urls")),
     path("calculators/", include("portal.calculators.urls")),
     path("healthz", health.healthz),

@@ -132,6 +132,8 @@ class Outcome(Record):
     """Head against the head without the operator, on one block. Gives `f`."""
     doubling_seconds: Paired | None = None
     """In place of that, against the head with the operator run twice."""
+    is_from_profile: bool = False
+    """Whether `s` and `f` were read from profiles. The removal is then only a subtraction."""
     everywhere_seconds: Paired | None = None
     """By the same method, but also at the shapes that the envelope leaves out."""
     calls_left: int | None = None
@@ -148,8 +150,8 @@ class Outcome(Record):
     """Further raw samples, by a name that gives their unit."""
 
     @property
-    def share_method(self) -> Literal["removal", "doubling"]:
-        return "doubling" if self.doubling_seconds else "removal"
+    def share_method(self) -> Literal["removal", "doubling", "profile"]:
+        return "profile" if self.is_from_profile else "doubling" if self.doubling_seconds else "removal"
 
     @property
     def share(self) -> Interval | None:

@@ -7,6 +7,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
 
+from kernels.patches import PatchManifest
 from kernels.targets import CPU
 from portal.jobs import services as jobs
 from portal.jobs.models import Job
@@ -28,6 +29,8 @@ def fingerprint_of(revision: Revision) -> Fingerprint:
     }
     reference = manifest.reference and manifest.reference.model_dump(exclude={"entry", "inputs"})
     trial = [code.digest, reference or manifest.operator, manifest.claim.target, manifest.claim.kind, envelope]
+    if isinstance(manifest, PatchManifest):
+        trial.append(manifest.patch.model_dump(include={"kernels", "replaces"}))
     digest = hashlib.sha256(json.dumps(trial, sort_keys=True).encode()).hexdigest()
     values = {"code": code.digest, "sketch": code.sketch, "trial": digest}
     return Fingerprint.objects.get_or_create(revision=revision, defaults=values)[0]

@@ -70,9 +70,10 @@ def _figures(comparison: Comparison) -> str:
     def measured(figure: Interval | None, form: str) -> str:
         return f"{form} ({form} to {form})".format(figure.value, figure.low, figure.high) if figure else "not measured"
 
+    source = ", read from a profile" * (comparison.share_method == "profile")
     rows = (
-        ("Share of the critical path", comparison.claim.share, comparison.share, "{:.1%}"),
-        ("Local speedup", comparison.claim.local_speedup, comparison.local_speedup, "{:.2f}×"),
+        (f"Share of the critical path{source}", comparison.claim.share, comparison.share, "{:.1%}"),
+        (f"Local speedup{source}", comparison.claim.local_speedup, comparison.local_speedup, "{:.2f}×"),
         ("Ceiling", comparison.claimed_ceiling, comparison.measured_ceiling, "{:.3f}×"),
         ("End-to-end gain", None, comparison.gain, "{:.3f}×"),
     )

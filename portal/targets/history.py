@@ -45,6 +45,8 @@ def history(current: Head) -> list[Entry]:
 
 
 def _kernel(head: Head, move: Move) -> Kernel:
+    if head.target.engine:  # Patches have no seats, and add up.
+        return Kernel(move, [], [])
     operator = move.revision.review.operator
     fused = [name for name in operators.spec(operator).fuses if operators.spec(name).served(head.target)]
     displaced = [

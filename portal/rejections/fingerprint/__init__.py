@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from kernels import diffs
 from kernels.manifest import MANIFEST
 from portal.rejections.fingerprint import native, python
 from portal.rejections.fingerprint.tokens import Name, Unit
@@ -52,6 +53,10 @@ def _units(files: Mapping[str, str], entries: Sequence[str]) -> Iterator[Unit]:
     for name, text in files.items():
         if name.endswith(_NATIVE):
             yield from native.units(text, symbols)
+        elif diffs.is_diff(name) and name in entries:  # With its context and depth, which give a line its meaning.
+            for change in diffs.changes(text):
+                lines = (line.text for line in change.lines if line.text.startswith((" ", "+", "-", "rename")))
+                yield [word for line in lines for word in re.findall(r"^.\s*|\S+", line)] if change.path else []
         elif name not in (*modules, MANIFEST) and (name.endswith(".py") or PurePosixPath(name).name in code):
             yield [*text.split()]  # Python that does not parse, or data that the code reads.
 

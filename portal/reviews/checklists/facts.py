@@ -14,13 +14,17 @@ def facts(revision: Revision, progress: Progress) -> dict[str, str]:
         for key, size in bounds.items()
     ]
     variants = [f"{switch} = {str(value).lower()}" for switch, value in declared.get("variants", {}).items()]
-    return {
+    promises = {
         "dims": f"It declares {', '.join(limits) or 'no size limits'}.",
         "layouts": f"It declares {', '.join(envelope.layouts)}.",
         "hardware": f"It declares {', '.join(envelope.hardware)}.",
         "dtypes": f"It declares {', '.join(envelope.dtypes)}. The target serves {target.dtype}.",
         "variants": f"It declares {', '.join(variants) or 'the usual variant'}, for {target.model.label}.",
         "fallback": f"It declares a fallback: {envelope.fallback}" if envelope.fallback else "It declares no fallback.",
+    }
+    if target.engine:
+        promises = dict.fromkeys(promises, "A patch declares no envelope, so read this from its diff.")
+    return promises | {
         "target": f"The target runs {target.workload.label}, in {target.dtype} on {target.hardware.kind}.",
         "hypothesis": f"The hypothesis: {claim.hypothesis}",
         "margin": f"This {claim.kind} must lie above {claim.required_gain(target):.4g}×.",
