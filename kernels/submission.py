@@ -1,23 +1,41 @@
 """A submission: `kernel.toml` and source files, as text, named by a hash of their content."""
 
+import codecs
 import hashlib
 import io
 import json
 import re
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from kernels.manifest import MANIFEST, Manifest, ManifestError, parse_manifest
+from kernels import diffs
+from kernels.manifest import MANIFEST, Manifest, ManifestError
+from kernels.patches import PatchManifest, parse_any_manifest
 
 MAX_FILES = 32
 MAX_BYTES = 1024 * 1024
-SUFFIXES = (".py", ".c", ".h", ".cu", ".cuh", ".cpp", ".ptx", ".toml", ".json", ".jsonl", ".md", ".txt")
+SUFFIXES = (
+    ".py",
+    ".c",
+    ".h",
+    ".cu",
+    ".cuh",
+    ".cpp",
+    ".ptx",
+    ".toml",
+    ".json",
+    ".jsonl",
+    ".md",
+    ".txt",
+    *diffs.SUFFIXES,
+)
 
 _NAME = re.compile(r"(\w[\w .()+-]{0,99}/){0,4}\w[\w .()+-]{0,99}", re.ASCII)
+_PATCH_TABLE = re.compile(rb"""^[ \t\["']*patch["' \t]*[].=]""", re.MULTILINE)
 
 
 class SubmissionError(ValueError):
@@ -37,13 +55,15 @@ class Submission:
         """Raises ManifestError."""
         if MANIFEST not in self.files:
             raise ManifestError({"": "is missing"})
-        manifest = parse_manifest(self.files[MANIFEST])
+        manifest = parse_any_manifest(self.files[MANIFEST])
         for key, entry in manifest.entries.items():
             name = entry.partition(":")[0]
             if name not in self.files:
                 raise ManifestError({key: f"names {name}, which is not among the files"})
             if not self.files[name].strip():
                 raise ManifestError({key: f"names {name}, which is empty"})
+        if isinstance(manifest, PatchManifest):
+            manifest.check_diff(self.files)
         return manifest
 
     def write(self, folder: Path) -> None:
@@ -82,7 +102,7 @@ def from_texts(texts: Iterable[tuple[str, str]]) -> Submission:
 def from_folder(folder: Path) -> Submission:
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
     try:
-        return from_streams((name, (folder / name).open("rb")) for name in names if _is_source(name))
+        return from_streams(_sources(names, lambda name: (folder / name).open("rb")))
     except OSError as error:
         raise SubmissionError(str(error)) from None
 
@@ -94,11 +114,22 @@ def from_zip(stream: IO[bytes]) -> Submission:
             names = [name for name in archive.namelist() if _is_source(name)]
             top = names[0].partition("/")[0] + "/" if names else ""
             prefix = top if all(name.startswith(top) for name in names) else ""
-            return from_streams((name.removeprefix(prefix), archive.open(name)) for name in names)
+            return from_streams(
+                _sources([name.removeprefix(prefix) for name in names], lambda name: archive.open(prefix + name))
+            )
     except SubmissionError:
         raise
     except Exception as error:  # zipfile passes on whatever its decompressors raise.
         raise SubmissionError(f"The archive cannot be read: {error}") from None
+
+
+def _sources(names: Sequence[str], opened: Callable[[str], IO[bytes]]) -> Iterator[tuple[str, IO[bytes]]]:
+    """A diff is source only in a patch. Beside a kernel it is litter."""
+    is_patch = False
+    if manifest := next((name for name in names if name.lower() == MANIFEST), None):
+        with opened(manifest) as stream:
+            is_patch = _PATCH_TABLE.search(stream.read(MAX_BYTES).removeprefix(codecs.BOM_UTF8)) is not None
+    return ((name, opened(name)) for name in names if _is_source(name) and (is_patch or not diffs.is_diff(name)))
 
 
 def _is_source(name: str) -> bool:

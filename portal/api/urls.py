@@ -5,6 +5,7 @@ from rest_framework.routers import SimpleRouter
 
 from portal.api import errors, reference
 from portal.api.resources import (
+    attachments,
     bundles,
     checklists,
     claims,
@@ -56,6 +57,7 @@ for _prefix, _resource in (
     (f"{_REVIEW}/revisions/<int:number>/checklists", checklists.Checklists),
     ("", bundles.Bundles),
     ("imports", bundles.Imports),
+    (f"{_REVIEW}/revisions/<int:number>/attachments", attachments.Attachments),
     ("targets", targets.Targets),
     ("targets/<name:target>/heads", targets.Heads),
     ("notifications", notifications.Notifications),

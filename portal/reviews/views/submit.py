@@ -16,8 +16,9 @@ from kernels.submission import Submission, SubmissionError
 from portal.operators.examples import starting_points
 from portal.people.roles import Role, has_role
 from portal.reviews import prefill, services
-from portal.reviews.forms import ManifestForm, Panes, fields_of, panes_of, read_files
+from portal.reviews.forms import ManifestForm, Panes, blank_patch, fields_of, panes_of, read_files
 from portal.reviews.models import Review
+from portal.targets.queries import all_targets
 
 
 @login_required
@@ -28,6 +29,8 @@ def submit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     latest = review.revisions.order_by("number").last() if review else None
     if start := _example(request.GET.get("example")) or (latest.submission.content if latest else None):
         return _filled_from(request, review, start)
+    if not review and (target := all_targets().get(request.GET.get("target", ""))) and target.engine:
+        return _page(request, review, ManifestForm(), _panes(blank_patch(target)))
     blank = {"dtypes": ["bfloat16", "float16", "float32"], "layouts": ["contiguous"], "deterministic": True}
     return _page(request, review, _form(request, review, blank), _panes({"kernel.py": ""}))
 
