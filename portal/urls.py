@@ -21,5 +21,6 @@ urlpatterns = [
     path("healthz", health.healthz),
     path("", include("portal.people.urls")),
     path("", include("portal.notifications.urls")),
+    path("", include("portal.audit.urls")),
     path("admin/", admin.site.urls),
 ]

@@ -9,6 +9,7 @@ from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
 
+from portal.audit import log
 from portal.links import absolute
 from portal.notifications import mail
 from portal.people import accounts, tokens
@@ -41,10 +42,18 @@ def find(secret: str) -> Invitation | None:
 
 
 @transaction.atomic
+def withdraw(invitation: Invitation, by: User) -> None:
+    require(by, Role.ADMIN)
+    log.record(log.Kind.INVITATION, f"withdrew {invitation.description}", by=by)
+    invitation.delete()
+
+
+@transaction.atomic
 def redeem(invitation: Invitation, user: User) -> bool:
     """Save the new account, unless somebody else has just used the invitation."""
     if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
         return False
+    log.record(log.Kind.INVITATION, f"used {invitation.description}", by=user)
     user.save()
     accounts.set_role(user, Role(invitation.role))
     return True

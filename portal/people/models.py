@@ -42,6 +42,10 @@ class Invitation(models.Model):
     def __str__(self) -> str:
         return self.email or "Anyone with the link"
 
+    @property
+    def description(self) -> str:
+        return f"invitation {self.pk}, of {self.email or 'anyone with the link'} as {self.get_role_display().lower()}"
+
 
 class Token(models.Model):
     """Lets a program act as its owner. Deleted when it is revoked."""
@@ -62,3 +66,17 @@ class Token(models.Model):
     @property
     def has_expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= timezone.now()
+
+
+class Tally(models.Model):
+    """How many requests have been counted against one limit for one person or address."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    count = models.PositiveIntegerField(default=0)
+    ends_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        verbose_name_plural = "tallies"
+
+    def __str__(self) -> str:
+        return self.key

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from kernels.targets import CPU
+from portal.audit import log
 from portal.jobs import services as jobs
 from portal.jobs.models import Job
 from portal.rejections import fingerprint
@@ -75,6 +76,8 @@ def run_anyway(revision: Revision, user: User, reason: str) -> None:
         raise NotAllowed("This revision is not being held.")
     Hold.objects.filter(revision=revision).update(reason=reason, released_by=user)
     jobs.hold(revision.jobs.all(), False)
+    text = f"lifted the hold on review {revision.review_id}, revision {revision.number}"
+    log.record(log.Kind.DECISION, text, by=user, detail=reason, path=revision.get_absolute_url())
 
 
 def _waiting() -> QuerySet[Job]:

@@ -8,6 +8,7 @@ from typing import Any
 from django.contrib.auth.models import AnonymousUser, User
 from django.db import transaction
 
+from portal.audit import log
 from portal.jobs.models import Evidence
 from portal.jobs.queries import progress_of
 from portal.people.roles import Role, has_role
@@ -90,7 +91,9 @@ def conclude(rejection: Rejection, user: User, **changes: str) -> Rejection:
     rejection = Rejection.objects.select_for_update().get(pk=rejection.pk)
     if not may_conclude(rejection, user):
         raise Forbidden("Only a reviewer can change this conclusion. Say what you would change in a comment.")
-    return _save(form_for(rejection, {**form_for(rejection).initial, **changes}), user)
+    rejection = _save(form_for(rejection, {**form_for(rejection).initial, **changes}), user)
+    _log("concluded", rejection, user)
+    return rejection
 
 
 @transaction.atomic
@@ -104,13 +107,16 @@ def pin(rejection: Rejection, user: User) -> Rejection:
         raise NotAllowed("This conclusion is still the portal's draft. Confirm it, then pin it.")
     rejection.pinned_by = rejection.pinned_by or user
     rejection.save(update_fields=["pinned_by"])
+    _log("pinned", rejection, user)
     return rejection
 
 
+@transaction.atomic
 def unpin(rejection: Rejection, user: User) -> Rejection:
     require(user, Role.REVIEWER, "unpin a lesson")
     rejection.pinned_by = None
     rejection.save(update_fields=["pinned_by"])
+    _log("unpinned", rejection, user)
     return rejection
 
 
@@ -125,6 +131,11 @@ def form_for(rejection: Rejection, data: Mapping[str, Any] | None = None) -> Con
     if rejection.revision_id:
         return ConclusionForm(data, instance=rejection)
     return ElsewhereForm(data, instance=rejection, initial={"date": rejection.created_at.date()})
+
+
+def _log(verb: str, rejection: Rejection, user: User) -> None:
+    text = f"{verb} the rejection of “{rejection}”"
+    log.record(log.Kind.DECISION, text, by=user, detail=rejection.conclusion, path=rejection.get_absolute_url())
 
 
 def _save(form: ConclusionForm, user: User) -> Rejection:

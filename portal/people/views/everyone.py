@@ -55,6 +55,6 @@ def change_role(request: SignedInRequest, pk: int) -> HttpResponse:
 @role_required(Role.ADMIN)
 @require_POST
 def withdraw(request: SignedInRequest, pk: int) -> HttpResponse:
-    get_object_or_404(Invitation, pk=pk).delete()
+    invitations.withdraw(get_object_or_404(Invitation, pk=pk), request.user)
     messages.success(request, "The invitation's link no longer works.")
     return redirect("people")

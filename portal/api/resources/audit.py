@@ -1,0 +1,32 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from portal.api.access import IsAdministrator
+from portal.api.base import Resource, Shape, given
+from portal.audit.models import Entry
+from portal.audit.views import LOOKUPS
+
+
+class AuditEntrySerializer(serializers.ModelSerializer[Entry]):
+    class Meta:
+        model = Entry
+        fields = ["id", "created_at", "kind", "actor", "address", "text", "detail", "path"]
+
+
+class AuditQuery(Shape):
+    kind = serializers.ChoiceField(Entry.Kind.values, required=False)
+    actor = serializers.CharField(required=False)
+    since = serializers.DateField(required=False)
+    until = serializers.DateField(required=False)
+
+
+class Audit(Resource):
+    serializer_class = AuditEntrySerializer
+    permission_classes = [IsAdministrator]
+
+    @extend_schema(parameters=[AuditQuery])
+    def list(self, request: Request) -> Response:
+        """The audit log, newest first. For administrators."""
+        return self.many(Entry.objects.filter(**given(self.query(AuditQuery), LOOKUPS)))

@@ -1,0 +1,41 @@
+"""Writing an entry, in the transaction of the change that it is about."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from django.contrib.auth.models import AbstractBaseUser
+from django.http import HttpRequest, HttpResponse
+
+from portal.audit.models import Entry
+
+Kind = Entry.Kind
+Handler = Callable[[HttpRequest], HttpResponse]
+
+_request = ContextVar[HttpRequest | None]("request", default=None)
+
+
+def remember_request(get_response: Handler) -> Handler:
+    """Middleware, so that a change made anywhere, under /admin/ too, is put down to whoever asked for it."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        before = _request.set(request)
+        try:
+            return get_response(request)
+        finally:
+            _request.reset(before)
+
+    return middleware
+
+
+def record(kind: Kind, text: str, *, by: AbstractBaseUser | None = None, detail: str = "", path: str = "") -> None:
+    """By default it is by whoever made the current request. Never pass it a secret."""
+    request = _request.get()
+    actor = by or (request.user if request else None)
+    Entry.objects.create(
+        kind=kind,
+        actor=actor.get_username() if actor else "",
+        address=request.META.get("REMOTE_ADDR", "")[:64] if request else "",
+        text=text,
+        detail=detail,
+        path=path,
+    )

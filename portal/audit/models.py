@@ -1,0 +1,35 @@
+from django.db import models
+from django.utils import timezone
+
+
+class Entry(models.Model):
+    """Rows are only ever added. They hold names and not keys, so they outlast what they are about."""
+
+    class Kind(models.TextChoices):
+        DECISION = "decision"
+        ACCOUNT = "account"
+        SIGN_IN = "sign_in", "Sign-in"
+        INVITATION = "invitation"
+        TOKEN = "token"
+        WEBHOOK = "webhook"
+        RUNNER = "runner"
+        DATA = "data"
+
+    kind = models.CharField(max_length=16, choices=Kind)
+    actor = models.CharField(max_length=150, blank=True)
+    """Empty for a visitor, and for a command on the portal's machine."""
+    address = models.CharField(max_length=64, blank=True)
+    """Empty for a command."""
+    text = models.TextField()
+    """Follows the actor's name."""
+    detail = models.TextField(blank=True)
+    path = models.CharField(max_length=200, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-pk"]
+        indexes = [models.Index(fields=["kind", "id"]), models.Index(fields=["actor", "id"])]
+        verbose_name_plural = "entries"
+
+    def __str__(self) -> str:
+        return f"{self.actor or ('A visitor' if self.address else 'A command')} {self.text}"

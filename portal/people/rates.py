@@ -1,0 +1,60 @@
+"""Counting requests against limits. The counts are in the database, so all web processes share them."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import timedelta
+from math import ceil
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from portal.people.models import Tally
+
+
+class Exceeded(Exception):
+    """The message says which limit, and for how long."""
+
+    def __init__(self, rate: "Rate", seconds: int, *, is_first: bool) -> None:
+        wait = ceil(seconds / 60)
+        super().__init__(
+            f"The limit is {rate.most:,} {rate.of} in {rate.minutes} minutes. "
+            f"Try again in {wait} minute{'s' * (wait != 1)}."
+        )
+        self.seconds, self.is_first = seconds, is_first
+
+
+@dataclass(frozen=True)
+class Rate:
+    """The period starts with the first request that is counted."""
+
+    most: int
+    of: str
+    minutes: int
+    who: str
+
+    def count(self) -> None:
+        """Raises Exceeded."""
+        now = timezone.now()
+        with transaction.atomic():
+            fresh = {"ends_at": now + timedelta(minutes=self.minutes)}
+            tally, is_new = Tally.objects.select_for_update().get_or_create(key=self._key, defaults=fresh)
+            if tally.ends_at <= now:
+                tally.count, tally.ends_at = 0, fresh["ends_at"]
+            tally.count += 1
+            tally.save()
+        if is_new:
+            Tally.objects.filter(ends_at__lte=now).delete()
+        if tally.count > self.most:
+            raise Exceeded(self, ceil((tally.ends_at - now).total_seconds()), is_first=tally.count == self.most + 1)
+
+    def take_back(self) -> None:
+        Tally.objects.filter(key=self._key, count__gt=0).update(count=F("count") - 1)
+
+    def forget(self) -> None:
+        Tally.objects.filter(key=self._key).delete()
+
+    @property
+    def _key(self) -> str:
+        """A hash, since what is typed as a name may be a password."""
+        return hashlib.sha256(ascii((self.of, self.who)).encode()).hexdigest()
