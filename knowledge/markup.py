@@ -113,6 +113,12 @@ def _figure(renderer: Any, tokens: Sequence[Token], index: int, options: Any, en
     )
 
 
+def cell(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
+    """Aligned by a class, as the pages' policy allows no style attribute."""
+    side = str(tokens[index].attrs.get("style", "")).removeprefix("text-align:")
+    return f'<{tokens[index].tag} class="align-{side}">' if side else f"<{tokens[index].tag}>"
+
+
 def _code(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
     try:
         lexer = get_lexer_by_name(tokens[index].info.strip())
@@ -137,6 +143,8 @@ _parser.add_render_rule("fence", _code)
 _parser.add_render_rule("code_block", _code)
 _parser.add_render_rule("math_inline", _formula)
 _parser.add_render_rule("math_block", _formula)
+_parser.add_render_rule("th_open", cell)
+_parser.add_render_rule("td_open", cell)
 # What can scroll takes the focus, for those with only a keyboard.
 _parser.add_render_rule("table_open", lambda *_: '<div class="wide" tabindex="0"><table>\n')
 _parser.add_render_rule("table_close", lambda *_: "</table></div>\n")

@@ -34,12 +34,14 @@ def clean(path: Path) -> str:
     root = _parse(path)
     for node in root.iter():  # To an HTML parser, a stray element can end the drawing early.
         node[:] = [child for child in node if child.tag in _TAGS]
+        # The pages' policy allows no style attribute, and each of these properties is an attribute too.
+        declarations = (map(str.strip, each.partition(":")) for each in node.get("style", "").split(";"))
+        node.attrib |= {name: value for name, _, value in declarations if name in _PAINT}
     drawing = nh3.clean(
         ElementTree.tostring(root, encoding="unicode"),
         tags=_TAGS,
-        attributes={"*": {*_PAINT, *_GEOMETRY, "id", "style"}, "use": {"href"}},
+        attributes={"*": {*_PAINT, *_GEOMETRY, "id"}, "use": {"href"}},
         attribute_filter=keep,
-        filter_style_properties=_PAINT,
     )
     return drawing.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"', 1).replace("&nbsp;", "\xa0")
 

@@ -42,7 +42,7 @@ def figure(request: HttpRequest, name: str) -> HttpResponse:
         drawing = svg.clean(catalog.current().figures[name])
     except (KeyError, catalog.Broken):
         raise Http404 from None
-    policy = "default-src 'none'; style-src 'unsafe-inline'; sandbox"
+    policy = "default-src 'none'; sandbox"
     return HttpResponse(drawing, content_type="image/svg+xml", headers={"Content-Security-Policy": policy})
 
 

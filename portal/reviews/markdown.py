@@ -6,6 +6,8 @@ from typing import Any
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
+from knowledge.markup import cell
+
 _SAFE_LINK = re.compile(r"https?://|mailto:|#|/(?!/)", re.IGNORECASE)
 
 
@@ -22,6 +24,8 @@ def _link(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> Any
 # An image would tell its host who reads the review, so it becomes a link.
 _parser = _Parser("js-default", {"html": False, "breaks": True}).disable(["image", "heading", "lheading"])
 _parser.add_render_rule("link_open", _link)
+_parser.add_render_rule("th_open", cell)
+_parser.add_render_rule("td_open", cell)
 
 
 def render(text: str) -> SafeString:

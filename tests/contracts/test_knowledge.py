@@ -114,7 +114,7 @@ def test_a_figure_keeps_only_what_draws(tmp_path):
         <rect onload="alert(1)" fill="url(https://example.org/a)" style="position: fixed; opacity: .5"/>"""
     cleaned = svg.clean(team_folder(tmp_path, {DRAWING: FIGURE.replace("<text>", f"{extra}<text>")}) / DRAWING)
     assert not re.search("alert|example.org|display|fixed|<img", cleaned)
-    assert all(kept in cleaned for kept in ('id="rack.tip"', "url(#rack.tip)", "opacity:0.5", "a &lt; b"))
+    assert all(kept in cleaned for kept in ('id="rack.tip"', "url(#rack.tip)", 'opacity=".5"', "a &lt; b"))
     assert ElementTree.fromstring(cleaned).get("viewBox") == "0 0 720 90"
 
 
