@@ -1,4 +1,4 @@
-"""How long pages take on a portal with many made-up reviews, whose words are drawn from the articles.
+"""How long pages take on a portal with many made-up reviews, and how near its search comes to scoring every match.
 
     HEADROOM_HOME=/tmp/large python -m benchmarks.search [REVIEWS]
 
@@ -10,109 +10,43 @@ import random
 import statistics
 import sys
 import time
+from functools import cache
+from typing import TYPE_CHECKING
+from unittest import mock
 
 import django
 
+if TYPE_CHECKING:
+    from django.test import Client
+
 PAGES = (
+    "/reviews/1/",
+    "/",
+    "/?page=2",
+    "/?state=open",
+    "/?state=draft",
+    "/rejections/",
+    "/rejections/?hardware=h100",
+    "/rejections/?operator=rope&cause=slower",
+    "/search/",
+    "/api/v1/reviews",
+    "/api/v1/rejections",
     "/search/?q=rmsnorm",
     "/search/?q=rmsnrom",
     "/search/?q=paged+attention&hardware=hopper&since=2020-01-01",
     "/search/?q=my+kernel+is+3x+faster+but+the+server+is+not",
     "/search/?q=garbage+output+only+with+long+prompts",
     '/search/?q="running+sum"',
-    "/search/",
-    "/rejections/",
     "/rejections/?q=did+anyone+try+beating+cublas",
-    "/rejections/?operator=rope&cause=slower",
-    "/insights/",
-    "/reviews/1/",
-    "/",
 )
+_QUESTIONS = 100
 
 
-def fill(count: int) -> None:
-    from django.contrib.auth.models import User
-    from django.db import transaction
-
-    from kernels import operators, submission
-    from knowledge import catalog
-    from portal.overview.models import Figures
-    from portal.rejections import fingerprint
-    from portal.rejections.models import Cause, Fingerprint, Rejection
-    from portal.reviews.models import Review, Revision, Submission
-    from runner.evidence import RUNGS
-
-    draw = random.Random(0)
-    prose = {name: catalog.about(name)[0].markdown.split() for name in operators.names()}
-    kernels = {name: submission.from_folder(operators.examples(name)["triton"]) for name in prose}
-    codes = {name: fingerprint.of(kernel.files) for name, kernel in kernels.items()}
-
-    def words(operator: str, length: int) -> str:
-        start = draw.randrange(len(prose[operator]) - length)
-        return " ".join(prose[operator][start : start + length])
-
-    with transaction.atomic():
-        authors = User.objects.bulk_create(User(username=f"person-{number}") for number in range(200))
-        Submission.objects.bulk_create(Submission(digest=each.digest, files=each.files) for each in kernels.values())
-        reviews = Review.objects.bulk_create(
-            Review(operator=name, title=words(name, 6)[:200], author=draw.choice(authors))
-            for name in draw.choices(list(prose), k=count)
-        )
-        revisions = Revision.objects.bulk_create(
-            Revision(
-                review=review,
-                number=1,
-                submission_id=kernels[review.operator].digest,
-                title=review.title,
-                target_name=kernels[review.operator].manifest.claim.target,
-                hypothesis=words(review.operator, 25),
-                verdict="rejected" if review.pk % 3 == 0 else "eligible",
-                failed_rung=draw.choice(RUNGS) if review.pk % 3 == 0 else "",
-            )
-            for review in reviews
-        )
-        Figures.objects.bulk_create(
-            Figures(
-                revision=each,
-                claimed=draw.uniform(1, 1.3),
-                measured=gain,
-                low=gain - 0.01,
-                high=gain + 0.01,
-                was_served=True,
-                gpu_seconds=20,
-                climb_seconds=None if each.failed_rung else 90,
-            )
-            for each in revisions
-            for gain in [draw.uniform(0.98, 1.2)]
-        )
-        rejected = [(each, each.review.operator) for each in revisions if each.failed_rung]
-        Fingerprint.objects.bulk_create(
-            Fingerprint(revision=each, code=str(each.pk), sketch=codes[name].sketch, trial=str(each.pk))
-            for each, name in rejected
-        )
-        Rejection.objects.bulk_create(
-            Rejection(
-                revision=each,
-                title=each.title,
-                operator=name,
-                hypothesis=each.hypothesis,
-                hardware="h100",
-                cause=draw.choice(Cause.values),
-                rung=each.failed_rung,
-                conclusion=words(name, 30),
-            )
-            for each, name in rejected
-        )
-
-
-def main(count: int) -> None:
-    if "HEADROOM_HOME" not in os.environ:
-        sys.exit(__doc__)
+def prepare(count: int) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
     django.setup()
-    from django.contrib.auth.models import User
     from django.core.management import call_command
-    from django.test import Client
+    from django.db import connection
 
     from portal.reviews.models import Review
 
@@ -122,15 +56,73 @@ def main(count: int) -> None:
         started = time.perf_counter()
         call_command("migrate", verbosity=0)
         print(f"Indexed {count:,} reviews in {time.perf_counter() - started:.0f} s")
+        if connection.vendor == "postgresql":  # As its autovacuum soon would.
+            connection.cursor().execute("VACUUM ANALYZE")
+
+
+def fill(count: int) -> None:
+    from benchmarks import made_up
+
+    made_up.fill(count)
+
+
+def visit(page: str) -> tuple[float, int]:
+    """Seconds and queries, for somebody who is signed in."""
+    from django.db import connection
+    from django.test.utils import CaptureQueriesContext
+
+    client = _client()
+    with CaptureQueriesContext(connection) as queries:
+        assert client.get(page).status_code == 200
+    count, started = len(queries), time.perf_counter()
+    assert client.get(page).status_code == 200
+    return time.perf_counter() - started, count
+
+
+def agreement() -> tuple[float, float]:
+    """For a few words of some rejection: how often the first hit is the true one, and the mean score of the first ten
+    over that of the true ten."""
+    from django.db.models import Q
+
+    from portal.rejections.models import Rejection
+    from portal.search import queries, ranking, shortlist
+
+    def scores(text: str) -> list[int]:
+        results = queries.search(text)
+        weights, ids = ranking.importance(results.question.terms, results.question.hints), results.ids[:10]
+        return [each.score for each in ranking.best(weights, Q(document__in=ids), 10)] or [1]
+
+    draw, firsts, ratios = random.Random(0), [], []
+    for text in draw.sample(list(Rejection.objects.order_by("pk").values_list("conclusion", flat=True)), _QUESTIONS):
+        question = " ".join(draw.sample(text.replace('"', "").split(), draw.randint(2, 8)))
+        found = scores(question)
+        with mock.patch.object(queries, "shortlist", return_value=shortlist.Shortlist(Q(), is_whole=True)):
+            true = scores(question)
+        firsts.append(found[0] >= true[0])
+        ratios.append(statistics.mean(found) / statistics.mean(true))
+    return statistics.mean(firsts), statistics.mean(ratios)
+
+
+@cache
+def _client() -> "Client":
+    from django.contrib.auth.models import User
+    from django.test import Client
+
     client = Client(headers={"host": "localhost"})
     client.force_login(User.objects.get(username="person-0"))
-    for page in PAGES:
-        seconds = []
-        for _ in range(5):
-            started = time.perf_counter()
-            assert client.get(page).status_code == 200
-            seconds.append(time.perf_counter() - started)
-        print(f"{statistics.median(seconds) * 1000:6.0f} ms  {page}")
+    return client
+
+
+def main(count: int) -> None:
+    if "HEADROOM_HOME" not in os.environ:
+        sys.exit(__doc__)
+    prepare(count)
+    for page in (*PAGES, "/insights/"):
+        print(f"{statistics.median(visit(page)[0] for _ in range(3)) * 1000:6.0f} ms  {page}")
+    first, ten = agreement()
+    print(
+        f"Of {_QUESTIONS} questions, {first:.0%} get the best match first. The first ten score {ten:.0%} of the best."
+    )
 
 
 if __name__ == "__main__":

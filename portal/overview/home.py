@@ -26,7 +26,9 @@ def waiting_for(user: User) -> list[Task]:
     """The most pressing first, one for each review, and at most `SHOWN` of each kind."""
     newer = Revision.objects.filter(review=OuterRef("review"), number__gt=OuterRef("number"))
     current = Revision.objects.filter(~Exists(newer), review__state=Review.State.OPEN).order_by("-pk")
-    mine, to_review = current.filter(review__author=user), current.exclude(verdict=Verdict.REJECTED)
+    # As lists of ids, so that the database starts from the person and not from all open reviews.
+    own, asked_of = (Q(pk__in=Revision.objects.filter(**{f"review__{to}": user})) for to in ("author", "reviewers"))
+    mine, to_review = current.filter(own), current.exclude(verdict=Verdict.REJECTED)
     answers = Event.objects.filter(revision=OuterRef("pk"), actor=user, kind=Event.Kind.ANSWERED)
     pending = Job.objects.filter(revision=OuterRef("pk"), state__in=Job.PENDING)
     threads = Comment.objects.filter(review=OuterRef("review"), needs_resolving=True, resolved_by=None)
@@ -36,13 +38,13 @@ def waiting_for(user: User) -> list[Task]:
     kinds: dict[str, QuerySet[Revision]] = {
         "Held: say why it is worth running": mine.filter(Exists(pending.filter(is_held=True))),
         "Answer the open threads": mine.filter(Exists(threads)),
-        "Confirm the drafted conclusion": Revision.objects.filter(drafts, review__author=user).order_by("-pk"),
+        "Confirm the drafted conclusion": Revision.objects.filter(drafts, own).order_by("-pk"),
         "Revise or withdraw it": mine.filter(verdict=Verdict.REJECTED, is_stale=False),
         "Run it again": mine.filter(Q(is_stale=True) | Q(verdict__in=_UNANSWERED), ~Exists(pending)),
     }
     if has_role(user, Role.REVIEWER):
         eligible = to_review.filter(Q(review__reviewers=user) | unasked, verdict=Verdict.ELIGIBLE, is_stale=False)
-        asked = to_review.filter(~Exists(answers.exclude(data__state="begun")), review__reviewers=user)
+        asked = to_review.filter(~Exists(answers.exclude(data__state="begun")), asked_of)
         kinds = {"Eligible: review and decide": eligible, "Your review was asked for": asked} | kinds
     tasks: dict[int, Task] = {}
     for todo, revisions in kinds.items():

@@ -56,7 +56,11 @@ class Rejection(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        indexes = [models.Index(fields=["rung", "cause", "stands"], name="rejection_tally")]
+        indexes = [
+            models.Index(fields=["rung", "cause", "stands"], name="rejection_tally"),
+            models.Index(fields=["created_at", "id"], name="rejection_date"),
+            models.Index(fields=["concluded_by", "stands"], name="rejection_unconcluded"),
+        ]
 
     def __str__(self) -> str:
         return self.title

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
 
-from django.db.models import F, Q, QuerySet
-
-from portal.search import index, language, question, ranking
+from portal.search import frequencies, index, language, question, ranking
+from portal.search.listing import Listing
 from portal.search.models import Document
+from portal.search.shortlist import FEWEST, Scope, shortlist
 from portal.search.snippets import Part, snippet
 
 MAX_RANKED = 1000
 _TAIL = 0.08
 """Of the best score. What lies below has only a stray word in common with the question."""
 _FOR_ATTEMPTS = 4
+_QUOTED_TERMS = 6
 _BATCH = 500
 
 
@@ -33,14 +34,13 @@ class Filters:
     since: date | None = None
     until: date | None = None
 
-    def on(self, field: str) -> Q:
-        """As a condition on a field that holds a document's id."""
+    def scope(self, phrases: Sequence[Sequence[str]] = ()) -> Scope:
         named = asdict(self)
-        dates = {
-            lookup: day for lookup, key in (("date__gte", "since"), ("date__lte", "until")) if (day := named.pop(key))
-        }
-        dated = Q((f"{field}__in", Document.objects.filter(**dates).values("pk"))) if dates else Q()
-        return Q(dated, *(ranking.having(index.facet(name, value), field) for name, value in named.items() if value))
+        since, until = named.pop("since"), named.pop("until")
+        facets = [index.facet(name, value) for name, value in named.items() if value]
+        # With a phrase's own terms, the index narrows down the texts that have to be read.
+        quoted = [span.term for phrase in phrases for word in phrase for span in language.spans([word])]
+        return Scope((), tuple(map(tuple, phrases)), since, until).requiring(*facets, *quoted[:_QUOTED_TERMS])
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,12 @@ class Results:
     """Best first. Only a slice is loaded, so it can be given to a Paginator."""
 
     question: question.Question
-    ids: "Sequence[int] | QuerySet[Document, int]"
+    ids: Sequence[int] | Listing
     is_cut: bool = False
-    """Whether more documents matched than were ranked."""
+    """Whether more documents may have matched than were ranked, or counted."""
 
     def count(self) -> int:
-        return self.ids.count() if isinstance(self.ids, QuerySet) else len(self.ids)
+        return len(self.ids)
 
     def __len__(self) -> int:
         return self.count()
@@ -78,20 +78,21 @@ class Results:
         return [Hit(documents[pk], snippet(documents[pk].text, terms, self.question.phrases)) for pk in ids]
 
 
-def search(text: str, filters: Filters | None = None) -> Results:
-    """A review is listed once, by its best document, unless one kind is asked for. With no words, the newest first."""
-    asked, filters = question.parse(text), filters or Filters()
-    if not asked.terms:
-        found = Document.objects.filter(filters.on("pk"), *(Q(words__contains=_spaced(each)) for each in asked.phrases))
-        return Results(asked, found.order_by(F("date").desc(nulls_last=True), "-pk").values_list("pk", flat=True))
+def search(text: str, filters: Filters | None = None, reach: int | None = None) -> Results:
+    """A review is listed once, by its best document, unless one kind is asked for. With no words, the newest first.
 
-    weights, where = ranking.importance(asked.terms, asked.hints), filters.on("document")
-    for phrase in asked.phrases:
-        terms = [span.term for word in phrase for span in language.spans([word])]
-        if terms:  # The index narrows down the texts that have to be read.
-            where &= ranking.having(max(terms, key=lambda term: weights.get(term, 0)))
-        where &= Q(document__words__contains=_spaced(phrase))
-    scores = {each.document: each.score for each in ranking.best(weights, where, MAX_RANKED)}
+    Such a list need not be counted past `reach`.
+    """
+    asked, filters = question.parse(text), filters or Filters()
+    scope = filters.scope(asked.phrases)
+    if not asked.terms:
+        listing = Listing(scope, reach)
+        return Results(asked, listing, listing.is_cut)
+
+    counts = frequencies.of([*asked.terms, *asked.hints, *scope.terms])
+    weights = ranking.importance(asked.terms, asked.hints, counts=counts)
+    candidates = shortlist(list(weights), asked.terms, counts, scope)
+    scores = {each.document: each.score for each in ranking.best(weights, candidates.where, MAX_RANKED)}
     rows = Document.objects.filter(pk__in=scores).values_list("pk", "kind", "review_id")
     subjects = {}
     for pk, kind, review in rows:
@@ -101,8 +102,5 @@ def search(text: str, filters: Filters | None = None) -> Results:
     for pk in sorted(scores, key=lambda pk: -scores[pk]):
         if scores[pk] >= least:
             firsts.setdefault(subjects[pk], pk)
-    return Results(asked, list(firsts.values()), len(scores) == MAX_RANKED and min(scores.values()) >= least)
-
-
-def _spaced(phrase: list[str]) -> str:
-    return f" {' '.join(phrase)} "
+    is_cut = len(scores) == MAX_RANKED and min(scores.values()) >= least
+    return Results(asked, list(firsts.values()), is_cut or (len(scores) >= FEWEST and not candidates.is_whole))

@@ -8,8 +8,8 @@ from django.db.models.functions import Length
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from portal.search import language
-from portal.search.models import Posting, Word
+from portal.search import frequencies, language
+from portal.search.models import Word
 
 MAX_CHARACTERS = 1000
 _MAX_PHRASES = 5
@@ -49,7 +49,7 @@ def _corrections(words: Sequence[str], quoted: set[str]) -> dict[str, str]:
     }
     if not doubtful:
         return {}
-    found = set(Posting.objects.filter(term__in=doubtful.values()).values_list("term", flat=True).distinct())
+    found = frequencies.of(doubtful.values())
     unknown = [word for word, term in doubtful.items() if term not in found][:_MAX_CORRECTIONS]
     if not unknown:
         return {}

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from math import log
 from typing import NamedTuple
 
-from django.db.models import Case, Count, F, Q, Sum, When
+from django.db.models import Case, F, Q, Sum, When
 
 from kernels import operators
-from portal.search import language
-from portal.search.models import Document, Posting
+from portal.search import frequencies, language
+from portal.search.models import Posting
 
 _HINT, _SYMPTOM = 0.7, 0.5
 _LEAST, _LEAST_FOR_A_SUBJECT = 0.3, 2.5
@@ -26,10 +26,12 @@ def having(term: str, field: str = "document") -> Q:
     return Q((f"{field}__in", Posting.objects.filter(term=term).values("document")))
 
 
-def importance(terms: Sequence[str], hints: Sequence[str] = (), most: int = 24) -> dict[str, int]:
+def importance(
+    terms: Sequence[str], hints: Sequence[str] = (), most: int = 24, counts: Mapping[str, int] | None = None
+) -> dict[str, int]:
     """Inverse document frequency, in hundredths, of the terms that tell most."""
-    found = Posting.objects.filter(term__in=[*terms, *hints]).values_list("term").annotate(Count("document"))
-    counts, total = dict(found), Document.objects.count()
+    counts = counts or frequencies.of([*terms, *hints])
+    total = counts[frequencies.ALL]
     weights, symptoms = {}, language.symptoms(set(terms)) if hints else set()
     for term in filter(counts.__contains__, [*terms, *hints]):
         least = _LEAST_FOR_A_SUBJECT if term in operators.names() or term in hints else _LEAST

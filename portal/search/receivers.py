@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.db.models.signals import post_save
 from django.dispatch import receiver
@@ -11,7 +12,7 @@ from knowledge import catalog
 from portal.rejections.models import Rejection
 from portal.reviews.models import Comment, Event, Review
 from portal.reviews.signals import event_recorded
-from portal.search import entries, index, language
+from portal.search import entries, frequencies, index, language
 from portal.search.models import Document
 from portal.upgrade import migrated
 
@@ -25,6 +26,7 @@ _BATCH = 200
 def follow(event: Event, **kwargs: Any) -> None:
     if event.kind in _REWORDING:
         index.put([entries.of_review(_reviews().get(pk=event.review_id))])
+        transaction.on_commit(frequencies.recount_if_due, robust=True)
     elif event.kind == Event.Kind.COMMENTED:
         index.put([entries.of_comment(Comment.objects.get(pk=event.data["comment"]))])
 
@@ -47,6 +49,7 @@ def catch_up(**kwargs: Any) -> None:
     _add(Document.Kind.REVIEW, _reviews(), entries.of_review)
     _add(Document.Kind.REJECTION, Rejection.objects.select_related("revision__fingerprint"), entries.of_rejection)
     _add(Document.Kind.COMMENT, Comment.objects.prefetch_related("review__revisions__submission"), entries.of_comment)
+    frequencies.recount_if_due()
 
 
 def _reviews() -> QuerySet[Review]:

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Q
-
 from portal.rejections import fingerprint, holds, queries
 from portal.rejections.fingerprint import Code
 from portal.rejections.models import Rejection
 from portal.reviews.models import Review, Revision
-from portal.search import index, language, question, ranking
+from portal.search import frequencies, index, language, question, ranking
 from portal.search.models import Document
+from portal.search.shortlist import Scope, shortlist
 
 SHOWN = 5
-_CANDIDATES = 30
+_CANDIDATES, _LOOKUPS = 30, 3000
 _ALIKE_CODE, _ALIKE_IDEA = 0.6, 0.4
 _WORDS_FOR_AN_IDEA, _TELLING_WORDS = 4, 10
 
@@ -28,16 +27,20 @@ class Similar:
 def to_claim(operator: str, text: str, code: Code | None = None, but: Revision | None = None) -> list[Similar]:
     """The closest first. `text` is a title and a hypothesis."""
     operator = operator[: language.MAX_WORD].replace("\0", "")
-    is_rejection = ranking.having(index.facet("kind", Document.Kind.REJECTION))
+    rejected = Scope((index.facet("kind", Document.Kind.REJECTION),))
+    alike = rejected.requiring(index.facet("operator", operator))
     terms = [term for term in question.parse(text, literally=True).terms if term != operator]
-    weights = ranking.importance(terms, most=_TELLING_WORDS)
+    sketch = index.code_terms(code.sketch) if code else []
+    counts = frequencies.of([*terms, *sketch, *alike.terms])
+    weights = ranking.importance(terms, most=_TELLING_WORDS, counts=counts)
+
+    def closest(weights: dict[str, int], scope: Scope) -> list[ranking.Scored]:
+        return ranking.best(weights, shortlist([*weights], [*weights], counts, scope, _LOOKUPS).where, _CANDIDATES)
+
     # Words that no document has count against a match, and a word or two is not yet an idea.
     known = min(1, 2 * len(weights) / max(min(len(terms), 2 * _TELLING_WORDS), _WORDS_FOR_AN_IDEA))
-    scopes = [is_rejection, is_rejection & ranking.having(index.facet("operator", operator))]
-    ideas = {
-        each.document: each.coverage * known for scope in scopes for each in ranking.best(weights, scope, _CANDIDATES)
-    }
-    by_code = ranking.best(dict.fromkeys(index.code_terms(code.sketch), 1), Q(), _CANDIDATES) if code else []
+    ideas = {each.document: each.coverage * known for scope in (rejected, alike) for each in closest(weights, scope)}
+    by_code = closest(dict.fromkeys(sketch, 1), Scope())
 
     others = queries.rejections().select_related("revision__fingerprint", "document").order_by("-pk")
     others = others.defer("document__text", "document__words").exclude(revision=but) if but else others

@@ -2,14 +2,13 @@
 
 from django.core.paginator import Paginator
 from django.db.models import OuterRef, QuerySet, Subquery
-from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
 from portal import exports
 from portal.jobs.models import Job
 from portal.reviews.models import Review, Revision
-from portal.reviews.queries import latest_revisions
+from portal.reviews.queries import by_last_upload, latest_revisions
 
 _PAGE_SIZE = 30
 
@@ -19,9 +18,11 @@ def reviews(request: HttpRequest) -> HttpResponseBase:
     found = Review.objects.filter(state=state) if state else Review.objects.all()
     if exports.is_wanted(request):
         return _export(found)
-    uploads = Revision.objects.filter(review=OuterRef("pk")).order_by("-number").values("created_at")
-    found = found.alias(uploaded=Coalesce(Subquery(uploads[:1]), "created_at")).order_by("-uploaded", "-pk")
-    page = Paginator(found.prefetch_related("author"), _PAGE_SIZE).get_page(request.GET.get("page"))
+    page = Paginator(found.order_by("pk"), _PAGE_SIZE).get_page(request.GET.get("page"))
+    end = page.number * _PAGE_SIZE
+    page.object_list = by_last_upload(found, page.paginator.count, end).prefetch_related("author")[
+        end - _PAGE_SIZE : end
+    ]
     latest = {revision.review_id: revision for revision in latest_revisions().filter(review__in=list(page))}
     context = {
         "page": page,

@@ -1,0 +1,60 @@
+"""The review page, the lists and search with 100,000 made-up reviews, against the same with 1,000.
+
+    python -m benchmarks.scale FOLDER [postgres://user@host:port]
+
+The two portals are kept in FOLDER for the next run. On PostgreSQL they use the databases headroom_1000 and
+headroom_100000, which it creates. It exits with 1 if a page takes over twice as long, or more queries.
+"""
+
+import os
+import statistics
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, suppress
+from multiprocessing import get_context
+from pathlib import Path
+
+import psycopg
+
+from benchmarks import search
+
+SIZES = (1000, 100_000)
+_ROUNDS = 15
+_MOST = 2
+
+
+def _start(folder: Path, server: str, size: int) -> None:
+    os.environ["HEADROOM_HOME"] = str(folder / f"{'postgres' if server else 'sqlite'}-{size}")
+    os.environ["HEADROOM_DATABASE_URL"] = server and f"{server}/headroom_{size}"
+    if server:
+        with (
+            psycopg.connect(f"{server}/postgres", autocommit=True) as admin,
+            suppress(psycopg.errors.DuplicateDatabase),
+        ):
+            admin.execute(f"CREATE DATABASE headroom_{size}")
+    search.prepare(size)
+
+
+def main(folder: Path, server: str = "") -> bool:
+    holds = True
+    with ExitStack() as stack:
+        portals = [
+            stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"), _start, (folder, server, size)))
+            for size in SIZES
+        ]
+        print(f"{'ms':>13} {'ratio':>6} {'queries':>8}")
+        for page in search.PAGES:
+            # In turns, so that whatever else the machine does slows both alike.
+            rounds = [[each.submit(search.visit, page).result() for each in portals] for _ in range(_ROUNDS)]
+            small, large = (statistics.median(each[at][0] for each in rounds) * 1000 for at in (0, 1))
+            ratio = statistics.median(after[0] / before[0] for before, after in rounds)
+            (_, few), (_, many) = rounds[-1]
+            print(f"{small:6.0f} {large:6.0f} {ratio:6.2f} {few:4} {many:3}  {page}", flush=True)
+            holds &= ratio <= _MOST and many <= few
+    return holds
+
+
+if __name__ == "__main__":
+    if not 2 <= len(sys.argv) <= 3:
+        sys.exit(__doc__)
+    sys.exit(not main(Path(sys.argv[1]).resolve(), *(each.rstrip("/") for each in sys.argv[2:])))
