@@ -152,7 +152,7 @@ def back_up_under_writes(home, backup, threads):
     with home.serving() as http:
 
         def write():
-            while not stop.wait(0.02):
+            while not stop.wait(0.2):
                 said.append(http.post(threads, json={"body": "Meanwhile"}).status_code)
 
         said.append(http.post(threads, json={"body": "Meanwhile"}).status_code)

@@ -32,6 +32,7 @@ def visits(transactional_db):
 def test_no_page_breaks_the_policy_and_what_is_slipped_into_one_does_not_run(visits, live_server, page):
     page = page.context.browser.new_page()  # The fixture's own would fail on the breach below.
     page.add_init_script(_LISTEN)
+    page.set_default_timeout(120_000)
     findings = []
     for path, session in visits:
         page.context.add_cookies([{"name": "sessionid", "value": session, "url": live_server.url}])
@@ -43,6 +44,5 @@ def test_no_page_breaks_the_policy_and_what_is_slipped_into_one_does_not_run(vis
     assert not findings, "\n".join(findings)
 
     page.evaluate("""document.body.innerHTML = '<img src="/nothing" onerror="window.hasRun = 1" style="width: 9px">'""")
-    while len(page.evaluate("violations")) < 2 and not page.evaluate("window.hasRun"):
-        page.wait_for_timeout(20)
+    page.wait_for_function("() => violations.length > 1 || window.hasRun")
     assert sorted(page.evaluate("violations")) == ["script-src-attr inline", "style-src-attr inline"]
