@@ -91,7 +91,7 @@ def _models(database: BaseDatabaseWrapper) -> list[type[Model]]:
     if unknown := sorted(set(loader.applied_migrations) - set(loader.disk_migrations)):
         raise BackupError(f"The data is from a later release, with the migration {'.'.join(unknown[-1])}. Upgrade.")
     applied = [key for key in loader.applied_migrations if key in loader.graph.nodes]
-    found = loader.project_state(applied).apps.get_models(include_auto_created=True) if applied else []  # type: ignore[arg-type]
+    found = loader.project_state(applied).apps.get_models(include_auto_created=True) if applied else []
     return [model for model in found if model._meta.managed and not model._meta.proxy]
 
 

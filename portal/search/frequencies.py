@@ -28,7 +28,7 @@ def recount_if_due() -> None:
     if total < COMMON or (last and total < last.documents * _GROWTH):
         return
     counted = Posting.objects.values_list("term").annotate(documents=Count("document")).filter(documents__gte=COMMON)
-    rows = [Frequency(*each) for each in sorted([(ALL, total), *counted])]
+    rows = [Frequency(term=term, documents=count) for term, count in sorted([(ALL, total), *counted])]
     with transaction.atomic():
         Frequency.objects.all().delete()
         Frequency.objects.bulk_create(rows, ignore_conflicts=True)

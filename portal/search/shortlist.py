@@ -70,6 +70,7 @@ def shortlist(
     if scope.terms and counts.get(scope.terms[0], 0) <= room:
         return Shortlist(_among([_heaviest(*scope.split(), 2 * _MOST)]), True)
     rarest = sorted(terms, key=lambda term: counts.get(term, 0))
+    room //= 2 if scope.terms else 1  # Each place on the list then takes several lookups to fill.
     return Shortlist(_among(list(_parts(rarest, typed, counts, scope, room))), False)
 
 

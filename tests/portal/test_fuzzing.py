@@ -215,7 +215,7 @@ class Inert(HTMLParser):
         attributes = dict(attributes)
         assert tag in self._TAGS.split()
         assert attributes.keys() <= {"href", "rel", "title", "class", "start"}
-        assert attributes.get("href", "#").lower().startswith(("http://", "https://", "mailto:", "#", "/"))
+        assert (attributes.get("href") or "#").lower().startswith(("http://", "https://", "mailto:", "#", "/"))
         assert not attributes.get("href", "").startswith(("//", "/\\"))
 
 
