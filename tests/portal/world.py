@@ -113,7 +113,9 @@ class World:
         running = services.submit(changed("# running"), author)
         self.running = self._claim()
         targets.survey(current_head(TARGETS["qwen3-8b-h100"]), author)
-        self.attempts = {"": self.running.pk, "surveying": (survey := self._claim("h100")).pk}
+        survey = jobs.claim(self.runners["another_runner"][0], ["h100"], knows_heads=True)
+        Attempt.objects.update(runner=self.runners["holder"][0])  # A second claim of its own would end its first.
+        self.attempts = {"": self.running.pk, "surveying": survey.pk}
         self.survey = evidence.survey(survey.job.head, hardware="h100")
         services.submit(changed("# queued"), author)
         self.draft = services.file_claim(author, title=MARKUP, operator="rms_norm", claim=kernel.manifest.claim)

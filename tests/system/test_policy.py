@@ -37,9 +37,8 @@ def test_no_page_breaks_the_policy_and_what_is_slipped_into_one_does_not_run(vis
     for path, session in visits:
         page.context.add_cookies([{"name": "sessionid", "value": session, "url": live_server.url}])
         page.goto(live_server.url + path)
-        findings += [
-            f"{path}: {each}" for each in page.evaluate("new Promise(done => setTimeout(done, 20, violations))")
-        ]
+        page.wait_for_timeout(20)  # Not in the page: a figure is sandboxed, and its timers never fire.
+        findings += [f"{path}: {each}" for each in page.evaluate("window.violations ?? []")]
     assert len(visits) > 60
     assert not findings, "\n".join(findings)
 
