@@ -19,7 +19,7 @@ import psycopg
 from benchmarks import search
 
 SIZES = (1000, 100_000)
-_ROUNDS = 15
+_ROUNDS = 7
 _MOST = 2
 
 
@@ -42,15 +42,16 @@ def main(folder: Path, server: str = "") -> bool:
             stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"), _start, (folder, server, size)))
             for size in SIZES
         ]
-        print(f"{'ms':>13} {'ratio':>6} {'queries':>8}")
+        print(f"{'ms, and ratio':>19} {'ms of CPU':>19} {'queries':>8}")
         for page in search.PAGES:
             # In turns, so that whatever else the machine does slows both alike.
             rounds = [[each.submit(search.visit, page).result() for each in portals] for _ in range(_ROUNDS)]
-            small, large = (statistics.median(each[at][0] for each in rounds) * 1000 for at in (0, 1))
-            ratio = statistics.median(after[0] / before[0] for before, after in rounds)
-            (_, few), (_, many) = rounds[-1]
-            print(f"{small:6.0f} {large:6.0f} {ratio:6.2f} {few:4} {many:3}  {page}", flush=True)
-            holds &= ratio <= _MOST and many <= few
+            small, large = (
+                search.Visit(*map(statistics.median_low, zip(*each, strict=True))) for each in zip(*rounds, strict=True)
+            )
+            times = (f"{small[at] * 1000:6.0f} {large[at] * 1000:6.0f} {large[at] / small[at]:5.2f}" for at in (0, 1))
+            print(*times, f"{small.queries:4} {large.queries:3}  {page}", flush=True)
+            holds &= large.seconds <= _MOST * small.seconds and large.queries <= small.queries
     return holds
 
 

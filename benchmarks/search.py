@@ -10,8 +10,10 @@ import random
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 from unittest import mock
 
 import django
@@ -66,17 +68,36 @@ def fill(count: int) -> None:
     made_up.fill(count)
 
 
-def visit(page: str) -> tuple[float, int]:
-    """Seconds and queries, for somebody who is signed in."""
-    from django.db import connection
-    from django.test.utils import CaptureQueriesContext
+class Visit(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    """With the database's, if it is on this machine. Other work on the machine hardly changes it."""
+    queries: int
 
-    client = _client()
-    with CaptureQueriesContext(connection) as queries:
+
+def visit(page: str) -> Visit:
+    """By somebody who is signed in."""
+    from django.db import connection
+
+    client, queries = _client(), []
+
+    def count(execute: Callable[..., object], sql: str, *rest: object) -> object:
+        queries.append(sql)
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(count):
+        used, started = _cpu_seconds(), time.perf_counter()
         assert client.get(page).status_code == 200
-    count, started = len(queries), time.perf_counter()
-    assert client.get(page).status_code == 200
-    return time.perf_counter() - started, count
+        return Visit(time.perf_counter() - started, _cpu_seconds() - used, len(queries))
+
+
+def _cpu_seconds() -> float:
+    from django.db import connection
+
+    if connection.vendor == "sqlite" or connection.connection.info.host not in ("127.0.0.1", "localhost"):
+        return time.process_time()
+    nanoseconds = Path(f"/proc/{connection.connection.info.backend_pid}/schedstat").read_text().split()[0]
+    return time.process_time() + int(nanoseconds) / 1e9
 
 
 def agreement() -> tuple[float, float]:
@@ -118,7 +139,7 @@ def main(count: int) -> None:
         sys.exit(__doc__)
     prepare(count)
     for page in (*PAGES, "/insights/"):
-        print(f"{statistics.median(visit(page)[0] for _ in range(3)) * 1000:6.0f} ms  {page}")
+        print(f"{statistics.median(visit(page).seconds for _ in range(3)) * 1000:6.0f} ms  {page}")
     first, ten = agreement()
     print(
         f"Of {_QUESTIONS} questions, {first:.0%} get the best match first. The first ten score {ten:.0%} of the best."

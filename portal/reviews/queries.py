@@ -22,9 +22,10 @@ def latest_revisions() -> QuerySet[Revision]:
 
 def by_last_upload(reviews: QuerySet[Review], count: int, first: int) -> QuerySet[Review]:
     """The newest first, where there are `count` and only the `first` are needed. A draft goes by its own date."""
+    # Fetched, because PostgreSQL would take a subquery's date for an early one, and read everything.
+    since = reviews.order_by("-created_at").values_list("created_at", flat=True)[first - 1 : first].first()
     if count > max(_QUICK_TO_SORT, first):
         # That many were made since then, so an older one is among them only if it has had an upload since.
-        since = Subquery(reviews.order_by("-created_at").values("created_at")[first - 1 : first])
         made = reviews.filter(created_at__gte=since).values("pk")
         revised = Revision.objects.filter(Exists(reviews.filter(pk=OuterRef("review"))), created_at__gte=since)
         reviews = Review.objects.filter(pk__in=made.union(revised.values("review")))

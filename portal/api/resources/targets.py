@@ -52,7 +52,7 @@ class TargetSerializer(Shape):
 class SurveyingSerializer(Shape):
     activity = serializers.CharField(help_text="Empty unless one is under way.")
     problem = serializers.CharField()
-    latest = serializers.JSONField(source="latest.data", allow_null=True, help_text="The account of a step.")
+    latest = serializers.DictField(source="latest.data", allow_null=True, help_text="The account of a step.")
 
 
 class NewTargetSerializer(Shape):
