@@ -162,7 +162,9 @@ class Manifest(Section):
 def parse_manifest(text: str) -> Manifest:
     try:
         return build_manifest(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except ManifestError:
+        raise
+    except (ValueError, RecursionError) as error:  # An integer of thousands of digits is no TOMLDecodeError.
         raise ManifestError({"": f"is not valid TOML: {error}"}) from None
 
 

@@ -17,6 +17,7 @@ MAX_FILES = 32
 MAX_BYTES = 1024 * 1024
 SUFFIXES = (".py", ".c", ".h", ".cu", ".cuh", ".cpp", ".ptx", ".toml", ".json", ".jsonl", ".md", ".txt")
 
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _NAME = re.compile(r"(\w[\w .()+-]{0,99}/){0,4}\w[\w .()+-]{0,99}", re.ASCII)
 
 
@@ -92,6 +93,9 @@ def from_zip(stream: IO[bytes]) -> Submission:
     try:
         with zipfile.ZipFile(stream) as archive:
             names = [name for name in archive.namelist() if _is_source(name)]
+            # zipfile expands the other methods with no bound, however little is read.
+            if any(archive.getinfo(name).compress_type not in _METHODS for name in names):
+                raise SubmissionError("The archive is not compressed with Deflate. Make an ordinary zip.")
             top = names[0].partition("/")[0] + "/" if names else ""
             prefix = top if all(name.startswith(top) for name in names) else ""
             return from_streams((name.removeprefix(prefix), archive.open(name)) for name in names)

@@ -17,6 +17,8 @@ usage: {program} COMMAND
   controls          test the ladder itself, on every operator
   runner            take jobs from a portal on another machine
   add_runner NAME   make a token for such a runner
+  backup [FILE]     write all data to one file, even while the portal runs
+  restore FILE      read such a file, into SQLite or PostgreSQL
   help              list Django's own commands, such as changepassword
 
 State is kept under HEADROOM_HOME, by default ~/.headroom."""

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import dj_database_url
 
+from portal import csp
 from runner.home import home
 
 HOME = home()
@@ -54,6 +55,7 @@ INSTALLED_APPS = [
     "portal.library",
     "portal.overview",
     "portal.calculators",
+    "portal.audit",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -64,15 +66,18 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "portal.audit.log.remember_request",
     "portal.people.middleware.SignInToRead",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "portal.profiles.middleware.limit_bodies",
+    "portal.people.throttle.Throttle",
 ]
 ROOT_URLCONF = "portal.urls"
 
@@ -126,6 +131,9 @@ OIDC_CLIENT_ID = os.environ.get("HEADROOM_OIDC_CLIENT_ID", "")
 OIDC_CLIENT_SECRET = os.environ.get("HEADROOM_OIDC_CLIENT_SECRET", "")
 OIDC_ROLE = _choice("HEADROOM_OIDC_ROLE", "reader", "submitter", "reviewer")
 OIDC_DOMAINS = [domain.lower() for domain in _words("HEADROOM_OIDC_DOMAINS")]
+
+CONTENT_SECURITY_POLICY = csp.policy(OIDC_ISSUER)
+SUBMISSIONS_AN_HOUR = int(os.environ.get("HEADROOM_SUBMISSIONS_AN_HOUR") or 300)
 
 _security = _choice("HEADROOM_SMTP_SECURITY", "starttls", "tls", "none")
 EMAIL_HOST = os.environ.get("HEADROOM_SMTP_HOST", "")

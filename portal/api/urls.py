@@ -5,6 +5,7 @@ from rest_framework.routers import SimpleRouter
 
 from portal.api import errors, reference
 from portal.api.resources import (
+    audit,
     checklists,
     claims,
     comments,
@@ -58,6 +59,7 @@ for _prefix, _resource in (
     ("notifications", notifications.Notifications),
     ("tokens", tokens.Tokens),
     ("webhooks", webhooks.Webhooks),
+    ("audit", audit.Audit),
 ):
     _router.register(_prefix, _resource, f"api-{_resource.__name__.lower()}")
 

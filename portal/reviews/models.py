@@ -59,6 +59,9 @@ class Review(models.Model):
     pull_request = models.URLField(max_length=500, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
+    class Meta:
+        indexes = [models.Index(fields=["created_at"]), models.Index(fields=["state", "created_at"])]
+
     def __str__(self) -> str:
         return f"Review {self.pk}"
 
@@ -126,6 +129,7 @@ class Revision(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["review", "number"], name="one_revision_a_number")]
+        indexes = [models.Index(fields=["created_at", "review"])]
 
     def __str__(self) -> str:
         return f"review-{self.review_id}-r{self.number}"

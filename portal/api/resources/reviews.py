@@ -91,8 +91,9 @@ class Reviews(Resource):
     @extend_schema(parameters=[ReviewQuery])
     def list(self, request: Request) -> Response:
         """Newest first."""
-        found = Review.objects.filter(**given(self.query(ReviewQuery), _LOOKUPS))
-        return self.many(listed(found).distinct().order_by("-pk"))
+        asked = self.query(ReviewQuery)
+        found = listed(Review.objects.filter(**given(asked, _LOOKUPS))).order_by("-pk")
+        return self.many(found.distinct() if "target" in asked else found)
 
     @extend_schema(request=NewReviewSerializer)
     def create(self, request: Request) -> Response:

@@ -50,6 +50,7 @@ def save_checklist(
 @transaction.atomic
 def carry_over(revision: Revision, reviewer: User) -> Checklist:
     """Confirm one's stale answers for this revision, on the points that are unanswered and still worded the same."""
+    require(reviewer, Role.REVIEWER, "fill a checklist")
     own = checklist_of(revision, reviewer)
     if (stale := stale_checklist(revision, reviewer)) is None:
         raise NotAllowed("You have no answers on an earlier revision.")

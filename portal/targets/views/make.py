@@ -8,6 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from kernels.targets import TARGETS
+from portal.people.access import require
+from portal.people.roles import Role
 from portal.targets import services
 from portal.targets.forms import TargetForm, fields_of
 from portal.targets.views.target import find
@@ -18,6 +20,7 @@ _SHOWN_AS_USUAL = ("qwen3-8b-h100", "smollm2-135m-cpu")
 @login_required
 def make(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
+        require(request.user, Role.SUBMITTER)  # Before the form, which may fetch a model's config.
         form = TargetForm(request.POST, request.FILES)
         try:
             if form.is_valid():
