@@ -34,6 +34,7 @@ SUFFIXES = (
     *diffs.SUFFIXES,
 )
 
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _NAME = re.compile(r"(\w[\w .()+-]{0,99}/){0,4}\w[\w .()+-]{0,99}", re.ASCII)
 _PATCH_TABLE = re.compile(rb"""^[ \t\["']*patch["' \t]*[].=]""", re.MULTILINE)
 
@@ -112,6 +113,9 @@ def from_zip(stream: IO[bytes]) -> Submission:
     try:
         with zipfile.ZipFile(stream) as archive:
             names = [name for name in archive.namelist() if _is_source(name)]
+            # zipfile expands the other methods with no bound, however little is read.
+            if any(archive.getinfo(name).compress_type not in _METHODS for name in names):
+                raise SubmissionError("The archive is not compressed with Deflate. Make an ordinary zip.")
             top = names[0].partition("/")[0] + "/" if names else ""
             prefix = top if all(name.startswith(top) for name in names) else ""
             return from_streams(

@@ -25,5 +25,6 @@ urlpatterns = [
     path("metrics", metrics.page),
     path("", include("portal.people.urls")),
     path("", include("portal.notifications.urls")),
+    path("", include("portal.audit.urls")),
     path("admin/", admin.site.urls),
 ]

@@ -6,12 +6,14 @@ import shutil
 import subprocess
 
 from runner import machine, sandbox
+from runner.patches import definition
 from runner.protocol import NVCC, TIMING, Offer
 
 
 def offers() -> set[str]:
     """What it can judge, besides its hardware. `portal.jobs.routing` has the other side."""
     words = {f"language:{name}" for name in machine.languages() if name != "c" or _find("cc")}
+    words |= {f"engine:{name}" for name in definition.offered()}
     if _find("nvcc"):
         words.add(NVCC)
     return words

@@ -6,6 +6,7 @@ from rest_framework.routers import SimpleRouter
 from portal.api import errors, reference
 from portal.api.resources import (
     attachments,
+    audit,
     bundles,
     checklists,
     claims,
@@ -63,6 +64,7 @@ for _prefix, _resource in (
     ("notifications", notifications.Notifications),
     ("tokens", tokens.Tokens),
     ("webhooks", webhooks.Webhooks),
+    ("audit", audit.Audit),
 ):
     _router.register(_prefix, _resource, f"api-{_resource.__name__.lower()}")
 

@@ -6,6 +6,7 @@ from itertools import count
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from kernels.patches import PatchManifest
 from kernels.submission import Submission
 from kernels.targets import CPU, HARDWARE, TARGETS
 from portal.jobs.models import Job
@@ -22,6 +23,8 @@ _PAGE = 50
 
 def submission_needs(submission: Submission, hardware: str) -> set[str]:
     """To be judged, or seated in a head, on this kind of hardware. `runner.offers` has the other side."""
+    if isinstance(submission.manifest, PatchManifest):  # Its target names the engine.
+        return set()
     needs = {f"language:{submission.manifest.language}"}
     if hardware != CPU.kind and needs_nvcc(submission):
         needs.add(NVCC)
@@ -30,6 +33,8 @@ def submission_needs(submission: Submission, hardware: str) -> set[str]:
 
 def job_needs(job: Job, head: Head) -> set[str]:
     needs = {f"hardware:{job.hardware}"}
+    if head.target.engine:
+        needs.add(f"engine:{head.target.engine}")
     for revision in filter(None, [job.revision, *(move.revision for move in head.seated)]):
         needs |= _stored_needs(revision.submission_id, job.hardware)
         if not revision.is_own_code:

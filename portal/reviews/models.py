@@ -82,6 +82,9 @@ class Review(models.Model):
     is_model_written = models.BooleanField(default=False)
     """Whether its bundle says that a language model wrote its checklists and conclusions."""
 
+    class Meta:
+        indexes = [models.Index(fields=["created_at"]), models.Index(fields=["state", "created_at"])]
+
     def __str__(self) -> str:
         return f"Review {self.pk}"
 
@@ -154,6 +157,7 @@ class Revision(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["review", "number"], name="one_revision_a_number")]
+        indexes = [models.Index(fields=["created_at", "review"])]
 
     def __str__(self) -> str:
         return f"review-{self.review_id}-r{self.number}"

@@ -15,7 +15,7 @@ from portal.rejections import holds
 from portal.reviews import services
 from portal.targets import services as targets
 from portal.targets.forms import TargetForm, fields_of
-from portal.targets.queries import current_head, engine_needed
+from portal.targets.queries import current_head
 from tests.evidence import climb
 from tests.kernels import example
 from tests.patches import FASTER, diff_of, patch, toy_target
@@ -48,7 +48,7 @@ def test_a_target_names_an_engine_and_a_whole_commit_and_is_not_surveyed(target)
     def made(like=target, **values):
         return TargetForm(fields_of(like) | {"name": "next"} | values)
 
-    assert (engine_needed(target.name), engine_needed("tiny-cpu"), Job.objects.count()) == ("toy", "", 0)
+    assert not Job.objects.exists()
     form = made(commit="A" * 40)
     assert form.is_valid()
     assert (form.target.engine, form.target.commit) == ("toy", "a" * 40)
