@@ -18,6 +18,7 @@ from portal.people.models import Identity, Invitation, Person, Token
 from portal.profiles.models import Profile
 from portal.reviews.models import Event
 from portal.reviews.signals import event_recorded
+from portal.sharing import names
 from portal.targets.models import MadeTarget
 
 _DECISIONS = {
@@ -77,8 +78,12 @@ def role_changes(instance: Person, update_fields: frozenset[str] | None, **kwarg
 
 @receiver(pre_save, sender=Runner)
 def runner_changes(instance: Runner, update_fields: frozenset[str] | None, **kwargs: Any) -> None:
-    if instance.name != LOCAL_RUNNER and (instance.pk is None or _changed(instance, update_fields, "token_hash")):
+    if instance.name == LOCAL_RUNNER or instance.token_hash.startswith(names.MARK):  # The latter came with a bundle.
+        return
+    if instance.pk is None or _changed(instance, update_fields, "token_hash"):
         record(Kind.RUNNER, f"{'added' if instance.pk is None else 'replaced the token of'} the runner {instance}")
+    elif instance.is_revoked and _changed(instance, update_fields, "is_revoked"):
+        record(Kind.RUNNER, f"revoked the runner {instance}")
 
 
 @receiver(post_save, sender=Webhook)

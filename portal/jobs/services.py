@@ -48,7 +48,8 @@ def register(name: str) -> tuple[Runner, str]:
 
 def revoke(runner: Runner) -> None:
     """Its evidence stays, under its name."""
-    Runner.objects.filter(pk=runner.pk).update(is_revoked=True)
+    runner.is_revoked = True
+    runner.save(update_fields=["is_revoked"])
     release(runner, is_fault=False)
 
 

@@ -7,7 +7,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     dependencies = [
         ("rejections", "0003_out_of_scope"),
-        ("reviews", "0006_scale"),
+        ("reviews", "0007_scale"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 

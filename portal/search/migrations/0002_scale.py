@@ -8,7 +8,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("rejections", "0003_scale"),
+        ("rejections", "0004_scale"),
         ("search", "0001_initial"),
     ]
 
