@@ -17,6 +17,8 @@
 /healthz: public
 /llms.txt: anyone
 /insights/: anyone
+/runners/: anyone
+/metrics: anyone
 /search/: {GET: anyone, query: q=hostile}
 
 /reviews/new/: {GET: submitters, POST: submitters, body: $panes}
@@ -41,6 +43,13 @@
 /reviews/*/*/build/*: anyone
 /reviews/*/*/checklist: {GET: signed_in, POST: reviewers, body: {action: accept}}
 /reviews/*/*/measure: {GET: signed_in, POST: steering, body: {}}
+/reviews/*/*/narrow: {GET: signed_in, POST: author, status: 302}
+/reviews/*/*/attachments/: {GET: author, POST: author, body: $attachment}
+/reviews/*/*/attachments/*/remove: {GET: signed_in, POST: author, body: {}}
+/reviews/*/bundle.json.gz: anyone
+/reviews/bundle.json.gz: admins
+/reviews/imports/: anyone
+/reviews/imports/change: {GET: admins, POST: admins, body: {remove: elsewhere}}
 /reviews/*/*/cancel: {GET: signed_in, POST: steering, body: {}, about: running}
 /reviews/*/*/run-anyway: {GET: signed_in, POST: steering, body: {reason: New driver}, about: held}
 
@@ -75,6 +84,7 @@
 /targets/*/heads/*/: anyone
 /targets/*/heads/*/head.json: anyone
 /targets/*/heads/*/survey.json: anyone
+/targets/*/heads/*/*.whl: anyone
 /targets/*/heads/*/measure: {GET: signed_in, POST: submitters, body: {}}
 /targets/*/heads/*/revert/: {GET: admins, POST: admins, body: {reason: It broke}}
 
@@ -108,6 +118,8 @@
 /settings/mail/: {GET: admins, POST: admins, body: {}}
 /settings/audit/: admins
 
+/api/runner/register: {POST: runners}
+/api/runner/release: {POST: runners}
 /api/runner/claim: {POST: runners, body: {hardware: [cpu], knows_heads: true}}
 /api/runner/attempts/*/heartbeat: {POST: holder, body: {doing: Building}}
 /api/runner/attempts/*/evidence: {POST: holder, body: $evidence}
@@ -159,11 +171,17 @@
 /api/v1/reviews/*/revisions/*/checklists: anyone
 /api/v1/reviews/*/revisions/*/checklists/mine: {GET: signed_in, PATCH: reviewers, body: {answers: {runs: "no"}}}
 /api/v1/reviews/*/revisions/*/checklists/mine/carry-over: {POST: reviewers, body: {}, about: revised}
+/api/v1/reviews/*/revisions/*/attachments: {GET: anyone, POST: author, body: $attachment}
+/api/v1/reviews/*/revisions/*/attachments/*: {DELETE: author, body: {}}
+/api/v1/bundle: admins
+/api/v1/imports: {GET: anyone, POST: admins, body: {bundle: $bundle, name: again}}
+/api/v1/imports/*: {DELETE: admins, body: {}}
 /api/v1/targets: {GET: anyone, POST: submitters, body: {like: tiny-cpu, values: {name: another}}}
 /api/v1/targets/*: anyone
 /api/v1/targets/*/heads: anyone
 /api/v1/targets/*/heads/*: anyone
 /api/v1/targets/*/heads/*/content: anyone
+/api/v1/targets/*/heads/*/package: anyone
 /api/v1/targets/*/heads/*/survey: {GET: anyone, POST: submitters, body: {}}
 /api/v1/targets/*/heads/*/revert: {POST: admins, body: {reason: It broke}}
 /api/v1/notifications: signed_in

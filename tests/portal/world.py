@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from kernels.targets import TARGETS
 from knowledge import catalog
+from portal.attachments import services as attachments
 from portal.jobs import services as jobs
 from portal.jobs.models import Attempt
 from portal.notifications import webhooks
@@ -21,6 +22,8 @@ from portal.profiles import services as profiles
 from portal.rejections import services as rejections
 from portal.reviews import services
 from portal.reviews.checklists.template import template_for
+from portal.sharing.bundles import services as imports
+from portal.sharing.bundles.exporting import bundle_of
 from portal.targets import services as targets
 from portal.targets.forms import fields_of
 from portal.targets.queries import current_head
@@ -30,6 +33,7 @@ from tests.people import PASSWORD, person
 from tests.portal.reviewing import changed
 
 MARKUP = "hostile <i id=x>'><svg onload=x>"
+_RESULT = (Path(__file__).parents[1] / "results" / "vllm.json").read_text()
 _ROLES = {"reader": Role.READER, "submitter": Role.SUBMITTER, "author": Role.SUBMITTER, "reviewer": Role.REVIEWER}
 
 
@@ -139,6 +143,8 @@ class World:
             "elsewhere": elsewhere | dict.fromkeys(["conclusion", "hardware", "model"], MARKUP),
             "trace": lambda: SimpleUploadedFile(f"{MARKUP}.json", trace),
             "password": PASSWORD,
+            "attachment": {"side": "after", "name": MARKUP, "text": _RESULT},
+            "bundle": bundle_of([self.revisions["closed"].review_id]).model_dump(mode="json"),
             "evidence": self._climb(self.running)[0].model_dump(mode="json"),
             "survey": self.survey.model_dump(mode="json"),
         }
@@ -147,7 +153,10 @@ class World:
         author, admin, spare, bodies = self.people["author"], self.people["admin"], person("spare"), self._bodies()
         delivery = webhooks.ping(Webhook.objects.create(url="https://example.org/hook"))
         Email.objects.create(to=spare.email, subject=MARKUP, result=MARKUP)
+        eligible = self.revisions["eligible"]
         return {
+            "attachments": attachments.attach(eligible, author, **bodies["attachment"] | {"side": "before"}).pk,
+            "imports": imports.add(bundle_of([eligible.review_id]), name="elsewhere")[0].name,
             "comments": self.thread.pk,
             "threads": self.thread.pk,
             "build": "kernel.ptx",
