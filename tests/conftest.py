@@ -66,6 +66,7 @@ def own_services(db, services_of, monkeypatch):
     """For a portal inside the tests' own process."""
     if BROKER:
         monkeypatch.setenv("HEADROOM_BROKER_URL", services_of(os.environ["HEADROOM_HOME"])["HEADROOM_BROKER_URL"])
-    if DATABASE:  # A rollback leaves PostgreSQL's sequences as they are, and tests call their first review 1.
-        with connection.cursor() as cursor:
-            cursor.execute("".join(connection.ops.sequence_reset_sql(no_style(), apps.get_models())))
+    # Tests call their first review 1. Neither a rollback in PostgreSQL nor a flush in SQLite resets the numbers.
+    reset = "".join(connection.ops.sequence_reset_sql(no_style(), apps.get_models())) or "DELETE FROM sqlite_sequence"
+    with connection.cursor() as cursor:
+        cursor.execute(reset)

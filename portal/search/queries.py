@@ -73,7 +73,7 @@ class Results:
             yield from self._hits(ids[start : start + _BATCH])
 
     def _hits(self, ids: list[int]) -> list[Hit]:
-        related = Document.objects.select_related("rejection__revision", "rejection__concluded_by")
+        related = Document.objects.select_related("rejection__revision__review", "rejection__concluded_by")
         documents, terms = related.defer("words").in_bulk(ids), {*self.question.terms, *self.question.hints}
         return [Hit(documents[pk], snippet(documents[pk].text, terms, self.question.phrases)) for pk in ids]
 

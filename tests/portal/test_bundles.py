@@ -68,7 +68,8 @@ def reading_of(reviews):
 
 
 def row_counts():
-    return {model: model._base_manager.count() for model in apps.get_models() if model._meta.app_label != "sessions"}
+    models = [model for model in apps.get_models() if model._meta.app_label not in ("sessions", "audit")]
+    return {model: model._base_manager.count() for model in models}
 
 
 @pytest.fixture

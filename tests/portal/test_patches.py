@@ -16,6 +16,7 @@ from portal.reviews import services
 from portal.targets import services as targets
 from portal.targets.forms import TargetForm, fields_of
 from portal.targets.queries import current_head
+from runner.protocol import Offer
 from tests.evidence import climb
 from tests.kernels import example
 from tests.patches import FASTER, diff_of, patch, toy_target
@@ -35,7 +36,8 @@ def target(admin_user):
 def judged(target, admin_user, runner):
     def judged(edit, stops_at=None):
         revision = services.submit(patch(diff_of(edit), COMMIT[:9]), admin_user)
-        attempt = jobs.claim(runner, ["cpu"], knows_heads=True)
+        assert not jobs.claim(runner, ["cpu"], knows_heads=True), "It went to a runner without the engine."
+        attempt = jobs.assign(runner, Offer(hardware=["cpu"], knows_heads=True, offers=["engine:toy"]))
         about = {"submission": revision.submission_id, "target": target.name, "head": attempt.job.head}
         for record in climb(stops_at, hardware="cpu", **about):
             jobs.record(attempt, record)

@@ -27,7 +27,7 @@ def rejection_card(context: template.Context, about: Revision | Rejection) -> di
 
 @register.inclusion_tag("rejections/hold.html", takes_context=True)
 def hold_notice(context: template.Context, revision: Revision) -> dict[str, Any]:
-    hold = Hold.objects.filter(revision=revision).select_related("rejection__revision", "released_by").first()
+    hold = Hold.objects.filter(revision=revision).select_related("rejection__revision__review", "released_by").first()
     return {
         "revision": revision,
         "hold": hold,
