@@ -19,7 +19,7 @@ def of(operator: str, target: Target, inputs: Mapping[str, Tensor]) -> dict[str,
     plain, native = Seats(target), _Native(target)
     seats = {"PyTorch": native, **({"Liger": _Liger(target)} if operator in _LIGER_HAS else {})}
     for each in (plain, *seats.values()):
-        each.ready(inputs)
+        each.ready(dict(inputs))
     peers = {name: getattr(each, operator) for name, each in seats.items()}
     peers["torch.compile"] = torch.compile(getattr(plain, operator), dynamic=False)
     if operator == "attention_decode":

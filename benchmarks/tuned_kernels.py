@@ -168,7 +168,7 @@ def _seconds(graph: torch.cuda.CUDAGraph, replays: int) -> float:
         graph.replay()
     end.record()
     end.synchronize()
-    return start.elapsed_time(end) / 1e3 / replays
+    return float(start.elapsed_time(end)) / 1e3 / replays
 
 
 if __name__ == "__main__":

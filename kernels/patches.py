@@ -50,7 +50,7 @@ class PatchManifest(Manifest):
     """It holds no command: how an engine is built, tested and started is for a runner's owner alone to say."""
 
     patch: Patch
-    language: Literal["patch"] = Field("patch", exclude=True)  # type: ignore[assignment]
+    language: Literal["patch"] = Field("patch", exclude=True)
     entry: str = Field("", exclude=True)
     envelope: Envelope = Field(_UNDECLARED, exclude=True)
 

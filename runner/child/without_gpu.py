@@ -97,7 +97,7 @@ def _pass_over_early_launches() -> None:
     """The interpreter runs no assembly. It ends each kernel before the next begins, so these have nothing to do."""
     if triton.knobs.runtime.interpret:
         for module in (cuda, sys.modules[cuda.__name__]):  # Triton imports this package twice.
-            module.gdc_wait = module.gdc_launch_dependents = lambda: None
+            vars(module).update(gdc_wait=lambda: None, gdc_launch_dependents=lambda: None)
 
 
 class PretendGpu(TorchFunctionMode):
