@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from django.contrib.auth.models import User
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection, transaction
 
 from kernels.targets import TARGETS, Target, dump_target
 from portal.jobs import services as jobs
@@ -43,6 +43,13 @@ def survey(head: Head, by: User) -> None:
     jobs.enqueue_survey(head)
 
 
+def lock_head(target_name: str) -> None:
+    """Call it before locking a review. A move touches all of a target's open reviews, so two at once would deadlock."""
+    if connection.vendor == "postgresql":  # SQLite has one writer at a time, and a built-in target has no row to lock.
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [target_name])
+
+
 def seat(head: Head, revision: Revision, gain: Interval | None, by: User) -> Move:
     """Raises HeadMoved unless `head`, on which the revision was judged, is still current."""
     return _move(head, Move(revision=revision, measured=asdict(gain) if gain else None, by=by))
@@ -50,6 +57,7 @@ def seat(head: Head, revision: Revision, gain: Interval | None, by: User) -> Mov
 
 @transaction.atomic
 def revert(acceptance: Move, by: User, reason: str) -> Move:
+    lock_head(acceptance.target_name)
     head = current_head(acceptance.revision.target)
     if not acceptance.may_be_reverted_by(by):
         raise Forbidden("Only an administrator, or the reviewer who accepted it, can revert an acceptance.")

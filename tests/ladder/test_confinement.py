@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from kernels.targets import TARGETS
-from runner import broker, sandbox, worker
+from runner import sandbox, worker
 from runner.evidence import Status
 from runner.limits import Limits
 from runner.process import Child
@@ -75,7 +75,7 @@ def test_a_runner_that_can_confine_nothing_needs_its_owners_word(monkeypatch, ca
     monkeypatch.setattr(sandbox, "has_bubblewrap", lambda: False)
     monkeypatch.setenv("HEADROOM_PORTAL_URL", "http://portal.invalid")
     monkeypatch.setenv("HEADROOM_RUNNER_TOKEN", "made-up")
-    monkeypatch.setattr(broker, "connect", lambda: sys.exit("it went on to its broker"))
+    monkeypatch.setattr(worker._Shift, "serve", lambda shift: sys.exit("it went on to its portal"))
     with pytest.raises(SystemExit, match="2"):
         worker.main("headroom", [])
     assert "HEADROOM_ALLOW_UNCONFINED=1" in capsys.readouterr().err

@@ -87,6 +87,7 @@ def authors_of(review: Review) -> set[int | None]:
 
 @transaction.atomic
 def _accept(revision: Revision, reviewer: User, conclusion: str) -> None:
+    targets.lock_head(revision.target_name)
     lock_as_latest(revision)
     progress = progress_of(revision)
     if progress.is_stale and not _on_the_state(revision):
