@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
@@ -116,7 +116,7 @@ class Manifest(Section):
                 raise ValueError(
                     f"{name[:100]!r} is not a chain that the engine calls: {', '.join(operators.fusions())}"
                 )
-            if name not in (*operators.names(), *operators.fusions()):
+            if not operators.is_known(name):
                 raise ValueError(f"{name!r} is not one of {', '.join(operators.names())}, and has no [reference]")
         elif name in operators.names():
             raise ValueError(f"{name} has Headroom's own reference: remove [reference], or choose another name")
@@ -209,18 +209,19 @@ class Manifest(Section):
         return tomli_w.dumps(self.model_dump(mode="json", exclude_defaults=True))
 
 
-def parse_manifest(text: str) -> Manifest:
+def parse_manifest(text: str, kind_of: Callable[[Mapping[str, Any]], type[Manifest]] = lambda _: Manifest) -> Manifest:
     try:
-        return build_manifest(tomllib.loads(text))
+        tables = tomllib.loads(text)
+        return build_manifest(tables, kind_of(tables))
     except ManifestError:
         raise
     except (ValueError, RecursionError) as error:  # An integer of thousands of digits is no TOMLDecodeError.
         raise ManifestError({"": f"is not valid TOML: {error}"}) from None
 
 
-def build_manifest(tables: Mapping[str, Any]) -> Manifest:
+def build_manifest(tables: Mapping[str, Any], kind: type[Manifest] = Manifest) -> Manifest:
     try:
-        return Manifest.model_validate(tables)
+        return kind.model_validate(tables)
     except ValidationError as error:
         raise ManifestError(_problems(error)) from None
 

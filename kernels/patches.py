@@ -1,16 +1,14 @@
 """The `kernel.toml` of a patch to an engine: a base commit and a diff, in place of an entry and an envelope."""
 
 import re
-import tomllib
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from kernels import diffs
 from kernels.envelope import Envelope, Section
-from kernels.manifest import Keyword, Manifest, ManifestError, _problems, parse_manifest
+from kernels.manifest import Keyword, Manifest, ManifestError, parse_manifest
 from kernels.targets import Target
 
 _KEYS = ("title", "operator", "patch", "claim")
@@ -92,10 +90,4 @@ class PatchManifest(Manifest):
 
 def parse_any_manifest(text: str) -> Manifest:
     """A patch's, if it has a `[patch]` table, or else a kernel's."""
-    with suppress(tomllib.TOMLDecodeError, RecursionError):
-        if "patch" in (tables := tomllib.loads(text)):
-            try:
-                return PatchManifest.model_validate(tables)
-            except ValidationError as error:
-                raise ManifestError(_problems(error)) from None
-    return parse_manifest(text)
+    return parse_manifest(text, lambda tables: PatchManifest if "patch" in tables else Manifest)

@@ -51,6 +51,10 @@ class Climb:
     def manifest(self) -> Manifest:
         return self.submission.manifest
 
+    @property
+    def head_or_first(self) -> Head:
+        return self.head or Head.first(self.target)
+
     @cached_property
     def environment(self) -> Environment:
         return machine.environment(self.target.hardware)
@@ -140,7 +144,7 @@ class Climb:
         self.require_own_hardware()
         if not self.target.has_engine:
             raise CannotJudge(f"The engine cannot serve {self.target.name}.")
-        return Arms(self.head or Head.first(self.target), self.submission, self.children, self.progress)
+        return Arms(self.head_or_first, self.submission, self.children, self.progress)
 
     @cached_property
     def sides(self) -> Sides:

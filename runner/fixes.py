@@ -4,7 +4,6 @@ from contextlib import closing
 
 from kernels.cases import ORDINARY, Case
 from kernels.fixes import FixCase
-from kernels.heads import Head
 from kernels.manifest import MANIFEST
 from runner.climb import Climb
 from runner.errors import CannotJudge, Disturbance, Rejection
@@ -12,7 +11,7 @@ from runner.evidence import Failure, Table
 
 
 def accepted(climb: Climb) -> list[FixCase]:
-    head, operator = climb.head or Head.first(climb.target), climb.manifest.operator
+    head, operator = climb.head_or_first, climb.manifest.operator
     seated = [each.manifest.case for each in head.submissions if each.manifest.operator == operator]
     return list({each.digest: each for each in (*seated, *head.cases.get(operator, ())) if each}.values())
 
@@ -57,7 +56,7 @@ def demonstrate(climb: Climb, fix: FixCase) -> Table:
 
 
 def _on_the_head(climb: Climb, case: Case) -> Failure:
-    head = climb.head or Head.first(climb.target)
+    head = climb.head_or_first
     rivals = [each for each in head.submissions if each.manifest.operator == climb.manifest.operator]
     # As in the engine, a call goes to the last kernel that covers its sizes.
     kernel = next((each for each in reversed(rivals) if each.manifest.envelope.covers(case.dims, case.dtype)), None)

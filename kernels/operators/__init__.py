@@ -26,6 +26,11 @@ def fusions() -> dict[str, tuple[str, str]]:
     return {name_of(*chain): chain for chain in CHAINS}
 
 
+def is_known(name: str) -> bool:
+    """Whether it is an operator's name or a fusion's."""
+    return name in names() or name in fusions()
+
+
 @cache
 def spec(name: str) -> Spec:
     if name in fusions():

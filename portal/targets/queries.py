@@ -34,6 +34,9 @@ class Head:
     def is_imported(self) -> bool:
         return names.is_imported(self.target.name)
 
+    def came_from(self, origin: str) -> bool:
+        return self.target.name.endswith(names.here("", origin))
+
     @property
     def as_measured(self) -> "Head":
         """Under the name that its evidence and its kernels' claims use, which differs if it was imported."""

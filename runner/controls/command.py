@@ -25,7 +25,7 @@ def main(program: str, argv: Sequence[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print the matrix as JSON")
     parser.add_argument("--seed", type=read_seed, default=secrets.randbits(48), help="repeat an earlier run")
     options = parser.parse_args(argv)
-    if unknown := [name for name in options.names if name not in (*operators.names(), *operators.fusions())]:
+    if unknown := [name for name in options.names if not operators.is_known(name)]:
         parser.error(f"{unknown[0]} is not one of {', '.join(operators.names())}")
 
     from runner import machine  # These import torch, which a usage error should not wait for.

@@ -15,6 +15,7 @@ from typing import Any
 
 from kernels.heads import Head
 from kernels.manifest import Manifest, ManifestError
+from kernels.patches import PatchManifest
 from kernels.submission import SubmissionError
 from kernels.targets import BLOCK_TOKENS
 from runner.package.places import PLACES, why_no_place
@@ -100,7 +101,7 @@ def package_of(head: Head) -> Package:
         manifests = [content.manifest for content in head.submissions]
     except (ManifestError, SubmissionError) as error:
         raise NoPackage(f"{head.name} holds something that is not a kernel: {error}") from None
-    if any(type(manifest) is not Manifest for manifest in manifests):
+    if any(isinstance(manifest, PatchManifest) for manifest in manifests):
         raise NoPackage(f"{head.name} holds patches to an engine, which have no place in transformers.")
     return Package(head, manifests)
 

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 
-from kernels.heads import Head
 from kernels.patches import Patch, PatchManifest
 from kernels.submission import Submission
 from runner.account import Account
@@ -38,7 +37,7 @@ class PatchClimb(Climb):
     @cached_property
     def trees(self) -> Trees:
         self.manifest.check_serves(self.target)
-        submissions = [*(self.head or Head.first(self.target)).submissions, self.submission]
+        submissions = [*self.head_or_first.submissions, self.submission]
         *accepted, diff = (each.files[_patch_of(each).diff] for each in submissions)
         return Trees(self.definition, self.target.commit, accepted, diff, self._folder)
 

@@ -18,6 +18,13 @@ def test_a_manifest_survives_being_written_again():
     assert parse_any_manifest(manifest.to_toml()) == manifest
 
 
+@pytest.mark.parametrize("table", ["", "[patch]"])
+@pytest.mark.parametrize("number", ["9" * 5000, "0x" + "f" * 5000], ids=["decimal", "hexadecimal"])
+def test_an_integer_of_thousands_of_digits_is_a_fault_of_the_manifest(number, table):
+    with pytest.raises(ManifestError, match="is not valid TOML"):
+        parse_any_manifest(f"title = {number}\n{table}")
+
+
 def test_a_bom_and_crlf_make_no_difference():
     clean = patch(diff_of(FASTER), BASE)
     assert from_texts((name, "\ufeff" + text.replace("\n", "\r\n")) for name, text in clean.files.items()) == clean

@@ -153,7 +153,7 @@ def _lock_for_author(review: Review, author: User) -> Review:
 
 
 def _file(review: Review, author: User, title: str, claim: Claim, kind: Event.Kind) -> None:
-    if review.operator not in (*operators.names(), *operators.fusions()):
+    if not operators.is_known(review.operator):
         raise ManifestError({"operator": f"{review.operator[:64]!r} is not one of {', '.join(operators.names())}"})
     if not operators.spec(review.operator).served(claim.find_target(all_targets())):
         raise ManifestError({"claim.target": f"{claim.target} never calls {review.operator}. Choose another"})

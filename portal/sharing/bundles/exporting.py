@@ -140,7 +140,6 @@ def _job(job: Job) -> Any:
         format.Job,
         job,
         head=number_of(job.head),
-        last_rung=job.rungs[-1],
         state="cancelled" if job.state in Job.PENDING else job.state,
         attempts=[_attempt(attempt) for attempt in job.attempts.order_by("pk").select_related("runner")],
     )

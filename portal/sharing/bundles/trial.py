@@ -7,7 +7,6 @@ from django.urls import resolve, reverse
 from kernels import operators
 from portal.reviews.models import Origin, Revision
 from portal.sharing.bundles.rows import reading
-from portal.sharing.names import here
 from portal.targets.history import imported_heads
 
 
@@ -17,7 +16,7 @@ def draw_pages(origin: Origin) -> None:
     paths = [reverse("revision", args=pair) for pair in revisions.values_list("review", "number")]
     paths += [review.get_absolute_url() for review in origin.reviews.filter(revisions=None)]
     for head in imported_heads():
-        if head.target.name.endswith(here("", origin.name)):
+        if head.came_from(origin.name):
             paths.append(reverse("target", args=[head.target.name]))
             paths += [head.at(number).get_absolute_url() for number in range(head.number + 1)]
     paths += [reverse("operator", args=[name]) for name in operators.names()]

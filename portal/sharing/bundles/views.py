@@ -9,7 +9,6 @@ from portal.people.roles import Role
 from portal.reviews.models import Review
 from portal.sharing.bundles import files, samples, services
 from portal.sharing.bundles.exporting import bundle_of
-from portal.sharing.names import here
 from portal.targets.history import imported_heads
 from portal.targets.queries import all_targets
 
@@ -26,9 +25,7 @@ def of_all(request: HttpRequest) -> HttpResponse:
 def imports(request: HttpRequest) -> HttpResponse:
     origins, heads = list(services.origins()), imported_heads()
     context = {
-        "origins": [
-            (origin, [head for head in heads if head.target.name.endswith(here("", origin.name))]) for origin in origins
-        ],
+        "origins": [(origin, [head for head in heads if head.came_from(origin.name)]) for origin in origins],
         "offers_samples": samples.shipped() and not any(origin.is_sample for origin in origins),
         "targets": all_targets(),
     }
