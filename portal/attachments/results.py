@@ -3,7 +3,6 @@
 No Django, because `submit` checks a file before it sends it.
 """
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -71,9 +70,8 @@ class Result(Record):
 def text_of(file: IO[bytes]) -> str:
     content = file.read(MAX_BYTES + 1)
     _check_size(len(content))
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell redirects.
     try:
-        return content.decode("utf-16" if is_wide else "utf-8")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ResultError("This is not UTF-8 text. Save it as UTF-8.") from None
 

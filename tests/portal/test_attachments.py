@@ -56,7 +56,6 @@ def test_a_file_may_be_saved_or_pasted_in_any_usual_way(name):
     text = SAMPLES[name]
     for content in (
         text.replace("\n", "\r\n").encode("utf-8-sig"),
-        text.encode("utf-16"),
         f"\n\n{text}\n\n".encode(),
         f"On my machine:\n```\n{text}\n```\n".encode(),
     ):
@@ -71,7 +70,7 @@ def test_a_file_may_be_saved_or_pasted_in_any_usual_way(name):
         (b'{"output_throughput": 1e999}', "no result"),
         (served().encode()[:-9], "cut short"),
         (b'{"a":' * 100_000, "cut short"),
-        (b"\xff\x00", "UTF-8"),
+        (served().encode("utf-16"), "UTF-8"),
         (b" " * (results.MAX_BYTES + 1), "larger than"),
         (served().encode() * 33, "at most 32"),
     ],
@@ -110,7 +109,8 @@ def test_they_are_shown_as_the_authors_and_decide_nothing(revision, signed_in, u
 def test_nothing_that_decides_can_import_them():
     graph = grimp.build_graph("portal", cache_dir=None)
     users = graph.find_downstream_modules("portal.attachments", as_package=True)
-    apps = {name.split(".")[1] for name in users}
+    carriers = ("portal.sharing.bundles.", "portal.sharing.urls")  # A bundle takes them to another portal.
+    apps = {name.split(".")[1] for name in users if not name.startswith(carriers)}
     assert "api" in apps
     assert apps.isdisjoint({"jobs", "reviews", "targets", "rejections", "sharing"})
 

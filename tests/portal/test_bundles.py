@@ -17,6 +17,8 @@ from kernels.manifest import MANIFEST, ManifestError
 from kernels.submission import from_texts
 from kernels.targets import TARGETS
 from portal import first_start
+from portal.attachments import services as attachments
+from portal.attachments.models import Attachment
 from portal.jobs import services as jobs
 from portal.jobs.models import Evidence, Job, Runner, Survey
 from portal.jobs.queries import progress_of
@@ -62,6 +64,7 @@ def reading_of(reviews):
                 list(Rejection.objects.filter(revision=revision).values_list("cause", "conclusion", "retry_when")),
                 [(each.body, each.line, bool(each.thread), each.is_unresolved) for each in review.comments.all()],
                 list(review.events.values_list("kind", "created_at")),
+                list(Attachment.objects.filter(revision=revision).values_list("side", "name", "data", "created_at")),
             )
         )
     return found
@@ -94,6 +97,7 @@ def elsewhere(run, runner):
         thread = services.comment(second.review, ada, "Why two passes?", path="kernel.c", line=2)
         services.reply(thread, ada, "For the mean.")
         services.resolve(thread, ada)
+        attachments.attach(second, ada, side="after", name="mine.json", text='{"output_throughput": 812.5}')
         services.submit(changed("# goes stale"), ada)
         run()
         accept(second)
@@ -146,6 +150,13 @@ def test_an_imported_history_reads_as_it_did(elsewhere, revision, client):
     downloaded = client.get(f"/targets/{THERE}/heads/1/head.json").json()
     assert (downloaded["target"]["name"], len(downloaded["kernels"])) == ("tiny-cpu", 1)
     assert program().get(f"targets/{THERE}/heads/1").json()["name"] == f"{THERE}@1"
+
+
+def test_a_draft_of_a_fusion_travels_too(user, client):
+    kernel = example("add_rms_norm/c-fp8-groups").manifest
+    services.file_claim(user, title="Fused", operator=kernel.operator, claim=kernel.claim)
+    draft = add(files.dump(bundle_of(name="team")))[0].reviews.get()
+    assert kernel.operator in client.get(draft.get_absolute_url()).text
 
 
 def test_it_is_labelled_wherever_it_shows(origin, client, admin):
@@ -320,7 +331,7 @@ def test_a_faulty_bundle_is_refused_whole_with_the_cause(values):
         (lambda: b"", "is JSON"),
         (lambda: b"[" * 100_000, "is JSON"),
         (lambda: gzip.compress(b"{}" * 1000)[:-9], "cut short"),
-        (lambda: "{}".encode("utf-16"), "UTF-16"),
+        (lambda: "{}".encode("utf-16"), "UTF-8"),
         (lambda: gzip.compress(b" " * 2**20) * 2000, "at most 64 MiB"),
     ],
 )

@@ -8,6 +8,7 @@ from django.contrib.auth.models import User
 from django.db.models import Model, QuerySet
 
 from kernels.targets import dump_target
+from portal.attachments.models import Attachment
 from portal.jobs.models import Attempt, Job, Survey
 from portal.rejections.models import Rejection
 from portal.reviews.models import Checklist, Review, Revision
@@ -126,6 +127,7 @@ def _revision(revision: Revision) -> Any:
             for decision in revision.decisions.order_by("pk")
         ],
         rejection=rejection and _part(format.Rejection, rejection),
+        attachments=[_part(format.Attachment, each) for each in Attachment.objects.filter(revision=revision)],
     )
 
 

@@ -1,6 +1,5 @@
 """A bundle as a file: JSON, which may be gzipped."""
 
-import codecs
 import gzip
 import io
 import re
@@ -40,12 +39,12 @@ def read(stream: IO[bytes]) -> Bundle:
             raise BundleError("The file is damaged or cut short. Download it again.") from None
     if len(text) > MAX_BYTES:
         raise BundleError(_TOO_LARGE)
-    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise BundleError("The file is UTF-16. Save it as UTF-8.")
     if b"\\u0000" in text and _NUL.search(text):
         raise BundleError("The bundle holds NUL characters, which no portal exports.")
     try:
-        values = from_json(text.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
+        values = from_json(text.decode("utf-8-sig"), allow_inf_nan=False)
+    except UnicodeDecodeError:
+        raise BundleError("A bundle is UTF-8 text, which may be gzipped, and this is not.") from None
     except ValueError as error:
         raise BundleError(f"A bundle is JSON, which may be gzipped, and this is not: {error}.") from None
     return _checked(values)

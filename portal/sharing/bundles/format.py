@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat
 
 from kernels.targets import NAME_PATTERN
+from portal.attachments import results as authors
+from portal.attachments.services import MAX_ATTACHMENTS
 from portal.rejections.models import Cause
 from portal.reviews import models
 from portal.reviews.checklists.points import MAX_NOTE, Question
@@ -88,6 +90,14 @@ class Rejection(Part):
     created_at: Moment
 
 
+class Attachment(Part):
+    author: Name
+    side: Literal["before", "after"]
+    name: Line
+    results: list[authors.Result] = Field(max_length=authors.MAX_RESULTS)
+    created_at: Moment
+
+
 class Revision(Part):
     """Numbered by its place in the review, from 1."""
 
@@ -98,6 +108,7 @@ class Revision(Part):
     checklists: Annotated[list[Checklist], _MANY]
     decisions: Annotated[list[Decision], _MANY]
     rejection: Rejection | None
+    attachments: list[Attachment] = Field([], max_length=MAX_ATTACHMENTS)
 
 
 class FiledClaim(Part):

@@ -18,6 +18,7 @@ from pydantic import ValidationError
 from kernels import operators, submission
 from kernels.manifest import build_claim
 from kernels.targets import ELEMENT_BYTES, HARDWARE, dump_target, load_target
+from portal.attachments.models import Attachment
 from portal.jobs import services as jobs
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.rejections import holds
@@ -132,7 +133,7 @@ class Writer:
         _check(bool(part.revisions or part.filed_claims), "It has neither a claim nor code.")
         states = ("open", "accepted", "rejected", "withdrawn") if part.revisions else ("draft", "withdrawn")
         _check(part.state in states, f"It cannot be {part.state} with {len(part.revisions)} revisions.")
-        _check(bool(part.revisions) or part.operator in operators.names(), "Its operator is unknown.")
+        _check(bool(part.revisions) or operators.is_known(part.operator), "Its operator is unknown.")
         review = _save(
             Review,
             part,
@@ -188,6 +189,9 @@ class Writer:
             _check(is_its_own, f"The evidence of revision {number} is about other files or another target.")
             _check(_has_head(target, record.head), f"The bundle lacks the head that revision {number} was run on.")
             _save(Evidence, result, "data", attempt=attempt, rung=record.rung)
+        for attached in part.attachments:
+            data = [result.model_dump() for result in attached.results]
+            _save(Attachment, attached, "side name", revision=revision, author=self._person(attached.author), data=data)
         for checklist in part.checklists:
             reviewer, template = self._person(checklist.reviewer), self._template(checklist)
             _check({*checklist.answers, *checklist.notes} <= set(template.points), "An answer is to no point.")

@@ -4,6 +4,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Count, QuerySet
 
+from portal.attachments.models import Attachment
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.rejections.models import Rejection
 from portal.reviews.models import (
@@ -78,7 +79,7 @@ def remove(origin: Origin) -> None:
         *(model.objects.filter(attempt__job__in=jobs) for model in (Evidence, Survey)),
         Attempt.objects.filter(job__in=jobs),
         jobs,
-        *(model.objects.filter(revision__in=revisions) for model in (Move, Rejection, Checklist, Decision)),
+        *(model.objects.filter(revision__in=revisions) for model in (Move, Rejection, Checklist, Decision, Attachment)),
         *(model.objects.filter(review__in=reviews) for model in (Event, Comment, FiledClaim)),
         revisions,
         reviews,
