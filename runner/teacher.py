@@ -44,13 +44,13 @@ class Fidelity:
 
 
 @dataclass(frozen=True)
-class _Scored:
+class Scored:
     """A request's tokens as the teacher sees them."""
 
     request: Served
     chosen: Tensor
-    least: Tensor
-    """The lowest logit that top-k lets through."""
+    top: Tensor
+    """The logits that top-k lets through, highest first."""
     size: Tensor
 
     @property
@@ -61,7 +61,7 @@ class _Scored:
 class Teacher:
     """Holds the served weights and widens one layer at a time, so it needs little more memory than an arm."""
 
-    reading, change = "logit", "With this kernel seated"
+    reading, readings, change = "logit", "logits", "With this kernel seated"
     """What an arm reports for a token, and what sets the candidate apart."""
 
     def __init__(self, model: Any) -> None:
@@ -72,11 +72,13 @@ class Teacher:
 
     def compare(self, head: Sequence[Served], candidate: Sequence[Served]) -> Fidelity:
         """Raises Rejection unless the candidate's error is like the head's, and it served only possible tokens."""
-        readings = f"{self.reading}s".replace("ys", "ies")
-        head_error, scored = _rms(list(self._score(head))), list(self._score(candidate))
+        return self._judge(list(self._score(head)), list(self._score(candidate)))
+
+    def _judge(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
+        head_error, readings = _rms(head), self.readings
         if not head_error <= _BROKEN_HEAD:
             raise Disturbance(f"The head's own {readings} are off by {head_error:.3g}, so they cannot set a bound.")
-        found = Fidelity(sum(len(each.tokens) for each in candidate), _rms(scored), head_error, self.reading)
+        found = Fidelity(sum(len(each.chosen) for each in candidate), _rms(candidate), head_error, self.reading)
         allowed = _HEAD_ERRORS * head_error + _FLOAT32_ERROR
         if not found.error <= allowed * (1 + 2 / found.tokens**0.5):  # Both errors are estimates from a sample.
             raise Rejection(
@@ -88,7 +90,7 @@ class Teacher:
                     got=f"{found.error:.3g}",
                 )
             )
-        for each in scored:
+        for each in candidate:
             _check_each_token(each, _STANDARD_ERRORS * allowed, self.reading, self.change)
         return found
 
@@ -105,25 +107,26 @@ class Teacher:
             for request, hidden in zip(batch, states, strict=True):
                 yield request, functional.linear(hidden[len(request.prompt) - 1 : _length(request)], lm_head)
 
-    def _score(self, requests: Sequence[Served]) -> Iterator[_Scored]:
+    def _score(self, requests: Sequence[Served]) -> Iterator[Scored]:
         for request, logits in self.logits(requests):
-            chosen, least = logits[range(len(logits)), request.tokens], logits.topk(min(TOP_K, logits.shape[1])).values
+            chosen, top = logits[range(len(logits)), request.tokens], logits.topk(min(TOP_K, logits.shape[1])).values
             offset = self._offset(logits)
-            facts = (chosen - offset, least[:, -1] - offset, logits.square().mean(-1).sqrt())
-            yield _Scored(request, *(fact.cpu() for fact in facts))
+            facts = (chosen - offset, top - offset[:, None], logits.square().mean(-1).sqrt())
+            yield Scored(request, *(fact.cpu() for fact in facts))
 
     def _offset(self, logits: Tensor) -> Tensor:
         """What an arm has taken off each logit that it reports."""
         return logits.new_zeros(len(logits))
 
 
-def _check_each_token(scored: _Scored, allowed: float, reading: str, change: str) -> None:
-    request, shortfalls = scored.request, (scored.least - scored.chosen) / scored.size
+def _check_each_token(scored: Scored, allowed: float, reading: str, change: str) -> None:
+    request, least = scored.request, scored.top[:, -1]
+    shortfalls = (least - scored.chosen) / scored.size
     at = int(torch.maximum(shortfalls, scored.errors).argmax())
     slack = allowed * scored.size[at]
     if shortfalls[at] > allowed:
         problem = "The engine served a token that the model would not have chosen."
-        expected = f"a token with a {reading} of at least {scored.least[at] - slack:.4g}"
+        expected = f"a token with a {reading} of at least {least[at] - slack:.4g}"
         got = scored.chosen[at].item()
     elif scored.errors[at] > allowed:
         problem = f"{change}, one token's {reading} is far from the float32 reference."
@@ -138,7 +141,7 @@ def _check_each_token(scored: _Scored, allowed: float, reading: str, change: str
     )
 
 
-def _rms(scored: Sequence[_Scored]) -> float:
+def _rms(scored: Sequence[Scored]) -> float:
     return float(torch.cat([each.errors for each in scored]).square().mean().sqrt())
 
 

@@ -10,7 +10,7 @@ from portal.people.roles import Role
 from portal.search.forms import PeriodForm, choice
 
 _PAGE_SIZE = 50
-_COLUMNS = ["id", "created_at", "kind", "actor", "address", "text", "detail", "path"]
+COLUMNS = ["id", "created_at", "kind", "actor", "address", "text", "detail", "path"]
 LOOKUPS = {"kind": "kind", "actor": "actor", "since": "created_at__date__gte", "until": "created_at__date__lte"}
 
 
@@ -28,6 +28,6 @@ def entries(request: HttpRequest) -> HttpResponseBase:
         return render(request, "audit/entries.html", {"form": form}, status=400)
     found = Entry.objects.filter(**{LOOKUPS[name]: value for name, value in form.cleaned_data.items() if value})
     if exports.is_wanted(request):
-        return exports.response("audit-log", _COLUMNS, found.values_list(*_COLUMNS).iterator())
+        return exports.response("audit-log", COLUMNS, found.values_list(*COLUMNS).iterator())
     page = Paginator(found, _PAGE_SIZE).get_page(request.GET.get("page"))
     return render(request, "audit/entries.html", {"form": form, "page": page})

@@ -10,7 +10,7 @@ from torch import Tensor
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P
 from runner.errors import Disturbance, Rejection
 from runner.evidence import Failure
-from runner.teacher import Fidelity, Teacher
+from runner.teacher import Fidelity, Scored, Teacher
 from runner.traffic import Served
 
 _STANDARD_ERRORS = 6
@@ -23,12 +23,12 @@ _BROKEN_HEAD = 0.5
 class LogprobTeacher(Teacher):
     """For a server that samples as the target does, and reports the log-probability of each token."""
 
-    reading, change = "log-probability", "With this patch"
+    reading, readings, change = "log-probability", "log-probabilities", "With this patch"
 
-    def compare(self, head: Sequence[Served], candidate: Sequence[Served]) -> Fidelity:
-        found = super().compare(head, candidate)
+    def _judge(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
+        found = super()._judge(head, candidate)
         # Right figures for tokens that were picked more cheaply, say always the likeliest, are no fidelity.
-        usual, bias = self._bias(head), self._bias(candidate)
+        usual, bias = _bias(head), _bias(candidate)
         if abs(bias) > _STANDARD_ERRORS + abs(usual):
             raise Rejection(
                 Failure(
@@ -43,18 +43,18 @@ class LogprobTeacher(Teacher):
     def _offset(self, logits: Tensor) -> Tensor:
         return logits.logsumexp(-1)
 
-    def _bias(self, requests: Sequence[Served]) -> float:
-        """In standard errors, how far the served tokens' ranks lie below what the sampler's distribution gives."""
-        excess, variance = 0.0, 1.0
-        for request, logits in self.logits(requests):
-            top = logits.topk(min(TOP_K, logits.shape[1])).values
-            chances = (top / TEMPERATURE).softmax(-1)
-            chances = torch.nn.functional.normalize(chances * (chances.cumsum(-1) - chances < TOP_P), p=1)
-            ranks = torch.arange(top.shape[1], device=top.device).float()
-            served = (top > logits[range(len(logits)), request.tokens][:, None]).sum(-1)
-            excess += float((chances @ ranks - served).sum())
-            variance += float((chances @ ranks**2 - (chances @ ranks) ** 2).sum())
-        return float(excess / variance**0.5)
+
+def _bias(requests: Sequence[Scored]) -> float:
+    """In standard errors, how far the served tokens' ranks lie below what the sampler's distribution gives."""
+    excess, variance = 0.0, 1.0
+    for scored in requests:
+        chances = (scored.top / TEMPERATURE).softmax(-1)
+        chances = torch.nn.functional.normalize(chances * (chances.cumsum(-1) - chances < TOP_P), p=1)
+        ranks = torch.arange(scored.top.shape[1]).float()
+        served = (scored.top > scored.chosen[:, None]).sum(-1)
+        excess += float((chances @ ranks - served).sum())
+        variance += float((chances @ ranks**2 - (chances @ ranks) ** 2).sum())
+    return float(excess / variance**0.5)
 
 
 @dataclass(frozen=True)

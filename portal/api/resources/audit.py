@@ -6,13 +6,13 @@ from rest_framework.response import Response
 from portal.api.access import IsAdministrator
 from portal.api.base import Resource, Shape, given
 from portal.audit.models import Entry
-from portal.audit.views import LOOKUPS
+from portal.audit.views import COLUMNS, LOOKUPS
 
 
 class AuditEntrySerializer(serializers.ModelSerializer[Entry]):
     class Meta:
         model = Entry
-        fields = ["id", "created_at", "kind", "actor", "address", "text", "detail", "path"]
+        fields = COLUMNS
 
 
 class AuditQuery(Shape):
