@@ -103,6 +103,11 @@ def ragged(workload: Workload, draw: Random) -> list[Arrival]:
     return [Arrival(0, prompt, output), *(Arrival(0, each, draw.randint(2, output // 3)) for each in prompts)]
 
 
+def dwindling() -> list[Arrival]:
+    """Requests that leave one by one. Ragged ones may leave together, and so skip a size of batch."""
+    return [Arrival(0, 2, 3 * (index + 1)) for index in range(RAGGED_AT_ONCE)]
+
+
 def replay(target: Target, draw: Random) -> list[list[Arrival]]:
     """The target's traffic in consecutive blocks, each of which begins with an idle engine."""
     traffic, workload = target.traffic, target.workload

@@ -187,9 +187,9 @@ def _time_in(climb: PatchClimb, names: Sequence[str]) -> tuple[Paired, list[floa
 
 def _ragged(climb: PatchClimb, sides: Sequence[Side]) -> list[list[Served]]:
     climb.progress("serving requests that join and leave")
-    arrivals = traffic.ragged(climb.target.workload, climb.scenario.draw)
-    blocks = climb.scenario.serve_each(sides, arrivals, at_once=traffic.RAGGED_AT_ONCE)
-    return [blocks[side].requests for side in sides]
+    both = traffic.ragged(climb.target.workload, climb.scenario.draw), traffic.dwindling()
+    blocks = [climb.scenario.serve_each(sides, each, at_once=traffic.RAGGED_AT_ONCE) for each in both]
+    return [[request for block in blocks for request in block[side].requests] for side in sides]
 
 
 def _falsified(climb: PatchClimb, earlier: list[Served], answers: list[Served]) -> Iterator[tuple[str, list[Served]]]:

@@ -25,6 +25,7 @@ def run(climb: Climb) -> Outcome:
     blocks = [
         climb.scenario.serve_each(sides, short, is_watched=True),
         climb.scenario.serve_each(sides, ragged, is_watched=True, **limits),
+        climb.scenario.serve_each(sides, traffic.dwindling(), is_watched=True),
     ]
     counts = Counter[tuple[str, str]]()
     for calls in (calls for block in blocks for calls in block[arms.candidate].activity.calls):
@@ -39,9 +40,11 @@ def run(climb: Climb) -> Outcome:
     climb.progress("teacher forcing")
     head, candidate = ([request for block in blocks for request in block[side].requests] for side in sides)
     fidelity = arms.teacher.compare(head, candidate)
-    rows = [[shape, f"{count:,}", went_to] for (shape, went_to), count in (+counts).most_common(_MOST_ROWS)]
+    ranked = (+counts).most_common()
+    shown = ranked[:_MOST_ROWS] + [each for each in ranked[_MOST_ROWS:] if each[0][1] == _FALLBACK][:_MOST_ROWS]
+    rows = [[shape, f"{count:,}", went_to] for (shape, went_to), count in shown]
     title = (
-        f"The most frequent calls in {len(candidate)} requests, "
+        f"The most frequent calls and fallbacks in {len(candidate)} requests, "
         f"with prompts of 1 to {ragged[0].prompt_tokens:,} tokens and up to {ragged[0].output_tokens} tokens out"
     )
     return Outcome(

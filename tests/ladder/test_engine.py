@@ -74,6 +74,12 @@ def test_the_first_head_computes_what_transformers_does_as_requests_join_and_lea
     assert compare(target, served, served).error < 1e-5
 
 
+def test_dwindling_requests_pass_through_every_small_size_of_batch():
+    plain = operators.contract("lm_head").plain
+    _, engine = serve(DENSE, ("lm_head", lambda seat: plain), arrivals=traffic.dwindling())
+    assert {dict(sizes)["tokens"]: count for sizes, count in engine.calls.items()} == {4: 3, 3: 3, 2: 3, 1: 3}
+
+
 def test_weights_that_do_not_fit_repeat_and_every_layer_is_still_served():
     layers = model.build(REPEATING, "cpu", None).model.layers
     assert (len(layers), len(set(layers))) == (4, 2)
