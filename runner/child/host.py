@@ -42,10 +42,12 @@ class Host:
         return self._start(command, variables, folder).wait()
 
     def output(self) -> str:
-        """The end of what the command has printed."""
+        """What the command has printed. Of much, the start too: a server's worker fails before the rest of it does."""
         with self._log.open("rb") as log:
-            log.seek(max(0, self._log.stat().st_size - _KEPT_OUTPUT))
-            return log.read().decode(errors="replace")
+            start, middle = log.read(_KEPT_OUTPUT), self._log.stat().st_size - 2 * _KEPT_OUTPUT
+            gap = f"\n[{middle:,} bytes left out]\n" if middle > 0 else ""
+            log.seek(max(middle, 0), os.SEEK_CUR)
+            return "\n".join((start + gap.encode() + log.read(_KEPT_OUTPUT)).decode(errors="replace").splitlines())
 
     def results(self, report: str) -> dict[str, str]:
         """From JUnit XML: by its name, "passed" or what else became of each test."""
