@@ -35,9 +35,9 @@ def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path):
         page.get_by_role("link", name="Start from the C example").click()
         sign_in(page, site)
 
-        page.get_by_label("Share of the critical path").fill("50%")
+        page.get_by_label("Share of the critical path").fill("80%")
         page.get_by_label("Local speedup").fill("4")
-        expect(page.locator("#ceiling b")).to_have_text("1.600×")
+        expect(page.locator("#ceiling b")).to_have_text("2.500×")
         page.get_by_role("button", name="Submit for review").click()
 
         # Evidence arrives rung by rung, with no reload and without disturbing what is being typed.
@@ -54,7 +54,7 @@ def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path):
                     page.get_by_role("button", name="Run again").click()
                 expect(page.locator("#verdict")).to_have_text(finished, timeout=10 * MINUTES)
         expect(page.locator(".ladder .status")).to_have_text(["pass"] * 11)
-        expect(page.locator(".chart b")).to_have_text(["1.600×", re.compile(r"\d×"), re.compile(r"\d×")])
+        expect(page.locator(".chart b")).to_have_text(["2.500×", re.compile(r"\d×"), re.compile(r"\d×")])
         expect(page.locator(".why")).to_contain_text("The claim is too high")
 
         assert page.locator("#in-service circle").count() == 3
