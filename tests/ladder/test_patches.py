@@ -1,15 +1,18 @@
 """Patches to a small engine, through the real ladder, with its builds, tests and servers confined."""
 
 import socket
+import sys
 
 import pytest
 
 from kernels.heads import Head
 from runner import ladder, sandbox
+from runner.child.host import Host
 from runner.errors import Disturbance
 from runner.evidence import RUNGS, Status
 from runner.patches import definition
 from runner.verdict import Verdict, verdict
+from runner.wire import Mode
 from tests.kernels import stopped_at
 from tests.patches import FASTER, SLOW, Toy, diff_of, patch, toy_target
 
@@ -193,3 +196,19 @@ def test_a_shipped_definition_needs_only_a_repository(toy, name):
     launch = found.launch(found.serve, dict.fromkeys(["tree", "model", "port", "dtype", "context", "profiles"], "X"))
     assert (launch["variables"]["MINE"], launch["variables"]["PYTHONPATH"][0]) == ("X", "X")
     assert not [word for word in launch["command"] if word.startswith("{") and not word.startswith('{"')]
+
+
+@pytest.mark.parametrize(
+    ("printed", "kept"),
+    [
+        ("a\r\nb", "a\nb"),
+        ("a" * 8000 + "z" * 8000, "a" * 8000 + "z" * 8000),
+        ("a" * 8000 + "m" * 1234 + "z" * 8000, "a" * 8000 + "\n[1,234 bytes left out]\n" + "z" * 8000),
+    ],
+    ids=["short", "at the limit", "long"],
+)
+def test_the_start_and_the_end_of_an_engines_output_are_kept(tmp_path, monkeypatch, printed, kept):
+    monkeypatch.chdir(tmp_path)
+    host = Host(Mode.NATIVE, print)
+    assert host.run([sys.executable, "-c", f"print({printed!r}, end='')"], {}, ".") == 0
+    assert host.output() == kept
