@@ -19,6 +19,7 @@ from portal.reviews.models import Event, Review, Revision, Submission, code_dige
 from runner.evidence import RUNGS
 
 _PEOPLE = 200
+_FIRST = 333
 _REVIEWS_A_KERNEL = 5
 _STATES = {"open": 30, "accepted": 10, "rejected": 30, "withdrawn": 30}
 
@@ -71,12 +72,13 @@ def fill(count: int) -> None:
             operator=name,
             hypothesis=each.hypothesis,
             hardware="h100",
-            cause=draw.choice(Cause.values),
+            # So that a list filtered by both is not empty on a small portal and full on a large one.
+            cause=Cause.SLOWER if name == "rope" and number < _FIRST else draw.choice(Cause.values),
             rung=each.failed_rung,
             conclusion=words(name, 30),
             concluded_by=each.review.author if draw.random() < 0.8 else None,
         )
-        for each, name in rejected
+        for number, (each, name) in enumerate(rejected)
     )
 
 
