@@ -1,6 +1,7 @@
 from django.db.models import QuerySet
 
 from portal.rejections.models import Rejection
+from portal.reviews.models import Origin, Revision
 
 
 def rejections() -> QuerySet[Rejection]:
@@ -11,4 +12,6 @@ def rejections() -> QuerySet[Rejection]:
 
 
 def lacking_a_conclusion() -> QuerySet[Rejection]:
-    return rejections().filter(concluded_by=None, stands=True, revision__review__origin=None)
+    # Asked from the few origins down: a join from each draft up to its review grows with the portal.
+    imported = Revision.objects.filter(review__origin__in=Origin.objects.all())
+    return rejections().filter(concluded_by=None, stands=True).exclude(revision__in=imported)
