@@ -8,6 +8,7 @@ from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet, Subquery
 from kernels.targets import HARDWARE
 from portal.jobs.models import Attempt, Job, Runner
 from portal.people.roles import Role, has_role
+from portal.rejections.models import Rejection
 from portal.reviews.models import Comment, Event, Review, Revision
 from runner.verdict import Verdict
 
@@ -34,12 +35,13 @@ def waiting_for(user: User) -> list[Task]:
     pending = Job.objects.filter(revision=OuterRef("pk"), state__in=Job.PENDING)
     threads = Comment.objects.filter(review=OuterRef("review"), needs_resolving=True, resolved_by=None)
     unasked = Q(review__reviewers=None) & ~Q(review__author=user)
-    drafts = Q(rejection__stands=True, rejection__concluded_by=None)
+    written = Revision.objects.filter(review__author=user)
+    drafts = Rejection.objects.filter(stands=True, concluded_by=None, revision__in=written).values("revision")
 
     kinds: dict[str, QuerySet[Revision]] = {
         "Held: say why it is worth running": mine.filter(Exists(pending.filter(is_held=True))),
         "Answer the open threads": mine.filter(Exists(threads)),
-        "Confirm the drafted conclusion": Revision.objects.filter(drafts, own).order_by("-pk"),
+        "Confirm the drafted conclusion": Revision.objects.filter(pk__in=drafts).order_by("-pk"),
         "Revise or withdraw it": mine.filter(verdict=Verdict.REJECTED, is_stale=False),
         "Run it again": mine.filter(Q(is_stale=True) | Q(verdict__in=_UNANSWERED), ~Exists(pending)),
     }

@@ -60,7 +60,7 @@ class Rejection(models.Model):
         indexes = [
             models.Index(fields=["rung", "cause", "stands"], name="rejection_tally"),
             models.Index(fields=["created_at", "id"], name="rejection_date"),
-            models.Index(fields=["concluded_by", "stands"], name="rejection_unconcluded"),
+            models.Index(fields=["concluded_by", "stands", "revision"], name="rejection_unconcluded"),
         ]
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
+from django.db import connection
 from django.db.models import BooleanField, Q
 from django.db.models.expressions import RawSQL
 
@@ -97,6 +98,8 @@ def _heaviest(term: str, scope: Scope, most: int) -> Sql:
 
 def _among(parts: Sequence[Sql]) -> Q:
     sql, values = " UNION ".join(sql for sql, _ in parts), [value for _, values in parts for value in values]
+    if connection.vendor == "postgresql":  # It would turn IN into a join that reads every posting of the terms.
+        return Q(RawSQL(f"{_POSTED} = ANY(ARRAY({sql}))", values, output_field=BooleanField()))
     return Q(document__in=RawSQL(sql, values))
 
 
