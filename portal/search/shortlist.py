@@ -14,6 +14,8 @@ from django.db.models.expressions import RawSQL
 LOOKUPS = 8000
 """Of a term in a document: what one search may spend on scoring."""
 FEWEST, _MOST = 10, 1000
+_QUICK_TO_READ = 20_000
+"""Postings of one term. Reading one in order costs a small part of looking one up."""
 _POSTED = "search_posting.document_id"
 
 Sql = tuple[str, list[object]]
@@ -79,8 +81,11 @@ def _parts(
     rarest: Sequence[str], typed: Sequence[str], counts: Mapping[str, int], scope: Scope, room: int
 ) -> Iterator[Sql]:
     wanted = [term for term in rarest if term in typed]
+    # Few documents may have both of two words, and then the walk goes through all that have the first.
+    sieve = [term for term in wanted[1:2] if counts.get(term, 0) <= _QUICK_TO_READ]
     for number in sorted({len(wanted), min(2, len(wanted))} - {0, 1}):
-        yield _heaviest(wanted[0], scope.requiring(*wanted[1:number]).rarest_first(counts), max(FEWEST, room // 4))
+        rest = scope.requiring(*wanted[1 + len(sieve) : number]).rarest_first(counts)
+        yield _heaviest(wanted[0], rest, max(FEWEST, room // 4), sieve)
     for term in rarest:
         share = max(FEWEST, room if term == rarest[-1] else room // 2)
         room -= min(share, counts.get(term, 0))
@@ -90,10 +95,13 @@ def _parts(
         yield _heaviest("kind:article", scope, _MOST)
 
 
-def _heaviest(term: str, scope: Scope, most: int) -> Sql:
+def _heaviest(term: str, scope: Scope, most: int, sieve: Sequence[str] = ()) -> Sql:
+    """They must also have the terms of `sieve`, whose postings are read once into a set."""
     condition, values = scope.sql()
-    found = f"SELECT document_id FROM search_posting WHERE term = %s AND {condition}"
-    return f"SELECT * FROM ({found} ORDER BY weight DESC, document_id DESC LIMIT {most:d}) part", [term, *values]
+    in_set = "(document_id IN (SELECT s.document_id FROM search_posting s WHERE s.term = %s)) IS TRUE AND "
+    found = f"SELECT document_id FROM search_posting WHERE term = %s AND {in_set * len(sieve)}{condition}"
+    part = f"SELECT * FROM ({found} ORDER BY weight DESC, document_id DESC LIMIT {most:d}) part"
+    return part, [term, *sieve, *values]
 
 
 def _among(parts: Sequence[Sql]) -> Q:

@@ -65,6 +65,21 @@ def test_the_short_cuts_change_no_first_hit_and_no_list(many, client, monkeypatc
     assert [len(queries.search("", each)) for each in scopes] == list(map(len, exact[1]))
 
 
+def test_a_shortlist_is_the_same_whether_the_second_word_is_read_or_looked_up(many, monkeypatch):
+    questions = ["paged attention", "token row head", "rope positions", "kernel faster but the server is not"]
+    crowd(monkeypatch)
+
+    def seen():
+        return [
+            list(queries.search(text, each).ids) for text in questions for each in (Filters(), Filters(kind="review"))
+        ]
+
+    read = seen()
+    monkeypatch.setattr(shortlist, "_QUICK_TO_READ", 0)
+    assert all(read)
+    assert seen() == read
+
+
 def test_a_list_that_is_not_counted_to_its_end_is_still_paged_and_exported_whole(many, client, monkeypatch):
     monkeypatch.setattr("portal.search.views._PAGE_SIZE", 5)
     assert "Over 50 rejections" in " ".join(client.get("/rejections/?hardware=h100").text.split())
