@@ -12,15 +12,31 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
 from multiprocessing import get_context
+from operator import truediv
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import psycopg
 
 from benchmarks import search
 
 SIZES = (1000, 100_000)
-_ROUNDS = 7
+_ROUNDS = 15
 _MOST = 2
+
+
+class Figure(NamedTuple):
+    """Medians over the rounds."""
+
+    small: float
+    large: float
+    ratio: float
+    """Taken within each round, since a machine's speed can change from one round to the next."""
+
+    @classmethod
+    def of(cls, rounds: list[list[search.Visit]], field: str) -> Self:
+        small, large = ([getattr(visit, field) for visit in visits] for visits in zip(*rounds, strict=True))
+        return cls(*map(statistics.median_low, (small, large, map(truediv, large, small))))
 
 
 def _start(folder: Path, server: str, size: int) -> None:
@@ -46,12 +62,11 @@ def main(folder: Path, server: str = "") -> bool:
         for page in search.PAGES:
             # In turns, so that whatever else the machine does slows both alike.
             rounds = [[each.submit(search.visit, page).result() for each in portals] for _ in range(_ROUNDS)]
-            small, large = (
-                search.Visit(*map(statistics.median_low, zip(*each, strict=True))) for each in zip(*rounds, strict=True)
-            )
-            times = (f"{small[at] * 1000:6.0f} {large[at] * 1000:6.0f} {large[at] / small[at]:5.2f}" for at in (0, 1))
-            print(*times, f"{small.queries:4} {large.queries:3}  {page}", flush=True)
-            holds &= large.seconds <= _MOST * small.seconds and large.queries <= small.queries
+            seconds, cpu_seconds, queries = (Figure.of(rounds, field) for field in search.Visit._fields)
+            for each in (seconds, cpu_seconds):
+                print(f"{each.small * 1000:6.0f} {each.large * 1000:6.0f} {each.ratio:5.2f}", end=" ")
+            print(f"{queries.small:4} {queries.large:3}  {page}", flush=True)
+            holds &= seconds.ratio <= _MOST and queries.large <= queries.small
     return holds
 
 

@@ -94,7 +94,7 @@ def visit(page: str) -> Visit:
 def _cpu_seconds() -> float:
     from django.db import connection
 
-    if connection.vendor == "sqlite" or connection.connection.info.host not in ("127.0.0.1", "localhost"):
+    if connection.vendor == "sqlite" or not connection.connection.info.host.startswith(("/", "127.", "localhost")):
         return time.process_time()
     nanoseconds = Path(f"/proc/{connection.connection.info.backend_pid}/schedstat").read_text().split()[0]
     return time.process_time() + int(nanoseconds) / 1e9
