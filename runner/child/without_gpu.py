@@ -1,9 +1,11 @@
 """Letting a Triton wrapper that was written for a GPU run on a machine that has none."""
 
+import re
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -19,6 +21,7 @@ from runner.child import source
 from runner.child.watch import Watch
 
 _GPU = torch.device("cuda", 0)
+_PREFETCH = re.compile(r"\s*(cp\.async\.bulk\.)?prefetch\.[^;]+;\s*")
 
 
 class _Driver:
@@ -58,6 +61,7 @@ def prepare_triton(architecture: str) -> None:
     _patch_language_once()
     _round_to_fp8_as_hardware_does()
     _pass_over_early_launches()
+    _pass_over_prefetches()
 
 
 def _patch_language_once() -> None:
@@ -98,6 +102,17 @@ def _pass_over_early_launches() -> None:
     if triton.knobs.runtime.interpret:
         for module in (cuda, sys.modules[cuda.__name__]):  # Triton imports this package twice.
             vars(module).update(gdc_wait=lambda: None, gdc_launch_dependents=lambda: None)
+
+
+def _pass_over_prefetches() -> None:
+    """Assembly that is one hint to the cache changes no value. Any other still stops the interpreter."""
+    builder = interpreter.interpreter_builder
+    refuse = builder.create_inline_asm
+
+    def create(assembly: str, *rest: Any) -> Any:
+        return SimpleNamespace(get_result=lambda _: None) if _PREFETCH.fullmatch(assembly) else refuse(assembly, *rest)
+
+    builder.create_inline_asm = create
 
 
 class PretendGpu(TorchFunctionMode):

@@ -4,18 +4,18 @@ import triton.language as tl
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 MAX_TOKENS = 32
-# A program's rows of a weight, the depth of a tile, and stages. Both keep 96 KB of loads in flight.
-UP = (32, 256, 4)
-DOWN = (32, 512, 4)
+# A program's rows of a weight, the depth of a tile, and stages. They were tuned in a chain of layers.
+UP = (64, 128, 4)
+DOWN = (32, 256, 6)
 
 
 @triton.jit(do_not_specialize=["tokens"])
 def activate(x, w_gate, w_up, y, tokens, width, depth, TOKENS: tl.constexpr, ROWS: tl.constexpr, DEPTH: tl.constexpr):
     """y = silu(x @ w_gate.T) * (x @ w_up.T). Neither product is written to memory."""
-    gdc_launch_dependents()  # The next kernel may start, and wait as this one does.
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     token, at = tl.arange(0, TOKENS)[None, :], tl.arange(0, DEPTH)
     gdc_wait()  # Until here the kernel before may still be running, so no tensor is touched.
+    gdc_launch_dependents()  # The next kernel may start. In a chain of layers, any earlier was slower.
     tile = row * depth + at[None, :]
     x += token * depth + at[:, None]
     gate, up = tl.zeros([ROWS, TOKENS], tl.float32), tl.zeros([ROWS, TOKENS], tl.float32)
