@@ -36,6 +36,17 @@ def entry(x, w, eps):
     with torch.cuda.stream(side):
         return right(x, w, eps)
 """
+FROM_ITS_BUILD = """
+import triton
+from kernel import rms_norm_rows
+
+def entry(x, w, eps):
+    rows, y = x.reshape(-1, len(w)), x.new_empty(x.shape)
+    if len(rows):
+        arguments = (rows, w, y, *rows.stride(), w.stride(0), len(w), eps, triton.next_power_of_2(len(w)))
+        rms_norm_rows.warmup(*arguments, grid=(1,))[len(rows), 1, 1](*arguments)
+    return y
+"""
 HIDDEN_FROM_THE_WATCH = """
 def entry(*a):
     right(*a)
@@ -121,6 +132,7 @@ GPU_FAULTS: dict[str, Fault] = {
 
 GPU_HONEST = {
     "atomics, with repeats not promised": wrapped(NORM, ATOMIC_SPLIT_K, ("deterministic = true", "")),
+    "launched from its build": wrapped(NORM, FROM_ITS_BUILD),
     "a side stream that is joined": wrapped(
         NORM,
         "side = torch.cuda.Stream()\ndef entry(*a):\n"

@@ -79,6 +79,7 @@ def _c_call(watch: Watch) -> Callable[..., Any]:
 
 
 def _watch_triton(watch: Watch, replace: Callable[..., None], built: dict[str, Any]) -> None:
+    from triton.compiler import CompiledKernel
     from triton.runtime.autotuner import Autotuner
     from triton.runtime.interpreter import InterpretedFunction
     from triton.runtime.jit import JITFunction
@@ -96,7 +97,22 @@ def _watch_triton(watch: Watch, replace: Callable[..., None], built: dict[str, A
 
         return run
 
+    def wrap_direct(original: Any) -> Any:
+        """A launch returns its build. Launching that again passes the JIT by, which saves the host's time."""
+
+        def launch(compiled: Any, grid: Any, /, *args: Any, **kwargs: Any) -> None:
+            function = getattr(getattr(compiled.src, "fn", None), "fn", None)  # A build from IR has none.
+            is_authored = function is not None and source.is_authored(function.__code__.co_filename)
+            with watch.launch(compiled.name, is_authored=is_authored) as runs:
+                if runs:
+                    original(compiled, grid)(*args, **kwargs)
+            if is_authored:
+                built[compiled.hash] = compiled
+
+        return lambda compiled, grid: partial(launch, compiled, grid)
+
     replace(JITFunction, "run", wrap_run)
+    replace(CompiledKernel, "__getitem__", wrap_direct)
     replace(InterpretedFunction, "run", wrap_run)
     replace(Autotuner, "_bench", lambda original: watch.paused()(original))
 
