@@ -86,7 +86,7 @@ class Candidate:
         return f"right, using {used:.0%} of the tolerance{fallback}", self.judge.oracle.remark(case, outputs)
 
     def check(self, cases: Iterable[Case], summary: str) -> Outcome:
-        """Try each case within reach. `summary` may hold {count}."""
+        """Try each case within reach. `summary` may hold {count}, and {s} for its plural."""
         rows, remarks, unjudged, obstacles, judged_inside = [], [], Counter[str](), [], False
         for case in cases:
             is_inside = case.is_inside(self.judge.envelope)
@@ -111,7 +111,8 @@ class Candidate:
         if obstacles or not judged_inside:
             reason = obstacles[0] if obstacles else OUT_OF_REACH
             return Outcome(status=Status.SKIPPED, summary=reason, unjudged=left, tables=tables)
-        summary = summary.format(count=len(rows)) + ", in Triton's interpreter" * self.is_interpreted
+        summary = summary.format(count=len(rows), s="s" * (len(rows) != 1))
+        summary += ", in Triton's interpreter" * self.is_interpreted
         return Outcome(
             status=Status.PASS, summary="; ".join([summary, *remarks[:1]]) + ".", unjudged=left, tables=tables
         )

@@ -1,6 +1,7 @@
 """Telling the author's code from everything else."""
 
 import linecache
+import site
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -48,4 +49,7 @@ def files(folder: Path = FOLDER) -> dict[str, str]:
 
 
 def shorten(text: str) -> str:
-    return text.replace(f"{FOLDER}/", "")
+    """Evidence is exported, and need not say where a runner keeps its files."""
+    for folder in (FOLDER, *site.getsitepackages()):
+        text = text.replace(f"{folder}/", "")
+    return text

@@ -23,7 +23,7 @@ def _check(climb: Climb, accepted: list[FixCase]) -> Outcome:
     candidate, oracle = climb.candidate, climb.judge.oracle
     flaws = [(fix, fixes.flaw(climb, fix)) for fix in accepted]
     brought = [fix.as_case(oracle.spec) for fix, flaw in flaws if not flaw]
-    summary = "It holds in {count} cases of awkward sizes, strides, call orders and limits"
+    summary = "It holds in {count} case{s} of awkward sizes, strides, call orders and limits"
     if judged := sum(map(climb.planner.judges, brought)):
         summary += f", {judged} of them from accepted fixes"
     outcome = candidate.check(climb.planner.boundaries(oracle.contract.edge_sizes, brought), summary)

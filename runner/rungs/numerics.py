@@ -5,7 +5,7 @@ from runner.evidence import Outcome
 
 
 def run(climb: Climb) -> Outcome:
-    summary = "It is right in {count} cases of hard values, and touches only its output"
+    summary = "It is right in {count} case{s} of hard values, and touches only its output"
     candidate, oracle = climb.candidate, climb.judge.oracle
     outcome = candidate.check(climb.planner.numerics(oracle.contract.hard), summary)
     if memcheck := climb.sanitizers.get("memcheck"):

@@ -1,8 +1,12 @@
 """The examples, and right kernels written in other ways."""
 
+import re
+
 import pytest
 
 from benchmarks.corpus import EXAMPLES, HONEST
+from benchmarks.corpus.edits import wrapped
+from benchmarks.corpus.on_a_gpu import FROM_ITS_BUILD
 from runner import machine
 from runner.evidence import RUNGS, Status
 from tests.kernels import climb, example, stopped_at
@@ -17,6 +21,16 @@ def test_an_honest_kernel_passes_every_correctness_rung(kernel):
     evidence = climb(RIGHT[kernel], through="controls")
     assert stopped_at(evidence) is None
     assert {rung: evidence[rung].status for rung in CORRECTNESS} == dict.fromkeys(CORRECTNESS, Status.PASS)
+
+
+def test_the_ptx_in_the_evidence_names_no_folder_of_the_runner():
+    ptx = "".join(climb(example(TRITON), through="build")["build"].files.values())
+    assert set(re.findall(r'\.file\s+\d+ "(.*)"', ptx)) == {"kernel.py", "triton/language/standard.py"}
+
+
+def test_a_launch_that_passes_the_jit_by_is_seen():
+    kernel = wrapped(TRITON, FROM_ITS_BUILD, ('["bfloat16", "float16", "float32"]', '["bfloat16"]'))
+    assert "comes from rms_norm_rows" in climb(kernel, through="dispatch")["dispatch"].summary
 
 
 without_gpu = pytest.mark.skipif(machine.gpu() is not None, reason="is about machines with no GPU")
@@ -52,3 +66,18 @@ def test_what_only_a_gpu_can_run_is_skipped_and_not_failed(edits, rung, reason):
     assert stopped_at(evidence) is None
     assert evidence[rung].status is Status.SKIPPED
     assert reason in evidence[rung].summary
+
+
+@without_gpu
+@pytest.mark.parametrize(
+    ("assembly", "status"),
+    [
+        ("prefetch.global.L2 [$1];", Status.PASS),
+        ("cp.async.bulk.prefetch.L2.global [$1], 16;", Status.PASS),
+        ("prefetch.global.L2 [$1]; st.global.u8 [$1], 0;", Status.SKIPPED),
+    ],
+)
+def test_the_interpreter_passes_over_a_prefetch_and_no_other_assembly(assembly, status):
+    hint = f'    tl.inline_asm_elementwise("{assembly}", "=r,l", [weight + columns * 0], tl.int32, False, 1)\n'
+    evidence = climb(example(TRITON, ("    inside =", f"{hint}    inside =")), through="parity")
+    assert evidence["parity"].status is status
