@@ -4,31 +4,38 @@ python -m benchmarks.tuned_head qwen3-8b-h100
 """
 
 import argparse
+import json
 import random
+from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import pairwise
 from statistics import median
+from typing import Any
 
 from kernels import operators, submission
 from kernels.heads import Head
 from kernels.targets import TARGETS, Target
-from runner import card, machine
+from runner import card, machine, traffic
+from runner.account import Account
 from runner.arms import Arms
 from runner.children import Children
-from runner.scenario import Block, Scenario, paired
+from runner.scenario import Block, Scenario, Side, paired
 
-_ROUNDS, _SHORT_OUTPUT = 6, 24
+_ROUNDS, _SHOWN = 6, 14
+_ON_THE_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", choices=TARGETS)
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes a minute")
+    parser.add_argument("--leave-out", nargs="*", default=[], metavar="OPERATOR", help="keep PyTorch's code for these")
     options = parser.parse_args()
     target = TARGETS[options.target]
     environment, workload = machine.environment(target.hardware), replace(target.workload, blocks=_ROUNDS)
     served = [name for name in operators.names() if operators.spec(name).served(target)]
-    names = [name for name in served if "tuned" in operators.examples(name)]
+    names = [name for name in served if "tuned" in operators.examples(name) and name not in options.leave_out]
     heads = {"the tuned head": _head(target, names), "the first head": Head.first(target)}
     if not options.no_compile:
         heads["torch.compile with the tuned attention"] = _head(replace(target, compiles=True), ["attention_decode"])
@@ -59,15 +66,32 @@ def main() -> None:
         size, bandwidth = _bytes_in_a_step(target), tuned.roofline().bytes_per_second
         print(f"A step reads {size / 1e9:.2f} GB: {size / bandwidth * 1e3:.3f} ms at {bandwidth / 1e9:,.0f} GB/s")
         print(tuned.teacher.compare(rounds[sides[1]][-1].requests, rounds[tuned.head][-1].requests), flush=True)
+        if device == "cuda":
+            _print_a_step(tuned.head, scenario.requests(traffic.block(workload)))
 
-        short = replace(workload, output_tokens=min(workload.output_tokens, _SHORT_OUTPUT), blocks=4)
-        fused = {part for name in names for part in operators.spec(name).fuses}
-        without = {name: tuned.without(name, everywhere=True) for name in [*names, "lm_head"] if name not in fused}
-        scenario.warm_up(short, [tuned.head, *without.values()])
-        rounds = scenario.interleave(short, [tuned.head, *without.values()], lambda rounds: False)
-        for name, side in without.items():
-            change = abs(_step(rounds[tuned.head]) - _step(rounds[side]))
-            print(f"{name} by {target.share_method}: {change * 1e3:.3f} ms a step")
+
+def critical_path(events: list[dict[str, Any]]) -> tuple[Counter[str], Counter[str]]:
+    """Microseconds and calls of a trace's kernels. Each is charged from the end of the one before to its own.
+
+    A kernel that is launched early spends most of its own span waiting. Kernels of one name are told apart by what
+    they follow.
+    """
+    spans = sorted((e["ts"] + e["dur"], e["ts"], e["name"][:40]) for e in events if e.get("cat") in _ON_THE_GPU)
+    microseconds, calls = Counter[str](), Counter[str]()
+    for (free, _, before), (end, start, name) in pairwise(spans):
+        microseconds["idle"] += max(start - free, 0)
+        microseconds[f"{name}, after {before}"] += end - max(start, free)
+        calls[f"{name}, after {before}"] += 1
+    return microseconds, calls
+
+
+def _print_a_step(side: Side, requests: list[traffic.Request]) -> None:
+    steps = Account.model_validate(side.call("profile", requests=requests)).phases[-1].steps or 1
+    microseconds, calls = critical_path(json.loads((side.child.scratch / "trace.json").read_bytes())["traceEvents"])
+    shown = dict(microseconds.most_common(_SHOWN))
+    print(f"Under the profiler, one of {steps} decode steps takes {microseconds.total() / steps:,.0f} µs:")
+    for name, total in (*shown.items(), ("the rest", microseconds.total() - sum(shown.values()))):
+        print(f"{total / steps:8,.1f} µs {calls[name] / steps:6.1f} calls  {name}")
 
 
 def _head(target: Target, names: list[str]) -> Head:
