@@ -80,6 +80,9 @@ fusion:
   - title: The survey of qwen3-8b-h100's first head, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the launch time, the bandwidth and the shares
+  - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the displaced activation, and the norm inside a product
 
 verification:
   - title: Headroom's rungs from manifest to controls
@@ -200,6 +203,9 @@ attention:
   - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the tuned example's times
+  - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the tuned example's served gain, and the kernel for large batches
 
 kv-cache:
   - title: vLLM, csrc/cache_kernels.cu at 9a4b60a
@@ -263,6 +269,9 @@ gemm:
   - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the tuned examples' times, and what tuning them showed
+  - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the served gains, and the LM head
 
 rms-norm:
   - title: Zhang and Sennrich, Root Mean Square Layer Normalization, NeurIPS 2019, abstract
@@ -293,6 +302,9 @@ rms-norm:
   - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the tuned example's times
+  - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the served gain, and the cheaper launch
 
 rope:
   - title: transformers 5.17, the Qwen3, Cohere, GPT-NeoX and GLM-4 model files
@@ -324,6 +336,9 @@ rope:
   - title: The config.json of each model named
     how: read
     used_for: served shapes
+  - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the tuned example, and the rejected rotation
 
 silu-mul:
   - title: transformers 5.17, the Qwen3, Phi-3, Gemma 3 and gpt-oss model files
@@ -398,6 +413,9 @@ sampling:
   - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the tuned example's time
+  - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: its ceiling
 
 moe:
   - title: transformers 5.17, the Qwen3-MoE, Mixtral, gpt-oss and DeepSeek-V3 model files
@@ -426,6 +444,9 @@ moe:
   - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the tuned examples' times, and the router's served gain
+  - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the product's share and ceiling
 
 block-scaling:
   - title: PyTorch, aten/src/ATen/native/cuda/ScaledBlas.cpp at 0174dfa
@@ -779,7 +800,7 @@ triton-patterns:
     used_for: the examples, and the dtypes that it gets right
   - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
     how: measured
-    used_for: what starting early saves
+    used_for: what starting early and prefetching save
 
 cuda-patterns:
   - title: NVIDIA, CUDA C++ Programming Guide, in quotations

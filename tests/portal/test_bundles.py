@@ -29,7 +29,7 @@ from portal.rejections import services as rejections
 from portal.rejections.models import Rejection
 from portal.rejections.queries import lacking_a_conclusion
 from portal.reviews import services
-from portal.reviews.models import Origin, Review, Revision
+from portal.reviews.models import Decision, Origin, Review, Revision
 from portal.search import queries as search
 from portal.search import similar
 from portal.sharing.bundles import files, samples
@@ -438,3 +438,13 @@ def test_a_new_portal_shows_the_samples_until_they_are_removed(elsewhere, tmp_pa
 def test_a_shipped_bundle_passes_every_check_and_says_who_wrote_it(path):
     origin = add(path.read_bytes())[0]
     assert all(review.is_model_written for review in origin.reviews.all())
+
+
+def test_the_sample_history_is_twenty_reviews_from_an_h100_and_keeps_its_rejections():
+    samples.load()
+    reviews = Review.objects.all()
+    assert len(reviews) >= 20
+    assert all(review.provenance.startswith("Sample · NVIDIA H100 80GB HBM3 · ") for review in reviews)
+    assert all(Decision.objects.values_list("conclusion", flat=True))
+    causes = set(Rejection.objects.exclude(concluded_by=None).values_list("cause", flat=True))
+    assert causes >= {"small_speedup", "small_share", "shape_not_served", "overlapped", "guard", "wrong"}
