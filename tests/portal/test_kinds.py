@@ -22,12 +22,12 @@ from tests.portal.reviewing import person
 
 @pytest.fixture
 def brief(user):
-    """Makes a target with few blocks and little demand on speed, because a test must not depend on a quiet machine."""
+    """Makes a target with little demand on speed, and blocks enough to outweigh a stall on a busy machine."""
 
     def make(like, concurrency=2):
         target = TARGETS[like]
-        workload = replace(target.workload, blocks=12, concurrency=concurrency)
-        guards = (replace(target.guards[0], blocks=12),)
+        workload = replace(target.workload, blocks=60, concurrency=concurrency)
+        guards = (replace(target.guards[0], blocks=60),)
         targets.make(replace(target, name="brief", workload=workload, guards=guards, slowdown_bound=0.85), user)
         Job.objects.all().delete()  # Its survey.
         return f'target = "{like}"', 'target = "brief"'
