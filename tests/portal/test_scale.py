@@ -21,11 +21,24 @@ from tests.kernels import example
 from tests.portal.memory import elsewhere, exported
 
 
+def analyze():
+    """Autovacuum cannot see a test's rows, and records the tables as empty. PostgreSQL then joins them by nesting
+    full scans, and one page takes minutes."""
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("ANALYZE")
+
+
+def fill(count):
+    made_up.fill(count)
+    analyze()
+    receivers.catch_up()
+    analyze()
+
+
 @pytest.fixture
 def many(monkeypatch):
     monkeypatch.setattr(frequencies, "COMMON", 20)
-    made_up.fill(240)
-    receivers.catch_up()
+    fill(240)
 
 
 def crowd(monkeypatch):
@@ -41,8 +54,7 @@ def titles(*arguments):
 def test_a_shortlist_finds_an_old_document_by_a_rare_word_a_phrase_or_a_filter(user, monkeypatch):
     padding = " ".join(f"word{number}" for number in range(300))  # So that no term weighs much in it.
     elsewhere(user, "Needle", "rope", f"Zeugma. Each token reads its head row. {padding}", hardware="MI300X")
-    made_up.fill(240)
-    receivers.catch_up()
+    fill(240)
     crowd(monkeypatch)
     assert queries.search("token row head").is_cut
     assert titles("zeugma token row head")[0] == "Needle"
@@ -92,6 +104,7 @@ def test_a_list_that_is_not_counted_to_its_end_is_still_paged_and_exported_whole
 @pytest.mark.parametrize("query", [{}, {"page": 3}, {"state": "open"}, {"state": "open", "page": 2}, {"page": 99}])
 def test_the_list_goes_by_the_last_upload_however_old_the_review(client, user, monkeypatch, query):
     made_up.fill(150)
+    analyze()
     services.file_claim(user, title="No code", operator="rms_norm", claim=example("rms_norm/c").manifest.claim)
     oldest = list(Review.objects.order_by("pk")[:11])
     Revision.objects.filter(review__in=oldest).update(created_at=F("created_at") + timedelta(days=1))
