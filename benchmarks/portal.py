@@ -71,4 +71,7 @@ def running(
             yield Portal(found[1], found[2], process)
         finally:
             process.send_signal(signal.SIGINT)
-            process.wait(30)
+            try:
+                process.wait(30)
+            finally:
+                process.kill()  # Or leaving the block would wait for ever.
