@@ -11,7 +11,7 @@ import pytest
 from django.apps import apps
 from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
-from django.db import transaction
+from django.db import connection, transaction
 
 from kernels.manifest import MANIFEST, ManifestError
 from kernels.submission import from_texts
@@ -438,6 +438,17 @@ def test_a_new_portal_shows_the_samples_until_they_are_removed(elsewhere, tmp_pa
 def test_a_shipped_bundle_passes_every_check_and_says_who_wrote_it(path):
     origin = add(path.read_bytes())[0]
     assert all(review.is_model_written for review in origin.reviews.all())
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="is about PostgreSQL's planner")
+def test_an_import_is_drawn_with_true_statistics_though_its_tables_were_last_seen_empty():
+    content = samples.shipped()[0].read_bytes()
+    bundles.remove(add(content, is_sample=True)[0])
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")  # As autovacuum would.
+        add(content)
+        cursor.execute("SELECT reltuples FROM pg_class WHERE relname = %s", [Evidence._meta.db_table])
+        assert cursor.fetchone()[0] == Evidence.objects.count() > 0
 
 
 def test_the_sample_history_is_twenty_reviews_from_an_h100_and_keeps_its_rejections():

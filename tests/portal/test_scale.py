@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from benchmarks import made_up
 from benchmarks.search import PAGES
+from portal import planner
 from portal.rejections.models import Rejection
 from portal.reviews import queries as reviews
 from portal.reviews import services
@@ -21,18 +22,11 @@ from tests.kernels import example
 from tests.portal.memory import elsewhere, exported
 
 
-def analyze():
-    """Autovacuum cannot see a test's rows, and records the tables as empty. PostgreSQL then joins them by nesting
-    full scans, and one page takes minutes."""
-    if connection.vendor == "postgresql":
-        connection.cursor().execute("ANALYZE")
-
-
 def fill(count):
     made_up.fill(count)
-    analyze()
+    planner.analyze()
     receivers.catch_up()
-    analyze()
+    planner.analyze()
 
 
 @pytest.fixture
@@ -104,7 +98,7 @@ def test_a_list_that_is_not_counted_to_its_end_is_still_paged_and_exported_whole
 @pytest.mark.parametrize("query", [{}, {"page": 3}, {"state": "open"}, {"state": "open", "page": 2}, {"page": 99}])
 def test_the_list_goes_by_the_last_upload_however_old_the_review(client, user, monkeypatch, query):
     made_up.fill(150)
-    analyze()
+    planner.analyze()
     services.file_claim(user, title="No code", operator="rms_norm", claim=example("rms_norm/c").manifest.claim)
     oldest = list(Review.objects.order_by("pk")[:11])
     Revision.objects.filter(review__in=oldest).update(created_at=F("created_at") + timedelta(days=1))

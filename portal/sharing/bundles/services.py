@@ -4,6 +4,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Count, QuerySet
 
+from portal import planner
 from portal.attachments.models import Attachment
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.rejections.models import Rejection
@@ -50,6 +51,7 @@ def add(bundle: Bundle, *, name: str = "", replace: bool = False, is_sample: boo
     with rows.reading("its name"):  # Somebody else may be importing it at this moment.
         origin = Origin.objects.create(name=name, digest=digest, is_sample=is_sample)
     rows.Writer(bundle, origin).write()
+    planner.analyze()
     with rows.reading("its text and figures"):
         migrated.send(Origin)  # Search and insights add what they lack.
     if not is_sample:  # The tests draw those, which spares every first start the time.
