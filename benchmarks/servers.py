@@ -102,7 +102,7 @@ def _running(server: Server) -> Iterator[Server]:
 
 
 if __name__ == "__main__":
-    with postgresql("fsync=off") as database, empty_redis() as broker:
+    with postgresql("fsync=off", "statement_timeout=120s") as database, empty_redis() as broker:
         urls = {"HEADROOM_TEST_DATABASE_URL": database.url, "HEADROOM_TEST_BROKER_URL": broker.url}
         status = subprocess.call(sys.argv[1:], env=os.environ | urls)
     sys.exit(status)
