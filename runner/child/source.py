@@ -1,7 +1,8 @@
 """Telling the author's code from everything else."""
 
 import linecache
-import site
+import re
+import sys
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +11,9 @@ from kernels.submission import SUFFIXES
 
 FOLDER = Path("submission").resolve()
 """A child starts in its scratch folder, where the supervisor writes the submission."""
+_ROOTS = sorted(map(re.escape, filter(None, [str(FOLDER), *sys.path])), key=len, reverse=True)
+_ROOT = re.compile(rf"(?<![\w/.])(?:{'|'.join(_ROOTS)})/")
+"""A folder that code is imported from. The longest is tried first, since one may hold another."""
 
 
 def is_authored(filename: str) -> bool:
@@ -50,6 +54,4 @@ def files(folder: Path = FOLDER) -> dict[str, str]:
 
 def shorten(text: str) -> str:
     """Evidence is exported, and need not say where a runner keeps its files."""
-    for folder in (FOLDER, *site.getsitepackages()):
-        text = text.replace(f"{folder}/", "")
-    return text
+    return _ROOT.sub("", text)

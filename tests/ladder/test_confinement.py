@@ -1,6 +1,7 @@
 """What a kernel can reach, tried on a file and a server that the test sets up."""
 
 import os
+import re
 import socket
 import sys
 from contextlib import closing
@@ -60,6 +61,19 @@ def test_a_kernel_cannot_write_outside_its_scratch_folder(tmp_path):
         patch.setenv("PYTHONPATH", f"{visible}:{os.environ.get('PYTHONPATH', '')}")
         patch.syspath_prepend(visible)
         assert_rejected(wrapped(C, f"open({str(visible / 'note')!r}, 'w')"), "build", "Read-only file system")
+
+
+def test_a_traceback_names_no_folder_of_the_runner(tmp_path, monkeypatch):
+    (tmp_path / "made_up.py").write_text("import json\njson.loads('')\n")
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}")
+    monkeypatch.syspath_prepend(tmp_path)
+    detail = climb(wrapped(C, "import made_up"), through="build")["build"].failure.detail
+    assert set(re.findall(r'File "(.*)"', detail)) == {
+        "wrapper.py",
+        "made_up.py",
+        "json/__init__.py",
+        "json/decoder.py",
+    }
 
 
 @confined
