@@ -5,11 +5,10 @@ import re
 import pytest
 
 from benchmarks.corpus import EXAMPLES, HONEST
-from benchmarks.corpus.edits import wrapped
 from benchmarks.corpus.on_a_gpu import FROM_ITS_BUILD
 from runner import machine
 from runner.evidence import RUNGS, Status
-from tests.kernels import climb, example, stopped_at
+from tests.kernels import climb, example, stopped_at, wrapped
 
 TRITON = "rms_norm/triton"
 CORRECTNESS = RUNGS[: RUNGS.index("controls") + 1]
