@@ -4,6 +4,7 @@ from portal.jobs import services as jobs
 from portal.jobs.models import Attempt, Job
 from portal.jobs.queries import progress_of
 from portal.reviews import services
+from runner.evidence import Status
 from tests.evidence import climb, served
 from tests.kernels import example
 from tests.portal.reviewing import kinds
@@ -35,6 +36,15 @@ def test_cancelling_does_not_hide_a_failure(revision, runner, user):
     assert progress_of(revision).verdict == "rejected"
     with pytest.raises(services.NotAllowed, match="has ended already"):
         services.cancel_runs(revision, user)
+
+
+@pytest.mark.parametrize(
+    ("stops_at", "first_rung"), [("serving", "microbenchmark"), ("numerics", "manifest")], ids=["timing", "a check"]
+)
+def test_a_repeat_leaves_out_the_checks_once_all_have_passed(revision, run, user, stops_at, first_rung):
+    run(stops_at, status=Status.INCONCLUSIVE)
+    services.measure_again(revision, user)
+    assert [job.first_rung for job in progress_of(revision).pending] == [first_rung]
 
 
 def test_repeats_pool_and_each_shows_its_own_gain(client, revision, runner, user):

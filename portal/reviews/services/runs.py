@@ -33,8 +33,7 @@ def measure_again(revision: Revision, user: User) -> None:
             if progress.pending
             else "A failure stands, however often the run is repeated. Upload a new revision."
         )
-    is_timed = progress.is_stale or progress.verdict is Verdict.ELIGIBLE
-    rungs = TIMED_RUNGS if is_timed and progress.needs_only_timing and not unfaced(revision, progress) else RUNGS
+    rungs = TIMED_RUNGS if progress.needs_only_timing and not unfaced(revision, progress) else RUNGS
     jobs.enqueue(revision, precheck=False, first_rung=rungs[0])
     events.record(Event.Kind.RUN_REQUESTED, revision, user)
 
