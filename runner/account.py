@@ -33,6 +33,12 @@ class KernelTime(Record):
     total_us: Amount
     split_us: dict[Text, Amount] = {}
     """Its time by operator, where its calls served several."""
+    waiting_us: Amount = 0
+    """The part of its total in which it had been launched early, and the kernel before it was still running."""
+
+    @property
+    def working_us(self) -> float:
+        return max(self.total_us - self.waiting_us, 0)
 
 
 class OperatorShare(Record):
@@ -60,7 +66,7 @@ class Account(Record):
     kernel_us: Amount = 0
     """GPU kernel time, summed: here, kernels that overlap each count in full."""
     kernels: list[KernelTime] = []
-    """Largest total first."""
+    """The one that worked longest is first."""
     notes: list[Text] = []
     """What this source cannot show, or what was assumed."""
     roofline: Roofline | None = None

@@ -1,6 +1,6 @@
 """Profiles an engine's prefill and its decode steps, one after the other."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -28,15 +28,24 @@ def account(engine: Engine, requests: list[Request], device: str) -> Account:
         part.phases[0].model_copy(update={"name": name, "steps": steps})
         for part, name, steps in ((prefill, "prefill", prefill_steps), (decode, "decode", engine.steps - before))
     ]
-    calls, microseconds = Counter[tuple[str, str | None]](), Counter[tuple[str, str | None]]()
-    for kernel in (*prefill.kernels, *decode.kernels):
-        calls[kernel.name, kernel.operator] += kernel.calls
-        microseconds[kernel.name, kernel.operator] += kernel.total_us  # type: ignore[assignment]
-    kernels = [
-        KernelTime(name=name, operator=operator, calls=calls[name, operator], total_us=total)
-        for (name, operator), total in microseconds.most_common()
+    return Account(source="survey", phases=phases, operators=[], kernels=_summed([*prefill.kernels, *decode.kernels]))
+
+
+def _summed(kernels: list[KernelTime]) -> list[KernelTime]:
+    alike = defaultdict[tuple[str, str | None], list[KernelTime]](list)
+    for kernel in kernels:
+        alike[kernel.name, kernel.operator].append(kernel)
+    sums = [
+        KernelTime(
+            name=name,
+            operator=operator,
+            calls=sum(each.calls for each in some),
+            total_us=sum(each.total_us for each in some),
+            waiting_us=sum(each.waiting_us for each in some),
+        )
+        for (name, operator), some in alike.items()
     ]
-    return Account(source="survey", phases=phases, operators=[], kernels=kernels)
+    return sorted(sums, key=lambda kernel: -kernel.working_us)
 
 
 def _profile(events: Iterator[object], device: str) -> Account:

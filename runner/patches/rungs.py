@@ -61,7 +61,7 @@ def dispatch(climb: PatchClimb) -> Outcome:
     if not used:
         problem = "The patch changes nothing that runs: the server opened none of its files."
         raise Rejection(Failure(problem=problem, case=climb.target.workload.label, where=", ".join(paths[:_MOST_ROWS])))
-    rows = [[each.name[:200], f"{each.calls:,}", f"{each.total_us:,.1f}"] for each in ran[:_MOST_ROWS]]
+    rows = [[each.name[:200], f"{each.calls:,}", f"{each.working_us:,.1f}"] for each in ran[:_MOST_ROWS]]
     return _passed(
         f"The engine uses {len(used)} of {_count(paths, 'changed file')}, and its profile of one block shows "
         f"{sum(each.calls for each in ran):,} calls of {', '.join(climb.patch.kernels)}.",
@@ -178,7 +178,7 @@ def _time_in(climb: PatchClimb, names: Sequence[str]) -> tuple[Paired, list[floa
         climb.progress(f"profile {number} of {_PROFILES}")
         for side in order:
             block, account = profile(climb.scenario, side, climb.target)
-            if not (microseconds := sum(each.total_us for each in _named(account, names))):
+            if not (microseconds := sum(each.working_us for each in _named(account, names))):
                 raise Rejection(_not_in_the_profile(climb, side.engine, " or ".join(names), account))
             seconds[side].append(microseconds / 1e6)
             blocks += [block.latencies.seconds] * (side == head)

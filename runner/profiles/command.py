@@ -81,7 +81,7 @@ def _report(account: Account) -> Iterator[str]:
 
     yield f"\nLargest kernels, of {len(account.kernels):,}"
     for kernel in account.kernels[:_KERNELS_SHOWN]:
-        name, total = " ".join(kernel.name.split()), answer.duration(kernel.total_us / 1e6)
+        name, total = " ".join(kernel.name.split()), answer.duration(kernel.working_us / 1e6)
         yield f"  {total:>10} {kernel.calls:9,}×  {kernel.operator or '-':<18} {name[:64]}{'…' * (len(name) > 64)}"
     yield ""
     yield from (f"Note: {note}" for note in account.notes)

@@ -110,7 +110,7 @@ def _record(recording: Recording, event: dict[str, Any]) -> None:
         return
     gpu = recording.gpu(str(arguments.get("device", event.get("pid"))))
     if category == "kernel":
-        recording.add(gpu.kernels, start, duration, recording.name(name), correlation)
+        recording.add_kernel(gpu, start, duration, name, str(arguments.get("stream")), correlation)
     elif category in _TRANSFERS:
         recording.add(gpu.transfers, start, duration, 0, correlation)
     elif step := engines.step(name):

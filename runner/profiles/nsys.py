@@ -39,7 +39,7 @@ def _trace(table: Table) -> Account:
         if name.casefold().startswith(("[cuda memcpy", "[cuda memset", "[cuda unified")):
             recording.add(recording.gpu(device).transfers, *span)
         else:
-            recording.add(recording.gpu(device).kernels, *span, recording.name(name))
+            recording.add_kernel(recording.gpu(device), *span, name, row.cells.get("strm", ""))
     if not recording.gpus:
         raise ProfileError("The table has no rows.")
     return timeline.account("nsys", recording, {device: device for device in recording.gpus})

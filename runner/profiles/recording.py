@@ -1,5 +1,6 @@
 """What is kept of a trace while it streams past. Events may come in any order."""
 
+from array import array
 from dataclasses import dataclass, field
 
 from runner.profiles import limits
@@ -10,6 +11,8 @@ from runner.profiles.spans import pack
 class Gpu:
     kernels: bytearray = field(default_factory=bytearray)
     """Label: the name. Key: the correlation id, or 0."""
+    streams: "array[int]" = field(default_factory=lambda: array("H"))
+    """Each kernel's, or 0 where the profile does not say."""
     transfers: bytearray = field(default_factory=bytearray)
     """Key: the correlation id, or 0."""
     steps: bytearray = field(default_factory=bytearray)
@@ -42,6 +45,10 @@ class Recording:
                 raise limits.too_many("devices", limits.MAX_THREADS)
             self.gpus[device] = Gpu()
         return self.gpus[device]
+
+    def add_kernel(self, gpu: Gpu, start: float, duration: float, name: str, stream: str, key: int = 0) -> None:
+        self.add(gpu.kernels, start, duration, self.name(name), key)
+        gpu.streams.append(int(stream) % 0xFFFF + 1 if stream.isdecimal() and len(stream) < 20 else 0)
 
     def add(self, spans: bytearray, start: float, duration: float, label: int = 0, key: int = 0) -> None:
         self._events += 1

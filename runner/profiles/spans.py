@@ -12,6 +12,7 @@ pack = struct.Struct("ddII").pack
 
 Spans = NDArray[np.void]
 Times = NDArray[np.float64]
+Streams = NDArray[np.uint16]
 
 BATCH = 200_000
 """The most spans worked on at once, so that temporary arrays stay small."""
@@ -33,6 +34,21 @@ def depth(spans: Spans, times: Times) -> NDArray[np.intp]:
 
 def during(spans: Spans, start: float, end: float) -> Spans:
     return spans[(spans["start"] <= end) & (spans["end"] > start)]
+
+
+def after_waits(kernels: Spans, streams: Streams) -> Spans:
+    """A kernel that starts inside another of its stream, and outlasts it, was launched early. It works from that end.
+
+    A stream of 0 is unknown.
+    """
+    order = np.lexsort((kernels["end"], kernels["start"], streams))
+    working = kernels.copy()
+    for places in np.split(order, np.flatnonzero(np.diff(streams[order])) + 1):
+        if len(places) and streams[places[0]]:
+            free, later = np.maximum.accumulate(kernels["end"][places])[:-1], kernels[places[1:]]
+            is_early = (later["start"] < free) & (free <= later["end"])
+            working["start"][places[1:][is_early]] = free[is_early]
+    return working
 
 
 def outermost(spans: Spans) -> Spans:

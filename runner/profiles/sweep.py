@@ -1,5 +1,6 @@
 """Gives each instant of a timeline to exactly one part."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,7 +10,7 @@ import numpy as np
 from runner.account import PARTS, Part
 from runner.profiles import engines, naming, spans
 from runner.profiles.attribution import NO_STEP, Labels, Steps
-from runner.profiles.spans import Spans, Times
+from runner.profiles.spans import Spans, Streams, Times
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,22 @@ class Tally:
     operators: Times
     """For each label: its time with shared instants split evenly, its time alone, and its time in all."""
     longest_idle: float
+    waiting: dict[int, float]
+    """For each name of a kernel that was launched early."""
 
 
 def sweep(
-    kernels: Spans, labels: Labels, transfers: Spans, host: Spans, steps: Steps, window: tuple[float, float]
+    kernels: Spans,
+    streams: Streams,
+    labels: Labels,
+    transfers: Spans,
+    host: Spans,
+    steps: Steps,
+    window: tuple[float, float],
 ) -> Tally:
     critical, overlapped = ({part: np.zeros(NO_STEP + 1) for part in PARTS} for _ in range(2))
     operators, longest_idle = np.zeros((len(naming.LABELS), 3)), 0.0
+    waiting = defaultdict[int, float](float)
     for start, end in _slices([kernels, transfers, host], window):
         is_here = (kernels["start"] < end) & (kernels["end"] > start)
         running, named = kernels[is_here], labels[is_here]
@@ -55,12 +65,16 @@ def sweep(
             overlapped[part] += np.bincount(kinds, lengths * (depth - owns) * is_busy, NO_STEP + 1)
         longest_idle = max(longest_idle, lengths[owns].max(initial=0))
 
-        is_running = {label: spans.depth(running[named == label], times) > 0 for label in np.unique(named)}
+        active = spans.after_waits(running, streams[is_here])
+        waits = np.bincount(running["label"], active["start"].clip(start, end) - running["start"].clip(start, end))
+        for name in np.flatnonzero(waits).tolist():
+            waiting[name] += waits[name]
+        is_running = {label: spans.depth(active[named == label], times) > 0 for label in np.unique(named)}
         sharing = sum(is_running.values(), np.zeros(len(times), np.intp))
         for label, runs in is_running.items():
             own, among = lengths[runs], sharing[runs]
             operators[label] += (own / among).sum(), own[among == 1].sum(), own.sum()
-    return Tally(critical, overlapped, operators, longest_idle)
+    return Tally(critical, overlapped, operators, longest_idle, waiting)
 
 
 def _slices(every: list[Spans], window: tuple[float, float]) -> Iterator[tuple[float, float]]:

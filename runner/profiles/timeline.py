@@ -26,6 +26,7 @@ def account(source: Literal["kineto", "nsys"], recording: Recording, device_name
         busiest = max(sorted(gpus), key=lambda device: _total_us(unpack(gpus[device].kernels)))
         gpu = gpus[busiest]
         kernels, launched = unpack(gpu.kernels), unpack(recording.launches)
+        streams = np.frombuffer(gpu.streams, np.uint16)
         # ROCm numbers its devices one way in events and another in their list.
         device = device_names.get(busiest) or next(iter(device_names.values()), "")
         if len(gpus) > 1:
@@ -35,6 +36,7 @@ def account(source: Literal["kineto", "nsys"], recording: Recording, device_name
             )
     else:
         gpu, device, (kernels, launched) = Gpu(), "CPU", cpu.stand_ins(recording)
+        streams = np.zeros(len(kernels), np.uint16)
         notes.append("The trace has no GPU events, so the outermost PyTorch operators on the CPU stand in for kernels.")
     transfers, host, launches = unpack(gpu.transfers), unpack(recording.host), Launches(launched)
 
@@ -49,7 +51,7 @@ def account(source: Literal["kineto", "nsys"], recording: Recording, device_name
     by_name = np.array([naming.LABELS.index(naming.of_kernel(name)) for name in names], np.uint8)
     steps = attribution.steps(unpack(recording.steps), unpack(gpu.steps), [kernels, transfers], launches)
     labels, orphans = attribution.operators(kernels, by_name, scopes, launches, steps)
-    tally = sweep(kernels, labels, transfers, host, steps, (start, end))
+    tally = sweep(kernels, streams, labels, transfers, host, steps, (start, end))
 
     others = [unpack(other.kernels) for other in gpus.values() if other is not gpu]
     labelled = [(some, attribution.operators(some, by_name, scopes, launches, steps)[0]) for some in others]
@@ -61,13 +63,14 @@ def account(source: Literal["kineto", "nsys"], recording: Recording, device_name
         notes.append(
             f"Kernels known by name alone, as their launch is not in the trace: {orphans:,} of {len(kernels):,}."
         )
+    times = _kernels([(kernels, labels), *labelled], names, by_name, tally)
     return Account(
         source=source,
         device=device,
         kernel_us=round(sum(_total_us(unpack(gpu.kernels)) for gpu in gpus.values()), 3),
         phases=list(_phases(tally, steps, unmarked, recording.profiler_steps)),
         operators=sorted(_operators(tally, labels, end - start), key=lambda operator: -operator.ceiling),
-        kernels=sorted(_kernels([(kernels, labels), *labelled], names, by_name), key=lambda kernel: -kernel.total_us),
+        kernels=sorted(times, key=lambda kernel: -kernel.working_us),
         notes=notes,
     )
 
@@ -94,7 +97,9 @@ def _operators(tally: Tally, labels: Labels, wall_us: float) -> Iterator[Operato
             yield OperatorShare(operator=operator, share=share, method="profile", calls=int(calls))
 
 
-def _kernels(labelled: list[tuple[Spans, Labels]], names: list[str], by_name: Labels) -> Iterator[KernelTime]:
+def _kernels(
+    labelled: list[tuple[Spans, Labels]], names: list[str], by_name: Labels, tally: Tally
+) -> Iterator[KernelTime]:
     """One for each name. A kernel that served several operators keeps the label of its name, and says how it split."""
     calls = np.zeros(len(names), np.intp)
     split: defaultdict[int, defaultdict[str | None, float]] = defaultdict(lambda: defaultdict(float))
@@ -114,6 +119,7 @@ def _kernels(labelled: list[tuple[Spans, Labels]], names: list[str], by_name: La
             calls=int(calls[name]),
             total_us=round(sum(parts.values()), 3),
             split_us={operator: round(us, 3) for operator, us in parts.items() if operator and is_split},
+            waiting_us=round(tally.waiting.get(name, 0), 3),
         )
 
 
@@ -127,6 +133,11 @@ def _notes(tally: Tally, steps: Steps, unmarked: set[Part], wall_us: float) -> I
     if unmarked:
         parts = ", ".join(part for part in PARTS if part in unmarked)
         yield f"Not marked in the profile: {parts}. Where the device waited for these, the time is under gaps."
+    if (waiting := sum(tally.waiting.values())) > wall_us / 100:
+        yield (
+            f"Kernels that were launched early waited {waiting / 1e3:,.3f} ms for the one before them on their stream. "
+            "That is in the summed kernel time, and in no operator's share."
+        )
     if tally.longest_idle > wall_us / 2:
         yield (
             f"One gap of {tally.longest_idle / 1e3:,.3f} ms is {tally.longest_idle / wall_us:.0%} of the profile. "

@@ -60,6 +60,48 @@ def test_a_share_lies_between_its_time_alone_and_its_time_in_all():
     assert {row.method for row in account.operators} == {"profile"}
 
 
+EARLY = [("gemm", 0, 60), ("rms_norm", 1, 61), ("rope", 2, 63), ("gemm", 3, 97)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        trace(*(kernel(*each, stream=0) for each in reversed(EARLY))),
+        "Start (us),Duration (us),Strm,Name\n" + "".join(f"{at},{us},7,{name}\n" for name, at, us in EARLY),
+    ],
+    ids=["kineto", "nsys"],
+)
+def test_a_kernel_that_is_launched_early_has_no_share_in_its_wait(content):
+    account = read(content)
+    found = {name: (share.low, share.value, share.high) for name, share in shares(account).items()}
+    assert found == {"gemm": (0.95,) * 3, "rms_norm": (0.02,) * 3, "rope": (0.03,) * 3}
+    times = [(each.name, each.total_us, each.working_us) for each in account.kernels]
+    assert times == [("gemm", 157, 95), ("rope", 63, 3), ("rms_norm", 61, 2)]
+    assert account.kernel_us == 281
+    assert any("launched early waited 0.181 ms" in note for note in account.notes)
+
+
+@pytest.mark.parametrize(("length", "stream"), [(60, 8), (60, None), (10, 7)], ids=["beside", "unknown", "inside"])
+def test_other_overlap_is_no_wait(length, stream):
+    account = read(trace(kernel("rms_norm", 0, 60, stream=7), kernel("rope", 40, length, stream=stream)))
+    assert [each.waiting_us for each in account.kernels] == [0, 0]
+    assert shares(account)["rope"].high == pytest.approx(length / max(40 + length, 60))
+
+
+@settings(deadline=None, max_examples=25)
+@given(st.lists(st.tuples(st.integers(1, 9), st.integers(0, 4)), min_size=1, max_size=30))
+def test_waits_do_not_depend_on_where_the_timeline_is_sliced(calls):
+    events, start, free = [], -1, 0
+    for work, lead in calls * 12:
+        start = max(start + 1, free - 5 * lead, 0)
+        events.append(kernel(f"k{work}", start, free + work - start, stream=7))
+        free += work
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spans, "BATCH", 7)
+        account = read(trace(*events))
+    assert all(each.working_us == each.calls * int(each.name[1:]) for each in account.kernels)
+
+
 @settings(deadline=None, max_examples=25)
 @given(st.lists(st.tuples(st.integers(0, 3000), st.integers(1, 40)), min_size=1, max_size=40), st.integers(1, 12))
 def test_slicing_the_timeline_agrees_with_counting_every_microsecond(runs, repeats):
