@@ -1,6 +1,6 @@
 """Serve a head of all the tuned kernels against the first head, and against torch.compile with the tuned attention.
 
-python -m benchmarks.tuned_head qwen3-8b-h100
+python -m benchmarks.tuned_head qwen3-8b-h100 [--head FILE]
 """
 
 import argparse
@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -30,13 +31,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", choices=TARGETS)
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes a minute")
-    parser.add_argument("--leave-out", nargs="*", default=[], metavar="OPERATOR", help="keep PyTorch's code for these")
+    kernels = parser.add_mutually_exclusive_group()
+    kernels.add_argument("--leave-out", nargs="*", default=[], metavar="OPERATOR", help="keep PyTorch's code for these")
+    kernels.add_argument("--head", type=Path, metavar="FILE", help="serve the kernels of a downloaded head instead")
     options = parser.parse_args()
     target = TARGETS[options.target]
     environment, workload = machine.environment(target.hardware), replace(target.workload, blocks=_ROUNDS)
     served = [name for name in operators.names() if operators.spec(name).served(target)]
     names = [name for name in served if "tuned" in operators.examples(name) and name not in options.leave_out]
     heads = {"the tuned head": _head(target, names), "the first head": Head.first(target)}
+    if options.head:
+        downloaded = Head.model_validate_json(options.head.read_bytes())
+        heads["the tuned head"] = downloaded.model_copy(update={"target": target})
     if not options.no_compile:
         heads["torch.compile with the tuned attention"] = _head(replace(target, compiles=True), ["attention_decode"])
     device, scenario = machine.device_of(environment), Scenario(target.model.vocab, random.Random(), lambda doing: None)
