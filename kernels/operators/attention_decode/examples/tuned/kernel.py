@@ -8,7 +8,7 @@ from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 MULTIPROCESSORS = 132  # An H100's. Requests are split until there are two programs for each.
 SHORTEST_SPLIT = 256  # Below it, a second launch costs more than the split saves.
 MOST_SPLITS = 32
-TILE, STAGES = 128, 3
+TILE, STAGES = 64, 5
 SHORT, SMALL_GROUP = 256, 16  # The tokens and query heads that one tile of `attend_at_once` holds.
 
 
@@ -17,7 +17,10 @@ def attend_at_once(
     q, k_cache, v_cache, block_table, seq_lens, o, k_strides, v_strides, table_width, kv_heads, group,
     scale, BLOCK_SIZE: tl.constexpr, GROUP: tl.constexpr, DIM: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
-    """o = softmax(scale · q kᵀ) v, for a request that fits one tile. Its time is latency, not bandwidth."""
+    """o = softmax(scale · q kᵀ) v, for a request that fits one tile. Its time is latency, not bandwidth.
+
+    The query heads that share a KV head are in one product, so each key is read once.
+    """
     gdc_launch_dependents()  # The next kernel may start, and wait as this one does.
     request, kv_head = (tl.program_id(0) // kv_heads).to(tl.int64), tl.program_id(0) % kv_heads
     member, column, at = tl.arange(0, GROUP)[:, None], tl.arange(0, DIM)[None, :], tl.arange(0, TILE)
@@ -42,10 +45,7 @@ def attend(
     q, k_cache, v_cache, block_table, seq_lens, o, log_totals, k_strides, v_strides, table_width, kv_heads, group,
     scale, BLOCK_SIZE: tl.constexpr, GROUP: tl.constexpr, DIM: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
-    """The same a tile at a time, over one split of one request's tokens.
-
-    The query heads that share a KV head are the rows of one product, so each key is read once.
-    """
+    """The same a tile at a time, over one split of one request's tokens."""
     gdc_launch_dependents()
     request, kv_head = (tl.program_id(0) // kv_heads).to(tl.int64), tl.program_id(0) % kv_heads
     split, splits = tl.program_id(1), tl.num_programs(1)
@@ -64,11 +64,11 @@ def attend(
         block = tl.load(block_table + request * table_width + at // BLOCK_SIZE, at < end, other=0).to(tl.int64)
         keys = tl.load(_at(k_cache, k_strides, block, at % BLOCK_SIZE, kv_head) + column, at[:, None] < end, other=0)
         values = tl.load(_at(v_cache, v_strides, block, at % BLOCK_SIZE, kv_head) + column, at[:, None] < end, other=0)
-        scores = tl.where(at[None, :] < end, tl.dot(queries, tl.trans(keys)) * scale, float("-inf"))
-        new_largest = tl.maximum(largest, tl.max(scores, 1))
-        weights, decay = tl.exp2(scores - new_largest[:, None]), tl.exp2(largest - new_largest)
-        weighted = tl.dot(weights.to(values.dtype), values, weighted * decay[:, None])
-        total, largest = total * decay + tl.sum(weights, 1), new_largest
+        scores = tl.where(at[:, None] < end, tl.dot(keys, tl.trans(queries)) * scale, float("-inf"))
+        new_largest = tl.maximum(largest, tl.max(scores, 0))
+        weights, decay = tl.exp2(scores - new_largest[None, :]), tl.exp2(largest - new_largest)
+        weighted = tl.dot(tl.trans(weights.to(values.dtype)), values, weighted * decay[:, None])
+        total, largest = total * decay + tl.sum(weights, 0), new_largest
 
     total = tl.maximum(total, 1.0)  # Only an empty split has less. Its largest score, -inf, gives it no weight.
     row = head * splits + split
