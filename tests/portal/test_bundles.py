@@ -456,6 +456,7 @@ def test_the_sample_history_is_twenty_reviews_from_an_h100_and_keeps_its_rejecti
     reviews = Review.objects.all()
     assert len(reviews) >= 20
     assert all(review.provenance.startswith("Sample · NVIDIA H100 80GB HBM3 · ") for review in reviews)
+    assert {review.state for review in reviews} == {"accepted", "rejected"}
     assert all(Decision.objects.values_list("conclusion", flat=True))
     causes = set(Rejection.objects.exclude(concluded_by=None).values_list("cause", flat=True))
     assert causes >= {"small_speedup", "small_share", "shape_not_served", "overlapped", "guard", "wrong"}
