@@ -235,6 +235,9 @@ kv-cache:
   - title: The survey of qwen3-8b-h100, NVIDIA H100 80GB HBM3
     how: measured
     used_for: its share and its distance from the roofline
+  - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the tuned example's share and served gain
 
 gemm:
   - title: transformers 5.17, the Qwen3, Qwen2, Phi-3 and Gemma 2 model files
@@ -443,10 +446,10 @@ moe:
     used_for: served shapes
   - title: The tuned kernels, their sweeps and their benchmark, NVIDIA H100 80GB HBM3
     how: measured
-    used_for: the tuned examples' times, and the router's served gain
+    used_for: the tuned examples' times
   - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
     how: measured
-    used_for: the product's share and ceiling
+    used_for: the product's share, and the served gains
 
 block-scaling:
   - title: PyTorch, aten/src/ATen/native/cuda/ScaledBlas.cpp at 0174dfa
