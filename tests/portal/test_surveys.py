@@ -88,4 +88,4 @@ def test_measuring_needs_an_account(client):
 
 def test_a_first_start_surveys_the_tiny_target():
     first_start.submit_examples()
-    assert Job.objects.get(revision=None).head == "tiny-cpu@0"
+    assert Job.objects.get(revision=None, state="queued").head == "tiny-cpu@0"
