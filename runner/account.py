@@ -66,13 +66,17 @@ class Account(Record):
     kernel_us: Amount = 0
     """GPU kernel time, summed: here, kernels that overlap each count in full."""
     kernels: list[KernelTime] = []
-    """The one that worked longest is first."""
+    """Largest total first."""
     notes: list[Text] = []
     """What this source cannot show, or what was assumed."""
     roofline: Roofline | None = None
     tokens_per_second: Amount | None = None
     compile_gain: Interval | None = None
     """The head with the engine's torch.compile, over the head without."""
+
+    @property
+    def kernels_by_work(self) -> list[KernelTime]:
+        return sorted(self.kernels, key=lambda kernel: -kernel.working_us)
 
 
 class Survey(Record):

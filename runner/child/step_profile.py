@@ -45,7 +45,7 @@ def _summed(kernels: list[KernelTime]) -> list[KernelTime]:
         )
         for (name, operator), some in alike.items()
     ]
-    return sorted(sums, key=lambda kernel: -kernel.working_us)
+    return sorted(sums, key=lambda kernel: -kernel.total_us)
 
 
 def _profile(events: Iterator[object], device: str) -> Account:

@@ -80,7 +80,7 @@ def _report(account: Account) -> Iterator[str]:
         yield f"  {name:<22}{row.share.value:7.1%}{row.calls:11,}{row.ceiling:9.3f}×{distance}"
 
     yield f"\nLargest kernels, of {len(account.kernels):,}"
-    for kernel in account.kernels[:_KERNELS_SHOWN]:
+    for kernel in account.kernels_by_work[:_KERNELS_SHOWN]:
         name, total = " ".join(kernel.name.split()), answer.duration(kernel.working_us / 1e6)
         yield f"  {total:>10} {kernel.calls:9,}×  {kernel.operator or '-':<18} {name[:64]}{'…' * (len(name) > 64)}"
     yield ""

@@ -70,7 +70,7 @@ def account(source: Literal["kineto", "nsys"], recording: Recording, device_name
         kernel_us=round(sum(_total_us(unpack(gpu.kernels)) for gpu in gpus.values()), 3),
         phases=list(_phases(tally, steps, unmarked, recording.profiler_steps)),
         operators=sorted(_operators(tally, labels, end - start), key=lambda operator: -operator.ceiling),
-        kernels=sorted(times, key=lambda kernel: -kernel.working_us),
+        kernels=sorted(times, key=lambda kernel: -kernel.total_us),
         notes=notes,
     )
 

@@ -60,7 +60,7 @@ def test_a_share_lies_between_its_time_alone_and_its_time_in_all():
     assert {row.method for row in account.operators} == {"profile"}
 
 
-EARLY = [("gemm", 0, 60), ("rms_norm", 1, 61), ("rope", 2, 63), ("gemm", 3, 97)]
+EARLY = [("gemm", 0, 60), ("rms_norm", 1, 62), ("rope", 2, 63), ("gemm", 3, 97)]
 
 
 @pytest.mark.parametrize(
@@ -74,11 +74,12 @@ EARLY = [("gemm", 0, 60), ("rms_norm", 1, 61), ("rope", 2, 63), ("gemm", 3, 97)]
 def test_a_kernel_that_is_launched_early_has_no_share_in_its_wait(content):
     account = read(content)
     found = {name: (share.low, share.value, share.high) for name, share in shares(account).items()}
-    assert found == {"gemm": (0.95,) * 3, "rms_norm": (0.02,) * 3, "rope": (0.03,) * 3}
+    assert found == {"gemm": (0.95,) * 3, "rms_norm": (0.03,) * 3, "rope": (0.02,) * 3}
     times = [(each.name, each.total_us, each.working_us) for each in account.kernels]
-    assert times == [("gemm", 157, 95), ("rope", 63, 3), ("rms_norm", 61, 2)]
-    assert account.kernel_us == 281
-    assert any("launched early waited 0.181 ms" in note for note in account.notes)
+    assert times == [("gemm", 157, 95), ("rope", 63, 2), ("rms_norm", 62, 3)]
+    assert [each.name for each in account.kernels_by_work] == ["gemm", "rms_norm", "rope"]
+    assert account.kernel_us == 282
+    assert any("launched early waited 0.182 ms" in note for note in account.notes)
 
 
 @pytest.mark.parametrize(("length", "stream"), [(60, 8), (60, None), (10, 7)], ids=["beside", "unknown", "inside"])
