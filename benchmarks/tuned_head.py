@@ -10,7 +10,6 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -22,6 +21,7 @@ from runner.account import Account
 from runner.arms import Arms
 from runner.children import Children
 from runner.scenario import Block, Scenario, Side, paired
+from runner.verify import read_head
 
 _ROUNDS, _SHOWN = 6, 14
 _ON_THE_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
@@ -33,16 +33,14 @@ def main() -> None:
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes a minute")
     kernels = parser.add_mutually_exclusive_group()
     kernels.add_argument("--leave-out", nargs="*", default=[], metavar="OPERATOR", help="keep PyTorch's code for these")
-    kernels.add_argument("--head", type=Path, metavar="FILE", help="serve the kernels of a downloaded head instead")
+    kernels.add_argument("--head", type=read_head, metavar="FILE", help="serve a downloaded head's kernels instead")
     options = parser.parse_args()
     target = TARGETS[options.target]
     environment, workload = machine.environment(target.hardware), replace(target.workload, blocks=_ROUNDS)
     served = [name for name in operators.names() if operators.spec(name).served(target)]
     names = [name for name in served if "tuned" in operators.examples(name) and name not in options.leave_out]
-    heads = {"the tuned head": _head(target, names), "the first head": Head.first(target)}
-    if options.head:
-        downloaded = Head.model_validate_json(options.head.read_bytes())
-        heads["the tuned head"] = downloaded.model_copy(update={"target": target})
+    chosen = options.head.model_copy(update={"target": target}) if options.head else _head(target, names)
+    heads = {"the tuned head": chosen, "the first head": Head.first(target)}
     if not options.no_compile:
         heads["torch.compile with the tuned attention"] = _head(replace(target, compiles=True), ["attention_decode"])
     device, scenario = machine.device_of(environment), Scenario(target.model.vocab, random.Random(), lambda doing: None)

@@ -74,7 +74,7 @@ def _parser(program: str) -> argparse.ArgumentParser:
     parser.add_argument("--through", type=str.lower, choices=RUNGS, default=RUNGS[-1], help="the last rung to run")
     baseline = parser.add_mutually_exclusive_group()
     baseline.add_argument("--target", type=str.lower, choices=TARGETS, help="in place of the claim's target")
-    baseline.add_argument("--head", metavar="FILE", type=_read_head, help="a head, downloaded from its page")
+    baseline.add_argument("--head", metavar="FILE", type=read_head, help="a head, downloaded from its page")
     parser.add_argument("--seed", type=read_seed, help="repeat the cases of an earlier run")
     return parser
 
@@ -85,7 +85,7 @@ def read_seed(text: str) -> int:
     return int(text)
 
 
-def _read_head(name: str) -> Head:
+def read_head(name: str) -> Head:
     try:
         head = Head.model_validate_json(Path(name).read_text(encoding="utf-8-sig"))
         _ = [each.manifest for each in head.submissions]
