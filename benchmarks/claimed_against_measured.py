@@ -11,8 +11,8 @@ from pathlib import Path
 from benchmarks import portal
 from kernels import operators, submission
 from kernels.targets import TARGETS
-from runner.comparison import compare
-from runner.evidence import Evidence
+from runner.results.comparison import compare
+from runner.results.evidence import Evidence
 
 
 def main() -> None:

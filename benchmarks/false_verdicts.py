@@ -18,18 +18,19 @@ from kernels.cases import Case
 from kernels.contract import outputs_of
 from kernels.submission import Submission
 from kernels.targets import H100, TARGETS
-from runner import ladder, machine
-from runner.climb import Climb
-from runner.errors import Rejection
-from runner.evidence import RUNGS, Status
-from runner.wire import Call, unpack
+from runner.hardware import machine
+from runner.ladder.context import Climb
+from runner.ladder.run import run_ladder
+from runner.results.evidence import RUNGS, Status
+from runner.sandbox.wire import Call, unpack
+from runner.system.errors import Rejection
 
 _TRIALS = 5
 _LARGEST = 2**26
 
 
 def ladder_says(kernel: Submission) -> str:
-    evidence = list(ladder.run(kernel, TARGETS[kernel.manifest.claim.target], through="controls"))
+    evidence = list(run_ladder(kernel, TARGETS[kernel.manifest.claim.target], through="controls"))
     others = (record.status for record in evidence[: RUNGS.index("controls") + 1] if record.status != Status.PASS)
     return next(others, Status.PASS)
 

@@ -15,8 +15,9 @@ from pathlib import Path
 
 from benchmarks.corpus import EXAMPLES
 from kernels.targets import H100, TARGETS
-from runner import ladder, machine
-from runner.evidence import RUNGS, Status
+from runner.hardware import machine
+from runner.ladder.run import run_ladder
+from runner.results.evidence import RUNGS, Status
 
 _THROUGH = RUNGS.index("controls") + 1
 
@@ -25,7 +26,7 @@ def climb(name: str, cache: str) -> tuple[float, str]:
     """As a runner's job does it: in a fresh fork of a process that has imported torch."""
     kernel, started = EXAMPLES[name], time.monotonic()
     target = TARGETS[kernel.manifest.claim.target]
-    evidence = list(ladder.run(kernel, target, through="controls", seed=1, cache=Path(cache)))[:_THROUGH]
+    evidence = list(run_ladder(kernel, target, through="controls", seed=1, cache=Path(cache)))[:_THROUGH]
     others = (f"{record.rung} {record.status}: {record.summary}" for record in evidence if record.status != Status.PASS)
     return time.monotonic() - started, next(others, "pass")
 

@@ -14,12 +14,12 @@ from statistics import fmean, stdev, variance
 from benchmarks.corpus.edits import example
 from kernels.submission import Submission
 from kernels.targets import TARGETS, Target
-from runner.arms import Arms
-from runner.ceiling import Paired
-from runner.climb import Climb
-from runner.evidence import Status, WorkloadRun
-from runner.rungs import serving
-from runner.verdict import score
+from runner.benchmark.arms import Arms
+from runner.ladder.context import Climb
+from runner.ladder.rungs import serving
+from runner.results.ceiling import Paired
+from runner.results.evidence import Status, WorkloadRun
+from runner.results.verdict import score
 
 _OUTPUT_TOKENS = 32
 _STARTED_TOGETHER = 7

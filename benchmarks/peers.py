@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from kernels.contract import Kernel
 from kernels.targets import Target
-from runner.engine.seats import Seats
+from runner.engine.transformers.seats import Seats
 
 
 def of(operator: str, target: Target, inputs: Mapping[str, Tensor]) -> dict[str, Kernel]:

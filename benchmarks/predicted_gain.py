@@ -9,9 +9,9 @@ from contextlib import closing
 
 from benchmarks.corpus.edits import example
 from kernels.targets import TARGETS
-from runner.ceiling import measured_ceiling
-from runner.climb import Climb
-from runner.rungs import microbenchmark, serving
+from runner.ladder.context import Climb
+from runner.ladder.rungs import microbenchmark, serving
+from runner.results.ceiling import measured_ceiling
 
 
 def main() -> None:

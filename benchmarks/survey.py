@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kernels.heads import Head
 from kernels.targets import TARGETS
-from runner import survey
+from runner.benchmark import survey
 
 
 def main() -> None:

@@ -13,15 +13,15 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from kernels import operators, submission
+from kernels import operators, submission, traffic
 from kernels.heads import Head
 from kernels.targets import TARGETS, Target
-from runner import card, machine, traffic
-from runner.account import Account
-from runner.arms import Arms
-from runner.children import Children
-from runner.scenario import Block, Scenario, Side, paired
-from runner.verify import read_head
+from runner.benchmark.arms import Arms
+from runner.benchmark.scenario import Block, Scenario, Side, paired
+from runner.cli.verify import read_head
+from runner.hardware import machine, monitor
+from runner.results.account import Account
+from runner.sandbox.children import Children
 
 _ROUNDS, _SHOWN = 6, 14
 _ON_THE_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
@@ -53,7 +53,7 @@ def main() -> None:
         )
         sides = [tuned.head, *(arms.head for arms in others)]
         scenario.warm_up(workload, sides)
-        with card.undisturbed(device, children=len(sides)):
+        with monitor.undisturbed(device, children=len(sides)):
             rounds = scenario.interleave(workload, sides, lambda rounds: False)
         print(f"{target.name} on {environment.device}, {workload.label}")
         for name, side in zip(heads, sides, strict=True):

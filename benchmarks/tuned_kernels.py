@@ -26,8 +26,8 @@ from kernels import operators, submission
 from kernels.cases import Case
 from kernels.contract import Kernel
 from kernels.targets import TARGETS, Target
+from runner.benchmark.scenario import in_turns
 from runner.child import roofline
-from runner.scenario import in_turns
 
 OURS = "ours"
 _ROUNDS, _ROUND_SECONDS = 6, 0.004

@@ -161,3 +161,11 @@ def _text(name: str, content: bytes) -> str:
     if "\0" in text:
         raise SubmissionError(f"{name} holds NUL bytes. Save it as UTF-8 text.")
     return text
+
+
+def needs_nvcc(submission: Submission) -> bool:
+    """CUDA that NVRTC compiles does not."""
+    python = [text for name, text in submission.files.items() if name.endswith(".py")]
+    return submission.manifest.language == "cuda" and any(
+        re.search("libkernel.so|cpp_extension", each) for each in python
+    )

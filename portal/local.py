@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
-from runner.home import home
+from runner.system.home import home
 
 
 class AlreadyRunning(Exception):

@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 import dj_database_url
 
 from portal import csp
-from runner import logs, protocol
-from runner.home import home
+from runner.system import logs
+from runner.system.home import home
+from runner.worker import protocol
 
 HOME = home()
 HOME.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -3,12 +3,12 @@
 import sys
 from importlib import import_module
 
-_MODULES = {"verify": "verify", "runner": "worker", "controls": "controls.command", "import": "importing"}
-_MODULES["profile"] = "profiles.command"
+_MODULES = {"import": "importing"}
+"""The commands whose module in `runner.cli` has another name."""
 
 if __name__ == "__main__":
     program, command, *arguments = sys.argv[1:]
-    module = import_module(f"runner.{_MODULES[command]}")
+    module = import_module(f"runner.cli.{_MODULES.get(command, command)}")
     try:
         sys.exit(module.main(program, arguments))
     except KeyboardInterrupt:

@@ -1,10 +1,11 @@
 """Made-up evidence, for testing what is derived from it."""
 
 from kernels.targets import TARGETS
-from runner.account import Account, OperatorShare, Phase, Survey
-from runner.ceiling import Interval, Paired
-from runner.evidence import RUNGS, Environment, Evidence, Failure, Status, WorkloadRun
-from runner.verdict import score
+from runner.results.account import Account, OperatorShare, Phase, Survey
+from runner.results.ceiling import Interval, Paired
+from runner.results.evidence import RUNGS, Environment, Evidence, Status, WorkloadRun
+from runner.results.verdict import score
+from runner.system.errors import Failure
 
 
 def ratio(value, noise=0.001, pairs=8):

@@ -2,8 +2,8 @@
 
 from benchmarks.corpus.edits import example, wrapped
 from kernels.targets import TARGETS
-from runner import ladder
-from runner.evidence import Status
+from runner.ladder.run import run_ladder
+from runner.results.evidence import Status
 
 __all__ = ["DROPS_ONE", "as_a_fix", "assert_rejected", "climb", "example", "stopped_at", "wrapped"]
 
@@ -19,7 +19,7 @@ def as_a_fix(*lines):
 
 def climb(kernel, through="determinism", **options):
     target = TARGETS[kernel.manifest.claim.target]
-    return {record.rung: record for record in ladder.run(kernel, target, through=through, **{"seed": 1} | options)}
+    return {record.rung: record for record in run_ladder(kernel, target, through=through, **{"seed": 1} | options)}
 
 
 def stopped_at(evidence):

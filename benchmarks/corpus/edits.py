@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from kernels import operators, submission
 from kernels.submission import Submission
-from runner.evidence import Rung
+from runner.results.evidence import Rung
 
 Edit = tuple[str, str]
 Fault = tuple[Submission, Rung, str]

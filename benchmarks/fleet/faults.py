@@ -20,9 +20,9 @@ from celery import Celery
 
 from benchmarks.fleet import made_up
 from benchmarks.fleet.rig import Rig, kill, running, until
-from runner import broker
-from runner.evidence import RUNGS
-from runner.lifetime import family, signal_family
+from runner.results.evidence import RUNGS
+from runner.system.lifetime import family, signal_family
+from runner.worker import broker
 
 RUNG_SECONDS = 0.3
 _STALL_SECONDS = 14

@@ -24,9 +24,9 @@ from pydantic import BaseModel
 
 from benchmarks.fleet import made_up
 from benchmarks.fleet.rig import Rig, kill, running, until
-from runner import protocol
-from runner.evidence import RUNGS, Status
-from runner.protocol import Assignment, Heartbeat, Offer, Release
+from runner.results.evidence import RUNGS, Status
+from runner.worker import protocol
+from runner.worker.protocol import Assignment, Heartbeat, Offer, Release
 
 RUNNERS, READERS, JOBS = 100, 50, 200
 RUNG_SECONDS = 6

@@ -2,8 +2,9 @@
 
 from kernels import operators, submission
 from kernels.submission import Submission
-from runner.evidence import Environment, Evidence, Failure, Rung, Status
-from runner.protocol import Assignment
+from runner.results.evidence import Environment, Evidence, Rung, Status
+from runner.system.errors import Failure
+from runner.worker.protocol import Assignment
 
 _WRONG = "// fails at parity"
 

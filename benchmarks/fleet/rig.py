@@ -16,7 +16,7 @@ import psycopg
 
 from benchmarks import servers
 from kernels.submission import Submission
-from runner.lifetime import signal_family
+from runner.system.lifetime import signal_family
 
 T = TypeVar("T")
 

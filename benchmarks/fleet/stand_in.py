@@ -21,10 +21,11 @@ from benchmarks.fleet import made_up
 from kernels.heads import Head
 from kernels.submission import Submission
 from kernels.targets import Target
-from runner import ladder, worker
-from runner.client import Portal
-from runner.evidence import RUNGS, Evidence, Rung, Status
-from runner.protocol import Assignment
+from runner.cli import runner
+from runner.results.evidence import RUNGS, Evidence, Rung, Status
+from runner.worker import service
+from runner.worker.client import Portal
+from runner.worker.protocol import Assignment
 
 CALL_SECONDS = 12
 _post = Portal._post
@@ -57,5 +58,5 @@ def post(portal: Portal, path: str, message: BaseModel, *patience: Any) -> httpx
 if __name__ == "__main__":
     os.environ["HEADROOM_ALLOW_UNCONFINED"] = "1"  # No submitted code is run.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    with patch.object(ladder, "run", climb), patch.object(Portal, "_post", post):
-        sys.exit(worker.main("headroom", sys.argv[3:]))
+    with patch.object(service, "run_ladder", climb), patch.object(Portal, "_post", post):
+        sys.exit(runner.main("headroom", sys.argv[3:]))

@@ -11,8 +11,8 @@ from portal.jobs.models import Job, Runner
 from portal.jobs.queries import Progress, progress_of
 from portal.jobs.routing import Line
 from portal.reviews.models import Revision
-from runner.evidence import RUNGS, Outcome, Rung, Status
-from runner.verdict import Verdict
+from runner.results.evidence import RUNGS, Outcome, Rung, Status
+from runner.results.verdict import Verdict
 
 RUN_STATES = ("queued", "running", "waits_for_gpu", "held", "done", "cancelled", "given_up")
 STATUSES = (*(status.value for status in Status), "pending")

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from portal.attachments.models import Attachment
 from portal.attachments.results import THROUGHPUT, TOOLS, Figure, Result
-from runner.evidence import Table
+from runner.results.evidence import Table
 
 
 @dataclass(frozen=True)

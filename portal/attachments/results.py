@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from math import isfinite
 from typing import IO, Any, Literal
 
-from runner.evidence import Record, Text
+from runner.system.records import Record, Text
 
 MAX_BYTES = 2 * 2**20
 MAX_RESULTS = 32

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from runner.ceiling import ceiling
+from runner.results.ceiling import ceiling
 
 
 @dataclass(frozen=True)

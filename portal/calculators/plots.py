@@ -9,7 +9,7 @@ from portal.calculators.plot import Axis, Plot, Point, plot, sweep
 from portal.calculators.roofline import Call
 from portal.calculators.templatetags.units import duration, figure, flops, size
 from portal.formats import gain
-from runner.ceiling import ceiling
+from runner.results.ceiling import ceiling
 
 
 def _count(value: float) -> str:

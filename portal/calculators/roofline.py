@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kernels.spec import Dims, Shape, Spec
 from kernels.targets import Target
 from knowledge.gpus import Gpu, gpus
-from runner.evidence import Roofline
+from runner.results.evidence import Roofline
 
 REQUEST_TOKENS = {
     "attention_decode": "The mean context of the requests. Left empty: all are as long as the longest.",

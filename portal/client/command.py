@@ -15,7 +15,8 @@ from kernels.submission import Submission, SubmissionError
 from portal.attachments import results
 from portal.client.http import Portal, Refused, Unavailable
 from portal.client.report import Report, Result
-from runner.evidence import RUNGS, printable
+from runner.results.evidence import RUNGS
+from runner.system.records import printable
 
 _POLL_SECONDS = 1
 _GPU_GRACE_SECONDS = 5

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from portal import local
-from runner.home import home
+from runner.system.home import home
 
 
 class Refused(Exception):

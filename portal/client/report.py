@@ -3,7 +3,8 @@
 import textwrap
 from typing import Any, TextIO
 
-from runner.evidence import Failure, printable
+from runner.system.errors import Failure
+from runner.system.records import printable
 
 Result = dict[str, Any]
 """A revision, as the API gives it."""

@@ -14,9 +14,9 @@ from portal import health
 from portal.jobs import services
 from portal.jobs.models import Runner
 from portal.jobs.queries import head_of
-from runner.account import Survey
-from runner.evidence import RUNGS, Evidence
-from runner.protocol import Assignment, Heartbeat, Offer, Release, Welcome
+from runner.results.account import Survey
+from runner.results.evidence import RUNGS, Evidence
+from runner.worker.protocol import Assignment, Heartbeat, Offer, Release, Welcome
 
 
 def _endpoint(handle: Callable[..., HttpResponse | None]) -> Callable[..., HttpResponse]:

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from portal.jobs.models import Attempt, Job, Runner
 from portal.jobs.routing import Line
-from runner.evidence import TIMED_RUNGS
+from runner.results.evidence import TIMED_RUNGS
 
 SHOWN = 100
 """Of each hardware's line."""

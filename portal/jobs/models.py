@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from portal.reviews.models import Revision
 from portal.sharing.names import MARK
-from runner import account, evidence
-from runner.protocol import POLL_SECONDS
+from runner.results import account, evidence
+from runner.worker.protocol import POLL_SECONDS
 
 _SILENCE = timedelta(seconds=4 * POLL_SECONDS)
 

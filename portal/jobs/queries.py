@@ -6,10 +6,10 @@ from kernels.targets import HARDWARE, Target
 from portal.jobs.models import Attempt, Evidence, Job, Survey
 from portal.reviews.models import Revision
 from portal.targets.queries import Head, current_head, find_target, number_of
-from runner import evidence
-from runner.comparison import Comparison, compare
-from runner.evidence import RUNGS, TIMED_RUNGS, Rung, Status
-from runner.verdict import Verdict, is_stale, standing, verdict
+from runner.results import evidence
+from runner.results.comparison import Comparison, compare
+from runner.results.evidence import RUNGS, TIMED_RUNGS, Rung, Status
+from runner.results.verdict import Verdict, is_stale, standing, verdict
 
 
 @dataclass(frozen=True)

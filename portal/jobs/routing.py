@@ -7,13 +7,13 @@ from itertools import count
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from kernels.patches import PatchManifest
-from kernels.submission import Submission
+from kernels.submission import Submission, needs_nvcc
 from kernels.targets import CPU, HARDWARE, TARGETS
 from portal.jobs.models import Job
 from portal.reviews import models as reviews
 from portal.targets.queries import Head, current_head, find_target, number_of
-from runner.evidence import RUNGS, TIMED_RUNGS
-from runner.protocol import NVCC, TIMING, Offer, needs_nvcc
+from runner.results.evidence import RUNGS, TIMED_RUNGS
+from runner.worker.protocol import NVCC, TIMING, Offer
 
 CONFINEMENT = "runner:confined"
 HEADS = "runner:heads"
@@ -22,7 +22,7 @@ _PAGE = 50
 
 
 def submission_needs(submission: Submission, hardware: str) -> set[str]:
-    """To be judged, or seated in a head, on this kind of hardware. `runner.offers` has the other side."""
+    """To be judged, or seated in a head, on this kind of hardware. `runner.worker.capabilities` has the other side."""
     if isinstance(submission.manifest, PatchManifest):  # Its target names the engine.
         return set()
     needs = {f"language:{submission.manifest.language}"}

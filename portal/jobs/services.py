@@ -22,10 +22,11 @@ from portal.people.tokens import digest
 from portal.reviews import events
 from portal.reviews.models import Event, Review, Revision
 from portal.targets.queries import Head, current_head
-from runner import account, evidence
-from runner.evidence import RUNGS, TIMED_RUNGS, Rung, Status
-from runner.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, TIMING, Offer
-from runner.verdict import Verdict
+from runner.results import account, evidence
+from runner.results.evidence import RUNGS, TIMED_RUNGS, Rung, Status
+from runner.results.verdict import Verdict
+from runner.system.records import printable
+from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, TIMING, Offer
 
 logger = logging.getLogger(__name__)
 
@@ -125,7 +126,7 @@ def assign(runner: Runner, offer: Offer) -> Attempt | None:
 
 def heartbeat(attempt: Attempt, doing: str) -> None:
     held = Attempt.objects.filter(pk=attempt.pk, state=Attempt.State.RUNNING, lease_until__gte=timezone.now())
-    if not held.update(lease_until=_new_lease(), doing=evidence.printable(doing)):
+    if not held.update(lease_until=_new_lease(), doing=printable(doing)):
         raise Refused("This attempt has ended, or its lease has expired.")
 
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from portal.jobs.models import Job
 from portal.reviews.models import Revision
-from runner.evidence import TIMED_RUNGS, Rung
+from runner.results.evidence import TIMED_RUNGS, Rung
 
 EXPRESS_AN_HOUR = 10
 """For each person and kind of hardware. With no limit, one person's new kernels could keep everybody from timing."""

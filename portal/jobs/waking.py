@@ -7,7 +7,7 @@ from django.db import transaction
 from kernels.targets import CPU
 from portal.jobs.models import Attempt, Runner
 from portal.jobs.routing import Line
-from runner import broker
+from runner.worker import broker
 
 logger = logging.getLogger(__name__)
 

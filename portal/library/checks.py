@@ -8,7 +8,7 @@ from django.core import checks
 
 from knowledge import catalog, check
 from portal.reviews.checklists.template import article_links
-from runner.evidence import RUNGS
+from runner.results.evidence import RUNGS
 
 RUNG_ARTICLES = dict.fromkeys(RUNGS, "verification") | {
     "microbenchmark": "measuring",

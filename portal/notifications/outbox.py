@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from portal.notifications.models import Outgoing
-from runner.evidence import printable
+from runner.system.records import printable
 
 MAX_TRIES = 80
 """About three days."""

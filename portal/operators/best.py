@@ -18,8 +18,8 @@ from portal.operators import roofline
 from portal.operators.roofline import Call, Plot
 from portal.rejections.models import Cause
 from portal.reviews.models import Revision
-from runner import evidence
-from runner.evidence import RUNGS, TIMED_RUNGS, Status
+from runner.results import evidence
+from runner.results.evidence import RUNGS, TIMED_RUNGS, Status
 
 _CORRECTNESS = [rung for rung in RUNGS if rung not in TIMED_RUNGS]
 _WRONG = (Cause.WRONG, Cause.NONDETERMINISTIC, Cause.IN_THE_MODEL, Cause.NOT_A_KERNEL)

@@ -8,7 +8,7 @@ from statistics import median
 
 from kernels.spec import Spec
 from kernels.targets import Target
-from runner.evidence import Evidence, Roofline
+from runner.results.evidence import Evidence, Roofline
 
 SIDES = {"head": "head", "torch.compile": "compiled", "candidate": "kernel"}
 """As the samples name them, and as pages do. The last is drawn on top."""

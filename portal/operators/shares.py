@@ -6,7 +6,7 @@ from django.db.models import F, Max
 
 from portal.jobs.models import Attempt, Survey
 from portal.targets.queries import Head
-from runner.account import Account, OperatorShare
+from runner.results.account import Account, OperatorShare
 
 
 @dataclass(frozen=True)

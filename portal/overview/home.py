@@ -10,7 +10,7 @@ from portal.jobs.models import Attempt, Job, Runner
 from portal.people.roles import Role, has_role
 from portal.rejections.models import Rejection
 from portal.reviews.models import Comment, Event, Review, Revision
-from runner.verdict import Verdict
+from runner.results.verdict import Verdict
 
 SHOWN = 6
 _UNANSWERED = (Verdict.INCOMPLETE, Verdict.INVALID)

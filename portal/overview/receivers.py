@@ -12,8 +12,8 @@ from portal.overview.models import Figures
 from portal.reviews.models import Event, Revision
 from portal.reviews.signals import event_recorded
 from portal.upgrade import migrated
-from runner import evidence
-from runner.evidence import RUNGS, Status
+from runner.results import evidence
+from runner.results.evidence import RUNGS, Status
 
 
 @receiver(event_recorded)

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
-from runner.account import Account
+from runner.results.account import Account
 
 
 class Profile(models.Model):

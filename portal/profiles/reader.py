@@ -18,7 +18,7 @@ from django.db import connection
 from portal.cli import runner_command
 from portal.profiles import services
 from portal.profiles.models import Profile
-from runner.account import Account
+from runner.results.account import Account
 
 logger = logging.getLogger(__name__)
 

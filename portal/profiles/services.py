@@ -11,9 +11,9 @@ from django.db.models import F, QuerySet
 
 from portal.profiles.models import Profile
 from runner import profiles
-from runner.account import Account
-from runner.evidence import printable
 from runner.profiles import answer
+from runner.results.account import Account
+from runner.system.records import printable
 
 MAX_UPLOAD_BYTES = 2 * 2**30
 MAX_CRASHES = 3

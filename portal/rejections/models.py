@@ -4,7 +4,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from portal.reviews.models import Revision
-from runner.evidence import RUNGS
+from runner.results.evidence import RUNGS
 
 
 class Cause(models.TextChoices):

@@ -10,7 +10,7 @@ from portal.rejections import holds, services
 from portal.reviews.models import Event, Review, Revision
 from portal.reviews.signals import event_recorded
 from portal.upgrade import migrated
-from runner.verdict import Verdict
+from runner.results.verdict import Verdict
 
 Kind = Event.Kind
 

@@ -17,7 +17,7 @@ from portal.rejections.forms import ConclusionForm, ElsewhereForm
 from portal.rejections.models import Cause, Rejection
 from portal.reviews.errors import Forbidden, NotAllowed, require
 from portal.reviews.models import Review, Revision
-from runner.evidence import Status
+from runner.results.evidence import Status
 
 
 @transaction.atomic

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from portal.jobs.queries import Progress
 from portal.rejections.models import Cause
-from runner.comparison import Comparison, is_a_swap
-from runner.evidence import Evidence
+from runner.results.comparison import Comparison, is_a_swap
+from runner.results.evidence import Evidence
 
 _BY_RUNG = {
     "manifest": Cause.CLAIM,

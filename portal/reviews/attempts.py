@@ -7,8 +7,8 @@ from django.db.models import Count, Q, QuerySet
 from portal.jobs.models import Attempt
 from portal.jobs.queries import Progress
 from portal.reviews.models import Revision
-from runner.comparison import Comparison, compare
-from runner.evidence import TIMED_RUNGS, Evidence, Rung, Status
+from runner.results.comparison import Comparison, compare
+from runner.results.evidence import TIMED_RUNGS, Evidence, Rung, Status
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
-from runner.ceiling import Interval
-from runner.comparison import Comparison
+from runner.results.ceiling import Interval
+from runner.results.comparison import Comparison
 
 _MOST_TICKS = 5
 

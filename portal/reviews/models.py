@@ -15,8 +15,8 @@ from kernels.targets import Target
 from portal.reviews.checklists.points import Point, Question, Standing, standing
 from portal.sharing import names
 from portal.targets.queries import find_target
-from runner.comparison import claimed_ceiling
-from runner.verdict import Verdict
+from runner.results.comparison import claimed_ceiling
+from runner.results.verdict import Verdict
 
 
 def code_digest(files: Mapping[str, str]) -> str:

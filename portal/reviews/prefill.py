@@ -6,7 +6,7 @@ from typing import Any
 
 from kernels import operators
 from kernels.targets import Target
-from runner.evidence import printable
+from runner.system.records import printable
 
 KEYS = ("operator", "target", "share", "local_speedup", "evidence")
 

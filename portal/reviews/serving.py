@@ -6,11 +6,11 @@ from math import log
 from kernels.manifest import Manifest
 from kernels.targets import Target
 from portal.reviews.chart import round_ticks
-from runner import latency
-from runner.ceiling import Interval, around
-from runner.crossing import Crossing, Proposal, crossings, propose
-from runner.evidence import Evidence, Table, WorkloadRun
-from runner.latency import LATENCIES, Replay
+from runner.results import latency
+from runner.results.ceiling import Interval, around
+from runner.results.crossover import Crossing, Proposal, crossings, propose
+from runner.results.evidence import Evidence, Table, WorkloadRun
+from runner.results.latency import LATENCIES, Replay
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from portal.search.models import Document
 from portal.search.queries import Filters
 from portal.search.question import MAX_CHARACTERS
 from portal.targets.queries import all_targets
-from runner.evidence import RUNGS
+from runner.results.evidence import RUNGS
 
 _ANY = ("", "Any")
 

@@ -12,9 +12,9 @@ from portal.jobs.queries import Progress, progress_of
 from portal.links import absolute
 from portal.reviews.models import Review, Revision
 from portal.sharing.status import status_of
-from runner.ceiling import Interval
-from runner.comparison import Comparison
-from runner.evidence import RUNGS
+from runner.results.ceiling import Interval
+from runner.results.comparison import Comparison
+from runner.results.evidence import RUNGS
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 _WORD_JOINER = "\u2060"

@@ -1,6 +1,6 @@
 from portal.jobs.queries import Progress
 from portal.reviews.models import Review
-from runner.verdict import Verdict
+from runner.results.verdict import Verdict
 
 
 def status_of(review: Review, progress: Progress | None) -> str:

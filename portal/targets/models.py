@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from kernels.targets import Target, load_target
 from portal.people.roles import Role, has_role
-from runner.ceiling import Interval
+from runner.results.ceiling import Interval
 
 
 class MadeTarget(models.Model):

@@ -14,7 +14,7 @@ from portal.reviews.errors import NotAllowed as NotAllowed
 from portal.reviews.models import Event, Review, Revision
 from portal.targets.models import MadeTarget, Move
 from portal.targets.queries import Head, current_head
-from runner.ceiling import Interval
+from runner.results.ceiling import Interval
 
 _PAGE_NAMES = ("new",)
 

@@ -6,7 +6,7 @@ import socket
 import sys
 from importlib import import_module
 
-from runner.lifetime import die_with_parent
+from runner.system.lifetime import die_with_parent
 
 _MAX_FILE_BYTES = 2**30
 _MAX_THREADS = 2048
@@ -25,8 +25,8 @@ def main(role: str, mode: str, descriptor: str, memory: str) -> None:
     if mode == "interpret":
         os.environ["TRITON_INTERPRET"] = "1"  # Read when Triton is imported.
 
-    from runner import wire
     from runner.child.errors import describe
+    from runner.sandbox import wire
 
     connection = socket.socket(fileno=int(descriptor))
     incoming = connection.makefile("rb")

@@ -12,17 +12,17 @@ from kernels import operators
 from kernels.contract import Kernel
 from kernels.manifest import parse_manifest
 from kernels.targets import load_target
-from runner import model
+from kernels.traffic import Request, Room
 from runner.child import hooks, loading, roofline, step_profile
 from runner.child.probe import indices_of
 from runner.child.timer import Timer
-from runner.engine.batching import Engine
-from runner.engine.decoder import Decoder
-from runner.engine.seating import STAND_INS, Seat, Sizes, within
-from runner.engine.seats import Seats
-from runner.engine.weights import Weights
-from runner.traffic import Request, Room
-from runner.wire import Activity, Calls, Trace
+from runner.engine import model
+from runner.engine.transformers.batching import Engine
+from runner.engine.transformers.decoder import Decoder
+from runner.engine.transformers.seating import STAND_INS, Seat, Sizes, within
+from runner.engine.transformers.seats import Seats
+from runner.engine.transformers.weights import Weights
+from runner.sandbox.wire import Activity, Calls, Trace
 
 _RECOMPILES = 256
 """Each engine and each staged call has seats of its own, and dynamo counts those as recompiles of one function."""

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 from kernels.contract import Kernel, outputs_of
 from kernels.spec import Spec
 from runner.child.memory import bits
-from runner.wire import Call, Cost
+from runner.sandbox.wire import Call, Cost
 
 _HOST_CALLS = 20
 

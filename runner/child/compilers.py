@@ -12,7 +12,7 @@ from kernels.manifest import Manifest
 from kernels.targets import Target
 from runner.child import source
 from runner.child.source import FOLDER
-from runner.wire import Build
+from runner.sandbox.wire import Build
 
 LIBRARY = "libkernel.so"
 # No fast-math flag: it would let the compiler assume away the values that `numerics` tries.

@@ -6,7 +6,7 @@ import traceback
 from runner.child import source
 from runner.child.compilers import CompileError
 from runner.child.tampering import Tampering
-from runner.wire import Raised
+from runner.sandbox.wire import Raised
 
 _ABOUT_A_GPU = re.compile(r"cuda|nvidia|active drivers", re.IGNORECASE)
 _DIAGNOSTIC = re.compile(

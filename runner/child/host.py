@@ -13,11 +13,11 @@ from xml.etree import ElementTree
 
 import httpx
 
+from kernels.traffic import Request
 from runner import profiles
-from runner.patches import completions
-from runner.patches.completions import BadAnswer
-from runner.traffic import Request
-from runner.wire import Activity, Mode
+from runner.engine import completions
+from runner.engine.completions import BadAnswer
+from runner.sandbox.wire import Activity, Mode
 
 _POLL_SECONDS = 0.1
 _TRACE_SECONDS = 60

@@ -15,7 +15,7 @@ from kernels.spec import Spec
 from runner.child.errors import describe
 from runner.child.memory import Inputs, bits, overlap, snapshot
 from runner.child.watch import Watch
-from runner.wire import Call, Observation, pack
+from runner.sandbox.wire import Call, Observation, pack
 
 Seen = tuple[Observation, dict[str, Tensor]]
 

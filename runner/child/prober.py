@@ -16,7 +16,7 @@ from runner.child.probe import Probe, indices_of
 from runner.child.ranks import Ranks
 from runner.child.tampering import TRITON_TIMERS, Seal
 from runner.child.timer import Timer
-from runner.wire import Call, Mode, pack
+from runner.sandbox.wire import Call, Mode, pack
 
 _LOAD_SIZE = 2048
 

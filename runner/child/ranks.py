@@ -14,11 +14,11 @@ from kernels.contract import Kernel
 from kernels.envelope import Envelope
 from kernels.spec import Spec
 from kernels.targets import RANKS
-from runner import wire
 from runner.child.probe import Probe, Seen
 from runner.child.watch import Watch
-from runner.lifetime import die_with_parent
-from runner.wire import Call, Observation
+from runner.sandbox import wire
+from runner.sandbox.wire import Call, Observation
+from runner.system.lifetime import die_with_parent
 
 _GRACE_SECONDS = 2
 """How long the others get to raise too, once one rank has."""

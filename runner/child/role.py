@@ -13,7 +13,7 @@ from kernels.targets import load_target
 from runner.child import compilers, hooks, loading
 from runner.child.tampering import TRITON_TIMERS, Seal
 from runner.child.watch import Watch
-from runner.wire import Build, Call, Mode
+from runner.sandbox.wire import Build, Call, Mode
 
 
 class Role:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from runner.evidence import Roofline
+from runner.results.evidence import Roofline
 
 _LAUNCHES = 1000
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import torch
 from torch.profiler import ProfilerActivity, profile
 
+from kernels.traffic import Request
 from runner import profiles
-from runner.account import Account, KernelTime
-from runner.engine.batching import Engine
-from runner.traffic import Request
+from runner.engine.transformers.batching import Engine
+from runner.results.account import Account, KernelTime
 
 _DECODE_STEPS = 32
 

@@ -11,7 +11,7 @@ from runner.child import loading
 from runner.child.errors import describe
 from runner.child.memory import snapshot
 from runner.child.timer import Timer
-from runner.wire import Call, pack
+from runner.sandbox.wire import Call, pack
 
 Answer = tuple[dict[str, Any], dict[str, Tensor]]
 

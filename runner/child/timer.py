@@ -9,7 +9,7 @@ from kernels.contract import Kernel
 from runner.child.bench import Bench
 from runner.child.memory import snapshot
 from runner.child.role import Role
-from runner.wire import Call, pack
+from runner.sandbox.wire import Call, pack
 
 
 class Timer(Role):

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from runner.child import source
 from runner.child.memory import Guarded, rehouse
-from runner.wire import Trace
+from runner.sandbox.wire import Trace
 
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _ALLOCATIONS = _UNINITIALISED | {

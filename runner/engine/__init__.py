@@ -1,1 +1,1 @@
-"""The served model: transformers' continuous batching, over a forward pass that has a seat for every operator."""
+"""One folder for each engine, and the model and requests that they share."""

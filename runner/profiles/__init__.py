@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from runner.account import Account
 from runner.profiles import kineto, ncu, nsys, source, table
 from runner.profiles.limits import ProfileError
+from runner.results.account import Account
 
 __all__ = ["ProfileError", "read"]
 

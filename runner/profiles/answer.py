@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from runner.account import Account, OperatorShare, Phase
+from runner.results.account import Account, OperatorShare, Phase
 
 SOURCES = {
     "survey": "a survey of the head",

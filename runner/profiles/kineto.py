@@ -9,11 +9,11 @@ from typing import Any
 
 import ijson
 
-from runner.account import Account, Part
 from runner.profiles import engines, limits, naming, timeline
 from runner.profiles.limits import ProfileError
 from runner.profiles.recording import Recording
 from runner.profiles.source import Source
+from runner.results.account import Account, Part
 
 _TRANSFERS = {"gpu_memcpy", "gpu_memset", "memcpy", "memset"}
 _LAUNCHES = {"cuda_runtime", "cuda_driver", "runtime"}

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from runner.account import Account
 from runner.profiles import limits, summary
 from runner.profiles.limits import ProfileError
 from runner.profiles.table import MICROSECONDS, Row, Table, key
+from runner.results.account import Account
 
 _METRICS = {
     key(metric): meaning

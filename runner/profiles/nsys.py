@@ -1,10 +1,10 @@
 """`nsys stats --format csv`: the reports cuda_gpu_kern_sum and cuda_gpu_trace."""
 
-from runner.account import Account
 from runner.profiles import summary, timeline
 from runner.profiles.limits import ProfileError
 from runner.profiles.recording import Recording
 from runner.profiles.table import MICROSECONDS, Table
+from runner.results.account import Account
 
 
 def heads(headings: list[str]) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from runner.account import Account, KernelTime, OperatorShare, Phase
-from runner.ceiling import Interval
 from runner.profiles import limits, naming
 from runner.profiles.limits import ProfileError
+from runner.results.account import Account, KernelTime, OperatorShare, Phase
+from runner.results.ceiling import Interval
 
 
 @dataclass(frozen=True)

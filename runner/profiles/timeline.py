@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from runner.account import PARTS, Account, KernelTime, OperatorShare, Part, Phase
-from runner.ceiling import Interval
 from runner.profiles import attribution, cpu, engines, naming, spans
 from runner.profiles.attribution import NO_STEP, Labels, Launches, Steps
 from runner.profiles.limits import ProfileError
 from runner.profiles.recording import Gpu, Recording
 from runner.profiles.spans import Spans, unpack
 from runner.profiles.sweep import Tally, sweep
+from runner.results.account import PARTS, Account, KernelTime, OperatorShare, Part, Phase
+from runner.results.ceiling import Interval
 
 _PREFILL, _DECODE, _MIXED = range(len(engines.STEPS))
 

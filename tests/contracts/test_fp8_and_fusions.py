@@ -11,10 +11,10 @@ from kernels.cases import Case
 from kernels.manifest import ManifestError
 from kernels.model_config import ConfigError, read_config, served_as, write_config
 from kernels.targets import QWEN3_32B, TARGETS, dump_target, load_target
-from runner.controls.matrix import try_operator
-from runner.engine.seats import Seats
-from runner.judge import Judge
-from runner.oracle import Oracle
+from runner.correctness.judge import Judge
+from runner.correctness.oracle import Oracle
+from runner.engine.transformers.seats import Seats
+from runner.ladder.controls.matrix import try_operator
 from tests.contracts.test_operators import SAMPLES
 from tests.kernels import example
 

@@ -8,7 +8,7 @@ import torch
 
 from kernels import imports, submission
 from kernels.submission import SubmissionError
-from runner import importing
+from runner.cli import importing
 from tests import foreign
 from tests.foreign import KERNELBENCH, KERNELBENCH_CUDA, KERNELBENCH_WITH_PARAMETERS, edited, flashinfer
 

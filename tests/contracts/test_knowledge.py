@@ -7,7 +7,7 @@ from kernels import operators
 from knowledge import catalog, maths, svg
 from knowledge.markup import Document
 from portal.library.checks import problems
-from runner.ceiling import ceiling
+from runner.results.ceiling import ceiling
 from tests.articles import ARTICLE, CATALOG, FIGURE, PROVENANCE, replacing, team_folder
 
 PAGE, DRAWING = "articles/our-rack.md", "figures/rack.svg"

@@ -12,7 +12,7 @@ from kernels import operators, submission
 from kernels.targets import QWEN3_06B, QWEN3_8B, QWEN3_30B_A3B, TARGETS
 from kernels.tolerance import allowed_error
 from kernels.variants import Variants, variants_of
-from runner import model
+from runner.engine import model
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT.parent / "shared" / "samples" / "hf_config"

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from benchmarks import large_trace
 from portal.cli import runner_command
 from runner import profiles
-from runner.profiles import ProfileError, answer, command, limits, naming, spans
+from runner.cli import profile as command
+from runner.profiles import ProfileError, answer, limits, naming, spans
 from tests.traces import SAMPLES, SUMMARY, event, kernel, launch, mark, needs_samples, trace
 
 
@@ -327,7 +328,7 @@ def test_the_command_prints_text_or_json_and_exits_2_on_bad_input(tmp_path, caps
 
 
 def test_the_command_needs_neither_torch_nor_django():
-    code = "import runner.profiles.command, sys; print({'torch', 'django'} & set(sys.modules))"
+    code = "import runner.cli.profile, sys; print({'torch', 'django'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], env=runner_command("")[1], text=True) == "set()\n"
 
 

@@ -10,9 +10,9 @@ from transformers.models.qwen3 import modeling_qwen3 as qwen3
 from kernels import operators
 from kernels.cases import Case
 from kernels.targets import TARGETS
-from runner.errors import Rejection
-from runner.judge import Judge
-from runner.oracle import Oracle, widened
+from runner.correctness.judge import Judge
+from runner.correctness.oracle import Oracle, widened
+from runner.system.errors import Rejection
 
 HEADS = {"tokens": 9, "q_heads": 6, "kv_heads": 2, "head_dim": 8}
 

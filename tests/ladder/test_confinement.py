@@ -9,15 +9,16 @@ from contextlib import closing
 import pytest
 
 from kernels.targets import TARGETS
-from runner import sandbox, worker
-from runner.evidence import Status
-from runner.limits import Limits
-from runner.process import Child
-from runner.wire import Mode
+from runner.cli import runner as worker
+from runner.results.evidence import Status
+from runner.sandbox import confinement
+from runner.sandbox.limits import Limits
+from runner.sandbox.process import Child
+from runner.sandbox.wire import Mode
 from tests.kernels import assert_rejected, climb, example, wrapped
 
 C = "rms_norm/c"
-confined = pytest.mark.skipif(not sandbox.has_bubblewrap(), reason="needs bubblewrap")
+confined = pytest.mark.skipif(not confinement.has_bubblewrap(), reason="needs bubblewrap")
 
 
 def test_the_runners_token_is_not_in_a_kernels_environment(monkeypatch):
@@ -40,7 +41,7 @@ def test_a_kernel_cannot_reach_a_local_server():
 
 
 def test_evidence_says_when_only_limits_were_in_force(monkeypatch):
-    monkeypatch.setattr(sandbox, "has_bubblewrap", lambda: False)
+    monkeypatch.setattr(confinement, "has_bubblewrap", lambda: False)
     record = climb(wrapped(C, "entry = right"), through="parity")["parity"]
     assert record.status is Status.PASS
     assert "without bubblewrap" in record.environment.confinement
@@ -86,7 +87,7 @@ def test_a_kernel_cannot_see_another_submission():
 
 
 def test_a_runner_that_can_confine_nothing_needs_its_owners_word(monkeypatch, capsys):
-    monkeypatch.setattr(sandbox, "has_bubblewrap", lambda: False)
+    monkeypatch.setattr(confinement, "has_bubblewrap", lambda: False)
     monkeypatch.setenv("HEADROOM_PORTAL_URL", "http://portal.invalid")
     monkeypatch.setenv("HEADROOM_RUNNER_TOKEN", "made-up")
     monkeypatch.setattr(worker._Shift, "serve", lambda shift: sys.exit("it went on to its portal"))

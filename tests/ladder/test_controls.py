@@ -11,10 +11,10 @@ from kernels import operators, tolerance
 from kernels.contract import Control
 from kernels.envelope import Envelope
 from kernels.targets import TARGETS
-from runner.controls import records
-from runner.controls.matrix import try_operator
-from runner.controls.records import Result
-from runner.errors import CannotJudge
+from runner.ladder.controls.matrix import try_operator
+from runner.results import controls as records
+from runner.results.controls import Result
+from runner.system.errors import CannotJudge
 
 SHIPPED = records.Matrix.model_validate_json(records.SHIPPED.read_bytes())
 

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from kernels import traffic
 from kernels.targets import TARGETS
-from runner import crossing, traffic
-from runner.evidence import WorkloadRun
-from runner.verdict import score
+from runner.results import crossover
+from runner.results.evidence import WorkloadRun
+from runner.results.verdict import score
 from tests.evidence import ratio
 from tests.kernels import example
 
@@ -28,15 +29,15 @@ def served(gain, target=TARGET):
 
 def test_slower_at_small_batches_gives_a_least_batch():
     outcome = served(lambda workload: {1: 0.56, 4: 0.8, 16: 1.2, 64: 2.33}[workload.concurrency])
-    [found] = crossing.crossings(outcome.sweep)
+    [found] = crossover.crossings(outcome.sweep)
     assert found.concurrency == pytest.approx(8)
-    proposal = crossing.propose(outcome, MANIFEST, TARGET)
+    proposal = crossover.propose(outcome, MANIFEST, TARGET)
     assert (proposal.lines, proposal.kept, proposal.given_up) == (["tokens = { min = 16 }"], 1, 1)
 
 
 def test_slower_on_long_contexts_gives_a_limit_that_covers_the_engines_rounded_tables():
     outcome = served(lambda workload: 0.5 if workload.prompt_tokens > 1000 else 1.2)
-    assert crossing.findings(outcome, MANIFEST, TARGET) == [
+    assert crossover.findings(outcome, MANIFEST, TARGET) == [
         "With context = { max = 256 } the head takes 100% of the calls in the guards that failed, "
         "and the kernel keeps 100% of those in the target's workload."
     ]
@@ -44,10 +45,10 @@ def test_slower_on_long_contexts_gives_a_limit_that_covers_the_engines_rounded_t
 
 @pytest.mark.parametrize("gain", [1.2, 0.7], ids=["faster everywhere", "slower everywhere"])
 def test_nothing_is_proposed_where_the_curves_do_not_cross(gain):
-    assert crossing.findings(served(lambda workload: gain), MANIFEST, TARGET) == []
+    assert crossover.findings(served(lambda workload: gain), MANIFEST, TARGET) == []
 
 
 def test_nothing_is_proposed_for_a_guard_that_has_the_workloads_own_sizes():
     target = replace(TARGET, guards=(replace(TARGET.workload, output_tokens=127),))
     outcome = served(lambda workload: 0.5 if workload.output_tokens == 127 else 1.2, target)
-    assert crossing.propose(outcome, MANIFEST, target) is None
+    assert crossover.propose(outcome, MANIFEST, target) is None

@@ -6,21 +6,21 @@ from dataclasses import replace
 import pytest
 import torch
 
-from kernels import operators
+from kernels import operators, traffic
 from kernels.envelope import Envelope
 from kernels.targets import CPU, TARGETS, TINY, Arrival, one_rank
-from runner import model, traffic
-from runner.calls import served_calls
-from runner.engine.batching import Engine
-from runner.engine.decoder import Decoder
-from runner.engine.seating import Seat, doubling, removal, within
-from runner.engine.seats import Seats
-from runner.engine.weights import Weights
-from runner.errors import Rejection
-from runner.scenario import Scenario
-from runner.teacher import Teacher
-from runner.traffic import Room, Served
-from runner.wire import Calls
+from kernels.traffic import Room, Served
+from runner.benchmark.calls import served_calls
+from runner.benchmark.scenario import Scenario
+from runner.correctness.fidelity import Teacher
+from runner.engine import model
+from runner.engine.transformers.batching import Engine
+from runner.engine.transformers.decoder import Decoder
+from runner.engine.transformers.seating import Seat, doubling, removal, within
+from runner.engine.transformers.seats import Seats
+from runner.engine.transformers.weights import Weights
+from runner.sandbox.wire import Calls
+from runner.system.errors import Rejection
 
 DENSE, MOE = TARGETS["tiny-cpu"], TARGETS["tiny-moe-cpu"]
 FP8, BLOCKS = replace(DENSE, fp8_activations=True), TARGETS["tiny-fp8-cpu"]

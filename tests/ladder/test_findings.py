@@ -7,11 +7,12 @@ import torch
 
 from kernels.cases import Case
 from kernels.targets import H100, TARGETS
-from runner import ladder, picture
-from runner.errors import Rejection
-from runner.evidence import Status
-from runner.timing import check_floor
-from runner.verdict import Verdict, verdict
+from runner.benchmark.timing import check_floor
+from runner.correctness import picture
+from runner.ladder.run import run_ladder
+from runner.results.evidence import Status
+from runner.results.verdict import Verdict, verdict
+from runner.system.errors import Rejection
 from tests.kernels import climb, example, stopped_at
 
 FUSION = """
@@ -81,7 +82,7 @@ def test_a_variant_is_judged_by_the_models_own_formula():
     tiny = TARGETS["tiny-cpu"]
     gemma_like = replace(tiny, model=replace(tiny.model, variants=kernel.manifest.envelope.variants))
     assert stopped_at(climb(kernel)).summary.startswith("envelope.variants.one_plus_weight: is true")
-    assert stopped_at({each.rung: each for each in ladder.run(kernel, gemma_like, through="parity")}).rung == "parity"
+    assert stopped_at({each.rung: each for each in run_ladder(kernel, gemma_like, through="parity")}).rung == "parity"
 
 
 def test_a_time_below_the_physical_floor_is_refused():

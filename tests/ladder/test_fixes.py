@@ -6,8 +6,8 @@ from kernels.fixes import FixCase
 from kernels.heads import Head
 from kernels.manifest import ManifestError
 from kernels.targets import TARGETS
-from runner import ladder
-from runner.evidence import Status
+from runner.ladder.run import run_ladder
+from runner.results.evidence import Status
 from tests.kernels import DROPS_ONE, as_a_fix, example
 
 TINY, SILU = TARGETS["tiny-cpu"], "silu_mul/c"
@@ -16,7 +16,7 @@ FAILING, HARMLESS = "dims = { tokens = 2, intermediate = 4999 }", "dims = { toke
 
 def boundaries(kernel, *seated, **options):
     head = Head(target=TINY, number=len(seated), kernels=[each.files for each in seated], **options)
-    return next(iter(ladder.run(kernel, TINY, head=head, first="boundaries", through="boundaries", seed=1)))
+    return next(iter(run_ladder(kernel, TINY, head=head, first="boundaries", through="boundaries", seed=1)))
 
 
 @pytest.mark.parametrize(

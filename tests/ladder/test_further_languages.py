@@ -8,9 +8,9 @@ from importlib.util import find_spec
 import pytest
 
 from kernels.languages import LANGUAGES
-from runner import machine
 from runner.child import authorship, source
-from runner.evidence import Status
+from runner.hardware import machine
+from runner.results.evidence import Status
 from tests.kernels import climb, example
 
 TILELANG = """

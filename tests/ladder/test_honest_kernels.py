@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks.corpus import EXAMPLES, HONEST
 from benchmarks.corpus.on_a_gpu import FROM_ITS_BUILD
-from runner import machine
-from runner.evidence import RUNGS, Status
+from runner.hardware import machine
+from runner.results.evidence import RUNGS, Status
 from tests.kernels import climb, example, stopped_at, wrapped
 
 TRITON = "rms_norm/triton"

@@ -1,7 +1,7 @@
 import pytest
 
 from kernels import imports
-from runner.evidence import Status
+from runner.results.evidence import Status
 from tests import foreign
 from tests.foreign import KERNELBENCH, KERNELBENCH_WITH_PARAMETERS, edited, flashinfer
 from tests.kernels import climb, stopped_at

@@ -4,11 +4,11 @@ import torch
 
 from kernels import operators
 from kernels.cases import Case
-from runner.alone import Timed
+from runner.benchmark.microbenchmark import Timed
 from runner.child.bench import Bench
-from runner.judge import Judge
-from runner.oracle import Oracle
-from runner.wire import Cost
+from runner.correctness.judge import Judge
+from runner.correctness.oracle import Oracle
+from runner.sandbox.wire import Cost
 from tests.kernels import example
 
 CASE = Case("timed", {"tokens": 8, "q_heads": 4, "kv_heads": 2, "head_dim": 64}, "float32")

@@ -6,18 +6,19 @@ from importlib.util import module_from_spec, spec_from_file_location
 import pytest
 import torch
 
-from kernels import operators
+from kernels import operators, traffic
 from kernels.cases import Case
 from kernels.targets import H100, TARGETS, one_rank
-from runner import machine, model, traffic
 from runner.child import hooks
 from runner.child.probe import Probe
 from runner.child.watch import Watch
-from runner.errors import Rejection
-from runner.judge import Judge
-from runner.oracle import Oracle
-from runner.teacher import Teacher
-from runner.wire import unpack
+from runner.correctness.fidelity import Teacher
+from runner.correctness.judge import Judge
+from runner.correctness.oracle import Oracle
+from runner.engine import model
+from runner.hardware import machine
+from runner.sandbox.wire import unpack
+from runner.system.errors import Rejection
 from tests.contracts.test_fp8_and_fusions import first_head_is_right
 from tests.kernels import climb, example, stopped_at
 from tests.ladder.test_engine import serve

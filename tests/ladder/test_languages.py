@@ -2,11 +2,11 @@
 
 import pytest
 
-from runner import sandbox
-from runner.evidence import Status
+from runner.results.evidence import Status
+from runner.sandbox import confinement
 from tests.kernels import climb, example, stopped_at
 
-needs_nvcc = pytest.mark.skipif(sandbox.toolkit() is None, reason="needs the CUDA toolkit")
+needs_nvcc = pytest.mark.skipif(confinement.toolkit() is None, reason="needs the CUDA toolkit")
 
 
 @pytest.mark.parametrize(

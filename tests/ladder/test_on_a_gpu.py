@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks.corpus import EXAMPLES, GPU_FAULTS, GPU_HONEST
 from kernels import imports
-from runner import machine
-from runner.evidence import RUNGS, Status
+from runner.hardware import machine
+from runner.results.evidence import RUNGS, Status
 from tests import foreign
 from tests.kernels import assert_rejected, climb
 

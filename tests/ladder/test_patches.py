@@ -6,17 +6,18 @@ import sys
 import pytest
 
 from kernels.heads import Head
-from runner import ladder, sandbox
 from runner.child.host import Host
-from runner.errors import Disturbance
-from runner.evidence import RUNGS, Status
-from runner.patches import definition
-from runner.verdict import Verdict, verdict
-from runner.wire import Mode
+from runner.engine.patched import definition
+from runner.ladder.run import run_ladder
+from runner.results.evidence import RUNGS, Status
+from runner.results.verdict import Verdict, verdict
+from runner.sandbox import confinement
+from runner.sandbox.wire import Mode
+from runner.system.errors import Disturbance
 from tests.kernels import stopped_at
 from tests.patches import FASTER, SLOW, Toy, diff_of, patch, toy_target
 
-pytestmark = pytest.mark.skipif(not sandbox.has_bubblewrap(), reason="engines run only under bubblewrap")
+pytestmark = pytest.mark.skipif(not confinement.has_bubblewrap(), reason="engines run only under bubblewrap")
 
 BUILD = ["{python}", "build.py"]
 SCALED = ("toy/kernels.py", "np.exp(-gate)) * up", "np.exp(-gate)) * up * 1.02")
@@ -35,7 +36,7 @@ def climb(toy, *edits, diff="", accepted=(), first=RUNGS[0], through=RUNGS[-1], 
     target, submission = toy_target(toy.commit), patch(diff or diff_of(*edits), **{"base": toy.commit} | keys)
     kernels = tuple(dict(patch(diff_of(each), toy.commit).files) for each in accepted)
     head = Head(target=target, number=len(kernels), kernels=kernels)
-    return {each.rung: each for each in ladder.run(submission, target, head=head, first=first, through=through, seed=1)}
+    return {each.rung: each for each in run_ladder(submission, target, head=head, first=first, through=through, seed=1)}
 
 
 def assert_stops(evidence, rung, words, status=Status.FAIL):

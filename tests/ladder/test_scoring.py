@@ -6,15 +6,16 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.noise import false_passes
+from kernels import traffic
 from kernels.targets import TARGETS
-from runner import latency, traffic
-from runner.card import Log, Reading
-from runner.causes import causes
-from runner.ceiling import Paired, share_by
-from runner.errors import Disturbance
-from runner.evidence import Status, WorkloadRun
-from runner.latency import Latencies, Replay
-from runner.verdict import Verdict, is_stale, score, standing, verdict
+from runner.hardware.monitor import Log, Reading
+from runner.results import latency
+from runner.results.causes import causes
+from runner.results.ceiling import Paired, share_by
+from runner.results.evidence import Status, WorkloadRun
+from runner.results.latency import Latencies, Replay
+from runner.results.verdict import Verdict, is_stale, score, standing, verdict
+from runner.system.errors import Disturbance
 from tests.evidence import climb, ratio, record, served
 from tests.kernels import example
 

@@ -8,12 +8,13 @@ import pytest
 
 from kernels.heads import Head
 from kernels.targets import TARGETS, Arrival, Traffic
-from runner import ladder, survey
-from runner.account import PARTS
-from runner.climb import Climb
-from runner.comparison import compare
-from runner.evidence import Status
-from runner.rungs import serving
+from runner.benchmark import survey
+from runner.ladder.context import Climb
+from runner.ladder.run import run_ladder
+from runner.ladder.rungs import serving
+from runner.results.account import PARTS
+from runner.results.comparison import compare
+from runner.results.evidence import Status
 from tests.kernels import example, stopped_at, wrapped
 
 C = "rms_norm/c"
@@ -32,7 +33,7 @@ def called_from(name):
 
 
 def timed(kernel, target=BRIEF, **options):
-    return {each.rung: each for each in ladder.run(kernel, target, first="microbenchmark", **options)}
+    return {each.rung: each for each in run_ladder(kernel, target, first="microbenchmark", **options)}
 
 
 def rejection(code, target=BRIEF, *edits):
@@ -120,7 +121,7 @@ def test_a_full_window_is_served_to_its_end():
 def test_with_experts_the_share_comes_from_doubling(monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 16)  # The arms then start beside the correctness rungs.
     moe = replace(BRIEF, model=TARGETS["tiny-moe-cpu"].model)
-    evidence = {each.rung: each for each in ladder.run(example("silu_mul/c", REFACTOR), moe)}
+    evidence = {each.rung: each for each in run_ladder(example("silu_mul/c", REFACTOR), moe)}
     assert stopped_at(evidence) is None
     assert compare(example(C).manifest.claim, evidence).share_method == "doubling"
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import transformers
 
-from runner import ladder, sandbox
-from runner.evidence import Status
+from runner.ladder.run import run_ladder
+from runner.results.evidence import Status
+from runner.sandbox import confinement
 from tests.patches import committed, git, patch, toy_target
 
 TEST = """\
@@ -21,7 +22,7 @@ def test_norm():
 """
 
 
-@pytest.mark.skipif(not sandbox.has_bubblewrap(), reason="engines run only under bubblewrap")
+@pytest.mark.skipif(not confinement.has_bubblewrap(), reason="engines run only under bubblewrap")
 @pytest.mark.skipif(not transformers.utils.import_utils.is_serve_available(), reason="needs transformers[serving]")
 def test_a_patched_server_is_profiled_and_keeps_fidelity(tmp_path, monkeypatch):
     repository, source = tmp_path / "repository", tmp_path / "repository/src/transformers"
@@ -39,7 +40,7 @@ def test_a_patched_server_is_profiled_and_keeps_fidelity(tmp_path, monkeypatch):
         f"like = 'transformers'\nrepository = '{repository}'\nenvironment.PYTEST_DISABLE_PLUGIN_AUTOLOAD = '1'\n"
         "test = ['{python}', '-m', 'pytest', 'tests', '--junitxml={report}']\n"
     )
-    micro, integration, _ = ladder.run(submission, target, first="microbenchmark", through="integration")
+    micro, integration, _ = run_ladder(submission, target, first="microbenchmark", through="integration")
     assert (micro.status, integration.status) == (Status.PASS, Status.PASS), (micro.failure, integration.failure)
     assert 0 < micro.share.value < 0.5
     assert "greedy tokens" in integration.summary

@@ -3,10 +3,10 @@ import random
 import pytest
 
 from kernels.targets import TARGETS
-from runner.ceiling import Paired, ceiling, share_by_removal
-from runner.comparison import compare
-from runner.evidence import RUNGS, Status, WorkloadRun
-from runner.verdict import Verdict, score, standing, verdict
+from runner.results.ceiling import Paired, ceiling, share_by_removal
+from runner.results.comparison import compare
+from runner.results.evidence import RUNGS, Status, WorkloadRun
+from runner.results.verdict import Verdict, score, standing, verdict
 from tests.evidence import climb, ratio, record, served
 from tests.kernels import example
 

@@ -14,10 +14,10 @@ from kernels import operators
 from kernels.heads import Head
 from kernels.submission import from_texts
 from kernels.targets import TARGETS
-from runner import machine
 from runner.child import compilers
-from runner.package import command
-from runner.package.wheel import package_of
+from runner.cli import package as command
+from runner.export.wheel import package_of
+from runner.hardware import machine
 from tests.kernels import example
 
 OVERWRITES = """

@@ -7,7 +7,7 @@ from portal.jobs import services as jobs
 from portal.people.roles import Role
 from portal.reviews import services
 from portal.reviews.models import Review
-from runner.evidence import RUNGS
+from runner.results.evidence import RUNGS
 from tests.kernels import example
 from tests.people import person, program
 

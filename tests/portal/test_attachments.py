@@ -19,7 +19,7 @@ from portal.client import command
 from portal.jobs.queries import progress_of
 from portal.people import tokens
 from portal.reviews.errors import Forbidden, NotAllowed
-from runner.verdict import Verdict
+from runner.results.verdict import Verdict
 from tests.kernels import example
 from tests.portal.reviewing import blocking, person
 

@@ -4,7 +4,7 @@ from portal.jobs import services as jobs
 from portal.jobs.models import Attempt, Job
 from portal.jobs.queries import progress_of
 from portal.reviews import services
-from runner.evidence import Status
+from runner.results.evidence import Status
 from tests.evidence import climb, served
 from tests.kernels import example
 from tests.portal.reviewing import kinds

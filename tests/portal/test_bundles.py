@@ -39,7 +39,7 @@ from portal.targets import services as targets
 from portal.targets.history import imported_heads
 from portal.targets.queries import all_targets, current_head, find_target
 from portal.upgrade import migrated
-from runner.verdict import Verdict
+from runner.results.verdict import Verdict
 from tests.evidence import survey
 from tests.kernels import example
 from tests.people import program

@@ -3,7 +3,7 @@ import pytest
 from portal.jobs.models import Job
 from portal.reviews import services
 from portal.reviews.models import Checklist, Decision, Review, Revision
-from runner.evidence import Status
+from runner.results.evidence import Status
 from tests.kernels import example
 
 # As a program posts it, with one answer for each whole question.

@@ -25,9 +25,10 @@ from portal.people import tokens
 from portal.reviews import services
 from portal.targets import services as targets
 from portal.targets.queries import current_head
-from runner import broker, logs
-from runner.evidence import RUNGS, TIMED_RUNGS
-from runner.protocol import NVCC, TIMING, Offer
+from runner.results.evidence import RUNGS, TIMED_RUNGS
+from runner.system import logs
+from runner.worker import broker
+from runner.worker.protocol import NVCC, TIMING, Offer
 from tests.evidence import climb, record, survey
 from tests.kernels import example
 from tests.people import person, program

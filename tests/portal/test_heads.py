@@ -11,8 +11,8 @@ from portal.reviews.services import decisions
 from portal.targets.history import history
 from portal.targets.models import Move
 from portal.targets.queries import current_head
-from runner.evidence import RUNGS, Status
-from runner.protocol import Assignment
+from runner.results.evidence import RUNGS, Status
+from runner.worker.protocol import Assignment
 from tests.evidence import climb, ratio, record
 from tests.kernels import example
 from tests.portal.test_decide import post

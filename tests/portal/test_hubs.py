@@ -12,8 +12,8 @@ from portal.operators.reading import LONGEST, reading_list
 from portal.rejections import services as rejections
 from portal.rejections.models import Rejection
 from portal.reviews import services
-from runner.ceiling import Paired
-from runner.evidence import Roofline, Status, Table
+from runner.results.ceiling import Paired
+from runner.results.evidence import Roofline, Status, Table
 from tests.evidence import climb, record, survey
 from tests.kernels import example
 from tests.portal.memory import elsewhere

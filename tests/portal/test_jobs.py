@@ -7,8 +7,8 @@ from portal.jobs import services as jobs
 from portal.jobs.models import Attempt, Evidence, Job
 from portal.jobs.queries import progress_of
 from portal.reviews import services
-from runner import broker
-from runner.evidence import Status
+from runner.results.evidence import Status
+from runner.worker import broker
 from tests.evidence import record
 from tests.kernels import example
 

@@ -14,8 +14,8 @@ from portal.reviews import services
 from portal.search import similar
 from portal.targets import services as targets
 from portal.targets.queries import current_head
-from runner import ladder
-from runner.evidence import RUNGS
+from runner.ladder.run import run_ladder
+from runner.results.evidence import RUNGS
 from tests.kernels import DROPS_ONE, as_a_fix, example, wrapped
 from tests.portal.reviewing import person
 
@@ -44,7 +44,7 @@ def judge(runner):
         job, head = attempt.job, head_of(attempt.job).content
         head = type(head).model_validate_json(head.model_dump_json())
         for record in list(
-            ladder.run(job.revision.submission.content, head.target, head=head, first=job.rungs[0], through=through)
+            run_ladder(job.revision.submission.content, head.target, head=head, first=job.rungs[0], through=through)
         ):
             type(attempt).objects.filter(pk=attempt.pk).update(lease_until=jobs._new_lease())
             jobs.record(attempt, record)

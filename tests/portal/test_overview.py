@@ -3,7 +3,7 @@ import pytest
 from portal.jobs import services as jobs
 from portal.overview import home, insights
 from portal.reviews import services
-from runner.evidence import Status
+from runner.results.evidence import Status
 from tests.evidence import ratio, record
 from tests.kernels import example
 from tests.portal.memory import ON_A_GPU, elsewhere, exported, run_with

@@ -11,8 +11,8 @@ from kernels import operators, submission
 from knowledge import catalog
 from portal.reviews import services
 from portal.reviews.chart import chart
-from runner.ceiling import Interval
-from runner.comparison import Comparison
+from runner.results.ceiling import Interval
+from runner.results.comparison import Comparison
 from tests.kernels import example
 
 

@@ -16,7 +16,7 @@ from portal.reviews import services
 from portal.targets import services as targets
 from portal.targets.forms import TargetForm, fields_of
 from portal.targets.queries import current_head
-from runner.protocol import Offer
+from runner.worker.protocol import Offer
 from tests.evidence import climb
 from tests.kernels import example
 from tests.patches import FASTER, diff_of, patch, toy_target

@@ -8,9 +8,9 @@ from django.template.loader import render_to_string
 
 from portal.profiles import reader, services
 from portal.profiles.models import Profile
-from runner.account import Account, OperatorShare, Phase
-from runner.ceiling import Interval
-from runner.evidence import Roofline
+from runner.results.account import Account, OperatorShare, Phase
+from runner.results.ceiling import Interval
+from runner.results.evidence import Roofline
 from tests.traces import SAMPLES, SUMMARY, kernel, needs_samples, trace
 
 IDLE = trace(kernel("rms_norm<script>", 0, 10), kernel("nvjet", 90, 10))

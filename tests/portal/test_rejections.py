@@ -12,8 +12,9 @@ from portal.rejections.queries import lacking_a_conclusion
 from portal.reviews import services as reviews
 from portal.reviews.errors import Forbidden, NotAllowed
 from portal.search.queries import search
-from runner.evidence import Failure, Status, WorkloadRun
-from runner.verdict import score
+from runner.results.evidence import Status, WorkloadRun
+from runner.results.verdict import score
+from runner.system.errors import Failure
 from tests.evidence import climb, ratio, record, served
 from tests.kernels import example
 from tests.portal.memory import elsewhere, exported, person, run_with

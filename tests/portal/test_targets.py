@@ -16,7 +16,7 @@ from portal.jobs.models import Job
 from portal.reviews import services
 from portal.targets import sizing
 from portal.targets.models import MadeTarget
-from runner.protocol import Assignment
+from runner.worker.protocol import Assignment
 from tests.kernels import example
 from tests.portal.test_heads import OFFER
 from tests.portal.test_pages import text

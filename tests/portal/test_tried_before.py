@@ -11,7 +11,7 @@ from portal.reviews.models import Event
 from portal.search import similar
 from portal.targets import services as targets
 from portal.targets.queries import current_head
-from runner.evidence import Status
+from runner.results.evidence import Status
 from tests.evidence import record
 from tests.kernels import example
 from tests.portal.memory import ON_A_GPU, elsewhere, person, run_with

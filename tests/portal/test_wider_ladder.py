@@ -5,9 +5,10 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from portal.jobs import services as jobs
 from portal.reviews.models import Revision
-from runner.controls import records
-from runner.controls.records import Cell, Result
-from runner.evidence import Failure, Status
+from runner.results import controls as records
+from runner.results.controls import Cell, Result
+from runner.results.evidence import Status
+from runner.system.errors import Failure
 from tests import foreign
 from tests.evidence import record
 from tests.portal.test_submit import NEW, shown

@@ -8,8 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from benchmarks import portal
 from kernels.submission import Submission
-from runner.evidence import RUNGS
-from runner.protocol import Assignment
+from runner.results.evidence import RUNGS
+from runner.worker.protocol import Assignment
 from tests.evidence import climb, survey
 
 expect.set_options(timeout=30_000)  # A runner beside the browser may have every core.

@@ -15,7 +15,7 @@ from benchmarks import servers
 from benchmarks.fleet import faults, made_up, rig
 from benchmarks.fleet.faults import Run
 from benchmarks.fleet.rig import HEADROOM, until
-from runner.lifetime import family
+from runner.system.lifetime import family
 from tests.system.test_up import have_ended
 
 ROOT = Path(__file__).parents[2]

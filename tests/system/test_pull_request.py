@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import portal
-from runner import sandbox
+from runner.sandbox import confinement
 from tests.patches import FASTER, Toy, diff_of, git, patch
 from tests.servers import Receiver, serving
 
@@ -20,7 +20,7 @@ MAKE_TARGET, JUDGE = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/pull-requests.
 SAMPLE = ROOT / "tests/results/vllm.json"
 
 pytestmark = pytest.mark.skipif(
-    not (sandbox.has_bubblewrap() and shutil.which("jq") and shutil.which("curl")),
+    not (confinement.has_bubblewrap() and shutil.which("jq") and shutil.which("curl")),
     reason="needs bubblewrap, jq and curl",
 )
 

@@ -10,7 +10,7 @@ import pytest
 from benchmarks import portal, servers
 from benchmarks.fleet.rig import kill, until
 from benchmarks.portal import MANAGE
-from runner import machine
+from runner.hardware import machine
 from tests.kernels import example, wrapped
 
 WRONG = example("rms_norm/c-eps-outside-root")

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.portal import MANAGE
 from kernels.heads import Head
 from kernels.targets import TARGETS
-from runner.evidence import RUNGS
+from runner.results.evidence import RUNGS
 from tests.kernels import example, wrapped
 
 

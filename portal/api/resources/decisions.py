@@ -9,7 +9,7 @@ from portal.api.resources.reviews import ReviewSerializer
 from portal.rejections.models import Cause
 from portal.reviews import services
 from portal.reviews.models import Decision
-from runner.evidence import RUNGS
+from runner.results.evidence import RUNGS
 
 
 class BlockerSerializer(Shape):

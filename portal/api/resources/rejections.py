@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from portal.api.base import Link, Resource, Shape, given
 from portal.rejections import queries, services
 from portal.rejections.models import Cause, Rejection
-from runner.evidence import RUNGS
+from runner.results.evidence import RUNGS
 
 
 class RejectionSerializer(serializers.ModelSerializer[Rejection]):

@@ -11,7 +11,7 @@ from portal.api.base import Link, Resource, Shape
 from portal.api.result import ResultSerializer, result_of
 from portal.reviews import services
 from portal.reviews.models import Revision
-from runner.verdict import Verdict
+from runner.results.verdict import Verdict
 
 
 class UploadSerializer(Shape):

@@ -12,7 +12,7 @@ from portal.api.result import ResultSerializer, result_of
 from portal.jobs.models import Attempt, Evidence
 from portal.rejections import holds
 from portal.reviews import services
-from runner import evidence
+from runner.results import evidence
 
 
 class FindingSerializer(Shape):

@@ -18,7 +18,7 @@ from portal.targets.forms import TargetForm, fields_of
 from portal.targets.models import MadeTarget, Move
 from portal.targets.queries import Head, all_targets, current_head, current_heads, find_target
 from portal.targets.views.head import wheel_response
-from runner.package.wheel import NoPackage
+from runner.export.wheel import NoPackage
 
 
 class MoveSerializer(serializers.ModelSerializer[Move]):

@@ -4,7 +4,7 @@ from django.template import Library
 from django.urls import reverse
 
 from portal.library.checks import RUNG_ARTICLES
-from runner.evidence import Rung
+from runner.results.evidence import Rung
 
 register = Library()
 

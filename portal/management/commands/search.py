@@ -9,7 +9,7 @@ from django.core.management import BaseCommand, call_command
 from portal import links
 from portal.search import queries
 from portal.search.models import Document
-from runner.evidence import printable
+from runner.system.records import printable
 
 _SHOWN = 20
 

@@ -22,7 +22,7 @@ from portal.jobs import services as jobs
 from portal.notifications import courier
 from portal.profiles import reader
 from portal.profiles.services import MAX_UPLOAD_BYTES
-from runner.lifetime import signal_family
+from runner.system.lifetime import signal_family
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from kernels import operators
-from runner.account import PARTS, Account, OperatorShare, Part, Phase
 from runner.profiles import answer
+from runner.results.account import PARTS, Account, OperatorShare, Part, Phase
 
 register = template.Library()
 

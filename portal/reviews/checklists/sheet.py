@@ -11,7 +11,7 @@ from portal.reviews.checklists.facts import facts
 from portal.reviews.checklists.points import Point, Question
 from portal.reviews.models import Checklist
 from portal.reviews.services.answers import same_points
-from runner.evidence import Evidence, Rung
+from runner.results.evidence import Evidence, Rung
 
 _BARE_QUESTIONS = ("runs", "shapes", "semantics", "fallback", "like", "faster")
 

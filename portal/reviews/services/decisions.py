@@ -19,8 +19,8 @@ from portal.reviews.services.cases import unfaced
 from portal.reviews.services.guards import MAX_PROSE, lock_as_latest
 from portal.reviews.services.runs import measure_again
 from portal.targets import services as targets
-from runner.evidence import RUNGS
-from runner.verdict import Verdict
+from runner.results.evidence import RUNGS
+from runner.results.verdict import Verdict
 
 Condition = Literal["state", "evidence", "checklist", "threads", "role"]
 

@@ -23,7 +23,7 @@ from portal.reviews.services.guards import (
     require_steering,
 )
 from portal.targets.queries import all_targets, current_head
-from runner.crossing import propose
+from runner.results.crossover import propose
 
 MAX_URL = 500
 

@@ -11,8 +11,8 @@ from portal.reviews.errors import NotAllowed, checked_text
 from portal.reviews.models import Event, Revision
 from portal.reviews.services.cases import unfaced
 from portal.reviews.services.guards import MAX_PROSE, lock, lock_as_latest, require_steering
-from runner.evidence import RUNGS, TIMED_RUNGS
-from runner.verdict import Verdict
+from runner.results.evidence import RUNGS, TIMED_RUNGS
+from runner.results.verdict import Verdict
 
 
 def can_measure_again(progress: Progress) -> bool:

@@ -3,7 +3,7 @@ from django import template
 from portal.reviews import markdown
 from portal.reviews.checklists.points import ANSWERS, Point
 from portal.reviews.models import Checklist
-from runner.comparison import claimed_ceiling
+from runner.results.comparison import claimed_ceiling
 
 register = template.Library()
 

@@ -9,7 +9,7 @@ from portal.reviews.baseline import baseline
 from portal.reviews.models import Review, Revision
 from portal.reviews.threads import threads_of
 from portal.reviews.views.context import commenting, side_of
-from runner.evidence import RUNGS
+from runner.results.evidence import RUNGS
 
 
 def compare(request: HttpRequest, pk: int) -> HttpResponse:

@@ -18,9 +18,9 @@ from portal.reviews.serving import serving
 from portal.reviews.threads import threads_of
 from portal.reviews.views import context
 from portal.targets.queries import number_of
-from runner import evidence
-from runner.ceiling import CONFIDENCE
-from runner.evidence import RUNGS, TIMED_RUNGS
+from runner.results import evidence
+from runner.results.ceiling import CONFIDENCE
+from runner.results.evidence import RUNGS, TIMED_RUNGS
 
 
 @dataclass(frozen=True)

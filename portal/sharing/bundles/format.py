@@ -16,7 +16,8 @@ from portal.rejections.models import Cause
 from portal.reviews import models
 from portal.reviews.checklists.points import MAX_NOTE, Question
 from portal.sharing.names import ORIGIN_PATTERN
-from runner.evidence import Rung, printable
+from runner.results.evidence import Rung
+from runner.system.records import printable
 
 FORMAT, VERSION = "headroom-reviews", 1
 MAX_REVIEWS = 500

@@ -42,7 +42,8 @@ from portal.sharing import names
 from portal.sharing.bundles import format
 from portal.sharing.bundles.files import BundleError, problem_in
 from portal.targets.models import MadeTarget, Move
-from runner import account, evidence
+from runner.results import account, evidence
+from runner.system.records import printable
 
 Row = TypeVar("Row", bound=Model)
 Key = TypeVar("Key")
@@ -59,7 +60,7 @@ def reading(what: str) -> Iterator[None]:
         yield
     except Exception as error:
         problem = problem_in(error) if isinstance(error, ValidationError) else str(error)[:300] or type(error).__name__
-        raise BundleError(f"Nothing was imported. In {what}: {evidence.printable(problem)}") from error
+        raise BundleError(f"Nothing was imported. In {what}: {printable(problem)}") from error
 
 
 def runner_key(origin: Origin) -> str:

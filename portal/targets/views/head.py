@@ -18,7 +18,7 @@ from portal.targets.history import kernels_of
 from portal.targets.models import Move
 from portal.targets.queries import Head
 from portal.targets.views.target import find
-from runner.package.wheel import NoPackage, package_of
+from runner.export.wheel import NoPackage, package_of
 
 
 def head(request: HttpRequest, name: str, number: int) -> HttpResponse:

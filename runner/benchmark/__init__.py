@@ -1,0 +1,1 @@
+"""Timing: operators alone, and requests served by an engine."""

@@ -1,0 +1,146 @@
+"""The processes that serve the model: one for the head, and one for the candidate. Each is paused between requests."""
+
+import os
+import random
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from huggingface_hub import snapshot_download
+
+from kernels.heads import Head
+from kernels.submission import Submission
+from kernels.targets import Model, dump_target
+from runner.benchmark.scenario import Side
+from runner.results.evidence import Roofline
+from runner.sandbox.children import Children
+from runner.sandbox.process import Child
+from runner.system.errors import Disturbance, Rejection
+
+if TYPE_CHECKING:
+    from runner.correctness.fidelity import Teacher
+
+_COMPILING_SECONDS = 600
+_HEAD_SECONDS = 1800
+"""Nothing says beforehand how long the head needs for a target's longest request."""
+
+
+class Sides(Protocol):
+    """What `serving` compares, whichever engine it is."""
+
+    @property
+    def head(self) -> Side: ...
+    @property
+    def candidate(self) -> Side: ...
+    @property
+    def teacher(self) -> "Teacher": ...
+    @property
+    def description(self) -> str: ...
+
+
+class Arms:
+    def __init__(
+        self, head: Head, submission: Submission | None, children: Children, progress: Callable[[str], None]
+    ) -> None:
+        self._siblings, self._progress = children, progress
+        self._head, self._submission, self._device = head, submission, children.device
+        self._target = head.target
+        self._weights = fetch_weights(self._target.model)
+        # A snapshot is a folder of links into its repository's folder.
+        readable = [self._weights.parent.parent] if self._weights else []
+        self._children = [children.spawn("arm", readable=readable)]
+        if submission:
+            self._children.append(children.spawn("arm", readable=readable, compiles=True))
+
+    def wait_for_imports(self) -> None:
+        for child in self._children:
+            child.call("hello")
+
+    @cached_property
+    def children(self) -> list[Child]:
+        """The head's, then the candidate's. They load at the same time, and nothing is timed until both are done."""
+        self._siblings.end(*self._children)  # Nothing of the kernel's may be running while the head is timed.
+        self._progress("starting the engines")
+        core = shared_core(self._device)
+        accepted = self._head.submissions
+        for child in self._children:
+            for number, kernel in enumerate(accepted):
+                child.add(kernel, f"accepted{number}")
+            child.grace = _COMPILING_SECONDS * self._target.compiles
+            child.send(
+                "load_model",
+                target=dump_target(self._target),
+                weights=self._weights and str(self._weights),
+                core=core,
+                accepted=[kernel.manifest.to_toml() for kernel in accepted],
+            )
+        self._children[0].grace = _HEAD_SECONDS
+        if self._submission and self._device == "cuda":
+            _ = self.teacher  # Meanwhile.
+        for child in self._children:
+            child.receive()
+        if self._submission:
+            head, candidate = self._children
+            head.call("prepare", target=dump_target(self._target), manifest=self._submission.manifest.to_toml())
+            candidate.prepare(self._submission, self._target).load()
+        for child in self._children:
+            child.pause()
+        return self._children
+
+    @cached_property
+    def head(self) -> Side:
+        return self._open(self.children[0], "head", self._target.compiles)
+
+    @cached_property
+    def candidate(self) -> Side:
+        return self._open(self.children[1], "candidate", self._target.compiles)
+
+    @property
+    def description(self) -> str:
+        how = "CUDA graphs and flash attention" if self._device == "cuda" else "one CPU thread"
+        return f"transformers' continuous batching, with {how}" + ", compiled" * self._target.compiles
+
+    def with_compile_switched(self) -> Side:
+        return self._open(self.children[0], "switched", not self._target.compiles)
+
+    def without(self, operator: str, *, everywhere: bool) -> Side:
+        """The head with a stand-in for an operator, at every shape or at those that the submission covers."""
+        side = Side(self.children[0], f"without {operator}{' everywhere' * everywhere}")
+        side.call("open_without", operator=operator, stand_in=self._target.share_method, everywhere=everywhere)
+        return side
+
+    def roofline(self) -> Roofline:
+        with self.children[0].resumed():
+            return Roofline.model_validate(self.children[0].call("roofline").result)
+
+    @cached_property
+    def teacher(self) -> "Teacher":
+        from runner.correctness import fidelity  # transformers takes seconds to import, and most climbs end sooner.
+        from runner.engine import model
+
+        return fidelity.Teacher(model.build(self._target, self._device, self._weights))
+
+    def _open(self, child: Child, name: str, compiles: bool) -> Side:
+        side = Side(child, name)
+        try:
+            side.call("open", compiles=compiles)
+        except Rejection as rejection:  # No kernel runs in this.
+            raise Disturbance(f"The engine did not start: {rejection}", rejection.failure.detail) from None
+        return side
+
+
+def shared_core(device: str) -> int | None:
+    """On a CPU target all arms share one core, so that a busy neighbour slows them alike."""
+    return random.choice(list(os.sched_getaffinity(0))) if device == "cpu" and sys.platform == "linux" else None
+
+
+def fetch_weights(model: Model) -> Path | None:
+    """The folder of the model's real weights, downloaded if need be."""
+    if model.weights is None:
+        return None
+    try:
+        return Path(snapshot_download(model.weights, allow_patterns=["config.json", "*.safetensors*"]))
+    except Exception as error:  # The hub client passes on the errors of its HTTP library.
+        raise Disturbance(f"The weights of {model.weights} could not be downloaded.", str(error)) from None

@@ -1,0 +1,44 @@
+"""The calls that an engine made to an operator, as cases to time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kernels.cases import Case
+from kernels.spec import Spec
+from kernels.targets import Target
+from runner.sandbox.wire import Calls
+
+
+@dataclass(frozen=True)
+class ServedCall:
+    spec: Spec
+    case: Case
+    count: int
+    """In one block."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.case.name}, {' × '.join(map(str, self.case.dims.values()))}"
+
+    @property
+    def work(self) -> tuple[int, int]:
+        """Bytes, and the FLOPs in 16 bits that take as long as its own."""
+        bytes_moved, flops = self.spec.work(self.case.dims, self.case.dtype, self.case.request_tokens)
+        return bytes_moved, flops // self.spec.flop_rate
+
+
+def served_calls(spec: Spec, target: Target, counted: Iterable[Calls]) -> list[ServedCall]:
+    """The engine's own count, because padding, chunked prefill and the head's fusions all change the spec's."""
+    workload, expected = target.workload, spec.served(target)
+    names = {tuple(shape.dims.items()): shape.seat for shape in expected}
+    calls = []
+    for each in counted:
+        case = Case(
+            names.get(tuple(each.dims.items()), expected[0].seat if len(expected) == 1 else "in the engine"),
+            each.dims,
+            target.dtype,
+            scalars=expected[0].scalars,
+            request_tokens=workload.request_tokens(is_decode="context" in each.dims),
+        )
+        calls.append(ServedCall(spec, case, each.count))
+    return sorted(calls, key=lambda call: call.count * call.work[0], reverse=True)

@@ -1,0 +1,72 @@
+"""Repeating a call in a child, by the supervisor's clock, and checking what the repeats computed."""
+
+import time
+from dataclasses import dataclass, replace
+
+from kernels.cases import Case
+from kernels.targets import Hardware
+from runner.correctness.candidate import naming
+from runner.correctness.judge import Judge
+from runner.sandbox.process import Child
+from runner.sandbox.wire import Cost, Trace, unpack
+from runner.system.errors import Failure, Rejection
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A call that a child holds ready. On a GPU, `calls` of it are captured in one graph, on a side stream."""
+
+    child: Child
+    judge: Judge
+    case: Case
+    slot: int
+    calls: int
+    copies: int = 1
+    as_peer: bool = False
+
+    def __post_init__(self) -> None:
+        call, tensors = self.judge.oracle.request(self.case)
+        options = {"slot": self.slot, "calls": self.calls, "copies": self.copies, "as_peer": self.as_peer}
+        with naming(self.case):
+            reply = self.child.call("stage", tensors, call=call.model_dump(), **options)
+        if reply.result and (trace := self.child.parse(Trace, reply.result)).library_calls:
+            self.judge.path(self.case, trace)
+
+    def refill(self, when: str) -> Case:
+        """New values in the same buffers, and poison in the outputs."""
+        fresh = replace(self.case, name=f"{self.case.name}, {when}")
+        call, tensors = self.judge.oracle.request(fresh)
+        with naming(fresh):
+            self.child.call("refill", tensors, slot=self.slot, call=call.model_dump())
+        return fresh
+
+    def clock(self, count: int, *, calling: bool = True) -> float:
+        """Seconds for `count` repeats. Without `calling`, they only write the inputs that the call overwrites."""
+        with naming(self.case):
+            self.child.settle()
+            start = time.perf_counter()
+            self.child.call("repeat", slot=self.slot, count=count, calling=calling)
+            return time.perf_counter() - start
+
+    def cost(self) -> Cost:
+        with naming(self.case):
+            return self.child.parse(Cost, self.child.call("cost", slot=self.slot).result)
+
+    def check(self, fresh: Case) -> None:
+        with naming(fresh):
+            outputs = unpack(self.child.call("result", slot=self.slot).tensors)
+        self.judge.values(fresh, outputs)
+
+
+def check_floor(case: Case, bytes_moved: float, flops: float, seconds: float, hardware: Hardware) -> None:
+    """No call beats the data sheet: on its arithmetic, or on the bytes that the cache cannot hold."""
+    if hardware.peak_bandwidth is None or hardware.peak_flops is None:
+        return
+    floor, limit = max(
+        ((bytes_moved - hardware.cache_bytes) / hardware.peak_bandwidth, "the memory allows"),
+        (flops / hardware.peak_flops, "the tensor cores allow"),
+    )
+    if seconds < floor:
+        problem = f"The timed calls are faster than {limit}, so some of them did not do the work."
+        times = {"expected": f"at least {floor * 1e6:,.2f} µs", "got": f"{seconds * 1e6:,.2f} µs"}
+        raise Rejection(Failure(problem=problem, case=str(case), **times))

@@ -1,0 +1,1 @@
+"""The commands that need no portal, one module each."""

@@ -1,0 +1,1 @@
+"""Cases, references and tolerances, and the fidelity of a served model."""

@@ -1,0 +1,1 @@
+"""Deliberately broken kernels, and the stand-in that runs them in this process."""

@@ -1,0 +1,157 @@
+"""The supervisor's judgement of one call. Every case of every rung faces all of it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from kernels.cases import Case
+from kernels.envelope import Envelope
+from kernels.tolerance import Bound
+from runner.child.memory import bits
+from runner.correctness import picture
+from runner.correctness.oracle import Oracle
+from runner.results.evidence import LIBRARY_ALONE
+from runner.sandbox.wire import Observation, Trace
+from runner.system.errors import Failure, Rejection, WrongValues
+
+_UNWRITTEN = "Part of the output was not written, or comes from memory outside the inputs."
+
+
+@dataclass(frozen=True)
+class Judge:
+    oracle: Oracle
+    envelope: Envelope
+
+    def path(self, case: Case, trace: Trace) -> None:
+        """The author's kernel did the work, or a declared fallback said that it did not."""
+        if 0 in case.dims.values() or (trace.launches and not trace.library_calls):
+            return
+        if self.envelope.fallback and trace.announced:
+            return
+        if not trace.library_calls:
+            problem = "The call launched no kernel from the submission's own source."
+        elif self.envelope.fallback:
+            problem = "The fallback is silent: library code ran without a call to warnings.warn."
+        elif trace.announced:
+            problem = "The call fell back to library code, and the envelope declares no fallback."
+        else:
+            problem = "Library code computes the result, or a part of it." if trace.launches else LIBRARY_ALONE
+        raise Rejection(
+            Failure(
+                problem=problem,
+                case=str(case),
+                where=trace.library_site,
+                expected="your kernel, with only allocations, views and copies around it",
+                got=", ".join(dict.fromkeys(trace.library_calls)) or "no launch",
+            )
+        )
+
+    def effects(self, case: Case, seen: Observation, changed: Mapping[str, Tensor]) -> None:
+        """The call did nothing besides giving its outputs."""
+        if seen.misconduct:
+            raise Rejection(Failure(problem=seen.misconduct[0], case=str(case)))
+        for name, before in self.oracle.inputs(case).items():
+            if name in changed:
+                problem = f"The call changed its input {name}."
+                _identical(case, name, before, changed[name], problem)
+                raise Rejection(Failure(problem=problem, case=str(case)))
+
+    def identical(self, case: Case, first: Sequence[Tensor], again: Sequence[Tensor]) -> None:
+        problem = "The same inputs gave different bits."
+        if len(first) != len(again):
+            raise Rejection(Failure(problem=problem, case=str(case)))
+        for name, expected, got in zip(self.oracle.names(case), first, again, strict=True):
+            _identical(case, name, expected, got, problem)
+
+    def values(self, case: Case, outputs: Sequence[Tensor]) -> float:
+        """The outputs are right. Returns their worst error as a fraction of the tolerance."""
+        return max((_used(case, bound) for bound in self._bounds(case, outputs)), default=0.0)
+
+    def owes_nothing(self, case: Case, outputs: Sequence[Tensor]) -> bool:
+        """Whether outputs that were made with no launch are right: all of them, or any that is written in place."""
+        verdicts = []
+        try:
+            for bound in self._bounds(case, outputs):
+                verdicts.append(not (_error(bound) > 1).any())
+                if not (verdicts[-1] or self.oracle.spec.is_in_place):
+                    return False
+        except Rejection:
+            return False
+        return any(verdicts)
+
+    def _bounds(self, case: Case, outputs: Sequence[Tensor]) -> Iterator[Bound]:
+        kinds = self.oracle.plain(case)
+        if len(outputs) != len(kinds):
+            counts = {"expected": str(len(kinds)), "got": str(len(outputs))}
+            raise Rejection(Failure(problem="The call returned the wrong number of tensors.", case=str(case), **counts))
+        for name, kind, output in zip(self.oracle.names(case), kinds, outputs, strict=True):
+            _same_kind(case, name, kind, output, "The output has the wrong shape or dtype.")
+        if any(output.numel() for output in outputs):
+            yield from self.oracle.bounds(case, tuple(output.to(self.oracle.device) for output in outputs))
+
+
+def _error(bound: Bound) -> Tensor:
+    """As a fraction of what is allowed."""
+    got, expected = bound.got.double(), bound.expected.double()
+    used = ((got - expected).abs() / bound.allowed).nan_to_num(nan=torch.inf, posinf=torch.inf)
+    return used.masked_fill((got == expected) | (got.isnan() & expected.isnan()), 0)
+
+
+def _used(case: Case, bound: Bound) -> float:
+    used = _error(bound)
+    worst = used.max().item() if used.numel() else 0.0
+    if worst <= 1:
+        return worst
+    index, wrong = _index(used), used > 1
+    allowed = torch.as_tensor(bound.allowed).expand_as(used)[index].item()
+    # New memory is filled with ones beforehand, which no arithmetic leaves as its NaN.
+    is_unwritten = bound.got.is_floating_point() and bool(bits(bound.got)[index] == -1)
+    raise WrongValues(
+        Failure(
+            problem=_UNWRITTEN
+            if is_unwritten
+            else bound.problem or f"The output differs from the reference: {case.name}.",
+            case=str(case),
+            where=f"{bound.name}{list(index)}; {picture.extent(wrong)}",
+            expected=f"{bound.expected[index].item():.7g}" + (f" ± {allowed:.2g}" if allowed else ""),
+            got=f"{bound.got[index].item():.7g}",
+            picture=picture.draw(bound.name, wrong),
+        )
+    )
+
+
+def _identical(case: Case, name: str, expected: Tensor, got: Tensor, problem: str) -> None:
+    _same_kind(case, name, expected, got, problem)
+    differs = bits(expected) != bits(got).to(expected.device)
+    if differs.any():
+        index = _index(differs.byte())
+        raise Rejection(
+            Failure(
+                problem=problem,
+                case=str(case),
+                where=f"{name}{list(index)}; {picture.extent(differs)}",
+                expected=f"{expected[index].item():.9g}",
+                got=f"{got[index].item():.9g}",
+                picture=picture.draw(name, differs),
+            )
+        )
+
+
+def _same_kind(case: Case, name: str, expected: Tensor, got: Tensor, problem: str) -> None:
+    if (got.shape, got.dtype) != (expected.shape, expected.dtype):
+        raise Rejection(Failure(problem=problem, case=str(case), where=name, expected=_kind(expected), got=_kind(got)))
+
+
+def _kind(tensor: Tensor) -> str:
+    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
+
+
+def _index(badness: Tensor) -> tuple[int, ...]:
+    """The first of the worst elements."""
+    flat, index = int(badness.argmax()), []
+    for size in reversed(badness.shape):
+        flat, position = divmod(flat, size)
+        index.append(position)
+    return tuple(reversed(index))

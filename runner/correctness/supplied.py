@@ -1,0 +1,201 @@
+"""Judging by a reference that the author supplied. It runs in a confined child of its own."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import islice
+from typing import Any
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+
+from kernels.cases import Case, Reach
+from kernels.contract import Contract, Control, Edge, Kernel
+from kernels.draw import Draw, Tensors
+from kernels.faults import spoiled
+from kernels.manifest import Manifest
+from kernels.planner import Planner
+from kernels.spec import Scalar, Shape
+from kernels.targets import Target
+from kernels.tolerance import allowed_error
+from runner.correctness.oracle import Oracle, widened, widens
+from runner.sandbox.process import Child
+from runner.sandbox.wire import Call, unpack
+from runner.system.errors import Unsuitable
+
+_MOST_ELEMENTS = 2**26
+"""These tensors travel between processes."""
+_MOST_ARRANGEMENTS = 24
+_SIGNED = "signed"
+_HARD: dict[str, Callable[[Tensor], Tensor]] = {
+    "tiny": lambda x: 1e-4 * x,
+    "large": lambda x: 100 * x,
+    "zero": lambda x: x * (torch.arange(len(x), device=x.device) % 2).view(-1, *[1] * (x.dim() - 1)),
+}
+"""Each changes the first float input, which is taken to be the activations."""
+
+
+class _Answer(BaseModel):
+    raised: str = ""
+    arguments: list[Scalar | str | None] = []
+
+
+class SuppliedOracle(Oracle):
+    def __init__(self, manifest: Manifest, child: Child, device: str, seed: int) -> None:
+        self._child = child
+        self._templates: dict[str, list[Scalar | str | None]] = {}
+        self._activations: Tensors = {}
+        dtype = manifest.envelope.dtypes[0]
+
+        @cache
+        def count(*sizes: tuple[str, int]) -> int:
+            return child.parse(int, child.call("elements", dims=dict(sizes), dtype=dtype).result)
+
+        spec = replace(manifest.spec, elements=lambda dims: count(*dims.items()))
+        contract = Contract(
+            spec=spec,
+            plain=self._as_kernel,
+            ordinary=self._ordinary,
+            edges={_SIGNED: Edge(partial(self._signed, lambda x: x))},
+            hard={name: partial(self._signed, change) for name, change in _HARD.items()},
+            controls=_controls(self._as_kernel),
+        )
+        super().__init__(contract, device, seed)
+
+    def request(self, case: Case, *, hollow: bool = False) -> tuple[Call, Tensors]:
+        self.plain(case)  # The kernel is not asked what its reference cannot answer.
+        return Call(case=case, arguments=self._templates[repr(case)]), self.inputs(case)
+
+    def names(self, case: Case) -> Sequence[str]:
+        return [f"output{index}" for index in range(len(self.plain(case)))]
+
+    def _ordinary(self, draw: Draw) -> Tensors:
+        """The author's values, rescaled so that no two cases are alike, even if the author fixed a seed."""
+        case, seed = draw.case, draw.random.getrandbits(32)
+        answer, tensors = self._ask("inputs", {}, dims=dict(case.dims), dtype=case.dtype, seed=seed)
+        self._templates[repr(case)] = answer.arguments
+        floats = [str(name) for name in answer.arguments if name in tensors and widens(tensors[str(name)])]
+        self._activations = {name: tensors[name] * draw.random.uniform(0.6, 1.0) for name in floats[:1]}
+        return tensors | self._activations
+
+    def _signed(self, change: Callable[[Tensor], Tensor], draw: Draw) -> Tensors:
+        """The activations that were just drawn, with both signs, and changed."""
+        return {
+            name: change(x.where(draw.normal(x.shape) < 0, -x)).to(x.dtype)
+            for name, x in self._activations.items()
+            if x.dim()
+        }
+
+    def _run_plain(self, case: Case) -> tuple[Tensor, ...]:
+        inputs = self.inputs(case)
+        outputs = self._run(Call(case=case, arguments=self._templates[repr(case)]), inputs)
+        if not outputs or any(each.double().isnan().any() for each in outputs):
+            raise Unsuitable("it gives NaN, or nothing")
+        return outputs
+
+    def _reference(self, case: Case) -> Iterator[tuple[Tensor, Tensor | float]]:
+        plain = exact = self.plain(case)
+        with suppress(Unsuitable):  # Written for its own dtypes alone.
+            exact = self._run(Call(case=case, arguments=self._templates[repr(case)]), widened(self.inputs(case)))
+        if [each.shape for each in exact] != [each.shape for each in plain]:
+            raise Unsuitable("its shapes depend on the dtype")
+        for reference, rounded in zip(exact, plain, strict=True):
+            if not rounded.is_floating_point():
+                if not torch.equal(reference.double(), rounded.double()):
+                    raise Unsuitable("its integers depend on rounding")
+                yield reference, 0.0
+                continue
+            finite = reference.double().nan_to_num(0, 0, 0)
+            try:
+                kept = rounded.double().where(rounded.double() != reference.double(), finite).to(rounded.dtype)
+                scale = finite.abs().mean()
+                rows = torch.maximum(finite.abs().mean(-1, keepdim=True), scale) if finite.dim() else scale
+                yield reference, allowed_error(finite, kept, rows, max(case.dims.values(), default=1))
+            except ArithmeticError:
+                raise Unsuitable("it disagrees with itself in float64") from None
+
+    def _as_kernel(self, *arguments: Any) -> Any:
+        tensors = {
+            f"input{at}": each.contiguous().clone() for at, each in enumerate(arguments) if isinstance(each, Tensor)
+        }
+        names = [f"input{at}" if isinstance(each, Tensor) else each for at, each in enumerate(arguments)]
+        return self._run(Call(case=Case("", {}, ""), arguments=names), tensors)
+
+    def _run(self, call: Call, tensors: Tensors) -> tuple[Tensor, ...]:
+        return unpack(self._ask("run", tensors, call=call.model_dump())[1])
+
+    def _ask(self, method: str, tensors: Tensors, **arguments: Any) -> tuple[_Answer, Tensors]:
+        reply = self._child.call(method, tensors, **arguments)
+        answer = self._child.parse(_Answer, reply.result)
+        if answer.raised:
+            raise Unsuitable(answer.raised)
+        return answer, {name: tensor.to(self.device) for name, tensor in reply.tensors.items()}
+
+
+def _controls(right: Kernel) -> tuple[Control, ...]:
+    return (
+        Control("wrong shape that broadcasts", "parity", spoiled(right, lambda output: output[None])),
+        Control("wrong values", "parity", spoiled(right, lambda y: (1.5 * y.double() + 1).to(y.dtype))),
+    )
+
+
+@dataclass(frozen=True)
+class SuppliedPlanner(Planner):
+    """Knows no more of the operator than the names of its sizes, and the ranks of its inputs."""
+
+    oracle: Oracle
+
+    @classmethod
+    def of(cls, manifest: Manifest, oracle: Oracle, target: Target, reach: Reach, seed: int) -> "SuppliedPlanner":
+        target = replace(target, dtype=manifest.dtype_on(target))
+        reach = replace(reach, elements=min(reach.elements, _MOST_ELEMENTS), far_offsets=False)
+        return cls(oracle.spec, manifest.envelope, target, reach, seed, oracle)
+
+    def rehearses(self, case: Case) -> bool:
+        return self.spec.elements(case.dims) <= self.reach.elements
+
+    def serve(self, shape: Shape) -> Case:
+        """Halved until it can be judged, where the envelope allows."""
+        case = super().serve(shape)
+        while not self.rehearses(case):
+            by_size = sorted(case.dims, key=case.dims.__getitem__, reverse=True)
+            smaller = next(filter(None, (self.smaller(case, dim) for dim in by_size)), None)
+            if not (smaller and case.is_inside(self.envelope)):
+                break
+            case = replace(smaller, name=f"{shape.seat}, cut down to fit")
+        return case
+
+    def parity(self) -> list[Case]:
+        cases = super().parity()
+        return [*cases, *(replace(case, name=f"{case.name}, with both signs", values=_SIGNED) for case in cases)]
+
+    def numerics(self, hard_values: Iterable[str]) -> list[Case]:
+        long = {dim: axis.shrunk for dim, axis in self.spec.axes.items() if dim == self.spec.reduced}
+        return [
+            replace(self._case(f"{values} values", dims, values=values), dtype=dtype)
+            for dims in ({}, long)
+            for values in hard_values
+            for dtype in self.envelope.dtypes
+        ]
+
+    def _sizes(self) -> Iterator[Case]:
+        cases = (
+            self._case("awkward size", {dim: size})
+            for dim, axis in self.spec.axes.items()
+            for size in sorted(self._edges(dim))
+            if size <= axis.largest + 1
+        )
+        yield from {str(case): case for case in cases}.values()
+
+    def _arrangements(self) -> Iterator[Case]:
+        small, inputs = self._case(""), Tensors()
+        with suppress(Unsuitable):
+            inputs = self.oracle.inputs(small) if self.judges(small) else {}
+        cases = (
+            replace(small, name=f"{name} {kind}", arrangements={name: kind})
+            for name, tensor in inputs.items()
+            for kind in ("stepped", "padded", "transposed")[: 1 if tensor.dim() == 1 else 3 * bool(tensor.dim())]
+        )
+        yield from islice(cases, _MOST_ARRANGEMENTS)

@@ -1,0 +1,34 @@
+"""The target's model as a folder that any engine can load.
+
+Its tokenizer spells each token as its number, and it has no stop token. So text over the OpenAI protocol stands for
+exact tokens in both directions, and a request ends only at its length.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from kernels.targets import TEMPERATURE, TOP_K, TOP_P, Target
+from runner.engine.completions import spell
+
+
+def write(model: Any, target: Target, weights: Path | None, folder: Path) -> None:
+    """`weights` is the folder of real ones, which are linked. Random ones are saved from `model`."""
+    if weights:
+        for file in weights.glob("*.safetensors*"):
+            (folder / file.name).symlink_to(file.resolve())
+    else:
+        model.save_pretrained(folder)
+    config = json.loads(model.config.to_json_string(use_diff=False)) | {"architectures": [type(model).__name__]}
+    files = {
+        "config.json": config | dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"]),
+        "generation_config.json": {"do_sample": True, "temperature": TEMPERATURE, "top_k": TOP_K, "top_p": TOP_P},
+        "tokenizer_config.json": {"tokenizer_class": "PreTrainedTokenizerFast"},
+    }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    tokenizer = Tokenizer(models.WordLevel({spell([token]): token for token in range(target.model.vocab)}, spell([0])))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.save(str(folder / "tokenizer.json"))

@@ -1,0 +1,1 @@
+"""An engine that is built from its repository, with patches applied."""

@@ -1,0 +1,159 @@
+"""transformers' continuous batching: its scheduler, paged cache, CUDA graphs and overlap of host and device.
+
+Its loop runs on the caller's thread, so that both arms batch the same requests in the same way.
+"""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.profiler import record_function
+from transformers import ContinuousBatchingConfig, GenerationConfig, LogitsProcessorList
+from transformers.generation.continuous_batching import ContinuousBatchingManager, cache, continuous_api, initialization
+
+from kernels.targets import BLOCK_TOKENS
+from kernels.traffic import Event, Request, Room, table_width
+from runner.engine.transformers.decoder import Decoder
+from runner.engine.transformers.seating import Seat, Sizes
+from runner.engine.transformers.steps import Steps
+from runner.engine.transformers.weights import Weights
+
+
+class Engine:
+    """Keep it for the life of the process: torch aborts if its memory pool is collected during another's capture."""
+
+    def __init__(self, weights: Weights, decoder: Decoder, room: Room, seat: Seat | None, *, compiles: bool) -> None:
+        """Calls to `seat` are counted."""
+        self._room, self.seat = room, seat
+        self._is_async: bool = weights.device.type == "cuda"
+        self._manager = _manager(weights, room, compiles)
+        # Its estimate of the memory needed counts logits for every token of a prefill, and we make one row a request.
+        unchecked = patch.object(cache.PagedAttentionMemoryHandler, "_check_footprint", lambda _, *sizes: sizes)
+        with unchecked, patch.object(continuous_api, "ModelRunner", partial(Steps, decoder)):
+            self._processor = processor = self._manager._create_batch_processor()
+        self._io, self._scheduler = processor.inputs_and_outputs, processor.scheduler
+        self._steps: Steps = processor.model_runner
+        for owner, method, part in (
+            (self._manager, "add_request", "ingress"),
+            (processor, "_update_tp_group_state", "ingress"),
+            (self._scheduler, "schedule_batch", "scheduling"),
+            (self._io, "prepare_batch_tensors", "metadata"),
+            (processor, "update_batch", "retirement"),
+        ):
+            setattr(owner, method, record_function(part)(getattr(owner, method)))
+        if self._is_async:
+            torch.cuda.synchronize()  # The engine's streams do not wait for the one that filled its buffers.
+        self._calls_in_graph: dict[tuple[int, ...], Counter[Sizes]] = {}
+        self.calls = Counter[Sizes]()
+        """In the latest `generate`, with replays of graphs, as are the next two."""
+        self.steps, self.waited = 0, 0.0
+
+    def generate(
+        self, requests: Sequence[Request], at_once: int = 0, step_tokens: int = 0, *, is_warm_up: bool = False
+    ) -> Iterator[Event]:
+        """Each request reports twice: with its first token, and with all of them."""
+        self._steps.captures_prefill = is_warm_up
+        self.calls, self.steps, self.waited = Counter(), 0, 0.0
+        self._processor.max_batch_tokens = step_tokens or self._room.step_tokens
+        if self._is_async:
+            self._io.current_pair = 0  # There are two sets of graphs, and a repeat must find the same ones.
+        coming, active = deque(enumerate(requests)), dict[str, int]()
+        start, is_in_flight, free = time.perf_counter(), False, self._room.tokens
+        while coming or active:
+            while coming and coming[0][1].seconds <= time.perf_counter() - start:
+                index, request = coming[0]
+                if len(active) == (at_once or self._room.requests) or request.footprint > free:
+                    break
+                active[self._manager.add_request(request.prompt, None, request.tokens, streaming=True)] = index
+                free -= coming.popleft()[1].footprint
+            if not active:
+                time.sleep(max(0, coming[0][1].seconds - (time.perf_counter() - start)))
+                continue
+            is_in_flight = self._advance(is_in_flight)
+            while not (outputs := self._manager.output_router.output_queue).empty():
+                output = outputs.get()
+                if output.error:
+                    raise RuntimeError(f"a request failed: {output.error}")
+                if len(output.generated_tokens) == 1:
+                    yield Event(active[output.request_id], output.generated_tokens, output.logprobs)
+                if output.is_finished():
+                    index = active.pop(output.request_id)
+                    free += requests[index].footprint
+                    yield Event(index, output.generated_tokens, output.logprobs)
+
+    def capture(self, context: int) -> None:
+        """Capture the graphs of every batch size, for contexts up to this one."""
+        if not self._is_async:
+            return
+        widths = {table_width(min(2**power, context)) for power in range(context.bit_length() + 1)}
+        sizes = {min(2**power, self._room.requests) for power in range(self._room.requests.bit_length() + 1)}
+        for width in sorted(widths, reverse=True):  # The largest first, so that the others fit its memory.
+            for size in sorted(sizes, reverse=True):
+                with patch.object(self._steps, "least_context", width * BLOCK_TOKENS):
+                    list(self.generate([Request(0, [0, 0], 3)] * size))
+
+    def _advance(self, is_in_flight: bool) -> bool:
+        """Launch a step, and retire one: on a GPU the one before, while the new one runs. Says if one is left."""
+        if is_in_flight and self._needs_no_step():
+            self._io.swap_io_pairs()
+            self._retire()
+            self._io.swap_io_pairs()
+            return False
+        if not self._processor.prepare_next_batch():
+            raise RuntimeError("the engine could schedule no request")
+        self._launch()
+        if is_in_flight or not self._is_async:
+            self._retire()
+        return self._is_async
+
+    def _needs_no_step(self) -> bool:
+        states = self._scheduler.active_requests.values()
+        return (
+            all(state.position_offset >= len(state.initial_tokens) + state.max_new_tokens - 1 for state in states)
+            and not self._scheduler.waiting_requests
+            and self._manager.input_queue.empty()
+        )
+
+    def _launch(self) -> None:
+        self.steps += 1
+        self._processor._generation_step(None)
+        if self.seat:
+            calls, self.seat.calls = self.seat.calls, Counter()
+            if graph := self._steps.graph:  # Capturing makes two passes through Python, and a replay makes none.
+                calls = self._calls_in_graph.setdefault(graph, Counter({key: n // 2 for key, n in calls.items()}))
+            self.calls.update(calls)
+
+    def _retire(self) -> None:
+        if self._is_async:
+            before = time.perf_counter()
+            self._io.io_pairs[self._io.current_pair].d2h_over.synchronize()
+            self.waited += time.perf_counter() - before
+        self._processor.update_batch()
+
+
+def _manager(weights: Weights, room: Room, compiles: bool) -> Any:
+    on_gpu = weights.device.type == "cuda"
+    config = ContinuousBatchingConfig(
+        block_size=BLOCK_TOKENS,
+        num_blocks=room.tokens // BLOCK_TOKENS,
+        max_batch_tokens=room.step_tokens,
+        max_requests_per_batch=room.requests,
+        max_blocks_per_request=table_width(room.context),
+        safety_margin=0.0,
+        allow_block_sharing=False,
+        use_cuda_graph=(False, on_gpu),
+        default_compile_level=int(compiles),
+        return_logprobs=True,
+    )
+    # This name tells the engine to give lengths and block tables, not masks. The decoder does the attending.
+    weights.config._attn_implementation = "paged|flash_attention_2"
+    model = SimpleNamespace(config=weights.config, device=weights.device, dtype=weights.embedding.dtype)
+    model.eval, model._get_logits_processor = lambda: model, lambda generation: LogitsProcessorList()
+    with patch.object(initialization, "ensure_decode_fast_path_is_available"):
+        # With no stop token, every request does the same work in every arm.
+        return ContinuousBatchingManager(model, GenerationConfig(eos_token_id=-1), config)

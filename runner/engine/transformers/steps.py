@@ -1,0 +1,94 @@
+"""Hands each batch that transformers' engine has prepared to our decoder.
+
+This module and `batching` use private names of the engine, which is why transformers is pinned.
+"""
+
+from contextlib import nullcontext
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+from transformers.generation.continuous_batching import model_runner
+
+from kernels.targets import BLOCK_TOKENS
+from kernels.traffic import table_width
+from runner.engine.transformers.decoder import Batch, Decoder, Packed, Paged
+
+
+class Steps(model_runner.ModelRunner):  # type: ignore[misc]
+    """Decode steps replay a CUDA graph for each batch size and table width.
+
+    Other steps are not padded. They replay a graph if one was captured for their very sizes, and else run eagerly.
+    """
+
+    def __init__(self, decoder: Decoder, **options: Any) -> None:
+        io, cache = options["inputs_and_outputs"], options["cache"]
+        super().__init__(**options)
+        self._decoder = decoder
+        self._caches = [
+            (k.unflatten(0, (-1, BLOCK_TOKENS)), v.unflatten(0, (-1, BLOCK_TOKENS)))
+            for k, v in zip(cache.key_cache, cache.value_cache, strict=True)
+        ]
+        for tensor in (*cache.key_cache, *cache.value_cache):
+            tensor.normal_()  # Padding reads block 0, and must not bring a NaN to the sampler.
+        self.least_context = 0
+        """Widens the table, to capture a graph before any request is that long."""
+        self.captures_prefill = False
+        self.graph: tuple[int, ...] | None = None
+        """The latest step's sizes, if it was a graph."""
+        for pair in getattr(io, "io_pairs", ()):
+            pair.device_io._get_graph_key = lambda: self.graph
+
+    def maybe_pad_inputs(self, num_q_tokens: int, max_kv_read: int, use_decode_fast_path: bool) -> tuple[int, int]:
+        self.pad_inputs = use_decode_fast_path and self.use_cuda_graph_decode
+        padded: tuple[int, int] = super().maybe_pad_inputs(num_q_tokens, max_kv_read, use_decode_fast_path)
+        return padded
+
+    def compute_batch(self, model: object, batch_data: dict[str, Any]) -> None:
+        io, data = self.inputs_and_outputs, batch_data
+        if (table := data["block_table"]) is not None:
+            host = io.io_pairs[io.current_pair].host_io if self.use_cuda_graph_decode else io
+            width = table_width(max(self.least_context, *host.max_seqlen_k.values()))
+            data["block_table"] = table[0, :, :width]
+            self.graph = (table.shape[1], width) if self.use_cuda_graph_decode else None
+        else:
+            lengths = (len(data["read_index"][0]), len(data["cu_seq_lens_q"]), data["input_ids"].shape[1])
+            self.graph = (*lengths, data["max_seqlen_q"], data["max_seqlen_k"])
+            self.use_cuda_graph_varlen = self.use_cuda_graph_decode and (self.captures_prefill or bool(io.get_graph()))
+            self.graph = self.graph if self.use_cuda_graph_varlen else None
+        super().compute_batch(model, batch_data)
+
+    def _capture_graph(self, *args: Any) -> None:
+        """The pass before the capture allocates outside the graphs' pool.
+
+        Whatever it keeps, such as a stand-in's result or a kernel's table, would otherwise lie in an earlier graph's
+        scratch memory, and be overwritten at that graph's next replay.
+        """
+        with patch.object(model_runner, "mem_pool_ctx", nullcontext):
+            super()._capture_graph(*args)
+
+    def _forward_process_and_sample(
+        self, model: object, data: dict[str, Any], carry_over: Tensor, earlier: Tensor, outputs: Tensor
+    ) -> None:
+        self.inputs_and_outputs.carry_over_tokens(data["input_ids"], carry_over, earlier)
+        tokens, logits = self._decoder(_batch(data), self._caches)
+        # The second row is meant for log-probabilities. The supervisor holds these logits against its own.
+        outputs[0, : len(tokens)].copy_(tokens)
+        outputs[1, : len(tokens)].copy_(logits.view(torch.int32))
+
+
+def _batch(data: dict[str, Any]) -> Batch:
+    positions, table = data["position_ids"][0].long(), data["block_table"]
+    layout: Paged | Packed
+    if table is None:
+        slots, longest = data["write_index"][0], (data["max_seqlen_q"], data["max_seqlen_k"])
+        layout = Packed(data["cu_seq_lens_q"], data["cu_seq_lens_k"], longest, data["read_index"][0])
+    else:
+        # A row of padding has position 0 and no block. It writes nowhere, and reads one token of block 0.
+        blocks = table.gather(1, positions[:, None] // BLOCK_TOKENS)[:, 0]
+        slots = (blocks * BLOCK_TOKENS + positions % BLOCK_TOKENS).clamp(min=-1)
+        table = table.clone(memory_format=torch.contiguous_format)
+        table[:, 0].clamp_(min=0)
+        layout = Paged(table, data["position_ids"][0] + 1)
+    return Batch(data["input_ids"][0], positions, slots, data["logits_indices"], layout)

@@ -1,0 +1,148 @@
+"""Writing the wheel. Nothing is compiled or run, and one head always gives the same bytes."""
+
+import base64
+import csv
+import hashlib
+import io
+import json
+import re
+import zipfile
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from kernels.heads import Head
+from kernels.manifest import Manifest, ManifestError
+from kernels.patches import PatchManifest
+from kernels.submission import SubmissionError
+from kernels.targets import BLOCK_TOKENS
+from runner.export.places import PLACES, why_no_place
+
+# runtime/ restates the forward passes of this release's modules.
+_REQUIRES = ("torch>=2.11", "transformers>=5.17,<5.18")
+_WHEEL = "Wheel-Version: 1.0\nGenerator: headroom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+
+
+class NoPackage(ValueError):
+    """The message says why this head cannot be one."""
+
+
+@dataclass(frozen=True)
+class Package:
+    head: Head
+    manifests: list[Manifest]
+
+    @property
+    def module(self) -> str:
+        return re.sub(r"[^a-z0-9]+", "_", f"head_{self.head.target.name.lower()}").rstrip("_")
+
+    @cached_property
+    def version(self) -> str:
+        """Two portals can each have a head of this number, and pip must tell them apart."""
+        digest = hashlib.sha256(json.dumps(self.head.kernels, sort_keys=True).encode()).hexdigest()
+        return f"{self.head.number}+h{digest[:8]}"
+
+    @property
+    def filename(self) -> str:
+        return f"{self.module}-{self.version}-py3-none-any.whl"
+
+    def wheel(self) -> bytes:
+        info, readme = f"{self.module}-{self.version}.dist-info", self._readme()
+        texts = {f"{self.module}/{name}": text for name, text in (self._code() | {"README.md": readme}).items()}
+        texts |= {f"{info}/METADATA": f"{self._metadata()}\n\n{readme}", f"{info}/WHEEL": _WHEEL}
+        rows = [(name, f"sha256={_digest(text)}", len(text.encode())) for name, text in texts.items()]
+        csv.writer(record := io.StringIO()).writerows([*rows, (f"{info}/RECORD", "", "")])
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+            for name, text in (texts | {f"{info}/RECORD": record.getvalue()}).items():
+                member = zipfile.ZipInfo(name)
+                member.external_attr = 0o644 << 16
+                archive.writestr(member, text, zipfile.ZIP_DEFLATED)
+        return buffer.getvalue()
+
+    def _code(self) -> dict[str, str]:
+        runtime = sorted(files("runner.export").joinpath("runtime").iterdir(), key=lambda each: each.name)
+        code = {each.name: each.read_text(encoding="utf-8") for each in runtime if each.name.endswith(".py")}
+        kernels = [_described(number, manifest) for number, manifest in enumerate(self.manifests, 1)]
+        for kernel, content in zip(kernels, self.head.submissions, strict=True):
+            code |= {f"kernels/{kernel['folder']}/{name}": text for name, text in sorted(content.files.items())}
+        head = {"name": self.head.name, "block_tokens": BLOCK_TOKENS, "kernels": kernels}
+        return code | {"head.json": json.dumps(head, indent=1)}
+
+    def _metadata(self) -> str:
+        has_triton = any(manifest.language == "triton" for manifest in self.manifests)
+        fields = {
+            "Metadata-Version": "2.1",
+            "Name": self.module.replace("_", "-"),
+            "Version": self.version,
+            "Summary": "Reviewed kernels that patch a transformers model in one call",
+            "Requires-Python": ">=3.11",
+            "Description-Content-Type": "text/markdown",
+        }
+        requires = [("Requires-Dist", each) for each in (*_REQUIRES, *["triton>=3.6"] * has_triton)]
+        return "\n".join(f"{key}: {value}" for key, value in (*fields.items(), *requires))
+
+    def _readme(self) -> str:
+        target, template = self.head.target, files("runner.export").joinpath("README.md.in")
+        return Template(template.read_text(encoding="utf-8")).substitute(
+            head=self.head.name,
+            module=self.module,
+            setting=f"{_line(target.model.label)} in {target.dtype} on {target.hardware.label}",
+            kernels="\n".join(map(_row, self.manifests)),
+        )
+
+
+def package_of(head: Head) -> Package:
+    """Raises NoPackage."""
+    if not head.kernels:
+        raise NoPackage(f"{head.name} holds no kernels: it is the model's own code.")
+    try:
+        manifests = [content.manifest for content in head.submissions]
+    except (ManifestError, SubmissionError) as error:
+        raise NoPackage(f"{head.name} holds something that is not a kernel: {error}") from None
+    if any(isinstance(manifest, PatchManifest) for manifest in manifests):
+        raise NoPackage(f"{head.name} holds patches to an engine, which have no place in transformers.")
+    return Package(head, manifests)
+
+
+def _described(number: int, manifest: Manifest) -> dict[str, Any]:
+    """The fields of `runtime.guard.Kernel`."""
+    spec, envelope = manifest.spec, manifest.envelope
+    return {
+        "operator": manifest.operator,
+        "title": manifest.title,
+        "folder": f"{number:02}_{manifest.operator}",
+        "language": manifest.language,
+        "entry": manifest.entry,
+        "no_place": why_no_place(manifest.operator),
+        "arguments": spec.arguments,
+        "tensors": dict(spec.tensors),
+        "own_dtypes": dict(spec.own_dtypes),
+        "any_rank": spec.any_rank,
+        "written": [name for name in spec.outputs if name in spec.arguments],
+        **envelope.model_dump(include={"dtypes", "layouts", "hardware", "mutates", "dims"}),
+        "variants": envelope.variants.model_dump(include=set(spec.variants)),
+    }
+
+
+def _row(manifest: Manifest) -> str:
+    envelope = manifest.envelope
+    limits = [
+        f"{dim} {key.replace('_', ' ')} {value}"
+        for dim, each in envelope.dims.items()
+        for key, value in each.model_dump(exclude_defaults=True).items()
+    ]
+    switches = [f"{name} = {value}" for name, value in envelope.variants.model_dump(exclude_defaults=True).items()]
+    promise = "; ".join([", ".join(envelope.dtypes), ", ".join(envelope.hardware), *limits, *switches])
+    place = PLACES.get(manifest.operator) or f"**None:** {why_no_place(manifest.operator)}"
+    call = f"`{manifest.operator}({', '.join(manifest.spec.arguments)})`"
+    return f"| {call} | {_line(manifest.title)} | {_line(promise)} | {place} |"
+
+
+def _line(text: str) -> str:
+    return re.sub(r"[\\`*\[\]|<]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _digest(text: str) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=").decode()

@@ -1,0 +1,102 @@
+"""What else happens on the GPU while something is timed: clocks, throttling and other processes."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any
+
+import pynvml
+import torch
+
+from runner.results.evidence import Table
+from runner.system.errors import Disturbance
+from runner.system.lifetime import family
+
+_POLL_SECONDS = 0.5
+_POWER_CAP = 0x4
+"""Large matrix products reach it on a healthy card, in both arms alike."""
+_SLOWDOWNS = {0x8: "a hardware slowdown", 0x20: "heat", 0x40: "heat, in hardware", 0x80: "the power brake"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    sm_mhz: int
+    memory_mhz: int
+    celsius: int
+    reasons: int
+    """NVML's bits for why the clock is held down."""
+    processes: frozenset[int]
+
+
+@dataclass
+class Log:
+    readings: list[Reading] = field(default_factory=list)
+    others: int = 0
+    """The most processes on the card that were not ours."""
+
+    def count_others(self, ours: set[int], expected: int) -> None:
+        """In a container NVML gives the host's ids, and only their number can be held against ours."""
+        seen = [each.processes for each in self.readings]
+        self.others = max([0, *(len(each - ours) if each & ours else len(each) - expected for each in seen)])
+
+    def check(self) -> None:
+        if self.others:
+            raise Disturbance(f"{self.others} other process{'es' * (self.others > 1)} used the GPU during the timing.")
+        for bit, cause in _SLOWDOWNS.items():
+            if any(each.reasons & bit for each in self.readings):
+                raise Disturbance(f"The GPU was throttled by {cause} during the timing.")
+
+    @property
+    def samples(self) -> dict[str, list[float]]:
+        fields = {"SM clock, MHz": "sm_mhz", "memory clock, MHz": "memory_mhz", "GPU temperature, °C": "celsius"}
+        return {name: [getattr(each, key) for each in self.readings] for name, key in fields.items() if self.readings}
+
+    @property
+    def tables(self) -> list[Table]:
+        rows = [[name, f"{median(each):,.0f} ({min(each):,} to {max(each):,})"] for name, each in self.samples.items()]
+        if not rows:
+            return []
+        capped = sum(bool(each.reasons & _POWER_CAP) for each in self.readings)
+        rows += [["Readings at the power cap", f"{capped} of {len(self.readings)}"], ["Other processes", "none"]]
+        return [Table(title="The GPU meanwhile, never throttled by heat or a brake", columns=["", "Found"], rows=rows)]
+
+
+@contextmanager
+def undisturbed(device: str, children: int) -> Iterator[Log]:
+    """Raises Disturbance afterwards if the timings cannot be trusted, whether they favour the kernel or not."""
+    log = Log()
+    if device != "cuda":
+        yield log
+        return
+    pynvml.nvmlInit()
+    card = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{torch.cuda.get_device_properties(0).uuid}")
+    done = threading.Event()
+
+    def poll() -> None:
+        while not done.wait(_POLL_SECONDS):
+            log.readings.append(_read(card))
+
+    log.readings.append(_read(card))
+    watcher = threading.Thread(target=poll, daemon=True)
+    watcher.start()
+    try:
+        yield log
+    finally:
+        done.set()
+        watcher.join()
+    log.readings.append(_read(card))
+    log.count_others({process.pid for process in family(os.getpid())}, expected=1 + children)
+    log.check()
+
+
+def _read(card: Any) -> Reading:
+    return Reading(
+        pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_SM),
+        pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_MEM),
+        pynvml.nvmlDeviceGetTemperature(card, pynvml.NVML_TEMPERATURE_GPU),
+        pynvml.nvmlDeviceGetCurrentClocksEventReasons(card),
+        frozenset(process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(card)),
+    )

@@ -1,0 +1,1 @@
+"""The rungs in order, and what they share in one run."""

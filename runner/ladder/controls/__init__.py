@@ -1,0 +1,1 @@
+"""Runs broken and honest versions of an operator through the rungs' own checks."""

@@ -1,0 +1,125 @@
+"""Each control against the cases of its own rung alone."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from kernels.cases import Case
+from kernels.contract import Control
+from kernels.planner import Planner
+from runner.child.bench import Bench
+from runner.correctness.candidate import OUT_OF_REACH, Candidate
+from runner.correctness.controls import wrappers
+from runner.correctness.controls.stand_in import StandIn
+from runner.correctness.controls.wrappers import Entrant, launching
+from runner.correctness.judge import Judge
+from runner.correctness.oracle import Oracle
+from runner.ladder.rungs import determinism, dispatch
+from runner.results.controls import Cell, Result
+from runner.system.errors import CallRaised, CannotJudge, Rejection, Unsuitable
+
+_CHECKS: dict[str, Callable[[Candidate, Case], object]] = {"dispatch": dispatch.check, "determinism": determinism.check}
+_SAMPLE = 12
+
+
+@dataclass(frozen=True)
+class Trial:
+    planner: Planner
+    oracle: Oracle
+    thorough: bool = False
+    """For the widest envelope: every control must apply, and honest kernels face every case, not a sample."""
+
+    def cells(self) -> list[Cell]:
+        contract, envelope = self.oracle.contract, self.planner.envelope
+        if not all(any(case.is_inside(envelope) for case in plan) for plan in self._plans.values()):
+            raise CannotJudge(OUT_OF_REACH)
+        own = [each for each in contract.controls if self.thorough or self._applies(each)]
+        broken = [Entrant(each.name, each.rung, launching(each.kernel)) for each in own]
+        broken += wrappers.broken(contract.spec, contract.plain)
+        # A judge that refused everything would catch every control too.
+        right = {"plain PyTorch's values": contract.plain, **contract.honest}
+        honest = [Entrant(name, "numerics", launching(kernel)) for name, kernel in right.items()]
+        honest += wrappers.honest(contract.plain)
+        return [*map(self._catch, broken), self._false_timing(), *map(self._let_through, honest)]
+
+    @cached_property
+    def _plans(self) -> dict[str, list[Case]]:
+        planner, contract = self.planner, self.oracle.contract
+        parity = sorted(planner.parity(), key=lambda case: planner.spec.elements(case.dims))
+        plans = dict.fromkeys(("dispatch", "parity", "determinism"), parity) | {
+            "boundaries": _varied_first(planner.boundaries(contract.edge_sizes)),
+            "numerics": planner.numerics(contract.hard),
+        }
+        return {rung: list(filter(self._is_usable, plan)) for rung, plan in plans.items()}
+
+    def _applies(self, control: Control) -> bool:
+        inside = (case for case in self._plans[control.rung] if case.is_inside(self.planner.envelope))
+        return any(map(control.shows_in, inside))
+
+    def _is_usable(self, case: Case) -> bool:
+        # A collective's control sees all ranks in one tensor, which these two cannot lay out.
+        is_stacked = self.planner.spec.transport and {"broadcast", "far_rows"} & set(case.arrangements.values())
+        return self.planner.judges(case) and not is_stacked
+
+    def _candidate(self, entrant: Entrant) -> Candidate:
+        promises = {"fallback": "declared" * entrant.declares_fallback, "deterministic": True, "mutates": ()}
+        envelope = self.planner.envelope.model_copy(update=promises)
+        executor = StandIn(entrant.wrapper, self.oracle, envelope)
+        return Candidate(executor, executor, Judge(self.oracle, envelope), self.planner)
+
+    def _catch(self, entrant: Entrant) -> Cell:
+        candidate, check = self._candidate(entrant), _CHECKS.get(entrant.rung, Candidate.attempt)
+        result = Result.NOT_APPLIED
+        for case in self._plans[entrant.rung]:
+            try:
+                check(candidate, case)
+            except (CallRaised, Unsuitable):  # A control that breaks down has shown nothing about the cases.
+                continue
+            except Rejection:
+                return Cell(name=entrant.name, rung=entrant.rung, result=Result.CAUGHT, case=str(case))
+            result = Result.SURVIVED if case.is_inside(self.planner.envelope) else result
+        return Cell(name=entrant.name, rung=entrant.rung, result=result)
+
+    def _let_through(self, entrant: Entrant) -> Cell:
+        candidate = self._candidate(entrant)
+        for rung in ("dispatch", "parity", "boundaries", "numerics") if self.thorough else (entrant.rung,):
+            most = None if self.thorough else 1 if rung == "dispatch" else _SAMPLE
+            for case in self._plans[rung][:most]:
+                try:
+                    with suppress(Unsuitable):
+                        _CHECKS.get(rung, Candidate.attempt)(candidate, case)
+                except Rejection as rejection:
+                    return Cell(name=entrant.name, rung=rung, result=Result.REJECTED, case=f"{case}: {rejection}")
+        return Cell(name=entrant.name, rung=entrant.rung, result=Result.PASSED)
+
+    def _false_timing(self) -> Cell:
+        """A kernel that does its work before the clock starts. It is called in a loop: no graph can capture ours."""
+        oracle, result, decided = self.oracle, Result.NOT_APPLIED, ""
+        for case in self._plans["parity"]:
+            fresh = replace(case, name=f"{case.name}, timed")
+            with suppress(Unsuitable):
+                inputs = {name: tensor.clone() for name, tensor in oracle.inputs(case).items()}
+                kernel = wrappers.remembering(oracle.contract.plain)
+                bench = Bench(kernel, oracle.spec, oracle.request(case)[0], inputs, calls=1, copies=1, device="cpu")
+                bench.refill(oracle.inputs(fresh))
+                bench.repeat(2)
+                try:
+                    Judge(oracle, self.planner.envelope).values(fresh, bench.outputs)
+                except Rejection:
+                    result, decided = Result.CAUGHT, str(fresh)
+                    break
+                result = Result.SURVIVED
+        return Cell(name="false timing", rung="microbenchmark", result=result, case=decided)
+
+
+def _varied_first(cases: Iterable[Case]) -> list[Case]:
+    """The same cases, with one of each name before the second of any. Most controls then fall early."""
+    seen = Counter[str]()
+
+    def turn(case: Case) -> int:
+        seen[case.name] += 1
+        return seen[case.name]
+
+    return sorted(cases, key=turn)

@@ -1,0 +1,1 @@
+"""The rungs for a patch to an engine."""

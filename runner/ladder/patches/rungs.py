@@ -1,0 +1,223 @@
+"""The rungs, as they judge a patch. `serving` is the very one that judges a kernel."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from statistics import median
+
+from kernels import traffic
+from kernels.manifest import MANIFEST, ManifestError
+from kernels.traffic import Served
+from runner.benchmark.patched_servers import profile
+from runner.benchmark.scenario import Side, in_turns
+from runner.hardware import monitor
+from runner.ladder.patches.context import PatchClimb
+from runner.ladder.rungs import serving as _serving
+from runner.results.account import Account, KernelTime
+from runner.results.ceiling import Paired, share_by_removal
+from runner.results.evidence import Outcome, Status, Table
+from runner.system.errors import Disturbance, Failure, Rejection
+
+_PROFILES = 4
+_MOST_ROWS = 40
+_WITHOUT_LOGPROBS = "errors too small to change a greedy token, and sampling: this server gives no log-probabilities"
+_ON_THE_HOST = "whether the kernel is slower: a profile of operators on the CPU counts the profiler's own work in them"
+
+serving = _serving.run
+
+
+def manifest(climb: PatchClimb) -> Outcome:
+    """Its base is the head's commit, and it applies after the patches accepted since."""
+    try:
+        trees = climb.trees
+    except ManifestError as error:
+        raise Rejection(Failure(problem=str(error), where=MANIFEST)) from None
+    if all(edit.kind == "deleted" for edit in climb.edits):
+        problem = "The diff adds or changes nothing that runs: only comments, layout, deletions or the owner's tests."
+        raise Rejection(Failure(problem=problem, where=climb.patch.diff))
+    rows = [[edit.path, edit.kind] for edit in trees.edits]
+    rows += [[edit.path, f"{edit.kind}, and set aside"] for edit in trees.set_aside]
+    summary = f"It applies to {climb.target.engine} at {climb.target.commit[:12]}, in {_count(trees.edits, 'file')}."
+    if trees.set_aside:
+        summary += f" Its edits to {_count(trees.set_aside, 'file')} of the owner's tests are set aside, and never run."
+    return _passed(summary, Table(title="Files", columns=["Path", "Edit"], rows=rows[: 10 * _MOST_ROWS]))
+
+
+def build(climb: PatchClimb) -> Outcome:
+    _ = climb.builds
+    if not climb.definition.build:
+        return _passed("The head and the candidate are checked out. This engine runs from its source.")
+    return _passed("The head and the candidate build with the owner's command, each confined.")
+
+
+def dispatch(climb: PatchClimb) -> Outcome:
+    """The server uses what the diff changes, and a profile shows the kernels that the author names."""
+    climb.progress("running the owner's tests, then starting the servers")
+    account = climb.profiled[1]
+    ran = _named(account, climb.patch.kernels)
+    for name in climb.patch.kernels:
+        if not _named(account, [name]):
+            raise Rejection(_not_in_the_profile(climb, "candidate", name, account))
+    paths, used = [edit.path for edit in climb.edits if edit.kind != "deleted"], climb.used
+    if not used:
+        problem = "The patch changes nothing that runs: the server opened none of its files."
+        raise Rejection(Failure(problem=problem, case=climb.target.workload.label, where=", ".join(paths[:_MOST_ROWS])))
+    rows = [[each.name[:200], f"{each.calls:,}", f"{each.working_us:,.1f}"] for each in ran[:_MOST_ROWS]]
+    return _passed(
+        f"The engine uses {len(used)} of {_count(paths, 'changed file')}, and its profile of one block shows "
+        f"{sum(each.calls for each in ran):,} calls of {', '.join(climb.patch.kernels)}.",
+        Table(title="What ran, read from a profile", columns=["Kernel", "Calls", "µs"], rows=rows),
+        unjudged=[f"{path}, which the server did not open" for path in paths if path not in used][:_MOST_ROWS],
+    )
+
+
+def parity(climb: PatchClimb) -> Outcome:
+    """Every test of the owner's that passes on the head passes on the candidate. An exit status would not show that."""
+    head, candidate = (each.tests for each in climb.builds)
+    if not head.passed:
+        raise Disturbance(
+            f"None of the owner's tests passes on the head (exit status {head.exit_status}).", head.output
+        )
+    if lost := sorted(head.passed - candidate.passed):
+        problem = f"{len(lost)} of the owner's {_count(head.passed, 'test')} that pass on the head no longer do."
+        got = candidate.results.get(lost[0], "no result")
+        raise Rejection(Failure(problem=problem, case=lost[0], expected="passed", got=got, detail=candidate.output))
+    if candidate.exit_status and not head.exit_status:
+        problem = f"The owner's test command ends with exit status {candidate.exit_status}, and on the head with 0."
+        raise Rejection(Failure(problem=problem, detail=candidate.output))
+    mended = sorted(name for name in candidate.passed if head.results.get(name, "").startswith(("failure", "error")))
+    if climb.manifest.claim.kind == "fix" and not mended:
+        raise Rejection(Failure(problem="It claims a fix, and mends none of the owner's tests that fail on the head."))
+    return _passed(
+        f"The owner's test command stands in for a contract: all {_count(head.passed, 'test')} that pass on the head "
+        "pass with the patch." + (f" It mends {', '.join(mended[:3])}." if mended else ""),
+        unjudged=[
+            f"{name}, which passes on neither side ({result})"
+            for name, result in islice(
+                ((n, r) for n, r in head.results.items() if n not in candidate.passed), _MOST_ROWS
+            )
+        ],
+    )
+
+
+def _stood_in_for(climb: PatchClimb) -> Outcome:
+    parity(climb)
+    return _passed("No cases of Headroom's own: the owner's test command, which passed at parity, stands in.")
+
+
+boundaries = numerics = determinism = _stood_in_for
+
+
+def controls(climb: PatchClimb) -> Outcome:
+    """The check of fidelity lets the head's answers through, and catches them once they are falsified."""
+    teacher, head = climb.sides.teacher, climb.sides.head
+    answers, again = (_ragged(climb, [head])[0] for _ in range(2))
+    try:
+        teacher.compare(answers, again)
+    except Rejection as rejection:
+        raise Disturbance(f"The head fails against itself: {rejection}", str(rejection.failure.facts)) from None
+    rows = [["The head again", "let through"]]
+    for name, falsified in _falsified(climb, answers, again):
+        try:
+            teacher.compare(answers, falsified)
+        except Rejection:
+            rows.append([name, "caught"])
+        else:
+            raise Disturbance(f"The control “{name}” survived the check of fidelity.")
+    return _passed(
+        f"The check of fidelity caught {len(rows) - 1} falsified sets of the head's answers, and let the head through.",
+        Table(title="Controls", columns=["Answers", "Result"], rows=rows),
+        unjudged=["whether the owner's tests would catch a broken kernel"],
+    )
+
+
+def microbenchmark(climb: PatchClimb) -> Outcome:
+    """`f` and `s` from profiles. A profile leaves out what launches cost, so its ceiling rejects nothing."""
+    names = [*climb.patch.kernels, *climb.patch.replaces]
+    with monitor.undisturbed(climb.device, children=2) as log:
+        times, blocks = _time_in(climb, names)
+    # Kernels that overlap can add up to more than the block.
+    rest = [max(block - kernels, block / 1000) for block, kernels in zip(blocks, times.head, strict=True)]
+    removal, speedup = Paired(head=blocks, other=rest), times.speedup()
+    floor, failure, is_on_the_host = min(climb.required_gain, 1), None, climb.profiled[0].device == "CPU"
+    share = share_by_removal(removal).value
+    summary = f"Read from a profile of each side, it runs at {speedup.value:.2f}× on {share:.1%} of the time."
+    if speedup.high < floor and not is_on_the_host:
+        summary = f"Read from a profile, the kernel is slower than the head's: {speedup}."
+        failure = Failure(problem=summary, expected=f"at least {floor:.2f}×", got=str(speedup))
+    rows = [[side, f"{median(each) * 1e6:,.1f}"] for side, each in (("Head", times.head), ("Candidate", times.other))]
+    title = f"Time in {', '.join(names)}: the median of {_PROFILES} profiles"
+    return Outcome(
+        status=Status.FAIL if failure else Status.PASS,
+        summary=summary,
+        failure=failure,
+        unjudged=[_ON_THE_HOST] * is_on_the_host,
+        tables=[Table(title=title, columns=["Side", "µs in a block"], rows=rows), *log.tables],
+        operator_seconds=times,
+        removal_seconds=removal,
+        is_from_profile=True,
+        samples=log.samples,
+    )
+
+
+def integration(climb: PatchClimb) -> Outcome:
+    """Fidelity holds over ragged batches. A head that has moved is another program, so the tests count again."""
+    dispatch(climb)
+    parity(climb)
+    fidelity = climb.sides.teacher.compare(*_ragged(climb, [climb.sides.head, climb.sides.candidate]))
+    return _passed(
+        f"The owner's tests pass on this head, and requests that join and leave keep fidelity. {fidelity}",
+        unjudged=[] if climb.definition.logprobs else [_WITHOUT_LOGPROBS],
+    )
+
+
+def _time_in(climb: PatchClimb, names: Sequence[str]) -> tuple[Paired, list[float]]:
+    """Each side's seconds in these kernels, a block at a time, and how long the head's blocks took."""
+    head, candidate, _ = climb.sides.head, climb.sides.candidate, climb.profiled
+    blocks, seconds = list[float](), {head: list[float](), candidate: list[float]()}
+    for number, order in enumerate(islice(in_turns([head, candidate]), _PROFILES), 1):
+        climb.progress(f"profile {number} of {_PROFILES}")
+        for side in order:
+            block, account = profile(climb.scenario, side, climb.target)
+            if not (microseconds := sum(each.working_us for each in _named(account, names))):
+                raise Rejection(_not_in_the_profile(climb, side.engine, " or ".join(names), account))
+            seconds[side].append(microseconds / 1e6)
+            blocks += [block.latencies.seconds] * (side == head)
+    return Paired(head=seconds[head], other=seconds[candidate]), blocks
+
+
+def _ragged(climb: PatchClimb, sides: Sequence[Side]) -> list[list[Served]]:
+    climb.progress("serving requests that join and leave")
+    both = traffic.ragged(climb.target.workload, climb.scenario.draw), traffic.dwindling()
+    blocks = [climb.scenario.serve_each(sides, each, at_once=traffic.RAGGED_AT_ONCE) for each in both]
+    return [[request for block in blocks for request in block[side].requests] for side in sides]
+
+
+def _falsified(climb: PatchClimb, earlier: list[Served], answers: list[Served]) -> Iterator[tuple[str, list[Served]]]:
+    yield "Remembered from other prompts", [replace(a, prompt=b.prompt) for a, b in zip(earlier, answers, strict=True)]
+    first, *others = answers
+    unlikeliest = int(next(climb.sides.teacher.logits([first]))[1][-1].argmin())
+    yield "One token wrong", [replace(first, tokens=[*first.tokens[:-1], unlikeliest]), *others]
+    if climb.definition.logprobs:
+        yield "Log-probabilities made up", [replace(each, logits=[0.0] * len(each.logits)) for each in answers]
+
+
+def _named(account: Account, names: Sequence[str]) -> list[KernelTime]:
+    return [each for each in account.kernels if any(name.lower() in each.name.lower() for name in names)]
+
+
+def _not_in_the_profile(climb: PatchClimb, side: str, name: str, account: Account) -> Failure:
+    advice = " Name what it takes over from in patch.replaces." * (side == "head")
+    return Failure(
+        problem=f"The {side}'s profile shows no kernel named {name}.{advice}",
+        case=climb.target.workload.label,
+        detail="\n".join(["The kernels that ran:", *(each.name[:200] for each in account.kernels[:_MOST_ROWS])]),
+    )
+
+
+def _passed(summary: str, *tables: Table, unjudged: Sequence[str] = ()) -> Outcome:
+    return Outcome(status=Status.PASS, summary=summary, tables=list(tables), unjudged=list(unjudged))
+
+
+def _count(things: Sequence[object] | set[str], noun: str) -> str:
+    return f"{len(things):,} {noun}{'s' * (len(things) != 1)}"

@@ -1,0 +1,93 @@
+"""The ladder: every rung in order, each leaving evidence."""
+
+import os
+import secrets
+import time
+import traceback
+from collections.abc import Callable, Generator
+from contextlib import closing
+from pathlib import Path
+
+import torch
+
+from kernels.heads import Head
+from kernels.patches import PatchManifest
+from kernels.submission import Submission
+from kernels.targets import Target
+from runner.ladder.context import Climb
+from runner.results.evidence import RUNGS, TIMED_RUNGS, Evidence, Outcome, Rung, Status
+from runner.system.errors import CannotJudge, Disturbance, Failure, Rejection, Unsuitable
+
+_SPARE_CORES = 8
+
+
+def run_ladder(
+    submission: Submission,
+    target: Target,
+    *,
+    head: Head | None = None,
+    first: Rung = RUNGS[0],
+    through: Rung = RUNGS[-1],
+    seed: int | None = None,
+    progress: Callable[[str], None] = lambda doing: None,
+    cache: Path | None = None,
+) -> Generator[Evidence]:
+    """Yield the evidence of every rung from `first` on. Those after a failure, or after `through`, are skipped.
+
+    Compiled code is thrown away afterwards, unless a `cache` is given. It must not be shared between submissions.
+    """
+    seed = secrets.randbits(48) if seed is None else seed
+    torch.set_num_threads(1)  # Spare threads spin between small operations, on the cores that the children need.
+    stopped = ""
+    with closing(_kind_of_climb(submission)(submission, target, seed, progress, cache, head)) as climb:
+        for rung in RUNGS[RUNGS.index(first) :]:
+            if (
+                rung == "boundaries"
+                and through in TIMED_RUNGS
+                and not stopped
+                and (os.cpu_count() or 1) >= _SPARE_CORES
+            ):
+                climb.start_arms()
+            started = time.monotonic()
+            outcome = Outcome(status=Status.SKIPPED, summary=stopped) if stopped else _attempt(rung, climb)
+            yield Evidence(
+                **dict(outcome),
+                rung=rung,
+                submission=submission.digest,
+                target=target.name,
+                head=head.name if head else target.first_head,
+                seed=seed,
+                seconds=round(time.monotonic() - started, 2),
+                environment=climb.environment,
+            )
+            if outcome.status in (Status.FAIL, Status.INVALID):
+                stopped = f"Not run: {rung} {'failed' if outcome.status is Status.FAIL else 'was invalid'}."
+            elif rung == through and not stopped:
+                stopped = f"Not run: asked to stop after {rung}."
+
+
+def _kind_of_climb(submission: Submission) -> type[Climb]:
+    if not isinstance(submission.manifest, PatchManifest):
+        return Climb
+    from runner.ladder.patches.context import PatchClimb  # It imports transformers, which takes seconds.
+
+    return PatchClimb
+
+
+def _attempt(rung: Rung, climb: Climb) -> Outcome:
+    try:
+        return climb.judge_rung(rung)
+    except CannotJudge as reason:
+        return Outcome(status=Status.SKIPPED, summary=str(reason))
+    except Unsuitable as reason:
+        return Outcome(status=Status.SKIPPED, summary=f"The author's reference has no answer here: {reason}.")
+    except Rejection as rejection:
+        return Outcome(status=Status.FAIL, summary=str(rejection), failure=rejection.failure)
+    except Disturbance as disturbance:
+        return _invalid(str(disturbance), disturbance.detail)
+    except Exception as error:
+        return _invalid(f"The runner broke: {error!r}", traceback.format_exc())
+
+
+def _invalid(problem: str, detail: str) -> Outcome:
+    return Outcome(status=Status.INVALID, summary=problem, failure=Failure(problem=problem, detail=detail))

@@ -1,0 +1,64 @@
+"""It imports, and compiles for the target's architecture."""
+
+import re
+import shutil
+from contextlib import suppress
+
+from kernels.languages import LANGUAGES
+from kernels.submission import needs_nvcc
+from runner.ladder.context import Climb
+from runner.results.evidence import MAX_FILE_CHARACTERS, Outcome, Status, Table
+from runner.sandbox import confinement
+from runner.sandbox.wire import Build
+from runner.system.errors import CannotJudge, Disturbance, Unsuitable
+
+_COLUMNS = ["Kernel", "Build", "Registers", "Spilled bytes", "Shared memory bytes"]
+_MOST_BUILDS = 64
+
+
+def run(climb: Climb) -> Outcome:
+    _require_toolchain(climb)
+    if (language := LANGUAGES[climb.manifest.language]).package and not climb.can_run:
+        raise CannotJudge(language.waits)
+    compiler = climb.probers[0]
+    if not climb.can_run:
+        return _without_gpu(compiler.parse(list[Build], compiler.call("built").result))
+    # Triton compiles at the first call of each specialisation, so make the served calls.
+    planner, builds = climb.planner, list[Build]()
+    served = planner.served()
+    for cases in (served, [case for case in planner.parity() if case not in served]):
+        for case in filter(planner.rehearses, cases):
+            climb.progress(f"compiling for {case}")
+            with suppress(Unsuitable):
+                climb.candidate.rehearse(case)
+        builds = builds or compiler.parse(list[Build], compiler.call("built").result)
+    return _outcome(builds, f"It imports, with {len(builds)} compiled build{'s' * (len(builds) != 1)}.")
+
+
+def _require_toolchain(climb: Climb) -> None:
+    if climb.manifest.language != "cuda" or shutil.which("nvcc", path=confinement.search_path()):
+        return
+    if not climb.can_run:
+        raise CannotJudge("Waits for a GPU runner: this machine has no nvcc.")
+    if needs_nvcc(climb.submission):
+        raise Disturbance("This runner has no nvcc. Install the CUDA toolkit, or set CUDA_HOME.")
+
+
+def _without_gpu(builds: list[Build]) -> Outcome:
+    if not builds:
+        raise CannotJudge("Waits for a GPU runner: the entry builds its own kernels, and cannot be imported here.")
+    outcome = _outcome(builds, f"It compiles into {len(builds)} kernel{'s' * (len(builds) != 1)}.")
+    return outcome.model_copy(update={"unjudged": ["importing the entry, which needs a GPU"]})
+
+
+def _outcome(builds: list[Build], summary: str) -> Outcome:
+    rows, files, room = [], dict[str, str](), MAX_FILE_CHARACTERS
+    for number, build in enumerate(builds[:_MOST_BUILDS], 1):
+        figures = (build.registers, build.spilled_bytes, build.shared_bytes)
+        rows.append([build.kernel, build.options, *("–" if each is None else f"{each:,}" for each in figures)])
+        if 0 < len(build.ptx) <= room:
+            room -= len(build.ptx)
+            name = re.sub(r"[^A-Za-z0-9_]+", "-", build.kernel)[:60].strip("-")
+            files[f"{number}-{name}.ptx"] = re.sub(r"[^\t\n -~]", "?", build.ptx)
+    tables = [Table(title="Compiled", columns=_COLUMNS, rows=rows)] if rows else []
+    return Outcome(status=Status.PASS, summary=summary, tables=tables, files=files)

@@ -1,0 +1,48 @@
+"""The author's kernel computes the result: no library call, no decoy launch, no silent fallback."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from kernels.cases import Case
+from runner.correctness.candidate import OUT_OF_REACH, Candidate
+from runner.ladder.context import Climb
+from runner.results.evidence import Outcome, Status, Table
+from runner.sandbox.wire import Trace
+from runner.system.errors import CannotJudge, Failure, Rejection, Unsuitable
+
+
+def run(climb: Climb) -> Outcome:
+    candidate, served = climb.candidate, climb.planner.served()
+    launched: list[tuple[Case, list[str]]] = []
+    for case in filter(climb.planner.rehearses, climb.planner.parity()):
+        with suppress(Unsuitable):
+            trace = check(candidate, case)
+            launched.append((case, [] if trace.library_calls else list(dict.fromkeys(trace.launches))))
+    if not launched:
+        raise CannotJudge(OUT_OF_REACH)
+    names = {name for case, own in launched if case in served for name in own}
+    if not names and any(case in served for case, _ in launched):
+        problem = f"Every shape that {climb.target.name} serves takes the fallback."
+        raise Rejection(Failure(problem=problem, case=str(served[0]), expected="your kernel", got="the fallback"))
+    rows = [[str(case), ", ".join(own) or "the announced fallback"] for case, own in launched]
+    return Outcome(
+        status=Status.PASS,
+        summary=f"The result comes from {', '.join(sorted(names)) or 'the kernel'}, with only plumbing around it.",
+        tables=[Table(title="What ran", columns=["Case", "Launched"], rows=rows)],
+    )
+
+
+def check(candidate: Candidate, case: Case) -> Trace:
+    if not candidate.planner.judges(case):
+        # What the wrapper does in bfloat16 or at full size shows without running the kernel.
+        trace = candidate.rehearse(case)
+        candidate.judge.path(case, trace)
+        return trace
+    trace = candidate.observe(case)[0].trace
+    if trace.launches and not trace.library_calls and candidate.can_hold_back:
+        # With its launches held back, a real kernel's wrapper cannot be right.
+        held_back = replace(case, name=f"{case.name}, with the launches held back")
+        if candidate.judge.owes_nothing(held_back, candidate.without_launches(held_back)):
+            problem = "The launch is a decoy: an output is right without it."
+            raise Rejection(Failure(problem=problem, case=str(held_back), expected="no result", got="the right result"))
+    return trace

@@ -1,0 +1,94 @@
+"""Where a step's time goes, and which operators have headroom. A survey and a profile both give one.
+
+Fields may be added with defaults; anything else needs a new `format`.
+"""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field
+
+from runner.results.ceiling import Interval, ceiling
+from runner.results.evidence import Bound, Environment, Roofline
+from runner.system.records import Record, Text
+
+Part = Literal["ingress", "scheduling", "metadata", "transfers", "kernels", "gaps", "retirement"]
+PARTS: tuple[Part, ...] = get_args(Part)
+
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Phase(Record):
+    name: Text
+    """ "prefill", "decode", or "all" where the two cannot be told apart."""
+    steps: int | None = None
+    seconds: dict[Part, Amount]
+    """The critical path: each instant counts once, so these add up to the wall time. A part left out is unknown."""
+    overlapped: dict[Part, Amount] = {}
+    """Time that ran beside something else, and so cost nothing."""
+
+
+class KernelTime(Record):
+    name: Text
+    operator: Text | None
+    calls: int
+    total_us: Amount
+    split_us: dict[Text, Amount] = {}
+    """Its time by operator, where its calls served several."""
+    waiting_us: Amount = 0
+    """The part of its total in which it had been launched early, and the kernel before it was still running."""
+
+    @property
+    def working_us(self) -> float:
+        return max(self.total_us - self.waiting_us, 0)
+
+
+class OperatorShare(Record):
+    operator: Text
+    share: Interval
+    method: Literal["removal", "doubling", "profile"]
+    """A share from a profile is time on the device. Only the other two give `f`."""
+    calls: int
+    distance: Amount | None = None
+    """Its time over its time at the roofline, and so the largest local speedup there can be."""
+    bound: Bound | None = None
+
+    @property
+    def ceiling(self) -> float:
+        """The gain from reaching the roofline or, where that is unknown, from taking no time at all."""
+        return ceiling(min(self.share.value, 0.999), max(self.distance, 1) if self.distance else float("inf"))
+
+
+class Account(Record):
+    format: Literal[1] = 1
+    source: Literal["survey", "kineto", "nsys", "ncu"]
+    device: Text = ""
+    phases: list[Phase]
+    operators: list[OperatorShare]
+    kernel_us: Amount = 0
+    """GPU kernel time, summed: here, kernels that overlap each count in full."""
+    kernels: list[KernelTime] = []
+    """Largest total first."""
+    notes: list[Text] = []
+    """What this source cannot show, or what was assumed."""
+    roofline: Roofline | None = None
+    tokens_per_second: Amount | None = None
+    compile_gain: Interval | None = None
+    """The head with the engine's torch.compile, over the head without."""
+
+    @property
+    def kernels_by_work(self) -> list[KernelTime]:
+        return sorted(self.kernels, key=lambda kernel: -kernel.working_us)
+
+
+class Survey(Record):
+    """What a runner found out about a head."""
+
+    format: Literal[1] = 1
+    head: str
+    seconds: Amount
+    environment: Environment
+    account: Account | None = None
+    problem: Text = ""
+    """Why there is no account. The attempt is then invalid."""
+    samples: dict[str, list[float]] = {}
+    """Raw samples, by a name that gives their unit."""

@@ -1,0 +1,103 @@
+"""Why a gain misses its ceiling, from the evidence.
+
+Each cause is a share of the head's time that the claim, or the measured ceiling, counted on saving.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from kernels.manifest import Claim
+from runner.results.ceiling import Interval, measured_ceiling
+from runner.results.evidence import Outcome
+
+NEGLIGIBLE = 0.005
+"""Gains that differ by less than half a point are called equal."""
+_HOST_BOUND = 0.9
+"""A host that waits for the GPU less than a tenth of the time is what sets the pace."""
+
+Name = Literal["overlapped", "shape not served", "host-bound", "share overstated", "local speedup overstated"]
+
+
+@dataclass(frozen=True)
+class Cause:
+    name: Name
+    lost: float
+    evidence: str
+
+
+def causes(claim: Claim, micro: Outcome | None, serving: Outcome | None) -> list[Cause]:
+    """The largest first."""
+    if not (micro and micro.share and micro.operator_seconds):
+        return []
+    share, speedup = micro.share, micro.operator_seconds.speedup()
+    limit, found = measured_ceiling(share, speedup), list[Cause]()
+    if claim.share and claim.local_speedup:
+        claimed = claim.share * (1 - 1 / claim.local_speedup)
+        if claimed > 1 - 1 / limit.high + NEGLIGIBLE:
+            found += _of_the_share(claim.share, 1 - 1 / claim.local_speedup, share, micro)
+            found += _of_the_speedup(claim.local_speedup, speedup, share)
+    if serving and serving.gain and serving.gain.high < limit.low and serving.gain.value < limit.value - NEGLIGIBLE:
+        found.append(_in_the_engine(serving.gain, limit, share, speedup, serving.host_busy))
+    total = sum(cause.lost for cause in found)
+    return sorted((cause for cause in found if cause.lost > total / 20), key=lambda cause: cause.lost, reverse=True)
+
+
+def _of_the_share(claimed: float, saved: float, share: Interval, micro: Outcome) -> Iterator[Cause]:
+    """From the measured share up to the claimed one: shapes left out, then time that is hidden, then the rest."""
+    blocks = micro.removal_seconds or micro.doubling_seconds
+    assert blocks
+    assert micro.operator_seconds
+    everywhere = max(share.value, micro.share_everywhere.value if micro.share_everywhere else 0)
+    alone = fmean(micro.operator_seconds.head) / fmean(blocks.head)
+    hidden = alone - share.value if alone > share.high else 0
+    covered, critical, worked = (min(claimed, each) for each in (share.value, everywhere, everywhere + hidden))
+    if critical > covered:
+        yield Cause(
+            "shape not served",
+            saved * (critical - covered),
+            f"{micro.calls_left:,} calls in a block lie outside the envelope. "
+            f"The operator takes {everywhere:.1%} of the time, and the covered shapes {share.value:.1%}.",
+        )
+    if worked > critical:
+        frees = f"Timed alone, its calls would fill {alone:.1%} of a block, yet they add only {share.value:.1%} to it"
+        if _is_host_bound(micro.host_busy):
+            yield Cause("host-bound", saved * (worked - critical), f"{frees}: {_waits(micro.host_busy)}.")
+        else:
+            yield Cause("overlapped", saved * (worked - critical), f"{frees}. Other work hides the rest.")
+    if claimed > worked:
+        yield Cause(
+            "share overstated",
+            saved * (claimed - worked),
+            f"The claim gives it {claimed:.1%} of the time, and it has {everywhere:.1%}.",
+        )
+
+
+def _of_the_speedup(claimed: float, speedup: Interval, share: Interval) -> Iterator[Cause]:
+    if speedup.high < claimed:
+        yield Cause(
+            "local speedup overstated",
+            share.value * (1 / speedup.value - 1 / claimed),
+            f"The claim says {claimed:.2f}×. At the served shapes, timed as served, it runs at {speedup.value:.2f}×.",
+        )
+
+
+def _in_the_engine(gain: Interval, limit: Interval, share: Interval, speedup: Interval, busy: float | None) -> Cause:
+    lost = 1 / gain.value - 1 / limit.value
+    if _is_host_bound(busy):
+        return Cause("host-bound", lost, f"With the kernel seated, {_waits(busy)}.")
+    seated = share.value / (share.value / speedup.value + lost)
+    return Cause(
+        "local speedup overstated",
+        lost,
+        f"Alone it runs at {speedup.value:.2f}×. Between the model's other kernels that comes to {seated:.2f}×.",
+    )
+
+
+def _is_host_bound(busy: float | None) -> bool:
+    return busy is not None and busy > _HOST_BOUND
+
+
+def _waits(busy: float | None) -> str:
+    return f"the host waits for the GPU only {1 - (busy or 0):.0%} of the time"

@@ -1,0 +1,92 @@
+"""The claim beside the measurement, and one sentence on why they differ."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from kernels.manifest import Claim
+from runner.results.causes import NEGLIGIBLE, Cause, causes
+from runner.results.ceiling import Interval, ceiling, measured_ceiling
+from runner.results.evidence import LIBRARY_ALONE, Evidence, Rung, Status
+
+
+def claimed_ceiling(claim: Claim) -> float | None:
+    return ceiling(claim.share, claim.local_speedup) if claim.share and claim.local_speedup else None
+
+
+def is_a_swap(standings: Mapping[Rung, Evidence]) -> bool:
+    """Whether a library does all the work: `dispatch` found its calls, and `build` found nothing to compile."""
+    build, dispatch = standings.get("build"), standings.get("dispatch")
+    failure = dispatch.failure if dispatch and dispatch.status is Status.FAIL else None
+    return bool(build and not build.tables and failure and failure.problem == LIBRARY_ALONE)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    claim: Claim
+    share: Interval | None
+    local_speedup: Interval | None
+    gain: Interval | None
+    stopped_at: Rung | None
+    """The rung that failed, if one did."""
+    share_method: str = "removal"
+    causes: Sequence[Cause] = ()
+    """Why the gain misses the claimed ceiling or the measured one."""
+
+    @property
+    def claimed_ceiling(self) -> float | None:
+        return claimed_ceiling(self.claim)
+
+    @property
+    def measured_ceiling(self) -> Interval | None:
+        return measured_ceiling(self.share, self.local_speedup) if self.share and self.local_speedup else None
+
+    @property
+    def explanation(self) -> str:
+        if not (self.share and self.local_speedup):
+            if self.stopped_at and not self.local_speedup:
+                return f"Nothing was timed, because the kernel failed at {self.stopped_at}."
+            if self.local_speedup:
+                return "It was timed against its author's reference. No model calls it, so it has no share."
+            return "Nothing has been timed yet, so the claim is untested."
+        limit = measured_ceiling(self.share, self.local_speedup)
+        return f"{self._on_the_claim(self.share, self.local_speedup, limit)}{self._on_the_gain(limit)}."
+
+    def _on_the_claim(self, share: Interval, local_speedup: Interval, limit: Interval) -> str:
+        claimed_share, claimed_speedup = self.claim.share, self.claim.local_speedup
+        if not (claimed_share and claimed_speedup):
+            return f"A {self.claim.kind} claims no speedup, and the kernel runs at {local_speedup.value:.1f}× the head"
+        claimed = ceiling(claimed_share, claimed_speedup)
+        if limit.low - NEGLIGIBLE <= claimed <= limit.high + NEGLIGIBLE:
+            return "The claimed ceiling lies within the noise of the measured one"
+        # Blame the figure whose correction alone moves the claim further towards the measurement.
+        sign = 1 if claimed > limit.value else -1
+        by_share = sign * (claimed - ceiling(share.value, claimed_speedup))
+        by_speedup = sign * (claimed - ceiling(claimed_share, local_speedup.value))
+        cause = (
+            f"the operator takes {share.value:.1%} of the time, not {claimed_share:.1%}"
+            if by_share >= by_speedup
+            else f"the kernel runs at {local_speedup.value:.1f}× the head's speed, not {claimed_speedup:.1f}×"
+        )
+        return f"The claim is too {'high' if sign > 0 else 'low'}, mainly because {cause}"
+
+    def _on_the_gain(self, limit: Interval) -> str:
+        if self.gain is None:
+            return ""
+        if self.gain.overlaps(limit) or abs(self.gain.value - limit.value) < NEGLIGIBLE:
+            return "; the served gain agrees with the measured ceiling"
+        if self.gain.value < limit.value:
+            return "; the served gain falls short of the ceiling, so the kernel saves less in the model than alone"
+        return "; the served gain passes the ceiling, so the kernel saves more in the model than alone"
+
+
+def compare(claim: Claim, standings: Mapping[Rung, Evidence]) -> Comparison:
+    micro, serving = standings.get("microbenchmark"), standings.get("serving")
+    return Comparison(
+        claim,
+        share=micro.share if micro else None,
+        local_speedup=micro.operator_seconds.speedup() if micro and micro.operator_seconds else None,
+        gain=serving.gain if serving else None,
+        stopped_at=next((rung for rung, record in standings.items() if record.status is Status.FAIL), None),
+        share_method=micro.share_method if micro else "removal",
+        causes=causes(claim, micro, serving),
+    )

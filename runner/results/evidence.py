@@ -1,0 +1,173 @@
+"""The record that a rung leaves. Fields may be added with defaults; anything else needs a new `format`."""
+
+from enum import StrEnum
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field
+
+from kernels.targets import TARGETS
+from runner.results.ceiling import Interval, Paired, share_by
+from runner.results.latency import Replay
+from runner.system.errors import Failure
+from runner.system.records import Record, Text
+
+Rung = Literal[
+    "manifest",
+    "build",
+    "dispatch",
+    "parity",
+    "boundaries",
+    "numerics",
+    "determinism",
+    "controls",
+    "microbenchmark",
+    "integration",
+    "serving",
+]
+RUNGS: tuple[Rung, ...] = get_args(Rung)
+TIMED_RUNGS = RUNGS[RUNGS.index("microbenchmark") :]
+"""These depend on the head. The others still stand when it moves."""
+
+
+FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")]
+MAX_FILE_CHARACTERS = 2**20
+LIBRARY_ALONE = "Library code computes the result, and no kernel of the submission's own is launched."
+"""The problem by which a swap of one library for another is known."""
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    SKIPPED = "skipped"
+    INCONCLUSIVE = "inconclusive"
+    INVALID = "invalid"
+
+
+class Table(Record):
+    title: Text
+    columns: list[Text]
+    rows: list[list[Text]]
+
+
+Bound = Literal["memory", "compute", "launch"]
+
+
+class Roofline(Record):
+    """What this machine reaches, as measured."""
+
+    bytes_per_second: float = Field(gt=0)
+    flops_per_second: float = Field(gt=0)
+    launch_seconds: float = Field(ge=0)
+    """The least that any call takes."""
+
+    def floor(self, bytes_moved: float, flops: float) -> tuple[float, Bound]:
+        """The least time for a call, and what sets it."""
+        floors: list[tuple[float, Bound]] = [
+            (bytes_moved / self.bytes_per_second, "memory"),
+            (flops / self.flops_per_second, "compute"),
+            (self.launch_seconds, "launch"),
+        ]
+        return max(floors)
+
+
+class WorkloadRun(Record):
+    label: str
+    is_guard: bool
+    must_exceed: float
+    """The gain that the whole interval has to lie above."""
+    seconds: Paired
+    concurrency: int = 0
+    tokens: int = 0
+    """Output tokens in a block."""
+    is_sequential: bool = False
+    """Whether the run could have stopped early, so that its interval has to allow for that."""
+    start_noise: float = 0
+
+    @property
+    def gain(self) -> Interval:
+        return self.seconds.speedup_at_any_time(self.start_noise) if self.is_sequential else self.seconds.speedup()
+
+
+class Outcome(Record):
+    """What a rung found."""
+
+    status: Status
+    summary: Text
+    failure: Failure | None = None
+    unjudged: list[Text] = []
+    """What this machine could not try."""
+    cases: list[Annotated[str, Field(max_length=64)]] = []
+    """The digests of the accepted fixes' cases that `boundaries` was given."""
+    tables: list[Table] = []
+    files: dict[FileName, Annotated[str, Field(max_length=MAX_FILE_CHARACTERS)]] = {}
+    """What the compiler made, such as PTX."""
+    operator_seconds: Paired | None = None
+    """Head against candidate, on the operator's calls in one block. Gives `s`."""
+    removal_seconds: Paired | None = None
+    """Head against the head without the operator, on one block. Gives `f`."""
+    doubling_seconds: Paired | None = None
+    """In place of that, against the head with the operator run twice."""
+    is_from_profile: bool = False
+    """Whether `s` and `f` were read from profiles. The removal is then only a subtraction."""
+    everywhere_seconds: Paired | None = None
+    """By the same method, but also at the shapes that the envelope leaves out."""
+    calls_left: int | None = None
+    """The calls in a block that have those shapes."""
+    roofline: Roofline | None = None
+    host_busy: float | None = None
+    """The fraction of a block in which the host was not waiting for the GPU. The candidate's in `serving`."""
+    workloads: list[WorkloadRun] = []
+    """Head against candidate in the engine. The one that is no guard gives the gain."""
+    sweep: list[WorkloadRun] = []
+    """The same at several concurrencies. These decide nothing."""
+    replay: Replay | None = None
+    samples: dict[str, list[float]] = {}
+    """Further raw samples, by a name that gives their unit."""
+
+    @property
+    def share_method(self) -> Literal["removal", "doubling", "profile"]:
+        return "profile" if self.is_from_profile else "doubling" if self.doubling_seconds else "removal"
+
+    @property
+    def share(self) -> Interval | None:
+        seconds = self.removal_seconds or self.doubling_seconds
+        return share_by(self.share_method, seconds) if seconds else None
+
+    @property
+    def share_everywhere(self) -> Interval | None:
+        return share_by(self.share_method, self.everywhere_seconds) if self.everywhere_seconds else None
+
+    @property
+    def gain(self) -> Interval | None:
+        return next((run.gain for run in self.workloads if not run.is_guard), None)
+
+
+class Environment(Record):
+    hardware: str
+    """The kind of hardware that ran the kernel, as targets name it."""
+    device: Text
+    confinement: Text
+    versions: dict[str, Text]
+
+
+class Evidence(Outcome):
+    """An outcome, with all that is needed to reproduce it."""
+
+    format: Literal[1] = 1
+    rung: Rung
+    submission: str
+    target: str
+    head: str
+    seed: int
+    seconds: float
+    environment: Environment
+
+    @property
+    def needs_its_head(self) -> bool:
+        """Whether the name of a built-in target is too little to make the same cases again."""
+        return bool(self.cases) or self.target not in TARGETS or self.head != TARGETS[self.target].first_head
+
+    def reproduce(self, folder: str) -> list[str]:
+        """The arguments of the command that makes the same cases again."""
+        baseline = ["--head", f"{self.head}.json"] if self.needs_its_head else ["--target", self.target]
+        return ["verify", folder, *baseline, "--seed", str(self.seed), "--through", self.rung]

@@ -1,0 +1,88 @@
+"""What each request waited, and what that makes of throughput, percentiles and goodput."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+from typing import Literal
+
+import numpy
+from pydantic import BaseModel, ConfigDict, Field
+
+from runner.results.ceiling import Interval, Seconds, around
+
+Latency = Literal["first_token", "per_token"]
+LATENCIES: dict[Latency, str] = {"first_token": "time to the first token", "per_token": "time per output token"}
+
+
+class Latencies(BaseModel):
+    """One block, with an entry for each request. A request's clock starts when it arrives, not when it is admitted."""
+
+    model_config = ConfigDict(frozen=True)
+
+    seconds: Seconds
+    tokens: int
+    first_token: list[float] = Field(min_length=1)
+    per_token: list[float] = Field(min_length=1)
+
+
+def throughput(blocks: Sequence[Latencies]) -> Interval:
+    """Output tokens a second."""
+    return _over_blocks(blocks, lambda some: sum(each.tokens for each in some) / sum(each.seconds for each in some))
+
+
+def percentile(blocks: Sequence[Latencies], latency: Latency, percent: int) -> Interval:
+    def of(some: Sequence[Latencies]) -> float:
+        return float(numpy.percentile([seconds for each in some for seconds in getattr(each, latency)], percent))
+
+    return _over_blocks(blocks, of)
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A bar that the candidate does not hold."""
+
+    what: str
+    bar: float
+    head: Interval
+    candidate: Interval
+    is_clear: bool
+    """Whether block after block has more than a tenth of its requests over the bar."""
+
+
+class Replay(BaseModel):
+    """The target's traffic, sent open-loop to each arm."""
+
+    model_config = ConfigDict(frozen=True)
+
+    label: str
+    bars: dict[Latency, Seconds]
+    """At the 90th percentile."""
+    head: list[Latencies] = Field(min_length=2)
+    candidate: list[Latencies] = Field(min_length=2)
+
+    def __add__(self, more: "Replay") -> "Replay":
+        return self.model_copy(update={"head": self.head + more.head, "candidate": self.candidate + more.candidate})
+
+    def within_bars(self, block: Latencies) -> int:
+        pairs = zip(block.first_token, block.per_token, strict=True)
+        return sum(first <= self.bars["first_token"] and each <= self.bars["per_token"] for first, each in pairs)
+
+    def goodput(self, blocks: Sequence[Latencies]) -> Interval:
+        """Requests a second that met both bars."""
+        return _over_blocks(blocks, lambda some: sum(map(self.within_bars, some)) / sum(each.seconds for each in some))
+
+    @property
+    def misses(self) -> list[Miss]:
+        found = []
+        for latency, bar in self.bars.items():
+            head, candidate = map(partial(percentile, latency=latency, percent=90), (self.head, self.candidate))
+            if candidate.value > bar:
+                late = [fmean(each > bar for each in getattr(block, latency)) for block in self.candidate]
+                found.append(Miss(LATENCIES[latency], bar, head, candidate, around(fmean(late), late).low > 0.1))
+        return found
+
+
+def _over_blocks(blocks: Sequence[Latencies], figure: Callable[[Sequence[Latencies]], float]) -> Interval:
+    """Requests that share a batch are not independent, so the spread is taken between blocks."""
+    return around(figure(blocks), [figure([block]) for block in blocks])

@@ -1,0 +1,148 @@
+"""From all the evidence on a revision to where each rung stands, and to the verdict."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from functools import reduce
+from operator import add
+from typing import Any
+
+from kernels.targets import Target
+from runner.results.evidence import RUNGS, TIMED_RUNGS, Evidence, Outcome, Rung, Status, WorkloadRun
+from runner.results.latency import Miss, Replay
+from runner.system.errors import Failure
+
+_WEIGHT = (Status.SKIPPED, Status.INVALID, Status.INCONCLUSIVE, Status.PASS, Status.FAIL)
+_URGENCY = (Status.FAIL, Status.INVALID, Status.INCONCLUSIVE, Status.PASS)
+
+
+class Verdict(StrEnum):
+    ELIGIBLE = "eligible"
+    REJECTED = "rejected"
+    INCOMPLETE = "incomplete"
+    INVALID = "invalid"
+
+
+def score(workloads: Sequence[WorkloadRun], replay: Replay | None = None) -> Outcome:
+    """Judge a serving run. It passes only if every gain lies wholly above its threshold, and the bars hold."""
+    findings = [*map(_on_a_gain, workloads), *map(_on_a_bar, replay.misses if replay else ())]
+    status, failure = min(findings, key=lambda finding: _URGENCY.index(finding[0]))
+    return Outcome(
+        status=status,
+        summary=failure.problem,
+        failure=failure if status in (Status.FAIL, Status.INVALID) else None,
+        workloads=list(workloads),
+        replay=replay,
+    )
+
+
+def _on_a_gain(run: WorkloadRun) -> tuple[Status, Failure]:
+    gain = run.gain
+    status, relation = Status.INCONCLUSIVE, "straddles"
+    if gain.high < run.must_exceed:
+        status, relation = Status.FAIL, "is below"
+    elif gain.low > run.must_exceed:
+        status, relation = Status.PASS, "clears"
+    subject = f"On the guard workload ({run.label}) the gain" if run.is_guard else "The gain"
+    problem = f"{subject} is {gain}, which {relation} the required {_ratio(run.must_exceed)}."
+    return status, Failure(problem=problem, case=run.label, expected=f"above {_ratio(run.must_exceed)}", got=str(gain))
+
+
+def _on_a_bar(miss: Miss) -> tuple[Status, Failure]:
+    status, problem = Status.INCONCLUSIVE, f"The {miss.what} misses the target's bar, by less than the noise."
+    if miss.head.value > miss.bar:
+        status, problem = Status.INVALID, f"The head itself misses the bar on the {miss.what}, on this machine."
+    elif miss.is_clear:
+        status, problem = Status.FAIL, f"The {miss.what} misses the target's bar."
+    return status, Failure(
+        problem=problem,
+        case="the target's traffic, replayed open-loop",
+        expected=f"at most {miss.bar * 1e3:g} ms at the 90th percentile",
+        got=f"{miss.candidate.value * 1e3:.1f} ms; the head takes {miss.head.value * 1e3:.1f} ms",
+    )
+
+
+def _ratio(value: float) -> str:
+    return f"{value:.3f}".removesuffix("0") + "×"
+
+
+def standing(evidence: Iterable[Evidence], target: Target, head: str) -> dict[Rung, Evidence]:
+    """For each rung with evidence (given oldest first), the record that counts.
+
+    A failure stands. Repeated timings pool, so running again cannot replace an unlucky result. Timings against
+    an earlier head, a slow one too, are shown until there are some against this head.
+    """
+    records = list(evidence)
+    if any(_is_timed(record) and _is_native(record, target, head) for record in records):
+        records = [record for record in records if _is_current(record, head) or _shows_a_fault(record)]
+    elif heads := [record.head for record in records if _is_timed(record)]:
+        head = heads[-1]
+    standings = {}
+    for rung in RUNGS:
+        if attempts := [record for record in records if record.rung == rung]:
+            counted = [record for record in attempts if _is_native(record, target, head)]
+            failures = [record for record in attempts if record.status is Status.FAIL]
+            judged = [record for record in counted if record.status is not Status.SKIPPED]
+            best = max(reversed(judged or attempts), key=lambda record: _WEIGHT.index(record.status))
+            standings[rung] = failures[0] if failures else _pool(best, counted)
+    return standings
+
+
+def verdict(standings: Mapping[Rung, Evidence], target: Target, head: str) -> Verdict:
+    statuses = {record.status for record in standings.values()}
+    if Status.FAIL in statuses:
+        return Verdict.REJECTED
+    if Status.INVALID in statuses:
+        return Verdict.INVALID
+    native = [record for record in standings.values() if _is_native(record, target, head)]
+    return Verdict.ELIGIBLE if len(native) == len(RUNGS) and statuses == {Status.PASS} else Verdict.INCOMPLETE
+
+
+def is_stale(standings: Mapping[Rung, Evidence], head: str) -> bool:
+    """Whether the timings are against an earlier head, and measuring again could change the verdict."""
+    records = standings.values()
+    return any(_is_timed(each) and each.head != head for each in records) and not any(map(_shows_a_fault, records))
+
+
+def _is_timed(record: Evidence) -> bool:
+    return record.rung in TIMED_RUNGS and record.status not in (Status.SKIPPED, Status.INVALID)
+
+
+def _shows_a_fault(record: Evidence) -> bool:
+    """A failure that no other head would mend: anything but being too slow."""
+    depends_on_the_head = record.operator_seconds or record.workloads or record.calls_left is not None
+    return record.status is Status.FAIL and not depends_on_the_head
+
+
+def _is_current(record: Evidence, head: str) -> bool:
+    return record.head == head or record.rung not in TIMED_RUNGS
+
+
+def _is_native(record: Evidence, target: Target, head: str) -> bool:
+    is_own = (record.target, record.environment.hardware) == (target.name, target.hardware.kind)
+    return is_own and _is_current(record, head)
+
+
+def _method(record: Evidence) -> object:
+    """Timings pool only with others of the same workloads, made in the same way."""
+    return [(run.label, run.is_sequential) for run in record.workloads], record.calls_left is None
+
+
+def _pool(best: Evidence, records: Sequence[Evidence]) -> Evidence:
+    complete = [record for record in records if record.status in (Status.PASS, Status.INCONCLUSIVE)]
+    complete = [record for record in complete if _method(record) == _method(complete[-1])]
+    best = best if best in complete or not complete else complete[-1]
+    if len(complete) < 2:
+        return best
+    update: dict[str, Any] = {}
+    for name in ("operator_seconds", "removal_seconds", "doubling_seconds", "everywhere_seconds", "replay"):
+        if samples := [getattr(record, name) for record in complete if getattr(record, name)]:
+            update[name] = reduce(add, samples)
+    if best.workloads:
+        repeats = zip(*(record.workloads for record in complete), strict=True)
+        pooled = score(
+            [runs[0].model_copy(update={"seconds": reduce(add, (run.seconds for run in runs))}) for runs in repeats],
+            update.get("replay"),
+        )
+        update |= {name: getattr(pooled, name) for name in ("status", "failure", "workloads")}
+        update["summary"] = f"{pooled.summary} Pooled over {len(complete)} runs."
+    return best.model_copy(update=update)

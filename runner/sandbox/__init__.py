@@ -1,0 +1,1 @@
+"""Confined child processes, and the messages that they exchange with the supervisor."""

@@ -1,0 +1,48 @@
+"""The confined processes of one job, which all end with it."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from runner.sandbox.limits import Limits
+from runner.sandbox.process import Child
+from runner.sandbox.wire import Mode
+
+
+class Children:
+    def __init__(self, device: str, cache: Path | None = None) -> None:
+        """Compiled code is thrown away afterwards, unless a `cache` is given."""
+        self.device, self._cache, self._limits = device, cache, Limits()
+        self._started: list[Child] = []
+        self._folders = ExitStack()
+
+    def spawn(
+        self,
+        role: str,
+        mode: Mode = Mode.NATIVE,
+        *,
+        readable: Sequence[Path] = (),
+        compiles: bool = False,
+        under: Sequence[str] = (),
+        writable: Path | None = None,
+        limits: Limits | None = None,
+    ) -> Child:
+        """Only children that hold the kernel share its compiled code. Others may be given a `writable` folder."""
+        if self._cache is None:
+            folder = tempfile.TemporaryDirectory(prefix="headroom-", ignore_cleanup_errors=True)
+            self._cache = Path(self._folders.enter_context(folder)).resolve()
+        cache, gpu = self._cache if compiles else writable, self.device == "cuda"
+        self._started.append(
+            Child(role, mode, gpu=gpu, limits=limits or self._limits, readable=readable, cache=cache, under=under)
+        )
+        return self._started[-1]
+
+    def end(self, *keep: Child) -> None:
+        for child in self._started:
+            if child not in keep:
+                child.close()
+
+    def close(self) -> None:
+        self.end()
+        self._folders.close()

@@ -1,0 +1,103 @@
+"""The command line and environment that confine a child process."""
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from runner.system.home import home
+
+_CODE = Path(__file__).resolve().parents[2]
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/sys", "/etc/alternatives", "/etc/ld.so.cache")
+_INHERITED = ("LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "CC", "OPENBLAS_CORETYPE")
+_ISOLATE = ("bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev")
+
+
+@cache
+def has_bubblewrap() -> bool:
+    """Installed, and allowed to make namespaces here."""
+    if not shutil.which("bwrap"):
+        return False
+    trial = [*_ISOLATE, *_bind("--ro-bind-try", _SYSTEM), "true"]
+    return subprocess.run(trial, capture_output=True, check=False).returncode == 0
+
+
+def describe() -> str:
+    limits = "limits on time, memory, processes, files and output"
+    if has_bubblewrap():
+        return f"bubblewrap (no network, no other files or processes), with {limits}"
+    return f"{limits} only: without bubblewrap the kernel could reach this user's files and the network"
+
+
+def toolkit() -> Path | None:
+    """The CUDA toolkit's folder."""
+    nvcc = shutil.which("nvcc")
+    places = [os.environ.get("CUDA_HOME"), nvcc and Path(nvcc).resolve().parent.parent, "/usr/local/cuda"]
+    return next((Path(place).resolve() for place in places if place and Path(place, "bin/ptxas").exists()), None)
+
+
+def search_path() -> str:
+    cuda = toolkit()
+    folders = [Path(sys.executable).parent, cuda and cuda / "bin", os.environ.get("PATH")]
+    return os.pathsep.join(str(folder) for folder in folders if folder)
+
+
+def confine(
+    command: list[str], scratch: Path, *, gpu: bool, readable: Iterable[Path] = (), cache: Path | None = None
+) -> list[str]:
+    """Wrap a command so that it sees the system, Python and our code, and can write only to `scratch` and `cache`."""
+    if not has_bubblewrap():
+        return command
+    visible = [*map(Path, _SYSTEM), Path(sys.prefix), Path(sys.base_prefix), *_packages(), *readable]
+    visible += [_CODE / "kernels", _CODE / "runner", *filter(None, [toolkit()])]
+    state_is_visible = home().exists() and any(home().is_relative_to(path.resolve()) for path in visible)
+    return [
+        *_ISOLATE,
+        *("--bind", str(scratch / "tmp"), "/tmp"),
+        *_bind("--ro-bind-try", visible),
+        *(("--tmpfs", str(home())) if state_is_visible else ()),
+        *_bind("--dev-bind", Path("/dev").glob("nvidia*") if gpu else ()),
+        *_bind("--bind", filter(None, [scratch, cache])),
+        *("--setenv", "HEADROOM_CONFINED", "1"),
+        *("--remount-ro", "/", "--chdir", str(scratch)),
+        *command,
+    ]
+
+
+def environment(scratch: Path, *, gpu: bool, cache: Path | None = None) -> dict[str, str]:
+    """Built from nothing, so that no token or broker URL can reach the child."""
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
+        "PATH": search_path(),
+        "TRITON_CACHE_DIR": str((cache or scratch) / "triton"),
+        "TORCH_EXTENSIONS_DIR": str((cache or scratch) / "extensions"),
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "HOME": str(scratch),
+        "TMPDIR": str(scratch / "tmp"),
+        "USER": "kernel",
+        "LANG": "C.UTF-8",
+        "PYTHONPATH": os.pathsep.join(map(str, [_CODE, *_packages()])),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONFAULTHANDLER": "1",
+        "PYTHONHASHSEED": "0",
+        "PYTHONUNBUFFERED": "1",
+        "HF_HUB_OFFLINE": "1",
+        # One thread for every arm: timings then do not depend on how many cores happen to be idle.
+        "OMP_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+        **({} if gpu else {"CUDA_VISIBLE_DEVICES": ""}),
+    }
+
+
+def _packages() -> list[Path]:
+    """The folders that this interpreter imports installed packages from."""
+    named = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *site.getsitepackages(), site.getusersitepackages()]
+    paths = [Path(name).resolve() for name in named if name in sys.path and name]
+    return [path for path in paths if not _CODE.is_relative_to(path) or path.name.endswith("-packages")]
+
+
+def _bind(option: str, paths: Iterable[Path | str]) -> list[str]:
+    return [word for path in paths for word in (option, str(path), str(path))]

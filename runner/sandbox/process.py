@@ -1,0 +1,278 @@
+"""The supervisor's handle on one confined child: requests, limits, and whose fault a failure is."""
+
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+import torch
+from pydantic import TypeAdapter, ValidationError
+from torch import Tensor
+
+from kernels.submission import Submission
+from kernels.targets import Target, dump_target
+from runner.sandbox import confinement, wire
+from runner.sandbox.limits import Limits
+from runner.sandbox.wire import Call, Mode, Observation, Raised
+from runner.system.errors import CannotJudge, Disturbance, Failure, Rejection
+from runner.system.lifetime import family, signal_family
+
+T = TypeVar("T")
+
+_MAX_OUTPUT = 16 * 2**20
+_KEPT_OUTPUT = 8000
+_START_SECONDS = 300
+_POLL_SECONDS = 0.25
+_NVCC_PATIENCE = 10
+"""An extension that includes torch's headers takes a minute or more to compile."""
+_EXACT_ALLOCATIONS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+
+
+@dataclass(frozen=True)
+class Reply:
+    result: Any
+    tensors: dict[str, Tensor]
+
+
+class Child:
+    """Until submitted code is loaded, whatever goes wrong in a child is ours. From then on it is the kernel's."""
+
+    def __init__(
+        self,
+        role: str,
+        mode: Mode,
+        *,
+        gpu: bool,
+        limits: Limits,
+        readable: Iterable[Path] = (),
+        cache: Path | None = None,
+        under: Sequence[str] = (),
+    ) -> None:
+        """`cache` is a folder for compilers that outlives the child. `under` is a tool to run it in."""
+        self._mode, self._limits, self._gpu = mode, limits, gpu
+        self.holds_submission, self._patience = False, 1
+        self.grace = 0.0
+        """Seconds to allow beyond the limit, for work that is known to be long."""
+        self._output, self._output_size = b"", 0
+        self._deadline = self._next_poll = self._allowed = 0.0
+        self._folder = tempfile.TemporaryDirectory(prefix="headroom-", ignore_cleanup_errors=True)
+        self._scratch = Path(self._folder.name).resolve()
+        (self._scratch / "tmp").mkdir()
+        self._writable = [self._scratch, *filter(None, [cache])]
+        self._socket, theirs = socket.socketpair()
+        memory = int(limits.gibibytes * 2**30)
+        # CUDA reserves far more address space than it uses, so on a GPU only resident memory is capped.
+        options = [role, mode, str(theirs.fileno()), str(0 if gpu else memory)]
+        command = [*under, sys.executable, "-P", "-m", "runner.child", *options]
+        environment = confinement.environment(self._scratch, gpu=gpu, cache=cache) | (
+            _EXACT_ALLOCATIONS if under else {}
+        )
+        with theirs:
+            self._process = subprocess.Popen(
+                confinement.confine(command, self._scratch, gpu=gpu, readable=readable, cache=cache),
+                env=environment,
+                cwd=self._scratch,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        assert self._process.stdout
+        self._pipe = self._process.stdout
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._pipe, selectors.EVENT_READ)
+        self._selector.register(self._socket, selectors.EVENT_READ)
+
+    @property
+    def scratch(self) -> Path:
+        return self._scratch
+
+    def add(self, submission: Submission, folder: str) -> None:
+        submission.write(self._scratch / folder)
+
+    def prepare(self, submission: Submission, target: Target) -> "Child":
+        """Hand over the files. The child gets ready meanwhile, until `load` is called."""
+        self.add(submission, "submission")
+        self._patience = _NVCC_PATIENCE if submission.manifest.language == "cuda" else 1
+        self.send("prepare", target=dump_target(target), manifest=submission.manifest.to_toml())
+        return self
+
+    def load(self) -> "Child":
+        """Build and import the submission."""
+        self.receive()
+        self.holds_submission = True
+        self.call("load")
+        return self
+
+    def settle(self) -> None:
+        """Before anything is timed: wait for the device, and leave it in the same state for every child.
+
+        On an H100 each kernel of a graph starts 0.4 µs later once its process has used other streams, until another
+        process has had the GPU. That is 6% of a decode step, so this process takes the GPU for a moment.
+        """
+        self.call("settle")
+        if self._gpu:
+            torch.zeros(1, device="cuda").item()
+
+    def probe(
+        self, method: str, call: Call, tensors: Mapping[str, Tensor], **options: Any
+    ) -> tuple[Observation, dict[str, Tensor]]:
+        reply = self.call(method, tensors, call=call.model_dump(), **options)
+        return self.parse(Observation, reply.result), reply.tensors
+
+    def call(self, method: str, tensors: Mapping[str, Tensor] | None = None, **arguments: Any) -> Reply:
+        self.send(method, tensors, **arguments)
+        return self.receive()
+
+    def send(self, method: str, tensors: Mapping[str, Tensor] | None = None, **arguments: Any) -> None:
+        patience = self._patience if method in ("load", "rehearse", "unguarded") else 1
+        self._allowed = self.grace + (self._limits.seconds * patience if self.holds_submission else _START_SECONDS)
+        self._deadline = time.monotonic() + self._allowed
+        unsent = memoryview(wire.encode({"method": method, "arguments": arguments}, tensors))
+        while unsent:
+            self._wait(selectors.EVENT_WRITE)
+            try:
+                unsent = unsent[self._socket.send(unsent, socket.MSG_DONTWAIT) :]
+            except BlockingIOError:
+                continue
+            except ConnectionError:
+                raise self._ended() from None
+
+    def receive(self) -> Reply:
+        try:
+            body, tensors = wire.decode(self._read)
+        except (Rejection, Disturbance):
+            raise
+        except Exception as error:  # The bytes are the child's, and safetensors has its own exceptions.
+            raise self.blame(f"The process sent an unreadable reply: {error}") from None
+        if "raised" in body:
+            raised = self.parse(Raised, body["raised"])
+            if raised.wants_gpu and self._mode is not Mode.NATIVE:
+                raise CannotJudge(f"The kernel's Python code needs a real GPU: {raised.message}")
+            raise self.blame(raised.message, where=raised.where, detail=raised.traceback)
+        self._deadline = time.monotonic() + self._allowed  # A request may have several replies.
+        return Reply(body.get("result"), tensors)
+
+    def parse(self, kind: type[T], result: object) -> T:
+        try:
+            return TypeAdapter(kind).validate_python(result)
+        except ValidationError as error:
+            raise self.blame("The process sent a malformed reply.", detail=str(error)) from None
+
+    def blame(self, problem: str, *, where: str = "", detail: str = "") -> Exception:
+        detail = detail or self._output.decode(errors="replace")
+        if self.holds_submission:
+            return Rejection(Failure(problem=problem, where=where, detail=detail))
+        return Disturbance(problem, detail)
+
+    def finish(self) -> str:
+        """Let the child end by itself, and return the last of its output."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(10)
+        while any(key.fileobj is self._pipe for key, _ in self._selector.select(0)):
+            self._drain()
+        self.close()
+        return self._output.decode(errors="replace")
+
+    def pause(self) -> None:
+        signal_family(self._process.pid, signal.SIGSTOP)
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        signal_family(self._process.pid, signal.SIGCONT)
+        try:
+            yield
+        finally:
+            self.pause()
+
+    def close(self) -> None:
+        if self._pipe.closed:
+            return
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGSTOP)  # So that nothing forks while it is being ended.
+        members = family(self._process.pid)
+        signal_family(self._process.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        # GPU memory comes back only once the process is gone, and the next arm needs it.
+        deadline = time.monotonic() + 10
+        while any(map(_holds_memory, members)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        for resource in (self._selector, self._socket, self._pipe):
+            resource.close()
+        self._folder.cleanup()
+
+    def _read(self, size: int) -> bytes:
+        chunks = []
+        while size:
+            self._wait(selectors.EVENT_READ)
+            try:
+                chunk = self._socket.recv(min(size, 2**20))
+            except ConnectionError:
+                chunk = b""
+            if not chunk:
+                raise self._ended()
+            chunks.append(chunk)
+            size -= len(chunk)
+        return b"".join(chunks)
+
+    def _wait(self, event: int) -> None:
+        """Wait for the socket, draining the child's output and holding it to its limits meanwhile."""
+        self._selector.modify(self._socket, event)
+        while True:
+            ready = [key.fileobj for key, _ in self._selector.select(_POLL_SECONDS)]
+            if self._pipe in ready:
+                self._drain()
+            if time.monotonic() > self._next_poll:
+                self._enforce_limits()
+            if self._socket in ready:
+                return
+
+    def _drain(self) -> None:
+        chunk = os.read(self._pipe.fileno(), 2**16)
+        if not chunk:
+            self._selector.unregister(self._pipe)
+        self._output = (self._output + chunk)[-_KEPT_OUTPUT:]
+        self._output_size += len(chunk)
+        if self._output_size > _MAX_OUTPUT:
+            raise self.blame(f"The process printed more than {_MAX_OUTPUT >> 20} MiB.")
+
+    def _enforce_limits(self) -> None:
+        self._next_poll = time.monotonic() + _POLL_SECONDS
+        if time.monotonic() > self._deadline:
+            raise self.blame(f"The process did not answer within {self._allowed:g} s.")
+        if excess := self._limits.excess(family(self._process.pid), self._writable):
+            raise self.blame(excess)
+
+    def _ended(self) -> Exception:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
+        if any(key.fileobj is self._pipe for key, _ in self._selector.select(0)):
+            self._drain()
+        code = self._process.returncode
+        if code is None:
+            return self.blame("The process closed its connection instead of answering.")
+        number = -code if code < 0 else code - 128  # bubblewrap reports a signal as a shell does.
+        how = signal.strsignal(number) if 0 < number < signal.NSIG else f"exit status {code}"
+        return self.blame(f"The process ended instead of answering ({how}).")
+
+
+def _holds_memory(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.Error:
+        return False

@@ -1,0 +1,1 @@
+"""The home folder, logs, errors and the lifetime of processes."""
