@@ -180,7 +180,7 @@ class Manifest(Section):
 
     def check_serves(self, target: Target) -> None:
         """Raise ManifestError unless the target would call this kernel."""
-        if target.engine:
+        if target.takes_patches:
             raise ManifestError({"claim.target": f"{target.name} is served by {target.engine}, and takes only patches"})
         if not self.spec.served(target):
             serving = ", ".join(name for name, other in TARGETS.items() if self.spec.served(other))

@@ -68,7 +68,7 @@ class PatchManifest(Manifest):
         return False
 
     def check_serves(self, target: Target) -> None:
-        if not target.engine:
+        if not target.takes_patches:
             raise ManifestError({"claim.target": f"{target.name} has no engine to patch. Make a target that names one"})
         if not self.spec.served(target):
             raise ManifestError({"operator": f"{target.name} never calls {self.operator}"})

@@ -15,6 +15,9 @@ FP8_BLOCK = 128
 """The activations of a token that share a scale, and the side of a square of weights that does."""
 TEMPERATURE, TOP_K, TOP_P = 0.7, 20, 0.8
 """How every request is sampled."""
+TRANSFORMERS, VLLM = "transformers", "vllm"
+ENGINES = {TRANSFORMERS: "transformers", VLLM: "vLLM"}
+"""Those that kernels are seated in, with the names that people know them by."""
 NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,63}"
 COMMIT_PATTERN = r"[0-9a-f]{40}|[0-9a-f]{64}"
 MAX_CONTEXT = 2**15
@@ -52,8 +55,9 @@ H100 = Hardware(
     peak_bandwidth=3.9e12, peak_flops=1.1e15,
     cache_bytes=50 * 2**20, memory_bytes=80 * 10**9, start_noise=0.002,
 )  # fmt: skip
+H200 = replace(H100, kind="h200", label="H200", peak_bandwidth=4.8e12, cache_bytes=60 * 2**20, memory_bytes=141 * 10**9)
 FOUR_H100 = replace(H100, kind="h100x4", label="4 × H100", devices=RANKS)
-HARDWARE = {hardware.kind: hardware for hardware in (CPU, H100, FOUR_H100)}
+HARDWARE = {hardware.kind: hardware for hardware in (CPU, H100, H200, FOUR_H100)}
 
 
 @dataclass(frozen=True)
@@ -183,7 +187,7 @@ class Target:
     fp8_activations: bool = False
     traffic: Traffic = Traffic(rate=4)
     compiles: bool = False
-    """Whether the engine puts its decode steps through torch.compile."""
+    """Whether the engine uses torch.compile. vLLM does by default, and is otherwise started with --enforce-eager."""
     window_seconds: int = 0
     """If not 0, the gain is measured for this long, however early the answer is clear."""
     fp8_blocks: bool = False
@@ -192,18 +196,30 @@ class Target:
     """Above 1, `model` is what one rank holds of `whole_model`, and that rank is served alone."""
     whole_model: Model | None = None
     engine: str = ""
-    """The name under which runners' owners define the engine that serves it. Such a target takes patches alone."""
+    """One of ENGINES, where empty means transformers. With a `commit`, any that runners' owners have defined."""
     commit: Annotated[str, Field(pattern=f"^({COMMIT_PATTERN})?$")] = ""
-    """Of that engine, in the first head."""
+    """Of that engine, in the first head. Such a target takes patches, and no kernels."""
 
     @property
     def ranks(self) -> int:
         return self.hardware.devices
 
     @property
+    def engine_name(self) -> str:
+        return self.engine or TRANSFORMERS
+
+    @property
+    def takes_patches(self) -> bool:
+        return bool(self.commit)
+
+    @property
+    def seats_in_vllm(self) -> bool:
+        return self.engine == VLLM and not self.takes_patches
+
+    @property
     def has_engine(self) -> bool:
-        """Whether the runner's own engine serves it. No kernel is timed on other targets."""
-        return not self.engine and self.ranks == 1 and self.model.variants == Variants()
+        """Whether an engine serves it with kernels seated. No kernel is timed on other targets."""
+        return not self.takes_patches and self.ranks == 1 and self.model.variants == Variants()
 
     @property
     def share_method(self) -> Literal["removal", "doubling"]:
@@ -275,6 +291,8 @@ TINY = Model(
 )  # fmt: skip
 QWEN3_32B = replace(QWEN3_8B, label="Qwen3-32B", layers=64, hidden=5120, intermediate=25600, q_heads=64)
 TINY_FP8 = replace(TINY, label="a tiny Qwen3 for FP8", layers=2, hidden=256, intermediate=128, q_heads=2, head_dim=64)
+TINY_FOR_VLLM = replace(TINY, layers=2, hidden=128, head_dim=32)
+"""vLLM's attention on a CPU has no smaller head."""
 TINY_MOE = replace(TINY, label="a tiny Qwen3 MoE", family="qwen3_moe", intermediate=48, experts=8, experts_per_token=2)
 
 
@@ -301,6 +319,10 @@ def _on_cpu(name: str, model: Model, *, blocks: int, rate: float) -> Target:
     )  # fmt: skip
 
 
+def _in_vllm(name: str, model: Model, hardware: Hardware) -> Target:
+    return replace(_on_h100(name, model), hardware=hardware, engine=VLLM, compiles=True)
+
+
 _IN_BLOCKS = replace(
     _on_h100("qwen3-32b-fp8-h100", QWEN3_32B),
     fp8_activations=True, fp8_blocks=True, first_token_bar=1.0, per_token_bar=0.1,
@@ -310,6 +332,9 @@ _CROWDED = _on_h100("qwen3-0.6b-batch64-h100", QWEN3_06B)
 TARGETS = {
     target.name: target
     for target in (
+        _in_vllm("qwen3-8b-vllm-h100", QWEN3_8B, H100),
+        _in_vllm("qwen3-8b-vllm-h200", QWEN3_8B, H200),
+        _in_vllm("qwen3-30b-a3b-vllm-h100", QWEN3_30B_A3B, H100),
         _on_h100("qwen3-8b-h100", QWEN3_8B),
         _on_h100("qwen3-0.6b-h100", QWEN3_06B),
         _on_h100("qwen3-30b-a3b-h100", QWEN3_30B_A3B),
@@ -320,6 +345,7 @@ TARGETS = {
         replace(_CROWDED, workload=replace(_CROWDED.workload, concurrency=64), guards=_CROWDED.guards[::2]),
         _on_cpu("smollm2-135m-cpu", SMOLLM2_135M, blocks=40, rate=2),
         _on_cpu("tiny-cpu", TINY, blocks=400, rate=50),
+        replace(_on_cpu("tiny-vllm-cpu", TINY_FOR_VLLM, blocks=100, rate=20), engine=VLLM),
         _on_cpu("tiny-moe-cpu", TINY_MOE, blocks=400, rate=50),
         replace(_on_cpu("tiny-fp8-cpu", TINY_FP8, blocks=400, rate=50), fp8_activations=True, fp8_blocks=True),
     )

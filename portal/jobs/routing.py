@@ -33,7 +33,7 @@ def submission_needs(submission: Submission, hardware: str) -> set[str]:
 
 def job_needs(job: Job, head: Head) -> set[str]:
     needs = {f"hardware:{job.hardware}"}
-    if head.target.engine:
+    if head.target.takes_patches:
         needs.add(f"engine:{head.target.engine}")
     for revision in filter(None, [job.revision, *(move.revision for move in head.seated)]):
         needs |= _stored_needs(revision.submission_id, job.hardware)

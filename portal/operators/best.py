@@ -54,7 +54,7 @@ class Best:
 
 def kernels(specs: list[Spec], targets: list[Target]) -> list[Best]:
     """The best leaves the fewest calls to the head, and then takes the least time over a block's calls."""
-    by_name = {target.name: target for target in targets if not target.engine}  # A patch is never timed alone.
+    by_name = {target.name: target for target in targets if not target.takes_patches}  # A patch is never timed alone.
     runs = _of_right_kernels().filter(
         **{f"{_PLACE[0]}__in": [spec.name for spec in specs], f"{_PLACE[1]}__in": list(by_name)}
     )

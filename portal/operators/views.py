@@ -75,7 +75,7 @@ def _hub(focus: Focus) -> dict[str, Any]:
     if focus.operator:
         revisions = revisions.filter(review__operator=focus.operator)
     rejections = focus.rejections(targets).filter(stands=True).exclude(cause=Cause.OUT_OF_SCOPE)
-    surveyed, unsurveyed = shares.on([head for head in heads if not head.target.engine], focus.operator)
+    surveyed, unsurveyed = shares.on([head for head in heads if not head.target.takes_patches], focus.operator)
     return {
         "focus": focus,
         "form": FocusForm(initial=asdict(focus)),

@@ -22,9 +22,9 @@ class Baseline:
 
 def baseline(head: Head, manifest: Manifest) -> Baseline:
     """The last kernel accepted for the operator, or else the first head's PyTorch."""
-    if engine := head.target.engine:  # Only runners have its source, and a diff brings the lines that it changes.
+    if head.target.takes_patches:  # Only runners have its source, and a diff brings the lines that it changes.
         accepted = "".join(f", #{move.revision.review_id}" for move in head.seated)
-        return Baseline({}, "", f"{engine} at {head.target.commit[:12]}{accepted.replace(',', ' with', 1)}")
+        return Baseline({}, "", f"{head.target.engine} at {head.target.commit[:12]}{accepted.replace(',', ' with', 1)}")
     for move in reversed(head.seated):
         if move.revision.review.operator == manifest.operator:
             entry = move.revision.manifest.entry.partition(":")[0]

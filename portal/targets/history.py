@@ -55,7 +55,7 @@ def history(current: Head) -> list[Entry]:
 
 
 def _kernel(head: Head, move: Move) -> Kernel:
-    if head.target.engine:  # Patches have no seats, and add up.
+    if head.target.takes_patches:  # Patches have no seats, and add up.
         return Kernel(move, [], [])
     operator = move.revision.review.operator
     fused = [name for name in operators.spec(operator).fuses if operators.spec(name).served(head.target)]

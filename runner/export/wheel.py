@@ -10,6 +10,7 @@ import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -22,6 +23,7 @@ from runner.export.places import PLACES, why_no_place
 
 # runtime/ restates the forward passes of this release's modules.
 _REQUIRES = ("torch>=2.11", "transformers>=5.17,<5.18")
+_RUNTIME = Path(__file__).with_name("runtime")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: headroom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -48,6 +50,11 @@ class Package:
     def filename(self) -> str:
         return f"{self.module}-{self.version}-py3-none-any.whl"
 
+    def install(self, folder: Path) -> None:
+        """Leave in a folder what pip would leave in site-packages. The wheel is pure Python, and has no scripts."""
+        with zipfile.ZipFile(io.BytesIO(self.wheel())) as archive:
+            archive.extractall(folder)
+
     def wheel(self) -> bytes:
         info, readme = f"{self.module}-{self.version}.dist-info", self._readme()
         texts = {f"{self.module}/{name}": text for name, text in (self._code() | {"README.md": readme}).items()}
@@ -62,8 +69,8 @@ class Package:
         return buffer.getvalue()
 
     def _code(self) -> dict[str, str]:
-        runtime = sorted(files("runner.export").joinpath("runtime").iterdir(), key=lambda each: each.name)
-        code = {each.name: each.read_text(encoding="utf-8") for each in runtime if each.name.endswith(".py")}
+        runtime = sorted(_RUNTIME.rglob("*.py"))
+        code = {each.relative_to(_RUNTIME).as_posix(): each.read_text(encoding="utf-8") for each in runtime}
         kernels = [_described(number, manifest) for number, manifest in enumerate(self.manifests, 1)]
         for kernel, content in zip(kernels, self.head.submissions, strict=True):
             code |= {f"kernels/{kernel['folder']}/{name}": text for name, text in sorted(content.files.items())}
@@ -107,7 +114,7 @@ def package_of(head: Head) -> Package:
 
 
 def _described(number: int, manifest: Manifest) -> dict[str, Any]:
-    """The fields of `runtime.guard.Kernel`."""
+    """The fields of `runtime.dispatch.Kernel`."""
     spec, envelope = manifest.spec, manifest.envelope
     return {
         "operator": manifest.operator,

@@ -88,6 +88,18 @@ class WorkloadRun(Record):
         return self.seconds.speedup_at_any_time(self.start_noise) if self.is_sequential else self.seconds.speedup()
 
 
+class Engine(Record):
+    """The stock engine that served both sides of a timing."""
+
+    name: Text
+    """As targets name it."""
+    version: Text
+    settings: Text = ""
+    """How it ran, such as "torch.compile, CUDA graphs and FLASH_ATTN"."""
+    missing: list[Text] = []
+    """Libraries that a usual installation has, and this one lacks."""
+
+
 class Outcome(Record):
     """What a rung found."""
 
@@ -101,6 +113,8 @@ class Outcome(Record):
     tables: list[Table] = []
     files: dict[FileName, Annotated[str, Field(max_length=MAX_FILE_CHARACTERS)]] = {}
     """What the compiler made, such as PTX."""
+    engine: Engine | None = None
+    """Set by the timed rungs. Kernels timed without it were served by the decoder that Headroom had in its place."""
     operator_seconds: Paired | None = None
     """Head against candidate, on the operator's calls in one block. Gives `s`."""
     removal_seconds: Paired | None = None

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from kernels.targets import TARGETS
-from runner.cli import runner as worker
+from runner.cli import runner
 from runner.results.evidence import Status
 from runner.sandbox import confinement
 from runner.sandbox.limits import Limits
@@ -90,10 +90,10 @@ def test_a_runner_that_can_confine_nothing_needs_its_owners_word(monkeypatch, ca
     monkeypatch.setattr(confinement, "has_bubblewrap", lambda: False)
     monkeypatch.setenv("HEADROOM_PORTAL_URL", "http://portal.invalid")
     monkeypatch.setenv("HEADROOM_RUNNER_TOKEN", "made-up")
-    monkeypatch.setattr(worker._Shift, "serve", lambda shift: sys.exit("it went on to its portal"))
+    monkeypatch.setattr(runner.Worker, "serve", lambda worker: sys.exit("it went on to its portal"))
     with pytest.raises(SystemExit, match="2"):
-        worker.main("headroom", [])
+        runner.main("headroom", [])
     assert "HEADROOM_ALLOW_UNCONFINED=1" in capsys.readouterr().err
     monkeypatch.setenv("HEADROOM_ALLOW_UNCONFINED", "1")
     with pytest.raises(SystemExit, match="went on"):
-        worker.main("headroom", [])
+        runner.main("headroom", [])

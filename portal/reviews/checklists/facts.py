@@ -22,7 +22,7 @@ def facts(revision: Revision, progress: Progress) -> dict[str, str]:
         "variants": f"It declares {', '.join(variants) or 'the usual variant'}, for {target.model.label}.",
         "fallback": f"It declares a fallback: {envelope.fallback}" if envelope.fallback else "It declares no fallback.",
     }
-    if target.engine:
+    if target.takes_patches:
         promises = dict.fromkeys(promises, "A patch declares no envelope, so read this from its diff.")
     return promises | {
         "target": f"The target runs {target.workload.label}, in {target.dtype} on {target.hardware.kind}.",

@@ -29,7 +29,7 @@ def submit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     latest = review.revisions.order_by("number").last() if review else None
     if start := _example(request.GET.get("example")) or (latest.submission.content if latest else None):
         return _filled_from(request, review, start)
-    if not review and (target := all_targets().get(request.GET.get("target", ""))) and target.engine:
+    if not review and (target := all_targets().get(request.GET.get("target", ""))) and target.takes_patches:
         return _page(request, review, ManifestForm(), _panes(blank_patch(target)))
     blank = {"dtypes": ["bfloat16", "float16", "float32"], "layouts": ["contiguous"], "deterministic": True}
     return _page(request, review, _form(request, review, blank), _panes({"kernel.py": ""}))

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..dispatch import Seats
 from . import paging
-from .guard import Seats
 from .modules import WATCHED, are_unwatched
 from .step import Step
 

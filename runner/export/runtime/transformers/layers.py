@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .guard import Seats
+from ..dispatch import Seats
 from .modules import WATCHED, are_unwatched, own
 from .step import Step
 

@@ -6,8 +6,8 @@ from functools import partial
 from types import MethodType
 from typing import Any, Self
 
+from ..dispatch import Seats
 from . import attention, layers, step
-from .guard import Seats
 from .modules import MARK, is_stock
 
 FAMILIES = ("llama", "qwen3", "qwen3_moe")

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
-from .guard import Seats
+from ..dispatch import Seats
 from .step import Step
 
 _PAGES = "_pages"
