@@ -123,6 +123,10 @@ class Outcome(Record):
     """In place of that, against the head with the operator run twice."""
     is_from_profile: bool = False
     """Whether `s` and `f` were read from profiles. The removal is then only a subtraction."""
+    fused: list[Text] = []
+    """The head's kernels in the measured region that also compute something other than the operator."""
+    split_off: list[Text] = []
+    """The engine's own kernels that only the candidate's side runs: its seat broke a fusion, or forced a copy."""
     everywhere_seconds: Paired | None = None
     """By the same method, but also at the shapes that the envelope leaves out."""
     calls_left: int | None = None
