@@ -68,6 +68,8 @@ class Scenario:
     vocab: int
     draw: random.Random
     progress: Callable[[str], None]
+    clock: Callable[[], float] = time.monotonic
+    """Says when a window is over. No measurement is taken from it."""
 
     def warm_up(self, workload: Workload, sides: Sequence[Side]) -> dict[Side, Block]:
         """One block compiles and captures all that later ones need."""
@@ -79,12 +81,12 @@ class Scenario:
     ) -> Rounds:
         """Serve the workload until there is enough, or for the whole of a window."""
         rounds: Rounds = {side: [] for side in sides}
-        start = time.monotonic()
+        start = self.clock()
         for number, order in enumerate(in_turns(sides), 1):
             self.progress(f"block {number}, {workload.label}")
             for side, block in self.serve_each(order, traffic.block(workload)).items():
                 rounds[side].append(block)
-            seconds = time.monotonic() - start
+            seconds = self.clock() - start
             if number % 2 or number < _FEWEST_ROUNDS or seconds < window:
                 continue
             if window or number >= workload.blocks or (seconds >= _FEWEST_SECONDS and is_enough(rounds)):

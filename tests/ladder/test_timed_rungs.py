@@ -1,8 +1,8 @@
 """Kernels that pass every correctness rung, and go wrong only once they are timed or served."""
 
-import time
 from contextlib import closing
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
@@ -16,6 +16,8 @@ from runner.results.account import PARTS
 from runner.results.comparison import compare
 from runner.results.evidence import Status
 from tests.kernels import example, stopped_at, wrapped
+
+pytestmark = pytest.mark.slow
 
 C = "rms_norm/c"
 TINY = TARGETS["tiny-cpu"]
@@ -111,11 +113,9 @@ def test_a_trace_is_replayed_and_every_request_is_held_to_the_bars():
 def test_a_full_window_is_served_to_its_end():
     target = replace(BRIEF, window_seconds=300)
     with closing(Climb(example(C), target, 1, lambda doing: None)) as climb:
-        _ = climb.arms.candidate
-        started = time.monotonic()
+        climb.scenario = replace(climb.scenario, clock=count(step=5).__next__)  # Each round takes 5 s.
         run = serving.gain_alone(climb, 0.01)
-    assert time.monotonic() - started >= 300
-    assert len(run.seconds.head) > 100 * target.workload.blocks
+    assert len(run.seconds.head) == 60 > target.workload.blocks
 
 
 def test_with_experts_the_share_comes_from_doubling(monkeypatch):
