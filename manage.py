@@ -15,7 +15,10 @@ if __name__ == "__main__":
     environment.enter(for_tests=is_test)
     if is_test:
         os.chdir(Path(__file__).parent)
-        os.execv(sys.executable, [sys.executable, "-m", "pytest", *sys.argv[2:]])
+        if "--all" in sys.argv:
+            environment.vllm_python()
+        os.environ.setdefault("PYTEST_XDIST_AUTO_NUM_WORKERS", "2")  # Unlike -n 2, this gives way to --pdb.
+        os.execv(sys.executable, [sys.executable, "-m", "pytest", "-n", "auto", "--dist", "worksteal", *sys.argv[2:]])
 
     from portal.cli import main
 

@@ -1,4 +1,4 @@
-"""With the servers that `benchmarks.servers` names, the same tests run on PostgreSQL and Redis."""
+"""Which tests run, and on which servers. With those of `benchmarks.servers`, they run on PostgreSQL and Redis."""
 
 import os
 import secrets
@@ -14,7 +14,30 @@ from django.apps import apps
 from django.core.management.color import no_style
 from django.db import connection
 
+from scripts import environment
+
 DATABASE, BROKER = (os.environ.get(f"HEADROOM_TEST_{name}_URL") for name in ("DATABASE", "BROKER"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run the slow tests too")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m reads the markers.
+def pytest_collection_modifyitems(config, items):
+    """Leave the slow tests out, unless `--all` is given or tests are chosen by path, name or marker."""
+    for item in items:
+        if item.path.is_relative_to(config.rootpath / "tests" / "vllm"):
+            item.add_marker(pytest.mark.slow)
+    is_chosen = config.args_source is pytest.Config.ArgsSource.ARGS or config.option.keyword or config.option.markexpr
+    if not (config.option.all or is_chosen):
+        config.option.markexpr = "not slow"
+
+
+@pytest.fixture(scope="session")
+def vllm_python():
+    """An interpreter that has vLLM's CPU build."""
+    return environment.vllm_python()
 
 
 def _renamed(url, name):

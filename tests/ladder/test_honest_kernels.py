@@ -10,6 +10,8 @@ from runner.hardware import machine
 from runner.results.evidence import RUNGS, Status
 from tests.kernels import climb, example, stopped_at, wrapped
 
+pytestmark = pytest.mark.slow
+
 TRITON = "rms_norm/triton"
 CORRECTNESS = RUNGS[: RUNGS.index("controls") + 1]
 RIGHT = HONEST | {name: kernel for name, kernel in EXAMPLES.items() if kernel.manifest.language in ("triton", "c")}

@@ -6,16 +6,16 @@ import time
 
 SCRIPT = """
 import os, signal
-from runner import doubts
+from runner.worker import host_faults
 from tests.evidence import climb
 
 def stalling():
     os.kill(os.getpid(), signal.SIGSTOP)
     yield from climb("build")
 
-print(*(each.status for each in doubts.excusing(climb("build"))))
-doubts._STALL_SECONDS = 1
-print(*(each.summary for each in doubts.excusing(stalling())), sep="|")
+print(*(each.status for each in host_faults.excusing(climb("build"))))
+host_faults._STALL_SECONDS = 1
+print(*(each.summary for each in host_faults.excusing(stalling())), sep="|")
 """
 
 

@@ -6,6 +6,8 @@ from tests import foreign
 from tests.foreign import KERNELBENCH, KERNELBENCH_WITH_PARAMETERS, edited, flashinfer
 from tests.kernels import climb, stopped_at
 
+pytestmark = pytest.mark.slow
+
 WORKLOADS = [{"axes": {"Rows": rows}} for rows in (3, 20)]
 OLDER_SOURCES = {"main.py": foreign.RETURNS_OUTPUTS, "rows.py": foreign.ROWS_TRITON}
 

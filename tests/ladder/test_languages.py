@@ -6,6 +6,8 @@ from runner.results.evidence import Status
 from runner.sandbox import confinement
 from tests.kernels import climb, example, stopped_at
 
+pytestmark = pytest.mark.slow
+
 needs_nvcc = pytest.mark.skipif(confinement.toolkit() is None, reason="needs the CUDA toolkit")
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from tests.kernels import assert_rejected, wrapped
 
+pytestmark = pytest.mark.slow
+
 C = "rms_norm/c"
 
 

@@ -12,6 +12,8 @@ from runner.results.evidence import Status
 from runner.sandbox import confinement
 from tests.patches import committed, git, patch, toy_target
 
+pytestmark = pytest.mark.slow
+
 TEST = """\
 import torch
 from transformers.models.qwen3.modeling_qwen3 import Qwen3RMSNorm

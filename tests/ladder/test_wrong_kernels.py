@@ -6,6 +6,7 @@ from benchmarks.corpus import FAULTS
 from tests.kernels import assert_rejected, climb, example, stopped_at
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_wrong_kernel_is_rejected(fault):
     assert_rejected(*FAULTS[fault])

@@ -19,6 +19,8 @@ from runner.results.evidence import RUNGS
 from tests.kernels import DROPS_ONE, as_a_fix, example, wrapped
 from tests.portal.reviewing import person
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def brief(user):

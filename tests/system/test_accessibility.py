@@ -12,6 +12,8 @@ from django.urls import URLResolver, get_resolver, resolve
 from tests.people import browser
 from tests.system.furnished import furnish
 
+pytestmark = pytest.mark.slow
+
 # Only these rules depend on the colours or the width, so the second look needs no others.
 BY_LOOK = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
 LOOKS = (("light", 1280, {}), ("dark", 360, {"runOnly": BY_LOOK}))

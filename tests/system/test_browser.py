@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import zipfile
 
+import pytest
 from playwright.sync_api import expect
 
 from benchmarks import portal
@@ -27,6 +28,7 @@ def sign_in(page, site):
     page.keyboard.press("Enter")
 
 
+@pytest.mark.slow
 def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path):
     with portal.running(tmp_path / "home", "--no-examples", environment=ALONE) as site:
         page.goto(site.url)

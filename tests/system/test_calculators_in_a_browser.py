@@ -1,11 +1,14 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from benchmarks import portal
 from kernels.model_config import write_config
 from kernels.targets import QWEN3_30B_A3B
 from tests.system.test_memory_in_a_browser import COMMAND, ROOT, assert_accessible
+
+pytestmark = pytest.mark.slow
 
 
 def test_from_a_config_to_a_roofline_and_a_ceiling(page, tmp_path):

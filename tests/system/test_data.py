@@ -19,6 +19,8 @@ from benchmarks import portal
 from tests import kept
 from tests.kernels import example
 
+pytestmark = pytest.mark.slow
+
 HEADROOM = [sys.executable, "-c", "from portal.cli import main; main()"]
 SERVER = os.environ.get("HEADROOM_TEST_DATABASE_URL", "")
 OLDEST = kept.FOLDER / "a60d87a.zip"

@@ -18,6 +18,8 @@ from benchmarks.fleet.rig import HEADROOM, until
 from runner.system.lifetime import family
 from tests.system.test_up import have_ended
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 LEASE = 8
 
@@ -78,7 +80,7 @@ def test_runners_on_one_host_take_a_gpu_each(tmp_path):
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho 0, {cards[0]}; echo 1, {cards[1]}\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     script = """import os, sys
-from runner import gpus
+from runner.hardware import gpus
 try: gpus.take(*sys.argv[1:] or [None])
 except gpus.NoGpu as error: print(error, end=" ")
 print(os.environ.get("CUDA_VISIBLE_DEVICES"), flush=True)

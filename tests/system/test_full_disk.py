@@ -16,10 +16,13 @@ from tests.kernels import example, wrapped
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 EMBEDDED = {"HEADROOM_DATABASE_URL": "", "HEADROOM_BROKER_URL": ""}
 
-pytestmark = pytest.mark.skipif(
-    not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], capture_output=True).returncode != 0,
-    reason="needs a mount namespace",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"], capture_output=True).returncode != 0,
+        reason="needs a mount namespace",
+    ),
+]
 
 
 def on_a_small_disk(folder):

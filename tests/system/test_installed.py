@@ -12,6 +12,8 @@ import pytest
 from benchmarks import portal
 from tests.kernels import example
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -13,6 +14,8 @@ from benchmarks import portal
 from knowledge import catalog
 from tests.kernels import example
 from tests.system.test_browser import MINUTES, sign_in
+
+pytestmark = pytest.mark.slow
 
 COMMAND = (sys.executable, "-c", "from portal.cli import main; main()")
 ROOT = {"PYTHONPATH": str(Path(portal.MANAGE[1]).parent)}

@@ -1,8 +1,11 @@
+import pytest
 from playwright.sync_api import expect
 
 from benchmarks import portal
 from tests.people import PASSWORD
 from tests.system.test_browser import sign_in
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_invited_person_joins_a_private_portal_and_makes_a_token(page, tmp_path):

@@ -7,6 +7,8 @@ from tests.people import browser
 from tests.portal.test_access import RULES
 from tests.portal.world import World
 
+pytestmark = pytest.mark.slow
+
 _LISTEN = """
 window.violations = [];
 addEventListener("securitypolicyviolation", each => violations.push(`${each.violatedDirective} ${each.blockedURI}`));

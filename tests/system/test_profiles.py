@@ -4,10 +4,13 @@ import os
 import re
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from benchmarks import large_trace, portal
 from tests.system.test_browser import MINUTES, sign_in
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_large_upload_shows_progress_survives_a_restart_and_starts_a_claim(page, tmp_path):

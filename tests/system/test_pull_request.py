@@ -19,10 +19,13 @@ ROOT = Path(__file__).parents[2]
 MAKE_TARGET, JUDGE = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/pull-requests.md").read_text(), re.DOTALL)
 SAMPLE = ROOT / "tests/results/vllm.json"
 
-pytestmark = pytest.mark.skipif(
-    not (confinement.has_bubblewrap() and shutil.which("jq") and shutil.which("curl")),
-    reason="needs bubblewrap, jq and curl",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not (confinement.has_bubblewrap() and shutil.which("jq") and shutil.which("curl")),
+        reason="needs bubblewrap, jq and curl",
+    ),
+]
 
 
 class GitHub(Receiver):

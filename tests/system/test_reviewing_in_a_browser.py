@@ -13,6 +13,8 @@ from tests.kernels import example
 from tests.portal.test_decide import COMPLETE
 from tests.system.test_browser import ALONE, answer_yes, sign_in
 
+pytestmark = pytest.mark.slow
+
 CLAIM = {
     "Title": "RMSNorm in one call",
     "Hypothesis": "One call replaces eight",

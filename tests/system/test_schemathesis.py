@@ -4,9 +4,13 @@ import socket
 import subprocess
 import sys
 
+import pytest
+
 from portal.people import throttle, tokens
 from tests.portal.test_fuzzing import SEED, TIMES
 from tests.portal.world import World
+
+pytestmark = pytest.mark.slow
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 # Most requests name things that exist, or they would end at 404.

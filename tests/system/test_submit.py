@@ -16,6 +16,8 @@ from tests.kernels import example
 from tests.servers import Receiver, dead_port, mail_server, serving
 from tests.system.test_up import until
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = operators.examples("rms_norm")
 BROKEN = ("import torch", "import no_such_module")
 # Fails, should the command import either.

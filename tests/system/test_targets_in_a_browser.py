@@ -10,6 +10,8 @@ from kernels.targets import TINY
 from tests.kernels import example
 from tests.system.test_browser import ALONE, answer_yes, sign_in
 
+pytestmark = pytest.mark.slow
+
 TRACE = "Timestamp;Request tokens;Response tokens\n" + "".join(f"{n};{20 + n};6\n" for n in range(30))
 KERNELS = [example(f"{operator}/c", ("tiny-cpu", "chat")) for operator in ("rms_norm", "silu_mul")]
 

@@ -13,6 +13,8 @@ from benchmarks.portal import MANAGE
 from runner.hardware import machine
 from tests.kernels import example, wrapped
 
+pytestmark = pytest.mark.slow
+
 WRONG = example("rms_norm/c-eps-outside-root")
 SLOW_TO_IMPORT = wrapped("rms_norm/c", "time.sleep(5)\nentry = plain")
 

@@ -64,6 +64,7 @@ def test_a_downloaded_head_brings_a_target_that_is_not_built_in(verify, tmp_path
     assert (result.returncode, json.loads(result.stdout)["rungs"][0]["head"]) == (0, "ours@2")
 
 
+@pytest.mark.slow
 def test_the_real_weights_of_smollm2_are_served(verify):
     result = verify(
         example("rms_norm/c", ("[claim]", '[claim]\nkind = "refactor"')), "--json", "--target", "smollm2-135m-cpu"
