@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kernels.envelope import LAYOUTS, Envelope
-from kernels.layouts import NEEDS
+from kernels.layouts import Placement, layout_of
 from kernels.spec import Dims, Scalar
 from kernels.targets import ELEMENT_BYTES
 
@@ -20,7 +20,7 @@ class Case:
     """Or one of the contract's `edges` or `hard` values."""
     scalars: Mapping[str, Scalar] = field(default_factory=dict)
     """Those that differ from the spec's defaults."""
-    arrangements: Mapping[str, str] = field(default_factory=dict)
+    arrangements: Mapping[str, str | Placement] = field(default_factory=dict)
     """By argument, for those that are not dense. See `kernels.layouts`."""
     leading: tuple[int, ...] | None = None
     """The dimensions that `tokens` is split into, if it is not one."""
@@ -39,7 +39,7 @@ class Case:
 
     @property
     def layout(self) -> str:
-        return max((NEEDS[name] for name in self.arrangements.values()), key=LAYOUTS.index, default=LAYOUTS[0])
+        return max(map(layout_of, self.arrangements.values()), key=LAYOUTS.index, default=LAYOUTS[0])
 
     def shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
         sizes = tuple(self.dims[dim] for dim in dims)

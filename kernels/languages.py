@@ -2,6 +2,25 @@
 
 from dataclasses import dataclass
 
+from kernels import diffs
+
+SUFFIXES = (
+    ".py",
+    ".c",
+    ".h",
+    ".cu",
+    ".cuh",
+    ".cpp",
+    ".ptx",
+    ".toml",
+    ".json",
+    ".jsonl",
+    ".md",
+    ".txt",
+    *diffs.SUFFIXES,
+)
+"""Of the files that a submission may hold."""
+
 
 @dataclass(frozen=True)
 class Language:

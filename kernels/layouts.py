@@ -30,6 +30,8 @@ FAR = ("far_rows", *FAR_BLOCKS)
 class Placement:
     strides: tuple[int, ...]
     offset: int = 0
+    is_dense: bool = False
+    """Known only of one that was recorded."""
 
     def extent(self, shape: tuple[int, ...]) -> int:
         """How many elements the buffer needs."""
@@ -37,7 +39,22 @@ class Placement:
         return self.offset + last + 1 if prod(shape) else 0
 
 
-def place(arrangement: str, shape: tuple[int, ...]) -> Placement:
+def layout_of(arrangement: str | Placement) -> str:
+    """The narrowest layout of an envelope that admits it."""
+    if isinstance(arrangement, str):
+        return NEEDS[arrangement]
+    return "contiguous" if arrangement.is_dense else "rows" if arrangement.strides[-1] == 1 else "strided"
+
+
+def recorded(shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Placement:
+    """As an engine laid a tensor out."""
+    pairs = zip(shape, strides, _strides(shape), strict=True)
+    return Placement(strides, offset, is_dense=all(size == 1 or stride == dense for size, stride, dense in pairs))
+
+
+def place(arrangement: str | Placement, shape: tuple[int, ...]) -> Placement:
+    if isinstance(arrangement, Placement):
+        return arrangement
     width = shape[-1] if shape else 1
     dense = _strides(shape)
     match arrangement:

@@ -13,26 +13,12 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from kernels import diffs
+from kernels.languages import SUFFIXES
 from kernels.manifest import MANIFEST, Manifest, ManifestError
 from kernels.patches import PatchManifest, parse_any_manifest
 
 MAX_FILES = 32
 MAX_BYTES = 1024 * 1024
-SUFFIXES = (
-    ".py",
-    ".c",
-    ".h",
-    ".cu",
-    ".cuh",
-    ".cpp",
-    ".ptx",
-    ".toml",
-    ".json",
-    ".jsonl",
-    ".md",
-    ".txt",
-    *diffs.SUFFIXES,
-)
 
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _NAME = re.compile(r"(\w[\w .()+-]{0,99}/){0,4}\w[\w .()+-]{0,99}", re.ASCII)

@@ -18,6 +18,8 @@ TEMPERATURE, TOP_K, TOP_P = 0.7, 20, 0.8
 TRANSFORMERS, VLLM = "transformers", "vllm"
 ENGINES = {TRANSFORMERS: "transformers", VLLM: "vLLM"}
 """Those that kernels are seated in, with the names that people know them by."""
+VLLM_RELEASES = tuple(f"0.{minor}" for minor in range(26, 36))
+"""Those that the adapter in a head's wheel knows."""
 NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,63}"
 COMMIT_PATTERN = r"[0-9a-f]{40}|[0-9a-f]{64}"
 MAX_CONTEXT = 2**15

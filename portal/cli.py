@@ -10,11 +10,12 @@ usage: {program} COMMAND
   up [--port N]     start the portal, its broker and a local runner
   verify DIR        run the ladder on a submission, with no portal
   submit DIR        upload a submission to a portal, and follow its run
+  engine add vllm --python PATH  judge kernels in the vLLM of that environment
   import FILE...    make a submission of a KernelBench or FlashInfer Trace solution
   profile FILE      account for a PyTorch trace, or CSV from nsys or ncu
   search TEXT       search rejections, reviews, comments and articles
   knowledge ACTION  check a folder of articles, or export the catalog for coding agents
-  package FILE      make a downloaded head into a wheel that patches a transformers model
+  package FILE      make a downloaded head into a wheel for vLLM and transformers
   export_reviews F  write reviews, with their evidence, to a bundle
   import_reviews F  add a bundle's reviews, as history that decides nothing here
   remove_import N   remove them again
@@ -44,7 +45,7 @@ def main(program: str = "headroom") -> None:
     arguments = sys.argv[1:]
     if not arguments or arguments[0] in ("-h", "--help"):
         print(_USAGE.format(program=program))
-    elif arguments[0] in ("verify", "import", "controls", "runner", "profile"):
+    elif arguments[0] in ("verify", "import", "controls", "runner", "profile", "engine"):
         os.execve(sys.executable, *runner_command(program, *arguments))
     elif arguments[0] == "submit":
         from portal.client import command

@@ -14,7 +14,7 @@ from kernels.heads import Head
 from kernels.submission import Submission
 from kernels.targets import Model, dump_target
 from runner.benchmark.scenario import Side
-from runner.results.evidence import Roofline
+from runner.results.evidence import Engine, Roofline
 from runner.sandbox.children import Children
 from runner.sandbox.process import Child
 from runner.system.errors import Disturbance, Rejection
@@ -38,9 +38,13 @@ class Sides(Protocol):
     def teacher(self) -> "Teacher": ...
     @property
     def description(self) -> str: ...
+    @property
+    def engine(self) -> Engine | None: ...
 
 
 class Arms:
+    engine: Engine | None = None
+
     def __init__(
         self, head: Head, submission: Submission | None, children: Children, progress: Callable[[str], None]
     ) -> None:

@@ -14,6 +14,7 @@ from runner.correctness.server_fidelity import GreedyTeacher, LogprobTeacher
 from runner.engine import checkpoint, model
 from runner.engine.patched.builds import Build, output_of, profiles_of
 from runner.results.account import Account
+from runner.results.evidence import Engine
 from runner.system.errors import Disturbance
 
 _PORT = 8000
@@ -26,6 +27,8 @@ class Servers:
     candidate: Side
     teacher: Teacher
     description: str
+    engine: Engine | None = None
+    """A patch's baseline is its target's commit."""
 
     @classmethod
     def start(cls, builds: Sequence[Build], target: Target, folder: Path, progress: Callable[[str], None]) -> Self:

@@ -109,7 +109,10 @@ class Scenario:
 
     def serve_each(self, sides: Sequence[Side], arrivals: Iterable[Arrival], **options: int) -> dict[Side, Block]:
         """All get the same prompts."""
-        requests, blocks = self.requests(arrivals), {}
+        return self.send_each(sides, self.requests(arrivals), **options)
+
+    def send_each(self, sides: Sequence[Side], requests: list[Request], **options: int) -> dict[Side, Block]:
+        blocks = {}
         for side in sides:
             blocks[side] = self._serve(side, requests, options)
             if not side.child.holds_submission:

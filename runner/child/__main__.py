@@ -30,7 +30,7 @@ def main(role: str, mode: str, descriptor: str, memory: str) -> None:
 
     connection = socket.socket(fileno=int(descriptor))
     incoming = connection.makefile("rb")
-    serving = getattr(import_module(f"runner.child.{role}"), role.capitalize())
+    serving = getattr(import_module(f"runner.child.{role}"), role.title().replace("_", ""))
     server = serving(wire.Mode(mode), lambda result: connection.sendall(wire.encode({"result": result})))
     while incoming.peek(1):
         request, tensors = wire.decode(incoming.read)

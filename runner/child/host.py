@@ -5,10 +5,10 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from xml.etree import ElementTree
 
 import httpx
@@ -18,6 +18,8 @@ from runner import profiles
 from runner.engine import completions
 from runner.engine.completions import BadAnswer
 from runner.sandbox.wire import Activity, Mode
+
+T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
 _TRACE_SECONDS = 60
@@ -62,10 +64,17 @@ class Host:
 
     def open(self, port: int, fields: dict[str, Any], core: int | None, **launch: Any) -> int | None:
         """Start the server, and wait until it is ready. If it ends instead, this gives its exit status."""
+        self.launch(port, fields, core, **launch)
+        return self.wait()
+
+    def launch(self, address: int | str, fields: dict[str, Any], core: int | None, **launch: Any) -> None:
         if core is not None:
             os.sched_setaffinity(0, {core})
-        self._http, self._fields = completions.connect(port), fields
-        server = self._start(**launch)
+        self._http, self._fields = completions.connect(address), fields
+        self._server = self._start(**launch)
+
+    def wait(self) -> int | None:
+        server = self._server
         while server.poll() is None:
             with suppress(httpx.TransportError):
                 if self._loop.run_until_complete(self._http.get("/health")).is_success:
@@ -75,12 +84,7 @@ class Host:
 
     def serve(self, engine: str, requests: list[Any], at_once: int | None = None, is_warm_up: bool = False) -> Any:
         parsed = [Request(*request) for request in requests]
-        try:
-            self._loop.run_until_complete(completions.serve(self._http, self._fields, parsed, self._report, at_once))
-        except (httpx.HTTPError, BadAnswer) as error:
-            failure = BadAnswer(str(error) or "the server dropped a request")
-            failure.add_note(self.output()[-_KEPT_OUTPUT // 2 :])
-            raise failure from None
+        self._await(completions.serve(self._http, self._fields, parsed, self._report, at_once))
         return Activity(calls=[], host_busy=None).model_dump()
 
     def start_profile(self, engine: str, folder: str) -> None:
@@ -101,6 +105,14 @@ class Host:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(_POLL_SECONDS)
+
+    def _await(self, work: Awaitable[T]) -> T:
+        try:
+            return self._loop.run_until_complete(work)
+        except (httpx.HTTPError, BadAnswer) as error:
+            failure = BadAnswer(str(error) or "the server dropped a request")
+            failure.add_note(self.output()[-_KEPT_OUTPUT // 2 :])
+            raise failure from None
 
     def _post(self, path: str) -> None:
         if not (response := self._loop.run_until_complete(self._http.post(path))).is_success:

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
-from kernels.submission import SUFFIXES
+from kernels.languages import SUFFIXES
 
 FOLDER = Path("submission").resolve()
 """A child starts in its scratch folder, where the supervisor writes the submission."""

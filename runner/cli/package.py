@@ -10,7 +10,9 @@ from runner.export.wheel import NoPackage, package_of
 
 
 def main(program: str, arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(f"{program} package", description="Make a head into a wheel for transformers.")
+    parser = argparse.ArgumentParser(
+        f"{program} package", description="Make a head into a wheel for vLLM and transformers."
+    )
     parser.add_argument("head", type=Path, metavar="FILE", help="a head, as its page offers it")
     parser.add_argument("--into", type=Path, default=Path(), metavar="DIR", help="default: the current folder")
     options = parser.parse_args(arguments)

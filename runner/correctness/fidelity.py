@@ -35,6 +35,10 @@ class Fidelity:
     head_error: float
     reading: str = "logit"
 
+    @property
+    def allowed(self) -> float:
+        return _HEAD_ERRORS * self.head_error + _FLOAT32_ERROR
+
     def __str__(self) -> str:
         return (
             f"Over {self.tokens:,} tokens the {self.reading} error against float32 is {self.error:.3g}; "
@@ -78,7 +82,7 @@ class Teacher:
         if not head_error <= _BROKEN_HEAD:
             raise Disturbance(f"The head's own {readings} are off by {head_error:.3g}, so they cannot set a bound.")
         found = Fidelity(sum(len(each.chosen) for each in candidate), _rms(candidate), head_error, self.reading)
-        allowed = _HEAD_ERRORS * head_error + _FLOAT32_ERROR
+        allowed = found.allowed
         if not found.error <= allowed * (1 + 2 / found.tokens**0.5):  # Both errors are estimates from a sample.
             raise Rejection(
                 Failure(
@@ -90,8 +94,11 @@ class Teacher:
                 )
             )
         for each in candidate:
-            _check_each_token(each, _STANDARD_ERRORS * allowed, self.reading, self.change)
+            self._check_tokens(each, found)
         return found
+
+    def _check_tokens(self, scored: Scored, found: Fidelity) -> None:
+        _check_each_token(scored, _STANDARD_ERRORS * found.allowed, self.reading, self.change)
 
     @torch.no_grad()
     def logits(self, requests: Sequence[Served]) -> Iterator[tuple[Served, Tensor]]:

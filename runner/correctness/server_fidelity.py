@@ -1,7 +1,7 @@
 """Fidelity of a server, which shows no logits. The log-probabilities that decide are the teacher's, never its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -26,21 +26,42 @@ class LogprobTeacher(Teacher):
 
     def _judge(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
         found = super()._judge(head, candidate)
-        # Right figures for tokens that were picked more cheaply, say always the likeliest, are no fidelity.
-        usual, bias = _bias(head), _bias(candidate)
-        if abs(bias) > _STANDARD_ERRORS + abs(usual):
-            raise Rejection(
-                Failure(
-                    problem=f"The tokens are {'more' if bias > 0 else 'less'} likely than sampling would make them.",
-                    case=f"temperature {TEMPERATURE}, top-k {TOP_K}, top-p {TOP_P}",
-                    expected=f"within {_STANDARD_ERRORS} standard errors, beyond the head's {abs(usual):.1f}",
-                    got=f"{abs(bias):.1f} standard errors",
-                )
-            )
+        _check_sampling(head, candidate)
         return found
 
     def _offset(self, logits: Tensor) -> Tensor:
         return logits.logsumexp(-1)
+
+
+class VllmTeacher(LogprobTeacher):
+    """Timed requests come with no log-probabilities, since asking changes the work. Their tokens are still checked."""
+
+    change = "With this kernel seated"
+
+    def _judge(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
+        # Both sides served the same requests, and it is the head's answers that say which were timed.
+        timed = {tuple(each.request.prompt) for each in head if not any(each.request.logits)}
+        read = ([each for each in side if tuple(each.request.prompt) not in timed] for side in (head, candidate))
+        found = Teacher._judge(self, *read)
+        for each in candidate:
+            if tuple(each.request.prompt) in timed:
+                self._check_tokens(replace(each, request=replace(each.request, logits=each.chosen.tolist())), found)
+        _check_sampling(head, candidate)
+        return found
+
+
+def _check_sampling(head: Sequence[Scored], candidate: Sequence[Scored]) -> None:
+    """Right figures for tokens that were picked more cheaply, say always the likeliest, are no fidelity."""
+    usual, bias = _bias(head), _bias(candidate)
+    if abs(bias) > _STANDARD_ERRORS + abs(usual):
+        raise Rejection(
+            Failure(
+                problem=f"The tokens are {'more' if bias > 0 else 'less'} likely than sampling would make them.",
+                case=f"temperature {TEMPERATURE}, top-k {TOP_K}, top-p {TOP_P}",
+                expected=f"within {_STANDARD_ERRORS} standard errors, beyond the head's {abs(usual):.1f}",
+                got=f"{abs(bias):.1f} standard errors",
+            )
+        )
 
 
 def _bias(requests: Sequence[Scored]) -> float:

@@ -5,10 +5,12 @@ exact tokens in both directions, and a request ends only at its length.
 """
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P, Target
 from runner.engine.completions import spell
@@ -17,13 +19,23 @@ from runner.engine.completions import spell
 def write(model: Any, target: Target, weights: Path | None, folder: Path) -> None:
     """`weights` is the folder of real ones, which are linked. Random ones are saved from `model`."""
     if weights:
-        for file in weights.glob("*.safetensors*"):
-            (folder / file.name).symlink_to(file.resolve())
+        link(weights, folder)
     else:
         model.save_pretrained(folder)
-    config = json.loads(model.config.to_json_string(use_diff=False)) | {"architectures": [type(model).__name__]}
+    describe(model.config, target, folder, {})
+
+
+def link(weights: Path, folder: Path) -> None:
+    for file in weights.glob("*.safetensors*"):
+        (folder / file.name).symlink_to(file.resolve())
+
+
+def describe(config: Any, target: Target, folder: Path, more: Mapping[str, object]) -> None:
+    """Write the configs and the tokenizer. `more` goes into the model's config."""
+    ours = {"architectures": [MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[config.model_type]], **more}
+    ours |= dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"])
     files = {
-        "config.json": config | dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"]),
+        "config.json": json.loads(config.to_json_string(use_diff=False)) | ours,
         "generation_config.json": {"do_sample": True, "temperature": TEMPERATURE, "top_k": TOP_K, "top_p": TOP_P},
         "tokenizer_config.json": {"tokenizer_class": "PreTrainedTokenizerFast"},
     }

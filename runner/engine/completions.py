@@ -22,10 +22,15 @@ def spell(tokens: Iterable[int]) -> str:
     return " ".join(f"<{token}>" for token in tokens)
 
 
-def connect(port: int) -> httpx.AsyncClient:
-    """The supervisor keeps the time limit. No connection is kept, as a server drops those that it was paused over."""
+def connect(address: int | str) -> httpx.AsyncClient:
+    """To a port or a socket's file. The supervisor keeps the time limit.
+
+    No connection is kept, as a server drops those that it was paused over.
+    """
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-    return httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=None, limits=limits, trust_env=False)
+    socket, port = (address, 80) if isinstance(address, str) else (None, address)
+    transport = httpx.AsyncHTTPTransport(uds=socket, limits=limits)
+    return httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=None, transport=transport, trust_env=False)
 
 
 async def serve(
@@ -34,6 +39,7 @@ async def serve(
     requests: Sequence[Request],
     report: Callable[[Event], None],
     at_once: int | None = None,
+    prompt_of: Callable[[list[int]], object] = spell,
 ) -> None:
     """Each request is reported at its first token and at its end."""
     start, room = time.perf_counter(), asyncio.Semaphore(at_once or len(requests))
@@ -41,7 +47,7 @@ async def serve(
     async def send(index: int, request: Request) -> None:
         await asyncio.sleep(start + request.seconds - time.perf_counter())
         async with room:
-            await _complete(http, fields, index, request, report)
+            await _complete(http, {**fields, "prompt": prompt_of(request.prompt)}, index, request, report)
 
     await asyncio.gather(*(send(index, request) for index, request in enumerate(requests)))
 
@@ -49,7 +55,7 @@ async def serve(
 async def _complete(
     http: httpx.AsyncClient, fields: Mapping[str, Any], index: int, request: Request, report: Callable[[Event], None]
 ) -> None:
-    body = {**fields, "prompt": spell(request.prompt), "max_tokens": request.tokens, "stream": True}
+    body = {**fields, "max_tokens": request.tokens, "stream": True}
     text, logprobs, has_begun = "", list[float](), False
 
     def so_far() -> Event:

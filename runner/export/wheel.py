@@ -18,11 +18,11 @@ from kernels.heads import Head
 from kernels.manifest import Manifest, ManifestError
 from kernels.patches import PatchManifest
 from kernels.submission import SubmissionError
-from kernels.targets import BLOCK_TOKENS
+from kernels.targets import BLOCK_TOKENS, VLLM_RELEASES
 from runner.export.places import PLACES, why_no_place
 
-# runtime/ restates the forward passes of this release's modules.
-_REQUIRES = ("torch>=2.11", "transformers>=5.17,<5.18")
+# runtime/transformers/ restates the forward passes of this release's modules.
+_TRANSFORMERS = "transformers>=5.17,<5.18"
 _RUNTIME = Path(__file__).with_name("runtime")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: headroom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
@@ -50,6 +50,11 @@ class Package:
     def filename(self) -> str:
         return f"{self.module}-{self.version}-py3-none-any.whl"
 
+    @property
+    def folders(self) -> list[str]:
+        """Each kernel's, under `kernels/`."""
+        return [f"{number:02}_{manifest.operator}" for number, manifest in enumerate(self.manifests, 1)]
+
     def install(self, folder: Path) -> None:
         """Leave in a folder what pip would leave in site-packages. The wheel is pure Python, and has no scripts."""
         with zipfile.ZipFile(io.BytesIO(self.wheel())) as archive:
@@ -59,6 +64,9 @@ class Package:
         info, readme = f"{self.module}-{self.version}.dist-info", self._readme()
         texts = {f"{self.module}/{name}": text for name, text in (self._code() | {"README.md": readme}).items()}
         texts |= {f"{info}/METADATA": f"{self._metadata()}\n\n{readme}", f"{info}/WHEEL": _WHEEL}
+        texts[f"{info}/entry_points.txt"] = (
+            f"[vllm.general_plugins]\n{self.module} = {self.module}.vllm.plugin:register\n"
+        )
         rows = [(name, f"sha256={_digest(text)}", len(text.encode())) for name, text in texts.items()]
         csv.writer(record := io.StringIO()).writerows([*rows, (f"{info}/RECORD", "", "")])
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
@@ -71,10 +79,15 @@ class Package:
     def _code(self) -> dict[str, str]:
         runtime = sorted(_RUNTIME.rglob("*.py"))
         code = {each.relative_to(_RUNTIME).as_posix(): each.read_text(encoding="utf-8") for each in runtime}
-        kernels = [_described(number, manifest) for number, manifest in enumerate(self.manifests, 1)]
+        kernels = list(map(_described, self.folders, self.manifests))
         for kernel, content in zip(kernels, self.head.submissions, strict=True):
             code |= {f"kernels/{kernel['folder']}/{name}": text for name, text in sorted(content.files.items())}
-        head = {"name": self.head.name, "block_tokens": BLOCK_TOKENS, "kernels": kernels}
+        head = {
+            "name": self.head.name,
+            "block_tokens": BLOCK_TOKENS,
+            "vllm_releases": VLLM_RELEASES,
+            "kernels": kernels,
+        }
         return code | {"head.json": json.dumps(head, indent=1)}
 
     def _metadata(self) -> str:
@@ -83,12 +96,16 @@ class Package:
             "Metadata-Version": "2.1",
             "Name": self.module.replace("_", "-"),
             "Version": self.version,
-            "Summary": "Reviewed kernels that patch a transformers model in one call",
+            "Summary": "Reviewed kernels for vLLM and transformers",
             "Requires-Python": ">=3.11",
             "Description-Content-Type": "text/markdown",
         }
-        requires = [("Requires-Dist", each) for each in (*_REQUIRES, *["triton>=3.6"] * has_triton)]
-        return "\n".join(f"{key}: {value}" for key, value in (*fields.items(), *requires))
+        # An engine brings its own torch and transformers, which installing a head must not replace.
+        requires = (
+            [] if self.head.target.seats_in_vllm else ["torch>=2.11", _TRANSFORMERS, *["triton>=3.6"] * has_triton]
+        )
+        lines = [*fields.items(), *(("Requires-Dist", each) for each in requires)]
+        return "\n".join(f"{key}: {value}" for key, value in lines)
 
     def _readme(self) -> str:
         target, template = self.head.target, files("runner.export").joinpath("README.md.in")
@@ -102,24 +119,22 @@ class Package:
 
 def package_of(head: Head) -> Package:
     """Raises NoPackage."""
-    if not head.kernels:
-        raise NoPackage(f"{head.name} holds no kernels: it is the model's own code.")
     try:
         manifests = [content.manifest for content in head.submissions]
     except (ManifestError, SubmissionError) as error:
         raise NoPackage(f"{head.name} holds something that is not a kernel: {error}") from None
-    if any(isinstance(manifest, PatchManifest) for manifest in manifests):
-        raise NoPackage(f"{head.name} holds patches to an engine, which have no place in transformers.")
+    if head.target.takes_patches or any(isinstance(manifest, PatchManifest) for manifest in manifests):
+        raise NoPackage(f"{head.name} holds patches to an engine, and a wheel holds only kernels.")
     return Package(head, manifests)
 
 
-def _described(number: int, manifest: Manifest) -> dict[str, Any]:
+def _described(folder: str, manifest: Manifest) -> dict[str, Any]:
     """The fields of `runtime.dispatch.Kernel`."""
     spec, envelope = manifest.spec, manifest.envelope
     return {
         "operator": manifest.operator,
         "title": manifest.title,
-        "folder": f"{number:02}_{manifest.operator}",
+        "folder": folder,
         "language": manifest.language,
         "entry": manifest.entry,
         "no_place": why_no_place(manifest.operator),

@@ -138,13 +138,17 @@ class Climb:
         if not self.can_run:
             raise CannotJudge(LANGUAGES[self.manifest.language].waits)
 
-    @cached_property
-    def arms(self) -> Arms:
+    def require_an_engine(self) -> None:
+        """Raises CannotJudge unless the kernel can be served here."""
         if self.manifest.reference:
             raise CannotJudge("No model calls an operator of the author's own, so it cannot be served.")
         self.require_own_hardware()
         if not self.target.has_engine:
             raise CannotJudge(f"The engine cannot serve {self.target.name}.")
+
+    @cached_property
+    def arms(self) -> Arms:
+        self.require_an_engine()
         return Arms(self.head_or_first, self.submission, self.children, self.progress)
 
     @cached_property

@@ -15,6 +15,7 @@ from kernels.patches import PatchManifest
 from kernels.submission import Submission
 from kernels.targets import Target
 from runner.ladder.context import Climb
+from runner.ladder.vllm.context import VllmClimb
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Evidence, Outcome, Rung, Status
 from runner.system.errors import CannotJudge, Disturbance, Failure, Rejection, Unsuitable
 
@@ -39,7 +40,7 @@ def run_ladder(
     seed = secrets.randbits(48) if seed is None else seed
     torch.set_num_threads(1)  # Spare threads spin between small operations, on the cores that the children need.
     stopped = ""
-    with closing(_kind_of_climb(submission)(submission, target, seed, progress, cache, head)) as climb:
+    with closing(_kind_of_climb(submission, target)(submission, target, seed, progress, cache, head)) as climb:
         for rung in RUNGS[RUNGS.index(first) :]:
             if (
                 rung == "boundaries"
@@ -66,9 +67,9 @@ def run_ladder(
                 stopped = f"Not run: asked to stop after {rung}."
 
 
-def _kind_of_climb(submission: Submission) -> type[Climb]:
+def _kind_of_climb(submission: Submission, target: Target) -> type[Climb]:
     if not isinstance(submission.manifest, PatchManifest):
-        return Climb
+        return VllmClimb if target.seats_in_vllm else Climb
     from runner.ladder.patches.context import PatchClimb  # It imports transformers, which takes seconds.
 
     return PatchClimb

@@ -30,13 +30,17 @@ class Children:
     ) -> Child:
         """Only children that hold the kernel share its compiled code. Others may be given a `writable` folder."""
         if self._cache is None:
-            folder = tempfile.TemporaryDirectory(prefix="headroom-", ignore_cleanup_errors=True)
-            self._cache = Path(self._folders.enter_context(folder)).resolve()
+            self._cache = self.folder()
         cache, gpu = self._cache if compiles else writable, self.device == "cuda"
         self._started.append(
             Child(role, mode, gpu=gpu, limits=limits or self._limits, readable=readable, cache=cache, under=under)
         )
         return self._started[-1]
+
+    def folder(self) -> Path:
+        """A new one, which goes when the job ends."""
+        folder = tempfile.TemporaryDirectory(prefix="headroom-", ignore_cleanup_errors=True)
+        return Path(self._folders.enter_context(folder)).resolve()
 
     def end(self, *keep: Child) -> None:
         for child in self._started:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from runner.system.home import home
 
-_CODE = Path(__file__).resolve().parents[2]
+CODE = Path(__file__).resolve().parents[2]
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/sys", "/etc/alternatives", "/etc/ld.so.cache")
 _INHERITED = ("LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "CC", "OPENBLAS_CORETYPE")
 _ISOLATE = ("bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev")
@@ -53,7 +53,7 @@ def confine(
     if not has_bubblewrap():
         return command
     visible = [*map(Path, _SYSTEM), Path(sys.prefix), Path(sys.base_prefix), *_packages(), *readable]
-    visible += [_CODE / "kernels", _CODE / "runner", *filter(None, [toolkit()])]
+    visible += [CODE / "kernels", CODE / "runner", *filter(None, [toolkit()])]
     state_is_visible = home().exists() and any(home().is_relative_to(path.resolve()) for path in visible)
     return [
         *_ISOLATE,
@@ -79,7 +79,7 @@ def environment(scratch: Path, *, gpu: bool, cache: Path | None = None) -> dict[
         "TMPDIR": str(scratch / "tmp"),
         "USER": "kernel",
         "LANG": "C.UTF-8",
-        "PYTHONPATH": os.pathsep.join(map(str, [_CODE, *_packages()])),
+        "PYTHONPATH": os.pathsep.join(map(str, [CODE, *_packages()])),
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONFAULTHANDLER": "1",
         "PYTHONHASHSEED": "0",
@@ -96,7 +96,7 @@ def _packages() -> list[Path]:
     """The folders that this interpreter imports installed packages from."""
     named = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *site.getsitepackages(), site.getusersitepackages()]
     paths = [Path(name).resolve() for name in named if name in sys.path and name]
-    return [path for path in paths if not _CODE.is_relative_to(path) or path.name.endswith("-packages")]
+    return [path for path in paths if not CODE.is_relative_to(path) or path.name.endswith("-packages")]
 
 
 def _bind(option: str, paths: Iterable[Path | str]) -> list[str]:

@@ -33,6 +33,7 @@ _MAX_OUTPUT = 16 * 2**20
 _KEPT_OUTPUT = 8000
 _START_SECONDS = 300
 _POLL_SECONDS = 0.25
+_COUNT_SPACING, _MOST_SPACING_SECONDS = 100, 2
 _NVCC_PATIENCE = 10
 """An extension that includes torch's headers takes a minute or more to compile."""
 _EXACT_ALLOCATIONS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
@@ -64,7 +65,7 @@ class Child:
         self.grace = 0.0
         """Seconds to allow beyond the limit, for work that is known to be long."""
         self._output, self._output_size = b"", 0
-        self._deadline = self._next_poll = self._allowed = 0.0
+        self._deadline = self._next_poll = self._next_count = self._allowed = 0.0
         self._folder = tempfile.TemporaryDirectory(prefix="headroom-", ignore_cleanup_errors=True)
         self._scratch = Path(self._folder.name).resolve()
         (self._scratch / "tmp").mkdir()
@@ -121,6 +122,7 @@ class Child:
         On an H100 each kernel of a graph starts 0.4 µs later once its process has used other streams, until another
         process has had the GPU. That is 6% of a decode step, so this process takes the GPU for a moment.
         """
+        self._next_poll = self._next_count = 0  # Now, and so not in what follows.
         self.call("settle")
         if self._gpu:
             torch.zeros(1, device="cuda").item()
@@ -255,8 +257,12 @@ class Child:
         self._next_poll = time.monotonic() + _POLL_SECONDS
         if time.monotonic() > self._deadline:
             raise self.blame(f"The process did not answer within {self._allowed:g} s.")
-        if excess := self._limits.excess(family(self._process.pid), self._writable):
-            raise self.blame(excess)
+        started = time.monotonic()
+        if started > self._next_count:
+            if excess := self._limits.excess(family(self._process.pid), self._writable):
+                raise self.blame(excess)
+            # Counting an engine's thousands of files must not often hold up the stamp on a reply.
+            self._next_count = started + min(_COUNT_SPACING * (time.monotonic() - started), _MOST_SPACING_SECONDS)
 
     def _ended(self) -> Exception:
         with suppress(subprocess.TimeoutExpired):

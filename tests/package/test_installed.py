@@ -136,7 +136,6 @@ def test_the_readme_says_where_each_kernel_sits_or_why_it_does_not(tmp_path):
     ("text", "words"),
     [
         (lambda: "{}", "is not a head"),
-        (lambda: head_of([]).model_dump_json(), "holds no kernels"),
         (lambda: head_of([]).model_copy(update={"kernels": ({"../x.py": ""},)}).model_dump_json(), "not a usable file"),
     ],
 )

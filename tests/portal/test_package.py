@@ -1,8 +1,11 @@
 """Downloading a head as a wheel."""
 
+import io
+import json
 import re
 import subprocess
 import sys
+import zipfile
 
 from portal.reviews import services
 from tests.people import program
@@ -32,7 +35,7 @@ def test_the_page_the_api_and_the_command_give_one_wheel_that_pip_installs(
     ]
 
 
-def test_a_head_with_no_kernels_offers_none(client):
+def test_a_head_with_no_kernels_has_a_wheel_that_its_page_does_not_offer(client):
     assert ".whl" not in client.get("/targets/tiny-cpu/heads/0/").text
-    assert client.get("/targets/tiny-cpu/heads/0/package.whl").status_code == 404
-    assert "holds no kernels" in program().get("targets/tiny-cpu/heads/0/package").json()["error"]
+    with zipfile.ZipFile(io.BytesIO(client.get("/targets/tiny-cpu/heads/0/package.whl").content)) as wheel:
+        assert json.loads(wheel.read("head_tiny_cpu/head.json"))["kernels"] == []

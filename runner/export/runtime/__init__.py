@@ -1,22 +1,18 @@
-"""Reviewed kernels for a transformers model: `patch(model)`. README.md, beside this file, lists them."""
+"""Reviewed kernels. vLLM finds them by itself, and a transformers model takes `patch(model)`. See README.md."""
 
-import json
-from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from .dispatch import FallbackWarning, Kernel, OutsideEnvelope, Seats
+from . import head
+from .dispatch import FallbackWarning, OutsideEnvelope, Seats
 
 if TYPE_CHECKING:
     from .transformers.patching import Patch
 
 __all__ = ["HEAD", "FallbackWarning", "OutsideEnvelope", "ops", "patch"]
 
-_head = json.loads(Path(__file__).with_name("head.json").read_text(encoding="utf-8"))
-_kernels = [Kernel(**each) for each in _head["kernels"]]
-
-HEAD: str = _head["name"]
-ops = SimpleNamespace(**Seats(_kernels).functions())
+HEAD = head.NAME
+ops = SimpleNamespace(**Seats(head.KERNELS).functions())
 """Each operator as a guarded function."""
 
 
@@ -24,4 +20,4 @@ def patch(model: Any) -> "Patch":
     """Seat the kernels in this one model. The result says what ran, and undoes it."""
     from .transformers.patching import Patch  # Beside vLLM, transformers may be a release that this cannot import.
 
-    return Patch(model, HEAD, Seats(_kernels), _head["block_tokens"])
+    return Patch(model, HEAD, Seats(head.KERNELS), head.BLOCK_TOKENS)

@@ -124,6 +124,13 @@ class Kernel:
             if dtypes == ["bfloat16"]:
                 return Refusal("dtype", "Triton's interpreter is wrong in bfloat16")
             return self._load("cpu")
+        return self._load_for(device)
+
+    def builds(self) -> bool:
+        """Whether it loads for this machine's GPU or, with none, for its CPU."""
+        return not isinstance(self._load_for(torch.device("cuda" if torch.cuda.is_available() else "cpu")), Refusal)
+
+    def _load_for(self, device: torch.device) -> Callable[..., Any] | Refusal:
         names = _architectures(device)
         listed = [name for name in names if name in self.hardware and (device.type == "cpu") == (self.language == "c")]
         if not listed:
@@ -174,6 +181,14 @@ class Seats:
 
     def has(self, *operators: str) -> bool:
         return self.is_open and any(operator in self.kernels for operator in operators)
+
+    def takes(self, operator: str, *args: Any) -> bool:
+        """Whether `offer` would reach a kernel. Only the arguments' shapes and kinds are read."""
+        found = [kernel.function_for(args, PLAIN) for kernel in self.kernels.get(operator, ())]
+        if found and all(isinstance(each, Refusal) for each in found) and isinstance(refusal := found[0], Refusal):
+            self.reasons.setdefault((operator, refusal.cause), refusal.text)
+            return False
+        return self.is_open and bool(found)
 
     def offer(self, operator: str, *args: Any, overwrite: Collection[str] = ()) -> Any:
         """The kernel's result, or True if it has none. None means that the caller must run the model's own code."""

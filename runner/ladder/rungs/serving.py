@@ -38,6 +38,7 @@ def run(climb: Climb) -> Outcome:
     ]
     return score(workloads, replay).model_copy(
         update={
+            "engine": arms.engine,
             "sweep": sweep,
             "host_busy": run.host_busy,
             "tables": [Table(title="The run", columns=["", "Found"], rows=rows), *log.tables],
@@ -104,10 +105,11 @@ class _Run:
                 return gain.high - gain.value < _SWEEP_PRECISION or len(rounds[self.head]) >= workload.blocks // 4
             return not gain.low <= must_exceed <= gain.high
 
-        scenario.warm_up(workload, sides)
+        warm_up = scenario.warm_up(workload, sides)
         rounds = scenario.interleave(workload, sides, is_clear, window=0 if is_guard else target.window_seconds)
         if must_exceed is not None:
             self._draw_checks(rounds)
+            self._draw_checks({side: [block] for side, block in warm_up.items()})  # A server reports more in these.
         if not is_guard:
             self.host_busy = host_busy(rounds[self.candidate])
         return as_run(rounds)

@@ -1,0 +1,88 @@
+"""What a seat changes in a step: the smallest regions of whole kernels that differ between two profiles.
+
+Kernels are matched by name, in order. What is left over on either side is a region, and so takes in the neighbours that
+the engine had fused with the operator, and any copy that the seat adds.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from pydantic import FiniteFloat
+from rapidfuzz.distance import Indel
+
+from runner.system.records import Record, Text
+
+Phase = Literal["prefill", "decode"]
+
+
+class Kernel(NamedTuple):
+    name: Text
+    start_us: FiniteFloat
+    end_us: FiniteFloat
+    launch: int
+    """Kernels that one graph replayed have the same."""
+
+
+class Step(Record):
+    phase: Phase
+    kernels: list[Kernel]
+
+
+@dataclass(frozen=True)
+class Region:
+    head: tuple[str, ...]
+    candidate: tuple[str, ...]
+    head_us: float
+    candidate_us: float
+
+
+def regions(head: Step, candidate: Step, own: Collection[str]) -> list[Region]:
+    """`own` names the submission's kernels, which match nothing: an accepted kernel may have the same name."""
+    names = [[_plain(kernel.name) for kernel in step.kernels] for step in (head, candidate)]
+    marked = [f"\0{name}" if is_own(name, own) else name for name in names[1]]
+    found = []
+    for is_equal, run in groupby(Indel.opcodes(names[0], marked), key=lambda each: each.tag == "equal"):
+        if not is_equal:
+            edits = list(run)
+            theirs, ours = slice(edits[0].src_start, edits[-1].src_end), slice(edits[0].dest_start, edits[-1].dest_end)
+            times = _microseconds(head.kernels, theirs), _microseconds(candidate.kernels, ours)
+            found.append(Region(tuple(names[0][theirs]), tuple(names[1][ours]), *times))
+    return found
+
+
+def is_own(name: str, own: Collection[str]) -> bool:
+    """A profile gives a CUDA kernel's name with its namespace and arguments."""
+    return any(name == each or re.search(rf"(?<!\w){re.escape(each)}(?!\w)", name) for each in own)
+
+
+def alike(found: Sequence[Region]) -> Iterator[list[Region]]:
+    """Those with the same kernels, as each layer has."""
+    groups = defaultdict[object, list[Region]](list)
+    for region in found:
+        groups[region.head, region.candidate].append(region)
+    yield from groups.values()
+
+
+def _plain(name: str) -> str:
+    """Inductor numbers its kernels, and a seat shifts the numbers."""
+    return re.sub(r"_\d+$", "", name) if name.startswith("triton_") else name
+
+
+def _microseconds(kernels: Sequence[Kernel], span: slice) -> float:
+    """From the end of what came before to the start of what follows. Each instant counts once.
+
+    A gap counts only inside a replay. Between two launches it is the host's, and the profiler widens it.
+    """
+    before = kernels[max(span.start - 4, 0) : span.start]  # An early launch may outlast the kernel after it.
+    clock, total = max((each.end_us for each in before), default=-float("inf")), 0.0
+    for index in range(span.start, min(span.stop + 1, len(kernels))):
+        kernel = kernels[index]
+        if not index or kernel.launch != kernels[index - 1].launch:
+            clock = max(clock, kernel.start_us)
+        until = kernel.end_us if index < span.stop else kernel.start_us
+        total, clock = total + max(until - clock, 0), max(clock, until)
+    return total

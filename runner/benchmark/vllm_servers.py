@@ -1,0 +1,188 @@
+"""Stock vLLM with a head's wheel installed, and beside it one with the wheel that also holds the submission."""
+
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import NonNegativeInt
+
+from kernels.heads import Head
+from kernels.submission import Submission
+from kernels.targets import TEMPERATURE, TOP_K, TOP_P, VLLM, Target, dump_target
+from runner.benchmark.arms import fetch_weights
+from runner.benchmark.scenario import Side
+from runner.correctness.server_fidelity import VllmTeacher
+from runner.engine import model
+from runner.engine.vllm import installation, server, weights
+from runner.export.wheel import Package, package_of
+from runner.results.evidence import Engine
+from runner.sandbox import confinement
+from runner.sandbox.children import Children
+from runner.sandbox.limits import Limits
+from runner.sandbox.process import Child
+from runner.sandbox.wire import Trace
+from runner.system.errors import Disturbance, Failure, Rejection
+from runner.system.home import home
+from runner.system.records import Record, Text
+
+_START_SECONDS = 1800
+_COMPILING_SECONDS = 300
+"""vLLM compiles some of its kernels at their first request."""
+_LIMITS = {"gibibytes": 48, "processes": 512, "file_gibibytes": 32}
+_PROBE = confinement.CODE / "runner" / "child" / "vllm_probe.py"
+_ERROR = re.compile(r"\b\w*(?:Error|Exception): .+")
+
+
+class RecordedCall(Record):
+    """A call that vLLM made to the submitted kernel. Replays of a graph are not counted."""
+
+    tensors: dict[str, tuple[tuple[NonNegativeInt, ...], tuple[NonNegativeInt, ...], NonNegativeInt]]
+    """By argument: shape, strides and offset."""
+    scalars: dict[str, bool | int | float]
+    count: NonNegativeInt
+    traces: list[Trace]
+
+
+class Worker(Record):
+    """What a server's probe says."""
+
+    version: Text
+    compiles: bool
+    has_graphs: bool
+    attention: list[Text]
+    idle: dict[str, Text]
+    """By operator: empty if a kernel has taken a call, and otherwise why none has."""
+    unseated: dict[str, Text]
+    unbuilt: dict[str, Text]
+    calls: list[RecordedCall]
+
+
+class VllmServers:
+    """Making this starts the servers' imports. They take the hardware once `release` is called."""
+
+    def __init__(
+        self, head: Head, submission: Submission | None, children: Children, progress: Callable[[str], None]
+    ) -> None:
+        self._target, self._children, self._progress = head.target, children, progress
+        self._installation = installation.find(children.device)
+        self._visible, self._build = self._installation.inspect()
+        self._real_weights = fetch_weights(head.target.model)
+        kept = kept_for(head.target)
+        self._model, cache = kept / "model", kept / f"vllm-{self._build.version}"
+        cache.mkdir(parents=True, exist_ok=True)
+        weights.describe(head.target, self._model)
+        self._packages = [package_of(head)]
+        self.hosts = [self._launch(self._packages[0], cache, is_candidate=False)]
+        if submission:
+            more = {"number": head.number + 1, "kernels": (*head.kernels, dict(submission.files))}
+            self._packages.append(package_of(head.model_copy(update=more)))
+            copy = children.folder()  # The candidate starts from the head's compiled code, and never writes to it.
+            shutil.copytree(cache, copy, symlinks=True, dirs_exist_ok=True)
+            self.hosts.append(self._launch(self._packages[1], copy, is_candidate=True))
+
+    def release(self) -> None:
+        """Let the servers load the model. Nothing else of this job may be using the hardware."""
+        self._progress("preparing the model")
+        if self._children.device == "cuda":
+            torch.cuda.empty_cache()
+        self._built = model.build(self._target, self._children.device, self._real_weights)
+        weights.write(self._built, self._target, self._real_weights, self._model)
+        for host in self.hosts:
+            (host.scratch / "site" / "go").touch()
+
+    def wait(self) -> None:
+        """Until all answer. They are then paused, and each is resumed only for its own requests."""
+        self._progress("starting vLLM")
+        for host, package in zip(self.hosts, self._packages, strict=True):
+            host.receive()
+            host.grace = _START_SECONDS
+            if (status := host.call("wait").result) is not None:
+                raise _not_started(host.parse(str, host.call("log").result), status, package, host is not self.hosts[0])
+            host.grace = _COMPILING_SECONDS
+            host.pause()
+        for host in self.hosts[1:]:
+            host.holds_submission = True
+        for operator, reason in self.worker(self.head).unbuilt.items():
+            raise Disturbance(f"In vLLM's environment, the head's {operator} kernel is left out: {reason}")
+
+    @property
+    def head(self) -> Side:
+        return Side(self.hosts[0], "head")
+
+    @property
+    def candidate(self) -> Side:
+        return Side(self.hosts[1], "candidate")
+
+    @cached_property
+    def teacher(self) -> VllmTeacher:
+        return VllmTeacher(self._built)
+
+    @cached_property
+    def engine(self) -> Engine:
+        worker = self.worker(self.head)
+        how = ["torch.compile" if worker.compiles else "eager", *["CUDA graphs"] * worker.has_graphs, *worker.attention]
+        missing = self._build.missing if self._target.hardware.is_gpu else []
+        return Engine(name=VLLM, version=worker.version, settings=", ".join(how), missing=list(missing))
+
+    @property
+    def description(self) -> str:
+        return f"vLLM {self.engine.version} over HTTP: {self.engine.settings}"
+
+    def record(self, *, on: bool) -> None:
+        """Whether the calls to the submission are recorded and watched, as they are from the start."""
+        ask(self.candidate, "record", on)
+
+    def worker(self, side: Side) -> Worker:
+        return side.child.parse(Worker, ask(side, "describe"))
+
+    def _launch(self, package: Package, cache: Path, *, is_candidate: bool) -> Child:
+        target = self._target
+        readable = [*self._visible, self._model, *([self._real_weights.parent.parent] if self._real_weights else [])]
+        host = self._children.spawn("vllm_host", readable=readable, writable=cache, limits=Limits(**_LIMITS))
+        package.install(site := host.scratch / "site")
+        shutil.copyfile(_PROBE, site / f"{server.PROBE}.py")
+        settings = {
+            "package": package.module,
+            "folder": package.folders[-1] if is_candidate else "",
+            "code": str(confinement.CODE),
+            "distinct_layers": target.distinct_layers if target.distinct_layers < target.model.layers else 0,
+        }
+        (site / "probe.json").write_text(json.dumps(settings))
+        host.send(
+            "launch",
+            address=server.SOCKET,
+            fields={"temperature": TEMPERATURE, "top_k": TOP_K, "top_p": TOP_P, "ignore_eos": True},
+            core=None,
+            command=[*server.command(self._installation, target, self._model), *server.probe_options(target)],
+            variables=server.variables(self._installation, self._build.missing, site, cache),
+            folder=str(host.scratch),
+        )
+        return host
+
+
+def ask(side: Side, what: str, *args: Any) -> Any:
+    """Of the probe in a side's worker."""
+    return side.call("probe", what=what, args=args)
+
+
+def kept_for(target: Target) -> Path:
+    """The folder that keeps a target's checkpoint and compiled code from job to job."""
+    digest = hashlib.sha256(json.dumps(dump_target(target), sort_keys=True).encode()).hexdigest()
+    return home() / "cache" / f"{target.name}-{digest[:12]}"
+
+
+def _not_started(log: str, status: int, package: Package, is_candidate: bool) -> Exception:
+    """It is the author's fault only if the error was raised in the submission's own code."""
+    errors: Sequence[str] = _ERROR.findall(log) or [f"it ended with exit status {status}"]
+    if is_candidate and "out of memory" not in log.lower():
+        own = re.findall(rf'File "[^"]*/{re.escape(package.folders[-1])}/([^"]+)", line (\d+)', log)
+        if own:
+            problem = f"The kernel raised inside its envelope as vLLM warmed up: {errors[0]}"
+            return Rejection(Failure(problem=problem, where=":".join(own[-1]), detail=log))
+    return Disturbance(f"vLLM did not start{' with the kernel' * is_candidate}: {errors[0][:500]}", log)

@@ -1,0 +1,64 @@
+"""The child in whose confinement a vLLM server runs. It is that server's only client."""
+
+import asyncio
+import re
+from pathlib import Path
+from typing import Any
+
+from kernels.traffic import Request
+from runner import profiles
+from runner.child.host import Host
+from runner.engine import completions
+from runner.engine.completions import BadAnswer
+from runner.sandbox.wire import Activity
+
+_HOLD_SECONDS = 0.3
+_LOG_CHARACTERS = 60_000
+
+
+class VllmHost(Host):
+    def serve(
+        self,
+        engine: str,
+        requests: list[Any],
+        at_once: int | None = None,
+        is_warm_up: bool = False,
+        is_watched: bool = False,
+        together: bool = False,
+    ) -> Any:
+        """Log-probabilities add work to the sampler, so only blocks that are not timed ask for them.
+
+        With `together`, all the requests are in the engine before its first step, so that both sides batch alike.
+        """
+        parsed = [Request(*request) for request in requests]
+        fields = self._fields | ({"logprobs": 0} if is_warm_up or is_watched else {})
+
+        async def send() -> None:
+            holds = [asyncio.create_task(self._ask("hold", _HOLD_SECONDS))] if together else []
+            await asyncio.sleep(_HOLD_SECONDS / 6 * together)
+            await asyncio.gather(completions.serve(self._http, fields, parsed, self._report, at_once, list), *holds)
+
+        self._await(send())
+        return Activity(calls=[], host_busy=None).model_dump()
+
+    def log(self) -> str:
+        """From its first traceback on. That is a worker's, and those after it only say that the worker failed."""
+        text = self._log.read_text(errors="replace")
+        return re.sub(r"(?m)^\(.*? pid=\d+\) (ERROR [^\]]*\] )?", "", text[max(text.find("Traceback"), 0) :])[
+            :_LOG_CHARACTERS
+        ]
+
+    def probe(self, engine: str, what: str, args: list[Any]) -> Any:
+        return self._await(self._ask(what, *args))
+
+    def account(self, engine: str) -> dict[str, Any]:
+        """Stop the profile, and account for it."""
+        trace = Path("trace.json").resolve()
+        self.probe(engine, "stop_profile", [str(trace)])
+        return profiles.read(trace).model_dump()
+
+    async def _ask(self, what: str, *args: Any) -> Any:
+        response = await self._http.post("/collective_rpc", json={"method": f"headroom_{what}", "args": args})
+        if not response.is_success:
+            raise BadAnswer(f"the server answered {response.status_code} when asked to {what}: {response.text[:300]}")
+        return response.json()["results"][0]

@@ -1,0 +1,1 @@
+"""Stock vLLM, in an environment of its own: where it is, how it is started, and the model that it loads."""

@@ -1,0 +1,139 @@
+"""The environment that has vLLM, as `headroom engine add vllm` recorded it."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from kernels.targets import VLLM_RELEASES
+from runner.sandbox import confinement
+from runner.system.errors import CannotJudge, Disturbance
+from runner.system.home import home
+from runner.system.records import Record
+
+T = TypeVar("T", bound=BaseModel)
+Library = Literal["FlashInfer", "DeepGEMM"]
+
+COMMAND = "headroom engine add vllm --python PATH"
+SERVER = "vllm.entrypoints.cli.main"
+
+_SECONDS = 300
+_LOCATE = """
+import importlib.util, json, os, sys
+found = importlib.util.find_spec("vllm")
+package = found and found.origin and os.path.dirname(os.path.dirname(found.origin))
+folders = [sys.prefix, sys.base_prefix, os.path.dirname(os.path.realpath(sys.executable)), *sys.path]
+print(json.dumps({"package": package, "folders": folders, "python": sys.version_info[:2]}))
+"""
+_IMPORT = """
+import json, sys, vllm
+from importlib.util import find_spec
+has_deep_gemm = find_spec("deep_gemm") or (find_spec("vllm.third_party") and find_spec("vllm.third_party.deep_gemm"))
+missing = ["FlashInfer"] * (not find_spec("flashinfer")) + ["DeepGEMM"] * (not has_deep_gemm)
+device = ""
+if sys.argv[1:]:
+    from vllm.platforms import current_platform
+    device = current_platform.device_type
+print(json.dumps({"version": vllm.__version__, "device": device, "missing": missing}))
+"""
+
+
+class _Location(Record):
+    package: Path | None
+    folders: list[Path]
+    python: tuple[int, int]
+
+
+class Build(Record):
+    version: str
+    device: str
+    missing: list[Library]
+    """Of those that vLLM's own wheel for a GPU brings."""
+
+
+class Installation(Record):
+    python: Path
+    """Not resolved: a virtual environment's interpreter is a link to another."""
+    python_path: list[Path] = []
+    """The PYTHONPATH under which it was added, for a vLLM that is not installed into the interpreter."""
+    device: str = ""
+    """What this build of vLLM serves on, as torch names it."""
+
+    def inspect(self, *, with_device: bool = False) -> tuple[list[Path], Build]:
+        """The folders that a confined server must see, and the vLLM that it would import. Raises Disturbance."""
+        with tempfile.TemporaryDirectory(prefix="headroom-") as name:
+            scratch = Path(name).resolve()
+            (scratch / "tmp").mkdir()
+            place = self._ask(_Location, [str(self.python), "-c", _LOCATE], scratch)
+            if not place.package:
+                raise Disturbance(f"{self.python} cannot import vllm. Install it in that environment.")
+            if place.python < (3, 11):
+                raise Disturbance(f"{self.python} is older than Python 3.11, which a head's wheel needs.")
+            folders = [self.python.parent, place.package, *place.folders]
+            visible = [each for each in dict.fromkeys(folders) if each.is_absolute() and each != Path(each.root)]
+            command = [str(self.python), "-c", _IMPORT, *["device"] * with_device]
+            build = self._ask(Build, confinement.confine(command, scratch, gpu=True, readable=visible), scratch)
+        if not build.version.startswith(tuple(f"{each}." for each in VLLM_RELEASES)):
+            known = f"{VLLM_RELEASES[0]} to {VLLM_RELEASES[-1]}"
+            raise Disturbance(f"{self.python} has vLLM {build.version}, and Headroom knows {known}.")
+        return visible, build
+
+    def variables(self, *first: Path) -> dict[str, str]:
+        """To import from these folders too, and from nothing of the runner's."""
+        return {
+            "PYTHONPATH": os.pathsep.join(map(str, [*first, *self.python_path])),
+            "PATH": os.pathsep.join([str(self.python.parent), confinement.search_path()]),
+        }
+
+    def _ask(self, kind: type[T], command: list[str], scratch: Path) -> T:
+        environment = confinement.environment(scratch, gpu=True) | self.variables()
+        try:
+            done = subprocess.run(
+                command, env=environment, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True,
+                text=True, errors="replace", timeout=_SECONDS, check=False,
+            )  # fmt: skip
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise Disturbance(f"{self.python} cannot be run: {error}") from None
+        try:
+            return kind.model_validate_json(done.stdout.strip().rpartition("\n")[2])
+        except ValidationError:
+            cause = done.stderr.strip().rpartition("\n")[2] or "it did not answer as Python does"
+            raise Disturbance(f"{self.python} could not import vLLM: {cause}", done.stderr) from None
+
+
+def add(python: Path, python_path: list[Path]) -> tuple[Installation, str]:
+    """Try the environment and record it. Also returns vLLM's version. Raises Disturbance, and then changes nothing."""
+    tried = Installation(python=python, python_path=python_path)
+    tried.inspect()  # Of a release that is not known, nothing more is asked.
+    build = tried.inspect(with_device=True)[1]
+    if build.device not in ("cpu", "cuda"):
+        raise Disturbance(f"vLLM {build.version} finds no NVIDIA GPU here, and is not a build for the CPU.")
+    installation = tried.model_copy(update={"device": build.device})
+    _file().parent.mkdir(parents=True, exist_ok=True)
+    _file().write_text(installation.model_dump_json(indent=1), encoding="utf-8")
+    return installation, build.version
+
+
+def is_added() -> bool:
+    return _file().exists()
+
+
+def find(device: str) -> Installation:
+    """Raises CannotJudge if this runner has no vLLM for the device."""
+    if not is_added():
+        raise CannotJudge(f"Waits for a runner that has vLLM. Add it with: {COMMAND}")
+    try:
+        found = Installation.model_validate_json(_file().read_bytes())
+    except (OSError, ValidationError) as error:
+        raise Disturbance(f"This runner's engines/vllm.json is unreadable. Run {COMMAND} again.", str(error)) from None
+    if found.device != device:
+        kind = "the CPU" if device == "cpu" else "a GPU"
+        raise CannotJudge(f"Waits for a runner that has vLLM's build for {kind}. Add it with: {COMMAND}")
+    return found
+
+
+def _file() -> Path:
+    return home() / "engines" / "vllm.json"

@@ -1,0 +1,55 @@
+"""How a server is started: vLLM's own defaults, but for what it takes to share a card and have no network."""
+
+import json
+from pathlib import Path
+
+from kernels.targets import BLOCK_TOKENS, Target
+from kernels.traffic import Room
+from runner.engine.vllm.installation import SERVER, Installation, Library
+
+SOCKET = "vllm.sock"
+"""Relative to the server's folder, since the whole path may be too long for a socket."""
+PROBE = "headroom_probe"
+
+_DEFAULT_CONTEXT = 40_960
+"""Qwen3's. Full CUDA graphs are captured for the model's whole length, so a shorter one would flatter attention."""
+_SPARE_TOKENS = 1024
+"""vLLM keeps a null block, and rounds the cache down to whole blocks."""
+_VARIABLES = {
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_SERVER_DEV_MODE": "1",  # For /collective_rpc, by which the probe is asked.
+    "VLLM_ENGINE_READY_TIMEOUT_S": "7200",  # A worker waits while the kernel is still being checked.
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+}
+_OPTIONAL = {"FlashInfer": "VLLM_USE_FLASHINFER_SAMPLER", "DeepGEMM": "VLLM_USE_DEEP_GEMM"}
+
+
+def context_of(target: Target) -> int:
+    """The model's default length."""
+    return max(Room.of(target).context + BLOCK_TOKENS, min(_DEFAULT_CONTEXT, target.cache_tokens))
+
+
+def command(installation: Installation, target: Target, model: Path) -> list[str]:
+    """A server that anyone could start."""
+    shape = target.model
+    a_token = 2 * shape.layers * shape.kv_heads * shape.head_dim * target.element_bytes
+    tokens = max(context_of(target), Room.of(target).tokens) + _SPARE_TOKENS
+    return [
+        *(str(installation.python), "-m", SERVER, "serve", str(model), "--uds", SOCKET),
+        *("--kv-cache-memory-bytes", str(tokens * a_token), "--gpu-memory-utilization", "0.05"),
+        *["--enforce-eager"] * (not target.compiles),
+    ]
+
+
+def probe_options(target: Target) -> list[str]:
+    """The probe shares the weights of layers that repeat, which the checkpoint therefore leaves out."""
+    untracked = ["--model-loader-extra-config", json.dumps({"enable_weights_track": False})]
+    return ["--worker-extension-cls", f"{PROBE}.Probe", *untracked * (target.distinct_layers < target.model.layers)]
+
+
+def variables(installation: Installation, missing: list[Library], site: Path, cache: Path) -> dict[str, str]:
+    """`site` holds the wheel, and `missing` names the optional libraries that the environment lacks."""
+    switches = {_OPTIONAL[name]: "0" for name in missing}
+    return _VARIABLES | switches | installation.variables(site) | {"VLLM_CACHE_ROOT": str(cache / "vllm")}

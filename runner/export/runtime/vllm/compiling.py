@@ -1,0 +1,64 @@
+"""Has vLLM's compiler split its batch sizes where an envelope ends, and rewrite the graph of each range."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from torch import fx
+from vllm.compilation.passes.inductor_pass import InductorPass, get_pass_context
+from vllm.config import CompilationMode
+
+from .. import head
+from ..dispatch import Kernel, Seats
+from .plugin import SEATS
+from .rewriting import rewrite
+from .sites import parts_of
+
+_HOOK = "joint_custom_pre_pass"
+"""It comes before every fusion of Inductor's and of vLLM's, so none of them ever meets a mark."""
+
+
+class SeatKernels(InductorPass):  # type: ignore[misc]
+    def __init__(self, most_tokens: int | None) -> None:
+        """`most_tokens` is for a graph that serves every size. Otherwise vLLM says which range it is compiling."""
+        self._most_tokens = most_tokens
+
+    def __call__(self, graph: fx.Graph) -> None:
+        if self._most_tokens:
+            rewrite(graph, SEATS, range(1, self._most_tokens + 1))
+        else:
+            sizes = get_pass_context().compile_range
+            rewrite(graph, SEATS, range(sizes.start, sizes.end + 1))
+
+    def uuid(self) -> str:
+        """Part of the compile cache's key. A kernel that does not build leaves another graph, so that counts too."""
+        built = [kernel.builds() for kernel in head.KERNELS if parts_of(kernel.operator)]
+        return f"{head.digest()} {self._most_tokens} {built}"
+
+
+def prepare(config: Any, seats: Seats) -> str:
+    """Call it before the model is built, which copies these settings. Returns why no kernel can enter the graph."""
+    compilation, most = config.compilation_config, config.scheduler_config.max_num_batched_tokens
+    kernels = [kernel for operator in filter(parts_of, seats.kernels) for kernel in seats.kernels[operator]]
+    if not (kernels and compilation.mode):
+        return ""
+    if compilation.backend != "inductor" or compilation.mode == CompilationMode.STOCK_TORCH_COMPILE:
+        return "the model is not compiled by vLLM with Inductor"
+    if _HOOK in compilation.inductor_compile_config:
+        return f"something else has taken Inductor's {_HOOK}"
+    has_ranges = compilation.mode == CompilationMode.VLLM_COMPILE
+    compilation.inductor_compile_config[_HOOK] = SeatKernels(None if has_ranges else most)
+    if has_ranges:
+        model, parallel = config.model_config, config.parallel_config
+        heads = model.get_num_attention_heads(parallel), model.get_num_kv_heads(parallel)
+        ends = {end for kernel in kernels for end in _range_ends(kernel, heads) if 0 < end < most}
+        compilation.compile_ranges_endpoints = sorted({*compilation.compile_ranges_endpoints, *ends})
+    return ""
+
+
+def _range_ends(kernel: Kernel, heads: tuple[int, int]) -> Iterator[int]:
+    """The last size before the envelope, and the last in it. To a norm of q or k, each head of a token is a row."""
+    if limits := kernel.dims.get("tokens"):
+        least, most = min(limits["one_of"], default=limits["min"]), max(limits["one_of"], default=limits["max"])
+        for rows in (1, *heads) if kernel.operator == "rms_norm" else (1,):
+            yield (least - 1) // rows
+            yield most // rows

@@ -1,0 +1,175 @@
+"""The seats in vLLM's layers: norms, projections, the activation, RoPE and FP8.
+
+Eagerly a call goes straight to the dispatcher. Under the compiler it is only marked: see `ops`.
+"""
+
+from collections.abc import Callable, Iterator
+from types import MethodType
+from typing import Any
+
+import torch
+from torch import Tensor
+from vllm.model_executor.layers.activation import SiluAndMul
+from vllm.model_executor.layers.layernorm import RMSNorm
+from vllm.model_executor.layers.linear import LinearBase, UnquantizedLinearMethod
+from vllm.model_executor.layers.quantization.input_quant_fp8 import QuantFP8
+from vllm.model_executor.layers.rotary_embedding import RotaryEmbedding
+
+from ..dispatch import Seats
+from . import ops
+from .plugin import SEATS
+from .sites import DOWN, GATE_UP, needed_sites, parts_of
+
+_FP8_BLOCK = 128
+_LINEARS = {"qkv_proj": "qkv_projection", "o_proj": "output_projection", "gate_up_proj": GATE_UP, "down_proj": DOWN}
+_PLAIN_ROPES = (
+    "RotaryEmbedding",
+    "YaRNScalingRotaryEmbedding",
+    "Llama3RotaryEmbedding",
+    "LinearScalingRotaryEmbedding",
+)
+"""These differ only in their tables."""
+_PLAIN_BLOCK_PRODUCTS = ("CutlassFp8BlockScaledMMKernel", "TritonFp8BlockScaledMMKernel")
+"""The others repack their scales, or quantise inside the product."""
+_SITE = "_headroom_site"
+
+Site = tuple[str, Any, str, Callable[..., Any]]
+"""Its name, the object that computes it, that object's method, and what replaces the method."""
+
+
+def seat(worker: Any, seats: Seats, graph_obstacle: str) -> dict[str, str]:
+    """For each of the head's operators that lie in these layers: empty if it has a seat, and otherwise why not."""
+    is_eager = not worker.vllm_config.compilation_config.mode
+    sites = list(_sites(worker.get_model()))
+    present, found = {name for name, *_ in sites}, {}
+    for operator in filter(parts_of, seats.kernels):
+        parts = parts_of(operator)
+        if not present >= needed_sites([operator]):
+            found[operator] = "no layer of this model computes it in the form that the kernel was checked in"
+        elif is_eager and len(parts) > 1:
+            found[operator] = "it spans several layers, which only the compiled graph shows, and vLLM runs eagerly"
+        else:
+            found[operator] = graph_obstacle
+    wanted = needed_sites(operator for operator, reason in found.items() if not reason)
+    for name, owner, method, replacement in sites:
+        if name in wanted:
+            setattr(owner, _SITE, name)
+            setattr(owner, method, MethodType(replacement, owner))
+    return found
+
+
+def _sites(model: Any) -> Iterator[Site]:
+    for path, module in model.named_modules():
+        kind = type(module)
+        if kind is RMSNorm and module.has_weight and module.variance_size_override is None:
+            yield "rms_norm", module, "forward", _norm
+        elif kind is SiluAndMul:
+            yield "silu_mul", module, "forward", _activation
+        elif isinstance(module, RotaryEmbedding) and kind.__name__ in _PLAIN_ROPES:
+            if module.is_neox_style and module.rotary_dim == module.head_size:
+                yield "rope", module, "forward", _rope
+        elif isinstance(module, LinearBase):
+            yield from _linear_sites(path.rpartition(".")[2], module)
+
+
+def _linear_sites(name: str, layer: Any) -> Iterator[Site]:
+    method = layer.quant_method
+    # On a CPU vLLM repacks a weight, and leaves an empty one in its place.
+    if type(method) is UnquantizedLinearMethod and name in _LINEARS and layer.weight.dim() == 2:
+        yield _LINEARS[name], method, "apply", _linear
+    product = getattr(method, "fp8_linear", None)
+    if type(quantiser := getattr(product, "quant_fp8", None)) is QuantFP8 and getattr(
+        product, "apply_input_quant", True
+    ):
+        if site := _quantiser_site(quantiser):
+            yield site, quantiser, "forward", _quantise
+        if type(product).__name__ in _PLAIN_BLOCK_PRODUCTS and tuple(method.weight_block_size) == (_FP8_BLOCK,) * 2:
+            yield "block_scaled_gemm", product, "apply_block_scaled_mm", _block_product
+
+
+def _quantiser_site(module: Any) -> str:
+    if module.static or module.use_ue8m0 or module.tma_aligned_scales or module.num_token_padding:
+        return ""
+    return {(1, _FP8_BLOCK): "quantize_fp8_groups", (1, -1): "quantize_fp8"}.get(tuple(module.group_shape), "")
+
+
+def _norm(module: Any, x: Tensor, residual: Tensor | None = None) -> Any:
+    weight, eps, own = module.weight.data, module.variance_epsilon, type(module).forward
+    if torch.compiler.is_compiling():
+        if residual is None:
+            return ops.end(ops.begin("rms_norm", [x, weight], eps), [own(module, x)])[0]
+        begun = ops.begin("add_rms_norm", [x, residual, weight], eps)
+        return tuple(ops.end(begun, list(own(module, x, residual))))
+    if residual is None:
+        y = SEATS.offer("rms_norm", x, weight, eps)
+        return own(module, x) if y is None else y.contiguous()
+    # vLLM's own kernel overwrites both, so its models keep neither.
+    if pair := SEATS.offer("add_rms_norm", x, residual, weight, eps, overwrite=("x", "residual")):
+        return tuple(each.contiguous() for each in pair)
+    if not SEATS.takes("rms_norm", x, weight, eps):
+        return own(module, x, residual)
+    total = x + residual
+    return SEATS.offer("rms_norm", total, weight, eps).contiguous(), total
+
+
+def _activation(module: Any, x: Tensor) -> Any:
+    width, own = x.shape[-1] // 2, type(module).forward
+    halves = [x[..., :width], x[..., width:]]
+    if torch.compiler.is_compiling():
+        return ops.end(ops.begin("silu_mul", halves, 0.0), [own(module, x)])[0]
+    y = SEATS.offer("silu_mul", *halves)
+    return own(module, x) if y is None else y.contiguous()
+
+
+def _rope(module: Any, positions: Tensor, query: Tensor, key: Tensor | None = None) -> Any:
+    own, table = type(module).forward, module.cos_sin_cache
+    if key is None or positions.dim() != 1:
+        return own(module, positions, query, key)
+    heads = [_by_head(each, module.head_size) for each in (query, key)]
+    if torch.compiler.is_compiling():
+        begun = ops.begin("rope", [*heads, positions, table], 0.0)
+        pair = ops.end(begun, [_by_head(each, module.head_size) for each in own(module, positions, query, key)])
+    elif not (pair := SEATS.offer("rope", *heads, positions, table, overwrite=("q", "k"))):
+        return own(module, positions, query, key)
+    return pair[0].reshape(query.shape), pair[1].reshape(key.shape)
+
+
+def _by_head(x: Tensor, head_size: int) -> Tensor:
+    return x.view(x.shape[0], x.shape[1] // head_size, head_size) if x.dim() == 2 else x
+
+
+def _linear(method: Any, layer: Any, x: Tensor, bias: Tensor | None = None) -> Any:
+    site, weight, own = getattr(method, _SITE), layer.weight, type(method).apply
+    if bias is not None:
+        return own(method, layer, x, bias)
+    if torch.compiler.is_compiling():
+        half = len(weight) // 2
+        weights = [weight[:half], weight[half:]] if site == GATE_UP else [weight]
+        return ops.end(ops.begin(site, [x, *weights], 0.0), [own(method, layer, x)])[0]
+    y = SEATS.offer(site, x, weight.data)
+    return own(method, layer, x) if y is None else y.contiguous()
+
+
+def _quantise(module: Any, x: Tensor, scale: Any = None, scale_ub: Any = None, **options: Any) -> Any:
+    site, own = getattr(module, _SITE), type(module).forward
+    if scale is not None or scale_ub is not None:
+        return own(module, x, scale, scale_ub, **options)
+    by_token = site == "quantize_fp8"  # vLLM keeps these scales in a column, and the contract in a vector.
+    if torch.compiler.is_compiling():
+        begun = ops.begin(site, [x], 0.0)
+        codes, scales = own(module, x, **options)
+        codes, scales = ops.end(begun, [codes, scales[:, 0] if by_token else scales])
+    elif pair := SEATS.offer(site, x):
+        codes, scales = pair[0].contiguous(), pair[1]
+        scales = scales.T.contiguous().T if module.column_major_scales and not by_token else scales.contiguous()
+    else:
+        return own(module, x, **options)
+    return codes, scales[:, None] if by_token else scales
+
+
+def _block_product(product: Any, A: Tensor, B: Tensor, As: Tensor, Bs: Tensor) -> Any:
+    own = type(product).apply_block_scaled_mm
+    if torch.compiler.is_compiling():
+        return ops.end(ops.begin("block_scaled_gemm", [A, As, B, Bs], 0.0), [own(product, A, B, As, Bs)])[0]
+    y = SEATS.offer("block_scaled_gemm", A, As, B.data, Bs.data, product.config.out_dtype)
+    return own(product, A, B, As, Bs) if y is None else y.contiguous()

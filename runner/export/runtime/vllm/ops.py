@@ -1,0 +1,93 @@
+"""The custom ops by which a kernel gets into a compiled graph.
+
+While vLLM traces its model, each seat runs vLLM's own code between `begin` and `end`, which only mark it. For each
+range of batch sizes, `rewriting` then either puts `call` in its place, or removes the marks. So the sizes that no kernel
+covers compile to what stock vLLM compiles, with all its fusions.
+"""
+
+import json
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .plugin import SEATS
+
+_NAMESPACE = "headroom"
+_library = torch.library.Library(_NAMESPACE, "FRAGMENT")
+_library.define("begin(str operator, Tensor[] tensors, float eps) -> Tensor")
+_library.define("end(Tensor begun, Tensor[] outputs) -> Tensor[]")
+_library.define("call(str signature, Tensor[] tensors) -> Tensor[]", tags=[torch.Tag.needs_exact_strides])
+
+
+class Output(NamedTuple):
+    """What the rest of the graph was compiled to expect. Its first dimension is the tokens."""
+
+    sizes: list[int]
+    """The other dimensions."""
+    dtype: str
+    is_column_major: bool
+
+    def allocate(self, like: Tensor) -> Tensor:
+        dtype = getattr(torch, self.dtype)
+        if self.is_column_major:
+            return like.new_empty((*self.sizes, like.shape[0]), dtype=dtype).T
+        return like.new_empty((like.shape[0], *self.sizes), dtype=dtype)
+
+    def fitted(self, tensor: Tensor) -> Tensor:
+        return tensor.T.contiguous().T if self.is_column_major else tensor.contiguous()
+
+
+class Signature(NamedTuple):
+    """All of a call but its tensors. It is text in the graph, and so is part of what the compile cache keeps."""
+
+    operator: str
+    scalars: list[float | str | None]
+    """For each argument. None stands for the next tensor, and a string for a dtype."""
+    outputs: list[Output]
+
+    def __str__(self) -> str:
+        return json.dumps(self)
+
+    def bind(self, tensors: list[Tensor]) -> list[Any]:
+        left = iter(tensors)
+        return [
+            next(left) if each is None else getattr(torch, each) if isinstance(each, str) else each
+            for each in self.scalars
+        ]
+
+
+@cache
+def _parse(text: str) -> Signature:
+    operator, scalars, outputs = json.loads(text)
+    return Signature(operator, scalars, [Output(*each) for each in outputs])
+
+
+def _call(text: str, tensors: list[Tensor]) -> list[Tensor]:
+    signature = _parse(text)
+    result = SEATS.offer(signature.operator, *signature.bind(tensors))
+    if result is None:
+        raise RuntimeError(f"The compiled graph calls {signature.operator}, and no kernel takes it: {SEATS.reasons}")
+    results = [result] if isinstance(result, Tensor) else result
+    return [output.fitted(each) for output, each in zip(signature.outputs, results, strict=True)]
+
+
+def _begin(operator: str, tensors: list[Tensor], eps: float) -> Tensor:
+    return tensors[0].new_empty(0)
+
+
+def _end(begun: Tensor, outputs: list[Tensor]) -> list[Tensor]:
+    """Only a graph that some other compiler has taken still holds the marks. It gets vLLM's own results."""
+    return [each.clone() for each in outputs]
+
+
+def _fake_call(text: str, tensors: list[Tensor]) -> list[Tensor]:
+    return [output.allocate(tensors[0]) for output in _parse(text).outputs]
+
+
+for _name, _real, _fake in (("begin", _begin, _begin), ("end", _end, _end), ("call", _call, _fake_call)):
+    _library.impl(_name, _real, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"{_NAMESPACE}::{_name}", _fake, lib=_library)
+
+begin, end, call = (getattr(torch.ops.headroom, name).default for name in ("begin", "end", "call"))

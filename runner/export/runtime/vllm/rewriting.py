@@ -1,0 +1,184 @@
+"""Puts kernels into one traced graph, for one range of batch sizes, and removes the marks.
+
+Fusions are found by following values from one marked call to the next, so no model's code has to be known.
+"""
+
+import operator as builtin
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch._inductor.pattern_matcher import stable_topological_sort
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+
+from ..dispatch import Seats
+from . import ops
+from .sites import DOWN, GATE_UP
+
+aten = torch.ops.aten
+_VIEWS = (aten.view.default, aten.reshape.default, aten._unsafe_view.default, aten.alias.default)
+_NORMS = ("rms_norm", "add_rms_norm")
+_TRIED_SIZES = 66
+"""An envelope lists at most 64 sizes, so a range whose first 66 and last are inside it is inside it."""
+
+Result = tuple[fx.Node, int]
+"""A mark's `end`, and which of its outputs."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """An operator that the graph computes, as a kernel would be given it."""
+
+    operator: str
+    args: list[Any]
+    results: list[Result]
+    computed: dict[Result, fx.Node] = field(default_factory=dict)
+    """Further results, which come from a node beside the kernel."""
+
+
+def rewrite(graph: fx.Graph, seats: Seats, tokens: range) -> None:
+    ends = [node for node in graph.nodes if node.target is ops.end]
+    if not ends:
+        return
+    for end in reversed(ends):  # A fusion is found from its last part, while its first is still marked.
+        with graph.inserting_before(end):
+            for options in _options(_marked(end), seats, tokens):
+                if chosen := next((call for call in options if _is_taken(call, seats, tokens)), None):
+                    _seat(chosen)
+        for index, own in enumerate(_outputs(end)):
+            _replace((end, index), own)
+    stable_topological_sort(graph)
+    graph.eliminate_dead_code()
+
+
+def _options(call: Call, seats: Seats, tokens: range) -> Iterator[list[Call]]:
+    """Lists of calls, the widest first. Of each list, the first that a kernel takes is seated."""
+    if call.operator == "rope" and (norms := _qk_norm(call)):
+        yield [Call("qk_norm_rope", [*norms.args, *call.args[2:]], call.results), call]
+        yield [norms]  # If the fusion has been seated, nothing reads these any more.
+        return
+    call = _gated_mlp(call) or call
+    fused = []
+    if (first := _producer(call.args[0])) and _shape(call.args[0]) == _shape(_outputs(first.results[0][0])[0]):
+        firsts = [first] if _is_taken(first, seats, tokens) else _with_add_apart(first)
+        fused = [_chain(each, call) for each in firsts]
+    yield [*fused, *_with_add_apart(call)]
+
+
+def _marked(end: fx.Node) -> Call:
+    begun: Any = end.args[0]
+    name, tensors, eps = begun.args
+    scalars = [eps] if name in _NORMS else [_value(_outputs(end)[0]).dtype] if name == "block_scaled_gemm" else []
+    return Call(name, [*tensors, *scalars], [(end, index) for index in range(len(_outputs(end)))])
+
+
+def _producer(node: Any) -> Call | None:
+    """The marked call whose first output this is, in whatever shape."""
+    while node.target in _VIEWS:
+        node = node.args[0]
+    is_first = node.target is builtin.getitem and node.args[0].target is ops.end and node.args[1] == 0
+    return _marked(node.args[0]) if is_first else None
+
+
+def _qk_norm(rope: Call) -> Call | None:
+    q, k = map(_producer, rope.args[:2])
+    if not (q and k and q.operator == k.operator == "rms_norm" and q.args[2] == k.args[2]):
+        return None
+    if [_shape(each.args[0]) for each in (q, k)] != [_shape(each) for each in rope.args[:2]]:
+        return None  # Some models normalise all of a token's heads as one row.
+    return Call("qk_norm", [q.args[0], k.args[0], q.args[1], *k.args[1:]], [*q.results, *k.results])
+
+
+def _gated_mlp(down: Call) -> Call | None:
+    if down.operator != DOWN or not (activation := _producer(down.args[0])) or activation.operator != "silu_mul":
+        return None
+    gate_up = _producer(activation.args[0].args[0])  # The gate is a slice of it.
+    if not gate_up or gate_up.operator != GATE_UP:
+        return None
+    return Call("gated_mlp", [*gate_up.args, down.args[1]], down.results)
+
+
+def _with_add_apart(call: Call) -> list[Call]:
+    """The call and, for a norm of a sum, the plain norm after an addition of its own."""
+    if call.operator != "add_rms_norm":
+        return [call]
+    total = _emit(aten.add.Tensor, call.args[0].graph, *call.args[:2])
+    return [call, Call("rms_norm", [total, *call.args[2:]], call.results[:1], {call.results[1]: total})]
+
+
+def _chain(first: Call, second: Call) -> Call:
+    name, args = f"{first.operator}+{second.operator}", [*first.args, *second.args[1:]]
+    return replace(first, operator=name, args=args, results=[*second.results, *first.results[1:]])
+
+
+def _is_taken(call: Call, seats: Seats, tokens: range) -> bool:
+    """Whether the dispatcher would give a kernel this call at every size of the range."""
+    if not seats.has(call.operator):
+        return False
+    with unset_fake_temporarily():
+        sizes = [*tokens[:_TRIED_SIZES], tokens[-1]]
+        return all(seats.takes(call.operator, *(_example(arg, size) for arg in call.args)) for size in sizes)
+
+
+def _example(arg: Any, tokens: int) -> Any:
+    """A tensor of the argument's shape and kind that takes no memory. The only size that varies is the tokens."""
+    if not isinstance(arg, fx.Node):
+        return arg
+    value = _value(arg)
+    shape = [tokens if size is None else size for size in _shape(arg)]
+    return torch.empty((), dtype=value.dtype, device=value.device).expand(shape)
+
+
+def _seat(call: Call) -> None:
+    own = [_outputs(end)[index] for end, index in call.results]
+    tensors = [arg for arg in call.args if isinstance(arg, fx.Node)]
+    scalars = [
+        None if isinstance(arg, fx.Node) else _name(arg) if isinstance(arg, torch.dtype) else arg for arg in call.args
+    ]
+    signature = ops.Signature(call.operator, scalars, list(map(_described, own)))
+    graph = tensors[0].graph
+    node = _emit(ops.call, graph, str(signature), tensors)
+    for index, result in enumerate(call.results):
+        _replace(result, _emit(builtin.getitem, graph, node, index))
+    for result, value in call.computed.items():
+        _replace(result, value)
+
+
+def _described(node: fx.Node) -> ops.Output:
+    value = _value(node)
+    is_column_major = value.dim() == 2 and isinstance(value.stride(1), torch.SymInt)
+    return ops.Output([int(size) for size in value.shape[1:]], _name(value.dtype), is_column_major)
+
+
+def _replace(result: Result, node: fx.Node) -> None:
+    end, index = result
+    for user in list(end.users):
+        if user.args[1] == index:
+            user.replace_all_uses_with(node)
+
+
+def _emit(target: Any, graph: fx.Graph, *args: Any) -> fx.Node:
+    node = graph.call_function(target, args)
+    node.meta["val"] = target(*fx.node.map_arg(args, lambda each: each.meta["val"]))
+    return node
+
+
+def _outputs(end: fx.Node) -> list[fx.Node]:
+    """What vLLM's own code computes there."""
+    outputs: Any = end.args[1]
+    return list(outputs)
+
+
+def _value(node: fx.Node) -> Tensor:
+    value: Tensor = node.meta["val"]
+    return value
+
+
+def _shape(node: fx.Node) -> list[int | None]:
+    return [None if isinstance(size, torch.SymInt) else size for size in _value(node).shape]
+
+
+def _name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")

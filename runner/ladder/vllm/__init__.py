@@ -1,0 +1,1 @@
+"""The timed rungs for a kernel that is seated in vLLM."""

@@ -1,0 +1,116 @@
+"""vLLM really runs the kernel, it is right on the calls that vLLM made, and the model keeps its fidelity."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+from kernels import layouts, traffic
+from kernels.cases import Case
+from kernels.traffic import Request, Served
+from runner.benchmark import regions
+from runner.benchmark.vllm_servers import RecordedCall
+from runner.ladder.vllm.context import VllmClimb
+from runner.ladder.vllm.microbenchmark import profile_each
+from runner.results.evidence import Outcome, Status, Table
+from runner.system.errors import Failure, Rejection
+
+_SIZES_OF_A_LAYOUT = 8
+"""vLLM captures some fifty batch sizes. Each run draws others."""
+_MOST_ROWS = 12
+
+
+def run(climb: VllmClimb) -> Outcome:
+    servers, workload = climb.sides, climb.target.workload
+    climb.progress("serving requests that join and leave")
+    servers.record(on=True)
+    head, candidate = _serve(climb)
+    servers.record(on=False)
+    worker = servers.worker(servers.candidate)
+    if not worker.calls:
+        why = worker.idle.get(climb.manifest.operator, "")
+        raise Rejection(Failure(problem="The model never ran the kernel.", case=workload.label, got=why))
+    cases = [(_case(climb, call), call) for call in worker.calls]
+    for case, call in cases:
+        for trace in call.traces:  # The probe sees library calls. Launches are seen on the device, below.
+            climb.judge.path(case, trace.model_copy(update={"launches": ["unseen"] * (not trace.library_calls)}))
+    climb.progress("checking the calls that vLLM made")
+    parity = _replay(climb, [case for case, _ in cases])
+    proof = _on_the_device(climb) if climb.device == "cuda" else ""
+    climb.progress("teacher forcing")
+    fidelity = servers.teacher.compare(head, candidate)
+    calls = sum(call.count for call in worker.calls)
+    return Outcome(
+        status=Status.PASS,
+        summary=f"vLLM called it {calls:,} times, in {len(cases)} shapes and layouts. {proof}{parity.summary} {fidelity}",
+        engine=servers.engine,
+        unjudged=parity.unjudged,
+        tables=[_table(cases), *parity.tables],
+    )
+
+
+def _serve(climb: VllmClimb) -> list[list[Served]]:
+    """Each side's requests: in the workload's batches, in mixed ones, and after a prefix that is in the cache."""
+    scenario, workload, sides = climb.scenario, climb.target.workload, [climb.sides.head, climb.sides.candidate]
+    short = traffic.block(replace(workload, output_tokens=min(workload.output_tokens, 8)))
+    ragged = scenario.requests(traffic.ragged(workload, scenario.draw))
+    continued = [Request(0, ragged[0].prompt + each.prompt[:16], 4) for each in ragged[1:4]]
+    blocks = [
+        scenario.serve_each(sides, short, is_watched=True, together=True),
+        scenario.send_each(sides, ragged, is_watched=True, at_once=traffic.RAGGED_AT_ONCE),
+        scenario.send_each(sides, continued, is_watched=True),
+        scenario.serve_each(sides, traffic.dwindling(), is_watched=True, together=True),
+    ]
+    return [[request for block in blocks for request in block[side].requests] for side in sides]
+
+
+def _case(climb: VllmClimb, call: RecordedCall) -> Case:
+    """With the call's shapes and strides. A size that no argument shows, such as the context, is the workload's."""
+    spec, leading = climb.manifest.spec, None
+    dims, placements = dict(climb.manifest.covered(climb.target)[0].dims), {}
+    for name, axes in spec.tensors.items():
+        shape, strides, offset = call.tensors[name]
+        placements[name] = layouts.recorded(shape, strides, offset)
+        if spec.any_rank and axes[0] == "tokens" and len(shape) != len(axes):
+            leading, shape = shape[:-1], (prod(shape[:-1]), shape[-1])
+        dims |= {axis: size for axis, size in zip(axes, shape, strict=True) if axis in dims}
+    scalars = {name: value for name, value in call.scalars.items() if name in spec.scalars}
+    return Case(
+        "as vLLM called it", dims, climb.target.dtype, scalars=scalars, arrangements=placements, leading=leading
+    )
+
+
+def _replay(climb: VllmClimb, cases: Sequence[Case]) -> Outcome:
+    """Hold the kernel to the reference on each layout: at its least size, its largest, and some between."""
+    by_layout = defaultdict[str, list[Case]](list)
+    for case in sorted(cases, key=lambda each: each.dims["tokens"]):
+        sizes = {dim: size for dim, size in case.dims.items() if dim != "tokens"}
+        by_layout[str([sizes, case.leading and case.leading[1:], case.layout, case.scalars])].append(case)
+    chosen = []
+    for first, *rest in by_layout.values():
+        between = rest[:-1]
+        chosen += [first, *climb.scenario.draw.sample(between, min(len(between), _SIZES_OF_A_LAYOUT - 2)), *rest[-1:]]
+    with climb.checker.resumed():
+        summary = "It matches the float64 reference in {count} of them, with vLLM's strides"
+        outcome = climb.candidate_in(climb.checker).check(chosen, summary)
+    climb.checker.close()
+    return outcome
+
+
+def _on_the_device(climb: VllmClimb) -> str:
+    """A call from Python shows only that a kernel was captured. A profile shows that the graphs replay it."""
+    side = climb.sides.candidate
+    names = Counter(kernel.name for step in profile_each(climb, [side])[side] for kernel in step.kernels)
+    if not (launches := sum(count for name, count in names.items() if regions.is_own(name, climb.launches))):
+        expected = " or ".join(sorted(climb.launches))
+        raise Rejection(Failure(problem="The GPU never ran the kernel.", expected=expected, got="only other kernels"))
+    return f"A profile of its first steps shows {launches:,} launches on the GPU. "
+
+
+def _table(cases: Sequence[tuple[Case, RecordedCall]]) -> Table:
+    rows = []
+    for _, call in sorted(cases, key=lambda pair: -pair[1].count)[:_MOST_ROWS]:
+        shape, strides, _offset = next(iter(call.tensors.values()))
+        rows.append([" × ".join(map(str, shape)), ", ".join(map(str, strides)), f"{call.count:,}"])
+    columns = ["Shape of the first argument", "Strides", "Calls"]
+    return Table(title="The most frequent calls from Python. A graph's replay makes none", columns=columns, rows=rows)

@@ -1,0 +1,146 @@
+"""The region of vLLM's step that the seat changes is not slower than before. This rung only rejects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from statistics import fmean, median
+
+from kernels import traffic
+from runner.benchmark import regions
+from runner.benchmark.regions import Phase, Region, Step
+from runner.benchmark.scenario import Side, in_turns
+from runner.benchmark.vllm_servers import ask
+from runner.hardware import monitor
+from runner.ladder.vllm.context import VllmClimb
+from runner.results.ceiling import Paired, measured_ceiling
+from runner.results.evidence import Outcome, Status, Table
+from runner.system.errors import Failure
+
+_SIDES = ("head", "candidate")
+_ROUNDS = 6
+_DECODE_STEPS = 7
+_LEAST_SECONDS = 1e-9
+"""A side may have nothing at all in a region."""
+_MOST_ROWS, _LONGEST_NAME = 16, 70
+
+
+@dataclass(frozen=True)
+class _Round:
+    block_seconds: float
+    """The head's, with no profiler."""
+    prefill: list[Region]
+    decode: list[list[Region]]
+    """For each step that was profiled."""
+
+    def seconds(self, side: str, decode_steps: int) -> float:
+        def total(found: list[Region]) -> float:
+            return sum(getattr(region, f"{side}_us") for region in found)
+
+        a_step = median(map(total, self.decode)) if self.decode else 0
+        return max((total(self.prefill) + decode_steps * a_step) / 1e6, _LEAST_SECONDS)
+
+
+def run(climb: VllmClimb) -> Outcome:
+    servers, workload = climb.sides, climb.target.workload
+    climb.scenario.warm_up(workload, [servers.head, servers.candidate])
+    profile_each(climb, [servers.head, servers.candidate])  # A profiler's first start is slow.
+    with monitor.undisturbed(climb.device, children=3) as log:
+        rounds = [_round(climb, order) for order in islice(in_turns([servers.head, servers.candidate]), _ROUNDS)]
+    found = {"engine": servers.engine, "tables": [_table(rounds), *log.tables], "samples": log.samples}
+    kernels = [name for each in rounds for region in _all(each) for name in region.candidate]
+    if climb.device == "cuda" and not any(regions.is_own(name, climb.launches) for name in kernels):
+        why = servers.worker(servers.candidate).idle.get(climb.manifest.operator)
+        problem = "vLLM never runs the kernel in the target's workload."
+        failure = Failure(problem=problem, case=workload.label, got=why or "calls only at other sizes")
+        return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=0, **found)
+
+    head, candidate = ([each.seconds(side, workload.output_tokens - 1) for each in rounds] for side in _SIDES)
+    blocks = [each.block_seconds for each in rounds]
+    rest = [max(block - region, block / 1000) for block, region in zip(blocks, head, strict=True)]
+    measured = Outcome(
+        status=Status.PASS,
+        summary="",
+        operator_seconds=Paired(head=head, other=candidate),
+        removal_seconds=Paired(head=blocks, other=rest),
+        is_from_profile=True,
+        **(_fusions(rounds[-1], climb.launches) if climb.device == "cuda" else {}),
+        **found,
+    )
+    return _decide(climb, measured)
+
+
+def profile_each(climb: VllmClimb, sides: Sequence[Side]) -> dict[Side, list[Step]]:
+    """The workload's prefill and its first decode steps, batched alike on every side."""
+    workload = climb.target.workload
+    short = replace(workload, output_tokens=min(workload.output_tokens, _DECODE_STEPS + 1))
+    requests, found = climb.scenario.requests(traffic.block(short)), {}
+    for side in sides:
+        ask(side, "start_profile")
+        climb.scenario.send_each([side], requests, together=True)
+        found[side] = side.child.parse(list[Step], ask(side, "stop_profile", ""))
+    return found
+
+
+def _round(climb: VllmClimb, order: Sequence[Side]) -> _Round:
+    climb.progress("profiling both sides")
+    head, candidate = climb.sides.head, climb.sides.candidate
+    steps = profile_each(climb, order)
+
+    def differences(phase: Phase) -> list[list[Region]]:
+        theirs, ours = ([step for step in steps[side] if step.phase == phase] for side in (head, candidate))
+        return [regions.regions(*pair, climb.launches) for pair in zip(theirs, ours, strict=False)]
+
+    block = climb.scenario.serve_each([head], traffic.block(climb.target.workload))[head]
+    prefill = [region for step in differences("prefill") for region in step]
+    return _Round(block.latencies.seconds, prefill, differences("decode"))
+
+
+def _decide(climb: VllmClimb, measured: Outcome) -> Outcome:
+    assert measured.operator_seconds
+    assert measured.share
+    speedup, share = measured.operator_seconds.speedup(), measured.share
+    limit = measured_ceiling(share, speedup)
+    found = f"At {speedup.value:.2f}× on {share.value:.1%} of the time, the ceiling is {limit}."
+    if climb.device == "cpu":
+        summary = f"{found} With no graph to replay, these times hold the profiler's own, and decide nothing."
+        return measured.model_copy(update={"summary": summary})
+    # A fix or a refactor may lose a little of the whole step, and a speedup nothing of its region.
+    if speedup.high < 1 and limit.high < climb.required_gain:
+        problem = f"The kernel's region of the step is slower than vLLM's own: {speedup}."
+        failure = Failure(
+            problem=problem, case=climb.target.workload.label, expected="at least 1.00×", got=str(speedup)
+        )
+        return measured.model_copy(update={"status": Status.FAIL, "summary": problem, "failure": failure})
+    return measured.model_copy(update={"summary": found})
+
+
+def _all(one: _Round) -> list[Region]:
+    return [*one.prefill, *(region for step in one.decode for region in step)]
+
+
+def _fusions(one: _Round, own: set[str]) -> dict[str, list[str]]:
+    """Where the engine's own kernels stand beside the submission's in a region, the head did their work fused."""
+    split_off, fused = dict[str, None](), dict[str, None]()
+    for region in _all(one):
+        others = [name for name in region.candidate if not regions.is_own(name, own)]
+        if others and len(others) < len(region.candidate):
+            split_off |= dict.fromkeys(map(_short, others))
+            fused |= dict.fromkeys(map(_short, region.head))
+    return {"split_off": list(split_off)[:_MOST_ROWS], "fused": list(fused)[:_MOST_ROWS]}
+
+
+def _table(rounds: list[_Round]) -> Table:
+    phases = {"decode": [step for each in rounds for step in each.decode], "prefill": [each.prefill for each in rounds]}
+    rows = []
+    for phase, steps in phases.items():
+        groups = regions.alike([region for step in steps for region in step])
+        for group in sorted(groups, key=lambda some: -sum(each.head_us + each.candidate_us for each in some)):
+            kernels = (", ".join(map(_short, getattr(group[0], side)))[:600] or "nothing" for side in _SIDES)
+            times = (f"{fmean(getattr(each, f'{side}_us') for each in group):,.2f}" for side in _SIDES)
+            rows.append([phase, f"{len(group) / len(steps):,.3g}", *kernels, *times])
+    columns = ["Phase", "Times a step", "The head runs", "The candidate runs", "Head µs", "Candidate µs"]
+    return Table(title="Where the two steps differ, gaps included", columns=columns, rows=rows[:_MOST_ROWS])
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
