@@ -1,10 +1,12 @@
 """Targets: a model, a workload, the hardware and the bars, all fixed before any result is seen."""
 
-from dataclasses import dataclass, field, replace
+import re
+from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, TypeAdapter
 
+from kernels.gpus import Gpu, gpus
 from kernels.variants import Variants
 
 ELEMENT_BYTES = {"bfloat16": 2, "float16": 2, "float32": 4}
@@ -21,9 +23,12 @@ ENGINES = {TRANSFORMERS: "transformers", VLLM: "vLLM"}
 VLLM_RELEASES = tuple(f"0.{minor}" for minor in range(26, 36))
 """Those that the adapter in a head's wheel knows."""
 NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,63}"
+KIND_PATTERN = r"[a-z0-9][a-z0-9-]{0,31}"
 COMMIT_PATTERN = r"[0-9a-f]{40}|[0-9a-f]{64}"
 MAX_CONTEXT = 2**15
 MAX_CONCURRENCY = 256
+START_NOISE = 0.002
+"""A GPU's `start_noise`, as measured on an H100."""
 WINDOW_SECONDS = (300, 1800)
 COPIES = 4
 """Head, candidate and the float32 teacher each hold the weights, and the caches take the rest."""
@@ -31,14 +36,14 @@ COPIES = 4
 
 @dataclass(frozen=True)
 class Hardware:
-    kind: str
+    kind: Annotated[str, Field(pattern=f"^{KIND_PATTERN}$")]
     """Names the queue, and the runners whose timings count."""
     label: str
-    architectures: tuple[str, ...]
+    architectures: Annotated[tuple[str, ...], Field(min_length=1)]
     """What an envelope may list to cover this hardware. The first is the one to compile for."""
     devices: int = 1
     peak_bandwidth: float | None = None
-    """Bytes a second, by the data sheet of the fastest card of this kind."""
+    """Bytes a second that no card of this kind exceeds."""
     peak_flops: float | None = None
     """The same, for dense 16-bit products at the highest clock."""
     cache_bytes: int = 0
@@ -51,15 +56,47 @@ class Hardware:
         return self.kind != "cpu"
 
 
+def architectures_of(architecture: str) -> tuple[str, ...]:
+    """From Hopper on, a card also runs code that is built for its architecture alone, such as sm_90a."""
+    return (architecture, f"{architecture}a") if int(architecture.removeprefix("sm_")) >= 90 else (architecture,)
+
+
+def _known(gpu: Gpu) -> Hardware:
+    bounds = gpu.upper_bounds
+    return Hardware(
+        gpu.kind, gpu.kind.replace("-", " ").upper(), architectures_of(gpu.architecture),
+        peak_bandwidth=bounds.bandwidth_gb_s * 1e9, peak_flops=bounds.tflops * 1e12,
+        cache_bytes=int(bounds.l2_mib * 2**20), memory_bytes=int(gpu.memory_gb * 10**9), start_noise=START_NOISE,
+    )  # fmt: skip
+
+
+KNOWN_CARDS = {gpu.kind: _known(gpu) for gpu in gpus().values() if gpu.kind}
 CPU = Hardware("cpu", "CPU", ("cpu", "x86_64", "aarch64"), cache_bytes=32 * 2**20, memory_bytes=16 * 2**30)
-H100 = Hardware(
-    "h100", "H100", ("sm_90", "sm_90a"),
-    peak_bandwidth=3.9e12, peak_flops=1.1e15,
-    cache_bytes=50 * 2**20, memory_bytes=80 * 10**9, start_noise=0.002,
-)  # fmt: skip
-H200 = replace(H100, kind="h200", label="H200", peak_bandwidth=4.8e12, cache_bytes=60 * 2**20, memory_bytes=141 * 10**9)
+H100, H200 = KNOWN_CARDS["h100"], KNOWN_CARDS["h200"]
 FOUR_H100 = replace(H100, kind="h100x4", label="4 × H100", devices=RANKS)
-HARDWARE = {hardware.kind: hardware for hardware in (CPU, H100, H200, FOUR_H100)}
+HARDWARE = {hardware.kind: hardware for hardware in (CPU, *KNOWN_CARDS.values(), FOUR_H100)}
+"""What a target can name. For any other card, it holds what a runner said of it: see `kernels.cards`."""
+
+
+def hardware_label(kind: str) -> str:
+    return HARDWARE[kind].label if kind in HARDWARE else kind
+
+
+def _load_hardware(stored: object) -> object:
+    if isinstance(stored, str) and stored not in HARDWARE:
+        raise ValueError(f"should be one of {', '.join(HARDWARE)}, or describe a card")
+    return HARDWARE[stored] if isinstance(stored, str) else stored
+
+
+def _check_hardware(hardware: Hardware) -> Hardware:
+    is_a_card = hardware.is_gpu and hardware.devices == 1 and re.fullmatch(r"sm_[0-9]{2,3}", hardware.architectures[0])
+    if not (is_a_card or hardware in HARDWARE.values()):
+        raise ValueError("should describe one NVIDIA card")
+    return hardware
+
+
+def _dump_hardware(hardware: Hardware) -> object:
+    return hardware.kind if hardware == HARDWARE.get(hardware.kind) else asdict(hardware)
 
 
 @dataclass(frozen=True)
@@ -171,9 +208,7 @@ class Target:
     name: str
     model: Model
     hardware: Annotated[
-        Hardware,
-        BeforeValidator(lambda kind: HARDWARE.get(kind) if isinstance(kind, str) else kind),
-        PlainSerializer(lambda hardware: hardware.kind),
+        Hardware, BeforeValidator(_load_hardware), AfterValidator(_check_hardware), PlainSerializer(_dump_hardware)
     ]
     dtype: str
     workload: Workload
@@ -211,12 +246,21 @@ class Target:
         return self.engine or TRANSFORMERS
 
     @property
+    def engine_label(self) -> str:
+        return ENGINES.get(self.engine_name, self.engine_name)
+
+    @property
     def takes_patches(self) -> bool:
         return bool(self.commit)
 
     @property
     def seats_in_vllm(self) -> bool:
         return self.engine == VLLM and not self.takes_patches
+
+    @property
+    def usually_compiles(self) -> bool:
+        """Whether its engine does, as people start it."""
+        return self.seats_in_vllm and self.hardware.is_gpu
 
     @property
     def has_engine(self) -> bool:
@@ -247,7 +291,7 @@ class Target:
 
     @property
     def first_head(self) -> str:
-        """The head in which every seat holds the model's own PyTorch code."""
+        """The head that holds no kernel: the stock engine."""
         return f"{self.name}@0"
 
 

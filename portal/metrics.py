@@ -41,7 +41,7 @@ class _Fleet(Collector):
         waits = GaugeMetricFamily("headroom_longest_wait_seconds", "Of the jobs in line.", labels=["hardware"])
         unfit = GaugeMetricFamily("headroom_unfit_jobs", "In line, and no online runner fits.", labels=["hardware"])
         now = timezone.now()
-        for hardware in HARDWARE:
+        for hardware in dict.fromkeys([*HARDWARE, *(kind for kind, _ in counts)]):
             for state in (*Job.State.values, "held"):
                 jobs.add_metric([hardware, state], counts[hardware, state])
             waits.add_metric([hardware], (now - oldest.get(hardware, now)).total_seconds())

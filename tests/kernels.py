@@ -33,3 +33,8 @@ def assert_rejected(kernel, rung, words):
     assert record is not None, "the kernel passed"
     assert record.status is Status.FAIL, record.failure
     assert words in record.failure.model_dump_json(), record.failure
+
+
+def on_target(name, target, *changes):
+    """An example whose claim is about this target, whichever it ships with."""
+    return example(name, (f'target = "{example(name).manifest.claim.target}"', f'target = "{target}"'), *changes)

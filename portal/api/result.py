@@ -5,7 +5,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from kernels.targets import HARDWARE
+from kernels.targets import CPU
 from portal.api.base import Figure, IntervalSerializer, Link, Shape
 from portal.jobs.models import Job, Runner
 from portal.jobs.queries import Progress, progress_of
@@ -13,8 +13,9 @@ from portal.jobs.routing import Line
 from portal.reviews.models import Revision
 from runner.results.evidence import RUNGS, Outcome, Rung, Status
 from runner.results.verdict import Verdict
+from runner.worker.protocol import VLLM_ENGINE
 
-RUN_STATES = ("queued", "running", "waits_for_gpu", "held", "done", "cancelled", "given_up")
+RUN_STATES = ("queued", "running", "waits_for_gpu", "waits_for_engine", "held", "done", "cancelled", "given_up")
 STATUSES = (*(status.value for status in Status), "pending")
 
 
@@ -68,7 +69,8 @@ class ResultSerializer(Shape):
     is_stale = serializers.BooleanField(source="progress.is_stale")
     run = serializers.ChoiceField(
         RUN_STATES,
-        help_text="waits_for_gpu: no GPU runner that fits is online. held: the same kernel was rejected before.",
+        help_text="waits_for_gpu: no GPU runner that fits is online. waits_for_engine: a runner would fit if it had "
+        "vLLM. held: the same kernel was rejected before.",
     )
     is_finished = serializers.BooleanField(help_text="Nothing more happens until somebody acts.")
     deciding_rung = serializers.CharField(source="progress.deciding.rung", allow_null=True)
@@ -79,7 +81,7 @@ class ResultSerializer(Shape):
 def result_of(revision: Revision) -> dict[str, Any]:
     progress = progress_of(revision)
     run = _run(revision, progress.pending)
-    is_finished = run not in ("queued", "running", "waits_for_gpu")
+    is_finished = run not in ("queued", "running", "waits_for_gpu", "waits_for_engine")
     return {
         "revision": revision,
         "progress": progress,
@@ -98,10 +100,13 @@ def _run(revision: Revision, pending: list[Job]) -> str:
         return "running"
     if all(job.is_held for job in pending):
         return "held"
-    kinds = {job.hardware for job in pending}
     line, runners = Line(), Runner.objects.ready()
-    is_served = any(runner.fits(needs) for needs in map(line.needs, pending) for runner in runners)
-    return "waits_for_gpu" if all(HARDWARE[kind].is_gpu for kind in kinds) and not is_served else "queued"
+    gaps = [needs.difference(runner.offers) for needs in map(line.needs, pending) for runner in runners]
+    if set() in gaps:
+        return "queued"
+    if {VLLM_ENGINE} in gaps:
+        return "waits_for_engine"
+    return "waits_for_gpu" if all(job.hardware != CPU.kind for job in pending) else "queued"
 
 
 def _rung(name: Rung, progress: Progress, is_finished: bool) -> dict[str, Any]:

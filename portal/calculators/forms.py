@@ -9,9 +9,9 @@ from django.utils.http import urlencode
 
 from kernels import operators
 from kernels.families.fp8_spec import QUANTISERS
+from kernels.gpus import gpus
 from kernels.model_config import MAX_BYTES, ConfigError
 from kernels.targets import ELEMENT_BYTES, QWEN3_8B, TARGETS
-from knowledge.gpus import gpus
 from portal.calculators.ceiling import Ceiling
 from portal.calculators.config import read_dimensions
 from portal.calculators.fields import Fraction, Number, Ratio, Whole, choice, switch

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import ceil
 
-from knowledge.gpus import Gpu
+from kernels.gpus import Gpu
 
 _PARTITIONS = 4
 """A warp takes all its registers from one quarter of the file."""

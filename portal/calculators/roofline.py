@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from kernels.gpus import Gpu, gpus
 from kernels.spec import Dims, Shape, Spec
 from kernels.targets import Target
-from knowledge.gpus import Gpu, gpus
 from runner.results.evidence import Roofline
 
 REQUEST_TOKENS = {

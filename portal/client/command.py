@@ -144,7 +144,7 @@ def _follow(portal: Portal, result: Result, report: Report, options: argparse.Na
     while True:
         report.progress(result)
         now = time.monotonic()
-        active = active if result["run"] == "waits_for_gpu" else now
+        active = active if result["run"] in ("waits_for_gpu", "waits_for_engine") else now
         if result["is_finished"]:
             return result
         if now - active >= _GPU_GRACE_SECONDS and not options.require:

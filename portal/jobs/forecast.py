@@ -10,6 +10,7 @@ from django.utils import timezone
 from portal.jobs.models import Attempt, Job, Runner
 from portal.jobs.routing import Line
 from runner.results.evidence import TIMED_RUNGS
+from runner.worker.protocol import ADD_VLLM, VLLM_ENGINE
 
 SHOWN = 100
 """Of each hardware's line."""
@@ -40,6 +41,11 @@ class Place:
     """If no runner that is online fits the job, what the nearest one does not offer."""
     seconds: float | None
     """Until it starts. None if there is nothing to go by."""
+
+    @property
+    def missing_command(self) -> str:
+        """What a runner's owner has to run for this job to start."""
+        return ADD_VLLM if VLLM_ENGINE in self.lacks else ""
 
 
 class Forecast:
@@ -75,7 +81,7 @@ class Forecast:
     def lacks(self, job: Job) -> list[str]:
         needs, hardware = self.line.needs(job), f"hardware:{job.hardware}"
         gaps = [needs.difference(post.runner.offers) for post in self._ready if hardware in post.runner.offers]
-        return min(map(sorted, gaps), key=len, default=[hardware])
+        return min(map(sorted, gaps), key=len, default=[hardware, *needs & {VLLM_ENGINE}])
 
     @cached_property
     def _ready(self) -> list[Post]:

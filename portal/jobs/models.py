@@ -5,6 +5,7 @@ from functools import cached_property
 from django.db import models
 from django.utils import timezone
 
+from kernels.cards import Card
 from portal.reviews.models import Revision
 from portal.sharing.names import MARK
 from runner.results import account, evidence
@@ -35,6 +36,7 @@ class Runner(models.Model):
     has_left = models.BooleanField(default=False)
     offers = models.JSONField(default=list)
     machine = models.JSONField(default=dict)
+    card = models.JSONField(null=True)
     problem = models.TextField(default="", blank=True)
 
     objects = Runners()
@@ -50,6 +52,10 @@ class Runner(models.Model):
     @property
     def is_alive(self) -> bool:
         return self.seen_at is not None and self.seen_at > timezone.now() - _SILENCE and not self.has_left
+
+    @cached_property
+    def described_card(self) -> Card | None:
+        return Card.model_validate(self.card) if self.card else None
 
     def fits(self, needs: Set[str]) -> bool:
         return needs <= set(self.offers)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kernels.targets import HARDWARE, Target
-from portal.jobs.models import Attempt, Evidence, Job, Survey
+from kernels.targets import CPU, HARDWARE, Hardware, Target
+from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.reviews.models import Revision
 from portal.targets.queries import Head, current_head, find_target, number_of
 from runner.results import evidence
@@ -65,10 +65,14 @@ class Progress:
 class Surveying:
     latest: Survey | None
     """The last that has an account."""
-    activity: str
+    pending: list[Job]
     doing: str
     problem: str
     """Why the last job gave up, if it did."""
+
+    @property
+    def activity(self) -> str:
+        return activity(self.pending)
 
 
 def activity(pending: list[Job]) -> str:
@@ -77,7 +81,7 @@ def activity(pending: list[Job]) -> str:
         return "Running"
     if pending and all(job.is_held for job in pending):
         return "Held: tried before"
-    if pending and all(HARDWARE[job.hardware].is_gpu for job in pending):
+    if pending and all(job.hardware != CPU.kind for job in pending):
         return "Waits for a GPU runner"
     return "Queued" if pending else ""
 
@@ -97,6 +101,13 @@ def progress_of(revision: Revision) -> Progress:
     return Progress(rungs, judged, comparison, pending, attempts, rows, head, is_stale(rungs, met.name))
 
 
+def hardware_on_offer() -> dict[str, Hardware]:
+    """By kind, what a new target can ask for: what Headroom knows, and the cards that runners have described."""
+    runners = Runner.objects.filter(is_revoked=False, card__isnull=False).order_by("seen_at")
+    described = (runner.described_card.hardware for runner in runners if runner.described_card)
+    return {each.kind: each for each in (*HARDWARE.values(), *described) if each and each.devices == 1}
+
+
 def head_of(job: Job) -> Head:
     return current_head(find_target(job.target_name)).at(number_of(job.head))
 
@@ -104,7 +115,7 @@ def head_of(job: Job) -> Head:
 def surveying(head: Head) -> Surveying:
     job = Job.objects.filter(revision=None, head=head.name).order_by("pk").last()
     if job is None:
-        return Surveying(None, "", "", "")
+        return Surveying(None, [], "", "")
     surveys = Survey.objects.filter(attempt__job__head=head.name).order_by("pk")
     running = job.attempts.filter(state=Attempt.State.RUNNING).first()
     problem = ""
@@ -113,7 +124,7 @@ def surveying(head: Head) -> Surveying:
         problem = (failed.record.problem or "The runner gave no reason.") if failed else "Its runner was lost."
     return Surveying(
         latest=surveys.filter(attempt__state=Attempt.State.DONE).last(),
-        activity=activity([job] if job.state in Job.PENDING else []),
+        pending=[job] if job.state in Job.PENDING else [],
         doing=running.doing if running else "",
         problem=problem,
     )

@@ -8,12 +8,12 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from kernels.patches import PatchManifest
 from kernels.submission import Submission, needs_nvcc
-from kernels.targets import CPU, HARDWARE, TARGETS
+from kernels.targets import CPU, FOUR_H100, H100, TARGETS, Target
 from portal.jobs.models import Job
 from portal.reviews import models as reviews
 from portal.targets.queries import Head, current_head, find_target, number_of
 from runner.results.evidence import RUNGS, TIMED_RUNGS
-from runner.worker.protocol import NVCC, TIMING, Offer
+from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, VLLM_ENGINE, Offer
 
 CONFINEMENT = "runner:confined"
 HEADS = "runner:heads"
@@ -31,6 +31,11 @@ def submission_needs(submission: Submission, hardware: str) -> set[str]:
     return needs
 
 
+def timing_needs(target: Target) -> set[str]:
+    """For the timed rungs and surveys, besides what the checks need."""
+    return {TIMING, VLLM_ENGINE} if target.seats_in_vllm else {TIMING}
+
+
 def job_needs(job: Job, head: Head) -> set[str]:
     needs = {f"hardware:{job.hardware}"}
     if head.target.takes_patches:
@@ -40,7 +45,9 @@ def job_needs(job: Job, head: Head) -> set[str]:
         if not revision.is_own_code:
             needs.add(CONFINEMENT)
     if not job.revision or job.first_rung in TIMED_RUNGS:
-        needs.add(TIMING)
+        needs |= timing_needs(head.target)
+    if head.target.seats_in_vllm or head.target.hardware not in (CPU, H100, FOUR_H100):
+        needs.add(ANY_TARGET)
     if not job.revision or job.rungs != RUNGS or job.target_name not in TARGETS or head.number:
         needs.add(HEADS)
     return needs
@@ -79,7 +86,7 @@ class Line:
 
     def next_for(self, offers: Set[str]) -> Job | None:
         """Turns on two kinds of hardware do not compare, so between those the older job goes first."""
-        kinds = [kind for kind in HARDWARE if f"hardware:{kind}" in offers]
+        kinds = [word.removeprefix("hardware:") for word in offers if word.startswith("hardware:")]
         on_its_gpu = self.jobs.filter(revision=OuterRef("revision"), hardware__in=set(kinds) - {CPU.kind})
         is_needless = Q(Exists(on_its_gpu), hardware=CPU.kind)
         firsts = [next(self._fitting(self.on(kind).exclude(is_needless), offers), None) for kind in kinds]

@@ -26,7 +26,7 @@ from runner.results import account, evidence
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Rung, Status
 from runner.results.verdict import Verdict
 from runner.system.records import printable
-from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, TIMING, Offer
+from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, Offer
 
 logger = logging.getLogger(__name__)
 
@@ -61,8 +61,9 @@ def authenticate(token: str) -> Runner | None:
 def check_in(runner: Runner, offer: Offer) -> None:
     runner.offers = sorted(routing.offered(offer))
     runner.machine, runner.problem, runner.is_registered = offer.machine, offer.problem, offer.offers is not None
+    runner.card = offer.card.model_dump(mode="json") if offer.card else None
     runner.seen_at, runner.has_left = timezone.now(), False
-    runner.save(update_fields=["offers", "machine", "problem", "is_registered", "seen_at", "has_left"])
+    runner.save(update_fields=["offers", "machine", "card", "problem", "is_registered", "seen_at", "has_left"])
 
 
 def enqueue(revision: Revision, *, precheck: bool, first_rung: Rung = RUNGS[0]) -> None:
@@ -149,7 +150,7 @@ def record(attempt: Attempt, result: evidence.Evidence) -> None:
         raise Refused("This job is a survey.")
     if (result.submission, result.target, result.head) != (revision.submission_id, job.target_name, job.head):
         raise Refused("The evidence is about another submission, target or head.")
-    if result.environment.hardware not in (job.hardware, CPU.kind, "gpu"):
+    if result.environment.hardware not in _may_run_on(attempt, revision):
         raise Refused(f"The job is for {job.hardware}, and the evidence is from {result.environment.hardware}.")
     if result.rung != job.rungs[len(stored)]:
         raise Refused(f"The next rung is {job.rungs[len(stored)]}.")
@@ -243,11 +244,18 @@ def _take(runner: Runner, job: Job, ticket: str) -> Attempt | None:
     return attempt
 
 
+def _may_run_on(attempt: Attempt, revision: Revision) -> set[str]:
+    """A GPU target's first check may use its runner's card, but not in the name of the target's own."""
+    kinds, wanted = {attempt.job.hardware, CPU.kind, "gpu"}, revision.target.hardware
+    card = attempt.runner.described_card
+    return kinds | {card.kind} if card and wanted.is_gpu and card.kind != wanted.kind else kinds
+
+
 def _makes_way(attempt: Attempt, revision: Revision) -> bool:
     """Whether the long, timed rungs go back in line. A runner of the first release cannot be told to stop."""
     if not attempt.ticket or attempt.job.hardware != revision.target.hardware.kind:
         return False
-    if TIMING not in attempt.runner.offers:
+    if not attempt.runner.fits(routing.timing_needs(revision.target)):
         return True
     waiting = routing.Line().next_for(set(attempt.runner.offers))
     return waiting is not None and waiting.revision is not None and revision.is_current

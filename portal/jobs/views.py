@@ -3,7 +3,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from kernels.targets import HARDWARE
+from kernels.targets import hardware_label
 from portal.jobs.forecast import Forecast
 from portal.jobs.models import Job
 from portal.jobs.turns import EXPRESS_AN_HOUR
@@ -14,7 +14,7 @@ def runners(request: HttpRequest) -> HttpResponse:
     forecast = Forecast()
     counts = forecast.line.jobs.order_by("hardware").values_list("hardware").annotate(Count("pk"))
     lines = [
-        {"hardware": HARDWARE[kind].label, "count": count, "places": forecast.places(kind)} for kind, count in counts
+        {"hardware": hardware_label(kind), "count": count, "places": forecast.places(kind)} for kind, count in counts
     ]
     context = {
         "posts": forecast.posts,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.contrib.auth.models import User
 from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet, Subquery
 
-from kernels.targets import HARDWARE
+from kernels.targets import hardware_label
 from portal.jobs.models import Attempt, Job, Runner
 from portal.people.roles import Role, has_role
 from portal.rejections.models import Rejection
@@ -66,7 +66,7 @@ def queue() -> list[dict[str, object]]:
         held=Count("pk", filter=Q(state=Job.State.QUEUED, is_held=True)),
         oldest=Min("created_at", filter=queued),
     )
-    return [{**row, "hardware": HARDWARE[row["hardware"]].label} for row in counted]
+    return [{**row, "hardware": hardware_label(row["hardware"])} for row in counted]
 
 
 def runners() -> list[tuple[Runner, Attempt | None]]:

@@ -5,7 +5,6 @@ from django import forms
 from django.http import QueryDict
 
 from kernels import operators
-from kernels.targets import HARDWARE
 from portal.rejections.models import Cause, Rejection
 from portal.search import language
 from portal.search.models import Document
@@ -63,7 +62,7 @@ class SearchForm(PeriodForm):
         )
         offered = {
             "operator": operators.names(),
-            "hardware": [each.label for each in HARDWARE.values() if each.devices == 1],
+            "hardware": [target.hardware.label for target in targets if target.ranks == 1],
             "model": sorted(target.model.label for target in targets),
             "dtype": sorted(target.dtype for target in targets),
         }

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median_low
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 
@@ -12,17 +12,20 @@ from kernels import model_config, traces
 from kernels.model_config import ConfigError, Configured, read_config, served_as, write_config
 from kernels.targets import (
     COMMIT_PATTERN,
-    CPU,
+    ENGINES,
     H100,
-    HARDWARE,
     MAX_CONCURRENCY,
     MAX_CONTEXT,
     NAME_PATTERN,
+    TRANSFORMERS,
+    VLLM,
     WINDOW_SECONDS,
+    Hardware,
     Target,
     Traffic,
     Workload,
 )
+from portal.jobs.queries import hardware_on_offer
 from portal.targets import hub, services, sizing
 
 _CODE = {"spellcheck": "false", "autocapitalize": "off", "class": "code"}
@@ -34,6 +37,9 @@ _SIZES = {
 _SCALES = {"margin": 100, "slowdown_bound": 100, "first_token_bar": 1000, "per_token_bar": 1000}
 """Fractions are typed as percentages, and seconds as milliseconds."""
 _UPLOADS = {"config": model_config.MAX_BYTES, "trace": traces.MAX_BYTES}
+_LEAST_VLLM_CPU_HEAD = 32
+_BFLOAT16_FROM, _FP8_FROM = 80, 89
+"""The first architectures that have them."""
 
 
 def _text(label: str, help_text: str = "", *, max_length: int) -> forms.CharField:
@@ -65,8 +71,26 @@ def _problem(field: str, message: str) -> forms.ValidationError:
     return forms.ValidationError({field: message})
 
 
+def _workload_fields() -> dict[str, forms.Field]:
+    fields: dict[str, forms.Field] = {}
+    for prefix in ("", *(f"{key}_" for key in sizing.GUARDS)):
+        fields |= {prefix + name: _whole(*limits) for name, limits in _SIZES.items()}
+    for key, label in sizing.GUARDS.items():
+        fields[key] = forms.BooleanField(label=label, initial=True, required=False)
+    return fields
+
+
+class _Switch(forms.BooleanField):
+    """On, off, or None for the usual."""
+
+    widget = forms.Select(choices=[("", "The engine's usual"), ("true", "On"), ("false", "Off")])
+
+    def to_python(self, value: Any) -> Any:
+        return None if value in self.empty_values else str(value).lower() != "off" and super().to_python(value)
+
+
 class TargetForm(forms.Form):
-    """What is left empty is as on the built-in target with this hardware whose model is nearest in size."""
+    """What is left empty is as on the built-in target with like hardware and engine whose model is nearest in size."""
 
     name = forms.CharField(
         help_text="What claims will call it, such as llama-8b-chat-h100.", max_length=64, widget=forms.TextInput(_CODE)
@@ -80,12 +104,21 @@ class TargetForm(forms.Form):
         "Weights", {"random": "Seeded random", "real": "Real"}, "The runner downloads real ones from Hugging Face."
     )
 
-    hardware = _choice("Hardware", {each.kind: each.label for each in (H100, CPU)}, required=True)
+    hardware = _choice("Hardware", {}, "Known cards, and those that runners have described.", required=True)
     dtype = _choice("Dtype", {"": "The hardware's usual"} | {name: name for name in ("bfloat16", "float16", "float32")})
     tensor_parallel = _whole("Tensor-parallel degree", 1, 64, "One rank's part is served, alone on one device.")
-    compiles = forms.BooleanField(label="The engine compiles its decode steps with torch.compile", required=False)
-    engine = _text("Engine to patch", "As a runner's owner has named it, such as vllm. Usually none.", max_length=64)
-    commit = _text("Its commit", "The whole hash. Every patch is measured against it.", max_length=64)
+    engine = forms.CharField(
+        help_text="vllm or transformers. For patches, any that a runner's owner has defined.",
+        max_length=64,
+        required=False,
+        widget=forms.TextInput({"list": "engines", "placeholder": TRANSFORMERS, **_CODE}),
+    )
+    compiles = _Switch(
+        label="torch.compile",
+        help_text="Usually on only for vLLM on a GPU, with its CUDA graphs. Off is its --enforce-eager.",
+        required=False,
+    )
+    commit = _text("Commit to patch", "The engine's whole hash. The target then takes patches.", max_length=64)
 
     trace_file = _upload(
         "Request trace",
@@ -111,12 +144,18 @@ class TargetForm(forms.Form):
     target: Target
     """Once the form is valid."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, like: Target | None = None, **kwargs: Any) -> None:
+        """A variant of `like` may ask for its card, though the runner that described it is gone."""
         super().__init__(*args, **kwargs)
-        for prefix in ("", *(f"{key}_" for key in sizing.GUARDS)):
-            self.fields |= {prefix + name: _whole(*limits) for name, limits in _SIZES.items()}
-        for key, label in sizing.GUARDS.items():
-            self.fields[key] = forms.BooleanField(label=label, initial=True, required=False)
+        own = {like.hardware.kind: like.hardware} if like and like.ranks == 1 else {}
+        self._hardware = {H100.kind: H100} | hardware_on_offer() | own
+        choices = [(kind, each.label) for kind, each in self._hardware.items()]
+        cast(forms.ChoiceField, self.fields["hardware"]).choices = choices
+        self.fields |= _workload_fields()
+
+    @classmethod
+    def field_names(cls) -> list[str]:
+        return [*cls.base_fields, *_workload_fields()]
 
     def guards(self) -> Iterator[tuple[forms.BoundField, list[forms.BoundField]]]:
         return ((self[key], [self[f"{key}_{name}"] for name in _SIZES]) for key in sizing.GUARDS)
@@ -204,10 +243,13 @@ class TargetForm(forms.Form):
 
     def _engine(self, configured: Configured) -> Target:
         """The target, but for its traffic, workload and guards."""
-        model, hardware = configured.model, HARDWARE[self.cleaned_data["hardware"]]
-        like = sizing.nearest_built_in(model, hardware)
+        model, hardware = configured.model, self._hardware[self.cleaned_data["hardware"]]
+        engine, commit = self._named_engine(), self.cleaned_data["commit"]
+        dtypes = _dtypes(hardware, configured)
+        like = sizing.usual_target(model, hardware, in_vllm=engine == VLLM and not commit)
+        like = replace(like, dtype=dtypes[0], engine=engine, commit=commit)
         given = {name: self._given(name, getattr(like, name)) for name in (*_SCALES, "dtype", "window_seconds")}
-        given |= {name: self.cleaned_data[name] for name in ("name", "compiles", "engine", "commit")}
+        given |= {"name": self.cleaned_data["name"], "compiles": self._given("compiles", like.usually_compiles)}
         try:
             target = served_as(replace(like, **given), configured, self._given("tensor_parallel", 1))
         except ConfigError as error:
@@ -215,9 +257,6 @@ class TargetForm(forms.Form):
                 "tensor_parallel" if self.cleaned_data["tensor_parallel"] else "config", str(error)
             ) from None
 
-        dtypes = ["float32", "bfloat16"]
-        if hardware.is_gpu:
-            dtypes = ["bfloat16"] if model.experts or configured.is_fp8 else ["bfloat16", "float16"]
         if target.dtype not in dtypes:
             raise _problem("dtype", f"On this hardware the engine serves this model in {' or '.join(dtypes)}.")
         if not target.distinct_layers or sizing.longest_request(target) < 2 * sizing.MIN_OUTPUT:
@@ -225,12 +264,26 @@ class TargetForm(forms.Form):
         if model.weights and target.distinct_layers < model.layers:
             fits = f"Only {target.distinct_layers} of its {model.layers} layers fit this hardware in {target.dtype}"
             raise _problem("weights", f"{fits}. Use random weights, which can repeat.")
-        _check_patchable(target)
+        if target.takes_patches:
+            _check_patchable(target)
+        elif target.seats_in_vllm:
+            _check_vllm_serves(target)
         for name in ("margin", "slowdown_bound"):
             if getattr(target, name) <= hardware.start_noise:
                 noise = f"{hardware.start_noise:.1%}"
                 self.add_error(name, f"It must be above {noise}, or noise between starts of the engine could decide.")
         return target
+
+    def _named_engine(self) -> str:
+        """As a target holds it."""
+        engine: str = self.cleaned_data["engine"]
+        if self.cleaned_data["commit"]:
+            if not engine:
+                raise _problem("engine", "An engine to patch needs both its name and a commit.")
+            return engine
+        if engine not in ("", *ENGINES):
+            raise _problem("commit", f"Kernels are seated in {' or '.join(ENGINES)}. To patch {engine}, give a commit.")
+        return "" if engine == TRANSFORMERS else engine
 
     def _traffic(self, target: Target) -> Traffic:
         requests, most = self._given("requests", target.traffic.requests), sizing.MAX_TRAFFIC_SECONDS
@@ -278,11 +331,31 @@ class TargetForm(forms.Form):
         return replace(usual, **{name: self._given(prefix + name, getattr(usual, name)) for name in _SIZES})
 
 
+def _dtypes(hardware: Hardware, configured: Configured) -> list[str]:
+    """In which the model is served on this hardware, the usual first."""
+    if not hardware.is_gpu:
+        return ["float32", "bfloat16"]
+    generation = int(hardware.architectures[0].removeprefix("sm_"))
+    if configured.is_fp8 and generation < _FP8_FROM:
+        raise _problem("hardware", f"The {hardware.label} has no FP8, which begins with sm_{_FP8_FROM}.")
+    if generation >= _BFLOAT16_FROM:
+        return ["bfloat16"] if configured.model.experts or configured.is_fp8 else ["bfloat16", "float16"]
+    if configured.model.experts:
+        raise _problem("hardware", f"Experts are served in bfloat16, which the {hardware.label} lacks.")
+    return ["float16"]
+
+
+def _check_vllm_serves(target: Target) -> None:
+    if target.fp8_activations and not target.fp8_blocks:
+        raise _problem("config", "vLLM is given an unquantised model, or FP8 with a weight_block_size of 128 × 128.")
+    if target.whole_model:
+        raise _problem("tensor_parallel", "vLLM serves the whole model. Only transformers serves one rank alone.")
+    if not target.hardware.is_gpu and target.model.head_dim < _LEAST_VLLM_CPU_HEAD:
+        least = f"vLLM's attention on a CPU needs at least {_LEAST_VLLM_CPU_HEAD}"
+        raise _problem("config", f"head_dim is {target.model.head_dim}, and {least}.")
+
+
 def _check_patchable(target: Target) -> None:
-    if bool(target.engine) != bool(target.commit):
-        raise _problem("commit" if target.engine else "engine", "An engine to patch needs both its name and a commit.")
-    if not target.engine:
-        return
     if target.compiles:
         raise _problem("compiles", "Whether an engine to patch compiles is for its owner's command to say.")
     if target.fp8_activations or target.ranks > 1 or target.whole_model:
@@ -296,7 +369,9 @@ def fields_of(target: Target) -> dict[str, Any]:
     """The initial values for a variant of a target."""
     model, traffic = target.whole_model or target.model, target.traffic
     values: dict[str, Any] = {name: round(getattr(target, name) * scale, 9) for name, scale in _SCALES.items()}
-    values |= {"hardware": target.hardware.kind, "dtype": target.dtype, "compiles": target.compiles}
+    values |= {"hardware": target.hardware.kind, "dtype": target.dtype}
+    if target.compiles != target.usually_compiles:  # Else a variant on another engine gets that engine's usual.
+        values["compiles"] = str(target.compiles).lower()
     values |= {"window_seconds": target.window_seconds or None, "label": model.label, "requests": traffic.requests}
     values["tensor_parallel"] = target.tensor_parallel if target.whole_model else None
     if target.engine:

@@ -1,10 +1,12 @@
 """Workloads and traffic that fit a target's cache, and what a new target gets where its maker says nothing."""
 
 from dataclasses import replace
-from math import log
+from math import ceil, log
 
 from kernels.targets import (
     BLOCK_TOKENS,
+    CPU,
+    H100,
     MAX_CONCURRENCY,
     MAX_CONTEXT,
     TARGETS,
@@ -28,9 +30,20 @@ def parameters(model: Model) -> int:
     return model.layers * model.layer_parameters + model.embedding_parameters
 
 
-def nearest_built_in(model: Model, hardware: Hardware) -> Target:
-    alike = (target for target in TARGETS.values() if target.hardware == hardware)
-    return min(alike, key=lambda target: abs(log(parameters(target.model) / parameters(model))))
+def usual_target(model: Model, hardware: Hardware, *, in_vllm: bool) -> Target:
+    """The built-in target whose model is nearest in size, on this hardware. A slower card gets longer bars."""
+    wanted = (H100 if hardware.is_gpu else CPU, in_vllm)
+    alike = (target for target in TARGETS.values() if (target.hardware, target.seats_in_vllm) == wanted)
+    like = min(alike, key=lambda target: abs(log(parameters(target.model) / parameters(model))))
+    bandwidths = like.hardware.peak_bandwidth, hardware.peak_bandwidth
+    slower = ceil(bandwidths[0] / bandwidths[1]) if bandwidths[0] and bandwidths[1] else 1
+    return replace(
+        like,
+        hardware=hardware,
+        first_token_bar=like.first_token_bar * slower,
+        per_token_bar=round(like.per_token_bar * slower, 6),
+        traffic=replace(like.traffic, rate=like.traffic.rate / slower),
+    )
 
 
 def longest_request(target: Target) -> int:

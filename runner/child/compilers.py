@@ -8,8 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from kernels.manifest import Manifest
-from kernels.targets import Target
+from kernels.targets import Target, architectures_of
 from runner.child import source
 from runner.child.source import FOLDER
 from runner.sandbox.wire import Build
@@ -41,8 +43,11 @@ def c_compiler() -> str:
 
 
 def architecture_for(manifest: Manifest, target: Target) -> str:
-    listed = [name for name in target.hardware.architectures if name in manifest.envelope.hardware]
-    return listed[0] if target.hardware.is_gpu else "sm_90"
+    """That of the card at hand, which need not be the target's. With no card, the target's."""
+    if not target.hardware.is_gpu:
+        return "sm_90"
+    own = architectures_of("sm_{}{}".format(*torch.cuda.get_device_capability())) if torch.cuda.is_available() else ()
+    return next(name for name in (*own, *target.hardware.architectures) if name in manifest.envelope.hardware)
 
 
 def compile_c(folder: Path = FOLDER) -> list[Build]:

@@ -9,7 +9,6 @@ from rich.console import Console
 from rich.table import Table
 
 from kernels import operators
-from kernels.targets import H100
 from runner.cli.verify import read_seed
 from runner.results import controls as records
 from runner.results.controls import Cell, Matrix
@@ -32,7 +31,7 @@ def main(program: str, argv: Sequence[str]) -> int:
     from runner.ladder.controls.matrix import try_operator
 
     console = Console(stderr=options.json, markup=False, highlight=False)
-    device, found = machine.device_for(H100), {}
+    device, found = machine.gpu() or machine.cpu(), {}
     for name in options.names or operators.names():
         with console.status(name):
             found[name] = try_operator(name, "cpu" if device is machine.cpu() else "cuda", options.seed)

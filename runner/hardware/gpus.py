@@ -1,10 +1,18 @@
-"""One runner to a GPU. A runner takes one of the host's cards for itself, and then sees no other."""
+"""The host's cards, by nvidia-smi: a process that has asked CUDA cannot fork.
+
+One runner to a GPU. A runner takes one of the host's cards for itself, and then sees no other.
+"""
 
 import errno
 import os
+import re
 import shutil
 import socket
 import subprocess
+
+import psutil
+
+from kernels.cards import Card
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _locks: list[socket.socket] = []
@@ -34,12 +42,50 @@ def hide() -> None:
     os.environ[_VISIBLE] = ""
 
 
+def in_use() -> Card | None:
+    """The card that CUDA will use. Among mixed cards CUDA has an order of its own, so it is then told the UUID."""
+    numbers = _cards()
+    cards = {uuid: _card(*facts) for uuid, *facts in _query("uuid", "name", "compute_cap", "memory.total")}
+    first = os.environ.get(_VISIBLE, next(iter(numbers), "")).split(",")[0].strip()
+    uuid = _uuid(first, numbers)
+    if uuid.startswith("MIG-"):
+        return _slice(uuid, cards)
+    if uuid in cards and len(set(cards.values())) > 1:
+        os.environ[_VISIBLE] = uuid
+    return cards.get(uuid)
+
+
+def _card(name: str, capability: str, mebibytes: str) -> Card:
+    """A card that shares the host's memory reports none of its own."""
+    memory = int(mebibytes) * 2**20 if mebibytes.isdecimal() else psutil.virtual_memory().total
+    return Card(name=name, architecture=f"sm_{capability.replace('.', '')}", memory_bytes=memory)
+
+
+def _slice(uuid: str, cards: dict[str, Card]) -> Card | None:
+    """A MIG instance is named for its profile, so that no timing on it counts as the whole card's."""
+    whole = None
+    for line in _ask("-L"):
+        whole = next((card for its, card in cards.items() if its in line), whole)
+        if whole and uuid in line and (profile := re.search(r"MIG \S*?(\d+)gb\S*", line)):
+            name, memory = f"{whole.name} {profile[0]}", int(profile[1]) * 10**9
+            return Card(name=name, architecture=whole.architecture, memory_bytes=memory)
+    return None
+
+
 def _cards() -> dict[str, str]:
+    return {row[0]: row[1] for row in _query("index", "uuid")}
+
+
+def _query(*fields: str) -> list[list[str]]:
+    rows = [line.split(", ") for line in _ask(f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits")]
+    return [row for row in rows if len(row) == len(fields)]
+
+
+def _ask(*arguments: str) -> list[str]:
     if not shutil.which("nvidia-smi"):
-        return {}
-    query = ["nvidia-smi", "--query-gpu=index,uuid", "--format=csv,noheader"]
-    listed = subprocess.run(query, capture_output=True, text=True, check=False)
-    return dict(line.split(", ") for line in listed.stdout.splitlines()) if listed.returncode == 0 else {}
+        return []
+    answer = subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True, check=False)
+    return answer.stdout.splitlines() if answer.returncode == 0 else []
 
 
 def _uuid(name: str, cards: dict[str, str]) -> str:

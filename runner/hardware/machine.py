@@ -2,8 +2,7 @@
 
 import platform
 import re
-import shutil
-import subprocess
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -12,31 +11,32 @@ from pathlib import Path
 
 import torch
 
+from kernels.cards import Card
 from kernels.languages import LANGUAGES
-from kernels.targets import CPU, HARDWARE, Hardware
+from kernels.targets import CPU, Hardware, architectures_of
+from runner.hardware import gpus
 from runner.results.evidence import Environment
 from runner.sandbox import confinement
+from runner.system.errors import CannotJudge
 
 
 @dataclass(frozen=True)
 class Device:
     kind: str
-    """One of the targets' hardware kinds, or "gpu" for a GPU that no target names."""
+    """As a target asks for it."""
     name: str
     architecture: str
 
 
 @cache
+def card() -> Card | None:
+    """The one in use, if torch can use it. Nothing here touches CUDA."""
+    return gpus.in_use() if torch.version.cuda and torch.cuda.device_count() else None
+
+
 def gpu() -> Device | None:
-    """Asks nvidia-smi, because a process that has touched CUDA cannot fork."""
-    if torch.version.cuda is None or torch.cuda.device_count() == 0 or not shutil.which("nvidia-smi"):
-        return None
-    query = ["nvidia-smi", "--query-gpu=name,compute_cap", "--format=csv,noheader"]
-    cards = set(subprocess.run(query, capture_output=True, text=True, check=True).stdout.splitlines())
-    name, capability = min(cards).rsplit(", ", 1)
-    # With mixed cards it is unknown which one CUDA picks, and a timing must never name the wrong one.
-    kinds = [kind for kind in HARDWARE if kind in re.split(r"\W", name.lower()) and len(cards) == 1]
-    return Device(kinds[0] if kinds else "gpu", name, f"sm_{capability.replace('.', '')}")
+    found = card()
+    return Device(found.kind, found.name, found.architecture) if found else None
 
 
 @cache
@@ -46,15 +46,18 @@ def cpu() -> Device:
     return Device(CPU.kind, model[1] if model else platform.machine(), platform.machine())
 
 
-def device_for(hardware: Hardware) -> Device:
-    """The GPU, if it runs code built for this hardware. Otherwise the CPU, where collectives are judged too."""
-    card = gpu() if hardware.is_gpu and hardware.devices == 1 else None
-    return card if card and card.architecture in hardware.architectures else cpu()
+def device_for(hardware: Hardware, listed: Collection[str] = ()) -> Device:
+    """The GPU, if its architecture is the target's or is `listed` by the kernel's envelope.
+
+    Otherwise the CPU, where collectives are judged too.
+    """
+    found = gpu() if hardware.is_gpu and hardware.devices == 1 else None
+    return found if found and {*architectures_of(found.architecture)} & {*hardware.architectures, *listed} else cpu()
 
 
 def kinds() -> list[str]:
     """The hardware kinds whose jobs this machine can finish."""
-    return [kind for kind, hardware in HARDWARE.items() if device_for(hardware).kind == kind]
+    return [device.kind for device in (cpu(), gpu()) if device]
 
 
 def languages() -> list[str]:
@@ -62,11 +65,18 @@ def languages() -> list[str]:
     return [name for name, language in LANGUAGES.items() if not language.package or find_spec(language.package)]
 
 
-def environment(hardware: Hardware) -> Environment:
-    device = device_for(hardware)
+def environment(hardware: Hardware, listed: Collection[str] = ()) -> Environment:
+    device = device_for(hardware, listed)
     return Environment(
         hardware=device.kind, device=device.name, confinement=confinement.describe(), versions=versions()
     )
+
+
+def require(hardware: Hardware, environment: Environment, to: str) -> None:
+    """Raises CannotJudge unless the work is done on the hardware that the target asks for."""
+    if environment.hardware != hardware.kind:
+        here = f"this one has {found.label}" if (found := card()) else "this one has no GPU"
+        raise CannotJudge(f"Waits for a GPU runner with the target's card, {hardware.label}, to {to}: {here}.")
 
 
 def device_of(environment: Environment) -> str:

@@ -58,7 +58,7 @@ class Climb:
 
     @cached_property
     def environment(self) -> Environment:
-        return machine.environment(self.target.hardware)
+        return machine.environment(self.target.hardware, self.manifest.envelope.hardware)
 
     @property
     def device(self) -> str:
@@ -131,8 +131,7 @@ class Climb:
         hardware = self.target.hardware
         if hardware.devices > 1:
             raise CannotJudge(f"Timing needs {hardware.devices} GPUs. The ranks were checked over gloo, on the CPU.")
-        if self.environment.hardware != hardware.kind:
-            raise CannotJudge(f"Waits for a GPU runner: only an {hardware.label} can time this target.")
+        machine.require(hardware, self.environment, to="time it")
         if (self.manifest.language == "c") == hardware.is_gpu:
             raise CannotJudge(f"A {self.manifest.language} kernel cannot be timed on {self.target.name}.")
         if not self.can_run:

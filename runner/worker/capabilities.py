@@ -10,7 +10,8 @@ from runner.engine.patched import definition
 from runner.engine.vllm import installation
 from runner.hardware import machine
 from runner.sandbox import confinement
-from runner.worker.protocol import NVCC, TIMING, Offer
+from runner.worker import measuring
+from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer
 
 
 def offers() -> set[str]:
@@ -25,16 +26,23 @@ def offers() -> set[str]:
 
 
 def describe(*, own_code_only: bool, checks_only: bool) -> Offer:
-    card = machine.gpu()
+    card = machine.card()
     facts = {"host": platform.node(), "cpu": machine.cpu().name, **({"gpu": card.name} if card else {})}
     tools = {tool: _version(path) for tool in ("cc", "nvcc") if (path := _find(tool))}
     return Offer(
         hardware=machine.kinds(),
         own_code_only=own_code_only,
         knows_heads=True,
-        offers=sorted(offers() | (set() if checks_only else {TIMING})),
+        offers=sorted({ANY_TARGET, *offers(), *[TIMING] * (not checks_only)}),
         machine=facts | machine.versions() | tools,
+        card=measuring.measured(card) if card else None,
     )
+
+
+def refreshed(offer: Offer) -> Offer:
+    """With what is installed now, so that an engine that is added needs no restart."""
+    kept = {ANY_TARGET, TIMING}.intersection(offer.offers or ())
+    return offer.model_copy(update={"offers": sorted(offers() | kept)})
 
 
 def _find(program: str) -> str | None:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from kernels.cards import Card
 from kernels.heads import Head
 from runner.results.evidence import RUNGS, Rung
 from runner.system.records import Text
@@ -15,6 +16,11 @@ POLL_SECONDS = 10
 
 TIMING = "rungs:timed"
 NVCC = "tool:nvcc"
+VLLM_ENGINE = "kernel-engine:vllm"
+"""It has a vLLM to seat kernels in."""
+ADD_VLLM = "headroom engine add vllm --python PATH"
+ANY_TARGET = "runner:any-target"
+"""It reads targets that seat kernels in vLLM, or ask for another card than an H100. Earlier releases misread them."""
 
 Word = Annotated[str, Field(pattern=r"^[!-~]{1,200}$")]
 Ticket = Annotated[str, Field(pattern=r"^[0-9a-f]{0,32}$")]
@@ -31,6 +37,7 @@ class Offer(BaseModel):
     """It gets only jobs that need nothing else. None from a runner of the first release."""
     machine: dict[Word, Text] = Field({}, max_length=50)
     """Its devices and its toolchain, for people to read."""
+    card: Card | None = None
     problem: Text = ""
     """Why it can take nothing for now."""
     ticket: Ticket = ""

@@ -20,12 +20,12 @@ import httpx
 
 from kernels.heads import Head
 from kernels.submission import from_texts
-from kernels.targets import CPU, HARDWARE, TARGETS
+from kernels.targets import CPU, TARGETS
 from runner.benchmark import survey
 from runner.hardware import gpus, machine
 from runner.ladder.run import run_ladder
 from runner.system.lifetime import die_with_parent, signal_family
-from runner.worker import broker, host_faults
+from runner.worker import broker, capabilities, host_faults
 from runner.worker.client import LeaseLost, Portal
 from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, Assignment, Offer
 
@@ -60,8 +60,9 @@ class Worker:
         self._ticket, problem = secrets.token_hex(16), host_faults.full_disk()
         if problem:
             logger.error("%s It takes no job until there is room.", problem)
+        offer = capabilities.refreshed(self._offer).model_copy(update={"ticket": self._ticket, "problem": problem})
         try:
-            assignment = self._portal.claim(self._offer.model_copy(update={"ticket": self._ticket, "problem": problem}))
+            assignment = self._portal.claim(offer)
         except LeaseLost as refusal:
             logger.warning("The portal refused a claim: %s", refusal)
             return False
@@ -81,9 +82,10 @@ class Worker:
 
     def _work_in(self, scratch: str, assignment: Assignment) -> None:
         tempfile.tempdir, card = scratch, machine.gpu()
-        if assignment.hardware == CPU.kind and card and card.kind in HARDWARE:  # The card's own job is being held.
+        wanted = _head_of(assignment).target.hardware
+        if assignment.hardware == CPU.kind and card and card.kind == wanted.kind:  # The card's own job is being held.
             gpus.hide()
-            machine.gpu.cache_clear()
+            machine.card.cache_clear()
         work(Portal(self._url, self._token), assignment)
 
     def _ring(self) -> None:
@@ -124,6 +126,10 @@ def _forked(function: Callable[[], None]) -> Iterator[BaseProcess]:
             process.join()
 
 
+def _head_of(assignment: Assignment) -> Head:
+    return assignment.head or Head.first(TARGETS[assignment.target])
+
+
 def work(portal: Portal, assignment: Assignment) -> None:
     doing, done, lost = "", threading.Event(), threading.Event()
 
@@ -141,7 +147,7 @@ def work(portal: Portal, assignment: Assignment) -> None:
             lost.set()
 
     threading.Thread(target=keep_lease, daemon=True).start()
-    head = assignment.head or Head.first(TARGETS[assignment.target])
+    head = _head_of(assignment)
     try:
         if not assignment.files:
             portal.report(assignment.attempt, survey.run(head, progress))

@@ -7,9 +7,9 @@ import re
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from kernels.gpus import gpus
 from kernels.model_config import read_config, write_config
 from kernels.targets import QWEN3_8B
-from knowledge.gpus import gpus
 from portal.calculators.ceiling import Ceiling
 from portal.calculators.config import read_dimensions
 from portal.calculators.fields import Number

@@ -35,7 +35,7 @@ def test_the_installed_command_serves_pages_and_judges_a_kernel(tmp_path):
             assert httpx.get(running.url + path, trust_env=False).status_code == 200
         found = running.wait(running.submit(example("rms_norm/c-eps-outside-root")))
     assert [record["rung"] for record in found["evidence"] if record["status"] == "fail"] == ["boundaries"]
-    data = [path.relative_to(ROOT) for path in (*ROOT.glob("knowledge/figures/*"), ROOT / "knowledge/gpus.yaml")]
+    data = [path.relative_to(ROOT) for path in (*ROOT.glob("knowledge/figures/*"), ROOT / "kernels/gpus.yaml")]
     assert [path for path in data if not (site / path).is_file()] == []
     shipped = site / "kernels" / "operators" / "silu_mul" / "examples" / "c"
     subprocess.run(

@@ -61,7 +61,7 @@ class NewTargetSerializer(Shape):
     like = serializers.CharField(required=False, help_text="A target whose values fill in those not given.")
     values = serializers.DictField(
         child=serializers.CharField(allow_blank=True),
-        help_text=f"As on /targets/new/: {', '.join(TargetForm().fields)}.",
+        help_text=f"As on /targets/new/: {', '.join(TargetForm.field_names())}.",
     )
 
 
@@ -86,7 +86,8 @@ class Targets(Resource):
         """A target is never changed afterwards."""
         require(self.user, Role.SUBMITTER, "make a target")  # Before the form, which may fetch a model's config.
         body = self.body(NewTargetSerializer)
-        form = TargetForm((fields_of(_current(body["like"]).target) if "like" in body else {}) | body["values"])
+        like = _current(body["like"]).target if "like" in body else None
+        form = TargetForm((fields_of(like) if like else {}) | body["values"], like=like)
         if not form.is_valid():
             raise serializers.ValidationError({"values": dict(form.errors)})
         services.make(form.target, self.user)
@@ -128,7 +129,7 @@ class Heads(Resource):
     @extend_schema(responses={(200, "application/zip"): bytes})
     @action(detail=True)
     def package(self, request: Request, target: str, number: int) -> HttpResponse:
-        """A wheel that patches a transformers model. Save it under the name in Content-Disposition, for pip."""
+        """A wheel for vLLM or transformers. Save it under the name in Content-Disposition, for pip."""
         try:
             return wheel_response(self.shown)
         except NoPackage as error:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from pydantic import ValidationError
 
 from kernels import operators, submission
 from kernels.manifest import build_claim
-from kernels.targets import ELEMENT_BYTES, HARDWARE, dump_target, load_target
+from kernels.targets import ELEMENT_BYTES, KIND_PATTERN, dump_target, load_target
 from portal.attachments.models import Attachment
 from portal.jobs import services as jobs
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
@@ -124,7 +125,6 @@ class Writer:
     def _target(self, part: format.Target) -> None:
         target, name = load_target(part.definition), self._here(part.name)
         _check(target.name == part.name, "Its definition is of another target.")
-        _check(target.hardware in HARDWARE.values(), "This Headroom does not know its hardware.")
         _check(target.dtype in ELEMENT_BYTES, "This Headroom does not know its dtype.")
         _check(len(name) <= _MAX_TARGET, f"{name} is over {_MAX_TARGET} characters. Import under a shorter name.")
         data = dump_target(replace(target, name=name))
@@ -211,7 +211,7 @@ class Writer:
         attempts = []
         for part in parts:
             _check(part.head <= len(target.moves), f"The bundle lacks head {part.head} of {target.name}.")
-            _check(part.hardware in HARDWARE, "This Headroom does not know a job's hardware.")
+            _check(bool(re.fullmatch(KIND_PATTERN, part.hardware)), "A job names no kind of hardware.")
             head = f"{self._here(target.name)}@{part.head}"
             job = _save(Job, part, "first_rung last_rung hardware state", revision=revision, head=head)
             attempts += [(attempt, job) for attempt in part.attempts]

@@ -7,21 +7,22 @@ from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from kernels.targets import TARGETS
+from kernels.targets import ENGINES, TARGETS
 from portal.people.access import require
 from portal.people.roles import Role
 from portal.targets import services
 from portal.targets.forms import TargetForm, fields_of
 from portal.targets.views.target import find
 
-_SHOWN_AS_USUAL = ("qwen3-8b-h100", "smollm2-135m-cpu")
+_SHOWN_AS_USUAL = ("qwen3-8b-vllm-h100", "smollm2-135m-cpu")
 
 
 @login_required
 def make(request: HttpRequest) -> HttpResponse:
+    like = find(name).target if (name := request.GET.get("like")) else None
     if request.method == "POST":
         require(request.user, Role.SUBMITTER)  # Before the form, which may fetch a model's config.
-        form = TargetForm(request.POST, request.FILES)
+        form = TargetForm(request.POST, request.FILES, like=like)
         try:
             if form.is_valid():
                 services.make(form.target, cast(User, request.user))
@@ -29,7 +30,6 @@ def make(request: HttpRequest) -> HttpResponse:
         except services.NotAllowed as error:
             form.add_error("name", str(error))
     else:
-        like = request.GET.get("like")
-        form = TargetForm(initial=fields_of(find(like).target) if like else {})
-    context = {"form": form, "usual": [TARGETS[name] for name in _SHOWN_AS_USUAL]}
+        form = TargetForm(initial=fields_of(like) if like else {}, like=like)
+    context = {"form": form, "engines": ENGINES, "usual": [TARGETS[name] for name in _SHOWN_AS_USUAL]}
     return render(request, "targets/make.html", context, status=400 if form.errors else 200)

@@ -12,6 +12,7 @@ from runner.benchmark.patched_servers import Servers, profile
 from runner.engine.patched import definition
 from runner.engine.patched.builds import Build
 from runner.engine.patched.trees import Edit, Trees
+from runner.hardware import machine
 from runner.ladder.context import Climb
 from runner.ladder.patches.reads import Reads
 from runner.results.account import Account
@@ -93,8 +94,7 @@ class PatchClimb(Climb):
     def _built(self) -> tuple[list[Build], set[str]]:
         """With the edited files that the candidate's build opened."""
         trees, hardware = self.trees, self.target.hardware
-        if self.environment.hardware != hardware.kind:
-            raise CannotJudge(f"Waits for a GPU runner: only an {hardware.label} builds and serves this target.")
+        machine.require(hardware, self.environment, to="build and serve it")
         # Names of one length, so that paths weigh the same on both sides.
         head, candidate = (Build(self.definition, self._folder / name, self.children, name == "b") for name in "ab")
         trees.write(trees.head, head.folder)

@@ -1,9 +1,13 @@
+# Every fact about a card that Headroom knows by name. Targets, runners and calculators all read them here.
 # Published peaks, without sparsity; float32 is without tensor cores. Only `measured` is ours.
-# `source` is that of the rates. provenance.yaml has those of the other limits, under the family's article.
+# `source` is that of the rates. knowledge/provenance.yaml has those of the other limits.
+# `kind` is the card's name in targets. A runner's card is of that kind if its name has all of the kind's words.
 # On AMD an SM is a compute unit, shared memory is LDS, and a thread's registers include the accumulation registers.
 
 h100-sxm:
   name: NVIDIA H100 SXM
+  kind: h100
+  architecture: sm_90
   family: hopper
   memory_gb: 80
   bandwidth_gb_s: 3350
@@ -19,10 +23,13 @@ h100-sxm:
   source:
     title: NVIDIA's H100 data sheet as PyTorch tabulates it, rates halved to dense
     url: https://github.com/pytorch/pytorch/blob/main/torch/_inductor/analysis/device_info.py
+  bounds: {bandwidth_gb_s: 3900, tflops: 1100, l2_mib: 50}  # The NVL's memory, and the SXM's highest clock.
   measured: {bandwidth_gb_s: 3036, tflops: {bfloat16: 808}, launch_us: 1.07, device: NVIDIA H100 80GB HBM3}
 
 h200:
   name: NVIDIA H200 SXM
+  kind: h200
+  architecture: sm_90
   family: hopper
   memory_gb: 141
   bandwidth_gb_s: 4800
@@ -38,9 +45,12 @@ h200:
   source:
     title: Austin and others, How to Think About GPUs, which gives it the H100's SMs, clocks and rates
     url: https://github.com/jax-ml/scaling-book/blob/1234196bdaf49fcffc08be540bdb500d173189e7/gpus.md
+  bounds: {bandwidth_gb_s: 4800, tflops: 1100, l2_mib: 60}
 
 a100-80gb:
   name: NVIDIA A100 80GB SXM
+  kind: a100-80gb
+  architecture: sm_80
   family: ampere
   memory_gb: 80
   bandwidth_gb_s: 2039
@@ -59,6 +69,8 @@ a100-80gb:
 
 l40s:
   name: NVIDIA L40S
+  kind: l40s
+  architecture: sm_89
   family: ada
   memory_gb: 48
   bandwidth_gb_s: 864
@@ -77,6 +89,8 @@ l40s:
 
 l4:
   name: NVIDIA L4
+  kind: l4
+  architecture: sm_89
   family: ada
   memory_gb: 24
   bandwidth_gb_s: 300
@@ -95,6 +109,8 @@ l4:
 
 b200:
   name: NVIDIA B200 (HGX)
+  kind: b200
+  architecture: sm_100
   family: blackwell
   memory_gb: 180
   bandwidth_gb_s: 7700
@@ -113,6 +129,7 @@ b200:
 
 mi300x:
   name: AMD Instinct MI300X
+  architecture: gfx942
   family: cdna3
   memory_gb: 192
   bandwidth_gb_s: 5300

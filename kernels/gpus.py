@@ -6,6 +6,8 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
+_ABOVE_THE_SHEET = 1.15
+
 
 class _Entry(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -23,8 +25,20 @@ class Measured(_Entry):
     launch_us: PositiveFloat
 
 
+class Bounds(_Entry):
+    """What no card of a kind exceeds. A timing that beats these did not do the work."""
+
+    bandwidth_gb_s: PositiveFloat
+    tflops: PositiveFloat
+    """Of dense 16-bit products."""
+    l2_mib: PositiveFloat
+
+
 class Gpu(_Entry):
     name: str
+    kind: str = ""
+    """As targets name it. Empty for a card that no runner can use."""
+    architecture: str
     family: str
     memory_gb: PositiveFloat
     bandwidth_gb_s: PositiveFloat
@@ -39,7 +53,14 @@ class Gpu(_Entry):
     max_threads_per_sm: PositiveInt
     warp_size: PositiveInt
     source: Sheet
+    bounds: Bounds | None = None
     measured: Measured | None = None
+
+    @property
+    def upper_bounds(self) -> Bounds:
+        """Unless they are given, the data sheet's, with room for clocks above those that it assumes."""
+        bandwidth, tflops = self.bandwidth_gb_s * _ABOVE_THE_SHEET, self.tflops["float16"] * _ABOVE_THE_SHEET
+        return self.bounds or Bounds(bandwidth_gb_s=bandwidth, tflops=tflops, l2_mib=self.l2_mib)
 
 
 @cache

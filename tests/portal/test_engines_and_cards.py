@@ -1,0 +1,120 @@
+"""A target asks for an engine and a card, and its jobs go to runners that have them."""
+
+from dataclasses import replace
+
+import pytest
+
+from kernels.cards import Card, Measurement
+from kernels.model_config import write_config
+from kernels.targets import QWEN3_06B, QWEN3_8B, TARGETS, TINY, TINY_FOR_VLLM
+from portal import first_start
+from portal.jobs import services as jobs
+from portal.jobs.models import Job, Runner
+from portal.reviews import services
+from portal.targets.queries import current_head, find_target
+from runner.results.evidence import RUNGS, TIMED_RUNGS
+from runner.worker.protocol import ADD_VLLM, ANY_TARGET, VLLM_ENGINE, Assignment
+from tests.evidence import record
+from tests.kernels import example, on_target
+from tests.people import program
+from tests.portal.test_fleet import finish, offer, online
+from tests.portal.test_pages import text
+from tests.portal.test_targets import LARGE, make, problems
+
+RTX = Card(
+    name="NVIDIA GeForce RTX 4090",
+    architecture="sm_89",
+    memory_bytes=24564 * 2**20,
+    measured=Measurement(bytes_per_second=9e11, flops_per_second=1.6e14, cache_bytes=72 * 2**20),
+)
+IN_VLLM = LARGE | {"engine": "vLLM", "label": "Qwen3-8B"}
+
+
+def test_a_vllm_target_compiles_on_a_gpu_unless_it_is_told_not_to(signed_in):
+    assert make(signed_in, **IN_VLLM) == replace(TARGETS["qwen3-8b-vllm-h100"], name="mine")
+    assert "with its torch.compile and CUDA graphs" in text(signed_in, "/targets/mine/")
+    assert "It is stock vLLM" in text(signed_in, "/targets/mine/heads/0/")
+    assert not make(signed_in, **IN_VLLM, name="eager", compiles="off").compiles
+    assert "--enforce-eager" in text(signed_in, "/targets/eager/")
+    assert not make(signed_in, name="small", engine="vllm", config=write_config(TINY_FOR_VLLM)).compiles
+    assert make(signed_in, name="plain", engine="transformers").engine == ""
+
+
+def test_a_variant_on_another_engine_gets_that_engines_usual(user):
+    for like, engine in (("qwen3-8b-h100", "vllm"), ("qwen3-8b-vllm-h100", "transformers")):
+        program(user).send("targets", {"like": like, "values": {"name": engine, "engine": engine}})
+    assert find_target("vllm") == replace(TARGETS["qwen3-8b-vllm-h100"], name="vllm")
+    assert find_target("transformers") == replace(TARGETS["qwen3-8b-h100"], name="transformers")
+
+
+@pytest.mark.parametrize(
+    ("changes", "field", "words"),
+    [
+        ({"engine": "sglang"}, "commit", "transformers or vllm"),
+        ({"engine": "vllm", "config": write_config(TINY)}, "config", "at least 32"),
+        (IN_VLLM | {"tensor_parallel": 2}, "tensor_parallel", "whole model"),
+        (IN_VLLM | {"config": write_config(QWEN3_8B, is_fp8=True)}, "config", "weight_block_size"),
+        ({"hardware": "a100-80gb", "config": write_config(QWEN3_8B, is_fp8=True)}, "hardware", "no FP8"),
+        (LARGE | {"hardware": RTX.kind}, "hardware", "valid choice"),
+    ],
+)
+def test_what_an_engine_or_a_card_cannot_serve_is_refused(signed_in, changes, field, words):
+    assert words in problems(signed_in, **changes)[field]
+
+
+def test_without_vllm_the_checks_run_and_the_timing_waits_for_it(client, user, runner):
+    revision = services.submit(on_target("rms_norm/c", "tiny-vllm-cpu"), user)
+    assert finish(jobs.assign(runner, offer(without=[VLLM_ENGINE]))).rungs == RUNGS[: -len(TIMED_RUNGS)]
+    jobs.enqueue_survey(current_head(revision.target))
+    assert jobs.assign(runner, offer(without=[VLLM_ENGINE])) is None
+    for path in (revision.get_absolute_url(), "/runners/", "/targets/tiny-vllm-cpu/heads/0/"):
+        assert ADD_VLLM in text(client, path)
+    result = program().get("reviews/1/revisions/1").json()
+    assert (result["run"], result["is_finished"], result["verdict"]) == ("waits_for_engine", False, "incomplete")
+    assert finish(jobs.assign(runner, offer())).rungs == TIMED_RUNGS
+    assert jobs.assign(runner, offer()).job.revision is None
+
+
+@pytest.mark.parametrize("target", ["qwen3-8b-vllm-h100", "qwen3-8b-vllm-h200"])
+def test_a_runner_of_an_earlier_release_gets_no_job_of_a_vllm_target(user, runner, target):
+    services.submit(on_target("rms_norm/triton", target), user)
+    assert jobs.claim(runner, ["cpu", "h100"], knows_heads=True) is None
+    assert jobs.assign(runner, offer("cpu", "h100", without=[ANY_TARGET, VLLM_ENGINE])) is None
+    assert jobs.assign(runner, offer())
+
+
+def test_a_first_start_queues_no_survey_that_needs_a_set_up():
+    for _ in range(2):
+        first_start.submit_examples()
+    assert [job.head for job in Job.objects.filter(revision=None, state="queued")] == ["tiny-cpu@0"]
+
+
+def test_a_card_that_no_table_knows_is_shown_asked_for_and_times_its_target(signed_in, user, api):
+    described = offer("cpu", RTX.kind, card=RTX)
+    api("register", described)
+    assert "sm_89 · 24 GiB · measured 900 GB/s and 160 TFLOP/s" in text(signed_in, "/runners/")
+    target = make(signed_in, hardware=RTX.kind, config=write_config(QWEN3_06B))
+    assert (target.hardware, target.per_token_bar) == (RTX.hardware, 0.075)
+    revision = services.submit(on_target("rms_norm/triton", "mine", ("sm_90", "sm_89")), user)
+    for path in ("/", "/runners/", "/metrics", "/targets/mine/", revision.get_absolute_url()):
+        assert "4090" in signed_in.get(path).text
+    assert api("claim", offer(without=[ANY_TARGET]), by="two").status_code == 204
+    assignment = Assignment.model_validate_json(api("claim", described).content)
+    assert (assignment.hardware, assignment.head.target) == (RTX.kind, target)
+    finish(Runner.objects.get(name="one").attempts.get())
+    revision.refresh_from_db()
+    assert revision.verdict == "eligible"
+
+    Runner.objects.update(is_revoked=True)
+    program(user).send("targets", {"like": "mine", "values": {"name": "other"}})
+    assert find_target("other") == replace(target, name="other")
+
+
+def test_a_first_check_may_use_another_card_but_never_the_name_of_the_targets(user):
+    revision = services.submit(example("rms_norm/triton"), user)
+    attempt = jobs.assign(online("far"), offer("cpu", RTX.kind, card=RTX))
+    about = {"submission": revision.submission_id, "target": revision.target_name}
+    with pytest.raises(jobs.Refused):
+        jobs.record(attempt, record("manifest", hardware="h100", **about))
+    jobs.record(attempt, record("manifest", hardware=RTX.kind, **about))
+    assert attempt.evidence.count() == 1
