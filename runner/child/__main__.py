@@ -1,5 +1,6 @@
 """Answers the supervisor's requests, one at a time: `python -m runner.child ROLE MODE SOCKET MEMORY`."""
 
+import gc
 import os
 import resource
 import socket
@@ -25,12 +26,15 @@ def main(role: str, mode: str, descriptor: str, memory: str) -> None:
     if mode == "interpret":
         os.environ["TRITON_INTERPRET"] = "1"  # Read when Triton is imported.
 
+    gc.disable()  # Imports make many objects and little garbage. Collecting meanwhile takes a sixth of the start.
     from runner.child.errors import describe
     from runner.sandbox import wire
 
     connection = socket.socket(fileno=int(descriptor))
     incoming = connection.makefile("rb")
     serving = getattr(import_module(f"runner.child.{role}"), role.title().replace("_", ""))
+    gc.freeze()
+    gc.enable()
     server = serving(wire.Mode(mode), lambda result: connection.sendall(wire.encode({"result": result})))
     while incoming.peek(1):
         request, tensors = wire.decode(incoming.read)
