@@ -1,6 +1,8 @@
 """Which tests run, and on which servers. With those of `benchmarks.servers`, they run on PostgreSQL and Redis."""
 
+import compileall
 import os
+import re
 import secrets
 import subprocess
 from contextlib import closing
@@ -14,13 +16,22 @@ from django.apps import apps
 from django.core.management.color import no_style
 from django.db import connection
 
+from runner.sandbox.process import Child
 from scripts import environment
+from tests.forkserver import ForkServers
 
 DATABASE, BROKER = (os.environ.get(f"HEADROOM_TEST_{name}_URL") for name in ("DATABASE", "BROKER"))
 
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run the slow tests too")
+
+
+def pytest_configure(config):
+    """Confined children write no bytecode, so without this each would compile our modules again."""
+    if not hasattr(config, "workerinput"):
+        for package in ("benchmarks", "kernels", "knowledge", "portal", "runner"):
+            compileall.compile_dir(config.rootpath / package, quiet=2, rx=re.compile("/examples/"))
 
 
 @pytest.hookimpl(tryfirst=True)  # Before -m reads the markers.
@@ -38,6 +49,19 @@ def pytest_collection_modifyitems(config, items):
 def vllm_python():
     """An interpreter that has vLLM's CPU build."""
     return environment.vllm_python()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_children():
+    with ForkServers() as servers, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Child, "popen", servers.popen)
+        yield
+
+
+@pytest.fixture
+def fresh_children(monkeypatch):
+    """Children start as a runner starts them, and not from a fork server."""
+    monkeypatch.setattr(Child, "popen", subprocess.Popen)
 
 
 def _renamed(url, name):

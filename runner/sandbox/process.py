@@ -48,6 +48,8 @@ class Reply:
 class Child:
     """Until submitted code is loaded, whatever goes wrong in a child is ours. From then on it is the kernel's."""
 
+    popen = subprocess.Popen[bytes]
+
     def __init__(
         self,
         role: str,
@@ -79,7 +81,7 @@ class Child:
             _EXACT_ALLOCATIONS if under else {}
         )
         with theirs:
-            self._process = subprocess.Popen(
+            self._process = self.popen(
                 confinement.confine(command, self._scratch, gpu=gpu, readable=readable, cache=cache),
                 env=environment,
                 cwd=self._scratch,

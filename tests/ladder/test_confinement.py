@@ -17,6 +17,8 @@ from runner.sandbox.process import Child
 from runner.sandbox.wire import Mode
 from tests.kernels import assert_rejected, climb, example, wrapped
 
+pytestmark = pytest.mark.usefixtures("fresh_children")
+
 C = "rms_norm/c"
 confined = pytest.mark.skipif(not confinement.has_bubblewrap(), reason="needs bubblewrap")
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.kernels import assert_rejected, wrapped
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fresh_children")]
 
 C = "rms_norm/c"
 
