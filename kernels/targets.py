@@ -20,7 +20,7 @@ TEMPERATURE, TOP_K, TOP_P = 0.7, 20, 0.8
 TRANSFORMERS, VLLM = "transformers", "vllm"
 ENGINES = {TRANSFORMERS: "transformers", VLLM: "vLLM"}
 """Those that kernels are seated in, with the names that people know them by."""
-VLLM_RELEASES = tuple(f"0.{minor}" for minor in range(26, 36))
+VLLM_RELEASES = tuple(f"0.{minor}" for minor in range(26, 37))
 """Those that the adapter in a head's wheel knows."""
 NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,63}"
 KIND_PATTERN = r"[a-z0-9][a-z0-9-]{0,31}"

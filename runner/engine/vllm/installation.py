@@ -18,7 +18,8 @@ T = TypeVar("T", bound=BaseModel)
 Library = Literal["FlashInfer", "DeepGEMM"]
 
 COMMAND = "headroom engine add vllm --python PATH"
-SERVER = "vllm.entrypoints.cli.main"
+SERVER = "vllm.entrypoints.openai.api_server"
+"""What `vllm serve` runs. That command itself fails in builds whose package has another name."""
 
 _SECONDS = 300
 _LOCATE = """

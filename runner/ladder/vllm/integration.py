@@ -42,7 +42,7 @@ def run(climb: VllmClimb) -> Outcome:
     calls = sum(call.count for call in worker.calls)
     return Outcome(
         status=Status.PASS,
-        summary=f"vLLM called it {calls:,} times, in {len(cases)} shapes and layouts. {proof}{parity.summary} {fidelity}",
+        summary=f"vLLM called it {calls:,} times, in {len(cases)} shapes. {proof}{parity.summary} {fidelity}",
         engine=servers.engine,
         unjudged=parity.unjudged,
         tables=[_table(cases), *parity.tables],

@@ -1,7 +1,7 @@
 """The custom ops by which a kernel gets into a compiled graph.
 
 While vLLM traces its model, each seat runs vLLM's own code between `begin` and `end`, which only mark it. For each
-range of batch sizes, `rewriting` then either puts `call` in its place, or removes the marks. So the sizes that no kernel
+range of batch sizes, `rewriting` then puts `call` in its place, or removes the marks. So the sizes that no kernel
 covers compile to what stock vLLM compiles, with all its fusions.
 """
 

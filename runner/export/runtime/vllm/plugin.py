@@ -26,15 +26,16 @@ UNSEATED: dict[str, str] = {}
 
 
 def register() -> None:
+    """What this logs are warnings, since later releases set up their logging only after loading plugins."""
     import vllm
 
     if os.environ.get(SWITCH, "").strip().lower() in _OFF:
-        logger.info("%s is turned off by %s.", head.NAME, SWITCH)
+        logger.warning("%s is turned off by %s.", head.NAME, SWITCH)
     elif not vllm.__version__.startswith(tuple(f"{each}." for each in head.VLLM_RELEASES)):
         known = f"{head.VLLM_RELEASES[0]} to {head.VLLM_RELEASES[-1]}"
         logger.warning("%s knows vLLM %s, not %s, and changes nothing.", head.NAME, known, vllm.__version__)
     elif not head.KERNELS:
-        logger.info("%s holds no kernels, and changes nothing.", head.NAME)
+        logger.warning("%s holds no kernels, and changes nothing.", head.NAME)
     else:
         try:
             _hook_workers()
