@@ -66,7 +66,8 @@ def _parse(text: str) -> Signature:
 
 def _call(text: str, tensors: list[Tensor]) -> list[Tensor]:
     signature = _parse(text)
-    result = SEATS.offer(signature.operator, *signature.bind(tensors))
+    plain = [each if type(each) is Tensor else each.data for each in tensors]  # Weights are of vLLM's own classes.
+    result = SEATS.offer(signature.operator, *signature.bind(plain))
     if result is None:
         raise RuntimeError(f"The compiled graph calls {signature.operator}, and no kernel takes it: {SEATS.reasons}")
     results = [result] if isinstance(result, Tensor) else result
