@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 
 from kernels.envelope import LAYOUTS, Envelope
 from kernels.layouts import Placement, layout_of
-from kernels.spec import Dims, Scalar
+from kernels.spec import ORDINARY, Dims, Scalar
 from kernels.targets import ELEMENT_BYTES
-
-ORDINARY = "ordinary"
 
 
 @dataclass(frozen=True)

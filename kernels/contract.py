@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kernels.cases import ORDINARY, Case
+from kernels.cases import Case
 from kernels.draw import Draw, Tensors
-from kernels.spec import Dims, Spec
+from kernels.spec import ORDINARY, Dims, Spec
+from kernels.targets import Target
 from kernels.tolerance import Bound
 from kernels.variants import Variants
 
@@ -34,6 +35,8 @@ class Edge:
 
     values: Values
     dims: Dims = field(default_factory=dict)
+    only_vllm: bool = False
+    """No other engine makes such a call, so no other target's kernel is held to it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,8 @@ class Contract:
     """In place of a dtype's lower floor, where the hardware itself sums in fewer bits than float32."""
     bounds: Callable[..., Iterable[Bound]] | None = None
     """In place of `reference` or after it, where several answers are right. Given the outputs, then the inputs."""
+    padding: Callable[..., Tensor] | None = None
+    """Beside `reference`: which rows of the outputs nothing reads, and may hold anything. Given the inputs."""
     remark: Callable[..., str] | None = None
     """Says which of the right answers it was. Given the same."""
 
@@ -65,9 +70,8 @@ class Contract:
     variants: Variants = field(default_factory=Variants)
     ranks: int = 1
 
-    @property
-    def edge_sizes(self) -> dict[str, Dims]:
-        return {name: edge.dims for name, edge in self.edges.items()}
+    def edge_sizes(self, target: Target) -> dict[str, Dims]:
+        return {name: edge.dims for name, edge in self.edges.items() if target.seats_in_vllm or not edge.only_vllm}
 
     def inputs(self, case: Case, seed: int, device: str, *, hollow: bool = False) -> Tensors:
         """The case's tensors, dense. A collective's have a leading dimension of ranks."""
@@ -89,6 +93,17 @@ class Contract:
         scalars = {name: case.scalars.get(name, values[0]) for name, values in self.spec.scalars.items()}
         scalars |= {name: min(scalars[name], case.dims[dim]) for name, dim in self.spec.at_most.items()}
         return [{"dtype": getattr(torch, case.dtype), **scalars, **tensors}.get(name) for name in self.spec.arguments]
+
+
+def given_out(kernel: Kernel) -> Kernel:
+    """A kernel that takes `out`, as one that returns its result. Only what it writes there counts."""
+
+    def call(first: Tensor, *rest: Any) -> Tensor:
+        out = first.new_empty(first.shape)
+        kernel(first, *rest, out=out[:])  # A view, so that pointing it at other memory changes nothing.
+        return out
+
+    return call
 
 
 def outputs_of(spec: Spec, returned: object, tensors: Mapping[str, Tensor]) -> tuple[Any, ...]:

@@ -75,6 +75,7 @@ class Envelope(Section):
     hardware: tuple[Architecture, ...] = Field(min_length=1)
     deterministic: bool = False
     mutates: tuple[str, ...] = ()
+    takes_out: bool = False
     fallback: str = Field("", max_length=500)
     dims: dict[Annotated[str, BeforeValidator(fold)], Limits] = {}
     variants: Variants = Variants()

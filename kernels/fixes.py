@@ -7,10 +7,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from kernels.cases import GPU, ORDINARY, Case
+from kernels.cases import GPU, Case
 from kernels.envelope import LARGEST_DIM, Dtype, Section, fold
 from kernels.layouts import FAR_BLOCKS, HALVES
-from kernels.spec import Scalar, Spec
+from kernels.spec import ORDINARY, Scalar, Spec
 from kernels.targets import Target
 
 _BEYOND_THE_SWEEP = 16

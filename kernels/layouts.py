@@ -12,6 +12,7 @@ NEEDS = {
     "padded": "rows",
     "left_half": "rows",
     "right_half": "rows",
+    "heads_first": "rows",
     "fused_heads": "rows",
     "far_rows": "rows",
     "transposed": "strided",
@@ -72,6 +73,9 @@ def place(arrangement: str | Placement, shape: tuple[int, ...]) -> Placement:
             return Placement(_strides((*shape[:-1], width + 5)))
         case "left_half" | "right_half":
             return Placement(_strides((*shape[:-1], 2 * width)), offset=width * HALVES.index(arrangement))
+        case "heads_first":  # A cache in which each head's tokens lie together, with room for V beside K.
+            block, head, token, element = _strides((shape[0], shape[2], shape[1], 2 * width))
+            return Placement((block, token, head, element))
         case "fused_heads":  # The query heads of a fused QKV row.
             return Placement((dense[0] + 2 * width, *dense[1:]))
         case "far_rows":  # The stride fits 32 bits; the last row's offset does not.

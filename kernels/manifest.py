@@ -23,7 +23,7 @@ from kernels.fixes import FixCase
 from kernels.languages import LANGUAGES
 from kernels.spec import Shape, Spec
 from kernels.supplied import Entry, Reference
-from kernels.targets import NAME_PATTERN, TARGETS, Target
+from kernels.targets import NAME_PATTERN, TARGETS, VLLM_CONTEXT, Target
 
 MANIFEST = "kernel.toml"
 
@@ -132,6 +132,8 @@ class Manifest(Section):
         ):
             if unknown := [name for name in used if name not in known]:
                 raise ManifestError({key: f"{self.operator} allows {', '.join(known) or 'none'}, not {unknown[0]!r}"})
+        if self.envelope.takes_out and not self.spec.allows_out:
+            raise ManifestError({"envelope.takes_out": f"is only for attention, and {self.operator} is given no out"})
         for switch in self.envelope.variants.model_dump(exclude_defaults=True):
             if switch not in self.spec.variants:
                 raise ManifestError({f"envelope.variants.{switch}": f"is not a switch of {self.operator}"})
@@ -152,7 +154,7 @@ class Manifest(Section):
     @property
     def fits_a_form(self) -> bool:
         """Whether it has only the keys and values that every kernel can have."""
-        return not self.case and self.operator in operators.names()
+        return not (self.case or self.envelope.takes_out) and self.operator in operators.names()
 
     @property
     def spec(self) -> Spec:
@@ -183,8 +185,7 @@ class Manifest(Section):
         if target.takes_patches:
             raise ManifestError({"claim.target": f"{target.name} is served by {target.engine}, and takes only patches"})
         if not self.spec.served(target):
-            serving = ", ".join(name for name, other in TARGETS.items() if self.spec.served(other))
-            raise ManifestError({"claim.target": f"{target.name} never calls {self.operator}. Choose {serving}"})
+            raise ManifestError({"claim.target": self._why_never_called(target)})
         architectures = target.hardware.architectures
         if not set(architectures) & set(self.envelope.hardware):
             raise ManifestError({"envelope.hardware": f"{target.name} needs {architectures[0]!r} listed"})
@@ -202,8 +203,26 @@ class Manifest(Section):
         if not self.covered(target):
             served = ", ".join(shape.label for shape in self.spec.served(target))
             raise ManifestError({"envelope.dims": f"covers no shape that {target.name} serves ({served})"})
+        if target.seats_in_vllm and self.spec.block_index:
+            self._check_takes_vllms_cache()
         if self.case and (problem := self.case.oversized(self.spec, target)):
             raise ManifestError({"case.dims": problem})
+
+    def _why_never_called(self, target: Target) -> str:
+        serving = ", ".join(name for name, other in TARGETS.items() if self.spec.served(other))
+        problem = f"{target.name} never calls {self.operator}. Choose {serving}"
+        if self.spec.instead and operators.spec(self.spec.instead).served(target):
+            return f"{problem}, or write a kernel for {self.spec.instead}, which does that work here"
+        return problem
+
+    def _check_takes_vllms_cache(self) -> None:
+        if set(self.envelope.layouts) == {"contiguous"}:
+            problem = "needs 'rows': vLLM keeps keys beside values in one buffer, and a cache is too large to copy"
+            raise ManifestError({"envelope.layouts": problem})
+        context = self.envelope.limits("context")
+        if context.min > 1 or context.multiple_of > 1 or context.one_of or context.max < VLLM_CONTEXT:
+            problem = f"must admit every length up to {VLLM_CONTEXT}: vLLM replays one CUDA graph for all of them"
+            raise ManifestError({"envelope.dims.context": problem})
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_defaults=True))

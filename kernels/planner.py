@@ -39,7 +39,7 @@ class Planner:
         return True
 
     def serve(self, shape: Shape) -> Case:
-        return Case(shape.seat, shape.dims, self.target.dtype, scalars=shape.scalars)
+        return Case(shape.seat, shape.dims, self.target.dtype, shape.values, shape.scalars, shape.arrangements)
 
     def served(self) -> list[Case]:
         """The covered calls, exactly as the target makes them."""
@@ -224,6 +224,9 @@ class Planner:
         if caches := [name for name, dims in tensors.items() if dims[0] == "blocks"]:
             far = arranged("cache blocks past 2^31 elements", dict.fromkeys(caches, "far_blocks"))
             yield replace(far, dtype=self.target.dtype)
+            if self.target.seats_in_vllm:
+                yield arranged("keys beside values in one cache", dict(zip(caches, HALVES, strict=True)))
+                yield arranged("caches laid out by head", dict.fromkeys(caches, "heads_first"))
 
     def _past_limits(self) -> Iterator[Case]:
         case = self._case("outside the envelope", {"tokens": 2})

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from kernels.targets import ELEMENT_BYTES, Step, Target
+from kernels.targets import ELEMENT_BYTES, ENGINES, Step, Target
 
 Dims = Mapping[str, int]
 Scalar = bool | int | float
+
+ORDINARY = "ordinary"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Shape:
     dims: Dims
     calls: int
     scalars: Mapping[str, Scalar] = field(default_factory=dict)
+    values: str = ORDINARY
+    """Or the edge of the contract that has the structure of the engine's call."""
+    arrangements: Mapping[str, str] = field(default_factory=dict)
+    """By argument, for those that are not dense and that no seat could afford to copy."""
 
     @property
     def label(self) -> str:
@@ -76,6 +82,8 @@ class Spec:
     """An output that has an argument's name is written in place, and the call returns None. Empty if not known."""
     mutable: tuple[str, ...] = ()
     """The inputs that an envelope may list under `mutates`."""
+    allows_out: bool = False
+    """Whether an envelope may set `takes_out`. The one output is then like the first argument."""
     variants: tuple[str, ...] = ()
     """The switches of `Variants` that change what the operator computes."""
     block_index: str = ""
@@ -96,6 +104,10 @@ class Spec:
     """Elements and FLOPs as served, given the tokens of a request, where the two above are only upper bounds."""
     step: Callable[[Target, Step], Iterable[Shape]]
     """The calls in one forward pass."""
+    engines: tuple[str, ...] = tuple(ENGINES)
+    """Those that have a seat for it."""
+    instead: str = ""
+    """The operator that does its work in the others."""
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -105,9 +117,13 @@ class Spec:
     def is_in_place(self) -> bool:
         return bool(set(self.outputs) & set(self.arguments))
 
+    def has_seat(self, target: Target) -> bool:
+        """A patch needs none. It names its operator in transformers' terms, or in those of vLLM."""
+        return target.takes_patches or target.engine_name in self.engines
+
     def served(self, target: Target) -> list[Shape]:
         """The calls in one block of the target's workload. A target on several ranks serves only collectives."""
-        if bool(self.transport) != (target.ranks > 1):
+        if bool(self.transport) != (target.ranks > 1) or not self.has_seat(target):
             return []
         shapes: dict[tuple[str, str], Shape] = {}
         for step in target.workload.steps:

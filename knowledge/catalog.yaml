@@ -72,10 +72,10 @@ reviewing:
 
 attention:
   title: Attention
-  summary: Paged decode and packed prefill, their masks, and how context length sets their share.
+  summary: Paged decode, packed prefill and mixed batches, their masks, and how context length sets their share.
   when: before you write or review an attention kernel
   kind: operator
-  operators: [attention_decode, attention_prefill]
+  operators: [attention, attention_decode, attention_prefill]
 
 kv-cache:
   title: KV cache append
@@ -121,10 +121,10 @@ sampling:
 
 moe:
   title: Mixture of experts
-  summary: The router and the grouped product, and why batching does little to spread their cost.
-  when: before you write or review a router or a grouped matrix product
+  summary: The router, the grouped product and the whole layer, and why batching does little to spread their cost.
+  when: before you write or review a router, a grouped matrix product or a layer of experts
   kind: operator
-  operators: [moe_router, moe_grouped_gemm]
+  operators: [moe_router, moe_grouped_gemm, moe_layer]
 
 quantisation:
   title: FP8 quantisation

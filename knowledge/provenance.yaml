@@ -159,6 +159,10 @@ reviewing:
     used_for: the times, and predicted against served gains
 
 attention:
+  - title: vLLM 0.26.0, vllm/v1/attention/backends/flash_attn.py and its two model runners
+    url: https://github.com/vllm-project/vllm/blob/v0.26.0/vllm/v1/attention/backends/flash_attn.py
+    how: read
+    used_for: its one call, the layout of its cache, and its padding
   - title: FlashAttention, README.md at 002cce0
     url: https://github.com/Dao-AILab/flash-attention/blob/002cce0a1068f8c07dfccb5a1d232b9a3276947c/README.md
     how: read
@@ -421,6 +425,10 @@ sampling:
     used_for: its ceiling
 
 moe:
+  - title: vLLM 0.26.0 and 0.32.0, vllm/model_executor/layers/fused_moe
+    url: https://github.com/vllm-project/vllm/tree/v0.26.0/vllm/model_executor/layers/fused_moe
+    how: read
+    used_for: its call to the experts, the dtypes of ids, and padding rows
   - title: transformers 5.17, the Qwen3-MoE, Mixtral, gpt-oss and DeepSeek-V3 model files
     url: https://github.com/huggingface/transformers/tree/main/src/transformers/models
     how: read

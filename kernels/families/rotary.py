@@ -7,6 +7,7 @@ from torch import Tensor
 
 from kernels.contract import Control, Edge, Kernel
 from kernels.draw import Draw, Tensors
+from kernels.families.heads_spec import ROUNDED_ANGLES
 from kernels.faults import reaches
 from kernels.variants import Variants
 
@@ -72,6 +73,7 @@ EDGES = {
     "the last and the first position": _pattern(-1, 0),
     "positions that start late, repeat and go back": _pattern(900, 901, 901, 902, 5, 4),
     "positions past 65,535": _pattern(-1, 2**16, 2**15, rows=_LONG_CONTEXT),
+    ROUNDED_ANGLES: Edge(lambda draw: {"cos_sin": table(draw).to(draw.dtype)}, only_vllm=True),
 }
 
 
@@ -86,8 +88,17 @@ def controls(variants: Variants, around: Around) -> Iterator[Control]:
         cos, sin = cos_sin.chunk(2, -1)
         return right(x, positions, torch.cat([cos, -sin], -1))
 
+    def as_float32(x: Tensor, positions: Tensor, cos_sin: Tensor) -> Tensor:
+        return right(x, positions, cos_sin.repeat(2, 1).flatten().view(torch.float32).view(-1, cos_sin.shape[1]))
+
     yield Control("halves and neighbours confused", "parity", around(other))
     yield Control("rotated backwards", "parity", around(backwards))
+    yield Control(
+        "cos_sin read as float32",
+        "parity",
+        around(as_float32),
+        lambda case: case.values == ROUNDED_ANGLES and case.dtype != "float32",
+    )
     yield Control("wrong position: one ahead", "boundaries", at(lambda positions: positions + 1))
     yield Control("wrong position: cut to 16 bits", "boundaries", at(lambda positions: positions % 2**16))
     yield Control(

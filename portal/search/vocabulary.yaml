@@ -62,7 +62,7 @@ kinds:
   rms_norm: [add_rms_norm, qk_norm, qk_norm_rope]
   norm: [rms_norm, add_rms_norm, qk_norm, qk_norm_rope]
   rope: [qk_norm_rope]
-  moe: [moe_router, moe_grouped_gemm]
+  moe: [moe_router, moe_grouped_gemm, moe_layer]
   kv_cache: [kv_cache_append]
   quantisation: [quantize_fp8]
   collective: [all_reduce, all_gather, reduce_scatter]

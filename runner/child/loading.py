@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import cast
 
-from kernels.contract import Kernel
+from kernels.contract import Kernel, given_out
 from kernels.manifest import Manifest
 from kernels.targets import Target
 from runner.child import compilers
@@ -29,6 +29,12 @@ def import_entry(entry: str, folder: Path = FOLDER) -> Kernel:
     return cast(Kernel, found)
 
 
+def import_kernel(manifest: Manifest, folder: Path = FOLDER) -> Kernel:
+    """To be called with its operator's arguments alone."""
+    kernel = import_entry(manifest.entry, folder)
+    return given_out(kernel) if manifest.envelope.takes_out else kernel
+
+
 def import_accepted(number: int, manifest: Manifest, target: Target) -> Kernel:
     """One of the head's kernels. Its helpers then give up their names, which the next submission may use too."""
     folder, modules, path = FOLDER.with_name(f"accepted{number}"), dict(sys.modules), list(sys.path)
@@ -36,7 +42,7 @@ def import_accepted(number: int, manifest: Manifest, target: Target) -> Kernel:
         compilers.compile_c(folder)
     elif manifest.language != "triton":
         compilers.compile_for_gpu(compilers.architecture_for(manifest, target), folder, will_import=True)
-    kernel = import_entry(manifest.entry, folder)
+    kernel = import_kernel(manifest, folder)
     names = {each.stem for each in folder.rglob("*")}
     for name, module in list(sys.modules.items()):
         top = name.partition(".")[0]

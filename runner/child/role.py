@@ -61,7 +61,7 @@ class Role:
             compilers.compile_for_gpu(self._architecture, will_import=self._mode is Mode.NATIVE)
             if self._mode is not Mode.NATIVE:
                 return
-        self._submitted = loading.import_entry(self._manifest.entry)
+        self._submitted = loading.import_kernel(self._manifest)
         self._seal.check()
 
     def built(self) -> list[dict[str, Any]]:

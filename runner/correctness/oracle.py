@@ -66,7 +66,7 @@ class Oracle:
         if self.contract.reference or not self.contract.bounds:
             known.reference = known.reference or list(self._reference(case))
             for name, got, (reference, allowed) in zip(self.names(case), outputs, known.reference, strict=True):
-                yield Bound(name, got, reference, allowed)
+                yield Bound(name, self._without_padding(case, got), reference, allowed)
         if self.contract.bounds:
             yield from self.contract.bounds(outputs, *self.contract.arguments(case, known.inputs))
 
@@ -94,8 +94,15 @@ class Oracle:
         if contract.terms:
             terms = outputs_of(self.spec, contract.terms(*arguments), {})
         length = case.dims[self.spec.reduced] if contract.terms else 1
-        for reference, rounded, summed in zip(references, plain, terms, strict=True):
+        for together in zip(references, plain, terms, strict=True):
+            reference, rounded, summed = (self._without_padding(case, each) for each in together)
             yield reference, allowed_error(reference, rounded, summed, length, contract.floor)
+
+    def _without_padding(self, case: Case, output: Tensor) -> Tensor:
+        if not self.contract.padding:
+            return output
+        rows = self.contract.padding(*self.contract.arguments(case, self.inputs(case)))
+        return output.index_put((rows,), output.new_zeros(()))
 
     def _recall(self, case: Case) -> _Known:
         key = repr(case)

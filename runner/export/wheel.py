@@ -18,7 +18,7 @@ from kernels.heads import Head
 from kernels.manifest import Manifest, ManifestError
 from kernels.patches import PatchManifest
 from kernels.submission import SubmissionError
-from kernels.targets import BLOCK_TOKENS, VLLM_RELEASES
+from kernels.targets import BLOCK_TOKENS, VLLM_RELEASES, Target
 from runner.export.places import PLACES, why_no_place
 
 # runtime/transformers/ restates the forward passes of this release's modules.
@@ -79,7 +79,7 @@ class Package:
     def _code(self) -> dict[str, str]:
         runtime = sorted(_RUNTIME.rglob("*.py"))
         code = {each.relative_to(_RUNTIME).as_posix(): each.read_text(encoding="utf-8") for each in runtime}
-        kernels = list(map(_described, self.folders, self.manifests))
+        kernels = [_described(*each, self.head.target) for each in zip(self.folders, self.manifests, strict=True)]
         for kernel, content in zip(kernels, self.head.submissions, strict=True):
             code |= {f"kernels/{kernel['folder']}/{name}": text for name, text in sorted(content.files.items())}
         head = {
@@ -128,7 +128,7 @@ def package_of(head: Head) -> Package:
     return Package(head, manifests)
 
 
-def _described(folder: str, manifest: Manifest) -> dict[str, Any]:
+def _described(folder: str, manifest: Manifest, target: Target) -> dict[str, Any]:
     """The fields of `runtime.dispatch.Kernel`."""
     spec, envelope = manifest.spec, manifest.envelope
     return {
@@ -143,7 +143,8 @@ def _described(folder: str, manifest: Manifest) -> dict[str, Any]:
         "own_dtypes": dict(spec.own_dtypes),
         "any_rank": spec.any_rank,
         "written": [name for name in spec.outputs if name in spec.arguments],
-        **envelope.model_dump(include={"dtypes", "layouts", "hardware", "mutates", "dims"}),
+        **envelope.model_dump(include={"dtypes", "layouts", "hardware", "mutates", "takes_out", "dims"}),
+        "checked_for_vllm": target.seats_in_vllm,
         "variants": envelope.variants.model_dump(include=set(spec.variants)),
     }
 

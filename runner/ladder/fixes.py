@@ -2,9 +2,10 @@
 
 from contextlib import closing
 
-from kernels.cases import ORDINARY, Case
+from kernels.cases import Case
 from kernels.fixes import FixCase
 from kernels.manifest import MANIFEST
+from kernels.spec import ORDINARY
 from runner.ladder.context import Climb
 from runner.results.evidence import Table
 from runner.system.errors import CannotJudge, Disturbance, Failure, Rejection
@@ -19,7 +20,7 @@ def accepted(climb: Climb) -> list[FixCase]:
 def flaw(climb: Climb, fix: FixCase) -> str:
     """Why the contract cannot judge the case, if it cannot. A case that right code fails would reject everyone."""
     oracle = climb.judge.oracle
-    contract, names = oracle.contract, [ORDINARY, *oracle.contract.edges, *oracle.contract.hard]
+    contract, names = oracle.contract, [ORDINARY, *oracle.contract.edge_sizes(climb.target), *oracle.contract.hard]
     if problems := fix.problems(oracle.spec):
         return "; ".join(f"{key}: {problem}" for key, problem in problems.items())
     if fix.values not in names:

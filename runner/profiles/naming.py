@@ -8,7 +8,8 @@ import re
 from kernels import operators
 
 FAMILIES = ("gemm", "attention", "moe", "collective", "reduction", "elementwise")
-LABELS = (None, *operators.names(), *FAMILIES)
+"""`attention` is an operator too: in vLLM one call serves both prefill and decode."""
+LABELS = (None, *dict.fromkeys((*operators.names(), *FAMILIES)))
 """A label's place here stands for it in arrays."""
 
 _KERNELS = {
@@ -31,6 +32,7 @@ _KERNELS = {
     "rope": r"rotary|(?<![a-z])m?rope(?![a-z])",
     "moe_grouped_gemm": r"fused_moe_kernel|grouped_?(gemm|mm)|group_?gemm|matmul_ogs|moe_?gemm|marlin_moe|moe_wna16",
     "moe_router": r"topk_?gating|topk_?softmax|moe_?(topk|softmax|router|fused_gate)|grouped_topk",
+    "moe_layer": r"moe_layer|fused_experts",
     "moe": r"(?<![a-z])f?moe|_combined_routing|bitmatrix|finalize_matmul_scatter|expert_tokens",
     "silu_mul": r"silu_(and_)?mul|mul_silu|swiglu|act_and_mul.*silu",
     "quantize_fp8": r"per_token_(scaled_)?(fp8_quant|quant_fp8)|quantize_fp8",
@@ -54,6 +56,7 @@ _SCOPES = {
     "sampling": r"^nn\.module: (topktopp)?sampler_",
     # Named models only: many others, vision towers among them, have an MLP with no gate or with GELU.
     "gated_mlp": r"^nn\.module: (llama|qwen[23](moe)?|mistral|smollm3|phi3|olmo2?|deepseekv[23])mlp_",
+    "moe_layer": r"::\w*fused_experts|: fused_experts(_impl)?$",
     "attention": r"^aten::\w*(scaled_dot_product|flash_attention)|::unified_attention",
 }
 

@@ -27,5 +27,5 @@ def test_every_rung_has_cases_inside_a_narrow_envelope_and_boundaries_has_some_o
         return {envelope.covers(case.dims, "float16") for case in plan if planner.judges(case)}
 
     assert sides(planner.parity()) == sides(planner.numerics(contract.hard)) == {True}
-    assert sides(planner.boundaries(contract.edge_sizes)) == {True, False}
+    assert sides(planner.boundaries(contract.edge_sizes(planner.target))) == {True, False}
     assert all(case.dims.get("q_heads", 2) > case.dims.get("kv_heads", 1) for case in planner.parity())

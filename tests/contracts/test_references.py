@@ -6,6 +6,7 @@ from torch.nn import functional
 from torch.nn.attention.bias import causal_lower_right
 from transformers import Qwen3Config
 from transformers.models.qwen3 import modeling_qwen3 as qwen3
+from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeConfig, Qwen3MoeExperts
 
 from kernels import operators
 from kernels.cases import Case
@@ -57,6 +58,25 @@ def test_decode_attention_is_torchs_on_the_gathered_blocks():
         torch.testing.assert_close(output, attention(row[None], keys, values, scale)[0])
 
 
+def test_mixed_attention_is_torchs_on_each_requests_blocks():
+    dims = HEADS | {"requests": 3, "block_size": 4, "context": 14}
+    (q, k, v, table, cu_q, lengths, scale), got = exact("attention", dims)
+    expected = []
+    for queries, blocks, length in zip(q.split(cu_q.diff().tolist()), table, lengths, strict=True):
+        keys, values = (torch.cat([cache[block] for block in blocks if block >= 0])[:length] for cache in (k, v))
+        expected.append(attention(queries, keys, values, scale))
+    assert cu_q.diff().min() == 1 < cu_q.diff().max()
+    torch.testing.assert_close(got, torch.cat(expected))
+
+
+def test_the_layer_of_experts_is_qwen3s():
+    dims = {"tokens": 5, "experts": 4, "top_k": 2, "hidden": 8, "intermediate": 12}
+    (x, w_gate_up, w_down, weights, ids), got = exact("moe_layer", dims)
+    experts = Qwen3MoeExperts(Qwen3MoeConfig(hidden_size=8, moe_intermediate_size=12, num_experts=4))
+    named = {"gate_up_proj": w_gate_up, "down_proj": w_down}
+    torch.testing.assert_close(got, torch.func.functional_call(experts, named, (x, ids.long(), weights)))
+
+
 def test_the_collectives_give_values_worked_out_by_hand():
     x = torch.tensor([[[1.0], [2.0]], [[10.0], [20.0]]])
     results = {
@@ -93,6 +113,9 @@ def test_an_all_reduce_must_give_every_rank_the_same_bits():
         ("attention_decode", "qwen3-8b-h100", (8, 32, 8, 128, 32, 255), 36 * 127),
         ("attention_prefill", "qwen3-8b-h100", (1024, 32, 8, 128), 36),
         ("moe_grouped_gemm", "qwen3-30b-a3b-h100", (64, 128, 2048, 1536), 48 * 127),
+        ("attention", "qwen3-8b-vllm-h100", (8, 8, 32, 8, 128, 16, 255), 36 * 127),
+        ("kv_cache_append", "qwen3-8b-vllm-h100", (8, 8, 128, 16), 36 * 127),
+        ("moe_layer", "qwen3-30b-a3b-vllm-h100", (8, 128, 8, 2048, 768), 48 * 127),
         ("all_gather", "qwen3-8b-h100x4", (2, 4096), 72 * 127),
     ],
 )

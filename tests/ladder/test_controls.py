@@ -20,7 +20,8 @@ SHIPPED = records.Matrix.model_validate_json(records.SHIPPED.read_bytes())
 
 
 def broken(name, **envelope):
-    envelope = Envelope(**{"dtypes": ["bfloat16"], "layouts": ["contiguous"], "hardware": ["sm_90"]} | envelope)
+    layout = "rows" if operators.spec(name).block_index else "contiguous"  # vLLM's cache is not contiguous.
+    envelope = Envelope(**{"dtypes": ["bfloat16"], "layouts": [layout], "hardware": ["sm_90"]} | envelope)
     return {cell.name: cell.result for cell in try_operator(name, "cpu", 0, envelope, thorough=False) if not cell.holds}
 
 
@@ -50,6 +51,7 @@ def test_no_control_survives_in_a_narrow_envelope(name):
         ("add_rms_norm", {"one_plus_weight": True}),
         ("qk_norm_rope", {"one_plus_weight": True, "rope_interleaved": True}),
         ("rope", {"rotary_fraction": 0.5}),
+        ("attention", {"sliding_window": 16}),
         ("attention_decode", {"sliding_window": 16}),
         ("attention_prefill", {"sliding_window": 16}),
     ],

@@ -1,15 +1,16 @@
 from collections.abc import Iterator
 
 from kernels.families import heads_spec as heads
-from kernels.spec import Axis, Dims, Shape, Spec
-from kernels.targets import BLOCK_TOKENS, Step, Target
+from kernels.spec import ORDINARY, Axis, Dims, Shape, Spec
+from kernels.targets import Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
     model = target.model
-    if not step.is_prefill:
-        dims = heads.heads_of(model, step.tokens) | {"block_size": BLOCK_TOKENS, "context": step.context}
-        yield Shape("decode", dims, model.layers, {"scale": model.head_dim**-0.5})
+    if not step.is_prefill and (calls := heads.cached_layers(target)):
+        dims = heads.heads_of(model, step.tokens) | {"block_size": heads.block_size(target), "context": step.context}
+        values = heads.WIDE_TABLE if target.seats_in_vllm else ORDINARY
+        yield Shape("decode", dims, calls, {"scale": model.head_dim**-0.5}, values, heads.cache_arrangements(target))
 
 
 def _served_work(dims: Dims, request_tokens: int) -> tuple[int, int]:
@@ -24,7 +25,7 @@ SPEC: Spec = Spec(
     signature="attention_decode(q[T, Hq, D], k_cache[B, S, Hkv, D], v_cache, block_table[T, M] i32, "
     "seq_lens[T] i32, scale) -> o",
     formula="o = softmax(scale · q kᵀ) v. Lengths are at least 1, the table is padded with -1, "
-    "and unused slots hold anything",
+    "and unused slots hold anything. In vLLM the table's padding is anything too, and so is o for a length of 0",
     aliases=("paged attention", "flash decoding"),
     # `context` is the length of the longest request.
     axes={
@@ -40,6 +41,7 @@ SPEC: Spec = Spec(
     tensors={"q": heads.Q_AND_K["q"], **heads.CACHES},
     scalars={"scale": (0.3, 0.11)},
     outputs=("o",),
+    allows_out=True,
     variants=("sliding_window",),
     block_index="block_table",
     cold=("k_cache", "v_cache"),

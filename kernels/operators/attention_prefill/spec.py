@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from kernels.families import heads_spec as heads
 from kernels.spec import Axis, Dims, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.targets import TRANSFORMERS, Step, Target
 
 _KEYS = ("keys", "kv_heads", "head_dim")
 
@@ -34,9 +34,12 @@ SPEC: Spec = Spec(
     tensors={"q": heads.Q_AND_K["q"], "k": _KEYS, "v": _KEYS},
     scalars={"scale": (0.3, 0.11)},
     outputs=("o",),
+    allows_out=True,
     variants=("sliding_window",),
     elements=lambda dims: 2 * heads.q_and_k_elements(dims),
     flops=lambda dims: 2 * dims["tokens"] ** 2 * dims["q_heads"] * dims["head_dim"],  # If it is all one request.
     served_work=_served_work,
     step=_step,
+    engines=(TRANSFORMERS,),
+    instead="attention",
 )

@@ -18,7 +18,10 @@ def _mlp(multiply: matmul.Multiply, activate: Callable[[Tensor, Tensor], Tensor]
     return lambda x, gate, up, down: multiply(activate(multiply(x, gate), multiply(x, up)), down)
 
 
-def _terms(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor:
+reference = _mlp(matmul.reference, silu_mul.reference)
+
+
+def terms(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor:
     """The activation is rounded on the way, and its own inputs may have cancelled."""
     hidden = silu_mul.reference(matmul.reference(x, w_gate), matmul.reference(x, w_up))
     return 1.5 * matmul.terms(hidden.abs() + 0.1 * matmul.terms(x, w_gate) * matmul.terms(x, w_up), w_down)
@@ -41,8 +44,8 @@ def build(variants: Variants) -> Contract:
     ]
     return Contract(
         spec=SPEC,
-        reference=_mlp(matmul.reference, silu_mul.reference),
-        terms=_terms,
+        reference=reference,
+        terms=terms,
         plain=plain,
         ordinary=_ordinary,
         hard={

@@ -2,13 +2,15 @@ from collections.abc import Iterator
 
 from kernels.families import heads_spec as heads
 from kernels.spec import Axis, Shape, Spec
-from kernels.targets import BLOCK_TOKENS, Step, Target
+from kernels.targets import Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
     model = target.model
-    dims = {"tokens": step.tokens, "kv_heads": model.kv_heads, "head_dim": model.head_dim, "block_size": BLOCK_TOKENS}
-    yield Shape("before attention", dims, model.layers)
+    dims = {"tokens": step.tokens, "kv_heads": model.kv_heads, "head_dim": model.head_dim}
+    dims["block_size"] = heads.block_size(target)
+    if calls := heads.cached_layers(target):
+        yield Shape("before attention", dims, calls, arrangements=heads.cache_arrangements(target))
 
 
 SPEC = Spec(

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from kernels.spec import Axis, Dims, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.targets import TRANSFORMERS, Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
@@ -47,4 +47,6 @@ SPEC: Spec = Spec(
     flops=lambda dims: 2 * dims["tokens"] * dims["in_features"] * dims["out_features"],
     served_work=_served_work,
     step=_step,
+    engines=(TRANSFORMERS,),
+    instead="moe_layer",
 )

@@ -12,11 +12,15 @@ from kernels.variants import Variants
 
 Pair = tuple[Tensor, Tensor]
 
+_PADDING = "padding rows of NaN"
+
 
 def _bounds(outputs: Pair, logits: Tensor, k: int, renormalize: bool) -> Iterator[Bound]:
-    """The weights are float32 whatever the logits are, and are held to that."""
+    """The weights are float32 whatever the logits are, and are held to that. A padding row needs only valid experts."""
     weights, experts = outputs
     yield from rows.index_bounds("experts", experts, logits.shape[1])
+    is_real = logits.isfinite().any(1) & (logits < torch.inf).all(1)
+    weights, experts, logits = weights[is_real], experts[is_real], logits[is_real]
     exact = (logits.double() - logits.double().logsumexp(1, keepdim=True)).exp()
     best, chosen = exact.sort(descending=True).values[:, :k], exact.gather(1, experts)
     floor = FLOORS[torch.float32]
@@ -35,6 +39,18 @@ def _router(softmax: Callable[[Tensor], Tensor]) -> Kernel:
     return kernel
 
 
+def _with_padding(logits: Tensor) -> None:
+    """The rows that fill a CUDA graph's batch carry whatever attention left unwritten."""
+    bits = logits.view(torch.int32)
+    bits[0::4], bits[2::4] = -1, 2**31 - 1  # NaN of either sign
+    logits[3::8, ::3], logits[3::8, 1::3] = torch.inf, torch.nan
+
+
+def _lost_in_padding(logits: Tensor, k: int, renormalize: bool) -> Pair:
+    weights, experts = _router(lambda logits: logits.softmax(1))(logits, k, renormalize)
+    return weights, experts.masked_fill(weights.isnan(), logits.shape[1])
+
+
 def build(variants: Variants) -> Contract:
     plain = _router(lambda logits: logits.softmax(1))
     return Contract(
@@ -42,7 +58,10 @@ def build(variants: Variants) -> Contract:
         bounds=_bounds,
         plain=plain,
         ordinary=lambda draw: {"logits": draw.normal("logits")},
-        edges={"the maximum last": Edge(rows.LARGEST_LAST)},
+        edges={
+            "the maximum last": Edge(rows.LARGEST_LAST),
+            _PADDING: Edge(rows.changed(_with_padding), {"tokens": 8}, only_vllm=True),
+        },
         hard=rows.HARD,
         controls=(
             *common_controls(SPEC, plain, last_dim=None),
@@ -51,6 +70,7 @@ def build(variants: Variants) -> Contract:
             Control("weights in another order than their experts", "parity", spoiled(plain, lambda w: w.flip(1))),
             Control("always renormalised", "boundaries", lambda logits, k, renormalize: plain(logits, k, True)),
             Control("k ignored", "boundaries", lambda logits, k, renormalize: plain(logits, 8, renormalize)),
+            Control("no expert found among NaN", "boundaries", _lost_in_padding, lambda case: case.values == _PADDING),
             Control("softmax in bfloat16", "numerics", _router(lambda logits: logits.softmax(1).bfloat16().float())),
             Control("no maximum taken off", "numerics", _router(lambda x: x.exp() / x.exp().sum(1, keepdim=True))),
         ),

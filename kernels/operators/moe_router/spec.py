@@ -16,7 +16,8 @@ SPEC = Spec(
     title="MoE router",
     summary="Chooses each token's experts, and their weights.",
     signature="moe_router(logits[T, E], k, renormalize) -> (weights[T, k] f32, experts[T, k] i64)",
-    formula="Softmax over all experts, then the top k in any order. With renormalize, the k weights sum to 1",
+    formula="Softmax over all experts, then the top k in any order. With renormalize, the k weights sum to 1. "
+    "In vLLM a padding row may hold NaN, and still needs k valid experts",
     aliases=("topk_softmax",),
     axes={"tokens": Axis(4, 2**16, 32, 4), "experts": Axis(20, 512, 512, 128)},
     reduced="experts",

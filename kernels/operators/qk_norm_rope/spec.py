@@ -16,4 +16,5 @@ SPEC = replace(
     fuses=("qk_norm", "rope", "rms_norm"),
     elements=lambda dims: QK_NORM.elements(dims) + dims["tokens"] * dims["head_dim"],
     flops=lambda dims: 7 * heads.q_and_k_elements(dims),
+    step=lambda target, step: [replace(each, values=heads.angles(target)) for each in QK_NORM.step(target, step)],
 )

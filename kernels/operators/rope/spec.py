@@ -7,7 +7,8 @@ SPEC = Spec(
     title="RoPE",
     summary="Rotates pairs of elements in each query head and key head by an angle that depends on the position.",
     signature="rope(q[T, Hq, D], k[T, Hkv, D], positions[T] i64, cos_sin[P, D] f32) -> (q, k)",
-    formula="(a, b) = halves of a head; (cos, sin) = halves of cos_sin[position]; (a·cos - b·sin, b·cos + a·sin)",
+    formula="(a, b) = halves of a head; (cos, sin) = halves of cos_sin[position]; (a·cos - b·sin, b·cos + a·sin). "
+    "In vLLM cos_sin may also have the dtype of q",
     aliases=("rotary embedding", "rotary"),
     axes={"tokens": TOKENS, **heads.AXES},
     reduced="head_dim",
@@ -21,6 +22,11 @@ SPEC = Spec(
     elements=lambda dims: 2 * heads.q_and_k_elements(dims) + dims["tokens"] * dims["head_dim"],
     flops=lambda dims: 3 * heads.q_and_k_elements(dims),
     step=lambda target, step: [
-        Shape("before attention", heads.heads_of(target.model, step.tokens), target.model.layers)
+        Shape(
+            "before attention",
+            heads.heads_of(target.model, step.tokens),
+            target.model.layers,
+            values=heads.angles(target),
+        )
     ],
 )

@@ -7,7 +7,8 @@ from kernels.targets import Step, Target
 def _step(target: Target, step: Step) -> Iterator[Shape]:
     model = target.model
     rows = step.tokens * (model.experts_per_token or 1)
-    yield Shape("MLP activation", {"tokens": rows, "intermediate": model.intermediate}, model.layers)
+    if not (model.experts and target.seats_in_vllm):  # There it lies inside the experts' own code.
+        yield Shape("MLP activation", {"tokens": rows, "intermediate": model.intermediate}, model.layers)
 
 
 SPEC = Spec(
@@ -26,4 +27,5 @@ SPEC = Spec(
     elements=lambda dims: 3 * dims["tokens"] * dims["intermediate"],
     flops=lambda dims: 5 * dims["tokens"] * dims["intermediate"],
     step=_step,
+    instead="moe_layer",
 )

@@ -1,5 +1,5 @@
 from kernels.spec import Axis, Shape, Spec
-from kernels.targets import TOP_K
+from kernels.targets import TOP_K, TRANSFORMERS
 
 VOCAB = Axis(300, 2**17, 2**13, 2**13)
 
@@ -24,4 +24,6 @@ SPEC = Spec(
     step=lambda target, step: [
         Shape("before sampling", {"tokens": step.requests, "vocab": target.model.vocab}, 1, {"k": TOP_K})
     ],
+    engines=(TRANSFORMERS,),
+    instead="sampling",
 )

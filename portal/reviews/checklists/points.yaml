@@ -43,12 +43,22 @@ questions:
         article: kv-cache#how-it-goes-silently-wrong
       - key: unused_cache
         text: Cache past a sequence's length, and table entries of -1, cannot reach the result, even as NaN.
-        only: [attention_decode]
+        only: [attention, attention_decode]
         rungs: [boundaries, numerics]
         article: attention#how-it-goes-silently-wrong
+      - key: padding_rows
+        text: Empty requests and rows of NaN, which fill a CUDA graph's batch, cannot reach the other rows.
+        only: [attention]
+        rungs: [boundaries]
+        article: attention#in-vllm
+      - key: no_expert
+        text: An expert id of -1 adds nothing, ids may be int32 or int64, and a row of NaN cannot reach the others.
+        only: [moe_layer]
+        rungs: [boundaries]
+        article: moe#in-vllm
       - key: empty_experts
         text: Experts with no rows, and one expert with all of them, are right.
-        only: [moe_grouped_gemm]
+        only: [moe_grouped_gemm, moe_layer]
         rungs: [boundaries]
         article: moe#how-it-goes-silently-wrong
       - key: architecture
@@ -98,17 +108,17 @@ questions:
         article: silu-mul#how-it-goes-silently-wrong
       - key: softmax
         text: Softmax subtracts a running maximum, and each query head reads the KV head of its group.
-        only: [attention_decode, attention_prefill]
+        only: [attention, attention_decode, attention_prefill]
         rungs: [parity, numerics]
         article: attention#how-it-goes-silently-wrong
       - key: causal
         text: The causal mask is aligned bottom right, and no sequence sees another.
-        only: [attention_prefill]
+        only: [attention, attention_prefill]
         rungs: [parity, boundaries]
         article: attention#how-it-goes-silently-wrong
       - key: accumulation
         text: Products accumulate in fp32, and the tail of the inner dimension is masked.
-        only: [qkv_projection, output_projection, lm_head, gated_mlp, moe_grouped_gemm]
+        only: [qkv_projection, output_projection, lm_head, gated_mlp, moe_grouped_gemm, moe_layer]
         rungs: [numerics, boundaries]
         article: gemm#how-it-goes-silently-wrong
       - key: ties

@@ -58,6 +58,9 @@ class Kernel:
     mutates: list[str]
     dims: dict[str, dict[str, Any]]
     variants: dict[str, Any]
+    takes_out: bool = False
+    checked_for_vllm: bool = False
+    """Whether it met the calls that only vLLM makes, such as padding rows."""
 
     def __post_init__(self) -> None:
         self._loaded: dict[str, Callable[..., Any] | Refusal] = {}
@@ -95,6 +98,17 @@ class Kernel:
                 fitted[place] = arg.contiguous()
         return fitted
 
+    def run(self, function: Callable[..., Any], args: Sequence[Any], out: Tensor | None) -> Any:
+        """The result, which is `out` if that is given. Only a kernel that takes `out` saves the copy."""
+        if not self.takes_out:
+            return function(*args) if out is None else out.copy_(function(*args))
+        first = args[0]
+        if out is not None and out.is_contiguous() and (out.shape, out.dtype) == (first.shape, first.dtype):
+            function(*args, out=out)
+            return out
+        function(*args, out=(result := first.new_empty(first.shape)))
+        return result if out is None else out.copy_(result)
+
     def _takes_layout(self, name: str, tensor: Tensor) -> bool:
         if tensor.is_contiguous():
             return True
@@ -113,6 +127,9 @@ class Kernel:
         dtypes = sorted({str(each).removeprefix("torch.") for each in found if each})
         if len(dtypes) != 1 or dtypes[0] not in self.dtypes:
             return Refusal("dtype", f"it takes {' or '.join(self.dtypes)}, not {' with '.join(dtypes)}")
+        tables = ["float32", *dtypes * self.checked_for_vllm]
+        if "cos_sin" in given and str(given["cos_sin"][1]).removeprefix("torch.") not in tables:
+            return Refusal("dtype", f"it was checked with cos_sin in {' or '.join(tables)}")
         if len(devices := {device for _, _, device in given.values()}) != 1:
             return Refusal("hardware", "the tensors are on different devices")
         if problem := self._on_sizes({name: shape for name, (shape, _, _) in given.items()}):
@@ -148,7 +165,10 @@ class Kernel:
             ):
                 return f"{name} must be [{', '.join(dims)}], and is {list(shapes[name])}"
         if "block_table" in shapes:
+            sizes["requests"] = shapes["block_table"][0]
             sizes["context"] = shapes["block_table"][-1] * sizes["block_size"]
+        if "expert_ids" in shapes:
+            sizes["top_k"] = shapes["expert_ids"][-1]
         for dim, limits in self.dims.items():
             size = sizes.get(dim)
             if size is None:
@@ -190,11 +210,11 @@ class Seats:
             return False
         return self.is_open and bool(found)
 
-    def offer(self, operator: str, *args: Any, overwrite: Collection[str] = ()) -> Any:
+    def offer(self, operator: str, *args: Any, overwrite: Collection[str] = (), out: Tensor | None = None) -> Any:
         """The kernel's result, or True if it has none. None means that the caller must run the model's own code."""
         if not self.has(operator):
             return None
-        result = self._call(operator, args, overwrite, PLAIN)
+        result = self._call(operator, args, overwrite, PLAIN, out)
         if isinstance(result, Refusal):
             return self.fall_back(operator, *result)
         return True if result is None else result
@@ -229,7 +249,14 @@ class Seats:
         return fallback(*args)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _call(self, operator: str, args: Sequence[Any], overwrite: Collection[str], variants: Mapping[str, Any]) -> Any:
+    def _call(
+        self,
+        operator: str,
+        args: Sequence[Any],
+        overwrite: Collection[str],
+        variants: Mapping[str, Any],
+        out: Tensor | None = None,
+    ) -> Any:
         """What a kernel raises inside its envelope is a fault, and is never hidden by a fallback."""
         for kernel in self.kernels[operator]:
             function = kernel.function_for(args, variants)
@@ -237,8 +264,8 @@ class Seats:
                 self.calls[operator] += 1
                 if args[0].is_cuda and args[0].device.index != torch.cuda.current_device():
                     with torch.cuda.device(args[0].device):
-                        return function(*kernel.fitted(args, overwrite))
-                return function(*kernel.fitted(args, overwrite))
+                        return kernel.run(function, kernel.fitted(args, overwrite), out)
+                return kernel.run(function, kernel.fitted(args, overwrite), out)
         return function
 
 

@@ -49,7 +49,7 @@ class Trial:
         planner, contract = self.planner, self.oracle.contract
         parity = sorted(planner.parity(), key=lambda case: planner.spec.elements(case.dims))
         plans = dict.fromkeys(("dispatch", "parity", "determinism"), parity) | {
-            "boundaries": _varied_first(planner.boundaries(contract.edge_sizes)),
+            "boundaries": _varied_first(planner.boundaries(contract.edge_sizes(planner.target))),
             "numerics": planner.numerics(contract.hard),
         }
         return {rung: list(filter(self._is_usable, plan)) for rung, plan in plans.items()}

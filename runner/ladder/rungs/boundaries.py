@@ -26,7 +26,7 @@ def _check(climb: Climb, accepted: list[FixCase]) -> Outcome:
     summary = "It holds in {count} case{s} of awkward sizes, strides, call orders and limits"
     if judged := sum(map(climb.planner.judges, brought)):
         summary += f", {judged} of them from accepted fixes"
-    outcome = candidate.check(climb.planner.boundaries(oracle.contract.edge_sizes, brought), summary)
+    outcome = candidate.check(climb.planner.boundaries(oracle.contract.edge_sizes(climb.target), brought), summary)
     left = [f"the case of the fix “{fix.name}”: {flaw}" for fix, flaw in flaws if flaw]
     return outcome.model_copy(update={"unjudged": [*outcome.unjudged, *left]})
 

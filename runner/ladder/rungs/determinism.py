@@ -37,7 +37,7 @@ def run(climb: Climb) -> Outcome:
     unjudged = ["races, because the interpreter runs one program at a time"] * candidate.is_interpreted
     if racecheck := climb.sanitizers.get("racecheck"):
         oracle = climb.judge.oracle
-        unjudged += racecheck.check(oracle, climb.planner.sanitized(oracle.contract.edge_sizes))
+        unjudged += racecheck.check(oracle, climb.planner.sanitized(oracle.contract.edge_sizes(climb.target)))
     found = "bit-identical" if climb.manifest.envelope.deterministic else "right; identical bits are not promised"
     summary = f"{calls} repeats were {found}." + " It is right when replayed from a CUDA graph." * on_gpu
     return Outcome(status=Status.PASS, summary=summary, unjudged=unjudged)

@@ -9,7 +9,7 @@ def run(climb: Climb) -> Outcome:
     candidate, oracle = climb.candidate, climb.judge.oracle
     outcome = candidate.check(climb.planner.numerics(oracle.contract.hard), summary)
     if memcheck := climb.sanitizers.get("memcheck"):
-        unjudged = memcheck.check(oracle, climb.planner.sanitized(oracle.contract.edge_sizes))
+        unjudged = memcheck.check(oracle, climb.planner.sanitized(oracle.contract.edge_sizes(climb.target)))
         summary = outcome.summary + " compute-sanitizer found no stray access." * (not unjudged)
         return outcome.model_copy(update={"summary": summary, "unjudged": [*outcome.unjudged, *unjudged]})
     return outcome

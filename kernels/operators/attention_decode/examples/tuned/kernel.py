@@ -102,11 +102,12 @@ def attention_decode(
     block_table: torch.Tensor,
     seq_lens: torch.Tensor,
     scale: float,
+    out: torch.Tensor | None = None,
 ) -> torch.Tensor:
     (requests, heads, head_dim), (block_size, kv_heads) = q.shape, k_cache.shape[1:3]
     if head_dim not in (64, 128) or q.element_size() != 2 or k_cache.stride(3) != 1 or v_cache.stride(3) != 1:
         raise ValueError("heads must be 64 or 128 dense 16-bit values")
-    o = q.new_empty(q.shape)
+    o = q.new_empty(q.shape) if out is None else out
     if not requests:
         return o
     # The lengths are on the GPU, and reading them would wait for it. The table's width bounds them.

@@ -11,7 +11,8 @@ def route_tokens(logits, weights, experts, count, k, RENORMALIZE: tl.constexpr, 
     token, lanes = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     row = tl.load(logits + token * count + lanes, lanes < count, other=float("-inf")).to(tl.float32)
     scores = tl.exp(row - tl.max(row))
-    left = tl.where(lanes < count, scores, -1.0)
+    # A padding row may hold NaN, which equals no maximum. Its experts must be valid all the same.
+    left = tl.where(lanes < count, tl.where(scores > 0, scores, 0.0), -1.0)
     best_scores, best_experts = tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK], tl.int32)
     for rank in range(k):
         score = tl.max(left)

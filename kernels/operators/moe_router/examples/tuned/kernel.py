@@ -17,6 +17,7 @@ def route_tokens(logits, weights, experts, count, k, RENORMALIZE: tl.constexpr, 
     # A key holds the logit's 16 bits, made to sort as an integer, over the expert's number. One maximum finds both.
     bits = row.to(tl.int16, bitcast=True).to(tl.int32)
     keys = (tl.where(bits < 0, bits ^ 0x7FFF, bits) << 16) | (BLOCK - expert)
+    keys = tl.where(expert < count, keys, TAKEN)  # A padding row's NaN may sort below -inf.
     ranks = tl.full([BLOCK], BLOCK, tl.int32)
     for rank in range(k):
         is_best = keys == tl.max(keys)

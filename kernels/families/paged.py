@@ -1,0 +1,78 @@
+"""Keys and values in the blocks of a cache, and ways to read them, right and wrong."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import ceil
+
+import torch
+from torch import Tensor
+
+from kernels.contract import Control, Kernel
+from kernels.draw import Draw, Tensors
+from kernels.families.heads_spec import WIDE_TABLE
+from kernels.targets import VLLM_CONTEXT
+
+Gather = Callable[[Tensor, Tensor, int], Tensor]
+"""One request's keys or values, from a cache, its row of the table and its length."""
+
+LONGEST = "a request as long as the model allows"
+
+
+def by_token(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
+    tokens = torch.arange(length, device=cache.device)
+    return cache[blocks[tokens // cache.shape[1]].long(), tokens % cache.shape[1]]
+
+
+def by_block(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
+    return cache[blocks[: ceil(length / cache.shape[1])].long()].flatten(0, 1)[:length]
+
+
+def cache(draw: Draw, lengths: Sequence[int], blocks: int, width: int, unused: float | None = None) -> Tensors:
+    """Requests in shuffled blocks, with a table of this width that is padded with -1."""
+    size, free = draw["block_size"], draw.random.sample(range(blocks), blocks)
+    table = [[free.pop() if at * size < length else -1 for at in range(width)] for length in lengths]
+    shape = [blocks, size, draw["kv_heads"], draw["head_dim"]]
+    caches = {"k_cache": draw.normal(shape), "v_cache": draw.normal(shape)}
+    if unused is not None:
+        used = [row[at // size] * size + at % size for row, n in zip(table, lengths, strict=True) for at in range(n)]
+        is_unused = torch.ones(blocks * size, dtype=torch.bool, device=draw.device)
+        is_unused[used] = False
+        for each in caches.values():
+            each.flatten(0, 1)[is_unused] = unused
+    return caches | {
+        "block_table": draw.tensor(table, torch.int32).view(len(lengths), width),
+        "seq_lens": draw.tensor(lengths, torch.int32),
+    }
+
+
+def widened(batch: Tensors) -> Tensors:
+    """With the table as vLLM keeps it: past a request's blocks lie those of earlier requests, and then zeros."""
+    table, (blocks, size) = batch["block_table"], batch["k_cache"].shape[:2]
+    stale = torch.arange(table.numel(), device=table.device).view_as(table) % blocks
+    spare = max(ceil(VLLM_CONTEXT / size) - table.shape[1], 0)
+    return batch | {"block_table": torch.nn.functional.pad(table.where(table >= 0, stale.int()), (0, spare))}
+
+
+def sharing_a_block(batch: Tensors) -> Tensors:
+    batch["block_table"][:, 0] = batch["block_table"][0, 0].clone()
+    return batch
+
+
+def controls(reading: Callable[[Gather], Kernel]) -> Iterator[Control]:
+    def times_zero(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
+        return by_block(cache, blocks, length) + 0 * cache[blocks[blocks >= 0].long()].sum()
+
+    def counted_in_the_table(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
+        others = min(int((blocks >= 0).sum()) - 1, ceil(length / cache.shape[1]))
+        return by_block(cache, blocks, others * cache.shape[1] + (length - 1) % cache.shape[1] + 1)
+
+    yield Control("wrong mask: whole blocks", "parity", reading(lambda c, b, n: by_block(c, b, n + -n % c.shape[1])))
+    yield Control("stale KV offset", "boundaries", reading(lambda c, b, n: by_block(c, b, max(n - 1, 1))))
+    yield Control("blocks taken as consecutive", "boundaries", reading(lambda c, b, n: by_block(c, b.sort()[0], n)))
+    yield Control("padding treated as data", "boundaries", reading(lambda c, b, n: by_block(c, b, n + 256)))
+    yield Control(
+        "a request ends at the table's first -1",
+        "boundaries",
+        reading(counted_in_the_table),
+        lambda case: case.values == WIDE_TABLE,
+    )
+    yield Control("unused slots times zero", "numerics", reading(times_zero))

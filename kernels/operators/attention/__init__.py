@@ -1,0 +1,1 @@
+"""Paged attention for a mixed batch."""

@@ -1,0 +1,148 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, cycle, pairwise
+from math import ceil
+
+import torch
+from torch import Tensor
+
+from kernels.cases import Case
+from kernels.contract import Contract, Control, Edge, Kernel
+from kernels.draw import Draw, Tensors
+from kernels.families import attention, paged
+from kernels.families.heads_spec import WIDE_TABLE
+from kernels.faults import common_controls, reaches
+from kernels.operators.attention.spec import SPEC
+from kernels.targets import VLLM_CONTEXT
+from kernels.variants import Variants
+
+_PADDING = "padding requests and rows"
+_HIDDEN_PROMPT = "a prompt among padding requests"
+_QUERIES_AT_ONCE = 512
+
+
+def _mixed(attend: attention.Attend, gather: paged.Gather = paged.by_block) -> Kernel:
+    def kernel(q: Tensor, k: Tensor, v: Tensor, table: Tensor, cu_q: Tensor, lengths: Tensor, scale: float) -> Tensor:
+        o = q.new_zeros(q.shape)
+        for (start, end), blocks, length in zip(pairwise(cu_q.tolist()), table, lengths.tolist(), strict=True):
+            for first in range(start, end, _QUERIES_AT_ONCE):  # A long prompt's scores would not fit memory.
+                last = min(first + _QUERIES_AT_ONCE, end)
+                seen = blocks, length - (end - last)
+                o[first:last] = attend(q[first:last], gather(k, *seen), gather(v, *seen), scale)
+        return o
+
+    return kernel
+
+
+def _padding(q: Tensor, k: Tensor, v: Tensor, table: Tensor, cu_q: Tensor, lengths: Tensor, scale: float) -> Tensor:
+    return torch.arange(len(q), device=q.device) >= cu_q[-1]
+
+
+def _batch(draw: Draw, queries: Sequence[int], lengths: Sequence[int] = (), unused: float | None = None) -> Tensors:
+    """Requests with these numbers of queries, then empty ones. The first is the longest, unless lengths are given."""
+    size, context, requests = draw["block_size"], draw["context"], draw["requests"]
+    queries = [*queries, *[0] * (requests - len(queries))]
+    lengths = lengths or [context, *(draw.random.randint(1, context) for _ in range(requests))]
+    lengths = [count and max(count, min(length, context)) for count, length in zip(queries, cycle(lengths))]
+    blocks = requests * (ceil(context / size) + 1) + ceil(draw["tokens"] / size)
+    batch = paged.cache(draw, lengths, blocks, ceil(max(context, draw["tokens"]) / size), unused)
+    q = attention.queries(draw)
+    q[sum(queries) :] = torch.nan
+    return batch | {"q": q, "cu_seqlens_q": draw.tensor([0, *accumulate(queries)], torch.int32)}
+
+
+def _ragged(draw: Draw) -> list[int]:
+    """The tokens cut at random, with one request in decode if there are three."""
+    tokens, requests = draw["tokens"], min(draw["requests"], draw["tokens"])
+    decoding = [1] * (requests > 2)
+    tokens, requests = tokens - len(decoding), requests - len(decoding)
+    cuts = sorted(draw.random.sample(range(1, tokens), max(requests - 1, 0)))
+    queries = [*decoding, *(end - start for start, end in pairwise([0, *cuts, tokens]))]
+    return draw.random.sample(queries, len(queries))
+
+
+def _even(draw: Draw) -> list[int]:
+    each, rest = divmod(draw["tokens"], draw["requests"])
+    return [each + (request < rest) for request in range(draw["requests"])]
+
+
+def _ordinary(draw: Draw) -> Tensors:
+    return _batch(draw, _ragged(draw))
+
+
+def _with_padding(draw: Draw) -> Tensors:
+    """As a CUDA graph of some size is replayed for fewer requests."""
+    return _batch(draw, [1] * ceil(min(draw["tokens"], draw["requests"]) / 2))
+
+
+def _few_in_a_graph(draw: Draw) -> Tensors:
+    """As many tokens as requests, which does not mean that each has one."""
+    return _batch(draw, [draw["tokens"] - 1, 1] if draw["requests"] > 1 else [draw["tokens"]])
+
+
+def _on_block_edges(draw: Draw) -> Tensors:
+    size = draw["block_size"]
+    return _batch(draw, _even(draw), [size, size + 1, max(size - 1, 1), 2 * size])
+
+
+def _has_a_prompt(case: Case) -> bool:
+    return case.dims["tokens"] > case.dims["requests"]
+
+
+def _hides_a_prompt(case: Case) -> bool:
+    return case.values == _HIDDEN_PROMPT and case.dims["tokens"] == case.dims["requests"] > 2
+
+
+def build(variants: Variants) -> Contract:
+    window = variants.sliding_window
+    right = attention.Plain(window)
+    plain = _mixed(right)
+
+    def rows_past_the_end_taken(q: Tensor, k: Tensor, v: Tensor, table: Tensor, cu_q: Tensor, *rest: object) -> object:
+        return plain(q, k, v, table, cu_q, *rest) + 0 * q[cu_q[-1] :].sum(0)
+
+    def decode_assumed(q: Tensor, k: Tensor, v: Tensor, table: Tensor, cu_q: Tensor, *rest: object) -> object:
+        one_each = torch.arange(len(cu_q), device=q.device).minimum((cu_q.diff() > 0).sum())
+        return plain(q, k, v, table, one_each if len(q) == len(table) else cu_q, *rest)
+
+    def nan_in_padding(q: Tensor, *rest: Tensor) -> object:
+        return plain(q, *rest) + 0 * q
+
+    four = {"tokens": 4, "requests": 4}
+    return Contract(
+        spec=SPEC,
+        reference=_mixed(attention.reference(window), paged.by_token),
+        terms=_mixed(attention.reference(window, as_terms=True), paged.by_token),
+        padding=_padding,
+        plain=plain,
+        ordinary=_ordinary,
+        served=lambda draw: paged.widened(_batch(draw, _even(draw), [draw.case.request_tokens])),
+        edges={
+            WIDE_TABLE: Edge(lambda draw: paged.widened(_batch(draw, _even(draw)))),
+            "a mixed batch in a wide table": Edge(lambda draw: paged.widened(_ordinary(draw)), {"tokens": 70}),
+            _PADDING: Edge(lambda draw: paged.widened(_with_padding(draw)), four),
+            _HIDDEN_PROMPT: Edge(_few_in_a_graph, four),
+            "prompts with no earlier keys": Edge(lambda draw: _batch(draw, _ragged(draw), [1]), {"tokens": 129}),
+            "lengths on a block's edge": Edge(_on_block_edges, four | {"context": 64}),
+            "requests that share a block": Edge(lambda draw: paged.sharing_a_block(_ordinary(draw))),
+            "a chunk after a long prefix": Edge(_ordinary, {"tokens": 40, "requests": 2, "context": 1100}),
+            "a full batch of prompts": Edge(_ordinary, {"tokens": 2**14 + 3, "requests": 32}),
+            paged.LONGEST: Edge(_ordinary, {"requests": 2, "context": VLLM_CONTEXT}),
+        },
+        hard={
+            "unused NaN": lambda draw: _batch(draw, _ragged(draw), [1, 3, draw["context"] - 1 or 1], torch.nan),
+            "unused infinite": lambda draw: _batch(draw, _ragged(draw), unused=torch.inf),
+            **attention.shifted_scores(_ordinary, "k_cache"),
+        },
+        controls=(
+            *common_controls(SPEC, plain, last_dim="head_dim"),
+            *attention.controls(window, _mixed),
+            *paged.controls(lambda gather: _mixed(right, gather)),
+            Control("wrong mask: aligned top left", "parity", _mixed(replace(right, top_left=True))),
+            Control("wrong mask: none", "boundaries", _mixed(replace(right, future=2**30)), _has_a_prompt),
+            Control("wrong mask: one key ahead", "boundaries", _mixed(replace(right, future=1)), _has_a_prompt),
+            Control("a padding row spoils the others", "boundaries", rows_past_the_end_taken, reaches("tokens", 2)),
+            Control("as many tokens as requests taken for decode", "boundaries", decode_assumed, _hides_a_prompt),
+        ),
+        honest=attention.honest(window, _mixed) | {"NaN in padding rows": nan_in_padding},
+    )

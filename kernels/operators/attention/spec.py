@@ -1,0 +1,69 @@
+from collections.abc import Iterator
+
+from kernels.families import heads_spec as heads
+from kernels.spec import Axis, Dims, Shape, Spec
+from kernels.targets import VLLM, Step, Target
+
+
+def _step(target: Target, step: Step) -> Iterator[Shape]:
+    model = target.model
+    if calls := heads.cached_layers(target):
+        dims = {"tokens": step.tokens, "requests": step.requests} | heads.heads_of(model, step.tokens)
+        dims |= {"block_size": heads.block_size(target), "context": step.context}
+        seat, scalars = "prefill" if step.is_prefill else "decode", {"scale": model.head_dim**-0.5}
+        yield Shape(seat, dims, calls, scalars, heads.WIDE_TABLE, heads.cache_arrangements(target))
+
+
+def _elements(dims: Dims) -> int:
+    keys = max(dims["requests"] * dims["context"], dims["tokens"])
+    return 2 * (dims["tokens"] * dims["q_heads"] + keys * dims["kv_heads"]) * dims["head_dim"]
+
+
+def _flops(dims: Dims) -> int:
+    """If the requests have equal shares of the tokens."""
+    queries = dims["tokens"] // dims["requests"]
+    seen = max(dims["context"], queries) - queries // 2
+    return 4 * dims["tokens"] * seen * dims["q_heads"] * dims["head_dim"]
+
+
+def _served_work(dims: Dims, request_tokens: int) -> tuple[int, int]:
+    average = {**dims, "context": min(request_tokens, dims["context"])}
+    return _elements(average), _flops(average)
+
+
+SPEC = Spec(
+    name="attention",
+    title="Mixed-batch attention",
+    summary="Causal attention over a paged cache, for a batch that mixes prompts, chunks of prompts and decoding.",
+    signature="attention(q[T, Hq, D], k_cache[B, S, Hkv, D], v_cache, block_table[R, M] i32, "
+    "cu_seqlens_q[R + 1] i32, seq_lens[R] i32, scale) -> o",
+    formula="o = softmax(scale · q kᵀ) v. A request's queries are the last of its seq_lens tokens, whose keys are all "
+    "in the cache. A request may be empty. Rows from cu_seqlens_q[R] on, unused slots and the table's padding hold "
+    "anything",
+    aliases=("unified attention",),
+    # `context` is the length of the longest request, unless some request has more queries than that.
+    axes={
+        "tokens": Axis(7, 2**11, 128, 70),
+        "requests": Axis(3, 256, 8, 2),
+        **heads.AXES,
+        "block_size": heads.BLOCK_SIZE,
+        "context": Axis(21, 2**13, 256, 70),
+    },
+    reduced="context",
+    multiples=heads.GROUPED,
+    several_tiles={"tokens": 129, "q_heads": 3, "kv_heads": 1, "head_dim": 80, "block_size": 16, "context": 150},
+    arguments=("q", "k_cache", "v_cache", "block_table", "cu_seqlens_q", "seq_lens", "scale"),
+    tensors={"q": heads.Q_AND_K["q"], **heads.CACHES},
+    scalars={"scale": (0.3, 0.11)},
+    outputs=("o",),
+    allows_out=True,
+    variants=("sliding_window",),
+    block_index="block_table",
+    cold=("k_cache", "v_cache"),
+    elements=_elements,
+    flops=_flops,
+    served_work=_served_work,
+    step=_step,
+    engines=(VLLM,),
+    instead="attention_decode",
+)

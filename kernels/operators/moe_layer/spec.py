@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+
+from kernels.spec import Axis, Dims, Shape, Spec
+from kernels.targets import VLLM, Step, Target
+
+
+def _step(target: Target, step: Step) -> Iterator[Shape]:
+    """vLLM quantises the experts of an FP8 model, and on a CPU it repacks their weights."""
+    model = target.model
+    if model.experts and target.hardware.is_gpu and not target.fp8_activations:
+        sizes = (step.tokens, model.experts, model.experts_per_token, model.hidden, model.intermediate)
+        yield Shape("experts", dict(zip(SPEC.dims, sizes, strict=True)), model.layers)
+
+
+def _elements(dims: Dims) -> int:
+    read = min(dims["tokens"] * dims["top_k"], dims["experts"])
+    return (2 * dims["tokens"] + 3 * read * dims["intermediate"]) * dims["hidden"]
+
+
+def _served_work(dims: Dims, request_tokens: int) -> tuple[int, int]:
+    """Tokens that choose at random leave some experts unread."""
+    read = int(dims["experts"] * (1 - (1 - dims["top_k"] / dims["experts"]) ** dims["tokens"]))
+    return _elements({**dims, "experts": read}), SPEC.flops(dims)
+
+
+SPEC: Spec = Spec(
+    name="moe_layer",
+    title="MoE layer",
+    summary="Sends each token through its experts' SwiGLU MLPs, and adds up the results by their weights.",
+    signature="moe_layer(x[T, H], w_gate_up[E, 2·I, H], w_down[E, H, I], weights[T, k] f32, "
+    "expert_ids[T, k] i32 or i64) -> y[T, H]",
+    formula="y = Σ weights · gated_mlp(x, gate, up, down) over a token's experts, where gate is the first half of "
+    "w_gate_up[expert]. An id of -1 adds nothing. A row of x that is NaN is padding: its ids may repeat, and its y may "
+    "be anything",
+    aliases=("fused_experts", "expert layer"),
+    axes={
+        "tokens": Axis(5, 2**12, 64, 4),
+        "experts": Axis(4, 256, 16, 8),
+        "top_k": Axis(2, 16, 4, 2),
+        "hidden": Axis(40, 2**13, 512, 192),
+        "intermediate": Axis(72, 2**13, 512, 160),
+    },
+    reduced="intermediate",
+    several_tiles={"tokens": 37, "experts": 3, "hidden": 139, "intermediate": 201},
+    arguments=("x", "w_gate_up", "w_down", "weights", "expert_ids"),
+    tensors={
+        "x": ("tokens", "hidden"),
+        "w_gate_up": ("experts", "gate_and_up", "hidden"),
+        "w_down": ("experts", "hidden", "intermediate"),
+    },
+    cold=("w_gate_up", "w_down"),
+    elements=_elements,
+    flops=lambda dims: 6 * dims["tokens"] * dims["top_k"] * dims["hidden"] * dims["intermediate"],
+    served_work=_served_work,
+    step=_step,
+    engines=(VLLM,),
+    instead="moe_grouped_gemm",
+)

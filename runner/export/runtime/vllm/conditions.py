@@ -1,0 +1,48 @@
+"""When the seats outside the compiled graph stay empty."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from ..dispatch import Seats
+
+UNKNOWN = "this release of vLLM has code there that the package does not know"
+_ONLY_VLLM_PADS = ("attention_decode", "kv_cache_append", "moe_router")
+"""vLLM calls these in ways that a kernel for another engine's target has not met."""
+
+
+def first_of(reasons: Mapping[str, object]) -> str:
+    """The first reason that holds, or nothing."""
+    return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def is_named(thing: object, *names: str) -> bool:
+    """Whether it is of one of vLLM's own classes, and no subclass, which could compute anything."""
+    return type(thing).__name__ in names and type(thing).__module__.startswith("vllm.")
+
+
+def has_only(record: type, fields: Collection[str]) -> bool:
+    """A field that a later release adds may change what is computed."""
+    return all(field.name in fields for field in dataclasses.fields(record))
+
+
+def seat_each(worker: Any, seats: Seats, places: Mapping[str, Callable[[], str]]) -> dict[str, str]:
+    """Each place seats its operator and returns nothing, or changes nothing and returns why."""
+    from vllm import envs
+
+    config, report = worker.vllm_config, {}
+    for operator in filter(seats.has, places):
+        is_unchecked = operator in _ONLY_VLLM_PADS and not seats.kernels[operator][0].checked_for_vllm
+        report[operator] = first_of(
+            {
+                "it was judged on a target of another engine, without vLLM's padding and cache": is_unchecked,
+                "LoRA is on": config.lora_config,
+                "speculative decoding is on": config.speculative_config,
+                "batch invariance is on": envs.VLLM_BATCH_INVARIANT,
+            }
+        )
+        try:
+            report[operator] = report[operator] or places[operator]()
+        except (AttributeError, ImportError) as error:
+            report[operator] = f"{UNKNOWN} ({error})"
+    return report
