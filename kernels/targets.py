@@ -14,7 +14,7 @@ BLOCK_TOKENS = 32
 """The tokens in one block of the engine's paged cache."""
 VLLM_BLOCK_TOKENS = 16
 VLLM_CONTEXT = 2**17
-"""The longest model that attention is checked for in vLLM, whose block tables are always as wide as the model is long."""
+"""The longest model that attention is checked for in vLLM, where a block table is as wide as the model is long."""
 RANKS = 4
 FP8_BLOCK = 128
 """The activations of a token that share a scale, and the side of a square of weights that does."""

@@ -25,7 +25,7 @@ _METADATA = {
 def seat(worker: Any, seats: Seats) -> dict[str, str]:
     # The later seat wraps the earlier, so of two kernels that take a batch the one accepted last gets it.
     in_order = sorted(filter(seats.has, OPERATORS), key=lambda operator: seats.kernels[operator][0].folder)
-    return seat_each(worker, seats, {operator: partial(_seat, worker, seats, operator) for operator in in_order})
+    return seat_each(seats, {operator: partial(_seat, worker, seats, operator) for operator in in_order})
 
 
 def _seat(worker: Any, seats: Seats, operator: str) -> str:

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
 
 from ..dispatch import Seats
 
@@ -26,23 +25,15 @@ def has_only(record: type, fields: Collection[str]) -> bool:
     return all(field.name in fields for field in dataclasses.fields(record))
 
 
-def seat_each(worker: Any, seats: Seats, places: Mapping[str, Callable[[], str]]) -> dict[str, str]:
+def seat_each(seats: Seats, places: Mapping[str, Callable[[], str]]) -> dict[str, str]:
     """Each place seats its operator and returns nothing, or changes nothing and returns why."""
-    from vllm import envs
-
-    config, report = worker.vllm_config, {}
+    report = {}
     for operator in filter(seats.has, places):
-        is_unchecked = operator in _ONLY_VLLM_PADS and not seats.kernels[operator][0].checked_for_vllm
-        report[operator] = first_of(
-            {
-                "it was judged on a target of another engine, without vLLM's padding and cache": is_unchecked,
-                "LoRA is on": config.lora_config,
-                "speculative decoding is on": config.speculative_config,
-                "batch invariance is on": envs.VLLM_BATCH_INVARIANT,
-            }
-        )
+        if operator in _ONLY_VLLM_PADS and not seats.kernels[operator][0].checked_for_vllm:
+            report[operator] = "it was judged on a target of another engine, without vLLM's padding and cache"
+            continue
         try:
-            report[operator] = report[operator] or places[operator]()
+            report[operator] = places[operator]()
         except (AttributeError, ImportError) as error:
             report[operator] = f"{UNKNOWN} ({error})"
     return report

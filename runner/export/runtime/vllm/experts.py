@@ -28,7 +28,7 @@ def seat(worker: Any, seats: Seats) -> dict[str, str]:
         "moe_router": partial(_seat, worker, _on_router, seat_router),
         "moe_layer": partial(_seat, worker, _on_experts, seat_experts),
     }
-    return seat_each(worker, seats, places)
+    return seat_each(seats, places)
 
 
 def _seat(worker: Any, why_not: Callable[[Any], str], take: Callable[[Any], None]) -> str:

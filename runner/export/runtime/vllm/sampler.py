@@ -19,7 +19,7 @@ _CHANGED = "a request changes the logits, as penalties, a bias, min_p and min_to
 
 def seat(worker: Any, seats: Seats) -> dict[str, str]:
     places = {"lm_head": partial(_seat_lm_head, worker, seats), "sampling": partial(_seat_sampling, worker, seats)}
-    return seat_each(worker, seats, places)
+    return seat_each(seats, places)
 
 
 def _seat_lm_head(worker: Any, seats: Seats) -> str:
