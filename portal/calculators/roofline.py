@@ -9,6 +9,7 @@ from kernels.targets import Target
 from runner.results.evidence import Roofline
 
 REQUEST_TOKENS = {
+    "attention": "The mean context of the requests. Left empty: all are as long as the longest.",
     "attention_decode": "The mean context of the requests. Left empty: all are as long as the longest.",
     "attention_prefill": "The length of each prompt. Left empty: all the tokens are one prompt.",
 }
@@ -103,7 +104,7 @@ class Preset:
 def presets(spec: Spec, targets: Iterable[Target]) -> Iterator[Preset]:
     """The shapes that the targets on one GPU serve."""
     for target in targets:
-        if target.hardware.is_gpu and target.ranks == 1:
+        if target.hardware.is_gpu and target.ranks == 1 and spec.has_seat(target):
             for step in target.workload.steps:
                 for shape in spec.step(target, step):
                     query: dict[str, object] = {"operator": spec.name, **shape.dims, "dtype": target.dtype}

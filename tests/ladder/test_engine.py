@@ -30,7 +30,9 @@ LLAMA = replace(
 )
 BLOCKS_MOE = replace(BLOCKS, model=replace(BLOCKS.model, family="qwen3_moe", experts=4, experts_per_token=2))
 REPEATING = replace(DENSE, hardware=replace(CPU, memory_bytes=2_800_000))
-SINGLE_GPU = [spec.name for spec in map(operators.spec, operators.names()) if spec.has_seat(DENSE) and not spec.transport]
+SINGLE_GPU = [
+    spec.name for spec in map(operators.spec, operators.names()) if spec.has_seat(DENSE) and not spec.transport
+]
 
 
 @pytest.fixture(autouse=True)
