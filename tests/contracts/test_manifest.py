@@ -118,5 +118,5 @@ def test_the_nearest_size_is_the_closest_admitted_one(low, span, step, wanted):
 
 
 def test_a_target_that_never_calls_the_operator_is_refused_with_one_that_does():
-    with pytest.raises(ManifestError, match=r"never calls moe_router\. Choose qwen3-30b-a3b-h100"):
+    with pytest.raises(ManifestError, match=r"never calls moe_router\. Choose .*qwen3-30b-a3b-h100"):
         example("moe_router/triton").manifest.check_serves(TARGETS["qwen3-8b-h100"])
