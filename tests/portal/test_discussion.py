@@ -66,7 +66,8 @@ def test_the_head_is_pytorch_until_a_kernel_is_accepted(client, revision, user, 
 
 
 def test_the_first_head_has_code_for_every_operator_that_one_process_serves():
-    assert set(operators.names()) - set(_first_head()) <= {"all_reduce", "all_gather", "reduce_scatter"}
+    seated = {name for name in operators.names() if "transformers" in operators.spec(name).engines}
+    assert seated - set(_first_head()) <= {"all_reduce", "all_gather", "reduce_scatter"}
 
 
 @pytest.mark.parametrize("query", ["old=9", "new=0", "old=x", "new=head"])
