@@ -11,13 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.corpus.edits import example
 from kernels.heads import Head
-from kernels.submission import from_texts
 from kernels.targets import TARGETS
 from runner.engine import model
 from runner.engine.vllm import weights
 from runner.export.wheel import package_of
+from tests.vllm.stand_ins import stand_in
 
 pytestmark = pytest.mark.slow
 
@@ -42,17 +41,11 @@ def attention(*arguments):
 """
 
 
-def stand_in(operator, **envelope):
-    manifest = example("rms_norm/c").manifest
-    changes = {"operator": operator, "entry": f"kernel.py:{operator}"}
-    manifest = manifest.model_copy(update=changes | {"envelope": manifest.envelope.model_copy(update=envelope)})
-    return dict(from_texts({"kernel.toml": manifest.to_toml(), "kernel.py": KERNELS}.items()).files)
-
-
 @pytest.fixture(scope="module")
 def served(vllm_python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("opaque")
-    kernels = (*map(stand_in, ("lm_head", "moe_router", "attention")), stand_in("sampling", mutates=("logits",)))
+    kernels = tuple(stand_in(name, KERNELS) for name in ("lm_head", "moe_router", "attention"))
+    kernels += (stand_in("sampling", KERNELS, mutates=("logits",)),)
     package_of(Head(target=TARGET, number=len(kernels), kernels=kernels)).install(folder / "site")
     weights.describe(TARGET, folder / "model")
     weights.write(model.build(TARGET, "cpu", None), TARGET, None, folder / "model")

@@ -18,7 +18,8 @@ def _mlp(multiply: matmul.Multiply, activate: Callable[[Tensor, Tensor], Tensor]
     return lambda x, gate, up, down: multiply(activate(multiply(x, gate), multiply(x, up)), down)
 
 
-reference = _mlp(matmul.reference, silu_mul.reference)
+def reference(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor:
+    return matmul.reference(silu_mul.reference(matmul.reference(x, w_gate), matmul.reference(x, w_up)), w_down)
 
 
 def terms(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor:

@@ -67,7 +67,8 @@ def _serve(climb: VllmClimb) -> list[list[Served]]:
 def _case(climb: VllmClimb, call: RecordedCall) -> Case:
     """With the call's shapes and strides. A size that no argument shows, such as the context, is the workload's."""
     spec, leading = climb.manifest.spec, None
-    dims, placements = dict(climb.manifest.covered(climb.target)[0].dims), {}
+    served = climb.manifest.covered(climb.target)[0]
+    dims, placements = dict(served.dims), {}
     for name, axes in spec.tensors.items():
         shape, strides, offset = call.tensors[name]
         placements[name] = layouts.recorded(shape, strides, offset)
@@ -75,9 +76,7 @@ def _case(climb: VllmClimb, call: RecordedCall) -> Case:
             leading, shape = shape[:-1], (prod(shape[:-1]), shape[-1])
         dims |= {axis: size for axis, size in zip(axes, shape, strict=True) if axis in dims}
     scalars = {name: value for name, value in call.scalars.items() if name in spec.scalars}
-    return Case(
-        "as vLLM called it", dims, climb.target.dtype, scalars=scalars, arrangements=placements, leading=leading
-    )
+    return Case("as vLLM called it", dims, climb.target.dtype, served.values, scalars, placements, leading)
 
 
 def _replay(climb: VllmClimb, cases: Sequence[Case]) -> Outcome:

@@ -108,9 +108,10 @@ def _mix(
     topk_ids: Tensor,
     **rest: Any,
 ) -> Tensor:
+    weights = experts.w13_weight.data, experts.w2_weight.data
     if topk_weights.dtype != torch.float32 or topk_ids.dtype not in (torch.int32, torch.int64):
         seats.fall_back("moe_layer", "dtype", f"the router gives {topk_weights.dtype} and {topk_ids.dtype}")
-    elif (y := seats.offer("moe_layer", x, experts.w13_weight, experts.w2_weight, topk_weights, topk_ids)) is not None:
+    elif (y := seats.offer("moe_layer", x, *weights, topk_weights, topk_ids)) is not None:
         dense: Tensor = y.contiguous()  # The compiled code that follows assumes it.
         return dense
     return stock(x, topk_weights, topk_ids, **rest)

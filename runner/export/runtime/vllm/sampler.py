@@ -36,7 +36,7 @@ def _seat_lm_head(worker: Any, seats: Seats) -> str:
 def _project(seats: Seats, stock: Callable[..., Tensor], head: Any, x: Tensor, bias: Tensor | None) -> Tensor:
     if bias is not None or not is_named(head.quant_method, "UnquantizedEmbeddingMethod", "UnquantizedLinearMethod"):
         seats.fall_back("lm_head", "weights", "the LM head has a bias, or is quantised")
-    elif (logits := seats.offer("lm_head", x, head.weight)) is not None:
+    elif (logits := seats.offer("lm_head", x, head.weight.data)) is not None:
         dense: Tensor = logits.contiguous()  # vLLM's samplers assume dense rows.
         return dense
     return stock(head, x, bias)
