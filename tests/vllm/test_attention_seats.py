@@ -13,7 +13,7 @@ from kernels.cases import Case
 from kernels.heads import Head
 from kernels.targets import TARGETS, VLLM_CONTEXT
 from runner.export.wheel import package_of
-from tests.vllm.stand_ins import stand_in
+from tests.vllm.pytorch_kernels import stand_in
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* kernel falls back")
 

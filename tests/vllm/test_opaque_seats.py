@@ -16,7 +16,7 @@ from kernels.targets import TARGETS
 from runner.engine import model
 from runner.engine.vllm import weights
 from runner.export.wheel import package_of
-from tests.vllm.stand_ins import stand_in
+from tests.vllm.pytorch_kernels import stand_in
 
 pytestmark = pytest.mark.slow
 
