@@ -14,6 +14,7 @@ from runner.sandbox.wire import Activity
 
 _HOLD_SECONDS = 0.3
 _LOG_CHARACTERS = 60_000
+_PREFIX = re.compile(r"^\(.*? pid=\d+\) (ERROR [^]]*] )?")
 
 
 class VllmHost(Host):
@@ -43,10 +44,9 @@ class VllmHost(Host):
 
     def log(self) -> str:
         """From its first traceback on. That is a worker's, and those after it only say that the worker failed."""
-        text = self._log.read_text(errors="replace")
-        return re.sub(r"(?m)^\(.*? pid=\d+\) (ERROR [^\]]*\] )?", "", text[max(text.find("Traceback"), 0) :])[
-            :_LOG_CHARACTERS
-        ]
+        lines = self._log.read_text(errors="replace").splitlines()
+        text = "\n".join(_PREFIX.sub("", line) for line in lines if " WARNING " not in line)
+        return text[max(text.find("Traceback"), 0) :][:_LOG_CHARACTERS]
 
     def probe(self, engine: str, what: str, args: list[Any]) -> Any:
         return self._await(self._ask(what, *args))
