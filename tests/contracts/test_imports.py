@@ -145,7 +145,7 @@ def test_importing_runs_nothing_and_loads_no_torch(tmp_path):
     for name, text in KERNELBENCH.items():
         (tmp_path / name).write_text(f"raise SystemExit(9)\n{text}")
     script = (
-        "import sys; from runner.importing import main; "
+        "import sys; from runner.cli.importing import main; "
         "assert main('headroom', sys.argv[1:]) == 0; assert not {'torch', 'django'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, *tmp_path.iterdir(), "--out", tmp_path / "out"], check=True)

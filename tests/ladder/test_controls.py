@@ -25,6 +25,7 @@ def broken(name, **envelope):
     return {cell.name: cell.result for cell in try_operator(name, "cpu", 0, envelope, thorough=False) if not cell.holds}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", operators.names())
 def test_the_matrix_holds_and_the_shipped_one_has_the_same_cells(name):
     cells = try_operator(name, "cpu", 0)
@@ -34,6 +35,7 @@ def test_the_matrix_holds_and_the_shipped_one_has_the_same_cells(name):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", operators.names())
 def test_no_control_survives_in_a_narrow_envelope(name):
     draw, spec = random.Random(name), operators.spec(name)
@@ -45,6 +47,7 @@ def test_no_control_survives_in_a_narrow_envelope(name):
             judged += 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "variants"),
     [

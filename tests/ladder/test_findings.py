@@ -49,11 +49,13 @@ def test_a_large_tensor_is_pictured_in_few_marks():
     assert lines[1:3] == ["  0 ▒" + "·" * 47 + "█" * 16, "  9 " + "·" * 48 + "█" * 16]
 
 
+@pytest.mark.slow
 def test_sampling_is_told_which_rule_for_ties_it_follows():
     summary = climb(example("sampling/triton"), through="boundaries")["boundaries"].summary
     assert "keeps every tie at the k-th logit" in summary
 
 
+@pytest.mark.slow
 def test_a_collective_says_that_timing_needs_more_gpus():
     evidence = climb(example("all_reduce/triton"), through="serving")
     assert "on 4 ranks joined by gloo" in evidence["parity"].summary
