@@ -17,6 +17,7 @@ if __name__ == "__main__":
         os.chdir(Path(__file__).parent)
         if "--all" in sys.argv:
             environment.vllm_python()
+            environment.optional_python()
         os.environ.setdefault("PYTEST_XDIST_AUTO_NUM_WORKERS", "2")  # Unlike -n 2, this gives way to --pdb.
         os.execv(sys.executable, [sys.executable, "-m", "pytest", "-n", "auto", "--dist", "worksteal", *sys.argv[2:]])
 

@@ -51,6 +51,12 @@ def vllm_python():
     return environment.vllm_python()
 
 
+@pytest.fixture(scope="session")
+def optional_python():
+    """An interpreter that also has TileLang, CuTe DSL and what `transformers serve` needs."""
+    return environment.optional_python()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _forked_children():
     with ForkServers() as servers, pytest.MonkeyPatch.context() as patch:

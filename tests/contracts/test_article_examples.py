@@ -27,9 +27,9 @@ for name in sys.argv[1:]:
 """
 
 
-def blocks_of(language):
+def blocks_of(language, *before):
     return [
-        pytest.param(block.text, id=f"{slug}:{block.line}")
+        pytest.param(*before, block.text, id=f"{slug}:{block.line}")
         for slug, document in DOCUMENTS.items()
         for block in document.code(language)
     ]
@@ -70,15 +70,9 @@ def test_toml_parses(source):
     assert tomllib.loads(source)
 
 
-@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
-@pytest.mark.parametrize("source", blocks_of("ptx"))
-def test_ptx_assembles(source, tmp_path):
-    (tmp_path / "example.ptx").write_text(source)
-    subprocess.run(["ptxas", "-arch=sm_90a", "example.ptx"], cwd=tmp_path, check=True)
-
-
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-@pytest.mark.parametrize("source", blocks_of("cuda"))
-def test_cuda_compiles(source, tmp_path):
-    (tmp_path / "example.cu").write_text(source)
-    subprocess.run(["nvcc", "-std=c++17", "-arch=sm_90a", "-cubin", "example.cu"], cwd=tmp_path, check=True)
+@pytest.mark.parametrize(("name", "source"), [*blocks_of("cuda", "example.cu"), *blocks_of("ptx", "example.ptx")])
+def test_cuda_and_ptx_compile(name, source, tmp_path):
+    (tmp_path / name).write_text(source)
+    subprocess.run(["nvcc", "-std=c++17", "-arch=sm_90a", "-cubin", name], cwd=tmp_path, check=True)

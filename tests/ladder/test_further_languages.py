@@ -1,7 +1,8 @@
 """Languages that a runner offers only if it has them."""
 
 import importlib
-import re
+import os
+import subprocess
 import sys
 from importlib.util import find_spec
 
@@ -11,6 +12,7 @@ from kernels.languages import LANGUAGES
 from runner.child import authorship, source
 from runner.hardware import machine
 from runner.results.evidence import Status
+from runner.sandbox import confinement
 from tests.kernels import climb, example
 
 TILELANG = """
@@ -53,6 +55,16 @@ def device_code():
     x = cute.runtime.make_fake_compact_tensor(cutlass.Float32, (128,))
     return cute.compile(launch, x, options="--gpu-arch sm_90 --keep-ptx").__ptx__
 """
+TRACES = r"""
+import re, sys
+from kernels.languages import LANGUAGES
+from runner.child.authorship import is_authors
+from runner.hardware import machine
+import compiled
+
+name, launched = sys.argv[1], re.search(r"(?:__global__ void|\.entry) (\w+)", compiled.device_code())[1]
+print(f"offered: {name in machine.languages()}, the author's: {is_authors(launched, LANGUAGES[name])}")
+"""
 
 
 def in_tilelang():
@@ -92,13 +104,15 @@ def test_a_librarys_kernel_is_not_the_authors_even_beside_a_decoy_of_its_name(lo
     assert not authorship.is_authors("nvjet_tst_own_kernel", LANGUAGES[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "text"), [("tilelang", TILELANG), ("cute", CUTE)], ids=["tilelang", "cute"])
 @pytest.mark.parametrize("folder", ["submission", "library"])
-def test_the_name_that_the_real_compiler_gives_is_traced_to_its_module(load, name, text, folder):
-    pytest.importorskip(LANGUAGES[name].package)
-    assert name in machine.languages()
-    launched = re.search(r"(?:__global__ void|\.entry) (\w+)", load(folder, text).device_code())[1]
-    assert authorship.is_authors(launched, LANGUAGES[name]) == (folder == "submission")
+def test_the_name_that_the_real_compiler_gives_is_traced_to_its_module(optional_python, tmp_path, name, text, folder):
+    (tmp_path / folder).mkdir()
+    (tmp_path / folder / "compiled.py").write_text(text)
+    environment = os.environ | {"HOME": str(tmp_path), "PYTHONPATH": f"{confinement.CODE}:{tmp_path / folder}"}
+    answer = subprocess.check_output([optional_python, "-c", TRACES, name], cwd=tmp_path, env=environment, text=True)
+    assert answer.splitlines()[-1] == f"offered: True, the author's: {folder == 'submission'}"
 
 
 @pytest.mark.skipif(bool(find_spec("tilelang")), reason="is about runners that lack it")

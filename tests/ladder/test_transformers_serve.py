@@ -25,8 +25,7 @@ def test_norm():
 
 
 @pytest.mark.skipif(not confinement.has_bubblewrap(), reason="engines run only under bubblewrap")
-@pytest.mark.skipif(not transformers.utils.import_utils.is_serve_available(), reason="needs transformers[serving]")
-def test_a_patched_server_is_profiled_and_keeps_fidelity(tmp_path, monkeypatch):
+def test_a_patched_server_is_profiled_and_keeps_fidelity(optional_python, tmp_path, monkeypatch):
     repository, source = tmp_path / "repository", tmp_path / "repository/src/transformers"
     shutil.copytree(Path(transformers.__file__).parent, source, ignore=shutil.ignore_patterns("__pycache__"))
     (repository / "tests").mkdir()
@@ -40,6 +39,7 @@ def test_a_patched_server_is_profiled_and_keeps_fidelity(tmp_path, monkeypatch):
     (tmp_path / "home/engines").mkdir(parents=True)
     (tmp_path / "home/engines/serve.toml").write_text(
         f"like = 'transformers'\nrepository = '{repository}'\nenvironment.PYTEST_DISABLE_PLUGIN_AUTOLOAD = '1'\n"
+        f"python = '{optional_python}'\n"
         "test = ['{python}', '-m', 'pytest', 'tests', '--junitxml={report}']\n"
     )
     micro, integration, _ = run_ladder(submission, target, first="microbenchmark", through="integration")
