@@ -103,7 +103,7 @@ def tuned() -> dict[str, Path]:
 
 def rows(operator: str) -> Iterator[Row]:
     manifest = submission.from_folder(tuned()[operator]).manifest
-    target = TARGETS[manifest.claim.target]
+    target = TARGETS["qwen3-30b-a3b-h100" if operator.startswith("moe_") else "qwen3-8b-h100"]
     served = [
         Case(
             shape.seat,

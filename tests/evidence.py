@@ -3,9 +3,11 @@
 from kernels.targets import TARGETS
 from runner.results.account import Account, OperatorShare, Phase, Survey
 from runner.results.ceiling import Interval, Paired
-from runner.results.evidence import RUNGS, Environment, Evidence, Status, WorkloadRun
+from runner.results.evidence import RUNGS, TIMED_RUNGS, Engine, Environment, Evidence, Status, WorkloadRun
 from runner.results.verdict import score
 from runner.system.errors import Failure
+
+A_VLLM = Engine(name="vllm", version="0.26.0", settings="torch.compile and CUDA graphs")
 
 
 def ratio(value, noise=0.001, pairs=8):
@@ -18,6 +20,8 @@ def record(rung, status=Status.PASS, *, target="tiny-cpu", hardware=None, submis
     )
     failure = Failure(problem=f"{rung} went wrong", case="some case") if status is Status.FAIL else None
     defaults = {"summary": f"{rung}: {status}", "failure": failure, "head": f"{target}@0"}
+    if rung in TIMED_RUNGS and target in TARGETS and TARGETS[target].seats_in_vllm:
+        defaults["engine"] = A_VLLM
     return Evidence(
         rung=rung, status=status, target=target, submission=submission, seed=7, seconds=1, environment=environment,
         **defaults | fields,
@@ -26,7 +30,7 @@ def record(rung, status=Status.PASS, *, target="tiny-cpu", hardware=None, submis
 
 def served(gain, noise=0.001, **options):
     outcome = score([WorkloadRun(label="main", is_guard=False, must_exceed=1.03, seconds=ratio(gain, noise))])
-    return record("serving", **dict(outcome), **options)
+    return record("serving", **{name: getattr(outcome, name) for name in outcome.model_fields_set}, **options)
 
 
 def climb(stops_at=None, status=Status.FAIL, **options):

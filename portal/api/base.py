@@ -64,6 +64,12 @@ class Figure(serializers.FloatField):
         return value if isfinite(value) else None
 
 
+class Baseline(serializers.CharField):
+    def __init__(self, **options: Any) -> None:
+        explained = "The engine, version, head, card and workload of the timings. Empty if nothing was timed."
+        super().__init__(read_only=True, help_text=explained, **options)
+
+
 class IntervalSerializer(Shape):
     """A figure with its 99% interval."""
 

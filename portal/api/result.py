@@ -73,6 +73,8 @@ class ResultSerializer(Shape):
         "vLLM. held: the same kernel was rejected before.",
     )
     is_finished = serializers.BooleanField(help_text="Nothing more happens until somebody acts.")
+    gain = IntervalSerializer(source="progress.comparison.gain", allow_null=True)
+    baseline = serializers.CharField(source="progress.baseline", help_text="Engine, version, head, card and workload.")
     deciding_rung = serializers.CharField(source="progress.deciding.rung", allow_null=True)
     rungs = RungSerializer(many=True, help_text="All eleven, in order.")
     comparison = ComparisonSerializer(source="progress.comparison")
@@ -104,7 +106,7 @@ def _run(revision: Revision, pending: list[Job]) -> str:
     gaps = [needs.difference(runner.offers) for needs in map(line.needs, pending) for runner in runners]
     if set() in gaps:
         return "queued"
-    if {VLLM_ENGINE} in gaps:
+    if any(all(word.startswith(VLLM_ENGINE) for word in gap) for gap in gaps):
         return "waits_for_engine"
     return "waits_for_gpu" if all(job.hardware != CPU.kind for job in pending) else "queued"
 

@@ -15,6 +15,7 @@ from kernels.submission import Submission, SubmissionError
 from portal.attachments import results
 from portal.client.http import Portal, Refused, Unavailable
 from portal.client.report import Report, Result
+from runner.results.baseline import NO_MANIFEST
 from runner.results.evidence import RUNGS
 from runner.system.records import printable
 
@@ -167,7 +168,8 @@ def _refused_at_manifest(problem: str) -> Result:
     """As `verify` reports it. No review is made."""
     rungs = [{"name": name, "status": "skipped", "summary": "Not run: manifest failed."} for name in RUNGS]
     rungs[0] |= {"status": "fail", "summary": problem}
-    return {"review": None, "verdict": "rejected", "run": "done", "is_finished": True, "rungs": rungs}
+    untimed = {"baseline": NO_MANIFEST, "gain": None}
+    return {"review": None, "verdict": "rejected", "run": "done", "is_finished": True, "rungs": rungs} | untimed
 
 
 def _exit_status(result: Result, options: argparse.Namespace) -> Exit:

@@ -55,4 +55,6 @@ class Report:
             self.say(f"\n{comparison['explanation']}")
             if gain := comparison["gain"]:
                 self.say(f"End-to-end gain: {gain['value']:.3f}×, at least {gain['low']:.3f}×")
+            if baseline := result.get("baseline"):
+                self.say(baseline)
         self.say(f"\nVerdict: {result['verdict']}")

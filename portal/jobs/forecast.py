@@ -45,7 +45,7 @@ class Place:
     @property
     def missing_command(self) -> str:
         """What a runner's owner has to run for this job to start."""
-        return ADD_VLLM if VLLM_ENGINE in self.lacks else ""
+        return ADD_VLLM if any(word.startswith(VLLM_ENGINE) for word in self.lacks) else ""
 
 
 class Forecast:

@@ -7,6 +7,7 @@ from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.reviews.models import Revision
 from portal.targets.queries import Head, current_head, find_target, number_of
 from runner.results import evidence
+from runner.results.baseline import Baseline, baseline_of, engine_label
 from runner.results.comparison import Comparison, compare
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Rung, Status
 from runner.results.verdict import Verdict, is_stale, standing, verdict
@@ -29,6 +30,11 @@ class Progress:
     def timed_on(self) -> Head:
         timed = self.rungs.get(TIMED_RUNGS[0])
         return self.head.at(number_of(timed.head)) if timed else self.head
+
+    @property
+    def baseline(self) -> Baseline:
+        met = self.head.as_measured
+        return baseline_of(self.rungs, met.target, met.name)
 
     @property
     def needs_only_timing(self) -> bool:
@@ -130,7 +136,11 @@ def surveying(head: Head) -> Surveying:
     )
 
 
-def surveyed_throughput(target: Target) -> dict[str, float | None]:
-    """Output tokens per second by head, from the last survey of each."""
+def surveyed_throughput(target: Target) -> dict[str, tuple[float | None, str]]:
+    """Output tokens per second by head, and in which engine, from the last survey of each."""
     done = Survey.objects.filter(attempt__job__head__startswith=f"{target.name}@", attempt__state=Attempt.State.DONE)
-    return dict(done.order_by("pk").values_list("attempt__job__head", "data__account__tokens_per_second"))
+    rows = done.order_by("pk").values_list("attempt__job__head", "data__account__tokens_per_second", "data__engine")
+    return {
+        head: (rate, engine_label(target, evidence.Engine.model_validate(engine) if engine else None))
+        for head, rate, engine in rows
+    }

@@ -13,7 +13,7 @@ from portal.jobs.models import Job
 from portal.reviews import models as reviews
 from portal.targets.queries import Head, current_head, find_target, number_of
 from runner.results.evidence import RUNGS, TIMED_RUNGS
-from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, VLLM_ENGINE, Offer
+from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer, vllm_words
 
 CONFINEMENT = "runner:confined"
 HEADS = "runner:heads"
@@ -33,7 +33,8 @@ def submission_needs(submission: Submission, hardware: str) -> set[str]:
 
 def timing_needs(target: Target) -> set[str]:
     """For the timed rungs and surveys, besides what the checks need."""
-    return {TIMING, VLLM_ENGINE} if target.seats_in_vllm else {TIMING}
+    device = "cuda" if target.hardware.is_gpu else "cpu"
+    return {TIMING, *vllm_words(device)} if target.seats_in_vllm else {TIMING}
 
 
 def job_needs(job: Job, head: Head) -> set[str]:

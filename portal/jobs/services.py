@@ -194,10 +194,16 @@ def summarise(revision: Revision) -> Progress:
         failed_rung=failed or "",
         failure=progress.rungs[failed].summary if failed else "",
         gain=gain.value if gain else None,
+        **baseline_columns(progress),
     )
     if progress.verdict is Verdict.REJECTED and not progress.is_stale:
         cancel_queued(revision.jobs.all())
     return progress
+
+
+def baseline_columns(progress: Progress) -> dict[str, str]:
+    found = progress.baseline
+    return {"baseline": found.sentence, "engine": found.engine} if found.is_measured else {"baseline": "", "engine": ""}
 
 
 def release(runner: Runner, *, is_fault: bool, ticket: str | None = None) -> None:

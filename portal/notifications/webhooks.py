@@ -13,7 +13,7 @@ from django.utils import timezone
 from portal.links import absolute
 from portal.notifications import outbox
 from portal.notifications.models import Delivery, Webhook
-from portal.reviews.models import Event
+from portal.reviews.models import Event, Revision
 
 _TIMEOUT_SECONDS = 10
 
@@ -27,7 +27,7 @@ def announce(event: Event, **_: object) -> None:
                 "event": event.pk,
                 "actor": event.actor.username if event.actor else None,
                 "review": about | {"url": absolute(review.get_absolute_url())},
-                "revision": {"number": revision.number, "verdict": revision.verdict} if revision else None,
+                "revision": _about(revision) if revision else None,
                 "details": event.data,
             }
             _queue(webhook, f"review.{event.kind}", data)
@@ -39,6 +39,11 @@ def ping(webhook: Webhook) -> Delivery:
 
 def send_due(webhook: Webhook) -> None:
     outbox.drain(webhook.deliveries.all(), _send)
+
+
+def _about(revision: Revision) -> dict[str, Any]:
+    """Read afresh: the event may come with the evidence that changed it."""
+    return dict(Revision.objects.values("number", "verdict", "gain", "baseline").get(pk=revision.pk))
 
 
 def _queue(webhook: Webhook, kind: str, data: Mapping[str, Any]) -> Delivery:

@@ -1,4 +1,4 @@
-"""The fastest right kernel of each operator on each target, from the microbenchmark's evidence."""
+"""The fastest right kernel of each operator on each target and engine, from the microbenchmark's evidence."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -18,13 +18,17 @@ from portal.operators import roofline
 from portal.operators.roofline import Call, Plot
 from portal.rejections.models import Cause
 from portal.reviews.models import Revision
+from portal.targets.queries import Head
 from runner.results import evidence
+from runner.results.baseline import Baseline, baseline_of
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Status
 
 _CORRECTNESS = [rung for rung in RUNGS if rung not in TIMED_RUNGS]
 _WRONG = (Cause.WRONG, Cause.NONDETERMINISTIC, Cause.IN_THE_MODEL, Cause.NOT_A_KERNEL)
 _REVISION = "attempt__job__revision"
 _PLACE = (f"{_REVISION}__review__operator", f"{_REVISION}__target_name")
+_ENGINE = ("data__engine__name", "data__engine__version", "data__engine__missing")
+"""Times in one engine are never ranked against those in another."""
 _SHORTLIST = 8
 """The database ranks runs by their first sample. This many are then ranked by their median."""
 
@@ -38,6 +42,10 @@ class Best:
     @property
     def spec(self) -> Spec:
         return operators.spec(self.revision.review.operator)
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        return baseline_of({self.record.rung: self.record}, Head(self.target).as_measured.target, self.record.head)
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -60,10 +68,13 @@ def kernels(specs: list[Spec], targets: list[Target]) -> list[Best]:
     )
     # Older evidence, which was timed in another way, does not count the calls left. It comes last.
     order = [F("left").asc(nulls_last=True), _number("data__operator_seconds__other__0").asc()]
-    ranked = runs.annotate(left=_number("data__calls_left"), rank=Window(RowNumber(), list(_PLACE), order))
+    engine = {f"engine_{number}": KT(path) for number, path in enumerate(_ENGINE)}
+    ranked = runs.annotate(
+        **engine, left=_number("data__calls_left"), rank=Window(RowNumber(), [*_PLACE, *engine], order)
+    )
     shortlists = defaultdict(list)
     for pk, left, seconds, *place in ranked.filter(rank__lte=_SHORTLIST).values_list(
-        "pk", "left", "data__operator_seconds__other", *_PLACE
+        "pk", "left", "data__operator_seconds__other", *_PLACE, *engine
     ):
         shortlists[tuple(place)].append((inf if left is None else left, median(seconds), pk))
     winners = Evidence.objects.filter(pk__in=[min(each)[-1] for each in shortlists.values()])
@@ -72,7 +83,7 @@ def kernels(specs: list[Spec], targets: list[Target]) -> list[Best]:
         for row in winners.select_related(f"{_REVISION}__review")
         if (revision := row.attempt.job.revision)
     ]
-    return sorted(found, key=lambda best: (targets.index(best.target), best.spec.name))
+    return sorted(found, key=lambda best: (targets.index(best.target), best.spec.name, not best.record.engine))
 
 
 def _of_right_kernels() -> QuerySet[Evidence]:

@@ -7,12 +7,14 @@ from django.db.models import F, Max
 from portal.jobs.models import Attempt, Survey
 from portal.targets.queries import Head
 from runner.results.account import Account, OperatorShare
+from runner.results.baseline import engine_label
 
 
 @dataclass(frozen=True)
 class Share:
     head: Head
     account: Account
+    engine: str
     device: str
     row: OperatorShare
 
@@ -26,7 +28,7 @@ def on(heads: list[Head], operator: str = "") -> tuple[list[Share], list[Head]]:
     found = Survey.objects.filter(pk__in=last).annotate(head=F("attempt__job__head"))
     surveys = {survey.head: survey.record for survey in found}
     shares = [
-        Share(head, survey.account, survey.environment.device, row)
+        Share(head, survey.account, engine_label(head.target, survey.engine), survey.environment.device, row)
         for head in heads
         if (survey := surveys.get(head.name)) and survey.account
         for row in sorted(survey.account.operators, key=lambda row: -row.share.value)

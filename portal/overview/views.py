@@ -66,7 +66,7 @@ def _export(request: HttpRequest, scope: insights.Scope) -> HttpResponseBase:
     of_revision = ["review_id", "number", "title", "review__operator", "target_name", "verdict"]
     figures = ["claimed", "measured", "low", "high", "was_served"]
     rows = insights.claimed_against_measured(scope).values_list(
-        *(f"revision__{each}" for each in of_revision), *figures
+        *(f"revision__{each}" for each in of_revision), *figures, "revision__baseline"
     )
-    columns = ["review", "revision", "title", "operator", "target", "verdict", *figures]
+    columns = ["review", "revision", "title", "operator", "target", "verdict", *figures, "baseline"]
     return exports.response("claimed-against-measured", columns, rows.iterator())

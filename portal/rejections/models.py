@@ -11,6 +11,7 @@ class Cause(models.TextChoices):
     SMALL_SHARE = "small_share", "Small share"
     SMALL_SPEEDUP = "small_speedup", "Small local speedup"
     SLOWER = "slower", "Slower than the head"
+    FUSED = "fused", "The engine already fuses this"
     OVERLAPPED = "overlapped", "Overlapped"
     HOST_BOUND = "host_bound", "Host-bound"
     SHAPE_NOT_SERVED = "shape_not_served", "Shape not served"
@@ -70,6 +71,11 @@ class Rejection(models.Model):
         if self.revision:
             return f"{self.revision.get_absolute_url()}#rejection"
         return reverse("rejection", args=[self.pk])
+
+    @property
+    def baseline(self) -> str:
+        """Empty if nothing was timed here."""
+        return self.revision.baseline if self.revision else ""
 
     @property
     def is_draft(self) -> bool:

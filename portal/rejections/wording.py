@@ -16,6 +16,7 @@ _BY_RUNG = {
     "serving": Cause.IN_THE_MODEL,
 }
 _BY_SHORTFALL = {
+    "the engine already fuses this": Cause.FUSED,
     "overlapped": Cause.OVERLAPPED,
     "shape not served": Cause.SHAPE_NOT_SERVED,
     "host-bound": Cause.HOST_BOUND,
@@ -26,6 +27,7 @@ _RETRY = {
     Cause.SMALL_SHARE: "The operator takes a larger share, on another workload or head, or is fused with a neighbour.",
     Cause.SMALL_SPEEDUP: "The kernel is faster at the served shapes, between the model's other kernels.",
     Cause.SLOWER: "Another design beats the head at the served shapes.",
+    Cause.FUSED: "One kernel does all that the engine's fused one does, in the layouts that the engine has there.",
     Cause.OVERLAPPED: "The work that hides this operator has become shorter.",
     Cause.HOST_BOUND: "The host no longer sets the pace, as with CUDA graphs or larger batches.",
     Cause.SHAPE_NOT_SERVED: "The envelope covers the shapes that the target serves.",
@@ -60,7 +62,9 @@ def from_evidence(progress: Progress) -> Wording:
     failure, cause = record.failure, _cause(record, comparison, required)
     if is_a_swap(progress.rungs):
         cause = Cause.OUT_OF_SCOPE
-    sentences = [f"It failed at {record.rung} for {target.name}, on {record.environment.device}.", record.summary]
+    against = f", against {progress.baseline.engine}" if progress.baseline.is_measured else ""
+    where = f"It failed at {record.rung} for {target.name}, on {record.environment.device}{against}."
+    sentences = [where, record.summary]
     if comparison.share:
         sentences += [comparison.explanation, *(each.evidence for each in comparison.causes[:2])]
     elif failure and failure.expected and failure.got:
@@ -80,6 +84,8 @@ def _cause(record: Evidence, comparison: Comparison, required: float) -> Cause:
         return Cause.LATENCY if record.replay and record.replay.misses else Cause.IN_THE_MODEL
     if missed and missed.is_guard:
         return Cause.GUARD
+    if any(_BY_SHORTFALL[each.name] is Cause.FUSED for each in comparison.causes):
+        return Cause.FUSED
     if any(each and each.high < 1 for each in (comparison.local_speedup, comparison.gain)):
         return Cause.SLOWER
     cause = _BY_SHORTFALL[comparison.causes[0].name] if comparison.causes else Cause.SMALL_SPEEDUP

@@ -7,6 +7,7 @@ from django.db.models import Count, Q, QuerySet
 from portal.jobs.models import Attempt
 from portal.jobs.queries import Progress
 from portal.reviews.models import Revision
+from runner.results.baseline import Baseline, baseline_of
 from runner.results.comparison import Comparison, compare
 from runner.results.evidence import TIMED_RUNGS, Evidence, Rung, Status
 
@@ -18,6 +19,7 @@ class Result:
     attempt: Attempt
     records: list[Evidence]
     comparison: Comparison
+    baseline: Baseline
     stopped_in: Rung | None
 
     @property
@@ -32,11 +34,12 @@ class Result:
 
 
 def results(revision: Revision, progress: Progress) -> list[Result]:
-    found = []
+    found, met = [], progress.head.as_measured
     for attempt in progress.attempts:
         records = [row.record for row in progress.rows if row.attempt_id == attempt.pk]
-        comparison = compare(revision.manifest.claim, {each.rung: each for each in records})
-        found.append(Result(attempt, records, comparison, progress.unfinished(attempt)))
+        rungs = {each.rung: each for each in records}
+        comparison, baseline = compare(revision.manifest.claim, rungs), baseline_of(rungs, met.target, met.name)
+        found.append(Result(attempt, records, comparison, baseline, progress.unfinished(attempt)))
     return found
 
 

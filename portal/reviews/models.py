@@ -154,6 +154,10 @@ class Revision(models.Model):
     failed_rung = models.CharField(max_length=32, blank=True)
     failure = models.TextField(blank=True)
     gain = models.FloatField(null=True)
+    baseline = models.TextField(blank=True, default="")
+    """What its timings were measured against, as a sentence. Empty if nothing was timed."""
+    engine = models.TextField(blank=True, default="")
+    """The same in a few words: the engine, its version and what it lacked."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["review", "number"], name="one_revision_a_number")]

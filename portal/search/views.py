@@ -74,7 +74,11 @@ def _results(
     reach = _PAGE_SIZE * (_PAGES_AHEAD + (int(number) - 1 if number.isdecimal() and len(number) < 9 else 0))
     results = queries.search(form.cleaned_data["q"], form.filters(**fixed), reach)
     if exports.is_wanted(request):
-        rows = ([*row(hit), links.absolute(hit.document.url, request)] for hit in results)
-        return exports.response(name, [*columns, "url"], rows)
+        rows = ([*row(hit), links.absolute(hit.document.url, request), _baseline(hit)] for hit in results)
+        return exports.response(name, [*columns, "url", "baseline"], rows)
     page = Paginator(cast(Sequence[Hit], results), _PAGE_SIZE).get_page(number)
     return render(request, f"search/{name}.html", context | {"results": results, "page": page})
+
+
+def _baseline(hit: Hit) -> str:
+    return hit.document.rejection.baseline if hit.document.rejection else ""

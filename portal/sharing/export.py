@@ -24,7 +24,7 @@ def as_markdown(review: Review, request: HttpRequest) -> str:
     revision = review.revisions.order_by("number").last()
     progress = progress_of(revision) if revision else None
     page = absolute((revision or review).get_absolute_url(), request)
-    status = status_of(review, progress)
+    status = plain(status_of(review, progress))
     blocks = [f"### {plain(review.title)}", f"**{status[0].upper()}{status[1:]}** · {plain(review.operator)}"]
     if revision and progress:
         blocks[-1] += f" on `{progress.head.name}` · [review {review.pk}, revision {revision.number}]({page})"
@@ -56,7 +56,12 @@ def _claim(claim: Claim) -> str:
 
 def _evidence(progress: Progress) -> Iterator[str]:
     yield _figures(progress.comparison)
+    yield plain(progress.baseline)
     yield progress.comparison.explanation
+    if progress.comparison.causes:
+        yield "\n".join(
+            f"- **{each.name.capitalize()}.** {plain(each.evidence)}" for each in progress.comparison.causes
+        )
     rows = [
         (name, record.status, plain(record.summary)) if (record := progress.rungs.get(name)) else (name, "not run", "")
         for name in RUNGS

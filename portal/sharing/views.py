@@ -26,8 +26,16 @@ def export(request: HttpRequest, pk: int) -> HttpResponse:
 def badge(request: HttpRequest, pk: int) -> HttpResponse:
     review = get_object_or_404(Review, pk=pk)
     revision = review.revisions.order_by("number").last()
-    status = status_of(review, progress_of(revision) if revision else None)
+    progress = progress_of(revision) if revision else None
+    status, baseline = status_of(review, progress), progress.baseline if progress else None
+    if baseline and "×" in status:  # A head's name fixes the card and the workload.
+        status += f", {baseline.head}"
     colour = _COLOURS.get(status.split()[0], _NEUTRAL)
     status = f"imported: {status}" if review.is_imported else status
-    context = {"status": status, "colour": colour, "length": round(len(status) * _CHARACTER_WIDTH)}
+    context = {
+        "status": status,
+        "baseline": baseline,
+        "colour": colour,
+        "length": round(len(status) * _CHARACTER_WIDTH),
+    }
     return render(request, "sharing/badge.svg", context, "image/svg+xml; charset=utf-8")

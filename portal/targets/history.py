@@ -29,11 +29,12 @@ class Entry:
     is_seated: bool
     """Whether that is still in the current head."""
     tokens_per_second: float | None
+    surveyed_in: str
 
 
 def imported_heads() -> list[Head]:
     """The last head of each target that came with a bundle."""
-    moves = list(Move.objects.filter(target_name__contains=MARK).order_by("number"))
+    moves = list(Move.objects.filter(target_name__contains=MARK).select_related("revision").order_by("number"))
     return [
         Head(made.target, tuple(move for move in moves if move.target_name == made.name))
         for made in MadeTarget.objects.filter(name__contains=MARK).order_by("name")
@@ -50,7 +51,7 @@ def history(current: Head) -> list[Entry]:
     for number, move in enumerate([None, *current.moves]):
         head = current.at(number)
         kernel = _kernel(head, move) if move and not move.is_revert else None
-        entries.append(Entry(head, move, kernel, move in current.seated, throughput.get(head.name)))
+        entries.append(Entry(head, move, kernel, move in current.seated, *throughput.get(head.name, (None, ""))))
     return entries[::-1]
 
 

@@ -54,6 +54,18 @@ class Head:
         return prod(move.gain.value for move in self.seated if move.gain)
 
     @property
+    def engines(self) -> list[str]:
+        """In which the factors of `gain` were measured."""
+        return list(dict.fromkeys(move.revision.engine for move in self.seated if move.gain))
+
+    @property
+    def gain_is_over(self) -> str:
+        """The words that must follow `gain`."""
+        if len(engines := self.engines) > 1:
+            return f"as an estimate: it multiplies gains over different baselines, {' and '.join(engines)}"
+        return f"over {engines[0]}" if engines else ""
+
+    @property
     def content(self) -> heads.Head:
         kernels = tuple(move.revision.submission.files for move in self.seated)
         return heads.Head(target=self.as_measured.target, number=self.number, kernels=kernels, cases=accepted_cases())
@@ -82,7 +94,7 @@ def current_head(target: Target) -> Head:
 
 
 def current_heads() -> list[Head]:
-    moves = list(Move.objects.order_by("number"))
+    moves = list(Move.objects.select_related("revision").order_by("number"))
     return [
         Head(target, tuple(move for move in moves if move.target_name == name))
         for name, target in all_targets().items()

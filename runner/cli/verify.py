@@ -6,6 +6,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from rich.console import Console
@@ -17,8 +18,10 @@ from kernels import submission as submissions
 from kernels.heads import Head
 from kernels.manifest import MANIFEST, ManifestError
 from kernels.submission import Submission, SubmissionError
-from kernels.targets import TARGETS
+from kernels.targets import TARGETS, Target
+from runner.engine.vllm import installation
 from runner.results import crossover
+from runner.results.baseline import NO_MANIFEST, baseline_of
 from runner.results.comparison import Comparison, compare
 from runner.results.evidence import RUNGS, Evidence, Outcome, Rung, Status
 from runner.results.verdict import Verdict, verdict
@@ -45,22 +48,26 @@ def main(program: str, argv: Sequence[str]) -> int:
         outcomes = dict.fromkeys(RUNGS, Outcome(status=Status.SKIPPED, summary="Not run: manifest failed."))
         outcomes["manifest"] = Outcome(status=Status.FAIL, summary=str(error))
         _show_rung(console, "manifest", outcomes["manifest"])
-        result = Verdict.REJECTED
+        result, gain, baseline = Verdict.REJECTED, None, NO_MANIFEST
     else:
         standings = {record.rung: record for record in _climb(console, submission, head, options)}
         for record in standings.values():
             if record.failure:
                 command = f"{program} {shlex.join(record.reproduce(str(folder)))}"
                 _show_failure(console, record.failure, command)
-        _show_comparison(console, compare(claim, standings), standings)
+        comparison = compare(claim, standings)
+        gain = comparison.gain
+        baseline = str(baseline_of(standings, head.target, head.name, _installed(head.target, standings)))
+        _show_comparison(console, comparison)
         for finding in crossover.findings(standings["serving"], submission.manifest, head.target):
             console.print(f"\n{finding}")
         outcomes.update(standings)
         result = verdict(standings, head.target, head.name)
+        console.print(f"\n{baseline}", soft_wrap=True)
     console.print(f"\nVerdict: {result}", style="bold")
     if options.json:
         rungs = [{"name": name, **outcome.model_dump(mode="json")} for name, outcome in outcomes.items()]
-        print(json.dumps({"verdict": result, "rungs": rungs}))
+        print(json.dumps({"verdict": result, "baseline": baseline, "gain": gain and asdict(gain), "rungs": rungs}))
     return _EXIT_CODES.get(result, 0)
 
 
@@ -116,6 +123,15 @@ def _climb(console: Console, submission: Submission, head: Head, options: argpar
             yield record
 
 
+def _installed(target: Target, standings: Mapping[Rung, Evidence]) -> str:
+    """The version of the target's engine on this machine, or "" if it has none."""
+    if named := [record.engine.version for record in standings.values() if record.engine]:
+        return named[-1]
+    if target.seats_in_vllm:
+        return found.version if (found := installation.added()) else ""
+    return standings[RUNGS[0]].environment.versions.get(target.engine_name, "")
+
+
 def _show_rung(console: Console, rung: Rung, outcome: Outcome) -> None:
     row = Table.grid(padding=(0, 1))
     row.add_column(width=14)
@@ -134,7 +150,7 @@ def _show_failure(console: Console, failure: Failure, command: str) -> None:
     _show_facts(console, failure.facts | {"Reproduce": command})
 
 
-def _show_comparison(console: Console, comparison: Comparison, standings: Mapping[Rung, Evidence]) -> None:
+def _show_comparison(console: Console, comparison: Comparison) -> None:
     if not (comparison.share and comparison.local_speedup):
         return
     claim, claimed = comparison.claim, comparison.claimed_ceiling
@@ -143,7 +159,6 @@ def _show_comparison(console: Console, comparison: Comparison, standings: Mappin
         "Claimed ceiling": f"{claimed:.3f}× from f = {claim.share}, s = {claim.local_speedup}" if claimed else "none",
         "Measured ceiling": f"{comparison.measured_ceiling} from {measured}",
         "End-to-end gain": str(comparison.gain or "not measured"),
-        "Measured on": standings["microbenchmark"].environment.device,
     }
     _show_facts(console, facts)
     console.print(f"\n{comparison.explanation}")

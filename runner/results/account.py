@@ -8,7 +8,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from runner.results.ceiling import Interval, ceiling
-from runner.results.evidence import Bound, Environment, Roofline
+from runner.results.evidence import Bound, Engine, Environment, Roofline
 from runner.system.records import Record, Text
 
 Part = Literal["ingress", "scheduling", "metadata", "transfers", "kernels", "gaps", "retirement"]
@@ -87,6 +87,8 @@ class Survey(Record):
     head: str
     seconds: Amount
     environment: Environment
+    engine: Engine | None = None
+    """As in evidence."""
     account: Account | None = None
     problem: Text = ""
     """Why there is no account. The attempt is then invalid."""

@@ -3,7 +3,7 @@
 Each cause is a share of the head's time that the claim, or the measured ceiling, counted on saving.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
@@ -14,10 +14,18 @@ from runner.results.evidence import Outcome
 
 NEGLIGIBLE = 0.005
 """Gains that differ by less than half a point are called equal."""
+_NAMED_KERNELS, _NAME_LENGTH = 3, 100
 _HOST_BOUND = 0.9
 """A host that waits for the GPU less than a tenth of the time is what sets the pace."""
 
-Name = Literal["overlapped", "shape not served", "host-bound", "share overstated", "local speedup overstated"]
+Name = Literal[
+    "the engine already fuses this",
+    "overlapped",
+    "shape not served",
+    "host-bound",
+    "share overstated",
+    "local speedup overstated",
+]
 
 
 @dataclass(frozen=True)
@@ -33,15 +41,17 @@ def causes(claim: Claim, micro: Outcome | None, serving: Outcome | None) -> list
         return []
     share, speedup = micro.share, micro.operator_seconds.speedup()
     limit, found = measured_ceiling(share, speedup), list[Cause]()
+    fusion = list(_of_a_fusion(claim.local_speedup or 1, speedup, share, micro))
     if claim.share and claim.local_speedup:
         claimed = claim.share * (1 - 1 / claim.local_speedup)
         if claimed > 1 - 1 / limit.high + NEGLIGIBLE:
             found += _of_the_share(claim.share, 1 - 1 / claim.local_speedup, share, micro)
-            found += _of_the_speedup(claim.local_speedup, speedup, share)
+            found += () if fusion else _of_the_speedup(claim.local_speedup, speedup, share, micro)
     if serving and serving.gain and serving.gain.high < limit.low and serving.gain.value < limit.value - NEGLIGIBLE:
-        found.append(_in_the_engine(serving.gain, limit, share, speedup, serving.host_busy))
+        found.append(_in_the_engine(serving.gain, limit, share, speedup, serving.host_busy, micro))
     total = sum(cause.lost for cause in found)
-    return sorted((cause for cause in found if cause.lost > total / 20), key=lambda cause: cause.lost, reverse=True)
+    notable = [*fusion, *(cause for cause in found if cause.lost > total / 20)]
+    return sorted(notable, key=lambda cause: cause.lost, reverse=True)
 
 
 def _of_the_share(claimed: float, saved: float, share: Interval, micro: Outcome) -> Iterator[Cause]:
@@ -74,25 +84,47 @@ def _of_the_share(claimed: float, saved: float, share: Interval, micro: Outcome)
         )
 
 
-def _of_the_speedup(claimed: float, speedup: Interval, share: Interval) -> Iterator[Cause]:
+def _of_a_fusion(claimed: float, speedup: Interval, share: Interval, micro: Outcome) -> Iterator[Cause]:
+    """Where the seat undoes what the engine's compiler did, and the kernel does not make up for it."""
+    if (micro.fused or micro.split_off) and speedup.low <= 1 and speedup.high < claimed:
+        fused = f"The engine computes it together with other work, in {_named(micro.fused)}. " if micro.fused else ""
+        yield Cause(
+            "the engine already fuses this",
+            share.value * (1 / speedup.value - 1 / claimed),
+            f"{fused}The region that the seat changes runs at {speedup.value:.2f}× the head's.{_split_off(micro)}",
+        )
+
+
+def _split_off(micro: Outcome) -> str:
+    return f" With the kernel seated, the engine must also run {_named(micro.split_off)}." if micro.split_off else ""
+
+
+def _named(kernels: Sequence[str]) -> str:
+    names = [name if len(name) <= _NAME_LENGTH else f"{name[:_NAME_LENGTH]}…" for name in kernels[:_NAMED_KERNELS]]
+    return ", ".join(names) + (f" and {len(kernels) - len(names)} more" if len(kernels) > len(names) else "")
+
+
+def _of_the_speedup(claimed: float, speedup: Interval, share: Interval, micro: Outcome) -> Iterator[Cause]:
     if speedup.high < claimed:
         yield Cause(
             "local speedup overstated",
             share.value * (1 / speedup.value - 1 / claimed),
-            f"The claim says {claimed:.2f}×. At the served shapes, timed as served, it runs at {speedup.value:.2f}×.",
+            f"The claim says {claimed:.2f}×. At the served shapes, timed as served, it runs at {speedup.value:.2f}×."
+            + _split_off(micro),
         )
 
 
-def _in_the_engine(gain: Interval, limit: Interval, share: Interval, speedup: Interval, busy: float | None) -> Cause:
+def _in_the_engine(
+    gain: Interval, limit: Interval, share: Interval, speedup: Interval, busy: float | None, micro: Outcome
+) -> Cause:
     lost = 1 / gain.value - 1 / limit.value
     if _is_host_bound(busy):
         return Cause("host-bound", lost, f"With the kernel seated, {_waits(busy)}.")
     seated = share.value / (share.value / speedup.value + lost)
-    return Cause(
-        "local speedup overstated",
-        lost,
-        f"Alone it runs at {speedup.value:.2f}×. Between the model's other kernels that comes to {seated:.2f}×.",
-    )
+    evidence = f"Alone it runs at {speedup.value:.2f}×. Between the model's other kernels that comes to {seated:.2f}×."
+    if micro.is_from_profile:
+        evidence = f"In the profile it runs at {speedup.value:.2f}×. In service that comes to {seated:.2f}×."
+    return Cause("local speedup overstated", lost, evidence)
 
 
 def _is_host_bound(busy: float | None) -> bool:

@@ -74,9 +74,10 @@ class Comparison:
             return ""
         if self.gain.overlaps(limit) or abs(self.gain.value - limit.value) < NEGLIGIBLE:
             return "; the served gain agrees with the measured ceiling"
+        where = "in service than in the profile" if self.share_method == "profile" else "in the model than alone"
         if self.gain.value < limit.value:
-            return "; the served gain falls short of the ceiling, so the kernel saves less in the model than alone"
-        return "; the served gain passes the ceiling, so the kernel saves more in the model than alone"
+            return f"; the served gain falls short of the ceiling, so the kernel saves less {where}"
+        return f"; the served gain passes the ceiling, so the kernel saves more {where}"
 
 
 def compare(claim: Claim, standings: Mapping[Rung, Evidence]) -> Comparison:

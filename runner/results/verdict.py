@@ -69,13 +69,19 @@ def standing(evidence: Iterable[Evidence], target: Target, head: str) -> dict[Ru
     """For each rung with evidence (given oldest first), the record that counts.
 
     A failure stands. Repeated timings pool, so running again cannot replace an unlucky result. Timings against
-    an earlier head, a slow one too, are shown until there are some against this head.
+    an earlier head, a slow one too, are shown until there are some against this head. Of those, only the latest
+    engine's count, and another version is another engine.
     """
     records = list(evidence)
     if any(_is_timed(record) and _is_native(record, target, head) for record in records):
         records = [record for record in records if _is_current(record, head) or _shows_a_fault(record)]
     elif heads := [record.head for record in records if _is_timed(record)]:
         head = heads[-1]
+    if timed := [record for record in records if _is_timed(record) and _is_native(record, target, head)]:
+        # A rung that rejects a kernel may do so before it can name the engine.
+        latest = _engine(([each for each in timed if each.engine or not each.failure] or timed)[-1], target)
+        others = [record for record in timed if _engine(record, target) != latest and record.status is not Status.FAIL]
+        records = [record for record in records if not any(record is other for other in others)]
     standings = {}
     for rung in RUNGS:
         if attempts := [record for record in records if record.rung == rung]:
@@ -94,7 +100,9 @@ def verdict(standings: Mapping[Rung, Evidence], target: Target, head: str) -> Ve
     if Status.INVALID in statuses:
         return Verdict.INVALID
     native = [record for record in standings.values() if _is_native(record, target, head)]
-    return Verdict.ELIGIBLE if len(native) == len(RUNGS) and statuses == {Status.PASS} else Verdict.INCOMPLETE
+    engines = {_engine(record, target) for record in native if record.rung in TIMED_RUNGS}
+    is_whole = len(native) == len(RUNGS) and len(engines) == 1
+    return Verdict.ELIGIBLE if is_whole and statuses == {Status.PASS} else Verdict.INCOMPLETE
 
 
 def is_stale(standings: Mapping[Rung, Evidence], head: str) -> bool:
@@ -119,12 +127,28 @@ def _is_current(record: Evidence, head: str) -> bool:
 
 def _is_native(record: Evidence, target: Target, head: str) -> bool:
     is_own = (record.target, record.environment.hardware) == (target.name, target.hardware.kind)
-    return is_own and _is_current(record, head)
+    return is_own and _is_current(record, head) and _is_in_its_engine(record, target)
+
+
+def _is_in_its_engine(record: Evidence, target: Target) -> bool:
+    """Earlier releases served the transformers targets with a decoder of their own, and named no engine."""
+    if record.rung not in TIMED_RUNGS or target.takes_patches:
+        return True
+    if record.engine:
+        return record.engine.name == target.engine_name
+    return not target.seats_in_vllm or record.status is Status.FAIL
+
+
+def _engine(record: Evidence, target: Target) -> tuple[str, ...]:
+    """Empty where the target's commit says it all."""
+    engine = record.engine
+    return (engine.name, engine.version, *sorted(engine.missing)) if engine and not target.takes_patches else ()
 
 
 def _method(record: Evidence) -> object:
     """Timings pool only with others of the same workloads, made in the same way."""
-    return [(run.label, run.is_sequential) for run in record.workloads], record.calls_left is None
+    served = record.engine and (record.engine, record.environment.device)
+    return [(run.label, run.is_sequential) for run in record.workloads], record.calls_left is None, served
 
 
 def _pool(best: Evidence, records: Sequence[Evidence]) -> Evidence:

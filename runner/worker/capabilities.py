@@ -5,21 +5,20 @@ import re
 import shutil
 import subprocess
 
-from kernels.targets import VLLM
 from runner.engine.patched import definition
 from runner.engine.vllm import installation
 from runner.hardware import machine
 from runner.sandbox import confinement
 from runner.worker import measuring
-from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer
+from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer, vllm_words
 
 
 def offers() -> set[str]:
     """What it can judge, besides its hardware. `portal.jobs.routing` has the other side."""
     words = {f"language:{name}" for name in machine.languages() if name != "c" or _find("cc")}
     words |= {f"engine:{name}" for name in definition.offered()}
-    if installation.is_added():
-        words.add(f"kernel-engine:{VLLM}")
+    if vllm := installation.added():
+        words |= vllm_words(vllm.device)
     if _find("nvcc"):
         words.add(NVCC)
     return words

@@ -26,6 +26,11 @@ Word = Annotated[str, Field(pattern=r"^[!-~]{1,200}$")]
 Ticket = Annotated[str, Field(pattern=r"^[0-9a-f]{0,32}$")]
 
 
+def vllm_words(device: str) -> set[str]:
+    """For a vLLM that serves on this device, as torch names it. One build serves on a GPU, and another on a CPU."""
+    return {VLLM_ENGINE, f"{VLLM_ENGINE}:{device}"}
+
+
 class Offer(BaseModel):
     hardware: list[Word] = Field(max_length=16)
     """The kinds whose jobs the runner can take."""

@@ -45,15 +45,15 @@ def problems(old, new):
             "operator",
             "own reference",
         ),
-        ("share = 0.13", "share = 13", "claim.share", "0.13 for 13%"),
-        ("share = 0.13", "share = nan", "claim.share", "finite"),
-        ("share = 0.13", "share = 0,13", "", "line 19"),
-        ("share = 0.13", "", "claim.share", "required"),
-        ("local_speedup = 7.0", "local_speedup = 0.9", "claim.local_speedup", "above 1"),
+        ("share = 0.03", "share = 13", "claim.share", "0.13 for 13%"),
+        ("share = 0.03", "share = nan", "claim.share", "finite"),
+        ("share = 0.03", "share = 0,13", "", "line 19"),
+        ("share = 0.03", "", "claim.share", "required"),
+        ("local_speedup = 1.5", "local_speedup = 0.9", "claim.local_speedup", "above 1"),
         ("risks = ", 'risks = " " # ', "claim.risks", "required"),
         ('"rms_norm"', '"layer_norm"', "operator", "rms_norm"),
-        ("qwen3-8b-h100", "qwen9", "claim.target", "tiny-cpu"),
-        ("qwen3-8b-h100", "a target?", "claim.target", "not the name of a target"),
+        ("qwen3-8b-vllm-h100", "qwen9", "claim.target", "tiny-cpu"),
+        ("qwen3-8b-vllm-h100", "a target?", "claim.target", "not the name of a target"),
         ("kernel.py:rms_norm", "../kernel.py:rms_norm", "entry", "Python file"),
         ("deterministic", "determinstic", "envelope.determinstic", "not a known key"),
         ('["sm_90"]', '"sm_90"', "envelope.hardware", "list"),
@@ -79,7 +79,7 @@ def test_keywords_may_be_spelt_as_people_type_them():
 
 
 def test_a_fix_needs_no_figures_and_must_only_be_no_slower():
-    claim = parse_manifest(TEXT.replace("share = 0.13\nlocal_speedup = 7.0", 'kind = "fix"')).claim
+    claim = parse_manifest(TEXT.replace("share = 0.03\nlocal_speedup = 1.5", 'kind = "fix"')).claim
     assert claim.required_gain(TARGETS["qwen3-8b-h100"]) == 0.99
 
 
@@ -118,5 +118,5 @@ def test_the_nearest_size_is_the_closest_admitted_one(low, span, step, wanted):
 
 
 def test_a_target_that_never_calls_the_operator_is_refused_with_one_that_does():
-    with pytest.raises(ManifestError, match=r"never calls moe_router\. Choose .*qwen3-30b-a3b-h100"):
+    with pytest.raises(ManifestError, match=r"never calls moe_router\. Choose qwen3-30b-a3b-vllm-h100"):
         example("moe_router/triton").manifest.check_serves(TARGETS["qwen3-8b-h100"])

@@ -5,9 +5,9 @@ import pytest
 from kernels.targets import TARGETS
 from runner.results.ceiling import Paired, ceiling, share_by_removal
 from runner.results.comparison import compare
-from runner.results.evidence import RUNGS, Status, WorkloadRun
+from runner.results.evidence import RUNGS, TIMED_RUNGS, Engine, Status, WorkloadRun
 from runner.results.verdict import Verdict, score, standing, verdict
-from tests.evidence import climb, ratio, record, served
+from tests.evidence import A_VLLM, climb, ratio, record, served
 from tests.kernels import example
 
 H100 = "qwen3-8b-h100"
@@ -115,3 +115,43 @@ def test_one_sentence_names_the_figure_that_was_off(removal, speedup, gain, word
     micro = record("microbenchmark", operator_seconds=ratio(speedup), removal_seconds=ratio(removal))
     comparison = compare(example("rms_norm/c").manifest.claim, {"microbenchmark": micro, "serving": served(gain)})
     assert words in comparison.explanation
+
+
+IN_VLLM, NEWER = TARGETS["tiny-vllm-cpu"], A_VLLM.model_copy(update={"version": "0.32.0"})
+
+
+def in_vllm(*records):
+    standings = standing(records, IN_VLLM, IN_VLLM.first_head)
+    return verdict(standings, IN_VLLM, IN_VLLM.first_head), standings
+
+
+def timed_in(engine, records):
+    return [each.model_copy(update={"engine": engine}) if each.rung in TIMED_RUNGS else each for each in records]
+
+
+@pytest.mark.parametrize("engine", [None, Engine(name="transformers", version="5.17.0")])
+def test_a_timing_outside_the_targets_engine_counts_for_nothing(engine):
+    records = climb(target=IN_VLLM.name)
+    assert (in_vllm(*records)[0], in_vllm(*timed_in(engine, records))[0]) == ("eligible", "incomplete")
+
+
+@pytest.mark.parametrize("engine", [NEWER, A_VLLM.model_copy(update={"missing": ["FlashInfer"]})])
+def test_rungs_of_two_engines_neither_add_up_to_a_pass_nor_pool(engine):
+    first = climb(target=IN_VLLM.name)
+    again = timed_in(engine, first[-3:])
+    assert in_vllm(*first[:-1], again[-1])[0] == in_vllm(*first, again[0])[0] == "incomplete"
+    found, standings = in_vllm(*first, *again)
+    assert (found, standings["serving"]) == ("eligible", again[-1])
+    assert "Pooled over 2 runs" in in_vllm(*first, *again, *first[-3:])[1]["serving"].summary
+
+
+def test_the_former_decoders_timings_do_not_pool_with_those_of_transformers():
+    target, old = TARGETS["tiny-cpu"], climb()
+    new = timed_in(Engine(name="transformers", version="5.17.0"), old[-3:])
+    assert standing([*old, *new], target, target.first_head)["serving"] == new[-1]
+    assert verdict(standing([*old, *new[:2]], target, target.first_head), target, target.first_head) == "incomplete"
+
+
+def test_a_failure_stands_on_a_newer_engine():
+    slow = [*climb(target=IN_VLLM.name)[:-1], served(0.9, target=IN_VLLM.name)]
+    assert in_vllm(*slow, *timed_in(NEWER, climb(target=IN_VLLM.name)[-3:]))[0] == "rejected"

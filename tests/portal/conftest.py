@@ -4,6 +4,7 @@ from portal.jobs import services as jobs
 from portal.reviews import services
 from tests.evidence import climb
 from tests.kernels import example
+from tests.portal.reviewing import claim
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +50,7 @@ def run(runner):
     """Take the next job and report made-up evidence on it."""
 
     def run(stops_at=None, hardware="cpu", **options):
-        attempt = jobs.claim(runner, [hardware], knows_heads=True)
+        attempt = claim(runner, hardware)
         revision = attempt.job.revision
         about = {"submission": revision.submission_id, "target": revision.target.name, "hardware": hardware}
         for record in climb(stops_at, head=attempt.job.head, **about, **options):

@@ -7,6 +7,7 @@ from portal.jobs import services as jobs
 from portal.people.models import Person
 from portal.rejections import services
 from tests.evidence import climb
+from tests.portal.reviewing import claim
 
 ON_A_GPU = "rms_norm/triton"
 
@@ -24,7 +25,7 @@ def elsewhere(user, title, operator="rms_norm", conclusion="It did not help.", *
 
 def run_with(runner, hardware, *records):
     """Take the next job, and report a climb that ends with these made-up records."""
-    attempt = jobs.claim(runner, [hardware], knows_heads=True)
+    attempt = claim(runner, hardware)
     revision, last = attempt.job.revision, records[-1]
     given = {record.rung: record for record in records}
     about = {"submission": revision.submission_id, "target": revision.target_name, "head": attempt.job.head}

@@ -2,9 +2,11 @@
 
 from django.contrib.auth.models import User
 
+from portal.jobs import services as jobs
 from portal.people.models import Person
 from portal.people.roles import Role
 from portal.reviews import services
+from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer, vllm_words
 from tests.kernels import example
 
 ALL_YES = dict.fromkeys(["runs", "shapes", "semantics", "fallback", "like", "faster"], "yes")
@@ -30,3 +32,10 @@ def blocking(revision, user):
 
 def kinds(review):
     return list(review.events.values_list("kind", flat=True))
+
+
+def claim(runner, *hardware):
+    """As a runner that has every language and engine, and climbs the whole ladder in one go."""
+    words = {*(f"language:{name}" for name in ("c", "cuda", "ptx", "triton")), NVCC, TIMING, ANY_TARGET}
+    offers = sorted(words | vllm_words("cpu") | vllm_words("cuda"))
+    return jobs.assign(runner, Offer(hardware=hardware, knows_heads=True, offers=offers))

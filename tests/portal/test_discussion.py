@@ -1,11 +1,10 @@
 import pytest
 
-from kernels import operators
 from portal.people.roles import Role
 from portal.reviews import diff, markdown, services
-from portal.reviews.baseline import _first_head
 from portal.reviews.models import Comment
 from portal.reviews.services import Forbidden, NotAllowed
+from tests.kernels import example
 from tests.portal.reviewing import ALL_YES, blocking, changed, kinds, person, revise
 from tests.portal.test_pages import text
 
@@ -56,18 +55,12 @@ def test_any_two_revisions_compare_in_code_and_evidence(client, revision, run):
         assert words in page
 
 
-def test_the_head_is_pytorch_until_a_kernel_is_accepted(client, revision, user, run):
-    assert ("seats.py", "kernel.py") in changes(client, revision)
-    assert "rsqrt" in text(client, at(revision, "compare/"))
+def test_the_head_is_the_engines_own_code_until_a_kernel_is_accepted(client, revision, user, run):
+    assert "runs transformers&#x27;s own code" in text(client, at(revision, "compare/"))
     run()
     services.save_checklist(revision, user, ALL_YES)
     services.accept(revision, user)
     assert changes(client, services.submit(changed(), user), old="head") == {("kernel.py", "kernel.py"): (1, 1)}
-
-
-def test_the_first_head_has_code_for_every_operator_that_one_process_serves():
-    seated = {name for name in operators.names() if "transformers" in operators.spec(name).engines}
-    assert seated - set(_first_head()) <= {"all_reduce", "all_gather", "reduce_scatter"}
 
 
 @pytest.mark.parametrize("query", ["old=9", "new=0", "old=x", "new=head"])
@@ -81,8 +74,12 @@ def test_odd_files_keep_their_lines_and_a_huge_one_is_shown_plain():
     assert ([row.new for row in odd.rows], empty.rows, huge.plain) == ([1, 2, 3, 4, 5], [], files["huge.txt"])
 
 
-@pytest.mark.parametrize("place", ["r1:2:kernel.py", "h0:2:seats.py"])
-def test_a_thread_on_either_side_of_a_diff_is_answered_and_resolved(signed_in, revision, user, place):
+@pytest.mark.parametrize("place", ["r1:2:kernel.py", "h1:2:kernel.py"])
+def test_a_thread_on_either_side_of_a_diff_is_answered_and_resolved(signed_in, revision, user, run, place):
+    run()
+    services.save_checklist(revision, user, ALL_YES)
+    services.accept(revision, user)
+    revision = services.submit(example("rms_norm/c", files={"kernel.py": "# Another\n# kernel\n"}), user)
     page = at(revision, "compare/?old=head")
     assert f'name="place" value="{place}"' in text(signed_in, at(revision, "compare/"), on=place)
     fields = {"body": "Why *this*?", "place": place, "revision": 1, "needs_resolving": "on", "next": page}
@@ -98,7 +95,14 @@ def test_a_thread_on_either_side_of_a_diff_is_answered_and_resolved(signed_in, r
 
 
 @pytest.mark.parametrize(
-    "fields", [{"place": "r1:9999:kernel.py"}, {"place": "r1:1:x.py"}, {"place": "h7:1:seats.py"}, {}]
+    "fields",
+    [
+        {"place": "r1:9999:kernel.py"},
+        {"place": "r1:1:x.py"},
+        {"place": "h7:1:kernel.py"},
+        {"place": "h0:1:kernel.py"},
+        {},
+    ],
 )
 def test_a_refused_comment_is_offered_again(signed_in, revision, fields):
     body = "Keep me." + ("" if fields else "x" * Comment.MAX_LENGTH)
@@ -136,3 +140,9 @@ def test_a_pull_request_is_linked_only_by_a_web_address(signed_in, revision, url
     signed_in.post(at(revision, "link"), {"url": "https://example.org/pull/1"})
     assert signed_in.post(at(revision, "link"), {"url": url}).status_code == 400
     assert 'href="https://example.org/pull/1"' in text(signed_in, revision.get_absolute_url())
+
+
+def test_a_thread_on_the_former_decoders_code_keeps_its_quote(client, revision, user):
+    on_a_line = {"path": "seats.py", "line": 2, "head": 0, "quote": "x = torch.rsqrt(x)"}
+    Comment.objects.create(review=revision.review, revision=revision, author=user, body="Why?", **on_a_line)
+    assert "x = torch.rsqrt(x)" in text(client, revision.get_absolute_url())

@@ -17,7 +17,7 @@ from runner.worker.protocol import ADD_VLLM, ANY_TARGET, VLLM_ENGINE, Assignment
 from tests.evidence import record
 from tests.kernels import example, on_target
 from tests.people import program
-from tests.portal.test_fleet import finish, offer, online
+from tests.portal.test_fleet import VLLM, finish, offer, online
 from tests.portal.test_pages import text
 from tests.portal.test_targets import LARGE, make, problems
 
@@ -64,13 +64,14 @@ def test_what_an_engine_or_a_card_cannot_serve_is_refused(signed_in, changes, fi
 
 def test_without_vllm_the_checks_run_and_the_timing_waits_for_it(client, user, runner):
     revision = services.submit(on_target("rms_norm/c", "tiny-vllm-cpu"), user)
-    assert finish(jobs.assign(runner, offer(without=[VLLM_ENGINE]))).rungs == RUNGS[: -len(TIMED_RUNGS)]
+    assert finish(jobs.assign(runner, offer(without=VLLM))).rungs == RUNGS[: -len(TIMED_RUNGS)]
     jobs.enqueue_survey(current_head(revision.target))
-    assert jobs.assign(runner, offer(without=[VLLM_ENGINE])) is None
+    assert jobs.assign(runner, offer(without=VLLM)) is None
     for path in (revision.get_absolute_url(), "/runners/", "/targets/tiny-vllm-cpu/heads/0/"):
         assert ADD_VLLM in text(client, path)
     result = program().get("reviews/1/revisions/1").json()
     assert (result["run"], result["is_finished"], result["verdict"]) == ("waits_for_engine", False, "incomplete")
+    assert jobs.assign(runner, offer(without=[f"{VLLM_ENGINE}:cpu"])) is None  # Its vLLM is the build for a GPU.
     assert finish(jobs.assign(runner, offer())).rungs == TIMED_RUNGS
     assert jobs.assign(runner, offer()).job.revision is None
 
@@ -79,7 +80,7 @@ def test_without_vllm_the_checks_run_and_the_timing_waits_for_it(client, user, r
 def test_a_runner_of_an_earlier_release_gets_no_job_of_a_vllm_target(user, runner, target):
     services.submit(on_target("rms_norm/triton", target), user)
     assert jobs.claim(runner, ["cpu", "h100"], knows_heads=True) is None
-    assert jobs.assign(runner, offer("cpu", "h100", without=[ANY_TARGET, VLLM_ENGINE])) is None
+    assert jobs.assign(runner, offer("cpu", "h100", without=[ANY_TARGET, *VLLM])) is None
     assert jobs.assign(runner, offer())
 
 

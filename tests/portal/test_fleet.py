@@ -28,14 +28,15 @@ from portal.targets.queries import current_head
 from runner.results.evidence import RUNGS, TIMED_RUNGS
 from runner.system import logs
 from runner.worker import broker
-from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, VLLM_ENGINE, Offer
+from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer, vllm_words
 from tests.evidence import climb, record, survey
 from tests.kernels import example
 from tests.people import person, program
 from tests.portal.reviewing import kinds
 from tests.portal.test_pages import text
 
-EVERYTHING = ("language:c", "language:triton", "language:cuda", NVCC, TIMING, ANY_TARGET, VLLM_ENGINE)
+VLLM = vllm_words("cpu") | vllm_words("cuda")
+EVERYTHING = ("language:c", "language:triton", "language:cuda", NVCC, TIMING, ANY_TARGET, *VLLM)
 
 
 def offer(*hardware, without=(), **fields):

@@ -213,7 +213,7 @@ def test_the_reading_list_is_the_same_on_the_page_and_in_the_api(client, user):
     rejections.pin(elsewhere(user, "An idea", "rope", "The table is the cost."), person("reviewer"))
     query = {"operator": "rope", "model": "qwen3-moe", "hardware": "hopper"}
     answer, page = client.get("/api/v1/reading-list", query).json(), client.get("/reading-list/", query).text
-    assert answer["targets"] == ["qwen3-30b-a3b-h100"]
+    assert answer["targets"] == ["qwen3-30b-a3b-vllm-h100", "qwen3-30b-a3b-h100"]
     assert [each["conclusion"] for each in answer["lessons"]] == ["The table is the cost."]
     assert "The table is the cost." in page
     places = [page.index(f"/knowledge/{each['slug']}/") for each in answer["articles"]]

@@ -11,6 +11,7 @@ from runner.results.evidence import Status
 from runner.worker import broker
 from tests.evidence import record
 from tests.kernels import example
+from tests.portal.reviewing import claim
 
 
 @pytest.fixture
@@ -88,7 +89,7 @@ def test_a_rejection_on_the_cpu_saves_the_gpu_its_time(user, run):
 
 def test_a_gpu_runner_makes_the_cpu_check_needless(user, runner):
     services.submit(example("rms_norm/triton"), user)
-    jobs.claim(runner, ["cpu", "h100"])
+    claim(runner, "cpu", "h100")
     assert states(Job) == ["running", "cancelled"]
 
 

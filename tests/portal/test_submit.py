@@ -53,7 +53,7 @@ def test_an_uploaded_folder_is_stored_as_it_is(signed_in):
 
 def test_loading_files_fills_the_form_and_submits_nothing(signed_in):
     page = signed_in.post(NEW, {"load": "", "upload": SimpleUploadedFile("k.ZIP", KERNEL.to_zip("k"))})
-    assert (shown(page)["share"], shown(page)["form-0-text"]) == (0.13, KERNEL.files["kernel.py"])
+    assert (shown(page)["share"], shown(page)["form-0-text"]) == (0.03, KERNEL.files["kernel.py"])
     assert not Revision.objects.exists()
 
 
@@ -64,7 +64,7 @@ def test_an_uploaded_file_replaces_its_pane_and_keeps_the_claim(signed_in, fille
 
 
 def test_figures_may_be_typed_with_their_units(signed_in, filled):
-    signed_in.post(NEW, filled | {"share": "13 %", "local_speedup": "7x", "entry": "", "hardware": ""})
+    signed_in.post(NEW, filled | {"share": "3 %", "local_speedup": "1.5x", "entry": "", "hardware": ""})
     assert Revision.objects.get().manifest == KERNEL.manifest
 
 
@@ -89,7 +89,7 @@ def test_a_mistake_is_shown_at_its_field_and_nothing_is_lost(signed_in, filled, 
 
 
 def test_a_broken_uploaded_manifest_can_be_mended_in_place(signed_in):
-    broken = {**KERNEL.files, "kernel.toml": KERNEL.files["kernel.toml"].replace("0.13", "13")}
+    broken = {**KERNEL.files, "kernel.toml": KERNEL.files["kernel.toml"].replace("0.03", "13")}
     page = signed_in.post(NEW, {"upload": uploads(broken)})
     assert "claim.share" in page.context["form"].non_field_errors()[0]
     signed_in.post(NEW, shown(page) | {"form-1-text": KERNEL.files["kernel.toml"]})

@@ -34,7 +34,7 @@ def test_a_survey_shows_its_progress_and_then_its_account(client, api, take):
     assert [api(f"{held}/survey", survey("tiny-cpu@0")).status_code for _ in range(2)] == [204, 204]
     assert api(f"{held}/survey", survey("tiny-cpu@0", tokens_per_second=9)).status_code == 409
     assert (Job.objects.get().state, Survey.objects.count()) == ("done", 1)
-    assert "Measured on a made-up device" in text(client, PAGE)
+    assert "former decoder on a made-up device" in text(client, PAGE)
     assert "1,234.5" in text(client, "/targets/tiny-cpu/")
     assert client.get(f"{PAGE}survey.json").json() == survey("tiny-cpu@0").model_dump(mode="json")
 
@@ -70,7 +70,7 @@ def test_three_surveys_without_an_account_give_up_and_the_last_account_stays(cli
     for _ in range(3):
         api(f"{take()}/survey", survey("tiny-cpu@0", problem="Out of <memory>."))
     assert [job.state for job in Job.objects.order_by("pk")] == ["done", "given_up"]
-    for words in ("Out of &lt;memory&gt;.", "Measured on", "Measure this head"):
+    for words in ("Out of &lt;memory&gt;.", "Measured in", "Measure this head"):
         assert words in text(client, PAGE)
 
 

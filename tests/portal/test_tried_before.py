@@ -1,7 +1,6 @@
 import pytest
 
 from kernels import submission
-from portal.jobs import services as jobs
 from portal.jobs.queries import progress_of
 from portal.people.roles import Role
 from portal.rejections import holds
@@ -15,6 +14,7 @@ from runner.results.evidence import Status
 from tests.evidence import record
 from tests.kernels import example
 from tests.portal.memory import ON_A_GPU, elsewhere, person, run_with
+from tests.portal.reviewing import claim
 from tests.portal.test_pages import text
 
 
@@ -35,7 +35,7 @@ def earlier(user, run):
 
 def test_a_renamed_copy_gets_no_gpu_until_its_author_says_why(earlier, user, runner, signed_in):
     copy = services.submit(renamed(), user)
-    assert jobs.claim(runner, ["h100"], knows_heads=True) is None
+    assert claim(runner, "h100") is None
     page = text(signed_in, copy.get_absolute_url())
     assert "Held: this kernel was rejected before" in page
     assert earlier.get_absolute_url() in page
@@ -46,7 +46,7 @@ def test_a_renamed_copy_gets_no_gpu_until_its_author_says_why(earlier, user, run
     assert "run it anyway: A newer Triton." in signed_in.post(url, {"reason": "A newer Triton."}, follow=True).text
     services.cancel_runs(copy, user)
     services.measure_again(copy, user)
-    assert jobs.claim(runner, ["h100"], knows_heads=True).job.revision == copy
+    assert claim(runner, "h100").job.revision == copy
 
 
 def test_cancelling_and_running_again_does_not_get_round_a_hold(earlier, user, django_user_model):
@@ -109,7 +109,7 @@ def test_the_form_is_answered_by_operator_hypothesis_and_code(earlier, user, sig
         ]
 
     hypothesis = "Use distributed shared memory, so that a cluster of thread blocks shares it"
-    assert answer() == answer(operator="topk", hypothesis="Faster\0") == []
+    assert answer() == answer(operator="topk", hypothesis="Tidier\0") == []
     assert answer(operator="topk", hypothesis=hypothesis) == [(idea, "similar hypothesis")]
     assert answer(operator="rope", hypothesis=hypothesis) == [
         (idea, "similar hypothesis", "same operator"),

@@ -30,7 +30,7 @@ from portal.targets.queries import current_head
 from tests import evidence, traces
 from tests.kernels import example
 from tests.people import PASSWORD, person
-from tests.portal.reviewing import changed
+from tests.portal.reviewing import changed, claim
 
 MARKUP = "hostile <i id=x>'><svg onload=x>"
 _RESULT = (Path(__file__).parents[1] / "results" / "vllm.json").read_text()
@@ -66,7 +66,7 @@ class World:
         return value() if callable(value) else value
 
     def _claim(self, hardware="cpu"):
-        return jobs.claim(self.runners["holder"][0], [hardware], knows_heads=True)
+        return claim(self.runners["holder"][0], hardware)
 
     def _climb(self, attempt, stops_at=None):
         job = attempt.job

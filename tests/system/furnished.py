@@ -17,6 +17,7 @@ from portal.targets.queries import current_head
 from tests import evidence, traces
 from tests.kernels import example
 from tests.people import person
+from tests.portal.reviewing import claim
 
 
 def furnish():
@@ -24,7 +25,7 @@ def furnish():
     admin, other, runner = person("maintainer", Role.ADMIN), person("colleague"), jobs.register("bench")[0]
 
     def run(stops_at=None, hardware="cpu"):
-        attempt = jobs.claim(runner, [hardware], knows_heads=True)
+        attempt = claim(runner, hardware)
         revision = attempt.job.revision
         about = {"submission": revision.submission_id, "target": revision.target.name, "head": attempt.job.head}
         for record in evidence.climb(stops_at, hardware=hardware, **about):

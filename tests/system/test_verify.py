@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 from dataclasses import replace
+from importlib.metadata import version
 
 import pytest
 
@@ -29,6 +30,12 @@ def statuses(result):
     assert [rung["name"] for rung in rungs] == list(RUNGS)
     assert all(rung["summary"] for rung in rungs)
     return result.returncode, json.loads(result.stdout)["verdict"], [rung["status"] for rung in rungs]
+
+
+def test_json_names_the_baseline_even_when_nothing_was_timed(verify):
+    found = json.loads(verify(example("rms_norm/c"), "--json", "--through", "manifest").stdout)
+    assert found["gain"] is None
+    assert f"would be stock transformers {version('transformers')}, head tiny-cpu@0, on CPU" in found["baseline"]
 
 
 def test_json_lists_all_eleven_rungs_whatever_the_kernel_prints(verify, tmp_path):

@@ -12,8 +12,8 @@ from kernels import diffs
 from kernels.patches import PatchManifest
 from portal.api.base import Resource, Shape
 from portal.jobs.queries import progress_of
-from portal.reviews.baseline import baseline
 from portal.reviews.diff import MAX_LINES
+from portal.reviews.head_code import head_code
 
 
 class DiffQuery(Shape):
@@ -48,7 +48,7 @@ class Diffs(Resource):
                 return self.one(
                     {"base": head.name, "files": _of_a_diff(revision.submission.files[manifest.patch.diff])}
                 )
-            name, files = head.name, baseline(head, revision.manifest).files
+            name, files = head.name, head_code(head, revision.manifest).files
         return self.one({"base": name, "files": list(_patches(files, revision.submission.files))})
 
 

@@ -6,7 +6,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.api.base import Figure, Link, Resource, Shape
+from portal.api.base import Baseline, Figure, Link, Resource, Shape
 from portal.api.resources.reviews import ReviewSerializer, listed
 from portal.overview import home, insights
 
@@ -77,6 +77,7 @@ class MeasuredClaimSerializer(Shape):
     low = Figure(allow_null=True)
     high = Figure(allow_null=True)
     was_served = serializers.BooleanField()
+    baseline = Baseline(source="revision.baseline")
 
 
 class Overview(Resource):

@@ -4,7 +4,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.api.base import Link, Resource, Shape, given
+from portal.api.base import Baseline, Link, Resource, Shape, given
 from portal.rejections import queries, services
 from portal.rejections.models import Cause, Rejection
 from runner.results.evidence import RUNGS
@@ -16,13 +16,14 @@ class RejectionSerializer(serializers.ModelSerializer[Rejection]):
     revision = serializers.IntegerField(source="revision.number", allow_null=True)
     concluded_by = serializers.CharField(allow_null=True, help_text="Null while the conclusion is the portal's draft.")
     pinned_by = serializers.CharField(allow_null=True, help_text="Who made it a lesson of its operator, if anyone.")
+    baseline = Baseline()
 
     class Meta:
         model = Rejection
         fields = [
             *("id", "url", "review", "revision", "link", "title", "operator", "hypothesis", "hardware", "model"),
             *("dtype", "head", "finding", "cause", "rung", "conclusion", "retry_when", "concluded_by", "stands"),
-            *("pinned_by", "created_at"),
+            *("pinned_by", "baseline", "created_at"),
         ]
 
 

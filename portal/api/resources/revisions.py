@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from kernels import submission
-from portal.api.base import Link, Resource, Shape
+from portal.api.base import Baseline, Link, Resource, Shape
 from portal.api.result import ResultSerializer, result_of
 from portal.reviews import services
 from portal.reviews.models import Revision
@@ -29,12 +29,13 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
     author = serializers.CharField(allow_null=True)
     target = serializers.CharField(source="target_name")
     verdict = serializers.ChoiceField([verdict.value for verdict in Verdict])
+    baseline = Baseline()
 
     class Meta:
         model = Revision
         fields = [
             *("review", "number", "url", "title", "author", "target", "submission", "created_at"),
-            *("verdict", "is_stale", "failed_rung", "failure", "gain"),
+            *("verdict", "is_stale", "failed_rung", "failure", "gain", "baseline"),
         ]
 
 

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from kernels.targets import dump_target
-from portal.api.base import IntervalSerializer, Link, ReasonSerializer, Resource, Shape
+from portal.api.base import Baseline, IntervalSerializer, Link, ReasonSerializer, Resource, Shape
 from portal.jobs.queries import surveying
 from portal.people.roles import Role
 from portal.reviews.errors import require
@@ -27,17 +27,32 @@ class MoveSerializer(serializers.ModelSerializer[Move]):
     operator = serializers.CharField(source="revision.review.operator")
     by = serializers.CharField()
     gain = IntervalSerializer(allow_null=True)
+    baseline = Baseline(source="revision.baseline")
 
     class Meta:
         model = Move
-        fields = ["number", "review", "revision", "operator", "is_revert", "reason", "gain", "by", "created_at"]
+        fields = [
+            "number",
+            "review",
+            "revision",
+            "operator",
+            "is_revert",
+            "reason",
+            "gain",
+            "baseline",
+            "by",
+            "created_at",
+        ]
 
 
 class HeadSerializer(Shape):
     name = serializers.CharField()
     number = serializers.IntegerField()
     url = Link()
-    gain = serializers.FloatField(help_text="Over head 0.")
+    gain = serializers.FloatField(help_text="Over head 0: the product of its kernels' gains.")
+    engines = serializers.ListField(
+        child=serializers.CharField(), help_text="In which those were measured. With several, `gain` is an estimate."
+    )
     seated = MoveSerializer(many=True)
     moves = MoveSerializer(many=True)
 

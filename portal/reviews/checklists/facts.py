@@ -25,7 +25,7 @@ def facts(revision: Revision, progress: Progress) -> dict[str, str]:
     if target.takes_patches:
         promises = dict.fromkeys(promises, "A patch declares no envelope, so read this from its diff.")
     return promises | {
-        "target": f"The target runs {target.workload.label}, in {target.dtype} on {target.hardware.kind}.",
+        "target": progress.baseline.sentence,
         "hypothesis": f"The hypothesis: {claim.hypothesis}",
         "margin": f"This {claim.kind} must lie above {claim.required_gain(target):.4g}×.",
         "explanation": progress.comparison.explanation,

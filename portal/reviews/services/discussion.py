@@ -5,8 +5,8 @@ from django.db import transaction
 
 from portal.people.roles import Role, has_role
 from portal.reviews import events
-from portal.reviews.baseline import baseline
 from portal.reviews.errors import Forbidden, NotAllowed, checked_text, require
+from portal.reviews.head_code import head_code
 from portal.reviews.models import Comment, Event, Review, Revision
 from portal.reviews.services.guards import lock, may_steer, require_steering
 from portal.targets.queries import current_head
@@ -100,7 +100,9 @@ def _quote(revision: Revision | None, path: str, line: int | None, head: int | N
         current = current_head(revision.target)
         if not 0 <= head <= current.number:
             raise NotAllowed(f"The heads of {current.target.name} are numbered 0 to {current.number}.")
-        files = baseline(current.at(head), revision.manifest).files
+        files = head_code(current.at(head), revision.manifest).files
+        if not files:
+            raise NotAllowed(f"Head {head} has no kernel for this operator, and so no line to comment on.")
     if path not in files:
         raise NotAllowed(f"There is no file {path[:100]!r}. Choose one of {', '.join(files)}.")
     lines: list[str] = files[path].removesuffix("\n").split("\n")

@@ -5,7 +5,7 @@ from django.shortcuts import render
 
 from portal.jobs.queries import progress_of
 from portal.reviews import diff
-from portal.reviews.baseline import baseline
+from portal.reviews.head_code import head_code
 from portal.reviews.models import Review, Revision
 from portal.reviews.threads import threads_of
 from portal.reviews.views.context import commenting, side_of
@@ -28,9 +28,11 @@ def compare(request: HttpRequest, pk: int) -> HttpResponse:
         before, theirs = side_of(old), progress_of(old)
         rungs = {rung: [theirs.rungs.get(rung), progress.rungs.get(rung)] for rung in RUNGS}
         context |= {"old": old, "sides": [(old, theirs), (new, progress)], "rungs": rungs}
-        context["are_comparable"] = theirs.timed_on.name == progress.timed_on.name
+        context["are_comparable"] = theirs.timed_on.name == progress.timed_on.name and (
+            not (old.engine and new.engine) or old.engine == new.engine
+        )
     else:
-        code = baseline(progress.head, new.manifest)
+        code = head_code(progress.head, new.manifest)
         before = diff.Side(f"h{progress.head.number}", code.files, code.entry)
         context |= {"head": progress.head, "origin": code.origin}
     context["files"] = diff.diff(before, side_of(new), threads_of(review, request.user))

@@ -19,18 +19,22 @@ from portal.targets.models import Move
 from portal.targets.queries import Head
 from portal.targets.views.target import find
 from runner.export.wheel import NoPackage, package_of
+from runner.results.baseline import engine_label
 
 
 def head(request: HttpRequest, name: str, number: int) -> HttpResponse:
     current = find(name)
     shown = _at(current, number)
+    found = surveying(shown)
     context: dict[str, object] = {
         "target": shown.target,
         "head": shown,
         "current": current,
         "kernels": kernels_of(shown),
-        "surveying": surveying(shown),
+        "surveying": found,
     }
+    if found.latest:
+        context["surveyed_in"] = engine_label(shown.target, found.latest.record.engine)
     with suppress(NoPackage):
         package = context["package"] = package_of(shown.content)
         context["wheel_url"] = reverse("head-wheel", args=[name, number, package.filename.removesuffix(".whl")])

@@ -62,6 +62,8 @@ class Installation(Record):
     """The PYTHONPATH under which it was added, for a vLLM that is not installed into the interpreter."""
     device: str = ""
     """What this build of vLLM serves on, as torch names it."""
+    version: str = ""
+    """When it was added. Evidence names the one that ran."""
 
     def inspect(self, *, with_device: bool = False) -> tuple[list[Path], Build]:
         """The folders that a confined server must see, and the vLLM that it would import. Raises Disturbance."""
@@ -112,7 +114,7 @@ def add(python: Path, python_path: list[Path]) -> tuple[Installation, str]:
     build = tried.inspect(with_device=True)[1]
     if build.device not in ("cpu", "cuda"):
         raise Disturbance(f"vLLM {build.version} finds no NVIDIA GPU here, and is not a build for the CPU.")
-    installation = tried.model_copy(update={"device": build.device})
+    installation = tried.model_copy(update={"device": build.device, "version": build.version})
     _file().parent.mkdir(parents=True, exist_ok=True)
     _file().write_text(installation.model_dump_json(indent=1), encoding="utf-8")
     return installation, build.version
@@ -120,6 +122,14 @@ def add(python: Path, python_path: list[Path]) -> tuple[Installation, str]:
 
 def is_added() -> bool:
     return _file().exists()
+
+
+def added() -> Installation | None:
+    """None too if its record is unreadable, which `find` reports."""
+    try:
+        return Installation.model_validate_json(_file().read_bytes())
+    except (OSError, ValidationError):
+        return None
 
 
 def find(device: str) -> Installation:

@@ -1,0 +1,23 @@
+"""Catching up with a database from an earlier release."""
+
+from typing import Any
+
+from django.dispatch import receiver
+
+from portal.jobs.queries import progress_of
+from portal.jobs.services import baseline_columns
+from portal.reviews.models import Revision
+from portal.upgrade import migrated
+from runner.results.evidence import TIMED_RUNGS
+
+
+@receiver(migrated)
+def name_baselines(**kwargs: Any) -> None:
+    """Of the timings that were stored without one. Verdicts stay as they are."""
+    unnamed = Revision.objects.filter(
+        baseline="",
+        jobs__attempts__evidence__rung=TIMED_RUNGS[0],
+        jobs__attempts__evidence__data__operator_seconds__head__isnull=False,
+    )
+    for pk in list(unnamed.distinct().values_list("pk", flat=True)):
+        Revision.objects.filter(pk=pk).update(**baseline_columns(progress_of(Revision.objects.get(pk=pk))))

@@ -1,0 +1,31 @@
+"""The code that a head runs for an operator, as far as the portal has it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kernels.manifest import Manifest
+from portal.targets.queries import Head
+
+
+@dataclass(frozen=True)
+class HeadCode:
+    files: Mapping[str, str]
+    entry: str
+    """The file that holds the entry point."""
+    origin: str
+
+
+def head_code(head: Head, manifest: Manifest) -> HeadCode:
+    """The last kernel accepted for the operator. Else the engine runs its own, whose source only runners have."""
+    target = head.target
+    if target.takes_patches:  # A diff brings the lines that it changes.
+        accepted = "".join(f", #{move.revision.review_id}" for move in head.seated)
+        return HeadCode({}, "", f"{target.engine} at {target.commit[:12]}{accepted.replace(',', ' with', 1)}")
+    for move in reversed(head.seated):
+        if move.revision.review.operator == manifest.operator:
+            entry = move.revision.manifest.entry.partition(":")[0]
+            return HeadCode(move.revision.submission.files, entry, f"the kernel of #{move.revision.review_id}")
+    if manifest.reference or not target.has_engine:
+        return HeadCode({}, "", "no code for this operator")
+    compiled = ", which its compiler may fuse with the operator's neighbours" * target.compiles
+    return HeadCode({}, "", f"{target.engine_label}'s own code{compiled}. The portal has no source to compare with")

@@ -1,0 +1,71 @@
+"""What a gain was measured against: the engine and its version, the head, the card and the workload."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kernels.targets import ENGINES, Target
+from runner.results.evidence import TIMED_RUNGS, Engine, Evidence, Rung
+
+FORMER_DECODER = "Headroom's former decoder"
+NO_MANIFEST = "Nothing was timed, and there is no baseline: the manifest was refused."
+_OWN_REFERENCE = "the author's own reference"
+
+
+@dataclass(frozen=True)
+class Baseline:
+    engine: str
+    """With its version, and any libraries that it lacked. Gains compare only where this is the same."""
+    head: str
+    sentence: str
+    is_measured: bool = True
+
+    def __str__(self) -> str:
+        return self.sentence
+
+
+def baseline_of(standings: Mapping[Rung, Evidence], target: Target, head: str, installed: str = "") -> Baseline:
+    """That of the highest rung that was timed. With none, what a timing would meet: the `installed` version."""
+    records = (standings.get(rung) for rung in reversed(TIMED_RUNGS))
+    timed = next((each for each in records if each and (each.workloads or each.operator_seconds)), None)
+    if timed is None:
+        engine = engine_label(target, Engine(name=target.engine_name, version=installed))
+        if not (target.has_engine or target.takes_patches):
+            return Baseline("", head, f"Nothing was timed, and no engine serves {target.name}.", is_measured=False)
+        setting = _setting(target, f"{_with_head(target, engine, head)}, on {target.hardware.label}")
+        return Baseline(engine, head, f"Nothing was timed. The baseline would be {setting}.", is_measured=False)
+    device = timed.environment.device
+    if not (timed.workloads or timed.share or timed.engine):
+        return Baseline(_OWN_REFERENCE, timed.head, f"Measured against {_OWN_REFERENCE}, on {device}, in no engine.")
+    engine, found = engine_label(target, timed.engine), timed.engine
+    how = f" ({found.settings})" if found and found.settings else ""
+    sentence = f"Measured against {_setting(target, f'{_with_head(target, engine + how, timed.head)}, on {device}')}."
+    if engine == FORMER_DECODER:
+        sentence += (
+            " That decoder was written by hand and nobody serves it, so this is no gain in vLLM or transformers."
+        )
+    if found and found.missing:
+        engine += f" without {' and '.join(found.missing)}"
+        sentence += f" It lacked {' and '.join(found.missing)}, which a usual installation has."
+    return Baseline(engine, timed.head, sentence)
+
+
+def engine_label(target: Target, engine: Engine | None) -> str:
+    """Of what served a timing or a survey of this target."""
+    if target.takes_patches:
+        return f"{target.engine_label} at {target.commit[:12]}"
+    if engine is None:
+        return f"{target.engine_label} of an unknown version" if target.seats_in_vllm else FORMER_DECODER
+    return f"{ENGINES.get(engine.name, engine.name)} {engine.version}".strip()
+
+
+def _with_head(target: Target, engine: str, head: str) -> str:
+    if head != target.first_head:
+        return f"{engine} with the {'patches' if target.takes_patches else 'kernels'} of head {head}"
+    return f"{'' if engine == FORMER_DECODER else 'stock '}{engine}, head {head}"
+
+
+def _setting(target: Target, server: str) -> str:
+    model = f"{target.model.label} in {target.dtype}{' with FP8' * target.fp8_activations}"
+    rank = f", as one rank of {target.tensor_parallel}" if target.whole_model else ""
+    weights = "its real" if target.model.weights else "seeded random"
+    return f"{server}, serving {model} with {weights} weights{rank}: {target.workload.label}"
