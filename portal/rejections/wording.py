@@ -62,7 +62,8 @@ def from_evidence(progress: Progress) -> Wording:
     failure, cause = record.failure, _cause(record, comparison, required)
     if is_a_swap(progress.rungs):
         cause = Cause.OUT_OF_SCOPE
-    against = f", against {progress.baseline.engine}" if progress.baseline.is_measured else ""
+    baseline = progress.baseline
+    against = f", against {baseline.head} in {baseline.engine}" if baseline.is_measured and baseline.engine else ""
     where = f"It failed at {record.rung} for {target.name}, on {record.environment.device}{against}."
     sentences = [where, record.summary]
     if comparison.share:

@@ -28,8 +28,6 @@ def badge(request: HttpRequest, pk: int) -> HttpResponse:
     revision = review.revisions.order_by("number").last()
     progress = progress_of(revision) if revision else None
     status, baseline = status_of(review, progress), progress.baseline if progress else None
-    if baseline and "×" in status:  # A head's name fixes the card and the workload.
-        status += f", {baseline.head}"
     colour = _COLOURS.get(status.split()[0], _NEUTRAL)
     status = f"imported: {status}" if review.is_imported else status
     context = {

@@ -10,6 +10,7 @@ from kernels.targets import TARGETS, Target
 from portal.sharing import names
 from portal.targets.cases import accepted_cases
 from portal.targets.models import MadeTarget, Move
+from runner.results.baseline import FORMER_DECODER
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ class Head:
     def engines(self) -> list[str]:
         """In which the factors of `gain` were measured."""
         return list(dict.fromkeys(move.revision.engine for move in self.seated if move.gain))
+
+    @property
+    def has_former_gains(self) -> bool:
+        return FORMER_DECODER in self.engines
 
     @property
     def gain_is_over(self) -> str:

@@ -8,13 +8,12 @@ from runner.results.evidence import TIMED_RUNGS, Engine, Evidence, Rung
 
 FORMER_DECODER = "Headroom's former decoder"
 NO_MANIFEST = "Nothing was timed, and there is no baseline: the manifest was refused."
-_OWN_REFERENCE = "the author's own reference"
 
 
 @dataclass(frozen=True)
 class Baseline:
     engine: str
-    """With its version, and any libraries that it lacked. Gains compare only where this is the same."""
+    """With its version, and any libraries that it lacked. Empty if no engine took part."""
     head: str
     sentence: str
     is_measured: bool = True
@@ -35,7 +34,7 @@ def baseline_of(standings: Mapping[Rung, Evidence], target: Target, head: str, i
         return Baseline(engine, head, f"Nothing was timed. The baseline would be {setting}.", is_measured=False)
     device = timed.environment.device
     if not (timed.workloads or timed.share or timed.engine):
-        return Baseline(_OWN_REFERENCE, timed.head, f"Measured against {_OWN_REFERENCE}, on {device}, in no engine.")
+        return Baseline("", timed.head, f"Measured against the author's own reference, on {device}, in no engine.")
     engine, found = engine_label(target, timed.engine), timed.engine
     how = f" ({found.settings})" if found and found.settings else ""
     sentence = f"Measured against {_setting(target, f'{_with_head(target, engine + how, timed.head)}, on {device}')}."

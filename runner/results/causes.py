@@ -61,7 +61,7 @@ def _of_the_share(claimed: float, saved: float, share: Interval, micro: Outcome)
     assert micro.operator_seconds
     everywhere = max(share.value, micro.share_everywhere.value if micro.share_everywhere else 0)
     alone = fmean(micro.operator_seconds.head) / fmean(blocks.head)
-    hidden = alone - share.value if alone > share.high else 0
+    hidden = alone - share.value if alone > share.high and not micro.is_from_profile else 0
     covered, critical, worked = (min(claimed, each) for each in (share.value, everywhere, everywhere + hidden))
     if critical > covered:
         yield Cause(

@@ -16,7 +16,7 @@ def badge(client):
 def test_the_export_and_the_badge_follow_the_review(client, revision, run):
     assert badge(client) == "Headroom: queued"
     run()
-    assert badge(client) == "Headroom: eligible 1.200× over Headroom's former decoder, tiny-cpu@0"
+    assert badge(client) == "Headroom: eligible 1.200× over tiny-cpu@0 in Headroom's former decoder"
     services.reject(revision, person("reviewer"), "Hard to *maintain*.")
     assert badge(client) == "Headroom: rejected"
     markdown = client.get("/reviews/1/export.md").text
