@@ -1,9 +1,13 @@
 """Start a portal, submit examples over HTTP, and print each claim beside what was measured.
 
 python -m benchmarks.claimed_against_measured qwen3-8b-h100 rms_norm/triton silu_mul/triton
+
+For a vLLM target, give as --home one to which the engine has been added.
 """
 
 import argparse
+import os
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,6 +18,9 @@ from kernels.targets import TARGETS
 from runner.results.comparison import compare
 from runner.results.evidence import Evidence
 
+_HEADROOM = (sys.executable, "-m", "portal.cli")
+_IMPORTS = {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *filter(None, [os.getenv("PYTHONPATH")])])}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -21,7 +28,10 @@ def main() -> None:
     parser.add_argument("examples", nargs="+", metavar="OPERATOR/EXAMPLE")
     parser.add_argument("--home", type=Path, help="keep the portal's data here")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, portal.running(options.home or Path(folder), "--no-examples") as site:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        portal.running(options.home or Path(folder), "--no-examples", command=_HEADROOM, environment=_IMPORTS) as site,
+    ):
         for name in options.examples:
             operator, _, example = name.partition("/")
             kernel = submission.from_folder(operators.examples(operator)[example])

@@ -49,7 +49,7 @@ def regions(head: Step, candidate: Step, own: Collection[str]) -> list[Region]:
         if not is_equal:
             edits = list(run)
             theirs, ours = slice(edits[0].src_start, edits[-1].src_end), slice(edits[0].dest_start, edits[-1].dest_end)
-            times = _microseconds(head.kernels, theirs), _microseconds(candidate.kernels, ours)
+            times = microseconds(head.kernels, theirs), microseconds(candidate.kernels, ours)
             found.append(Region(tuple(names[0][theirs]), tuple(names[1][ours]), *times))
     return found
 
@@ -72,7 +72,7 @@ def _plain(name: str) -> str:
     return re.sub(r"_\d+$", "", name) if name.startswith("triton_") else name
 
 
-def _microseconds(kernels: Sequence[Kernel], span: slice) -> float:
+def microseconds(kernels: Sequence[Kernel], span: slice) -> float:
     """From the end of what came before to the start of what follows. Each instant counts once.
 
     A gap counts only inside a replay. Between two launches it is the host's, and the profiler widens it.

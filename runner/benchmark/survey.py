@@ -19,7 +19,7 @@ from runner.results.account import Account, OperatorShare, Survey
 from runner.results.ceiling import Paired, share_by
 from runner.results.evidence import Roofline
 from runner.sandbox.children import Children
-from runner.system.errors import Disturbance
+from runner.system.errors import CannotJudge, Disturbance
 
 Samples = dict[str, list[float]]
 
@@ -31,7 +31,10 @@ def run(head: Head, progress: Callable[[str], None] = lambda doing: None) -> Sur
         if environment.hardware != head.target.hardware.kind or not head.target.has_engine:
             raise Disturbance(f"This runner cannot serve {head.target.name}.")
         with closing(Children(machine.device_of(environment))) as children:
-            account = _measure(head, children, progress, samples).model_copy(update={"device": environment.device})
+            measure = _in_vllm if head.target.seats_in_vllm else _measure
+            account = measure(head, children, progress, samples).model_copy(update={"device": environment.device})
+    except CannotJudge as reason:
+        problem = str(reason)
     except Disturbance as disturbance:
         problem = f"{disturbance}\n\n{disturbance.detail}".strip()
     except Exception:
@@ -40,6 +43,12 @@ def run(head: Head, progress: Callable[[str], None] = lambda doing: None) -> Sur
     return Survey(
         head=head.name, seconds=seconds, environment=environment, account=account, problem=problem, samples=samples
     )
+
+
+def _in_vllm(head: Head, children: Children, progress: Callable[[str], None], samples: Samples) -> Account:
+    from runner.benchmark import vllm_survey  # It imports transformers, which takes seconds.
+
+    return vllm_survey.measure(head, children, progress, samples)
 
 
 def _measure(head: Head, children: Children, progress: Callable[[str], None], samples: Samples) -> Account:

@@ -19,7 +19,8 @@ from runner.benchmark.arms import fetch_weights
 from runner.benchmark.scenario import Side
 from runner.correctness.server_fidelity import VllmTeacher
 from runner.engine import model
-from runner.engine.vllm import installation, server, weights
+from runner.engine.vllm import server, weights
+from runner.engine.vllm.installation import Installation
 from runner.export.wheel import Package, package_of
 from runner.results.evidence import Engine
 from runner.sandbox import confinement
@@ -67,14 +68,18 @@ class VllmServers:
     """Making this starts the servers' imports. They take the hardware once `release` is called."""
 
     def __init__(
-        self, head: Head, submission: Submission | None, children: Children, progress: Callable[[str], None]
+        self,
+        head: Head,
+        submission: Submission | None,
+        installed: Installation,
+        children: Children,
+        progress: Callable[[str], None],
     ) -> None:
         self._target, self._children, self._progress = head.target, children, progress
-        self._installation = installation.find(children.device)
-        self._visible, self._build = self._installation.inspect()
+        self._installation = installed
         self._real_weights = fetch_weights(head.target.model)
         kept = kept_for(head.target)
-        self._model, cache = kept / "model", kept / f"vllm-{self._build.version}"
+        self._model, cache = kept / "model", kept / f"vllm-{self._installation.build.version}"
         cache.mkdir(parents=True, exist_ok=True)
         weights.describe(head.target, self._model)
         self._packages = [package_of(head)]
@@ -127,7 +132,7 @@ class VllmServers:
     def engine(self) -> Engine:
         worker = self.worker(self.head)
         how = ["torch.compile" if worker.compiles else "eager", *["CUDA graphs"] * worker.has_graphs, *worker.attention]
-        missing = self._build.missing if self._target.hardware.is_gpu else []
+        missing = self._installation.build.missing if self._target.hardware.is_gpu else []
         return Engine(name=VLLM, version=worker.version, settings=", ".join(how), missing=list(missing))
 
     @property
@@ -143,7 +148,11 @@ class VllmServers:
 
     def _launch(self, package: Package, cache: Path, *, is_candidate: bool) -> Child:
         target = self._target
-        readable = [*self._visible, self._model, *([self._real_weights.parent.parent] if self._real_weights else [])]
+        readable = [
+            *self._installation.visible,
+            self._model,
+            *([self._real_weights.parent.parent] if self._real_weights else []),
+        ]
         host = self._children.spawn("vllm_host", readable=readable, writable=cache, limits=Limits(**_LIMITS))
         package.install(site := host.scratch / "site")
         shutil.copyfile(_PROBE, site / f"{server.PROBE}.py")
@@ -160,7 +169,7 @@ class VllmServers:
             fields={"temperature": TEMPERATURE, "top_k": TOP_K, "top_p": TOP_P, "ignore_eos": True},
             core=None,
             command=[*server.command(self._installation, target, self._model), *server.probe_options(target)],
-            variables=server.variables(self._installation, self._build.missing, site, cache),
+            variables=server.variables(self._installation, site, cache),
             folder=str(host.scratch),
         )
         return host

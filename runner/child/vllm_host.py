@@ -52,10 +52,10 @@ class VllmHost(Host):
         return self._await(self._ask(what, *args))
 
     def account(self, engine: str) -> dict[str, Any]:
-        """Stop the profile, and account for it."""
+        """Stop the profile. Gives its steps, and the account of the whole trace."""
         trace = Path("trace.json").resolve()
-        self.probe(engine, "stop_profile", [str(trace)])
-        return profiles.read(trace).model_dump()
+        steps = self.probe(engine, "stop_profile", [str(trace)])
+        return {"steps": steps, "account": profiles.read(trace).model_dump()}
 
     async def _ask(self, what: str, *args: Any) -> Any:
         response = await self._http.post("/collective_rpc", json={"method": f"headroom_{what}", "args": args})

@@ -3,6 +3,7 @@
 This file is copied beside the wheel, and runs in vLLM's environment. `probe.json` there holds its settings.
 """
 
+import ctypes
 import json
 import sys
 import time
@@ -82,6 +83,14 @@ class Probe:
         if trace:
             profiler.export_chrome_trace(trace)
         return _steps(profiler.profiler.kineto_results.events())
+
+    def headroom_detach_profiler(self) -> None:
+        """CUPTI stays in the process after a profile, and slows every launch. No profile can follow this."""
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+            mapped = (line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines())
+            if status := ctypes.CDLL(next(path for path in mapped if "libcupti" in path)).cuptiFinalize():
+                raise RuntimeError(f"cuptiFinalize returned {status}")
 
 
 def _steps(events: list[Any]) -> list[dict[str, Any]]:

@@ -23,8 +23,8 @@ def main(program: str, argv: Sequence[str]) -> int:
     python = python / "bin" / "python" if python.is_dir() else python
     named = (Path(each).resolve() for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each)
     try:
-        added, version = installation.add(python, [each for each in named if each != CODE])
+        build = installation.add(python, [each for each in named if each != CODE])
     except (Disturbance, OSError) as error:
         add.error(str(error))
-    print(f"vLLM {version} now serves this machine's {'CPU' if added.device == 'cpu' else 'GPU'} targets.")
+    print(f"vLLM {build.version} now serves this machine's {'CPU' if build.device == 'cpu' else 'GPU'} targets.")
     return 0

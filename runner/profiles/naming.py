@@ -39,7 +39,7 @@ _KERNELS = {
     "sampling": r"sampling|top_?k_?top_?p|top[kp]renorm|topkmask|multinomial|gumbel",
     "topk": r"top_?k",
     "gemm": r"(?<!implicit_)gemm|gemv|^cijk_|nvjet|matmul|splitkreduce|wvsplitk|marlin|machete|scaled_mm"
-    r"|^triton_tem_fused_\w*mm|^aten::(linear|mm|addmm|bmm)$",
+    r"|onednn_mm|weight_packed_linear|^triton_tem_fused_\w*mm|^aten::(linear|mm|addmm|bmm)$",
     "reduction": r"reduce_kernel|softmax|^triton_(red|per)_",
     "elementwise": r"elementwise|catarraybatchedcopy|^triton_poi_",
 }

@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -32,14 +32,15 @@ print(json.dumps({"package": package, "folders": folders, "python": sys.version_
 _IMPORT = """
 import json, sys, vllm
 from importlib.util import find_spec
-has_deep_gemm = find_spec("deep_gemm") or (find_spec("vllm.third_party") and find_spec("vllm.third_party.deep_gemm"))
-missing = ["FlashInfer"] * (not find_spec("flashinfer")) + ["DeepGEMM"] * (not has_deep_gemm)
-device = ""
-if sys.argv[1:]:
+found = {"version": vllm.__version__}
+if vllm.__version__.startswith(tuple(sys.argv[1:])):
     from vllm.platforms import current_platform
-    device = current_platform.device_type
-print(json.dumps({"version": vllm.__version__, "device": device, "missing": missing}))
+    has_deep_gemm = find_spec("deep_gemm") or find_spec("vllm.third_party.deep_gemm")
+    missing = ["FlashInfer"] * (not find_spec("flashinfer")) + ["DeepGEMM"] * (not has_deep_gemm)
+    found |= {"device": current_platform.device_type, "missing": missing}
+print(json.dumps(found))
 """
+_KNOWN = tuple(f"{release}." for release in VLLM_RELEASES)
 
 
 class _Location(Record):
@@ -50,8 +51,9 @@ class _Location(Record):
 
 class Build(Record):
     version: str
-    device: str
-    missing: list[Library]
+    device: str = ""
+    """What it serves on, as torch names it."""
+    missing: list[Library] = []
     """Of those that vLLM's own wheel for a GPU brings."""
 
 
@@ -60,13 +62,14 @@ class Installation(Record):
     """Not resolved: a virtual environment's interpreter is a link to another."""
     python_path: list[Path] = []
     """The PYTHONPATH under which it was added, for a vLLM that is not installed into the interpreter."""
-    device: str = ""
-    """What this build of vLLM serves on, as torch names it."""
-    version: str = ""
-    """When it was added. Evidence names the one that ran."""
+    visible: list[Path] = []
+    """The folders that a confined server must see."""
+    build: Build = Build(version="")
+    changed: list[float] = []
+    """When vLLM, and the packages beside it, were last changed."""
 
-    def inspect(self, *, with_device: bool = False) -> tuple[list[Path], Build]:
-        """The folders that a confined server must see, and the vLLM that it would import. Raises Disturbance."""
+    def inspected(self) -> Self:
+        """As the environment is now. Importing vLLM takes seconds, so only a change does. Raises Disturbance."""
         with tempfile.TemporaryDirectory(prefix="headroom-") as name:
             scratch = Path(name).resolve()
             (scratch / "tmp").mkdir()
@@ -75,14 +78,19 @@ class Installation(Record):
                 raise Disturbance(f"{self.python} cannot import vllm. Install it in that environment.")
             if place.python < (3, 11):
                 raise Disturbance(f"{self.python} is older than Python 3.11, which a head's wheel needs.")
-            folders = [self.python.parent, place.package, *place.folders]
-            visible = [each for each in dict.fromkeys(folders) if each.is_absolute() and each != Path(each.root)]
-            command = [str(self.python), "-c", _IMPORT, *["device"] * with_device]
-            build = self._ask(Build, confinement.confine(command, scratch, gpu=True, readable=visible), scratch)
-        if not build.version.startswith(tuple(f"{each}." for each in VLLM_RELEASES)):
+            folders = dict.fromkeys([self.python.parent, place.package, *place.folders])
+            visible = [each for each in folders if each.is_absolute() and each != Path(each.root)]
+            changed = [each.stat().st_mtime for each in (place.package, place.package / "vllm" / "__init__.py")]
+            command = confinement.confine(
+                [str(self.python), "-c", _IMPORT, *_KNOWN], scratch, gpu=True, readable=visible
+            )
+            build = self.build if changed == self.changed else self._ask(Build, command, scratch)
+        if not build.version.startswith(_KNOWN):
             known = f"{VLLM_RELEASES[0]} to {VLLM_RELEASES[-1]}"
             raise Disturbance(f"{self.python} has vLLM {build.version}, and Headroom knows {known}.")
-        return visible, build
+        if build.device not in ("cpu", "cuda"):
+            raise Disturbance(f"vLLM {build.version} finds no NVIDIA GPU here, and is not a build for the CPU.")
+        return self.model_copy(update={"visible": visible, "build": build, "changed": changed})
 
     def variables(self, *first: Path) -> dict[str, str]:
         """To import from these folders too, and from nothing of the runner's."""
@@ -107,17 +115,12 @@ class Installation(Record):
             raise Disturbance(f"{self.python} could not import vLLM: {cause}", done.stderr) from None
 
 
-def add(python: Path, python_path: list[Path]) -> tuple[Installation, str]:
-    """Try the environment and record it. Also returns vLLM's version. Raises Disturbance, and then changes nothing."""
-    tried = Installation(python=python, python_path=python_path)
-    tried.inspect()  # Of a release that is not known, nothing more is asked.
-    build = tried.inspect(with_device=True)[1]
-    if build.device not in ("cpu", "cuda"):
-        raise Disturbance(f"vLLM {build.version} finds no NVIDIA GPU here, and is not a build for the CPU.")
-    installation = tried.model_copy(update={"device": build.device, "version": build.version})
+def add(python: Path, python_path: list[Path]) -> Build:
+    """Try the environment and record it. Raises Disturbance, and then changes nothing."""
+    installation = Installation(python=python, python_path=python_path).inspected()
     _file().parent.mkdir(parents=True, exist_ok=True)
     _file().write_text(installation.model_dump_json(indent=1), encoding="utf-8")
-    return installation, build.version
+    return installation.build
 
 
 def is_added() -> bool:
@@ -133,14 +136,15 @@ def added() -> Installation | None:
 
 
 def find(device: str) -> Installation:
-    """Raises CannotJudge if this runner has no vLLM for the device."""
+    """Raises CannotJudge if this runner has no vLLM for the device, and Disturbance if it has one that is unusable."""
     if not is_added():
         raise CannotJudge(f"Waits for a runner that has vLLM. Add it with: {COMMAND}")
     try:
         found = Installation.model_validate_json(_file().read_bytes())
     except (OSError, ValidationError) as error:
         raise Disturbance(f"This runner's engines/vllm.json is unreadable. Run {COMMAND} again.", str(error)) from None
-    if found.device != device:
+    found = found.inspected()
+    if found.build.device != device:
         kind = "the CPU" if device == "cpu" else "a GPU"
         raise CannotJudge(f"Waits for a runner that has vLLM's build for {kind}. Add it with: {COMMAND}")
     return found

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernels.targets import BLOCK_TOKENS, Target
 from kernels.traffic import Room
-from runner.engine.vllm.installation import SERVER, Installation, Library
+from runner.engine.vllm.installation import SERVER, Installation
 
 SOCKET = "vllm.sock"
 """Relative to the server's folder, since the whole path may be too long for a socket."""
@@ -49,7 +49,7 @@ def probe_options(target: Target) -> list[str]:
     return ["--worker-extension-cls", f"{PROBE}.Probe", *untracked * (target.distinct_layers < target.model.layers)]
 
 
-def variables(installation: Installation, missing: list[Library], site: Path, cache: Path) -> dict[str, str]:
-    """`site` holds the wheel, and `missing` names the optional libraries that the environment lacks."""
-    switches = {_OPTIONAL[name]: "0" for name in missing}
+def variables(installation: Installation, site: Path, cache: Path) -> dict[str, str]:
+    """`site` holds the wheel. vLLM is told to do without the libraries that its environment lacks."""
+    switches = {_OPTIONAL[name]: "0" for name in installation.build.missing}
     return _VARIABLES | switches | installation.variables(site) | {"VLLM_CACHE_ROOT": str(cache / "vllm")}

@@ -61,10 +61,10 @@ class VllmClimb(Climb):
     @cached_property
     def _servers(self) -> "VllmServers":
         self.require_an_engine()
-        installation.find(self.device)
+        installed = installation.find(self.device)
         from runner.benchmark.vllm_servers import VllmServers  # It imports transformers, which takes seconds.
 
-        return VllmServers(self.head_or_first, self.submission, self.children, self.progress)
+        return VllmServers(self.head_or_first, self.submission, installed, self.children, self.progress)
 
     def _launches(self, checker: Child) -> set[str]:
         cases = filter(self.planner.judges, self.planner.served())

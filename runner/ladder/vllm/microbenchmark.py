@@ -17,7 +17,7 @@ from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Failure
 
 _SIDES = ("head", "candidate")
-_ROUNDS = 6
+_ROUNDS = 4
 _DECODE_STEPS = 7
 _LEAST_SECONDS = 1e-9
 """A side may have nothing at all in a region."""
@@ -26,8 +26,6 @@ _MOST_ROWS, _LONGEST_NAME = 16, 70
 
 @dataclass(frozen=True)
 class _Round:
-    block_seconds: float
-    """The head's, with no profiler."""
     prefill: list[Region]
     decode: list[list[Region]]
     """For each step that was profiled."""
@@ -43,9 +41,12 @@ class _Round:
 def run(climb: VllmClimb) -> Outcome:
     servers, workload = climb.sides, climb.target.workload
     climb.scenario.warm_up(workload, [servers.head, servers.candidate])
-    profile_each(climb, [servers.head, servers.candidate])  # A profiler's first start is slow.
+    sides = [servers.head, servers.candidate]
     with monitor.undisturbed(climb.device, children=3) as log:
-        rounds = [_round(climb, order) for order in islice(in_turns([servers.head, servers.candidate]), _ROUNDS)]
+        # Before any profile, which leaves the host slower.
+        served = [climb.scenario.serve_each(sides[:1], traffic.block(workload)) for _ in range(_ROUNDS)]
+        profile_each(climb, sides)  # A profiler's first start is slow.
+        rounds = [_round(climb, order) for order in islice(in_turns(sides), _ROUNDS)]
     found = {"engine": servers.engine, "tables": [_table(rounds), *log.tables], "samples": log.samples}
     kernels = [name for each in rounds for region in _all(each) for name in region.candidate]
     if climb.device == "cuda" and not any(regions.is_own(name, climb.launches) for name in kernels):
@@ -55,7 +56,7 @@ def run(climb: VllmClimb) -> Outcome:
         return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=0, **found)
 
     head, candidate = ([each.seconds(side, workload.output_tokens - 1) for each in rounds] for side in _SIDES)
-    blocks = [each.block_seconds for each in rounds]
+    blocks = [each[servers.head].latencies.seconds for each in served]
     rest = [max(block - region, block / 1000) for block, region in zip(blocks, head, strict=True)]
     measured = Outcome(
         status=Status.PASS,
@@ -90,9 +91,8 @@ def _round(climb: VllmClimb, order: Sequence[Side]) -> _Round:
         theirs, ours = ([step for step in steps[side] if step.phase == phase] for side in (head, candidate))
         return [regions.regions(*pair, climb.launches) for pair in zip(theirs, ours, strict=False)]
 
-    block = climb.scenario.serve_each([head], traffic.block(climb.target.workload))[head]
     prefill = [region for step in differences("prefill") for region in step]
-    return _Round(block.latencies.seconds, prefill, differences("decode"))
+    return _Round(prefill, differences("decode"))
 
 
 def _decide(climb: VllmClimb, measured: Outcome) -> Outcome:

@@ -143,9 +143,7 @@ def _linear(method: Any, layer: Any, x: Tensor, bias: Tensor | None = None) -> A
     if bias is not None:
         return own(method, layer, x, bias)
     if torch.compiler.is_compiling():
-        half = len(weight) // 2
-        weights = [weight[:half], weight[half:]] if site == GATE_UP else [weight]
-        return ops.end(ops.begin(site, [x, *weights], 0.0), [own(method, layer, x)])[0]
+        return ops.end(ops.begin(site, [x, weight], 0.0), [own(method, layer, x)])[0]
     y = SEATS.offer(site, x, weight.data)
     return own(method, layer, x) if y is None else y.contiguous()
 

@@ -6,6 +6,7 @@ covers compile to what stock vLLM compiles, with all its fusions.
 """
 
 import json
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,12 +14,16 @@ import torch
 from torch import Tensor
 
 from .plugin import SEATS
+from .sites import IN_PLACE
 
 _NAMESPACE = "headroom"
+_AS_THEY_LIE = [torch.Tag.needs_exact_strides]
+"""Inductor hands the tensors over with the strides that they have, and makes no copy."""
 _library = torch.library.Library(_NAMESPACE, "FRAGMENT")
 _library.define("begin(str operator, Tensor[] tensors, float eps) -> Tensor")
 _library.define("end(Tensor begun, Tensor[] outputs) -> Tensor[]")
-_library.define("call(str signature, Tensor[] tensors) -> Tensor[]", tags=[torch.Tag.needs_exact_strides])
+_library.define("call(str signature, Tensor[] tensors) -> Tensor[]", tags=_AS_THEY_LIE)
+_library.define("overwrite(str signature, Tensor(a!)[] written, Tensor[] tensors) -> ()", tags=_AS_THEY_LIE)
 
 
 class Output(NamedTuple):
@@ -66,12 +71,25 @@ def _parse(text: str) -> Signature:
 
 def _call(text: str, tensors: list[Tensor]) -> list[Tensor]:
     signature = _parse(text)
+    return [output.fitted(each) for output, each in zip(signature.outputs, _run(signature, tensors), strict=True)]
+
+
+def _overwrite(text: str, written: list[Tensor], tensors: list[Tensor]) -> None:
+    """For a kernel that works in place. Inductor copies an argument first only if something else still reads it."""
+    signature = _parse(text)
+    results = _run(signature, [*written, *tensors], IN_PLACE[signature.operator])
+    moved = [(home, each) for home, each in zip(written, results, strict=True) if not home.is_set_to(each)]
+    # A kernel may leave each result in the other's argument.
+    for home, each in [(home, each.clone() if len(moved) > 1 else each) for home, each in moved]:
+        home.copy_(each)
+
+
+def _run(signature: Signature, tensors: list[Tensor], overwrite: tuple[str, ...] = ()) -> Sequence[Tensor]:
     plain = [each if type(each) is Tensor else each.data for each in tensors]  # Weights are of vLLM's own classes.
-    result = SEATS.offer(signature.operator, *signature.bind(plain))
+    result = SEATS.offer(signature.operator, *signature.bind(plain), overwrite=overwrite)
     if result is None:
         raise RuntimeError(f"The compiled graph calls {signature.operator}, and no kernel takes it: {SEATS.reasons}")
-    results = [result] if isinstance(result, Tensor) else result
-    return [output.fitted(each) for output, each in zip(signature.outputs, results, strict=True)]
+    return [result] if isinstance(result, Tensor) else result
 
 
 def _begin(operator: str, tensors: list[Tensor], eps: float) -> Tensor:
@@ -87,8 +105,14 @@ def _fake_call(text: str, tensors: list[Tensor]) -> list[Tensor]:
     return [output.allocate(tensors[0]) for output in _parse(text).outputs]
 
 
-for _name, _real, _fake in (("begin", _begin, _begin), ("end", _end, _end), ("call", _call, _fake_call)):
+for _name, _real, _fake in (
+    ("begin", _begin, _begin),
+    ("end", _end, _end),
+    ("call", _call, _fake_call),
+    ("overwrite", _overwrite, lambda *arguments: None),
+):
     _library.impl(_name, _real, "CompositeExplicitAutograd")
     torch.library.register_fake(f"{_NAMESPACE}::{_name}", _fake, lib=_library)
 
-begin, end, call = (getattr(torch.ops.headroom, name).default for name in ("begin", "end", "call"))
+_ops = torch.ops.headroom
+begin, end, call, overwrite = _ops.begin.default, _ops.end.default, _ops.call.default, _ops.overwrite.default

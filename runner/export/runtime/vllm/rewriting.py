@@ -10,12 +10,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch._higher_order_ops.auto_functionalize import auto_functionalized
 from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from ..dispatch import Seats
 from . import ops
-from .sites import DOWN, GATE_UP
+from .sites import DOWN, GATE_UP, IN_PLACE
 
 aten = torch.ops.aten
 _VIEWS = (aten.view.default, aten.reshape.default, aten._unsafe_view.default, aten.alias.default)
@@ -46,7 +47,7 @@ def rewrite(graph: fx.Graph, seats: Seats, tokens: range) -> None:
         with graph.inserting_before(end):
             for options in _options(_marked(end), seats, tokens):
                 if chosen := next((call for call in options if _is_taken(call, seats, tokens)), None):
-                    _seat(chosen)
+                    _seat(chosen, seats)
         for index, own in enumerate(_outputs(end)):
             _replace((end, index), own)
     stable_topological_sort(graph)
@@ -94,10 +95,16 @@ def _qk_norm(rope: Call) -> Call | None:
 def _gated_mlp(down: Call) -> Call | None:
     if down.operator != DOWN or not (activation := _producer(down.args[0])) or activation.operator != "silu_mul":
         return None
-    gate_up = _producer(activation.args[0].args[0])  # The gate is a slice of it.
+    gate = activation.args[0]
+    while gate.target is aten.slice.Tensor:
+        gate = gate.args[0]
+    gate_up = _producer(gate)
     if not gate_up or gate_up.operator != GATE_UP:
         return None
-    return Call("gated_mlp", [*gate_up.args, down.args[1]], down.results)
+    x, weight = gate_up.args
+    width = _value(weight).shape[0] // 2
+    halves = [_emit(aten.slice.Tensor, x.graph, weight, 0, start, start + width) for start in (0, width)]
+    return Call("gated_mlp", [x, *halves, down.args[1]], down.results)
 
 
 def _with_add_apart(call: Call) -> list[Call]:
@@ -131,7 +138,7 @@ def _example(arg: Any, tokens: int) -> Any:
     return torch.empty((), dtype=value.dtype, device=value.device).expand(shape)
 
 
-def _seat(call: Call) -> None:
+def _seat(call: Call, seats: Seats) -> None:
     own = [_outputs(end)[index] for end, index in call.results]
     tensors = [arg for arg in call.args if isinstance(arg, fx.Node)]
     scalars = [
@@ -139,7 +146,12 @@ def _seat(call: Call) -> None:
     ]
     signature = ops.Signature(call.operator, scalars, list(map(_described, own)))
     graph = tensors[0].graph
-    node = _emit(ops.call, graph, str(signature), tensors)
+    homes = IN_PLACE.get(call.operator, ())
+    if homes and set(homes) <= set(seats.kernels[call.operator][0].mutates):
+        split = {"signature": str(signature), "written": tensors[: len(homes)], "tensors": tensors[len(homes) :]}
+        node = _emit(builtin.getitem, graph, _emit(auto_functionalized, graph, ops.overwrite, **split), 1)
+    else:
+        node = _emit(ops.call, graph, str(signature), tensors)
     for index, result in enumerate(call.results):
         _replace(result, _emit(builtin.getitem, graph, node, index))
     for result, value in call.computed.items():
@@ -159,9 +171,10 @@ def _replace(result: Result, node: fx.Node) -> None:
             user.replace_all_uses_with(node)
 
 
-def _emit(target: Any, graph: fx.Graph, *args: Any) -> fx.Node:
-    node = graph.call_function(target, args)
-    node.meta["val"] = target(*fx.node.map_arg(args, lambda each: each.meta["val"]))
+def _emit(target: Any, graph: fx.Graph, *args: Any, **kwargs: Any) -> fx.Node:
+    node = graph.call_function(target, args, kwargs)
+    values: Any = fx.node.map_arg((args, kwargs), lambda each: each.meta["val"])
+    node.meta["val"] = target(*values[0], **values[1])
     return node
 
 

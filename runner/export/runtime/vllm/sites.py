@@ -5,6 +5,14 @@ from collections.abc import Iterable
 GATE_UP, DOWN = "gate_up_projection", "down_projection"
 """Sites that are no operator by themselves."""
 
+IN_PLACE = {
+    "rms_norm": ("x",),
+    "add_rms_norm": ("x", "residual"),
+    "silu_mul": ("gate",),
+    **dict.fromkeys(("rope", "qk_norm", "qk_norm_rope"), ("q", "k")),
+}
+"""The leading arguments that have the shapes of an operator's results, and so can hold them."""
+
 _SINGLE = (
     "rms_norm", "add_rms_norm", "rope", "silu_mul", "qkv_projection", "output_projection",
     "quantize_fp8", "quantize_fp8_groups", "block_scaled_gemm",

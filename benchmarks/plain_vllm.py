@@ -1,0 +1,162 @@
+"""Plain `vllm serve`, with a wheel that pip installed and without. No runner, probe or sandbox has a part in it.
+
+python -m benchmarks.plain_vllm qwen3-8b-vllm-h100 rms_norm/tuned gated_mlp/tuned    # each one's gain over stock
+python -m benchmarks.plain_vllm qwen3-8b-vllm-h100 --empty    # an empty head's wheel generates stock's code
+
+It uses the vLLM that `headroom engine add` recorded, and serves on this machine's loopback.
+"""
+
+import argparse
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import httpx
+import torch
+
+from benchmarks.corpus.edits import example
+from kernels.heads import Head
+from kernels.targets import TARGETS, TEMPERATURE, TOP_K, TOP_P, Target
+from runner.benchmark.scenario import in_turns
+from runner.benchmark.vllm_servers import kept_for
+from runner.engine import model
+from runner.engine.vllm import installation, server, weights
+from runner.export.wheel import package_of
+from runner.hardware import machine
+from runner.results.ceiling import Paired
+
+_ROUNDS = 8
+_CONTEXT = 4096
+"""In place of the model's own, so that three servers fit one card."""
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    process: subprocess.Popen[bytes]
+    folder: Path
+
+    def wait(self) -> None:
+        while self.process.poll() is None:
+            with suppress(httpx.TransportError):
+                if httpx.get(f"{self.url}/health", trust_env=False).is_success:
+                    return
+            time.sleep(0.5)
+        sys.exit(self.log)
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
+    def seconds(self, prompts: Sequence[list[int]], tokens: int) -> float:
+        body = {"max_tokens": tokens, "ignore_eos": True, "temperature": TEMPERATURE, "top_k": TOP_K, "top_p": TOP_P}
+        with httpx.Client(base_url=self.url, timeout=600, trust_env=False) as http, ThreadPoolExecutor(64) as pool:
+            start = time.perf_counter()
+            answers = list(pool.map(lambda each: http.post("/v1/completions", json=body | {"prompt": each}), prompts))
+            seconds = time.perf_counter() - start
+        assert all(each.raise_for_status().json()["usage"]["completion_tokens"] == tokens for each in answers)
+        return seconds
+
+    def generated(self) -> set[str]:
+        """Inductor names the file of each kernel by the hash of its code."""
+        sources = [path for pattern in ("*.py", "*.main.cpp") for path in (self.folder / "cache").rglob(pattern)]
+        return {path.name for path in sources if "def call(" not in path.read_text()}
+
+
+@contextmanager
+def serving(target: Target, checkpoint: Path, head: Head | None) -> Iterator[Server]:
+    vllm = installation.find("cuda" if target.hardware.is_gpu else "cpu")
+    with tempfile.TemporaryDirectory() as name, socket.create_server(("127.0.0.1", 0)) as free:
+        folder, port = Path(name), free.getsockname()[1]
+        free.close()
+        if head:
+            (wheel := folder / (package := package_of(head)).filename).write_bytes(package.wheel())
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--target", str(folder / "site")]
+            subprocess.run([*pip, str(wheel)], check=True)
+        shape = target.model
+        cache_bytes = 2 * _CONTEXT * 2 * shape.layers * shape.kv_heads * shape.head_dim * target.element_bytes
+        command = [
+            *(str(vllm.python), "-m", installation.SERVER, "--model", str(checkpoint), "--dtype", target.dtype),
+            *("--host", "127.0.0.1", "--port", str(port), "--max-model-len", str(_CONTEXT)),
+            *("--kv-cache-memory-bytes", str(cache_bytes), "--gpu-memory-utilization", "0.05"),
+            *["--enforce-eager"] * (not target.compiles),
+        ]
+        variables = os.environ | server.variables(vllm, folder / "site", folder / "cache")
+        del variables["VLLM_SERVER_DEV_MODE"]
+        with (folder / "log").open("wb") as log:
+            process = subprocess.Popen(command, env=variables, cwd=folder, stdout=log, stderr=log, process_group=0)
+        try:
+            yield Server(f"http://127.0.0.1:{port}", process, folder)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+@contextmanager
+def side_by_side(target: Target, heads: Sequence[Head]) -> Iterator[list[Server]]:
+    """Stock vLLM, and then one server for each head."""
+    checkpoint = kept_for(target) / "model"
+    weights.describe(target, checkpoint)
+    with ExitStack() as stack:
+        weights.write(model.build(target, "cuda" if target.hardware.is_gpu else "cpu", None), target, None, checkpoint)
+        torch.cuda.empty_cache()
+        servers = [stack.enter_context(serving(target, checkpoint, head)) for head in (None, *heads)]
+        for each in servers:
+            each.wait()
+        yield servers
+
+
+def gains(target: Target, names: Sequence[str]) -> None:
+    workload, draw = target.workload, random.Random(0)
+    heads = [Head(target=target, number=1, kernels=(dict(example(name).files),)) for name in names]
+    with side_by_side(target, heads) as servers:
+        seconds: dict[Server, list[float]] = {each: [] for each in servers}
+        for order in islice(in_turns(servers), 1 + _ROUNDS):
+            vocabulary = range(target.model.vocab)
+            prompts = [draw.choices(vocabulary, k=workload.prompt_tokens) for _ in range(workload.concurrency)]
+            for each in order:
+                seconds[each].append(each.seconds(prompts, workload.output_tokens))
+        stock, *others = (times[1:] for times in seconds.values())  # The first round warms up.
+        print(f"stock: {workload.concurrency * workload.output_tokens * _ROUNDS / sum(stock):,.0f} tokens/s")
+        for name, head, each, times in zip(names, heads, servers[1:], others, strict=True):
+            print(f"{name}: {Paired(head=stock, other=times).speedup()}")
+            print(*(f"    {line}" for line in each.log.splitlines() if f"{head.name}: " in line), sep="\n")
+
+
+def empty(target: Target) -> None:
+    """With two layers, since the others repeat their code. Each server compiles into a cache of its own."""
+    target = replace(target, model=replace(target.model, layers=2))
+    with side_by_side(target, [Head.first(target)]) as (stock, wheel):
+        assert f"{target.first_head} holds no kernels" in wheel.log
+        theirs, ours = stock.generated(), wheel.generated()
+        print(f"Stock generates {len(theirs)} kernels and the wheel {len(ours)}, of which {len(theirs & ours)} alike.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("target", choices=[name for name, target in TARGETS.items() if target.seats_in_vllm])
+    parser.add_argument("examples", nargs="*", metavar="OPERATOR/EXAMPLE")
+    parser.add_argument("--empty", action="store_true", help="compare the code generated with an empty head's wheel")
+    options = parser.parse_args()
+    target = TARGETS[options.target]
+    print(f"{target.name}, {target.workload.label}, on {machine.environment(target.hardware).device}")
+    if options.empty:
+        empty(target)
+    if options.examples:
+        gains(target, options.examples)
+
+
+if __name__ == "__main__":
+    main()

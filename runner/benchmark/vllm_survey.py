@@ -1,0 +1,102 @@
+"""A survey of vLLM's own step, from its profile."""
+
+import random
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import fmean
+
+import torch
+
+from kernels import operators, traffic
+from kernels.heads import Head
+from kernels.targets import Target
+from runner.benchmark import regions
+from runner.benchmark.attribution import operators_of
+from runner.benchmark.regions import Step
+from runner.benchmark.scenario import Scenario
+from runner.benchmark.vllm_servers import VllmServers, ask
+from runner.child import roofline
+from runner.engine.vllm import installation
+from runner.hardware import monitor
+from runner.results import latency
+from runner.results.account import Account, OperatorShare
+from runner.results.ceiling import around
+from runner.results.evidence import Bound, Roofline
+from runner.sandbox.children import Children
+from runner.system.records import Record
+
+_BLOCKS, _DECODE_STEPS = 4, 16
+
+
+class _Profile(Record):
+    steps: list[Step]
+    account: Account
+
+
+def measure(
+    head: Head, children: Children, progress: Callable[[str], None], samples: dict[str, list[float]]
+) -> Account:
+    target, workload = head.target, head.target.workload
+    servers = VllmServers(head, None, installation.find(children.device), children, progress)
+    servers.release()
+    servers.wait()
+    side, scenario = servers.head, Scenario(target.model.vocab, random.Random(), progress)
+    scenario.warm_up(workload, [side])
+    short = traffic.block(replace(workload, output_tokens=min(workload.output_tokens, _DECODE_STEPS + 1)))
+    with monitor.undisturbed(children.device, children=1) as log:
+        blocks = [scenario.serve_each([side], traffic.block(workload))[side].latencies for _ in range(_BLOCKS)]
+        limits = roofline.measure(children.device, getattr(torch, target.dtype))
+        progress("profiling prefill and decode")
+        for _ in range(2):  # A profiler's first start is slow.
+            ask(side, "start_profile")
+            scenario.serve_each([side], short, together=True)
+            profile = side.child.parse(_Profile, side.call("account"))
+    seconds = [block.seconds for block in blocks]
+    samples |= log.samples | {"seconds a block, head": seconds}
+    lacking = f", without {' and '.join(servers.engine.missing)}" * bool(servers.engine.missing)
+    return profile.account.model_copy(
+        update={
+            "source": "survey",
+            "operators": _shares(target, profile.steps, seconds, limits),
+            "roofline": limits,
+            "tokens_per_second": latency.throughput(blocks).value,
+            "notes": [
+                f"This is {servers.description}{lacking}. The workload is {workload.label}.",
+                "A share is the time of whole kernels in the first steps, with their gaps, over a block's. "
+                "A kernel that fuses several operators counts for the widest. The profiler widens the phases' gaps.",
+            ],
+        }
+    )
+
+
+def _shares(target: Target, steps: list[Step], blocks: list[float], limits: Roofline) -> list[OperatorShare]:
+    decode_weight = (target.workload.output_tokens - 1) / max(sum(step.phase == "decode" for step in steps), 1)
+    seconds, calls = dict[str, float](), Counter[str]()
+    for step in steps:
+        weight = decode_weight if step.phase == "decode" else 1
+        for operator, span in operators_of([kernel.name for kernel in step.kernels], step.phase, target.model):
+            seconds[operator] = seconds.get(operator, 0) + weight * regions.microseconds(step.kernels, span) / 1e6
+            calls[operator] += round(weight)
+    found = []
+    for operator, total in seconds.items():
+        shares = [min(total / block, 0.999) for block in blocks]
+        share = OperatorShare(
+            operator=operator, share=around(fmean(shares), shares), method="profile", calls=calls[operator]
+        )
+        if operator in operators.names() and (floors := _floors(operator, target, limits)):
+            distance = max(1, total / sum(each for each, _ in floors))
+            share = share.model_copy(update={"distance": distance, "bound": max(floors)[1]})
+        found.append(share)
+    return sorted(found, key=lambda each: each.ceiling, reverse=True)
+
+
+def _floors(operator: str, target: Target, limits: Roofline) -> list[tuple[float, Bound]]:
+    """The least time for each shape's calls in a block."""
+    spec, floors = operators.spec(operator), []
+    for shape in spec.served(target):
+        tokens = target.workload.request_tokens(is_decode=shape.dims["tokens"] <= target.workload.concurrency)
+        bytes_moved, flops = spec.work(shape.dims, target.dtype, tokens)
+        each, bound = limits.floor(bytes_moved, flops / spec.flop_rate)
+        floors.append((shape.calls * each, bound))
+    return floors

@@ -1,0 +1,81 @@
+"""A head's wheel beside vLLM, under its compiler, with no runner."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from kernels.heads import Head
+from kernels.targets import TARGETS
+from runner.engine import model
+from runner.engine.vllm import weights
+from runner.export.wheel import package_of
+from tests.package.in_torch import stand_in
+
+HERE = Path(__file__).parent
+TARGET = TARGETS["tiny-vllm-cpu"]
+IN_THE_GRAPH = ("rms_norm", "qkv_projection", "output_projection", "qk_norm_rope", "add_rms_norm+gated_mlp")
+
+
+def install(head, site):
+    package = package_of(head)
+    (wheel := site.with_name(package.filename)).write_bytes(package.wheel())
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-index", "--target", site, wheel], check=True)
+
+
+@dataclass
+class Served:
+    log: str
+
+    @property
+    def calls(self):
+        return Counter(re.findall(r"CALLED (\w+) (\d+)", self.log.partition("SERVING")[2]))
+
+    @property
+    def readings(self):
+        return [each for pair in json.loads(re.search("RESULT (.*)", self.log)[1]) for each in pair]
+
+
+def test_stock_then_the_wheel_then_the_wheel_turned_off_each_run_their_own_code_on_one_cache(tmp_path, vllm_python):
+    site, cache, folder = tmp_path / "site", tmp_path / "cache", tmp_path / "model"
+    weights.describe(TARGET, folder)
+    weights.write(model.build(TARGET, "cpu", None), TARGET, None, folder)
+
+    def serve(**variables):
+        variables |= {"PYTHONPATH": str(site), "VLLM_CACHE_ROOT": str(cache), "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+        variables |= {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1", "VLLM_NO_USAGE_STATS": "1"}
+        variables |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1"}
+        command = [vllm_python, "-P", HERE / "generate.py", folder]
+        done = subprocess.run(command, env=os.environ | variables, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return Served(done.stdout + done.stderr)
+
+    def generated():
+        """Inductor names each file of C++ by the hash of its code."""
+        return {path.relative_to(cache) for path in cache.rglob("*.main.cpp")}
+
+    stock, stock_code = serve(), generated()
+    install(Head(target=TARGET, number=5, kernels=tuple(map(stand_in, IN_THE_GRAPH))), site)
+    seated, both_code = serve(), generated()
+    off = serve(HEADROOM_KERNELS="off")
+
+    assert not stock.calls
+    assert not off.calls
+    assert "turned off by HEADROOM_KERNELS" in off.log
+    assert off.readings == stock.readings
+    assert generated() == both_code
+
+    # Three decode steps of two layers. The last norm and each layer's first are left to rms_norm.
+    expected = {(operator.replace("+", "_"), "2"): 6 for operator in IN_THE_GRAPH}
+    assert seated.calls == expected | {("rms_norm", "2"): 9}
+    assert seated.readings == pytest.approx(stock.readings, abs=1e-4)
+    assert all(f"tiny-vllm-cpu@5: {operator} " in seated.log for operator in IN_THE_GRAPH)
+    # For the sizes that no kernel covers, Inductor wrote every one of stock vLLM's kernels again.
+    assert stock_code
+    assert {path.name for path in stock_code} <= {path.name for path in both_code - stock_code}
