@@ -1,0 +1,105 @@
+"""A vLLM that is missing, unknown or broken is never the author's fault. These stand in for the real package."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from kernels.heads import Head
+from kernels.targets import TARGETS
+from runner.cli import engine
+from runner.engine.vllm import installation
+from runner.export.wheel import package_of
+from runner.ladder.run import run_ladder
+from runner.results.evidence import TIMED_RUNGS, Status
+from tests.kernels import example
+
+TARGET = TARGETS["tiny-vllm-cpu"]
+
+
+@pytest.fixture
+def fake_vllm(tmp_path, monkeypatch):
+    monkeypatch.setenv("HEADROOM_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+
+    def write(version, device="cpu"):
+        files = {
+            "__init__.py": f"__version__ = {version!r}",
+            "platforms.py": f"class current_platform:\n    device_type = {device!r}",
+            "third_party/__init__.py": "",
+            "entrypoints/openai/api_server.py": "raise RuntimeError('no room for the cache')",
+        }
+        for name, text in files.items():
+            (path := tmp_path / "site" / "vllm" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+
+    return write
+
+
+def add(python=sys.executable):
+    return engine.main("headroom", ["add", "vllm", "--python", str(python)])
+
+
+def timed():
+    return list(run_ladder(example("rms_norm/c"), TARGET, first=TIMED_RUNGS[0]))
+
+
+def test_without_the_engine_the_checks_run_and_the_rest_name_the_command(fake_vllm):
+    for record in run_ladder(example("rms_norm/c"), TARGET, seed=1):
+        assert record.status is (Status.SKIPPED if record.rung in TIMED_RUNGS else Status.PASS)
+        assert ("headroom engine add vllm --python PATH" in record.summary) == (record.rung in TIMED_RUNGS)
+
+
+@pytest.mark.parametrize(
+    ("vllm", "python", "words"),
+    [
+        (None, "/no/such/python", "cannot be run"),
+        (None, "/bin/true", "did not answer as Python does"),
+        (None, sys.executable, "cannot import vllm"),
+        (("0.9.2",), sys.executable, "has vLLM 0.9.2, and Headroom knows 0.26 to"),
+        (("0.260.0",), sys.executable, "has vLLM 0.260.0"),
+        (("0.26.0", ""), sys.executable, "finds no NVIDIA GPU"),
+    ],
+)
+def test_an_environment_that_cannot_serve_is_refused_with_the_cause(fake_vllm, capsys, vllm, python, words):
+    if vllm:
+        fake_vllm(*vllm)
+    with pytest.raises(SystemExit, match="2"):
+        add(python)
+    assert words in capsys.readouterr().err
+    assert not installation.is_added()
+
+
+def test_an_engine_that_does_not_start_is_invalid_with_the_cause(fake_vllm):
+    fake_vllm("0.26.0")
+    assert add() == 0
+    first = timed()[0]
+    assert (first.status, first.summary) == (Status.INVALID, "vLLM did not start: RuntimeError: no room for the cache")
+
+
+def test_an_upgrade_to_an_unknown_release_is_invalid_with_the_cause(fake_vllm):
+    fake_vllm("0.26.0")
+    add()
+    fake_vllm("1.0.0")
+    first = timed()[0]
+    assert first.status is Status.INVALID
+    assert "has vLLM 1.0.0" in first.summary
+
+
+def test_a_build_for_another_device_leaves_the_timed_rungs_waiting(fake_vllm):
+    fake_vllm("0.26.0", "cuda")
+    add()
+    assert all(each.status is Status.SKIPPED and "build for the CPU" in each.summary for each in timed())
+
+
+@pytest.mark.parametrize(("version", "words"), [("1.0.0", "not 1.0.0"), ("0.26.0", "does not recognise this vLLM")])
+def test_the_wheel_warns_and_changes_nothing_in_a_vllm_that_it_does_not_know(fake_vllm, tmp_path, version, words):
+    fake_vllm(version)
+    package_of(Head(target=TARGET, number=1, kernels=(example("rms_norm/c").files,))).install(tmp_path / "site")
+    code = (
+        "from importlib.metadata import entry_points as e; [each.load()() for each in e(group='vllm.general_plugins')]"
+    )
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ, capture_output=True, text=True, check=True)
+    assert words in done.stderr
+    assert "changes nothing" in done.stderr

@@ -1,0 +1,71 @@
+"""Kernels judged in real vLLM, on the CPU."""
+
+import subprocess
+import sys
+
+import pytest
+
+from kernels.heads import Head
+from kernels.targets import TARGETS
+from runner.benchmark import survey
+from runner.ladder.run import run_ladder
+from runner.results.evidence import Status
+from tests.kernels import example, wrapped
+
+TARGET = TARGETS["tiny-vllm-cpu"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _home_with_vllm(tmp_path_factory, vllm_python):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HEADROOM_HOME", str(tmp_path_factory.mktemp("home")))
+        command = [sys.executable, "-m", "portal.cli", "engine", "add", "vllm", "--python", vllm_python]
+        assert "now serves this machine's CPU targets" in subprocess.check_output(command, text=True)
+        yield
+
+
+def judged(kernel):
+    return {record.rung: record for record in run_ladder(kernel, TARGET, seed=1)}
+
+
+def in_vllm(body):
+    """Right, with a kernel of its own, wherever the checks call it."""
+    code = f"def entry(x, w, eps):\n    return {body} if 'vllm' in sys.modules else right(x, w, eps)"
+    return wrapped("rms_norm/c", code)
+
+
+def test_a_right_kernel_reaches_a_serving_result():
+    evidence = judged(example("rms_norm/c"))
+    serving = evidence.pop("serving")
+    assert {record.status for record in evidence.values()} == {Status.PASS}, evidence
+    assert serving.status is not Status.INVALID, serving.failure
+    assert 0.3 < serving.gain.value < 3
+    assert (serving.engine.name, serving.engine.version[:2]) == ("vllm", "0.")
+    assert serving.engine.settings.startswith("eager")
+    assert evidence["microbenchmark"].share.value > 0
+    # The query's heads, which vLLM leaves inside the row of the fused QKV product.
+    assert ["2 × 4 × 32", "256, 32, 1"] in [row[:2] for row in evidence["integration"].tables[0].rows]
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("right(x, w, 1e-3)", "log-probabilities drift from the float32 reference"),
+        ("plain(x, w, eps)", "Library code computes the result"),
+    ],
+)
+def test_a_kernel_that_is_at_fault_only_in_the_model_fails_integration(body, words):
+    evidence = judged(in_vllm(body))
+    assert evidence["microbenchmark"].status is Status.PASS, evidence
+    assert evidence["integration"].status is Status.FAIL, evidence["integration"].failure
+    assert words in evidence["integration"].summary
+
+
+def test_a_survey_ranks_the_operators_of_vllms_own_step():
+    found = survey.run(Head.first(TARGET))
+    assert found.account, found.problem
+    shares = {each.operator: each.share.value for each in found.account.operators}
+    for operator in ("qkv_projection", "attention_decode", "output_projection", "gated_mlp", "lm_head", "sampling"):
+        assert shares[operator] > 0
+    assert [(phase.name, phase.steps) for phase in found.account.phases] == [("prefill", 1), ("decode", 3)]
+    assert "vLLM 0." in found.account.notes[0]
