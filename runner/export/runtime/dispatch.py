@@ -19,6 +19,8 @@ from . import loading
 PLAIN = {"one_plus_weight": False, "rope_interleaved": False, "rotary_fraction": 1.0, "sliding_window": 0}
 """The variants of Llama and Qwen3."""
 _LOADING = threading.Lock()
+_KNOWN_CALLS = 512
+_PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 
 Described = tuple[tuple[int, ...], torch.dtype, torch.device]
 
@@ -65,8 +67,28 @@ class Kernel:
     def __post_init__(self) -> None:
         self._loaded: dict[str, Callable[..., Any] | Refusal] = {}
         self._judge = lru_cache(maxsize=512)(self._function_for)
+        self._known: dict[tuple[Any, ...], Callable[..., Any]] = {}
+        self._takes_all = not self.mutates and "strided" in self.layouts
+        self._always_dense = [place for place, name in enumerate(self.arguments) if name not in self.tensors]
 
     def function_for(self, args: Sequence[Any], variants: Mapping[str, Any]) -> Callable[..., Any] | Refusal:
+        """In eager code this runs at every call, and can cost more than the kernel. So plain calls are remembered."""
+        if variants is not PLAIN or torch.is_grad_enabled() or torch._C._is_any_autocast_enabled():
+            return self._examine(args, variants)
+        kinds = tuple([
+            (arg.shape, arg.stride(), arg.dtype, arg.device) if type(arg) in _PLAIN_TENSORS
+            else arg if type(arg) is torch.dtype else type(arg)
+            for arg in args
+        ])  # fmt: skip
+        if (found := self._known.get(kinds)) is not None:
+            return found
+        if not isinstance(examined := self._examine(args, variants), Refusal):
+            if len(self._known) >= _KNOWN_CALLS:
+                self._known.clear()
+            self._known[kinds] = examined
+        return examined
+
+    def _examine(self, args: Sequence[Any], variants: Mapping[str, Any]) -> Callable[..., Any] | Refusal:
         if len(args) != len(self.arguments):
             raise TypeError(f"{self.operator} takes {', '.join(self.arguments)}")
         for switch, declared in self.variants.items():
@@ -76,7 +98,7 @@ class Kernel:
         for name, arg in zip(self.arguments, args, strict=True):
             if not isinstance(arg, Tensor):
                 described.append(None)
-            elif type(arg) not in (Tensor, torch.nn.Parameter):
+            elif type(arg) not in _PLAIN_TENSORS:
                 return Refusal("tensors", f"{name} is a {type(arg).__name__}")
             elif arg.requires_grad and torch.is_grad_enabled():
                 return Refusal("gradients", "it has no backward pass. Call the model under torch.no_grad()")
@@ -91,6 +113,11 @@ class Kernel:
     def fitted(self, args: Sequence[Any], overwrite: Collection[str]) -> list[Any]:
         """With copies of layouts that it does not take, and of what it overwrites and the caller still needs."""
         fitted = list(args)
+        if self._takes_all:
+            for place in self._always_dense:
+                if type(args[place]) in _PLAIN_TENSORS:
+                    fitted[place] = args[place].contiguous()
+            return fitted
         for place, (name, arg) in enumerate(zip(self.arguments, args, strict=True)):
             if name in self.mutates and name not in self.written and name not in overwrite:
                 fitted[place] = arg.clone(memory_format=torch.contiguous_format)
@@ -200,7 +227,7 @@ class Seats:
         self.reasons: dict[tuple[str, str], str] = {}
 
     def has(self, *operators: str) -> bool:
-        return self.is_open and any(operator in self.kernels for operator in operators)
+        return self.is_open and not self.kernels.keys().isdisjoint(operators)
 
     def takes(self, operator: str, *args: Any) -> bool:
         """Whether `offer` would reach a kernel. Only the arguments' shapes and kinds are read."""
@@ -212,7 +239,7 @@ class Seats:
 
     def offer(self, operator: str, *args: Any, overwrite: Collection[str] = (), out: Tensor | None = None) -> Any:
         """The kernel's result, or True if it has none. None means that the caller must run the model's own code."""
-        if not self.has(operator):
+        if operator not in self.kernels or not self.is_open:
             return None
         result = self._call(operator, args, overwrite, PLAIN, out)
         if isinstance(result, Refusal):
