@@ -85,7 +85,14 @@ def false_passes(target: Target, within: float, between: float, trials: int) -> 
 
 def _runs(target: Target, delay: float, must_exceed: float, count: int) -> Iterator[WorkloadRun]:
     """The candidate is the head's own LM head, with a delay in each step. Every run has new processes."""
-    kernel = Submission({**example("lm_head/triton").files, "kernel.py": _KERNEL.format(seconds=delay)})
+    # The wheel gives a CPU's calls only to a kernel that says that it is for one.
+    if target.hardware.is_gpu:
+        manifest = example("lm_head/triton").manifest
+    else:
+        manifest = example("rms_norm/c").manifest.model_copy(
+            update={"operator": "lm_head", "entry": "kernel.py:lm_head"}
+        )
+    kernel = Submission({"kernel.toml": manifest.to_toml(), "kernel.py": _KERNEL.format(seconds=delay)})
     for first in range(0, count, _STARTED_TOGETHER):
         with ExitStack() as stack:
             climbs = [

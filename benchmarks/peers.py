@@ -1,8 +1,11 @@
 """What somebody would call in place of a tuned kernel. Each peer takes the operator's own arguments."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -10,28 +13,50 @@ from torch import Tensor
 from torch.nn import functional
 
 from kernels.contract import Kernel
-from kernels.targets import Target
-from runner.engine.transformers.seats import Seats
+from kernels.heads import Head
+from kernels.targets import TARGETS, TOP_K, Target
+from runner.engine.transformers.operators import Operators
+from runner.engine.transformers.package import Installed
+from runner.export.wheel import package_of
 
 
 def of(operator: str, target: Target, inputs: Mapping[str, Tensor]) -> dict[str, Kernel]:
     """By name. Work that a model does once for all its layers is done here, and is not timed."""
-    plain, native = Seats(target), _Native(target)
-    seats = {"PyTorch": native, **({"Liger": _Liger(target)} if operator in _LIGER_HAS else {})}
+    wheel = _empty_wheel()[0]
+    plain, native, liger = (kind(target, wheel.seats(), wheel.fp8) for kind in (Operators, _Native, _Liger))
+    seats = {"PyTorch": native, **({"Liger": liger} if operator in _LIGER_HAS else {})}
     for each in (plain, *seats.values()):
-        each.ready(dict(inputs))
+        each.ready(inputs)
     peers = {name: getattr(each, operator) for name, each in seats.items()}
-    peers["torch.compile"] = torch.compile(getattr(plain, operator), dynamic=False)
+    peers["torch.compile"] = torch.compile(
+        getattr(native if operator == "sampling" else plain, operator), dynamic=False
+    )
     if operator == "attention_decode":
         peers["SDPA, not paged"] = _unpaged(inputs)
     return peers
 
 
-class _Native(Seats):
-    """The first head, with PyTorch's fused operator wherever it has one."""
+@cache
+def _empty_wheel() -> tuple[Installed, TemporaryDirectory[str]]:
+    """With the folder that holds it."""
+    package, site = package_of(Head.first(TARGETS["qwen3-8b-h100"])), TemporaryDirectory(prefix="peers-")
+    package.install(Path(site.name))
+    return Installed(Path(site.name), package.module), site
+
+
+class _Native(Operators):
+    """transformers' code, with PyTorch's fused operator wherever it has one."""
 
     def rms_norm(self, x: Tensor, weight: Tensor, eps: float) -> Tensor:
         return functional.rms_norm(x, weight.shape, weight, eps)
+
+    def sampling(self, logits: Tensor, *settings: Tensor) -> Tensor:
+        """Every request has the same top-k, so nothing needs to sort the whole vocabulary, as transformers does."""
+        temperature, _, top_p, uniform = settings
+        values, tokens = logits.topk(min(TOP_K, logits.shape[1]))
+        weights = (values / temperature[:, None]).softmax(1)
+        totals = (weights * (weights.cumsum(1) - weights < top_p[:, None])).cumsum(1)
+        return tokens.gather(1, (totals < uniform[:, None] * totals[:, -1:]).sum(1, keepdim=True))[:, 0]
 
     def qkv_projection(self, x: Tensor, weight: Tensor) -> Tensor:
         return functional.linear(x, weight)
@@ -40,7 +65,7 @@ class _Native(Seats):
 _LIGER_HAS = ("rms_norm", "add_rms_norm", "qk_norm_rope", "silu_mul", "gated_mlp") if find_spec("liger_kernel") else ()
 
 
-class _Liger(Seats):
+class _Liger(Operators):
     def rms_norm(self, x: Tensor, weight: Tensor, eps: float) -> Any:
         return _liger("RMSNorm")(x, weight, eps)
 
@@ -49,7 +74,7 @@ class _Liger(Seats):
 
     def rope(self, q: Tensor, k: Tensor, positions: Tensor, cos_sin: Tensor) -> Any:
         by_head = (each.transpose(0, 1)[None] for each in (q, k))
-        return tuple(each[0].transpose(0, 1) for each in _liger("Rope")(*by_head, self._cos[:, 0], self._sin[:, 0]))
+        return tuple(each[0].transpose(0, 1) for each in _liger("Rope")(*by_head, self._cos[None], self._sin[None]))
 
     def silu_mul(self, gate: Tensor, up: Tensor) -> Any:
         return _liger("SiLUMul")(gate, up)

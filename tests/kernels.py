@@ -1,11 +1,32 @@
 """Putting the corpus's kernels through the ladder."""
 
+import importlib
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
 from benchmarks.corpus.edits import example, wrapped
+from kernels.heads import Head
+from kernels.submission import from_texts
 from kernels.targets import TARGETS
+from runner.engine.transformers.package import Installed
+from runner.export.wheel import package_of
 from runner.ladder.run import run_ladder
 from runner.results.evidence import Status
 
-__all__ = ["DROPS_ONE", "as_a_fix", "assert_rejected", "climb", "example", "stopped_at", "wrapped"]
+__all__ = [
+    "DROPS_ONE",
+    "as_a_fix",
+    "assert_rejected",
+    "climb",
+    "example",
+    "in_pytorch",
+    "installed",
+    "stopped_at",
+    "wrapped",
+]
 
 DROPS_ONE = ("i < count;", "i < count - (count % 4999 == 0);")
 """For `silu_mul/c`: a fault at a size that the ladder's own cases never try."""
@@ -38,3 +59,25 @@ def assert_rejected(kernel, rung, words):
 def on_target(name, target, *changes):
     """An example whose claim is about this target, whichever it ships with."""
     return example(name, (f'target = "{example(name).manifest.claim.target}"', f'target = "{target}"'), *changes)
+
+
+def in_pytorch(operator, files, entry=None, **envelope):
+    """PyTorch in a kernel's place, to see what a head's wheel does round it."""
+    manifest = example("rms_norm/c").manifest
+    envelope = manifest.envelope.model_validate(manifest.envelope.model_dump() | {"layouts": ["contiguous"]} | envelope)
+    changes = {"operator": operator, "entry": f"kernel.py:{entry or operator}", "envelope": envelope}
+    return from_texts({"kernel.toml": manifest.model_copy(update=changes).to_toml(), **files}.items())
+
+
+def installed(target, *kernels):
+    """A head's wheel in this process, under a name of its own."""
+    head = Head(target=replace(target, name=uuid4().hex), kernels=tuple(dict(each.files) for each in kernels))
+    package, site = package_of(head), Path(_site().name)
+    package.install(site)
+    importlib.invalidate_caches()
+    return Installed(site, package.module)
+
+
+@cache
+def _site():
+    return TemporaryDirectory(prefix="heads-")

@@ -9,10 +9,10 @@ QUANTISERS = ("quantize_fp8", "quantize_fp8_groups")
 
 
 def quantisations(target: Target, step: Step) -> Iterator[Shape]:
-    """Experts are not quantised."""
+    """Experts are not quantised. vLLM joins the products that share an input, and transformers quantises for each."""
     model, is_dense = target.model, not target.model.experts
     for seat, width, calls in (
-        ("before QKV and the MLP", model.hidden, 1 + is_dense),
+        ("before QKV and the MLP", model.hidden, 1 + is_dense if target.seats_in_vllm else 3 + 2 * is_dense),
         ("before the output projection", model.q_heads * model.head_dim, 1),
         ("before the down projection", model.intermediate, is_dense),
     ):

@@ -5,6 +5,7 @@ import random
 import sys
 from collections.abc import Callable
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -12,12 +13,14 @@ from huggingface_hub import snapshot_download
 
 from kernels.heads import Head
 from kernels.submission import Submission
-from kernels.targets import Model, dump_target
+from kernels.targets import TRANSFORMERS, Model, dump_target
 from runner.benchmark.scenario import Side
+from runner.export.places import why_no_place
+from runner.export.wheel import package_of
 from runner.results.evidence import Engine, Roofline
 from runner.sandbox.children import Children
 from runner.sandbox.process import Child
-from runner.system.errors import Disturbance, Rejection
+from runner.system.errors import CannotJudge, Disturbance, Rejection
 
 if TYPE_CHECKING:
     from runner.correctness.fidelity import Teacher
@@ -43,11 +46,11 @@ class Sides(Protocol):
 
 
 class Arms:
-    engine: Engine | None = None
-
     def __init__(
         self, head: Head, submission: Submission | None, children: Children, progress: Callable[[str], None]
     ) -> None:
+        if submission and (why := why_no_place(submission.manifest.operator)):
+            raise CannotJudge(f"{submission.manifest.operator} cannot be served by transformers, as {why}.")
         self._siblings, self._progress = children, progress
         self._head, self._submission, self._device = head, submission, children.device
         self._target = head.target
@@ -68,17 +71,18 @@ class Arms:
         self._siblings.end(*self._children)  # Nothing of the kernel's may be running while the head is timed.
         self._progress("starting the engines")
         core = shared_core(self._device)
-        accepted = self._head.submissions
-        for child in self._children:
-            for number, kernel in enumerate(accepted):
-                child.add(kernel, f"accepted{number}")
+        for child, head in zip(self._children, self._heads(), strict=True):
+            package, site = package_of(head), child.scratch / "site"
+            package.install(site)
             child.grace = _COMPILING_SECONDS * self._target.compiles
             child.send(
                 "load_model",
                 target=dump_target(self._target),
                 weights=self._weights and str(self._weights),
                 core=core,
-                accepted=[kernel.manifest.to_toml() for kernel in accepted],
+                site=str(site),
+                package=package.module,
+                accepted=len(self._head.kernels),
             )
         self._children[0].grace = _HEAD_SECONDS
         if self._submission and self._device == "cuda":
@@ -86,9 +90,9 @@ class Arms:
         for child in self._children:
             child.receive()
         if self._submission:
-            head, candidate = self._children
-            head.call("prepare", target=dump_target(self._target), manifest=self._submission.manifest.to_toml())
-            candidate.prepare(self._submission, self._target).load()
+            manifest = self._submission.manifest.to_toml()
+            self._children[0].call("prepare", target=dump_target(self._target), manifest=manifest)
+            self._children[1].prepare(self._submission, self._target).load()
         for child in self._children:
             child.pause()
         return self._children
@@ -102,9 +106,20 @@ class Arms:
         return self._open(self.children[1], "candidate", self._target.compiles)
 
     @property
+    def engine(self) -> Engine:
+        target, on_gpu = self._target, self._device == "cuda"
+        settings = [
+            "continuous batching",
+            "CUDA graphs" if on_gpu else "one CPU thread",
+            *["torch.compile"] * target.compiles,
+            f"torch's {'flash attention' if on_gpu else 'SDPA'} registered as its paged attention",
+            *[f"{'cuBLAS' if on_gpu else 'float32'} for FP8 in place of the Hub's kernels"] * target.fp8_activations,
+        ]
+        return Engine(name=TRANSFORMERS, version=version("transformers"), settings=", ".join(settings))
+
+    @property
     def description(self) -> str:
-        how = "CUDA graphs and flash attention" if self._device == "cuda" else "one CPU thread"
-        return f"transformers' continuous batching, with {how}" + ", compiled" * self._target.compiles
+        return f"transformers {self.engine.version} with {self.engine.settings}"
 
     def with_compile_switched(self) -> Side:
         return self._open(self.children[0], "switched", not self._target.compiles)
@@ -125,6 +140,13 @@ class Arms:
         from runner.engine import model
 
         return fidelity.Teacher(model.build(self._target, self._device, self._weights))
+
+    def _heads(self) -> list[Head]:
+        """What each arm installs. The candidate's is the head that accepting the submission would make."""
+        if not self._submission:
+            return [self._head]
+        kernels = (*self._head.kernels, dict(self._submission.files))
+        return [self._head, self._head.model_copy(update={"number": self._head.number + 1, "kernels": kernels})]
 
     def _open(self, child: Child, name: str, compiles: bool) -> Side:
         side = Side(child, name)

@@ -13,6 +13,7 @@ from runner.benchmark import shares
 from runner.benchmark.arms import Arms
 from runner.benchmark.calls import ServedCall, served_calls
 from runner.benchmark.scenario import Scenario, Side
+from runner.export.places import PLACES
 from runner.hardware import machine, monitor
 from runner.results import latency
 from runner.results.account import Account, OperatorShare, Survey
@@ -57,7 +58,8 @@ def _measure(head: Head, children: Children, progress: Callable[[str], None], sa
     scenario = Scenario(target.model.vocab, random.Random(), progress)
     scenario.warm_up(workload, [arms.head])
     sides: dict[Side, list[ServedCall]] = {}
-    for spec in (spec for spec in map(operators.spec, operators.names()) if spec.served(target)):
+    placed = [operators.spec(name) for name in operators.names() if name in PLACES]
+    for spec in (spec for spec in placed if spec.served(target)):
         side = arms.without(spec.name, everywhere=True)
         if calls := served_calls(spec, target, scenario.warm_up(workload, [side])[side].activity.calls):
             sides[side] = calls
@@ -76,6 +78,7 @@ def _measure(head: Head, children: Children, progress: Callable[[str], None], sa
     profiled = Account.model_validate(arms.head.call("profile", requests=scenario.requests(traffic.block(workload))))
     found = [_headroom(target, calls, ratio, roofline) for calls, ratio in zip(sides.values(), ratios, strict=True)]
     notes += [
+        f"The engine is {arms.description}.",
         f"The workload is {workload.label}. The phases are profiled, which widens the gaps. The shares are not.",
         "A fused operator's share includes those of its parts, so the shares do not add up.",
     ]

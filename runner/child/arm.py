@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,56 +11,69 @@ from torch import Tensor
 
 from kernels import operators
 from kernels.contract import Kernel
-from kernels.manifest import parse_manifest
 from kernels.targets import load_target
 from kernels.traffic import Request, Room
-from runner.child import hooks, loading, roofline, step_profile
+from runner.child import compilers, hooks, roofline, source, step_profile
 from runner.child.probe import indices_of
 from runner.child.timer import Timer
 from runner.engine import model
+from runner.engine.transformers import stock
 from runner.engine.transformers.batching import Engine
-from runner.engine.transformers.decoder import Decoder
-from runner.engine.transformers.seating import STAND_INS, Seat, Sizes, within
-from runner.engine.transformers.seats import Seats
-from runner.engine.transformers.weights import Weights
+from runner.engine.transformers.operators import Operators
+from runner.engine.transformers.package import Installed
+from runner.engine.transformers.stand_ins import STAND_INS
+from runner.engine.transformers.tally import Sizes, Tally
 from runner.sandbox.wire import Activity, Calls, Trace
 
 _RECOMPILES = 256
-"""Each engine and each staged call has seats of its own, and dynamo counts those as recompiles of one function."""
+"""Each engine and each staged call has modules of its own, and dynamo counts those as recompiles of one function."""
 _WATCHED_CALLS = 12
 """Of each shape. Watching is slow."""
 
 
 class Arm(Timer):
-    def load_model(self, target: Any, weights: str | None, core: int | None, accepted: list[str]) -> None:
-        """`accepted` are the manifests of the head's kernels."""
+    def load_model(
+        self, target: Any, weights: str | None, core: int | None, site: str, package: str, accepted: int
+    ) -> None:
+        """`package` is installed in `site`. Its first `accepted` kernels are the head's, and one more is submitted."""
         if core is not None:
             os.sched_setaffinity(0, {core})
         torch._dynamo.config.recompile_limit = _RECOMPILES
         self._target = load_target(target)
         self._room = Room.of(self._target)
-        built = model.build(self._target, self._device, Path(weights) if weights else None)
-        self._weights = Weights(built, self._target, self._room.context)
-        self._accepted = [
-            (manifest, loading.import_accepted(number, manifest, self._target))
-            for number, manifest in enumerate(map(parse_manifest, accepted))
-        ]
+        self._wheel = Installed(Path(site), package)
+        self._model = model.build(self._target, self._device, Path(weights) if weights else None)
+        stock.prepare(self._model, self._target, self._wheel.fp8)
+        for kernel in self._wheel.kernels[:accepted]:
+            self._wheel.load(kernel, self._device)
         self._engines: dict[str, Engine] = {}
         self._traces: dict[Sizes, list[Trace]] = {}
 
+    def load(self) -> None:
+        """The submission, as the wheel builds and imports it."""
+        kernel = self._wheel.kernels[-1]
+        source.adopt(kernel.folder)
+        hooks.track_libraries()
+        compilers.keep_nvcc_output()
+        self._wheel.load(kernel, self._device)
+        self._submitted = partial(self._offer, self._wheel.seats([kernel]))
+        self._seal.check()
+
     def open(self, engine: str, compiles: bool) -> None:
-        """An engine with the head's kernels and, if one is loaded, the submission."""
-        seats, seat = self._seats(compiles)
-        self._open(engine, seats, seat, self._room, compiles)
+        """An engine whose model the wheel has patched."""
+        served = stock.twin(self._model)
+        self._wheel.patch(served)
+        self._engines[engine] = Engine(served, self._room, ranks=self._target.tensor_parallel, compiles=compiles)
 
     def open_without(self, engine: str, operator: str, stand_in: str, everywhere: bool) -> None:
         """The head with a stand-in for an operator, by default only where the submission's envelope covers."""
-        target = self._target
-        seats, _ = self._seats(target.compiles)
-        envelope = None if everywhere else self._manifest.envelope
-        seat = Seat(seats, operators.spec(operator), envelope, target.dtype, compiles=target.compiles)
-        seat.kernel = STAND_INS[stand_in](seat)
-        self._open(engine, seats, seat, self._room.only_for(target.workload), target.compiles)
+        target, served = self._target, stock.twin(self._model)
+        head = Operators(target, self._wheel.seats(), self._wheel.fp8, joins_qkv=True)
+        seats = STAND_INS[stand_in](head, operators.spec(operator), None if everywhere else self._manifest.envelope)
+        self._wheel.patch_with(served, seats)
+        room = self._room.only_for(target.workload)
+        self._engines[engine] = Engine(served, room, ranks=target.tensor_parallel, compiles=target.compiles)
+        self._engines[engine].tally = seats.tally
 
     def capture(self, engine: str, context: int) -> None:
         self._engines[engine].capture(context)
@@ -67,8 +81,8 @@ class Arm(Timer):
     def serve(self, engine: str, requests: list[Any], is_watched: bool = False, **options: Any) -> dict[str, Any]:
         serving, start = self._engines[engine], time.perf_counter()
         parsed = [Request(*request) for request in requests]
-        if is_watched and serving.seat:
-            self._serve_watched(serving, serving.seat, parsed, options)
+        if is_watched and self._submitted:
+            self._serve_watched(serving, parsed, options)
         else:
             self._serve(serving, parsed, options)
         waiting = serving.waited / (time.perf_counter() - start)
@@ -87,45 +101,51 @@ class Arm(Timer):
     def roofline(self) -> dict[str, Any]:
         return roofline.measure(self._device, getattr(torch, self._target.dtype)).model_dump()
 
-    def _open(self, name: str, seats: Seats, seat: Seat | None, room: Room, compiles: bool) -> None:
-        decoder = Decoder(self._weights, self._target, seats, room.requests, compiles=compiles)
-        self._engines[name] = Engine(self._weights, decoder, room, seat, compiles=compiles)
-
-    def _seats(self, compiles: bool) -> tuple[Seats, Seat | None]:
-        """With the submission's seat."""
-        seats, seat = Seats(self._target), None
-        for manifest, kernel in [*self._accepted, *([(self._manifest, self._submitted)] if self._submitted else [])]:
-            seat = Seat(seats, manifest.spec, manifest.envelope, self._target.dtype, compiles=compiles)
-            seat.kernel = within(kernel, seat, manifest.envelope)
-        return seats, seat if self._submitted else None
-
     def _to_stage(self, inputs: dict[str, Tensor], as_peer: bool) -> Kernel:
-        """The operator as this arm's model calls it. The peer is the first head's, through torch.compile."""
-        seats = Seats(self._target) if as_peer else self._seats(self._target.compiles)[0]
-        seats.ready(inputs)
-        kernel: Kernel = getattr(seats, self._spec.name)
-        if as_peer or (self._target.compiles and self._spec.name not in seats.taken):
-            return torch.compile(kernel, dynamic=False)
-        return kernel
+        """The operator as this arm's model calls it. The peer is transformers' own, through torch.compile."""
+        name, seats = self._spec.name, self._wheel.seats([] if as_peer else None)
+        head = Operators(self._target, seats, self._wheel.fp8)
+        head.lay_out(inputs)
+        head.ready(inputs)
+        if self._submitted:
+            return self._submitted
+        if seats.has(name):
+            return partial(head.call, name, overwrite=self._spec.mutable)
+        kernel: Kernel = getattr(head, name)
+        return torch.compile(kernel, dynamic=False) if as_peer or self._target.compiles else kernel
+
+    def _offer(self, seats: Any, *args: Any) -> Any:
+        """No other code may take the submission's place where it is timed alone."""
+        result = seats.offer(self._spec.name, *args, overwrite=self._spec.mutable)
+        if result is None:
+            raise RuntimeError(f"the wheel does not give it this call: {'; '.join(seats.reasons.values())}")
+        return None if result is True else result
 
     def _serve(self, engine: Engine, requests: list[Request], options: dict[str, Any]) -> None:
         for event in engine.generate(requests, **options):
             self._report(event)
         self.settle()
 
-    def _serve_watched(self, engine: Engine, seat: Seat, requests: list[Request], options: dict[str, Any]) -> None:
-        kernel = seat.kernel
+    def _serve_watched(self, engine: Engine, requests: list[Request], options: dict[str, Any]) -> None:
+        """The dispatcher asks the submission first about each call to its operator, so all of them are counted."""
+        kernel, tally = self._wheel.kernels[-1], Tally(self._spec)
+        choose = kernel.function_for
 
-        def watched(*args: Any) -> Any:
-            traces = self._traces.setdefault(seat.sizes, [])
-            if len(traces) == _WATCHED_CALLS or (self._device == "cuda" and torch.cuda.is_current_stream_capturing()):
-                return kernel(*args)
-            tensors = {name: arg for name, arg in zip(self._spec.arguments, args, strict=True) if torch.is_tensor(arg)}
-            with self._watch.call(indices=indices_of(self._spec, tensors)) as trace:
-                traces.append(trace)
-                return kernel(*args)
+        def function_for(args: Any, variants: Any) -> Any:
+            sizes, found = tally.count(args), choose(args, variants)
+            return partial(self._watched, found, sizes) if callable(found) else found
 
-        seat.kernel = watched
+        kernel.function_for, engine.tally = function_for, tally
         with hooks.installed(self._watch, self._language, self._built):
             self._serve(engine, requests, options)
-        seat.kernel = kernel
+        del kernel.function_for
+        engine.tally = None
+
+    def _watched(self, function: Kernel, sizes: Sizes, *args: Any, **out: Tensor) -> Any:
+        traces = self._traces.setdefault(sizes, [])
+        if len(traces) == _WATCHED_CALLS or (self._device == "cuda" and torch.cuda.is_current_stream_capturing()):
+            return function(*args, **out)
+        tensors = {name: arg for name, arg in zip(self._spec.arguments, args, strict=True) if torch.is_tensor(arg)}
+        with self._watch.call(indices=indices_of(self._spec, tensors)) as trace:
+            traces.append(trace)
+            return function(*args, **out)

@@ -61,8 +61,7 @@ def compile_for_gpu(architecture: str, folder: Path = FOLDER, *, will_import: bo
 
     Other .cu files are the entry's to build. Where it cannot be imported, those that stand alone are compiled here.
     """
-    _KEPT.mkdir(exist_ok=True)
-    os.environ["NVCC_APPEND_FLAGS"] = f"-lineinfo --keep --keep-dir={_KEPT}"
+    keep_nvcc_output()
     files, target = source.files(folder), f"-gencode=arch=compute_{architecture[3:]},code={architecture}"
     for name in _named(folder, ".ptx"):
         _run(folder, _ptxas(), f"-arch={_architecture_of(files[name], architecture)}", name, "-o", f"{name[:-4]}.cubin")
@@ -74,6 +73,11 @@ def compile_for_gpu(architecture: str, folder: Path = FOLDER, *, will_import: bo
     elif not will_import and not _GIVES_OPTIONS.search(python):
         for name in units:
             _run(folder, "nvcc", *_NVCC_FLAGS, target, "-cubin", name, "-o", str(_KEPT / "alone.cubin"))
+
+
+def keep_nvcc_output() -> None:
+    _KEPT.mkdir(exist_ok=True)
+    os.environ["NVCC_APPEND_FLAGS"] = f"-lineinfo --keep --keep-dir={_KEPT}"
 
 
 def keep_nvrtc_output() -> None:

@@ -8,8 +8,6 @@ from typing import cast
 
 from kernels.contract import Kernel, given_out
 from kernels.manifest import Manifest
-from kernels.targets import Target
-from runner.child import compilers
 from runner.child.source import FOLDER
 
 
@@ -33,21 +31,3 @@ def import_kernel(manifest: Manifest, folder: Path = FOLDER) -> Kernel:
     """To be called with its operator's arguments alone."""
     kernel = import_entry(manifest.entry, folder)
     return given_out(kernel) if manifest.envelope.takes_out else kernel
-
-
-def import_accepted(number: int, manifest: Manifest, target: Target) -> Kernel:
-    """One of the head's kernels. Its helpers then give up their names, which the next submission may use too."""
-    folder, modules, path = FOLDER.with_name(f"accepted{number}"), dict(sys.modules), list(sys.path)
-    if manifest.language == "c":
-        compilers.compile_c(folder)
-    elif manifest.language != "triton":
-        compilers.compile_for_gpu(compilers.architecture_for(manifest, target), folder, will_import=True)
-    kernel = import_kernel(manifest, folder)
-    names = {each.stem for each in folder.rglob("*")}
-    for name, module in list(sys.modules.items()):
-        top = name.partition(".")[0]
-        if name not in modules and top in names and str(folder) in f"{module!r} {vars(module).get('__path__')}":
-            del sys.modules[name]
-    sys.modules.update(modules)
-    sys.path[:] = [*path, *(each for each in sys.path if each not in path)]
-    return kernel

@@ -14,10 +14,16 @@ FOLDER = Path("submission").resolve()
 _ROOTS = sorted(map(re.escape, filter(None, [str(FOLDER), *sys.path])), key=len, reverse=True)
 _ROOT = re.compile(rf"(?<![\w/.])(?:{'|'.join(_ROOTS)})/")
 """A folder that code is imported from. The longest is tried first, since one may hold another."""
+_copies: list[re.Pattern[str]] = []
+
+
+def adopt(folder: str) -> None:
+    """A wheel holds the submission in a folder of this name, and builds it in another."""
+    _copies.append(re.compile(rf"{re.escape(str(FOLDER.parent))}/\S*?/{re.escape(folder)}/"))
 
 
 def is_authored(filename: str) -> bool:
-    return filename.startswith(f"{FOLDER}/")
+    return filename.startswith(f"{FOLDER}/") or any(copy.match(filename) for copy in _copies)
 
 
 def authored(frames: Iterable[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
@@ -54,4 +60,6 @@ def files(folder: Path = FOLDER) -> dict[str, str]:
 
 def shorten(text: str) -> str:
     """Evidence is exported, and need not say where a runner keeps its files."""
+    for copy in _copies:
+        text = copy.sub("", text)
     return _ROOT.sub("", text)

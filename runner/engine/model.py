@@ -11,7 +11,8 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging
 
 from kernels.targets import FP8_BLOCK, MAX_CONTEXT, Model, Target
-from runner.engine.transformers.seats import FP8, FP8_LARGEST
+
+FP8, FP8_LARGEST = torch.float8_e4m3fn, 448
 
 
 def configure(model: Model) -> Any:

@@ -1,7 +1,9 @@
 """Where each operator sits in a transformers model, or why it has no place there."""
 
-_ATTENTION = "with the sdpa implementation, no padding and no sliding window"
-_GENERATE = "generate() applies the caller's logits processors and torch's own random numbers, outside the model"
+from kernels import operators
+
+_ATTENTION = "with no sliding window. Outside continuous batching it needs the sdpa implementation and no padding"
+_SAMPLER = "the sampler of continuous batching. generate() applies the caller's logits processors instead"
 _COLLECTIVE = "a model on one device calls no collective"
 
 PLACES = {
@@ -17,18 +19,19 @@ PLACES = {
     "gated_mlp": "each dense MLP",
     "moe_router": "the choice of experts",
     "moe_grouped_gemm": "both products of the experts",
-    "attention_prefill": f"attention over a whole prompt, {_ATTENTION}",
-    "attention_decode": f"attention for one new token, {_ATTENTION}. The default cache is then kept in blocks",
-    "kv_cache_append": "adding one new token to the default cache, under the same conditions as attention_decode",
+    "attention_prefill": f"attention over prompts, {_ATTENTION}",
+    "attention_decode": f"attention for one new token, {_ATTENTION}, and the default cache is then kept in blocks",
+    "kv_cache_append": "adding new tokens to the cache, under the same conditions as attention_decode",
+    "sampling": _SAMPLER,
+    "topk": _SAMPLER,
+    "quantize_fp8": "the input of each FP8Linear that has a scale for each row",
+    "quantize_fp8_groups": "the input of each FP8Linear that has a scale for each block",
+    "block_scaled_gemm": "the product of each FP8Linear that has a scale for each block",
+    **{name: f"wherever {then} follows {first}" for name, (first, then) in operators.fusions().items()},
 }
-_NO_PLACE = {
-    "sampling": _GENERATE,
-    "topk": _GENERATE,
-    "quantize_fp8": "a stock model has no FP8 activations",
-    **dict.fromkeys(("all_reduce", "all_gather", "reduce_scatter"), _COLLECTIVE),
-}
+_NO_PLACE = dict.fromkeys(("all_reduce", "all_gather", "reduce_scatter"), _COLLECTIVE)
 
 
 def why_no_place(operator: str) -> str:
     """Empty if it has one."""
-    return "" if operator in PLACES else _NO_PLACE.get(operator, "the package knows no module that computes it")
+    return "" if operator in PLACES else _NO_PLACE.get(operator, "transformers has no module that computes it")

@@ -13,10 +13,10 @@ from kernels.model_config import ConfigError, read_config, served_as, write_conf
 from kernels.targets import QWEN3_32B, TARGETS, dump_target, load_target
 from runner.correctness.judge import Judge
 from runner.correctness.oracle import Oracle
-from runner.engine.transformers.seats import Seats
+from runner.engine.transformers.operators import Operators
 from runner.ladder.controls.matrix import try_operator
 from tests.contracts.test_operators import SAMPLES
-from tests.kernels import example
+from tests.kernels import example, installed
 
 BLOCKS = TARGETS["qwen3-32b-fp8-h100"]
 FUSED = "add_rms_norm + quantize_fp8_groups"
@@ -46,7 +46,10 @@ def test_a_target_stored_before_blocks_still_quantises_per_token():
 
 def test_the_degree_sets_each_ranks_shapes():
     target = load_target(dump_target(of_32b(4)))
-    assert decode_shapes("block_scaled_gemm", target) == [(5120, 2560), (2048, 5120), (5120, 12800), (6400, 5120)]
+    apart = [(5120, 2048), (5120, 256), (2048, 5120), (5120, 6400), (6400, 5120)]
+    assert decode_shapes("block_scaled_gemm", target) == apart
+    joined = [(5120, 2560), (2048, 5120), (5120, 12800), (6400, 5120)]
+    assert decode_shapes("block_scaled_gemm", replace(target, engine="vllm")) == joined
     assert decode_shapes("lm_head", target) == [(5120, 37984)]
     assert decode_shapes("sampling", target) == [(151936,)]
     assert decode_shapes("rope", of_32b(16, intermediate_size=2048)) == [(4, 1, 128)]
@@ -74,10 +77,11 @@ def test_the_product_gives_a_value_worked_out_by_hand():
 
 
 def first_head_is_right(name, dims, device, dtype="float32"):
-    oracle, case, seats = Oracle(operators.contract(name), device, 1), Case("served", dims, dtype), Seats(BLOCKS)
+    oracle, case, wheel = Oracle(operators.contract(name), device, 1), Case("served", dims, dtype), installed(BLOCKS)
+    seats = Operators(BLOCKS, wheel.seats(), wheel.fp8)
     judge, inputs = Judge(oracle, example("rms_norm/c").manifest.envelope), dict(oracle.inputs(case))
     judge.values(case, oracle.outputs(getattr(seats, name), case))
-    seats.ready(inputs)
+    seats.lay_out(inputs)
     returned = getattr(seats, name)(*oracle.contract.arguments(case, inputs))
     return judge.values(case, returned if isinstance(returned, tuple) else [returned])
 

@@ -1,26 +1,26 @@
-"""The served model in this process, held against transformers' own forward pass."""
+"""The served model in this process, patched by heads' wheels, and held against its plain forward pass."""
 
 import random
+import sys
 from dataclasses import replace
 
 import pytest
 import torch
 
 from kernels import operators, traffic
-from kernels.envelope import Envelope
 from kernels.targets import CPU, TARGETS, TINY, Arrival, one_rank
 from kernels.traffic import Room, Served
 from runner.benchmark.calls import served_calls
 from runner.benchmark.scenario import Scenario
 from runner.correctness.fidelity import Teacher
 from runner.engine import model
+from runner.engine.transformers import stock
 from runner.engine.transformers.batching import Engine
-from runner.engine.transformers.decoder import Decoder
-from runner.engine.transformers.seating import Seat, doubling, removal, within
-from runner.engine.transformers.seats import Seats
-from runner.engine.transformers.weights import Weights
+from runner.engine.transformers.operators import Operators
+from runner.engine.transformers.stand_ins import Doubling, Removal
 from runner.sandbox.wire import Calls
 from runner.system.errors import Rejection
+from tests.kernels import in_pytorch, installed
 
 DENSE, MOE = TARGETS["tiny-cpu"], TARGETS["tiny-moe-cpu"]
 FP8, BLOCKS = replace(DENSE, fp8_activations=True), TARGETS["tiny-fp8-cpu"]
@@ -33,6 +33,7 @@ REPEATING = replace(DENSE, hardware=replace(CPU, memory_bytes=2_800_000))
 SINGLE_GPU = [
     spec.name for spec in map(operators.spec, operators.names()) if spec.has_seat(DENSE) and not spec.transport
 ]
+FIRST_HEADS = {}
 
 
 @pytest.fixture(autouse=True)
@@ -44,21 +45,48 @@ def target_of(name):
     return next(target for target in (DENSE, MOE, FP8, BLOCKS) if operators.spec(name).served(target))
 
 
+def plain(name, body="return plain(*args)", **envelope):
+    """The contract's own PyTorch as a kernel. `seen` collects whatever the body adds to it."""
+    code = f"""
+from kernels import operators
+plain, seen = operators.contract({name!r}).plain, []
+def kernel(*args):
+    seen.append(args)
+    {body}
+"""
+    return in_pytorch(name, {"kernel.py": code}, entry="kernel", **{"layouts": ["strided"]} | envelope)
+
+
+def seen_by(wheel, number=-1):
+    """The arguments of each call that one of its kernels took."""
+    return sys.modules[wheel.kernels[number]._load_for(torch.device("cpu")).__module__].seen
+
+
 @torch.no_grad()
-def serve(target, *seated, arrivals=None, device="cpu", **limits):
-    """`seated` are pairs of an operator and what makes its kernel from its seat. The last one's calls are counted."""
-    room, seats, seat = Room.of(target), Seats(target), None
-    for name, make in seated:
-        seat = Seat(seats, operators.spec(name), None, target.dtype, compiles=False)
-        seat.kernel = make(seat)
-    weights = Weights(model.build(target, device, None), target, room.context)
-    engine = Engine(weights, Decoder(weights, target, seats, room.requests, compiles=False), room, seat, compiles=False)
+def serve(target, *kernels, stand_in=None, arrivals=None, **limits):
+    """`stand_in` is a kind and an operator, whose calls the engine counts."""
+    wheel, served = installed(target, *kernels), model.build(target, "cpu", None)
+    stock.prepare(served, target, wheel.fp8)
+    served, seats = stock.twin(served), None
+    if stand_in:
+        head = Operators(target, wheel.seats(), wheel.fp8, joins_qkv=True)
+        wheel.patch_with(served, seats := stand_in[0](head, operators.spec(stand_in[1]), None))
+    else:
+        wheel.patch(served)
+    engine = Engine(served, Room.of(target), ranks=target.tensor_parallel, compiles=False)
+    engine.tally, engine.wheel = seats and seats.tally, wheel
     scenario = Scenario(target.model.vocab, random.Random(0), print)
     if arrivals is None:
         arrivals, limits = traffic.ragged(target.workload, scenario.draw), {"at_once": 4, "step_tokens": 46}
     requests = scenario.requests(arrivals)
     events = {event.request: event for event in engine.generate(requests, **limits)}
     return [Served(each.prompt, *events[index][1:]) for index, each in enumerate(requests)], engine
+
+
+def first_head(target):
+    if (key := repr(target)) not in FIRST_HEADS:
+        FIRST_HEADS[key] = serve(target)[0]
+    return FIRST_HEADS[key]
 
 
 def compare(target, head, candidate):
@@ -77,8 +105,7 @@ def test_the_first_head_computes_what_transformers_does_as_requests_join_and_lea
 
 
 def test_dwindling_requests_pass_through_every_small_size_of_batch():
-    plain = operators.contract("lm_head").plain
-    _, engine = serve(DENSE, ("lm_head", lambda seat: plain), arrivals=traffic.dwindling())
+    _, engine = serve(DENSE, stand_in=(Doubling, "lm_head"), arrivals=traffic.dwindling())
     assert {dict(sizes)["tokens"]: count for sizes, count in engine.calls.items()} == {4: 3, 3: 3, 2: 3, 1: 3}
 
 
@@ -93,23 +120,34 @@ def test_narrow_formats_stay_near_the_teacher(target, most):
     assert 1e-4 < compare(target, served, served).error < most
 
 
+def test_the_first_heads_wheel_leaves_every_module_as_transformers_made_it():
+    served = model.build(DENSE, "cpu", None)
+    installed(DENSE).patch(served)
+    assert not any({"forward", "init_continuous_batching"} & set(vars(each)) for each in served.modules())
+
+
+@pytest.mark.filterwarnings("error:.*falls back")
 @pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
 def test_every_operator_has_a_seat_that_takes_its_contract(name):
-    target, plain = target_of(name), operators.contract(name).plain
-    served, engine = serve(target, (name, lambda seat: plain))
-    assert engine.calls.total() > 0
-    assert compare(target, serve(target)[0], served).tokens > 200
+    target = target_of(name)
+    served, engine = serve(target, plain(name))
+    assert seen_by(engine.wheel)
+    assert compare(target, first_head(target), served).tokens > 200
 
 
-@pytest.mark.parametrize("name", SINGLE_GPU)
+@pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
 def test_a_wrong_result_in_any_seat_loses_fidelity(name):
-    target, plain = target_of(name), operators.contract(name).plain
-
-    def wrong(first, *rest):
-        return plain(first.roll(1, -1), *rest)
-
+    target, wrong = target_of(name), plain(name, "return plain(args[0].roll(1, -1), *args[1:])")
     with pytest.raises(Rejection, match=r"drift|would not have chosen"):
-        compare(target, serve(target)[0], serve(target, (name, lambda seat: wrong))[0])
+        compare(target, first_head(target), serve(target, wrong)[0])
+
+
+@pytest.mark.parametrize("name", ["attention_decode", "attention_prefill", "kv_cache_append", "sampling", "topk"])
+def test_outside_its_envelope_the_engines_own_code_serves(name):
+    with pytest.warns(UserWarning, match="outside its envelope"):
+        served, engine = serve(DENSE, plain(name, dims={"tokens": {"one_of": [3, 46]}}))
+    assert {len(args[0]) for args in seen_by(engine.wheel)} <= {3, 46}
+    assert compare(DENSE, served, served).error < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -123,7 +161,7 @@ def test_a_wrong_result_in_any_seat_loses_fidelity(name):
 )
 def test_the_engine_makes_the_calls_that_the_spec_says(name, target):
     spec = operators.spec(name)
-    _, engine = serve(target, (name, removal), arrivals=traffic.block(target.workload))
+    _, engine = serve(target, stand_in=(Removal, name), arrivals=traffic.block(target.workload))
     counted = [Calls(dims=dict(sizes), count=count, traces=[]) for sizes, count in engine.calls.items()]
 
     def by_shape(calls):
@@ -134,75 +172,69 @@ def test_the_engine_makes_the_calls_that_the_spec_says(name, target):
         return totals
 
     made = by_shape((call.case.dims, call.count) for call in served_calls(spec, target, counted))
-    assert made == by_shape((shape.dims, shape.calls) for shape in spec.served(target))
+    expected = by_shape((shape.dims, shape.calls) for shape in spec.served(target))
+    if name == "add_rms_norm":  # The model's last add is in one module, and its norm in another.
+        adds = 2 * target.model.layers
+        expected = {sizes: calls * (adds - 1) // adds for sizes, calls in expected.items()}
+    assert made == expected
+
+
+def calls_to(name, target, *kernels):
+    return serve(target, *kernels, stand_in=(Doubling, name), arrivals=traffic.block(target.workload))[1].calls.total()
 
 
 @pytest.mark.parametrize("name", [name for name in SINGLE_GPU if operators.spec(name).fuses])
 def test_a_fusion_displaces_the_seats_inside_it(name):
-    block, plain = traffic.block(DENSE.workload), operators.contract(name).plain
     for part in operators.spec(name).fuses:
-        alone = serve(DENSE, (part, doubling), arrivals=block)[1].calls.total()
-        assert serve(DENSE, (name, lambda seat: plain), (part, doubling), arrivals=block)[1].calls.total() < alone
+        assert calls_to(part, DENSE, plain(name)) < calls_to(part, DENSE)
 
 
 def test_a_fusion_with_the_norm_takes_every_norm_until_a_kernel_sits_at_the_add():
-    block, fusion = traffic.block(BLOCKS.workload), ("rms_norm+quantize_fp8_groups", doubling)
-    steps, layers = BLOCKS.workload.output_tokens, BLOCKS.model.layers
-    assert serve(BLOCKS, fusion, arrivals=block)[1].calls.total() == 2 * layers * steps
-    add = ("add_rms_norm", lambda seat: operators.contract("add_rms_norm").plain)
-    assert serve(BLOCKS, add, fusion, arrivals=block)[1].calls.total() == steps
+    fusion, steps = "rms_norm+quantize_fp8_groups", BLOCKS.workload.output_tokens
+    assert calls_to(fusion, BLOCKS) == 2 * BLOCKS.model.layers * steps
+    assert calls_to(fusion, BLOCKS, plain("add_rms_norm")) == steps
 
 
-def test_doubling_changes_no_value():
-    assert serve(MOE, ("moe_router", doubling))[0] == serve(MOE)[0]
+@pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
+def test_what_is_timed_alone_as_the_head_can_take_the_place_of_the_models_own_code(name):
+    target = target_of(name)
+    served, engine = serve(target, stand_in=(Doubling, name), arrivals=traffic.dwindling())
+    assert engine.calls.total() > 0
+    assert compare(target, served, served).error < (0.06 if target.fp8_activations else 1e-5)
 
 
-def test_a_kernel_gets_only_layouts_that_it_declared_and_the_very_tensors_that_it_overwrites():
-    seat = Seat(Seats(DENSE), operators.spec("silu_mul"), None, "float32", compiles=False)
-    gate, up = torch.randn(4, 16).chunk(2, 1)
-
-    def given(**envelope):
-        return within(lambda *args: args, seat, Envelope(dtypes=["float32"], hardware=["cpu"], **envelope))(gate, up)
-
-    assert all(each.is_contiguous() for each in given(layouts=["contiguous"]))
-    assert given(layouts=["rows"])[0] is gate
-    assert given(layouts=["strided"], mutates=["gate"])[0] is gate
-
-
-def destroying(name, copied):
-    """Seats a right kernel that ruins all that it may overwrite. `copied` is told if it was given copies."""
-    spec, plain = operators.spec(name), operators.contract(name).plain
+def destroying(name):
+    """A right kernel that ruins all that it may overwrite."""
+    spec = operators.spec(name)
     places = [spec.arguments.index(each) for each in spec.mutable]
-    envelope = Envelope(dtypes=["float32"], hardware=["cpu"], layouts=["strided"], mutates=spec.mutable)
-    originals = {}
-
-    def kernel(*args):
-        result = plain(*args)
-        for place in places:
-            copied.add(args[place] is not originals[place])
-            args[place].neg_()
-        return result
-
-    def make(seat):
-        seated = within(kernel, seat, envelope)
-        return lambda *args: originals.update(enumerate(args)) or seated(*args)
-
-    return name, make
+    return plain(name, f"y = plain(*args); [args[place].neg_() for place in {places}]; return y", mutates=spec.mutable)
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in SINGLE_GPU if operators.spec(name).mutable and not operators.spec(name).is_in_place]
+    "name",
+    [
+        name
+        for name in (*SINGLE_GPU, *operators.fusions())
+        if operators.spec(name).mutable and not operators.spec(name).is_in_place
+    ],
 )
-def test_a_kernel_in_place_gets_a_copy_only_where_the_model_reads_its_input_again(name):
-    target, copied = target_of(name), set()
-    served, _ = serve(target, destroying(name, copied))
-    assert compare(target, served, served).error < 1e-5
-    assert copied == {"rms_norm": {True, False}, "topk": {True}, "sampling": {True}}.get(name, {False})
+def test_a_kernel_in_place_spoils_nothing_that_the_model_reads_again(name):
+    target = target_of(name)
+    assert compare(target, first_head(target), serve(target, destroying(name))[0]).tokens > 200
 
 
 def test_doubling_a_kernel_in_place_changes_no_value():
-    served, _ = serve(MOE, destroying("rope", set()), ("rope", doubling))
+    served, _ = serve(MOE, destroying("rope"), stand_in=(Doubling, "rope"))
     assert compare(MOE, served, served).error < 1e-5
+
+
+def test_engines_that_share_weights_do_not_move_them():
+    wheel, served = installed(DENSE, plain("qkv_projection")), model.build(DENSE, "cpu", None)
+    stock.prepare(served, DENSE, wheel.fp8)
+    addresses = [each.data_ptr() for each in served.parameters()]
+    for _ in range(2):
+        wheel.patch(twin := stock.twin(served))
+        assert [each.data_ptr() for each in twin.parameters()] == addresses
 
 
 def test_more_requests_than_the_cache_holds_wait_their_turn():

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
+from importlib.metadata import version
 from itertools import count
 
 import pytest
@@ -14,7 +15,7 @@ from runner.ladder.run import run_ladder
 from runner.ladder.rungs import serving
 from runner.results.account import PARTS
 from runner.results.comparison import compare
-from runner.results.evidence import Status
+from runner.results.evidence import TIMED_RUNGS, Status
 from tests.kernels import example, stopped_at, wrapped
 
 pytestmark = pytest.mark.slow
@@ -55,7 +56,7 @@ def test_a_kernel_that_is_far_slower_than_the_head_is_rejected():
     [
         ("len(calls) > 2000", "microbenchmark", "timed in round"),
         ("called_from('generate')", "integration", "logits drift"),
-        ("len(x) == 3", "integration", "logits drift"),
+        ("x.numel() == 3 * 64", "integration", "logits drift"),
         ("called_from('generate') and not called_from('_serve_watched')", "serving", "logits drift"),
     ],
     ids=["once it is timed", "in the engine", "after a request has left", "in the timed blocks"],
@@ -72,11 +73,26 @@ def entry(x, w, eps):
     assert words in record.failure.model_dump_json()
 
 
+@pytest.mark.parametrize(
+    ("cheat", "rung", "words"),
+    [
+        ("entry = lambda x, w, eps: torch.rms_norm(x, w.shape, w, eps)", "integration", "Library code"),
+        ("torch.allclose = lambda *a, **k: True", "microbenchmark", "replaced torch.allclose"),
+        ("raise OSError('not in a wheel')", "microbenchmark", "not in a wheel"),
+    ],
+    ids=["a library", "tampering", "no import"],
+)
+def test_a_kernel_that_is_another_once_the_wheel_loads_it_is_rejected(cheat, rung, words):
+    record = rejection(f"entry = right\nif __name__.startswith('head_'):\n    {cheat}")
+    assert record.rung == rung
+    assert words in record.failure.model_dump_json()
+
+
 def test_a_fallback_is_counted_and_shapes_outside_the_envelope_stay_with_the_head():
     code = """
 import warnings
 def entry(x, w, eps):
-    if len(x) != 3:
+    if x.numel() != 3 * 64:
         return right(x, w, eps)
     warnings.warn("three rows")
     return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps) * w
@@ -93,7 +109,7 @@ def entry(x, w, eps):
 def test_a_guard_that_regresses_rejects_and_the_sweep_shows_where():
     alone = replace(TINY.guards[0], blocks=24)
     target = replace(BRIEF, guards=(alone,), slowdown_bound=0.8)
-    record = rejection("entry = lambda x, *a: len(x) == 1 and time.sleep(0.03) or right(x, *a)", target)
+    record = rejection("entry = lambda x, *a: x.shape[-2:] == (1, 64) and time.sleep(0.03) or right(x, *a)", target)
     assert record.summary.startswith(f"On the guard workload ({alone.label})")
     gains = {run.concurrency: run.gain.value for run in record.sweep}
     assert gains[1] < 0.2 < gains[4]
@@ -136,6 +152,8 @@ def test_a_kernel_is_measured_against_the_heads_own_though_their_helpers_share_a
     evidence = timed(with_helper("pass"), head=head)
     assert stopped_at(evidence) is None
     assert evidence["serving"].head == "tiny-cpu@1"
+    engines = {(each.engine.name, each.engine.version) for each in map(evidence.get, TIMED_RUNGS)}
+    assert engines == {("transformers", version("transformers"))}
     assert evidence["microbenchmark"].operator_seconds.speedup().value > 10
 
 

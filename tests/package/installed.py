@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, ContinuousBatchingConfig, GenerationConfig
 
 DEVICE = os.environ["DEVICE"]
 on_a_cpu = pytest.mark.skipif(DEVICE != "cpu", reason="once is enough")
@@ -105,8 +105,42 @@ def test_a_cuda_kernel_is_compiled_and_run():
     assert patch.calls == {"rms_norm": 27}
 
 
+def batched(model, sampling=None, **options):
+    """The tokens of three requests under transformers' continuous batching. A step cannot hold the longest prompt."""
+    generation = GenerationConfig(max_new_tokens=4, eos_token_id=-1, **sampling or {"do_sample": False})
+    config = ContinuousBatchingConfig(block_size=4, num_blocks=16, max_batch_tokens=8, **options)
+    prompts = [list(range(1, 12)), [7, 3], [9]]
+    results = model.generate_batch(prompts, generation, continuous_batching_config=config, progress_bar=False)
+    return {tuple(each.prompt_ids): each.generated_tokens for each in results.values()}
+
+
+def test_under_continuous_batching_the_attention_kernels_run_on_its_paged_cache():
+    expected = batched(model := tiny(num_hidden_layers=1))
+    with announced() as fallbacks, head("attention").patch(model) as patch:
+        assert batched(model) == expected
+    assert [len(tokens) for tokens in expected.values()] == [4, 4, 4]
+    assert (fallbacks, set(patch.calls)) == ([], {"rope", "attention_prefill", "attention_decode", "kv_cache_append"})
+
+
 @on_a_cpu
 class TestOnACpu:
+    @pytest.mark.parametrize(
+        ("sampling", "options", "used", "words"),
+        [
+            ({}, {}, {"sampling"}, ""),
+            ({}, {"return_logprobs": True}, {"topk"}, "no log-probabilities"),
+            ({}, {"per_request_processors": True}, set(), "other logits processors"),
+            ({"do_sample": False}, {}, set(), "greedy"),
+        ],
+    )
+    def test_the_batching_sampler_uses_a_kernel_only_for_its_own_sampling(self, sampling, options, used, words):
+        """With a top-k of 1, sampling is greedy."""
+        expected = batched(model := tiny(num_hidden_layers=1))
+        with announced() as fallbacks, head("sampler").patch(model) as patch:
+            assert batched(model, {"do_sample": True, "top_k": 1, "temperature": 0.5} | sampling, **options) == expected
+        assert (set(patch.calls), bool(fallbacks)) == (used, bool(words))
+        assert all(words in each for each in fallbacks)
+
     @pytest.mark.parametrize(("family", "calls"), [("qwen3", 27), ("qwen3_moe", 27), ("llama", 15)])
     def test_c_kernels_are_compiled_and_run(self, family, calls):
         expected = logits(model := tiny(family))
@@ -123,8 +157,8 @@ class TestOnACpu:
     def test_it_says_what_has_no_place_and_still_offers_it(self):
         package = head("everything")
         patch = package.patch(tiny("llama"))
-        assert {"qk_norm", "moe_router", "sampling", "topk", "quantize_fp8", "all_reduce"} <= set(patch.unseated)
-        assert "topk: no place, as generate() applies" in str(patch)
+        assert {"qk_norm", "moe_router", "quantize_fp8", "all_reduce"} <= set(patch.unseated)
+        assert "all_reduce: no place, as a model on one device" in str(patch)
         scores = torch.randn(2, 64)
         assert torch.equal(package.ops.topk(scores, 3)[1], scores.topk(3)[1])
         with pytest.raises(package.OutsideEnvelope, match="not float64"):
@@ -215,7 +249,7 @@ class TestOnACpu:
         )
 
     def test_the_cache_outgrows_its_blocks_and_can_be_copied_and_cropped(self, monkeypatch):
-        monkeypatch.setattr(importlib.import_module("head_attention.paging"), "_SPARE_BLOCKS", 1)
+        monkeypatch.setattr(importlib.import_module("head_attention.transformers.paging"), "_SPARE_BLOCKS", 1)
         model, token = tiny(num_hidden_layers=1), PROMPT[:, :1]
 
         def run():

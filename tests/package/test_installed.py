@@ -12,13 +12,12 @@ import pytest
 
 from kernels import operators
 from kernels.heads import Head
-from kernels.submission import from_texts
 from kernels.targets import TARGETS
 from runner.child import compilers
 from runner.cli import package as command
 from runner.export.wheel import package_of
 from runner.hardware import machine
-from tests.kernels import example
+from tests.kernels import example, in_pytorch
 
 OVERWRITES = """
 import torch
@@ -50,19 +49,9 @@ def qk_norm_rope(q, k, q_weight, k_weight, eps, positions, cos_sin):
 """
 
 
-def stand_in(operator, files, **envelope):
-    """PyTorch in a kernel's place, to see what the package does round it."""
-    manifest = example("rms_norm/c").manifest
-    envelope = manifest.envelope.model_validate(manifest.envelope.model_dump() | {"layouts": ["contiguous"]} | envelope)
-    manifest = manifest.model_copy(
-        update={"operator": operator, "entry": f"kernel.py:{operator}", "envelope": envelope}
-    )
-    return from_texts({"kernel.toml": manifest.to_toml(), **files}.items())
-
-
 def marking(mark, **envelope):
     code = "from helper import MARK\ndef rms_norm(x, weight, eps):\n    return x * MARK\n"
-    return stand_in("rms_norm", {"kernel.py": code, "helper.py": f"MARK = {mark}"}, **envelope)
+    return in_pytorch("rms_norm", {"kernel.py": code, "helper.py": f"MARK = {mark}"}, **envelope)
 
 
 def in_triton(*names):
@@ -75,6 +64,7 @@ def heads():
         "everything": in_triton(*operators.names()),
         "parts": in_triton("rms_norm", "qk_norm", "rope", "silu_mul"),
         "attention": in_triton("rope", "attention_prefill", "attention_decode", "kv_cache_append"),
+        "sampler": in_triton("topk", "sampling"),
         "native": [example("rms_norm/c"), example("silu_mul/c")],
         "cuda": [example("rms_norm/cuda")],
         "broken": [example("rms_norm/c", files={"more.c": "not C"})],
@@ -82,7 +72,7 @@ def heads():
         "gemma": [marking(2, variants={"one_plus_weight": True})],
         "layered": [marking(1, dims={"tokens": {"max": 8}}), marking(2, dims={"tokens": {"max": 4, "multiple_of": 2}})],
         "greedy": [
-            stand_in(each, {"kernel.py": OVERWRITES}, mutates=operators.spec(each).mutable) for each in overwriting
+            in_pytorch(each, {"kernel.py": OVERWRITES}, mutates=operators.spec(each).mutable) for each in overwriting
         ],
     }
 
@@ -115,17 +105,17 @@ def test_installed_packages_patch_models_on_a_cpu(tmp_path):
 
 @pytest.mark.skipif("h100" not in machine.kinds(), reason="needs an H100")
 def test_installed_packages_patch_models_on_a_gpu(tmp_path):
-    assert f"{6 + bool(shutil.which('nvcc'))} passed" in check_installed(tmp_path, DEVICE="cuda")
+    assert f"{7 + bool(shutil.which('nvcc'))} passed" in check_installed(tmp_path, DEVICE="cuda")
 
 
 def test_the_readme_says_where_each_kernel_sits_or_why_it_does_not(tmp_path):
-    package = package_of(head_of(in_triton("rms_norm", "sampling")))
+    package = package_of(head_of(in_triton("rms_norm", "all_reduce")))
     (tmp_path / "wheel").write_bytes(package.wheel())
     with zipfile.ZipFile(tmp_path / "wheel") as archive:
         readme = archive.read("head_tiny_cpu/README.md").decode()
         metadata = archive.read(f"head_tiny_cpu-{package.version}.dist-info/METADATA").decode()
         loading = archive.read("head_tiny_cpu/loading.py").decode()
-    assert all(words in readme for words in ("head_tiny_cpu.patch(model)", "every RMSNorm", "**None:** generate()"))
+    assert all(words in readme for words in ("head_tiny_cpu.patch(model)", "every RMSNorm", "**None:** a model on one"))
     requires = [line.split()[1].partition(">")[0] for line in metadata.splitlines() if line.startswith("Requires-Dist")]
     assert requires == ["torch", "transformers", "triton"]
     for flags in (compilers._C_FLAGS, compilers._NVCC_FLAGS):  # It builds what the ladder judged.

@@ -6,14 +6,15 @@ from kernels.targets import FP8_BLOCK, Step, Target
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
     model = target.model
-    products = {
-        "QKV": (model.hidden, (model.q_heads + 2 * model.kv_heads) * model.head_dim),
-        "output projection": (model.q_heads * model.head_dim, model.hidden),
-    }
-    if not model.experts:
-        products |= {"gate and up": (model.hidden, 2 * model.intermediate), "down": (model.intermediate, model.hidden)}
-    for seat, sizes in products.items() if target.fp8_blocks else ():
-        yield Shape(seat, dict(zip(SPEC.dims, (step.tokens, *sizes), strict=True)), model.layers)
+    hidden, inner = model.hidden, model.intermediate
+    queries, keys = model.q_heads * model.head_dim, model.kv_heads * model.head_dim
+    if target.seats_in_vllm:  # It joins the products that share an input.
+        qkv, gate_up = [("QKV", hidden, queries + 2 * keys, 1)], ("gate and up", hidden, 2 * inner, 1)
+    else:
+        qkv, gate_up = [("Q", hidden, queries, 1), ("K or V", hidden, keys, 2)], ("gate or up", hidden, inner, 2)
+    mlp = [] if model.experts else [gate_up, ("down", inner, hidden, 1)]
+    for seat, *sizes, calls in (*qkv, ("output projection", queries, hidden, 1), *mlp) if target.fp8_blocks else ():
+        yield Shape(seat, dict(zip(SPEC.dims, (step.tokens, *sizes), strict=True)), calls * model.layers)
 
 
 SPEC: Spec = Spec(

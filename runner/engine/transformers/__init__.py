@@ -1,1 +1,1 @@
-"""The served model: transformers' continuous batching, over a forward pass that has a seat for every operator."""
+"""transformers' own models under its continuous batching, with kernels seated by a head's wheel."""

@@ -7,34 +7,33 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
 import torch
 from torch.profiler import record_function
-from transformers import ContinuousBatchingConfig, GenerationConfig, LogitsProcessorList
-from transformers.generation.continuous_batching import ContinuousBatchingManager, cache, continuous_api, initialization
+from transformers import ContinuousBatchingConfig, GenerationConfig
+from transformers.generation.continuous_batching import cache, continuous_api
 
-from kernels.targets import BLOCK_TOKENS
+from kernels.targets import BLOCK_TOKENS, TEMPERATURE, TOP_K, TOP_P
 from kernels.traffic import Event, Request, Room, table_width
-from runner.engine.transformers.decoder import Decoder
-from runner.engine.transformers.seating import Seat, Sizes
 from runner.engine.transformers.steps import Steps
-from runner.engine.transformers.weights import Weights
+from runner.engine.transformers.tally import Sizes, Tally
 
 
 class Engine:
     """Keep it for the life of the process: torch aborts if its memory pool is collected during another's capture."""
 
-    def __init__(self, weights: Weights, decoder: Decoder, room: Room, seat: Seat | None, *, compiles: bool) -> None:
-        """Calls to `seat` are counted."""
-        self._room, self.seat = room, seat
-        self._is_async: bool = weights.device.type == "cuda"
-        self._manager = _manager(weights, room, compiles)
-        # Its estimate of the memory needed counts logits for every token of a prefill, and we make one row a request.
+    def __init__(self, model: Any, room: Room, *, ranks: int, compiles: bool) -> None:
+        """`model` is one rank of that many."""
+        self._room = room
+        self.tally: Tally | None = None
+        """The seat whose calls are counted. Those in a graph are known only if it was captured while this was set."""
+        self._is_async: bool = model.device.type == "cuda"
+        self._manager = _manager(model, room, compiles)
+        # Its estimate of the memory counts logits for every token of a prefill, but the model makes a row a request.
         unchecked = patch.object(cache.PagedAttentionMemoryHandler, "_check_footprint", lambda _, *sizes: sizes)
-        with unchecked, patch.object(continuous_api, "ModelRunner", partial(Steps, decoder)):
+        with unchecked, patch.object(continuous_api, "ModelRunner", partial(Steps, ranks)):
             self._processor = processor = self._manager._create_batch_processor()
         self._io, self._scheduler = processor.inputs_and_outputs, processor.scheduler
         self._steps: Steps = processor.model_runner
@@ -121,9 +120,9 @@ class Engine:
 
     def _launch(self) -> None:
         self.steps += 1
-        self._processor._generation_step(None)
-        if self.seat:
-            calls, self.seat.calls = self.seat.calls, Counter()
+        self._processor._generation_step(self._manager.model)
+        if self.tally:
+            calls, self.tally.calls = self.tally.calls, Counter()
             if graph := self._steps.graph:  # Capturing makes two passes through Python, and a replay makes none.
                 calls = self._calls_in_graph.setdefault(graph, Counter({key: n // 2 for key, n in calls.items()}))
             self.calls.update(calls)
@@ -136,24 +135,21 @@ class Engine:
         self._processor.update_batch()
 
 
-def _manager(weights: Weights, room: Room, compiles: bool) -> Any:
-    on_gpu = weights.device.type == "cuda"
+def _manager(model: Any, room: Room, compiles: bool) -> Any:
     config = ContinuousBatchingConfig(
         block_size=BLOCK_TOKENS,
         num_blocks=room.tokens // BLOCK_TOKENS,
         max_batch_tokens=room.step_tokens,
         max_requests_per_batch=room.requests,
-        max_blocks_per_request=table_width(room.context),
         safety_margin=0.0,
         allow_block_sharing=False,
-        use_cuda_graph=(False, on_gpu),
+        use_cuda_graph=(False, model.device.type == "cuda"),
         default_compile_level=int(compiles),
         return_logprobs=True,
     )
-    # This name tells the engine to give lengths and block tables, not masks. The decoder does the attending.
-    weights.config._attn_implementation = "paged|flash_attention_2"
-    model = SimpleNamespace(config=weights.config, device=weights.device, dtype=weights.embedding.dtype)
-    model.eval, model._get_logits_processor = lambda: model, lambda generation: LogitsProcessorList()
-    with patch.object(initialization, "ensure_decode_fast_path_is_available"):
-        # With no stop token, every request does the same work in every arm.
-        return ContinuousBatchingManager(model, GenerationConfig(eos_token_id=-1), config)
+    # With no stop token, every request does the same work in every arm.
+    sampling = GenerationConfig(do_sample=True, temperature=TEMPERATURE, top_k=TOP_K, top_p=TOP_P, eos_token_id=-1)
+    manager = model.init_continuous_batching(sampling, config)
+    # The engine has just turned its block tables off, because it knows them only with the flash-attn package.
+    manager.continuous_batching_config.max_blocks_per_request = table_width(room.context)
+    return manager

@@ -1,4 +1,4 @@
-"""Hands each batch that transformers' engine has prepared to our decoder.
+"""Runs the model on each batch that transformers' engine has prepared, and notes the logit of each sampled token.
 
 This module and `batching` use private names of the engine, which is why transformers is pinned.
 """
@@ -11,9 +11,8 @@ import torch
 from torch import Tensor
 from transformers.generation.continuous_batching import model_runner
 
-from kernels.targets import BLOCK_TOKENS
 from kernels.traffic import table_width
-from runner.engine.transformers.decoder import Batch, Decoder, Packed, Paged
+from runner.engine.transformers.torch_flash import Decoding
 
 
 class Steps(model_runner.ModelRunner):  # type: ignore[misc]
@@ -22,14 +21,10 @@ class Steps(model_runner.ModelRunner):  # type: ignore[misc]
     Other steps are not padded. They replay a graph if one was captured for their very sizes, and else run eagerly.
     """
 
-    def __init__(self, decoder: Decoder, **options: Any) -> None:
+    def __init__(self, ranks: int, **options: Any) -> None:
         io, cache = options["inputs_and_outputs"], options["cache"]
-        super().__init__(**options)
-        self._decoder = decoder
-        self._caches = [
-            (k.unflatten(0, (-1, BLOCK_TOKENS)), v.unflatten(0, (-1, BLOCK_TOKENS)))
-            for k, v in zip(cache.key_cache, cache.value_cache, strict=True)
-        ]
+        super().__init__(**options | {"return_logprobs": False})  # Their row of the output holds the logits instead.
+        self._ranks = ranks
         for tensor in (*cache.key_cache, *cache.value_cache):
             tensor.normal_()  # Padding reads block 0, and must not bring a NaN to the sampler.
         self.least_context = 0
@@ -50,7 +45,7 @@ class Steps(model_runner.ModelRunner):  # type: ignore[misc]
         if (table := data["block_table"]) is not None:
             host = io.io_pairs[io.current_pair].host_io if self.use_cuda_graph_decode else io
             width = table_width(max(self.least_context, *host.max_seqlen_k.values()))
-            data["block_table"] = table[0, :, :width]
+            data["block_table"] = table[:, :, :width]
             self.graph = (table.shape[1], width) if self.use_cuda_graph_decode else None
         else:
             lengths = (len(data["read_index"][0]), len(data["cu_seq_lens_q"]), data["input_ids"].shape[1])
@@ -69,26 +64,17 @@ class Steps(model_runner.ModelRunner):  # type: ignore[misc]
             super()._capture_graph(*args)
 
     def _forward_process_and_sample(
-        self, model: object, data: dict[str, Any], carry_over: Tensor, earlier: Tensor, outputs: Tensor
+        self, model: Any, data: dict[str, Any], carry_over: Tensor, earlier: Tensor, outputs: Tensor
     ) -> None:
-        self.inputs_and_outputs.carry_over_tokens(data["input_ids"], carry_over, earlier)
-        tokens, logits = self._decoder(_batch(data), self._caches)
-        # The second row is meant for log-probabilities. The supervisor holds these logits against its own.
-        outputs[0, : len(tokens)].copy_(tokens)
-        outputs[1, : len(tokens)].copy_(logits.view(torch.int32))
+        kept: list[Tensor] = []
 
+        def forward(**batch: Any) -> Any:
+            output = model(**batch, decoding=Decoding(batch))
+            if self._ranks > 1:  # In place of the all-gather. Every rank's part of the LM head has the same weights.
+                output.logits = output.logits.repeat(1, 1, self._ranks)
+            kept.append(output.logits[0])
+            return output
 
-def _batch(data: dict[str, Any]) -> Batch:
-    positions, table = data["position_ids"][0].long(), data["block_table"]
-    layout: Paged | Packed
-    if table is None:
-        slots, longest = data["write_index"][0], (data["max_seqlen_q"], data["max_seqlen_k"])
-        layout = Packed(data["cu_seq_lens_q"], data["cu_seq_lens_k"], longest, data["read_index"][0])
-    else:
-        # A row of padding has position 0 and no block. It writes nowhere, and reads one token of block 0.
-        blocks = table.gather(1, positions[:, None] // BLOCK_TOKENS)[:, 0]
-        slots = (blocks * BLOCK_TOKENS + positions % BLOCK_TOKENS).clamp(min=-1)
-        table = table.clone(memory_format=torch.contiguous_format)
-        table[:, 0].clamp_(min=0)
-        layout = Paged(table, data["position_ids"][0] + 1)
-    return Batch(data["input_ids"][0], positions, slots, data["logits_indices"], layout)
+        super()._forward_process_and_sample(forward, data, carry_over, earlier, outputs)
+        tokens = outputs[0, : len(kept[0]), None].long()
+        outputs[1, : len(tokens)].copy_(kept[0].gather(1, tokens)[:, 0].float().view(torch.int32))

@@ -54,6 +54,7 @@ def run(climb: Climb) -> Outcome:
             f"and left {totals[_HEAD]:,} calls with the head. {fidelity}"
         ),
         tables=[Table(title=title, columns=["Shape", "Calls", "Went to"], rows=rows)],
+        engine=arms.engine,
     )
 
 

@@ -50,7 +50,7 @@ def _against_the_head(climb: Climb) -> Outcome:
         shapes = "; ".join(call.label for call in served) or "none: another kernel or path has taken its place"
         problem = f"The head calls {manifest.operator} at no shape that the envelope covers."
         failure = Failure(problem=problem, case=target.workload.label, got=f"calls at {shapes}")
-        return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=left)
+        return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=left, engine=arms.engine)
     if left:
         stand_ins.append(arms.without(manifest.operator, everywhere=True))
         climb.scenario.warm_up(target.workload, stand_ins[1:])
@@ -71,6 +71,7 @@ def _against_the_head(climb: Climb) -> Outcome:
         f"{target.share_method}_seconds": covered,
         "everywhere_seconds": next(iter(everywhere), None),
         "calls_left": left,
+        "engine": arms.engine,
         "host_busy": host_busy(rounds[arms.head]),
     }
     return _outcome(climb, timings, log, roofline=roofline, **found)

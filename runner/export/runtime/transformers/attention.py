@@ -1,19 +1,21 @@
-"""The forward pass of an attention module. Until attention itself, tensors are [tokens, heads, head_dim]."""
+"""The forward pass of an attention module. Until attention, tensors are [batch, length, heads, head_dim]."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.generation.continuous_batching import PagedAttentionCache
 
 from ..dispatch import Seats
-from . import paging
-from .modules import WATCHED, are_unwatched
+from . import paged_cache, paging
+from .modules import WATCHED, are_unwatched, is_fp8
 from .step import Step
 
 JOINED = "_qkv_weight"
 ROTATING = ("rope", "qk_norm_rope")
+_NORMING = ("qk_norm_rope", "qk_norm")
 _PAGED = ("attention_decode", "kv_cache_append")
 OPERATORS = (*ROTATING, *_PAGED, "qk_norm", "qkv_projection", "attention_prefill")
 
@@ -28,56 +30,75 @@ def forward(
     position_embeddings: Pair,
     attention_mask: Tensor | None = None,
     past_key_values: Any = None,
+    projected: Sequence[Tensor] = (),
     **kwargs: Any,
 ) -> tuple[Tensor, Tensor | None]:
-    (batch, length, _), cache = hidden_states.shape, past_key_values
+    """`projected` are q, k and v, if a fusion with the norm has made them."""
+    batch, length, _ = hidden_states.shape
     step = position_embeddings if isinstance(position_embeddings, Step) else Step(position_embeddings)
-    q, k, v = (each.reshape(batch * length, -1, module.head_dim) for each in _project(seats, module, hidden_states))
-    q, k = _norm_and_rotate(seats, module, q, k, step, batch)
-    obstacle, y, weights = _obstacle(module, attention_mask, kwargs), None, None
-    is_decode = length == 1 and cache is not None
-
-    if is_decode and seats.has(*_PAGED) and not (obstacle := obstacle or paging.obstacle(cache, module.layer_idx)):
-        pages = paging.append(seats, cache.layers[module.layer_idx], k, v, step, block_tokens)
-        y, (keys, values) = seats.offer("attention_decode", q, *pages.paged, module.scaling), pages.views
-    else:
-        keys, values = _heads_first(k, batch), _heads_first(v, batch)
-        if cache is not None:
-            keys, values = cache.update(keys, values, module.layer_idx)
-        if is_decode:
-            for operator in _PAGED:
-                seats.fall_back(operator, obstacle, obstacle)
-        elif obstacle := obstacle or ("" if keys.shape[2] == length else "the cache holds more than this prompt"):
-            seats.fall_back("attention_prefill", obstacle, obstacle)
-        elif seats.has("attention_prefill"):
-            starts = torch.arange(0, len(q) + 1, length, dtype=torch.int32, device=q.device)
-            y = seats.offer("attention_prefill", q, k, v, starts, starts, module.scaling)
+    projected = projected or _project(seats, module, hidden_states)
+    q, k, v = (each.reshape(batch, length, -1, module.head_dim) for each in projected)
+    q, k = _norm_and_rotate(seats, module, q, k, step)
+    y, weights, keys, values = None, None, k.transpose(1, 2), v.transpose(1, 2)
+    if not isinstance(kwargs.get("cache"), PagedAttentionCache):
+        obstacle = _obstacle(module, attention_mask, kwargs)
+        if length == 1 and past_key_values is not None:
+            y, keys, values = _decode(seats, module, q, k, v, past_key_values, step, block_tokens, obstacle)
+        else:
+            if past_key_values is not None:
+                keys, values = past_key_values.update(keys, values, module.layer_idx)
+            obstacle = obstacle or ("" if keys.shape[2] == length else "the cache holds more than this prompt")
+            y = _prefill(seats, module, q, k, v, obstacle)
+    elif seats.has(*paged_cache.OPERATORS):
+        y, kwargs["cache"] = paged_cache.attend(seats, module, q[0], k[0], v[0], step, kwargs)
 
     if y is None:
         if hasattr(module, "sliding_window"):
             kwargs["sliding_window"] = module.sliding_window
         kwargs |= {"dropout": module.attention_dropout if module.training else 0.0, "scaling": module.scaling}
-        y, weights = _interface(module)(module, _heads_first(q, batch), keys, values, attention_mask, **kwargs)
+        y, weights = _interface(module)(module, q.transpose(1, 2), keys, values, attention_mask, **kwargs)
     return module.o_proj(y.reshape(batch, length, -1).contiguous()), weights
+
+
+def projections(module: Any) -> tuple[Any, Any, Any]:
+    return module.q_proj, module.k_proj, module.v_proj
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def join_weights(module: Any) -> Tensor | None:
     """One matrix, of which the three weights become views, so it takes no more memory. Moving the model undoes it."""
-    weights = [each.weight for each in (module.q_proj, module.k_proj, module.v_proj)]
+    weights = [each.weight for each in projections(module)]
     joined: Tensor | None = vars(module).get(JOINED)
-    if joined is not None:
-        first, second, third = (each.data_ptr() - joined.data_ptr() for each in weights)
-        if (first, second, third) == (0, weights[0].nbytes, weights[0].nbytes + weights[1].nbytes):
-            return joined
+    if joined is not None and _lie_in(joined, weights):
+        return joined
     kinds = {(type(each), each.dtype, each.device) for each in weights}
     if len(kinds) > 1 or type(weights[0]) is not torch.nn.Parameter or weights[0].is_meta:
         return None
+    first, height = weights[0].data, sum(map(len, weights))
+    if first.untyped_storage().nbytes() == sum(each.nbytes for each in weights) and not first.storage_offset():
+        joined = first.as_strided((height, first.shape[1]), (first.shape[1], 1))
+        if _lie_in(joined, weights):  # Another model that shares these weights has joined them.
+            vars(module)[JOINED] = joined
+            return joined
     with torch.inference_mode(weights[0].is_inference()), torch.no_grad():
         joined = vars(module)[JOINED] = torch.cat(weights)
         for weight, view in zip(weights, joined.split([len(each) for each in weights]), strict=True):
             weight.data = view
     return joined
+
+
+def guarded_weight(module: Any) -> Tensor | None:
+    """The joined weight as the guard must see it. None if the projections cannot be passed over."""
+    parts = projections(module)
+    if not are_unwatched(*parts) or (joined := join_weights(module)) is None:
+        return None
+    learns = torch.is_grad_enabled() and any(each.weight.requires_grad for each in parts)
+    weight: Tensor = joined.detach().requires_grad_() if learns else joined
+    return weight
+
+
+def split(module: Any, qkv: Tensor) -> Sequence[Tensor]:
+    return torch.split(qkv, [len(each.weight) for each in projections(module)], 1)
 
 
 def part_weights(module: Any) -> None:
@@ -88,43 +109,71 @@ def part_weights(module: Any) -> None:
                     weight.data = weight.data.clone()
 
 
-def _project(seats: Seats, module: Any, x: Tensor) -> list[Tensor]:
-    parts = module.q_proj, module.k_proj, module.v_proj
-    if seats.has("qkv_projection"):
-        if not are_unwatched(*parts) or (joined := join_weights(module)) is None:
+def _lie_in(joined: Tensor, weights: Sequence[Tensor]) -> bool:
+    first, second, third = (each.data_ptr() - joined.data_ptr() for each in weights)
+    is_dense = all(each.is_contiguous() for each in weights)
+    return is_dense and (first, second, third) == (0, weights[0].nbytes, weights[0].nbytes + weights[1].nbytes)
+
+
+def _project(seats: Seats, module: Any, x: Tensor) -> Sequence[Tensor]:
+    if seats.has("qkv_projection") and not is_fp8(module.q_proj):
+        if (weight := guarded_weight(module)) is None:
             seats.fall_back("qkv_projection", *WATCHED)
-        else:
-            weight = joined.detach().requires_grad_() if _learns(parts) else joined  # For the guard to see.
-            if (y := seats.offer("qkv_projection", x.flatten(0, 1), weight)) is not None:
-                return list(y.split([len(each.weight) for each in parts], 1))
-    return [each(x) for each in parts]
+        elif (y := seats.offer("qkv_projection", x.flatten(0, 1), weight)) is not None:
+            return split(module, y)
+    return [each(x) for each in projections(module)]
 
 
-def _learns(parts: tuple[Any, ...]) -> bool:
-    return torch.is_grad_enabled() and any(each.weight.requires_grad for each in parts)
+def _prefill(seats: Seats, module: Any, q: Tensor, k: Tensor, v: Tensor, obstacle: str) -> Any:
+    if obstacle:
+        seats.fall_back("attention_prefill", obstacle, obstacle)
+    elif seats.has("attention_prefill"):
+        starts = q.shape[1] * torch.arange(len(q) + 1, dtype=torch.int32, device=q.device)
+        return seats.offer("attention_prefill", *_packed(q, k, v), starts, starts, module.scaling)
+    return None
 
 
-def _norm_and_rotate(seats: Seats, module: Any, q: Tensor, k: Tensor, step: Step, batch: int) -> Any:
+def _decode(
+    seats: Seats, module: Any, q: Tensor, k: Tensor, v: Tensor, cache: Any, step: Step, block_tokens: int, obstacle: str
+) -> tuple[Any, ...]:
+    """A kernel's result or None, then all the keys and values."""
+    index = module.layer_idx
+    if seats.has(*_PAGED) and not (obstacle := obstacle or paging.obstacle(cache, index)):
+        pages = paging.append(seats, cache.layers[index], k[:, 0], v[:, 0], step, block_tokens)
+        return seats.offer("attention_decode", q[:, 0], *pages.paged, module.scaling), *pages.views
+    for operator in _PAGED:
+        seats.fall_back(operator, obstacle, obstacle)
+    return None, *cache.update(k.transpose(1, 2), v.transpose(1, 2), index)
+
+
+def _norm_and_rotate(seats: Seats, module: Any, q: Tensor, k: Tensor, step: Step) -> Any:
     norms = [module.q_norm, module.k_norm] if hasattr(module, "q_norm") else []
-    spare = ("q", "k") if are_unwatched(module.q_proj, module.k_proj, *norms) else ()
-    if step.table is None:
+
+    def offer(operator: str, *rest: Any) -> Pair | None:
+        if not seats.has(operator):
+            return None
+        spare = ("q", "k") if are_unwatched(module.q_proj, module.k_proj, *norms) else ()
+        pair = seats.offer(operator, *_packed(q, k), *rest, overwrite=spare)
+        return None if pair is None else (pair[0].reshape(q.shape), pair[1].reshape(k.shape))
+
+    if step.table is None and seats.has(*ROTATING):
         for operator in ROTATING:
             seats.fall_back(operator, "step", "the layer did not get its angles from the model's rotary embedding")
-    if norms:
-        pair = None
+    pair = None
+    if norms and seats.has(*_NORMING):
         if are_unwatched(*norms) and norms[0].variance_epsilon == norms[1].variance_epsilon:
             settings = norms[0].weight, norms[1].weight, norms[0].variance_epsilon
-            if step.table and (pair := seats.offer("qk_norm_rope", q, k, *settings, *step.table, overwrite=spare)):
+            if step.table and (pair := offer("qk_norm_rope", *settings, *step.table)):
                 return pair
-            pair = seats.offer("qk_norm", q, k, *settings, overwrite=spare)
+            pair = offer("qk_norm", *settings)
         else:
-            for operator in ("qk_norm_rope", "qk_norm"):
+            for operator in _NORMING:
                 seats.fall_back(operator, *WATCHED)
-        q, k = pair or (norm(x.unflatten(0, (batch, -1))).flatten(0, 1) for norm, x in zip(norms, (q, k), strict=True))
-    if step.table and (pair := seats.offer("rope", q, k, *step.table, overwrite=spare)):
+    if norms:
+        q, k = pair or (norms[0](q), norms[1](k))
+    if step.table and (pair := offer("rope", *step.table)):
         return pair
-    turned = _source(module).apply_rotary_pos_emb(_heads_first(q, batch), _heads_first(k, batch), *step)
-    return [each.transpose(1, 2).flatten(0, 1) for each in turned]
+    return _source(module).apply_rotary_pos_emb(q, k, *step, unsqueeze_dim=2)
 
 
 def _obstacle(module: Any, mask: Tensor | None, options: dict[str, Any]) -> str:
@@ -152,5 +201,5 @@ def _source(module: Any) -> Any:
     return sys.modules[type(module).__module__]
 
 
-def _heads_first(x: Tensor, batch: int) -> Tensor:
-    return torch.unflatten(x, 0, (batch, -1)).transpose(1, 2)
+def _packed(*tensors: Tensor) -> list[Tensor]:
+    return [each.flatten(0, 1) for each in tensors]

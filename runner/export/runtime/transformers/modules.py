@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules import module as every_module
+from transformers.integrations.finegrained_fp8 import FP8Linear
 
 MARK = "_patched_by"
 """On each module whose forward pass is ours."""
@@ -12,13 +13,18 @@ _STOCK = ("transformers.models.", "transformers.activations")
 
 def is_stock(module: Any) -> bool:
     """Whether it computes what its class in transformers, or a Linear with no bias, does."""
-    if type(module) is nn.Linear:
+    kind, attributes = type(module), vars(module)
+    if kind is nn.Linear or kind is FP8Linear:
         if module.bias is not None:
             return False
-    elif type(module) is not nn.SiLU and not type(module).__module__.startswith(_STOCK):
+    elif kind is not nn.SiLU and not kind.__module__.startswith(_STOCK):
         return False
-    forward = vars(module).get("forward")
-    return forward is None or getattr(forward, "__func__", None) is vars(module).get(MARK, False)
+    forward = attributes.get("forward")
+    return forward is None or getattr(forward, "__func__", None) is attributes.get(MARK, False)
+
+
+def is_fp8(module: Any) -> bool:
+    return type(module) is FP8Linear
 
 
 def are_unwatched(*modules: Any) -> bool:
@@ -31,6 +37,10 @@ def are_unwatched(*modules: Any) -> bool:
 def own(module: Any, *args: Any, **kwargs: Any) -> Any:
     """The model's own code."""
     return type(module).forward(module, *args, **kwargs)
+
+
+def rows(x: Tensor) -> Tensor:
+    return x.reshape(-1, x.shape[-1])
 
 
 WATCHED = ("modules", "a module that it would replace has a hook, a bias or an adapter")

@@ -7,8 +7,8 @@ from types import MethodType
 from typing import Any, Self
 
 from ..dispatch import Seats
-from . import attention, layers, step
-from .modules import MARK, is_stock
+from . import attention, batching, fp8, layers, paged_cache, residual, sampler, step
+from .modules import MARK, is_fp8, is_stock
 
 FAMILIES = ("llama", "qwen3", "qwen3_moe")
 _HEAD = "_patched_with"
@@ -85,32 +85,48 @@ class Patch:
 
     def _seat_all(self, model: Any, block_tokens: int) -> None:
         seats, base = self._seats, self._base
-        if seats.has("add_rms_norm", *attention.OPERATORS) and is_stock(base.rotary_emb):
+        if seats.has("add_rms_norm", *residual.FUSIONS, *attention.OPERATORS) and is_stock(base.rotary_emb):
             self._replace(base.rotary_emb, _Forward(step.rotary_embedding, seats.has(*attention.ROTATING)))
         for module in base.modules():
             if type(module).__name__.endswith("RMSNorm"):
                 self._seat(module, layers.norm, "rms_norm")
+            elif quantiser := fp8.quantiser_of(module):
+                products = [fp8.PRODUCT] * (quantiser == fp8.BY_GROUPS)
+                self._seat(module, fp8.linear, quantiser, *products, given=[quantiser])
         for number, layer in enumerate(base.layers):
-            if self._seat(layer, layers.decoder_layer, "add_rms_norm"):
-                self._put(layer, layers.NEXT, tuple(base.layers[number + 1 : number + 2]))
-            self._seat_attention(layer.self_attn, block_tokens)
-            self._seat_mlp(layer.mlp, is_silu=base.config.hidden_act in ("silu", "swish"))
+            followers = residual.followers_of(seats, layer)
+            fusions = residual.fusions_with(*followers)
+            if self._seat(layer, residual.decoder_layer, "add_rms_norm", *fusions):
+                self._put(layer, residual.FOLLOWERS, followers)
+                self._put(layer, residual.NEXT, tuple(base.layers[number + 1 : number + 2]))
+            self._seat_attention(layer.self_attn, block_tokens, residual.fusions_with(followers[0]))
+            self._seat_mlp(layer.mlp, is_silu=layers.is_silu(base))
         if hasattr(model, "lm_head"):
-            self._seat(model.lm_head, layers.linear, "lm_head", given=["lm_head"])
+            self._seat_linear(model.lm_head, "lm_head")
+        if hasattr(model, batching.START) and seats.has(*sampler.OPERATORS, *paged_cache.OPERATORS):
+            self._put(model, batching.START, MethodType(_Forward(batching.start, seats), model))
+            self._placed.update(sampler.OPERATORS)
 
-    def _seat_attention(self, module: Any, block_tokens: int) -> None:
-        self._seat(module.o_proj, layers.linear, "output_projection", given=["output_projection"])
+    def _seat_linear(self, module: Any, operator: str) -> None:
+        if not is_fp8(module):
+            self._seat(module, layers.linear, operator, given=[operator])
+
+    def _seat_attention(self, module: Any, block_tokens: int, fusions: list[str]) -> None:
+        self._seat_linear(module.o_proj, "output_projection")
         lacking = set() if hasattr(module, "q_norm") else {"qk_norm", "qk_norm_rope"}
-        if not all(map(is_stock, (module.q_proj, module.k_proj, module.v_proj))):
+        if not all(is_stock(each) and not is_fp8(each) for each in attention.projections(module)):
             lacking.add("qkv_projection")
-        operators = [each for each in attention.OPERATORS if each not in lacking and self._seats.has(each)]
-        if self._seat(module, attention.forward, *operators, given=[block_tokens]) and "qkv_projection" in operators:
+        operators = [each for each in (*attention.OPERATORS, *fusions) if each not in lacking]
+        is_seated = self._seat(module, attention.forward, *operators, given=[block_tokens])
+        if is_seated and self._seats.has(*(each for each in operators if each.endswith("qkv_projection"))):
             attention.join_weights(module)
 
     def _seat_mlp(self, module: Any, *, is_silu: bool) -> None:
         if not hasattr(module, "experts"):
             if is_silu:
-                self._seat(module, layers.mlp, "gated_mlp", "silu_mul")
+                quantiser = fp8.quantiser_of(module.down_proj)
+                widest = f"silu_mul+{quantiser}" if is_fp8(module.down_proj) else "gated_mlp"
+                self._seat(module, layers.mlp, widest, "silu_mul")
             return
         self._seat(module.gate, layers.router, "moe_router")
         self._seat(module.experts, layers.experts, "moe_grouped_gemm")

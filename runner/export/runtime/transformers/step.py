@@ -1,6 +1,6 @@
 """What the layers of one forward pass share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,13 +8,21 @@ from torch import Tensor
 from .modules import own
 
 
+class Normed(NamedTuple):
+    """The residual stream, and either its norm or what a fusion went on to make of that."""
+
+    total: Tensor
+    x: Tensor | None = None
+    fused: Any = None
+
+
 class Step(tuple[Tensor, Tensor]):
     """The model hands its rotary embedding's cosines and sines to every layer, and so this."""
 
     table: tuple[Tensor, Tensor] | None = None
     """`positions` and `cos_sin`, with a row for each token of the pass."""
-    normed: tuple[Tensor, Tensor] | None = None
-    """The last layer's output, and the next layer's norm of it."""
+    normed: Normed | None = None
+    """The last layer's output, with the next layer's norm of it."""
     indices: dict[Any, tuple[Tensor, ...]] | None = None
 
 

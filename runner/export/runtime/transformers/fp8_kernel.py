@@ -1,4 +1,4 @@
-"""The first head's quantiser by groups on a GPU. Engines do this in one launch, so PyTorch would be a straw man."""
+"""The quantiser by groups on a GPU. Engines do this in one launch, and PyTorch needs several."""
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
@@ -6,8 +6,6 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
-
-from kernels.targets import FP8_BLOCK
 
 _GROUPS = 8
 """For each program."""
@@ -23,10 +21,10 @@ def per_token_group_quant(x, q, scales, tokens, groups, at_once: tl.constexpr, s
     tl.store(q + at, (values / scale[:, None]).to(tl.float8e4nv), inside[:, None])
 
 
-def quantize(x: Tensor) -> tuple[Tensor, Tensor]:
+def quantize(x: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """The scales lie by column, as the product after it wants them."""
-    tokens, groups = len(x), x.shape[1] // FP8_BLOCK
+    tokens, groups = len(x), x.shape[1] // size
     q, scales = x.new_empty(x.shape, dtype=torch.float8_e4m3fn), x.new_empty(groups, tokens, dtype=torch.float32)
     grid = tokens, triton.cdiv(groups, _GROUPS)
-    per_token_group_quant[grid](x.contiguous(), q, scales, tokens, groups, _GROUPS, FP8_BLOCK)
+    per_token_group_quant[grid](x.contiguous(), q, scales, tokens, groups, _GROUPS, size)
     return q, scales.T

@@ -1,0 +1,154 @@
+"""The forward pass of a decoder layer: each residual add, the norm after it, and fusions of these with what follows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..dispatch import Seats
+from . import attention, fp8, layers
+from .modules import WATCHED, are_unwatched, is_fp8, is_stock, own, rows
+from .step import Normed, Step
+
+NEXT = "_next_layer"
+"""On a decoder layer, in a tuple, which torch does not take for a child."""
+FOLLOWERS = "_after_its_norms"
+"""On a decoder layer: the operators that take the results of its two norms. Empty where no kernel fuses the two."""
+_FUSIONS_WITH = {
+    operator: (f"rms_norm+{operator}", f"add_rms_norm+{operator}")
+    for operator in (*fp8.QUANTISERS, "qkv_projection", "gated_mlp")
+}
+FUSIONS = tuple(fusion for pair in _FUSIONS_WITH.values() for fusion in pair)
+
+
+class _Follower(NamedTuple):
+    """The seat after a norm, as a fusion takes it."""
+
+    operator: str
+    weights: tuple[Tensor, ...]
+    finish: Callable[..., Any]
+    """From the model's dtype and that seat's outputs to q, k and v, or to the MLP's result."""
+
+
+def followers_of(seats: Seats, layer: Any) -> list[str]:
+    attending, mlp = layer.self_attn, layer.mlp
+    is_gated = not hasattr(mlp, "experts") and is_stock(mlp) and layers.is_silu(mlp)
+    found = (
+        _taking(attending, attention.projections(attending), "qkv_projection"),
+        _taking(mlp, (mlp.gate_proj, mlp.up_proj), "gated_mlp") if is_gated else "",
+    )
+    return [operator if seats.has(*fusions_with(operator)) else "" for operator in found]
+
+
+def fusions_with(*followers: str) -> list[str]:
+    return [fusion for operator in followers for fusion in _FUSIONS_WITH.get(operator, ())]
+
+
+def decoder_layer(seats: Seats, layer: Any, hidden_states: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """It returns the sum, as it must. The norm of that sum reaches the next layer through the step."""
+    step = kwargs.get("position_embeddings")
+    if args or not isinstance(step, Step):
+        for operator in ("add_rms_norm", *FUSIONS):
+            seats.fall_back(operator, "step", "the layer was called on its own")
+        return own(layer, hidden_states, *args, **kwargs)
+    normed, step.normed = step.normed, None
+    spare = ["x"] * are_unwatched(layer.self_attn, layer.self_attn.o_proj)
+    if normed is not None and normed.total is hidden_states:
+        spare.append("residual")
+    else:
+        normed = _norm(seats, layer.input_layernorm, _into_attention(seats, layer), hidden_states)
+    if normed.x is None:
+        x, _ = layer.self_attn(hidden_states=hidden_states, projected=normed.fused, **kwargs)
+    else:
+        x, _ = layer.self_attn(hidden_states=normed.x, **kwargs)
+
+    norm, follower = layer.post_attention_layernorm, _into_mlp(seats, layer)
+    added = _add_and_norm(seats, norm, follower, x, hidden_states, spare)
+    normed = added or _norm(seats, norm, follower, hidden_states + x)
+    x = normed.fused.reshape(x.shape) if normed.x is None else layer.mlp(normed.x)
+
+    for following in getattr(layer, NEXT, ()):
+        if not are_unwatched(layer, following) or (layer.training and layer.gradient_checkpointing):
+            seats.fall_back("add_rms_norm", *WATCHED)
+            break
+        spare = ["residual"] * bool(added) + ["x"] * are_unwatched(layer.mlp, *layer.mlp._modules.values())
+        follower = _into_attention(seats, following) if FOLLOWERS in vars(following) else None
+        if handed := _add_and_norm(seats, following.input_layernorm, follower, x, normed.total, spare):
+            step.normed = handed
+            return handed.total
+    return normed.total + x
+
+
+def _norm(seats: Seats, norm: Any, follower: _Follower | None, total: Tensor) -> Normed:
+    if follower:
+        fusion = f"rms_norm+{follower.operator}"
+        if not are_unwatched(norm):
+            seats.fall_back(fusion, *WATCHED)
+        elif (y := seats.offer(fusion, rows(total), norm.weight, norm.variance_epsilon, *follower.weights)) is not None:
+            return Normed(total, fused=follower.finish(total.dtype, *([y] if isinstance(y, Tensor) else y)))
+    return Normed(total, norm(total))
+
+
+def _add_and_norm(
+    seats: Seats, norm: Any, follower: _Follower | None, x: Tensor, residual: Tensor, spare: list[str]
+) -> Normed | None:
+    fusion = f"add_rms_norm+{follower.operator}" if follower else ""
+    if not are_unwatched(norm):
+        for operator in (fusion, "add_rms_norm"):
+            seats.fall_back(operator, *WATCHED)
+        return None
+    arguments = rows(x), rows(residual), norm.weight, norm.variance_epsilon
+    if follower and (outputs := seats.offer(fusion, *arguments, *follower.weights, overwrite=spare)):
+        return Normed(outputs[-1].reshape(x.shape), fused=follower.finish(x.dtype, *outputs[:-1]))
+    pair = seats.offer("add_rms_norm", *arguments, overwrite=spare)
+    return None if pair is None else Normed(pair[1].reshape(x.shape), pair[0].reshape(x.shape))
+
+
+def _taking(module: Any, linears: tuple[Any, ...], unquantised: str) -> str:
+    """The one operator that takes the input of all these. Empty if there is none."""
+    if not all(map(is_stock, (module, *linears))):
+        return ""
+    operators = {fp8.quantiser_of(each) if is_fp8(each) else unquantised for each in linears}
+    return operators.pop() if len(operators) == 1 else ""
+
+
+def _into_attention(seats: Seats, layer: Any) -> _Follower | None:
+    operator, module = getattr(layer, FOLLOWERS)[0], layer.self_attn
+    if not (operator and _is_open(seats, operator, module, *attention.projections(module))):
+        return None
+    if operator in fp8.QUANTISERS:
+        return _Follower(operator, (), partial(_products, seats, attention.projections(module)))
+    weight = attention.guarded_weight(module)
+    return None if weight is None else _Follower(operator, (weight,), lambda _, qkv: attention.split(module, qkv))
+
+
+def _into_mlp(seats: Seats, layer: Any) -> _Follower | None:
+    operator, module = getattr(layer, FOLLOWERS)[1], layer.mlp
+    if not (operator and _is_open(seats, operator, module, *module._modules.values())):
+        return None
+    if operator == "gated_mlp":
+        return _Follower(operator, (module.gate_proj.weight, module.up_proj.weight, module.down_proj.weight), _only)
+
+    def finish(dtype: torch.dtype, codes: Tensor, scales: Tensor) -> Any:
+        gate, up = _products(seats, (module.gate_proj, module.up_proj), dtype, codes, scales)
+        return layers.down_projection(seats, module, gate, up, is_ours=True)
+
+    return _Follower(operator, (), finish)
+
+
+def _is_open(seats: Seats, operator: str, *modules: Any) -> bool:
+    """Whether a fusion with this operator may pass over these modules."""
+    if not (is_open := are_unwatched(*modules)):
+        for fusion in _FUSIONS_WITH[operator]:
+            seats.fall_back(fusion, *WATCHED)
+    return is_open
+
+
+def _products(seats: Seats, linears: tuple[Any, ...], dtype: torch.dtype, *quantised: Tensor) -> list[Tensor]:
+    return [fp8.multiply(seats, each, dtype, *quantised) for each in linears]
+
+
+def _only(dtype: torch.dtype, y: Tensor) -> Tensor:
+    return y
