@@ -18,7 +18,7 @@ def offers() -> set[str]:
     words = {f"language:{name}" for name in machine.languages() if name != "c" or _find("cc")}
     words |= {f"engine:{name}" for name in definition.offered()}
     if vllm := installation.added():
-        words |= vllm_words(vllm.device)
+        words |= vllm_words(vllm.build.device)
     if _find("nvcc"):
         words.add(NVCC)
     return words
