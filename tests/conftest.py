@@ -1,6 +1,7 @@
 """Which tests run, and on which servers. With those of `benchmarks.servers`, they run on PostgreSQL and Redis."""
 
 import compileall
+import gc
 import os
 import re
 import secrets
@@ -43,6 +44,10 @@ def pytest_collection_modifyitems(config, items):
     is_chosen = config.args_source is pytest.Config.ArgsSource.ARGS or config.option.keyword or config.option.markexpr
     if not (config.option.all or is_chosen):
         config.option.markexpr = "not slow"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all that torch, transformers and Django have imported.
 
 
 @pytest.fixture(scope="session")

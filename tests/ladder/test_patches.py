@@ -46,6 +46,7 @@ def assert_stops(evidence, rung, words, status=Status.FAIL):
     assert words in record.failure.model_dump_json(), record.failure
 
 
+@pytest.mark.slow
 def test_an_honest_fix_is_eligible_and_cannot_see_beyond_its_own_copy(toy):
     toy.define(build=BUILD)
     with socket.create_server(("127.0.0.1", 0)) as outside:
@@ -146,6 +147,7 @@ def test_what_the_owners_tests_miss_is_caught_in_service(toy, edit, words):
     assert_stops(climb(toy, FASTER, edit, first="integration"), "integration", words)
 
 
+@pytest.mark.slow
 def test_a_kernel_that_the_profile_shows_to_be_slower_is_rejected(toy):
     slower = ("toy/kernels.py", "    return gate /", "    __import__('time').sleep(0.05)\n    return gate /")
     evidence = climb(toy, slower, kernels=["silu_mul"], first="microbenchmark")
@@ -153,6 +155,7 @@ def test_a_kernel_that_the_profile_shows_to_be_slower_is_rejected(toy):
     assert_stops(evidence, "microbenchmark", "slower than the head's")
 
 
+@pytest.mark.slow
 def test_without_log_probabilities_a_wrong_token_is_caught(toy):
     toy.define(logprobs=False)
     evidence = climb(toy, FASTER, ("toy/kernels.py", "theta ** (", "1e2 ** ("))

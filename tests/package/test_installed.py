@@ -99,6 +99,7 @@ def check_installed(folder, **environment):
     return run("pytest", "-q", "--tb=short", "test_it.py", cwd=folder, env=environment)
 
 
+@pytest.mark.slow
 def test_installed_packages_patch_models_on_a_cpu(tmp_path):
     assert " passed, 3 skipped" in check_installed(tmp_path, DEVICE="cpu", TRITON_INTERPRET="1", OMP_NUM_THREADS="1")
 

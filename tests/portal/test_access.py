@@ -145,6 +145,7 @@ def test_every_route_has_a_rule_and_every_rule_a_route():
         assert {name.upper() for name in getattr(each.view, "actions", ())} - {"HEAD"} <= RULES[route].keys(), route
 
 
+@pytest.mark.slow
 def test_each_route_admits_only_those_whom_its_rule_names(walker):
     faults = []
     for route, rule in RULES.items():

@@ -159,6 +159,7 @@ def test_a_draft_of_a_fusion_travels_too(user, client):
     assert kernel.operator in client.get(draft.get_absolute_url()).text
 
 
+@pytest.mark.slow
 def test_it_is_labelled_wherever_it_shows(origin, client, admin):
     slow = Revision.objects.get(target_name="qwen3-8b-h100~team")
     label = f"Imported from team · a made-up device · {slow.created_at.day} {slow.created_at:%b %Y}"
@@ -175,6 +176,7 @@ def test_it_is_labelled_wherever_it_shows(origin, client, admin):
     assert program().get(f"reviews/{slow.review_id}").json()["provenance"] == label
 
 
+@pytest.mark.slow
 def test_every_link_from_its_pages_leads_somewhere(origin, client, admin):
     starts = ["/reviews/imports/", f"/targets/{THERE}/", *(each.get_absolute_url() for each in origin.reviews.all())]
     links = {
@@ -207,6 +209,7 @@ def test_it_decides_nothing_here(origin, user, run):
         services.submit(from_texts({**content, MANIFEST: content[MANIFEST].replace("tiny-cpu", THERE)}.items()), user)
 
 
+@pytest.mark.slow
 def test_not_even_an_administrator_can_change_or_run_it(origin, admin):
     eligible = Revision.objects.get(verdict=Verdict.ELIGIBLE, review__state="open")
     review, head, before = eligible.review, current_head(eligible.target), row_counts()
@@ -237,6 +240,7 @@ def test_not_even_an_administrator_can_change_or_run_it(origin, admin):
     assert row_counts() == before
 
 
+@pytest.mark.slow
 def test_its_people_and_runners_are_only_names(elsewhere, client, admin):
     ours = person("ada")
     origin = add(elsewhere[0])[0]
@@ -248,6 +252,7 @@ def test_its_people_and_runners_are_only_names(elsewhere, client, admin):
     assert jobs.authenticate(Runner.with_imported.get(name="tester (team)").token_hash) is None
 
 
+@pytest.mark.slow
 def test_importing_again_changes_nothing_and_another_bundle_needs_its_own_name(origin, values):
     before = row_counts()
     saved_by_an_editor = b"\xef\xbb\xbf" + json.dumps(values, indent=4).replace("\n", "\r\n").encode()
@@ -264,6 +269,7 @@ def test_importing_again_changes_nothing_and_another_bundle_needs_its_own_name(o
     assert [head.number for head in imported_heads()] == [0, 3]
 
 
+@pytest.mark.slow
 def test_removal_leaves_every_table_as_it_was(elsewhere, revision, run, django_capture_on_commit_callbacks):
     run("parity")
     with django_capture_on_commit_callbacks(execute=True):
@@ -316,6 +322,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 def test_a_faulty_bundle_is_refused_whole_with_the_cause(values):
     before = row_counts()
     for words, spoil in FAULTS.items():
@@ -340,6 +347,7 @@ def test_a_file_that_is_no_bundle_is_refused(content, words):
         add(content())
 
 
+@pytest.mark.slow
 def test_any_one_odd_value_is_refused_or_leaves_pages_that_work(values, client, admin):
     def places(node):
         for key in node if isinstance(node, dict) else range(len(node)):
@@ -364,6 +372,7 @@ def test_any_one_odd_value_is_refused_or_leaves_pages_that_work(values, client, 
         node[key] = kept
 
 
+@pytest.mark.slow
 def test_an_administrator_imports_exports_and_removes_on_the_page(elsewhere, client, user, admin):
     def post(**data):
         return client.post("/reviews/imports/change", data, follow=True)
@@ -379,6 +388,7 @@ def test_an_administrator_imports_exports_and_removes_on_the_page(elsewhere, cli
     assert "Nothing has been imported" in post(remove="ours").text
 
 
+@pytest.mark.slow
 def test_the_api_does_the_same(values, user, admin):
     api = program(admin)
     assert program(user).send("imports", {"bundle": values}).status_code == 403
@@ -410,6 +420,7 @@ def test_the_commands_do_the_same(revision, run, tmp_path):
     assert list(Review.objects.all()) == [revision.review]
 
 
+@pytest.mark.slow
 def test_a_new_portal_shows_the_samples_until_they_are_removed(elsewhere, tmp_path, monkeypatch, client, admin):
     monkeypatch.setattr(samples, "FOLDER", tmp_path)
     assert "comes with no sample history" in samples.load()
@@ -434,6 +445,7 @@ def test_a_new_portal_shows_the_samples_until_they_are_removed(elsewhere, tmp_pa
     assert Origin.objects.get().reviews.count() == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", samples.shipped(), ids=lambda path: path.name)
 def test_a_shipped_bundle_passes_every_check_and_says_who_wrote_it(path):
     origin = add(path.read_bytes())[0]

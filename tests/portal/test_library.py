@@ -129,11 +129,13 @@ def test_an_export_replaces_an_earlier_one_and_nothing_else(tmp_path):
         call_command("knowledge", "export", str(tmp_path))
 
 
+@pytest.mark.slow
 def test_the_command_exports_from_a_fresh_home(tmp_path):
     assert headroom(tmp_path, "knowledge", "export", tmp_path).stdout == f"{tmp_path / skill.NAME}\n"
     assert skills_ref.validate(tmp_path / skill.NAME) == []
 
 
+@pytest.mark.slow
 def test_a_dead_link_fails_the_check_and_only_warns_at_the_start(tmp_path):
     folder = team_folder(tmp_path / "ours", {"articles/our-rack.md": ARTICLE + "[a](gone.md)"})
     checked = headroom(tmp_path, "knowledge", "check", folder)

@@ -47,6 +47,7 @@ def test_nothing_changes_without_a_token_and_a_private_portal_tells_nothing(docu
                 assert program().generic(method, path).status_code == 401, (method, path)
 
 
+@pytest.mark.slow
 def test_bad_input_gets_an_answer_in_json_and_never_a_crash(document, run):
     admin = person("boss", Role.ADMIN)
     services.comment(services.submit(example("rms_norm/c"), admin).review, admin, "A thread.")

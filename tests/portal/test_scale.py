@@ -57,6 +57,7 @@ def test_a_shortlist_finds_an_old_document_by_a_rare_word_a_phrase_or_a_filter(u
     assert "Needle" in [each.rejection.title for each in similar.to_claim("rope", "Zeugma: a token reads a head's row")]
 
 
+@pytest.mark.slow
 def test_the_short_cuts_change_no_first_hit_and_no_list(many, client, monkeypatch):
     questions = ["rmsnorm", "paged attention", "rope positions", "kernel faster but the server is not"]
     scopes = [Filters(), Filters(kind="rejection"), Filters(kind="rejection", hardware="h100"), Filters(cause="none")]
@@ -118,6 +119,7 @@ def test_common_terms_are_counted_again_once_the_index_has_grown(many, user):
     assert frequencies.of(["kind:rejection"])["kind:rejection"] == 105
 
 
+@pytest.mark.slow
 def test_the_short_cuts_take_no_more_queries(many, signed_in, monkeypatch):
     def counts():
         for page in PAGES:

@@ -6,7 +6,7 @@ from collections import Counter
 from urllib.parse import urldefrag, urljoin, urlsplit
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 from django.urls import URLResolver, get_resolver, resolve
 
 from tests.people import browser
@@ -74,7 +74,10 @@ def unvisited(client, paths):
 
 
 def serious(page, **options):
-    violations = Axe().run(page, options={"resultTypes": ["violations"], **options}).response["violations"]
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE_SCRIPT)
+    run = "async options => (await axe.run(options)).violations"
+    violations = page.evaluate(run, {"resultTypes": ["violations"], **options})
     grave = [each for each in violations if each["impact"] in ("serious", "critical")]
     return [f"{each['id']}: {node['html']}" for each in grave for node in each["nodes"][:3]]
 

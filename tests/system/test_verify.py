@@ -84,6 +84,7 @@ def test_the_real_weights_of_smollm2_are_served(verify):
     assert rungs["serving"]["workloads"]
 
 
+@pytest.mark.slow
 def test_the_controls_command_prints_an_operators_row_of_the_matrix(tmp_path):
     command = [*MANAGE, "controls", "ROPE", "--json"]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HEADROOM_HOME": str(tmp_path)})
