@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,13 @@ class Worker(Record):
     calls: list[RecordedCall]
 
 
+@dataclass(frozen=True)
+class _Plan:
+    package: Package
+    cache: Path
+    is_candidate: bool
+
+
 class VllmServers:
     """Making this starts the servers' imports. They take the hardware once `release` is called."""
 
@@ -82,14 +90,14 @@ class VllmServers:
         self._model, cache = kept / "model", kept / f"vllm-{self._installation.build.version}"
         cache.mkdir(parents=True, exist_ok=True)
         weights.describe(head.target, self._model)
-        self._packages = [package_of(head)]
-        self.hosts = [self._launch(self._packages[0], cache, is_candidate=False)]
+        self._plans = [_Plan(package_of(head), cache, is_candidate=False)]
         if submission:
             more = {"number": head.number + 1, "kernels": (*head.kernels, dict(submission.files))}
-            self._packages.append(package_of(head.model_copy(update=more)))
-            copy = children.folder()  # The candidate starts from the head's compiled code, and never writes to it.
-            shutil.copytree(cache, copy, symlinks=True, dirs_exist_ok=True)
-            self.hosts.append(self._launch(self._packages[1], copy, is_candidate=True))
+            # The candidate starts from the head's compiled code, and never writes to it.
+            copy = shutil.copytree(cache, children.folder(), symlinks=True, dirs_exist_ok=True)
+            self._plans.append(_Plan(package_of(head.model_copy(update=more)), copy, is_candidate=True))
+        self.hosts = [self._launch(plan, is_recording=plan.is_candidate) for plan in self._plans]
+        self._standby: list[Child] = []
 
     def release(self) -> None:
         """Let the servers load the model. Nothing else of this job may be using the hardware."""
@@ -98,17 +106,29 @@ class VllmServers:
             torch.cuda.empty_cache()
         self._built = model.build(self._target, self._children.device, self._real_weights)
         weights.write(self._built, self._target, self._real_weights, self._model)
-        for host in self.hosts:
-            (host.scratch / "site" / "go").touch()
+        self._let_load()
+        if self._children.device == "cuda" and len(self._plans) > 1:
+            self._standby = [self._launch(plan, is_recording=False) for plan in self._plans]
+
+    def replace_profiled(self) -> None:
+        """Go on with new servers, from the same caches. They have been importing meanwhile.
+
+        CUPTI stays in a process after a profile, and slows each launch: by 12% of a step, where the host sets the pace.
+        """
+        if self._standby:
+            self._children.end(*self._standby)
+            self.hosts, self._standby = self._standby, []
+            self._let_load()
+            self.wait()
 
     def wait(self) -> None:
         """Until all answer. They are then paused, and each is resumed only for its own requests."""
         self._progress("starting vLLM")
-        for host, package in zip(self.hosts, self._packages, strict=True):
+        for host, plan in zip(self.hosts, self._plans, strict=True):
             host.receive()
             host.grace = _START_SECONDS
             if (status := host.call("wait").result) is not None:
-                raise _not_started(host.parse(str, host.call("log").result), status, package, host is not self.hosts[0])
+                raise _not_started(host.parse(str, host.call("log").result), status, plan)
             host.grace = _COMPILING_SECONDS
             host.pause()
         for host in self.hosts[1:]:
@@ -146,8 +166,12 @@ class VllmServers:
     def worker(self, side: Side) -> Worker:
         return side.child.parse(Worker, ask(side, "describe"))
 
-    def _launch(self, package: Package, cache: Path, *, is_candidate: bool) -> Child:
-        target = self._target
+    def _let_load(self) -> None:
+        for host in self.hosts:
+            (host.scratch / "site" / "go").touch()
+
+    def _launch(self, plan: _Plan, *, is_recording: bool) -> Child:
+        target, package, cache = self._target, plan.package, plan.cache
         readable = [
             *self._installation.visible,
             self._model,
@@ -158,7 +182,8 @@ class VllmServers:
         shutil.copyfile(_PROBE, site / f"{server.PROBE}.py")
         settings = {
             "package": package.module,
-            "folder": package.folders[-1] if is_candidate else "",
+            "folder": package.folders[-1] if plan.is_candidate else "",
+            "is_recording": is_recording,
             "code": str(confinement.CODE),
             "distinct_layers": target.distinct_layers if target.distinct_layers < target.model.layers else 0,
         }
@@ -186,12 +211,12 @@ def kept_for(target: Target) -> Path:
     return home() / "cache" / f"{target.name}-{digest[:12]}"
 
 
-def _not_started(log: str, status: int, package: Package, is_candidate: bool) -> Exception:
+def _not_started(log: str, status: int, plan: _Plan) -> Exception:
     """It is the author's fault only if the error was raised in the submission's own code."""
     errors: Sequence[str] = _ERROR.findall(log) or [f"it ended with exit status {status}"]
-    if is_candidate and "out of memory" not in log.lower():
-        own = re.findall(rf'File "[^"]*/{re.escape(package.folders[-1])}/([^"]+)", line (\d+)', log)
+    if plan.is_candidate and "out of memory" not in log.lower():
+        own = re.findall(rf'File "[^"]*/{re.escape(plan.package.folders[-1])}/([^"]+)", line (\d+)', log)
         if own:
             problem = f"The kernel raised inside its envelope as vLLM warmed up: {errors[0]}"
             return Rejection(Failure(problem=problem, where=":".join(own[-1]), detail=log))
-    return Disturbance(f"vLLM did not start{' with the kernel' * is_candidate}: {errors[0][:500]}", log)
+    return Disturbance(f"vLLM did not start{' with the kernel' * plan.is_candidate}: {errors[0][:500]}", log)

@@ -3,7 +3,6 @@
 This file is copied beside the wheel, and runs in vLLM's environment. `probe.json` there holds its settings.
 """
 
-import ctypes
 import json
 import sys
 import time
@@ -16,7 +15,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import DeviceType
+from torch._C._autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile, record_function
 
 _STEPS = ("prefill", "decode")
@@ -83,14 +82,6 @@ class Probe:
         if trace:
             profiler.export_chrome_trace(trace)
         return _steps(profiler.profiler.kineto_results.events())
-
-    def headroom_detach_profiler(self) -> None:
-        """CUPTI stays in the process after a profile, and slows every launch. No profile can follow this."""
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-            mapped = (line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines())
-            if status := ctypes.CDLL(next(path for path in mapped if "libcupti" in path)).cuptiFinalize():
-                raise RuntimeError(f"cuptiFinalize returned {status}")
 
 
 def _steps(events: list[Any]) -> list[dict[str, Any]]:
@@ -218,6 +209,6 @@ def _wait_for_the_weights() -> None:
 
 if _settings["distinct_layers"]:
     _share_weights(_settings["distinct_layers"])
-if _settings["folder"]:
+if _settings["is_recording"]:
     _record(on=True)
 _wait_for_the_weights()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from runner.correctness.candidate import Candidate
 from runner.engine.vllm import installation
 from runner.ladder.context import Climb
-from runner.results.evidence import Outcome, Rung
+from runner.results.evidence import TIMED_RUNGS, Outcome, Rung
 from runner.sandbox.process import Child
 from runner.system.errors import CannotJudge, Disturbance
 
@@ -23,9 +23,12 @@ class VllmClimb(Climb):
     """The names of the submission's own kernels."""
 
     def judge_rung(self, rung: Rung) -> Outcome:
-        if rung not in ("microbenchmark", "integration"):
+        if rung not in TIMED_RUNGS:
             return super().judge_rung(rung)
         self.require_a_seat()
+        if rung == "serving":
+            self.sides.replace_profiled()
+            return super().judge_rung(rung)
         outcome: Outcome = import_module(f"{__package__}.{rung}").run(self)
         return outcome
 

@@ -9,7 +9,7 @@ from kernels import layouts, traffic
 from kernels.cases import Case
 from kernels.traffic import Request, Served
 from runner.benchmark import regions
-from runner.benchmark.vllm_servers import RecordedCall, ask
+from runner.benchmark.vllm_servers import RecordedCall
 from runner.ladder.vllm.context import VllmClimb
 from runner.ladder.vllm.microbenchmark import profile_each
 from runner.results.evidence import Outcome, Status, Table
@@ -37,8 +37,6 @@ def run(climb: VllmClimb) -> Outcome:
     climb.progress("checking the calls that vLLM made")
     parity = _replay(climb, [case for case, _ in cases])
     proof = _on_the_device(climb) if climb.device == "cuda" else ""
-    for side in (servers.head, servers.candidate):
-        ask(side, "detach_profiler")
     climb.progress("teacher forcing")
     fidelity = servers.teacher.compare(head, candidate)
     calls = sum(call.count for call in worker.calls)
