@@ -44,9 +44,10 @@ def climb(stops_at=None, status=Status.FAIL, **options):
     return [*records[:index], record(stops_at, status, **options), *rest]
 
 
-def survey(head, *, hardware="cpu", problem="", tokens_per_second=1234.5):
+def survey(head, *, hardware="cpu", problem="", tokens_per_second=1234.5, engine=None):
     account = Account(
         source="survey",
+        engine=engine,
         phases=[Phase(name="decode", steps=3, seconds={"kernels": 0.003, "scheduling": 0.001, "gaps": 0})],
         operators=[
             OperatorShare(operator="rms_norm", share=Interval(0.2, 0.19, 0.21), method="removal", calls=9, distance=4)

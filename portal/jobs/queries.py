@@ -139,7 +139,9 @@ def surveying(head: Head) -> Surveying:
 def surveyed_throughput(target: Target) -> dict[str, tuple[float | None, str]]:
     """Output tokens per second by head, and in which engine, from the last survey of each."""
     done = Survey.objects.filter(attempt__job__head__startswith=f"{target.name}@", attempt__state=Attempt.State.DONE)
-    rows = done.order_by("pk").values_list("attempt__job__head", "data__account__tokens_per_second", "data__engine")
+    rows = done.order_by("pk").values_list(
+        "attempt__job__head", "data__account__tokens_per_second", "data__account__engine"
+    )
     return {
         head: (rate, engine_label(target, evidence.Engine.model_validate(engine) if engine else None))
         for head, rate, engine in rows

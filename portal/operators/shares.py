@@ -28,7 +28,7 @@ def on(heads: list[Head], operator: str = "") -> tuple[list[Share], list[Head]]:
     found = Survey.objects.filter(pk__in=last).annotate(head=F("attempt__job__head"))
     surveys = {survey.head: survey.record for survey in found}
     shares = [
-        Share(head, survey.account, engine_label(head.target, survey.engine), survey.environment.device, row)
+        Share(head, survey.account, engine_label(head.target, survey.account.engine), survey.environment.device, row)
         for head in heads
         if (survey := surveys.get(head.name)) and survey.account
         for row in sorted(survey.account.operators, key=lambda row: -row.share.value)

@@ -85,6 +85,7 @@ def _measure(head: Head, children: Children, progress: Callable[[str], None], sa
     return profiled.model_copy(
         update={
             "operators": sorted(found, key=lambda each: each.ceiling, reverse=True),
+            "engine": arms.engine,
             "notes": notes,
             "roofline": roofline,
             "tokens_per_second": latency.throughput([block.latencies for block in rounds[arms.head]]).value,

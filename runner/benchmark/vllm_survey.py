@@ -58,6 +58,7 @@ def measure(
     return profile.account.model_copy(
         update={
             "source": "survey",
+            "engine": servers.engine,
             "operators": _shares(target, profile.steps, seconds, limits),
             "roofline": limits,
             "tokens_per_second": latency.throughput(blocks).value,

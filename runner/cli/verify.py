@@ -128,7 +128,7 @@ def _installed(target: Target, standings: Mapping[Rung, Evidence]) -> str:
     if named := [record.engine.version for record in standings.values() if record.engine]:
         return named[-1]
     if target.seats_in_vllm:
-        return found.version if (found := installation.added()) else ""
+        return found.build.version if (found := installation.added()) else ""
     return standings[RUNGS[0]].environment.versions.get(target.engine_name, "")
 
 

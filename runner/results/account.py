@@ -62,6 +62,8 @@ class Account(Record):
     format: Literal[1] = 1
     source: Literal["survey", "kineto", "nsys", "ncu"]
     device: Text = ""
+    engine: Engine | None = None
+    """That a survey served. As in evidence, earlier releases had a decoder of their own in its place."""
     phases: list[Phase]
     operators: list[OperatorShare]
     kernel_us: Amount = 0
@@ -87,8 +89,6 @@ class Survey(Record):
     head: str
     seconds: Amount
     environment: Environment
-    engine: Engine | None = None
-    """As in evidence."""
     account: Account | None = None
     problem: Text = ""
     """Why there is no account. The attempt is then invalid."""

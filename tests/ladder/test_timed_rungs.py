@@ -160,6 +160,7 @@ def test_a_kernel_is_measured_against_the_heads_own_though_their_helpers_share_a
 def test_a_survey_accounts_for_the_step_and_ranks_every_operator():
     found = survey.run(Head(target=BRIEF, number=1, kernels=(dict(example(C).files),)))
     assert found.account, found.problem
+    assert found.account.engine.name == "transformers"
     assert [phase.name for phase in found.account.phases] == ["prefill", "decode"]
     for phase in found.account.phases:
         assert all(phase.seconds[part] > 0 for part in PARTS if part != "transfers")

@@ -5,6 +5,7 @@ import json
 import pytest
 from django.core.management import call_command
 
+from kernels.targets import TARGETS
 from portal.jobs import services as jobs
 from portal.notifications.models import Delivery, Webhook
 from portal.rejections.models import Cause
@@ -12,7 +13,7 @@ from portal.reviews import services
 from portal.reviews.models import Revision
 from portal.targets.queries import current_head
 from runner.results.evidence import TIMED_RUNGS, Status
-from tests.evidence import A_VLLM, climb, ratio
+from tests.evidence import A_VLLM, climb, ratio, survey
 from tests.kernels import on_target
 from tests.people import program
 from tests.portal.reviewing import ALL_YES, claim
@@ -120,3 +121,10 @@ def test_with_nothing_timed_the_sentence_says_what_would_be_the_baseline(user):
         "Nothing was timed. The baseline would be stock vLLM, head qwen3-8b-vllm-h200@0"
     )
     assert (result["gain"], revision.baseline) == (None, "")
+
+
+def test_a_survey_names_its_engine(client, runner):
+    jobs.enqueue_survey(current_head(TARGETS[TARGET]))
+    jobs.record_survey(claim(runner, "cpu"), survey(f"{TARGET}@0", engine=A_VLLM))
+    for path in (f"/targets/{TARGET}/", f"/targets/{TARGET}/heads/0/", "/operators/rms_norm/"):
+        assert "vLLM 0.26.0" in text(client, path)

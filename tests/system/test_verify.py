@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 from dataclasses import replace
 from importlib.metadata import version
 
@@ -9,6 +10,7 @@ import pytest
 from benchmarks.portal import MANAGE
 from kernels.heads import Head
 from kernels.targets import TARGETS
+from runner.engine.vllm.installation import Build, Installation
 from runner.results.evidence import RUNGS
 from tests.kernels import example, wrapped
 
@@ -36,6 +38,14 @@ def test_json_names_the_baseline_even_when_nothing_was_timed(verify):
     found = json.loads(verify(example("rms_norm/c"), "--json", "--through", "manifest").stdout)
     assert found["gain"] is None
     assert f"would be stock transformers {version('transformers')}, head tiny-cpu@0, on CPU" in found["baseline"]
+
+
+def test_json_names_the_vllm_that_was_added(verify, tmp_path):
+    (tmp_path / "home/engines").mkdir(parents=True)
+    added = Installation(python=sys.executable, build=Build(version="0.26.0"))
+    (tmp_path / "home/engines/vllm.json").write_text(added.model_dump_json())
+    result = verify(example("rms_norm/c"), "--json", "--through", "manifest", "--target", "tiny-vllm-cpu")
+    assert "would be stock vLLM 0.26.0, head tiny-vllm-cpu@0" in json.loads(result.stdout)["baseline"]
 
 
 def test_json_lists_all_eleven_rungs_whatever_the_kernel_prints(verify, tmp_path):
