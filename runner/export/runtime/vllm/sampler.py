@@ -46,8 +46,7 @@ def _seat_sampling(worker: Any, seats: Seats) -> str:
     from vllm import envs
 
     sampler = worker.model_runner.sampler
-    seats_by_module = {"vllm.v1.sample.sampler": _SamplerV1, "vllm.v1.worker.gpu.sample.sampler": _SamplerV2}
-    if not (kind := seats_by_module.get(type(sampler).__module__)):
+    if not (kind := _SAMPLERS.get(type(sampler).__module__)):
         return "the model runner has no sampler that the package knows"
     reason = first_of(
         {
@@ -113,7 +112,7 @@ class _SamplerV1:
             self._seats.fall_back("sampling", reason, reason)
             return self._stock(logits, batch)
         (count, vocab), wanted = logits.shape, batch.max_num_logprobs
-        top_k = _constant(vocab, count, torch.int32, logits.device) if batch.top_k is None else batch.top_k
+        top_k = _constant(vocab, count, torch.int32, logits.device) if batch.top_k is None else batch.top_k.int()
         top_p = _constant(1.0, count, torch.float32, logits.device) if batch.top_p is None else batch.top_p
         tokens = _draw(self._seats, logits, (batch.temperature, top_k, top_p), keep=wanted is not None)
         if tokens is None:
@@ -154,7 +153,7 @@ class _SamplerV2:
         "logprobs_mode", "compute_nans", "use_fp64_gumbel", "req_states", "sampling_states", "penalties_state",
         "logit_bias_state", "bad_words_state", "logits_processors", "logprob_token_ids_state", "thinking_budget_state",
         "trace_replay_state", "needs_logits_processing", "num_speculative_tokens", "return_sampling_mask",
-        "use_flashinfer", "use_xpu_sampler",
+        "use_flashinfer", "use_xpu_sampler", "may_mask_logits",
     ))  # fmt: skip
 
     def __init__(self, sampler: Any, seats: Seats) -> None:
@@ -201,3 +200,9 @@ class _SamplerV2:
         if values != self._values:
             self._values, self._settings = values, tuple(each.gpu[on_device] for each in columns)
         return self._settings
+
+
+_SAMPLERS: dict[str, type[_SamplerV1 | _SamplerV2]] = {
+    "vllm.v1.sample.sampler": _SamplerV1,
+    "vllm.v1.worker.gpu.sample.sampler": _SamplerV2,
+}
