@@ -26,6 +26,9 @@ from kernels.supplied import Entry, Reference
 from kernels.targets import NAME_PATTERN, TARGETS, VLLM_CONTEXT, Target
 
 MANIFEST = "kernel.toml"
+_ONCE_FREE = ("attention", "moe_layer")
+"""Operators that came with vLLM's targets. On the others, an author's own may have these names."""
+_NAME_TAKEN = "{} has Headroom's own reference: remove [reference], or choose another name"
 
 Prose = Annotated[str, Field(min_length=1, max_length=4000)]
 Keyword = Annotated[str, BeforeValidator(fold)]
@@ -118,8 +121,8 @@ class Manifest(Section):
                 )
             if not operators.is_known(name):
                 raise ValueError(f"{name!r} is not one of {', '.join(operators.names())}, and has no [reference]")
-        elif name in operators.names():
-            raise ValueError(f"{name} has Headroom's own reference: remove [reference], or choose another name")
+        elif name in operators.names() and name not in _ONCE_FREE:
+            raise ValueError(_NAME_TAKEN.format(name))
         elif not (name.isascii() and name.isidentifier() and len(name) <= 64):
             raise ValueError("must be at most 64 ASCII letters, digits and underscores")
         return name
@@ -154,7 +157,7 @@ class Manifest(Section):
     @property
     def fits_a_form(self) -> bool:
         """Whether it has only the keys and values that every kernel can have."""
-        return not (self.case or self.envelope.takes_out) and self.operator in operators.names()
+        return not (self.case or self.reference or self.envelope.takes_out) and self.operator in operators.names()
 
     @property
     def spec(self) -> Spec:
@@ -184,6 +187,8 @@ class Manifest(Section):
         """Raise ManifestError unless the target would call this kernel."""
         if target.takes_patches:
             raise ManifestError({"claim.target": f"{target.name} is served by {target.engine}, and takes only patches"})
+        if self.reference and self.operator in _ONCE_FREE and target.seats_in_vllm:
+            raise ManifestError({"operator": _NAME_TAKEN.format(self.operator)})
         if not self.spec.served(target):
             raise ManifestError({"claim.target": self._why_never_called(target)})
         architectures = target.hardware.architectures

@@ -83,6 +83,7 @@ def kernels(specs: list[Spec], targets: list[Target]) -> list[Best]:
         for row in winners.select_related(f"{_REVISION}__review")
         if (revision := row.attempt.job.revision)
     ]
+    found = [best for best in found if best.spec.has_seat(best.target)]  # Any other is an author's own, of that name.
     return sorted(found, key=lambda best: (targets.index(best.target), best.spec.name, not best.record.engine))
 
 

@@ -118,3 +118,13 @@ def test_only_what_a_kernel_writes_to_out_counts():
 def test_only_attention_is_given_out():
     with pytest.raises(ManifestError, match=r"envelope\.takes_out"):
         example("rms_norm/triton", ("deterministic = true", "takes_out = true")).manifest  # noqa: B018
+
+
+@pytest.mark.parametrize("name", ["attention", "moe_layer"])
+def test_an_authors_own_operator_keeps_its_name_on_transformers_targets(name):
+    table = '[reference]\nentry = "kernel.py:plain"\ninputs = "kernel.py:inputs"\nshapes = [{ rows = 8 }]\n[claim]'
+    manifest = example("qkv_projection/triton", ('"qkv_projection"', f'"{name}"'), ("[claim]", table)).manifest
+    manifest.check_serves(TRANSFORMERS)
+    assert (manifest.spec.dims, manifest.fits_a_form) == (("rows",), False)
+    with pytest.raises(ManifestError, match="choose another name"):
+        manifest.check_serves(VLLM)
