@@ -1,5 +1,6 @@
 """Which tests run, and on which servers. With those of `benchmarks.servers`, they run on PostgreSQL and Redis."""
 
+import atexit
 import compileall
 import gc
 import os
@@ -48,6 +49,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     gc.freeze()  # Or every full collection walks all that torch, transformers and Django have imported.
+    atexit.register(gc.unfreeze)  # Or Triton reports its frozen bindings as leaked.
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Answers the supervisor's requests, one at a time: `python -m runner.child ROLE MODE SOCKET MEMORY`."""
 
+import atexit
 import gc
 import os
 import resource
@@ -34,6 +35,7 @@ def main(role: str, mode: str, descriptor: str, memory: str) -> None:
     incoming = connection.makefile("rb")
     serving = getattr(import_module(f"runner.child.{role}"), role.title().replace("_", ""))
     gc.freeze()
+    atexit.register(gc.unfreeze)  # Or Triton reports its frozen bindings as leaked.
     gc.enable()
     server = serving(wire.Mode(mode), lambda result: connection.sendall(wire.encode({"result": result})))
     while incoming.peek(1):

@@ -126,6 +126,7 @@ def test_the_first_heads_wheel_leaves_every_module_as_transformers_made_it():
     assert not any({"forward", "init_continuous_batching"} & set(vars(each)) for each in served.modules())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:.*falls back")
 @pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
 def test_every_operator_has_a_seat_that_takes_its_contract(name):
@@ -135,6 +136,7 @@ def test_every_operator_has_a_seat_that_takes_its_contract(name):
     assert compare(target, first_head(target), served).tokens > 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
 def test_a_wrong_result_in_any_seat_loses_fidelity(name):
     target, wrong = target_of(name), plain(name, "return plain(args[0].roll(1, -1), *args[1:])")
@@ -210,6 +212,7 @@ def destroying(name):
     return plain(name, f"y = plain(*args); [args[place].neg_() for place in {places}]; return y", mutates=spec.mutable)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
