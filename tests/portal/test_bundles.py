@@ -161,7 +161,7 @@ def test_a_draft_of_a_fusion_travels_too(user, client):
 
 @pytest.mark.slow
 def test_it_is_labelled_wherever_it_shows(origin, client, admin):
-    slow = Revision.objects.get(target_name="qwen3-8b-h100~team")
+    slow = Revision.objects.get(target_name="qwen3-8b-vllm-h100~team")
     label = f"Imported from team · a made-up device · {slow.created_at.day} {slow.created_at:%b %Y}"
     for path in ("/", slow.get_absolute_url(), "/rejections/", "/search/?q=zeppelin", "/operators/rms_norm/"):
         page = client.get(path).text
@@ -430,7 +430,7 @@ def test_a_new_portal_shows_the_samples_until_they_are_removed(elsewhere, tmp_pa
     assert all(
         words in page for words in ("Sample · a made-up device", "7 sample reviews", "Remove the sample history")
     )
-    assert page.count("</b> served: ") == 1  # Not the one that was reverted.
+    assert page.count("</b> served ") == 1  # Not the one that was reverted.
     assert not Review.objects.earliest("pk").is_imported
 
     client.post("/reviews/imports/change", {"samples": "remove"})
