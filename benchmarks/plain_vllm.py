@@ -3,14 +3,13 @@
 python -m benchmarks.plain_vllm qwen3-8b-vllm-h100 rms_norm/tuned gated_mlp/tuned    # each one's gain over stock
 python -m benchmarks.plain_vllm qwen3-8b-vllm-h100 --empty    # an empty head's wheel generates stock's code
 
-It uses the vLLM that `headroom engine add` recorded, and serves on this machine's loopback.
+It uses the vLLM that `headroom engine add` recorded, with the runner's flags. 80 GB hold three servers of Qwen3-8B.
 """
 
 import argparse
 import os
 import random
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -37,20 +36,17 @@ from runner.hardware import machine
 from runner.results.ceiling import Paired
 
 _ROUNDS = 8
-_CONTEXT = 4096
-"""In place of the model's own, so that three servers fit one card."""
 
 
 @dataclass(frozen=True)
 class Server:
-    url: str
     process: subprocess.Popen[bytes]
     folder: Path
 
     def wait(self) -> None:
         while self.process.poll() is None:
-            with suppress(httpx.TransportError):
-                if httpx.get(f"{self.url}/health", trust_env=False).is_success:
+            with suppress(httpx.TransportError), self._client() as http:
+                if http.get("/health").is_success:
                     return
             time.sleep(0.5)
         sys.exit(self.log)
@@ -61,7 +57,7 @@ class Server:
 
     def seconds(self, prompts: Sequence[list[int]], tokens: int) -> float:
         body = {"max_tokens": tokens, "ignore_eos": True, "temperature": TEMPERATURE, "top_k": TOP_K, "top_p": TOP_P}
-        with httpx.Client(base_url=self.url, timeout=600, trust_env=False) as http, ThreadPoolExecutor(64) as pool:
+        with self._client() as http, ThreadPoolExecutor(64) as pool:
             start = time.perf_counter()
             answers = list(pool.map(lambda each: http.post("/v1/completions", json=body | {"prompt": each}), prompts))
             seconds = time.perf_counter() - start
@@ -70,34 +66,33 @@ class Server:
 
     def generated(self) -> set[str]:
         """Inductor names the file of each kernel by the hash of its code."""
-        sources = [path for pattern in ("*.py", "*.main.cpp") for path in (self.folder / "cache").rglob(pattern)]
+        sources = [
+            path for pattern in ("*.py", "*.main.cpp") for path in (self.folder / "cache" / "vllm").rglob(pattern)
+        ]
         return {path.name for path in sources if "def call(" not in path.read_text()}
+
+    def _client(self) -> httpx.Client:
+        transport = httpx.HTTPTransport(uds=str(self.folder / server.SOCKET))
+        return httpx.Client(base_url="http://localhost", transport=transport, timeout=600, trust_env=False)
 
 
 @contextmanager
 def serving(target: Target, checkpoint: Path, head: Head | None) -> Iterator[Server]:
     vllm = installation.find("cuda" if target.hardware.is_gpu else "cpu")
-    with tempfile.TemporaryDirectory() as name, socket.create_server(("127.0.0.1", 0)) as free:
-        folder, port = Path(name), free.getsockname()[1]
-        free.close()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
         if head:
             (wheel := folder / (package := package_of(head)).filename).write_bytes(package.wheel())
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--target", str(folder / "site")]
             subprocess.run([*pip, str(wheel)], check=True)
-        shape = target.model
-        cache_bytes = 2 * _CONTEXT * 2 * shape.layers * shape.kv_heads * shape.head_dim * target.element_bytes
-        command = [
-            *(str(vllm.python), "-m", installation.SERVER, "--model", str(checkpoint), "--dtype", target.dtype),
-            *("--host", "127.0.0.1", "--port", str(port), "--max-model-len", str(_CONTEXT)),
-            *("--kv-cache-memory-bytes", str(cache_bytes), "--gpu-memory-utilization", "0.05"),
-            *["--enforce-eager"] * (not target.compiles),
-        ]
+        command = server.command(vllm, target, checkpoint)
         variables = os.environ | server.variables(vllm, folder / "site", folder / "cache")
+        variables["TRITON_CACHE_DIR"] = str(folder / "cache" / "triton")
         del variables["VLLM_SERVER_DEV_MODE"]
         with (folder / "log").open("wb") as log:
             process = subprocess.Popen(command, env=variables, cwd=folder, stdout=log, stderr=log, process_group=0)
         try:
-            yield Server(f"http://127.0.0.1:{port}", process, folder)
+            yield Server(process, folder)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

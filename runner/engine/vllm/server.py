@@ -22,6 +22,9 @@ _VARIABLES = {
     "VLLM_SERVER_DEV_MODE": "1",  # For /collective_rpc, by which the probe is asked.
     "VLLM_ENGINE_READY_TIMEOUT_S": "7200",  # A worker waits while the kernel is still being checked.
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    # These are in the compile cache's key, and would follow HOME, which is new for each server.
+    "VLLM_CONFIG_ROOT": "config",
+    "VLLM_XLA_CACHE_PATH": "xla",
 }
 _OPTIONAL = {"FlashInfer": "VLLM_USE_FLASHINFER_SAMPLER", "DeepGEMM": "VLLM_USE_DEEP_GEMM"}
 
