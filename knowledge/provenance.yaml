@@ -1,5 +1,5 @@
 kernel-problem:
-  - title: The survey of qwen3-8b-h100's first head, NVIDIA H100 80GB HBM3
+  - title: The survey of qwen3-8b-h100's first head in Headroom's former decoder, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the account of a decode step, the card's limits, the shares and the gain of torch.compile
   - title: Qwen3 in bfloat16 with random weights at batch 8, torch 2.11 and Triton 3.6, NVIDIA H100 80GB HBM3
@@ -40,7 +40,7 @@ ceiling:
     used_for: predicted against served gains
 
 signature:
-  - title: The survey of qwen3-8b-h100's first head, NVIDIA H100 80GB HBM3
+  - title: The survey of qwen3-8b-h100's first head in Headroom's former decoder, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the shares of three cuts
   - title: Headroom's engine and its seating of kernels
@@ -77,7 +77,7 @@ fusion:
   - title: The Triton examples on qwen3-8b-h100, NVIDIA H100 80GB HBM3
     how: measured
     used_for: fused against separate kernels
-  - title: The survey of qwen3-8b-h100's first head, NVIDIA H100 80GB HBM3
+  - title: The survey of qwen3-8b-h100's first head in Headroom's former decoder, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the launch time, the bandwidth and the shares
   - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
@@ -114,7 +114,7 @@ measuring:
   - title: The Triton examples on qwen3-8b-h100, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the times and counts of single calls
-  - title: The first head of qwen3-8b-h100 against itself, NVIDIA H100 80GB HBM3
+  - title: The first head of qwen3-8b-h100 against itself in Headroom's former decoder, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the noise between starts
   - title: Headroom's microbenchmark and serving rungs
@@ -137,7 +137,7 @@ scope:
     url: https://blacknews.news/look-ma-no-bubbles-designing-a-low-latency-megakernel-for-llama-1b-3060
     how: read
     used_for: the reported result of one kernel for a whole model
-  - title: The survey of qwen3-8b-h100's first head, NVIDIA H100 80GB HBM3
+  - title: The survey of qwen3-8b-h100's first head in Headroom's former decoder, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the step, the gain of torch.compile, and the products' distance from their floors
   - title: The Triton examples on qwen3-8b-h100, NVIDIA H100 80GB HBM3
