@@ -19,6 +19,7 @@ _VARIABLES = {
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_RPC_BASE_PATH": "/tmp",  # For its sockets. The sandbox has its own, and a path in the home may be too long.
     "VLLM_SERVER_DEV_MODE": "1",  # For /collective_rpc, by which the probe is asked.
     "VLLM_ENGINE_READY_TIMEOUT_S": "7200",  # A worker waits while the kernel is still being checked.
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
