@@ -60,16 +60,16 @@ def queries(draw: Draw) -> Tensor:
     return draw.normal("q") * spread
 
 
-def shifted_scores(ordinary: Values, keys: str, column: int = 0) -> dict[str, Values]:
+def shifted_scores(ordinary: Values, keys: str) -> dict[str, Values]:
     """Hard values that add about the same to every score. The softmax stays the same, unless `exp` is taken first.
 
-    From the last column the shift is added last, so a running float32 sum is rounded at that size only once.
+    The shift lies in the last column and is added last, so a float32 sum is rounded at that size only once.
     """
 
     def shifted(by: float) -> Values:
         def values(draw: Draw) -> Tensors:
             batch = ordinary(draw)
-            batch["q"][..., column], batch[keys][..., column] = by / 16 / SCALES[0], 16
+            batch["q"][..., -1], batch[keys][..., -1] = by / 16 / SCALES[0], 16
             return batch
 
         return values

@@ -132,7 +132,7 @@ def build(variants: Variants) -> Contract:
         hard={
             "unused NaN": lambda draw: _batch(draw, _ragged(draw), [1, 3, draw["context"] - 1 or 1], torch.nan),
             "unused infinite": lambda draw: _batch(draw, _ragged(draw), unused=torch.inf),
-            **attention.shifted_scores(_ordinary, "k_cache", column=-1),
+            **attention.shifted_scores(_ordinary, "k_cache"),
         },
         controls=(
             *common_controls(SPEC, plain, last_dim="head_dim"),
