@@ -135,3 +135,4 @@ def _wait(pid):
 
 if __name__ == "__main__":
     _serve(sys.argv[1])
+    os._exit(0)  # Taking torch down would only hold up the end of the tests.
