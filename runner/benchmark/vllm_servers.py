@@ -33,6 +33,7 @@ from runner.system.errors import Disturbance, Failure, Rejection
 from runner.system.home import home
 from runner.system.records import Record, Text
 
+SLOWED_BY_A_PROFILE = ("cuda",)
 _START_SECONDS = 1800
 _COMPILING_SECONDS = 300
 """vLLM compiles some of its kernels at their first request."""
@@ -107,7 +108,7 @@ class VllmServers:
         self._built = model.build(self._target, self._children.device, self._real_weights)
         weights.write(self._built, self._target, self._real_weights, self._model)
         self._let_load()
-        if self._children.device == "cuda" and len(self._plans) > 1:
+        if self._children.device in SLOWED_BY_A_PROFILE and len(self._plans) > 1:
             self._standby = [self._launch(plan, is_recording=False) for plan in self._plans]
 
     def replace_profiled(self) -> None:
@@ -125,9 +126,10 @@ class VllmServers:
         """Until all answer. They are then paused, and each is resumed only for its own requests."""
         self._progress("starting vLLM")
         for host, plan in zip(self.hosts, self._plans, strict=True):
-            host.receive()
             host.grace = _START_SECONDS
-            if (status := host.call("wait").result) is not None:
+            host.send("wait")  # First, which starts the time limit again: the launch may have been long ago.
+            host.receive()
+            if (status := host.receive().result) is not None:
                 raise _not_started(host.parse(str, host.call("log").result), status, plan)
             host.grace = _COMPILING_SECONDS
             host.pause()

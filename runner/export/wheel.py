@@ -112,7 +112,8 @@ class Package:
         return Template(template.read_text(encoding="utf-8")).substitute(
             head=self.head.name,
             module=self.module,
-            setting=f"{_line(target.model.label)} in {target.dtype} on {target.hardware.label}",
+            releases=f"{VLLM_RELEASES[0]} to {VLLM_RELEASES[-1]}",
+            setting=f"{_line(target.model.label)} in {target.dtype} on {_line(target.hardware.label)}",
             kernels="\n".join(map(_row, self.manifests)),
         )
 

@@ -3,16 +3,23 @@
 import os
 import subprocess
 import sys
+import time
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from kernels.heads import Head
 from kernels.targets import TARGETS
+from runner.benchmark.vllm_servers import VllmServers
 from runner.cli import engine
 from runner.engine.vllm import installation
 from runner.export.wheel import package_of
 from runner.ladder.run import run_ladder
 from runner.results.evidence import TIMED_RUNGS, Status
+from runner.sandbox import process
+from runner.sandbox.children import Children
+from runner.system.errors import Disturbance
 from tests.kernels import example
 
 TARGET = TARGETS["tiny-vllm-cpu"]
@@ -76,6 +83,18 @@ def test_an_engine_that_does_not_start_is_invalid_with_the_cause(fake_vllm):
     assert add() == 0
     first = timed()[0]
     assert (first.status, first.summary) == (Status.INVALID, "vLLM did not start: RuntimeError: no room for the cache")
+
+
+def test_a_server_that_was_launched_long_ago_is_not_late(fake_vllm, monkeypatch):
+    fake_vllm("0.26.0")
+    add()
+    with closing(Children("cpu")) as children:
+        servers = VllmServers(Head.first(TARGET), None, installation.find("cpu"), children, print)
+        monkeypatch.setattr(
+            process, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 3600, sleep=time.sleep)
+        )
+        with pytest.raises(Disturbance, match="no room for the cache"):
+            servers.wait()
 
 
 def test_an_upgrade_to_an_unknown_release_is_invalid_with_the_cause(fake_vllm):

@@ -7,9 +7,11 @@ import pytest
 
 from kernels.heads import Head
 from kernels.targets import TARGETS
-from runner.benchmark import survey
+from runner.benchmark import survey, vllm_servers
+from runner.engine.vllm import installation, server
 from runner.ladder.run import run_ladder
 from runner.results.evidence import Status
+from runner.sandbox import confinement
 from tests.kernels import example, wrapped
 
 TARGET = TARGETS["tiny-vllm-cpu"]
@@ -24,8 +26,8 @@ def _home_with_vllm(tmp_path_factory, vllm_python):
         yield
 
 
-def judged(kernel):
-    return {record.rung: record for record in run_ladder(kernel, TARGET, seed=1)}
+def judged(kernel, **options):
+    return {record.rung: record for record in run_ladder(kernel, TARGET, seed=1, **options)}
 
 
 def in_vllm(body):
@@ -34,8 +36,11 @@ def in_vllm(body):
     return wrapped("rms_norm/c", code)
 
 
-def test_a_right_kernel_reaches_a_serving_result():
-    evidence = judged(example("rms_norm/c"))
+def test_a_right_kernel_reaches_a_serving_result(monkeypatch):
+    monkeypatch.setattr(vllm_servers, "SLOWED_BY_A_PROFILE", ("cpu",))  # As on a GPU, new servers are timed.
+    doings = []
+    evidence = judged(example("rms_norm/c"), progress=doings.append)
+    assert doings.count("starting vLLM") == 2
     serving = evidence.pop("serving")
     assert {record.status for record in evidence.values()} == {Status.PASS}, evidence
     assert serving.status is not Status.INVALID, serving.failure
@@ -59,6 +64,16 @@ def test_a_kernel_that_is_at_fault_only_in_the_model_fails_integration(body, wor
     assert evidence["microbenchmark"].status is Status.PASS, evidence
     assert evidence["integration"].status is Status.FAIL, evidence["integration"].failure
     assert words in evidence["integration"].summary
+
+
+def test_two_servers_have_one_key_to_the_compile_cache(tmp_path):
+    vllm, keys = installation.find("cpu"), set()
+    for home in (tmp_path / "one", tmp_path / "another"):
+        (home / "tmp").mkdir(parents=True)
+        variables = confinement.environment(home, gpu=False) | server.variables(vllm, home / "site", home / "cache")
+        code = "from vllm import envs; print(sorted(envs.compile_factors().items()))"
+        keys.add(subprocess.check_output([vllm.python, "-c", code], env=variables, cwd=home).splitlines()[-1])
+    assert len(keys) == 1
 
 
 def test_a_survey_ranks_the_operators_of_vllms_own_step():

@@ -9,10 +9,14 @@ from unittest.mock import patch
 
 import torch
 from torch import Tensor
+from transformers import TopPLogitsWarper
 from transformers.generation.continuous_batching import model_runner
 
 from kernels.traffic import table_width
 from runner.engine.transformers.torch_flash import Decoding
+
+# On a GPU, Inductor in torch 2.11 fails to generate top-p's cumulative sum over a vocabulary.
+TopPLogitsWarper.__call__ = torch.compiler.disable(TopPLogitsWarper.__call__)
 
 
 class Steps(model_runner.ModelRunner):  # type: ignore[misc]

@@ -41,11 +41,10 @@ class VllmClimb(Climb):
         """Started. While they load, the kernel is loaded alone too, and the names of its launches are learnt."""
         servers = self._servers
         self.children.end(*servers.hosts)
-        checker = self._prober()
         servers.release()
-        self.checker = checker.load()
-        self.launches = self._launches(checker)
-        checker.pause()
+        self.checker = self._prober().load()
+        self.launches = self._launches(self.checker)
+        self.checker.pause()
         servers.wait()
         worker = servers.worker(servers.candidate)
         if reason := worker.unbuilt.get(self.manifest.operator):

@@ -4,8 +4,6 @@ import functools
 import logging
 import os
 from collections.abc import Callable
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from .. import head
@@ -15,8 +13,6 @@ SWITCH = "HEADROOM_KERNELS"
 _OFF = ("0", "off", "false", "no")
 _OWNER = "_headroom_head"
 """On vLLM's worker class: the head whose wheel has taken the seats."""
-_OPAQUE = ("attention", "experts", "sampler")
-"""The modules for what vLLM keeps out of its compiled graph."""
 
 logger = logging.getLogger("vllm.headroom")  # vLLM's handler prints only what is logged under its own name.
 
@@ -74,7 +70,7 @@ def _hook_workers() -> None:
 
 def _hook(worker: Any) -> None:
     try:
-        from . import compiling, layers
+        from . import attention, compiling, experts, layers, sampler
 
         load, warm_up = worker.load_model, worker.compile_or_warm_up_model
         obstacle = _obstacle(worker.vllm_config)
@@ -89,8 +85,7 @@ def _hook(worker: Any) -> None:
         graph_obstacle = compiling.prepare(worker.vllm_config, SEATS)
         result = load(*args, **kwargs)
         found = layers.seat(worker, SEATS, graph_obstacle)
-        for name in filter(lambda name: find_spec(f"{__package__}.{name}"), _OPAQUE):
-            module = import_module(f"{__package__}.{name}")
+        for module in (attention, experts, sampler):  # What vLLM keeps out of its compiled graph.
             found |= module.seat(worker, SEATS) if SEATS.has(*module.OPERATORS) else {}
         reasons = {operator: found.get(operator, "vLLM does not call this operator") for operator in SEATS.kernels}
         UNSEATED.update({operator: reason for operator, reason in reasons.items() if reason})
