@@ -62,11 +62,11 @@ class Comparison:
         sign = 1 if claimed > limit.value else -1
         by_share = sign * (claimed - ceiling(share.value, claimed_speedup))
         by_speedup = sign * (claimed - ceiling(claimed_share, local_speedup.value))
-        digits = 2 if min(local_speedup.value, claimed_speedup) < 2 else 1
+        form = ".2f" if min(local_speedup.value, claimed_speedup) < 2 else ".1f"
         cause = (
             f"the operator takes {share.value:.1%} of the time, not {claimed_share:.1%}"
             if by_share >= by_speedup
-            else f"the kernel runs at {local_speedup.value:.{digits}f}× the head's speed, not {claimed_speedup:.{digits}f}×"
+            else f"the kernel runs at {local_speedup.value:{form}}× the head's speed, not {claimed_speedup:{form}}×"
         )
         return f"The claim is too {'high' if sign > 0 else 'low'}, mainly because {cause}"
 
