@@ -125,9 +125,10 @@ class VllmServers:
     def wait(self) -> None:
         """Until all answer. They are then paused, and each is resumed only for its own requests."""
         self._progress("starting vLLM")
-        for host, plan in zip(self.hosts, self._plans, strict=True):
+        for host in self.hosts:
             host.grace = _START_SECONDS
-            host.send("wait")  # First, which starts the time limit again: the launch may have been long ago.
+            host.send("wait")  # Before the launch's reply is read, since the time limit for that may be long past.
+        for host, plan in zip(self.hosts, self._plans, strict=True):
             host.receive()
             if (status := host.receive().result) is not None:
                 raise _not_started(host.parse(str, host.call("log").result), status, plan)

@@ -2,10 +2,12 @@
 
 import asyncio
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from kernels.traffic import Request
+from kernels.traffic import Event, Request
 from runner import profiles
 from runner.child.host import Host
 from runner.engine import completions
@@ -13,11 +15,21 @@ from runner.engine.completions import BadAnswer
 from runner.sandbox.wire import Activity
 
 _HOLD_SECONDS = 0.3
+_SAMPLED_TOGETHER = 8
+"""Below this many requests vLLM samples by other code."""
 _LOG_CHARACTERS = 60_000
 _PREFIX = re.compile(r"^\(.*? pid=\d+\) (ERROR [^]]*] )?")
 
 
 class VllmHost(Host):
+    def wait(self) -> int | None:
+        """The sampler's kernels compile at their first request. Here both servers can do so at the same time."""
+        if (status := super().wait()) is None:
+            requests, fields = [Request(0, [0, 1], 2)] * _SAMPLED_TOGETHER, self._fields | {"logprobs": 0}
+            with suppress(BadAnswer):  # The first request that counts will meet the fault again.
+                self._await(self._send(fields, requests, lambda event: None, None, together=True))
+        return status
+
     def serve(
         self,
         engine: str,
@@ -33,13 +45,7 @@ class VllmHost(Host):
         """
         parsed = [Request(*request) for request in requests]
         fields = self._fields | ({"logprobs": 0} if is_warm_up or is_watched else {})
-
-        async def send() -> None:
-            holds = [asyncio.create_task(self._ask("hold", _HOLD_SECONDS))] if together else []
-            await asyncio.sleep(_HOLD_SECONDS / 6 * together)
-            await asyncio.gather(completions.serve(self._http, fields, parsed, self._report, at_once, list), *holds)
-
-        self._await(send())
+        self._await(self._send(fields, parsed, self._report, at_once, together=together))
         return Activity(calls=[], host_busy=None).model_dump()
 
     def log(self) -> str:
@@ -56,6 +62,19 @@ class VllmHost(Host):
         trace = Path("trace.json").resolve()
         steps = self.probe(engine, "stop_profile", [str(trace)])
         return {"steps": steps, "account": profiles.read(trace).model_dump()}
+
+    async def _send(
+        self,
+        fields: dict[str, Any],
+        requests: list[Request],
+        report: Callable[[Event], None],
+        at_once: int | None,
+        *,
+        together: bool,
+    ) -> None:
+        holds = [asyncio.create_task(self._ask("hold", _HOLD_SECONDS))] if together else []
+        await asyncio.sleep(_HOLD_SECONDS / 6 * together)
+        await asyncio.gather(completions.serve(self._http, fields, requests, report, at_once, list), *holds)
 
     async def _ask(self, what: str, *args: Any) -> Any:
         response = await self._http.post("/collective_rpc", json={"method": f"headroom_{what}", "args": args})

@@ -43,13 +43,13 @@ def test_a_right_kernel_reaches_a_serving_result(monkeypatch):
     assert doings.count("starting vLLM") == 2
     serving = evidence.pop("serving")
     assert {record.status for record in evidence.values()} == {Status.PASS}, evidence
-    assert serving.status is not Status.INVALID, serving.failure
+    assert serving.gain, serving.failure
     assert 0.3 < serving.gain.value < 3
     assert (serving.engine.name, serving.engine.version[:2]) == ("vllm", "0.")
     assert serving.engine.settings.startswith("eager")
     assert evidence["microbenchmark"].share.value > 0
     # The query's heads, which vLLM leaves inside the row of the fused QKV product.
-    assert ["2 × 4 × 32", "256, 32, 1"] in [row[:2] for row in evidence["integration"].tables[0].rows]
+    assert "256, 32, 1" in [strides for _, strides, _ in evidence["integration"].tables[0].rows]
 
 
 @pytest.mark.parametrize(

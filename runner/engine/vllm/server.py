@@ -22,11 +22,12 @@ _VARIABLES = {
     "VLLM_RPC_BASE_PATH": "/tmp",  # For its sockets. The sandbox has its own, and a path in the home may be too long.
     "VLLM_SERVER_DEV_MODE": "1",  # For /collective_rpc, by which the probe is asked.
     "VLLM_ENGINE_READY_TIMEOUT_S": "7200",  # A worker waits while the kernel is still being checked.
-    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     # These are in the compile cache's key, and would follow HOME, which is new for each server.
     "VLLM_CONFIG_ROOT": "config",
     "VLLM_XLA_CACHE_PATH": "xla",
 }
+_ON_A_CPU = {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+"""Each side has one thread, so its worker needs no cores and no process of its own."""
 _OPTIONAL = {"FlashInfer": "VLLM_USE_FLASHINFER_SAMPLER", "DeepGEMM": "VLLM_USE_DEEP_GEMM"}
 
 
@@ -56,4 +57,5 @@ def probe_options(target: Target) -> list[str]:
 def variables(installation: Installation, site: Path, cache: Path) -> dict[str, str]:
     """`site` holds the wheel. vLLM is told to do without the libraries that its environment lacks."""
     switches = {_OPTIONAL[name]: "0" for name in installation.build.missing}
+    switches |= _ON_A_CPU if installation.build.device == "cpu" else {}
     return _VARIABLES | switches | installation.variables(site) | {"VLLM_CACHE_ROOT": str(cache / "vllm")}

@@ -121,7 +121,7 @@ def _all(one: _Round) -> list[Region]:
 def _fusions(one: _Round, own: set[str]) -> dict[str, list[str]]:
     """Where the engine's own kernels stand beside the submission's in a region, the head did their work fused."""
     split_off, fused = dict[str, None](), dict[str, None]()
-    for region in _all(one):
+    for region in sorted(_all(one), key=lambda each: each.head_us - each.candidate_us):  # The largest loss first.
         others = [name for name in region.candidate if not regions.is_own(name, own)]
         if others and len(others) < len(region.candidate):
             split_off |= dict.fromkeys(map(_short, others))
