@@ -74,6 +74,7 @@ def _hook(worker: Any) -> None:
 
         load, warm_up = worker.load_model, worker.compile_or_warm_up_model
         obstacle = _obstacle(worker.vllm_config)
+        graph_obstacle = obstacle or compiling.prepare(worker.vllm_config, SEATS)
     except (ImportError, AttributeError) as error:
         obstacle = f"it does not recognise this vLLM ({error})"
     if obstacle:
@@ -82,9 +83,11 @@ def _hook(worker: Any) -> None:
         return
 
     def load_and_seat(*args: Any, **kwargs: Any) -> Any:
-        graph_obstacle = compiling.prepare(worker.vllm_config, SEATS)
         result = load(*args, **kwargs)
-        found = layers.seat(worker, SEATS, graph_obstacle)
+        try:
+            found = layers.seat(worker, SEATS, graph_obstacle)
+        except AttributeError as error:  # It looks at every layer before it changes any.
+            found = dict.fromkeys(SEATS.kernels, f"it does not recognise this vLLM ({error})")
         for module in (attention, experts, sampler):  # What vLLM keeps out of its compiled graph.
             found |= module.seat(worker, SEATS) if SEATS.has(*module.OPERATORS) else {}
         reasons = {operator: found.get(operator, "vLLM does not call this operator") for operator in SEATS.kernels}
