@@ -62,7 +62,7 @@ class Comparison:
         sign = 1 if claimed > limit.value else -1
         by_share = sign * (claimed - ceiling(share.value, claimed_speedup))
         by_speedup = sign * (claimed - ceiling(claimed_share, local_speedup.value))
-        form = ".2f" if min(local_speedup.value, claimed_speedup) < 2 else ".1f"
+        form = ".2f" if abs(local_speedup.value - claimed_speedup) < 0.5 else ".1f"
         cause = (
             f"the operator takes {share.value:.1%} of the time, not {claimed_share:.1%}"
             if by_share >= by_speedup

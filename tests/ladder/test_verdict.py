@@ -155,3 +155,9 @@ def test_the_former_decoders_timings_do_not_pool_with_those_of_transformers():
 def test_a_failure_stands_on_a_newer_engine():
     slow = [*climb(target=IN_VLLM.name)[:-1], served(0.9, target=IN_VLLM.name)]
     assert in_vllm(*slow, *timed_in(NEWER, climb(target=IN_VLLM.name)[-3:]))[0] == "rejected"
+
+
+def test_speedups_that_are_close_get_the_digits_that_tell_them_apart():
+    micro = record("microbenchmark", operator_seconds=ratio(1.07), removal_seconds=ratio(1 / 0.42))
+    claim = example("gated_mlp/tuned").manifest.claim
+    assert "runs at 1.07× the head's speed, not 1.12×" in compare(claim, {"microbenchmark": micro}).explanation
