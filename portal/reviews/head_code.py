@@ -28,4 +28,4 @@ def head_code(head: Head, manifest: Manifest) -> HeadCode:
     if manifest.reference or not target.has_engine:
         return HeadCode({}, "", "no code for this operator")
     compiled = ", which its compiler may fuse with the operator's neighbours" * target.compiles
-    return HeadCode({}, "", f"{target.engine_label}'s own code{compiled}. The portal has no source to compare with")
+    return HeadCode({}, "", f"the code of {target.engine_label} itself{compiled}. The portal has no source for it")

@@ -56,7 +56,7 @@ def test_any_two_revisions_compare_in_code_and_evidence(client, revision, run):
 
 
 def test_the_head_is_the_engines_own_code_until_a_kernel_is_accepted(client, revision, user, run):
-    assert "runs transformers&#x27;s own code" in text(client, at(revision, "compare/"))
+    assert "runs the code of transformers itself" in text(client, at(revision, "compare/"))
     run()
     services.save_checklist(revision, user, ALL_YES)
     services.accept(revision, user)

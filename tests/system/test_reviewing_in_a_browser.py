@@ -98,7 +98,9 @@ def test_from_a_claim_through_two_revisions_to_acceptance(page, site, work):
     press(page, "Resolve")
     page.get_by_label("From").select_option("The head")
     press(page, "Compare")
-    expect(page.locator(".removed")).to_contain_text(["rsqrt"])
+    expect(page.locator(".lead")).to_contain_text("tiny-cpu@0 runs the code of transformers itself")
+    expect(page.locator(".added")).to_contain_text(["eps is under the root"])
+    expect(page.locator(".removed")).to_have_count(0)
     inspect(page)
 
     page.get_by_role("link", name="#1 RMSNorm in one call").click()
