@@ -30,6 +30,10 @@ class Head(BaseModel):
     def first(cls, target: Target) -> Self:
         return cls(target=target)
 
+    def accepting(self, submission: Submission) -> Self:
+        """The head that accepting it would make."""
+        return self.model_copy(update={"number": self.number + 1, "kernels": (*self.kernels, dict(submission.files))})
+
     @property
     def name(self) -> str:
         return f"{self.target.name}@{self.number}"

@@ -26,6 +26,7 @@ ENGINES = {TRANSFORMERS: "transformers", VLLM: "vLLM"}
 VLLM_RELEASES = tuple(f"0.{minor}" for minor in range(26, 37))
 """Those that the adapter in a head's wheel knows."""
 NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,63}"
+ADD_VLLM = "headroom engine add vllm --python PATH"
 KIND_PATTERN = r"[a-z0-9][a-z0-9-]{0,31}"
 COMMIT_PATTERN = r"[0-9a-f]{40}|[0-9a-f]{64}"
 MAX_CONTEXT = 2**15
@@ -168,6 +169,10 @@ class Workload:
     def label(self) -> str:
         return f"{self.concurrency} concurrent, {self.prompt_tokens} tokens in, {self.output_tokens} out"
 
+    def cut_to(self, output_tokens: int) -> "Workload":
+        """With at most this many tokens out."""
+        return replace(self, output_tokens=min(self.output_tokens, output_tokens))
+
     def request_tokens(self, *, is_decode: bool) -> int:
         """The length of a request in the average call. In decode it grows evenly from the prompt's."""
         return self.prompt_tokens + self.output_tokens // 2 * is_decode
@@ -286,11 +291,15 @@ class Target:
         return max(0, min(self.model.layers, room // self.model.layer_parameters))
 
     @property
+    def token_bytes(self) -> int:
+        """Of one token's keys and values, in all layers."""
+        model = self.model
+        return 2 * model.layers * model.kv_heads * model.head_dim * self.element_bytes
+
+    @property
     def cache_tokens(self) -> int:
         """The most tokens of keys and values that one arm can hold."""
-        model = self.model
-        a_token = 2 * model.layers * model.kv_heads * model.head_dim * self.element_bytes
-        return self.hardware.memory_bytes // (3 * COPIES) // a_token
+        return self.hardware.memory_bytes // (3 * COPIES) // self.token_bytes
 
     @property
     def first_head(self) -> str:

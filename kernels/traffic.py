@@ -88,7 +88,7 @@ def block(workload: Workload) -> list[Arrival]:
 
 def sweep(target: Target) -> list[Workload]:
     """The workload, cut short, from one request up to as many as any guard has."""
-    workload = replace(target.workload, output_tokens=min(target.workload.output_tokens, _SWEEP_OUTPUT_TOKENS))
+    workload = target.workload.cut_to(_SWEEP_OUTPUT_TOKENS)
     fitting = target.cache_tokens // _footprint(workload.prompt_tokens + workload.output_tokens)
     most = max(workload.concurrency, min(fitting, max([RAGGED_AT_ONCE, *(each.concurrency for each in target.guards)])))
     levels = {workload.concurrency, most, *(4**power for power in range(most.bit_length()) if 4**power < most)}

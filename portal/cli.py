@@ -52,7 +52,7 @@ def main(program: str = "headroom") -> None:
 
         sys.exit(command.main(program, arguments[1:]))
     elif arguments[0] == "package":
-        from runner.cli import package as package
+        from runner.cli import package
 
         sys.exit(package.main(program, arguments[1:]))
     else:

@@ -3,9 +3,9 @@
 import textwrap
 from typing import Any, TextIO
 
+from kernels.targets import ADD_VLLM
 from runner.system.errors import Failure
 from runner.system.records import printable
-from runner.worker.protocol import ADD_VLLM
 
 Result = dict[str, Any]
 """A revision, as the API gives it."""

@@ -7,10 +7,11 @@ from statistics import fmean
 
 from django.utils import timezone
 
+from kernels.targets import ADD_VLLM
 from portal.jobs.models import Attempt, Job, Runner
 from portal.jobs.routing import Line
 from runner.results.evidence import TIMED_RUNGS
-from runner.worker.protocol import ADD_VLLM, VLLM_ENGINE
+from runner.worker.protocol import VLLM_ENGINE
 
 SHOWN = 100
 """Of each hardware's line."""

@@ -71,7 +71,8 @@ class Arms:
         self._siblings.end(*self._children)  # Nothing of the kernel's may be running while the head is timed.
         self._progress("starting the engines")
         core = shared_core(self._device)
-        for child, head in zip(self._children, self._heads(), strict=True):
+        heads = [self._head, *([self._head.accepting(self._submission)] if self._submission else [])]
+        for child, head in zip(self._children, heads, strict=True):
             package, site = package_of(head), child.scratch / "site"
             package.install(site)
             child.grace = _COMPILING_SECONDS * self._target.compiles
@@ -140,13 +141,6 @@ class Arms:
         from runner.engine import model
 
         return fidelity.Teacher(model.build(self._target, self._device, self._weights))
-
-    def _heads(self) -> list[Head]:
-        """What each arm installs. The candidate's is the head that accepting the submission would make."""
-        if not self._submission:
-            return [self._head]
-        kernels = (*self._head.kernels, dict(self._submission.files))
-        return [self._head, self._head.model_copy(update={"number": self._head.number + 1, "kernels": kernels})]
 
     def _open(self, child: Child, name: str, compiles: bool) -> Side:
         side = Side(child, name)

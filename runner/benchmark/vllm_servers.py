@@ -93,10 +93,9 @@ class VllmServers:
         weights.describe(head.target, self._model)
         self._plans = [_Plan(package_of(head), cache, is_candidate=False)]
         if submission:
-            more = {"number": head.number + 1, "kernels": (*head.kernels, dict(submission.files))}
             # The candidate starts from the head's compiled code, and never writes to it.
             copy = shutil.copytree(cache, children.folder(), symlinks=True, dirs_exist_ok=True)
-            self._plans.append(_Plan(package_of(head.model_copy(update=more)), copy, is_candidate=True))
+            self._plans.append(_Plan(package_of(head.accepting(submission)), copy, is_candidate=True))
         self.hosts = [self._launch(plan, is_recording=plan.is_candidate) for plan in self._plans]
         self._standby: list[Child] = []
 

@@ -3,7 +3,6 @@
 import random
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from statistics import fmean
 
 import torch
@@ -43,15 +42,17 @@ def measure(
     servers.wait()
     side, scenario = servers.head, Scenario(target.model.vocab, random.Random(), progress)
     scenario.warm_up(workload, [side])
-    short = traffic.block(replace(workload, output_tokens=min(workload.output_tokens, _DECODE_STEPS + 1)))
+    short = traffic.block(workload.cut_to(_DECODE_STEPS + 1))
     with monitor.undisturbed(children.device, children=1) as log:
         blocks = [scenario.serve_each([side], traffic.block(workload))[side].latencies for _ in range(_BLOCKS)]
         limits = roofline.measure(children.device, getattr(torch, target.dtype))
         progress("profiling prefill and decode")
-        for _ in range(2):  # A profiler's first start is slow.
-            ask(side, "start_profile")
-            scenario.serve_each([side], short, together=True)
-            profile = side.child.parse(_Profile, side.call("account"))
+        ask(side, "start_profile")  # A profiler's first start is slow, so this profile is not read.
+        scenario.serve_each([side], short, together=True)
+        ask(side, "stop_profile", "")
+        ask(side, "start_profile")
+        scenario.serve_each([side], short, together=True)
+        profile = side.child.parse(_Profile, side.call("account"))
     seconds = [block.seconds for block in blocks]
     samples |= log.samples | {"seconds a block, head": seconds}
     lacking = f", without {' and '.join(servers.engine.missing)}" * bool(servers.engine.missing)

@@ -18,7 +18,6 @@ TIMING = "rungs:timed"
 NVCC = "tool:nvcc"
 VLLM_ENGINE = "kernel-engine:vllm"
 """It has a vLLM to seat kernels in."""
-ADD_VLLM = "headroom engine add vllm --python PATH"
 ANY_TARGET = "runner:any-target"
 """It reads targets that seat kernels in vLLM, or ask for another card than an H100. Earlier releases misread them."""
 

@@ -6,14 +6,14 @@ import pytest
 
 from kernels.cards import Card, Measurement
 from kernels.model_config import write_config
-from kernels.targets import QWEN3_06B, QWEN3_8B, TARGETS, TINY, TINY_FOR_VLLM
+from kernels.targets import ADD_VLLM, QWEN3_06B, QWEN3_8B, TARGETS, TINY, TINY_FOR_VLLM
 from portal import first_start
 from portal.jobs import services as jobs
 from portal.jobs.models import Job, Runner
 from portal.reviews import services
 from portal.targets.queries import current_head, find_target
 from runner.results.evidence import RUNGS, TIMED_RUNGS
-from runner.worker.protocol import ADD_VLLM, ANY_TARGET, VLLM_ENGINE, Assignment
+from runner.worker.protocol import ANY_TARGET, VLLM_ENGINE, Assignment
 from tests.evidence import record
 from tests.kernels import example, on_target
 from tests.people import program

@@ -8,7 +8,7 @@ from typing import Literal, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from kernels.targets import VLLM_RELEASES
+from kernels.targets import ADD_VLLM, VLLM_RELEASES
 from runner.sandbox import confinement
 from runner.system.errors import CannotJudge, Disturbance
 from runner.system.home import home
@@ -17,7 +17,6 @@ from runner.system.records import Record
 T = TypeVar("T", bound=BaseModel)
 Library = Literal["FlashInfer", "DeepGEMM"]
 
-COMMAND = "headroom engine add vllm --python PATH"
 SERVER = "vllm.entrypoints.openai.api_server"
 """What `vllm serve` runs. That command itself fails in builds whose package has another name."""
 
@@ -138,15 +137,15 @@ def added() -> Installation | None:
 def find(device: str) -> Installation:
     """Raises CannotJudge if this runner has no vLLM for the device, and Disturbance if it has one that is unusable."""
     if not is_added():
-        raise CannotJudge(f"Waits for a runner that has vLLM. Add it with: {COMMAND}")
+        raise CannotJudge(f"Waits for a runner that has vLLM. Add it with: {ADD_VLLM}")
     try:
         found = Installation.model_validate_json(_file().read_bytes())
     except (OSError, ValidationError) as error:
-        raise Disturbance(f"This runner's engines/vllm.json is unreadable. Run {COMMAND} again.", str(error)) from None
+        raise Disturbance(f"This runner's engines/vllm.json is unreadable. Run {ADD_VLLM} again.", str(error)) from None
     found = found.inspected()
     if found.build.device != device:
         kind = "the CPU" if device == "cpu" else "a GPU"
-        raise CannotJudge(f"Waits for a runner that has vLLM's build for {kind}. Add it with: {COMMAND}")
+        raise CannotJudge(f"Waits for a runner that has vLLM's build for {kind}. Add it with: {ADD_VLLM}")
     return found
 
 

@@ -38,12 +38,10 @@ def context_of(target: Target) -> int:
 
 def command(installation: Installation, target: Target, model: Path) -> list[str]:
     """A server that anyone could start."""
-    shape = target.model
-    a_token = 2 * shape.layers * shape.kv_heads * shape.head_dim * target.element_bytes
     tokens = max(context_of(target), Room.of(target).tokens) + _SPARE_TOKENS
     return [
         *(str(installation.python), "-m", SERVER, "--model", str(model), "--dtype", target.dtype, "--uds", SOCKET),
-        *("--kv-cache-memory-bytes", str(tokens * a_token), "--gpu-memory-utilization", "0.05"),
+        *("--kv-cache-memory-bytes", str(tokens * target.token_bytes), "--gpu-memory-utilization", "0.05"),
         *["--enforce-eager"] * (not target.compiles),
     ]
 

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
@@ -86,7 +85,7 @@ def _in_fp8(name: str, weight: Tensor, target: Target) -> Iterator[tuple[str, Te
         yield name, weight
         return
     tiles, scales = model.fp8_tiles(weight, target)
-    yield name, (tiles / scales).to(torch.float8_e4m3fn).view(weight.shape)
+    yield name, (tiles / scales).to(model.FP8).view(weight.shape)
     yield f"{name}_scale_inv", scales[:, 0, :, 0].contiguous()
 
 

@@ -1,7 +1,6 @@
 """Seated in the model it is really called, and fidelity holds over long generations and ragged batches."""
 
 from collections import Counter
-from dataclasses import replace
 
 from kernels import traffic
 from kernels.cases import Case
@@ -18,7 +17,7 @@ def run(climb: Climb) -> Outcome:
     arms, workload = climb.arms, climb.target.workload
     sides = [arms.head, arms.candidate]
     climb.progress("serving requests that join and leave")
-    short = traffic.block(replace(workload, output_tokens=min(workload.output_tokens, 4)))
+    short = traffic.block(workload.cut_to(4))
     ragged = traffic.ragged(workload, climb.scenario.draw)
     # The longest prompt does not fit one step, so prefill is chunked, and mixed with decode.
     limits = {"at_once": traffic.RAGGED_AT_ONCE, "step_tokens": 2 * ragged[0].prompt_tokens // 3}

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from math import prod
 
 from kernels import layouts, traffic
@@ -52,7 +51,7 @@ def run(climb: VllmClimb) -> Outcome:
 def _serve(climb: VllmClimb) -> list[list[Served]]:
     """Each side's requests: in the workload's batches, in mixed ones, and after a prefix that is in the cache."""
     scenario, workload, sides = climb.scenario, climb.target.workload, [climb.sides.head, climb.sides.candidate]
-    short = traffic.block(replace(workload, output_tokens=min(workload.output_tokens, 8)))
+    short = traffic.block(workload.cut_to(8))
     ragged = scenario.requests(traffic.ragged(workload, scenario.draw))
     continued = [Request(0, ragged[0].prompt + each.prompt[:16], 4) for each in ragged[1:4]]
     blocks = [

@@ -1,7 +1,7 @@
 """The region of vLLM's step that the seat changes is not slower than before. This rung only rejects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean, median
 
@@ -73,7 +73,7 @@ def run(climb: VllmClimb) -> Outcome:
 def profile_each(climb: VllmClimb, sides: Sequence[Side]) -> dict[Side, list[Step]]:
     """The workload's prefill and its first decode steps, batched alike on every side."""
     workload = climb.target.workload
-    short = replace(workload, output_tokens=min(workload.output_tokens, _DECODE_STEPS + 1))
+    short = workload.cut_to(_DECODE_STEPS + 1)
     requests, found = climb.scenario.requests(traffic.block(short)), {}
     for side in sides:
         ask(side, "start_profile")
