@@ -1,4 +1,4 @@
-"""The requests that a target's engine is sent, and the room that it needs for them."""
+"""The requests that a target's engine is sent, and the capacity that it needs for them."""
 
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
@@ -42,8 +42,8 @@ class Served:
 
 
 @dataclass(frozen=True)
-class Room:
-    """Requests that would pass these wait for others to finish."""
+class EngineCapacity:
+    """The limits that an engine is started with. A request that would exceed one waits for others to finish."""
 
     requests: int
     context: int

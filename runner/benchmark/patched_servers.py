@@ -42,7 +42,7 @@ class Servers:
         hosts = [build.host(folder, *([weights.parent.parent] if weights else [])) for build in builds]
         built = model.build(target, device, weights)
         checkpoint.write(built, target, weights, folder)
-        context = traffic.Room.of(target).context + BLOCK_TOKENS  # Engines keep a few places in reserve.
+        context = traffic.EngineCapacity.of(target).context + BLOCK_TOKENS  # Engines keep a few places in reserve.
         values = {"model": folder, "port": _PORT, "dtype": target.dtype, "context": context}
         sampling = {"temperature": TEMPERATURE, "top_p": TOP_P, "logprobs": 0}
         fields = {

@@ -12,7 +12,7 @@ from torch import Tensor
 from kernels import operators
 from kernels.contract import Kernel
 from kernels.targets import load_target
-from kernels.traffic import Request, Room
+from kernels.traffic import EngineCapacity, Request
 from runner.child import compilers, hooks, roofline, source, step_profile
 from runner.child.probe import indices_of
 from runner.child.timer import Timer
@@ -40,7 +40,7 @@ class Arm(Timer):
             os.sched_setaffinity(0, {core})
         torch._dynamo.config.recompile_limit = _RECOMPILES
         self._target = load_target(target)
-        self._room = Room.of(self._target)
+        self._capacity = EngineCapacity.of(self._target)
         self._wheel = Installed(Path(site), package)
         self._model = model.build(self._target, self._device, Path(weights) if weights else None)
         stock.prepare(self._model, self._target, self._wheel.fp8)
@@ -63,7 +63,7 @@ class Arm(Timer):
         """An engine whose model the wheel has patched."""
         served = stock.twin(self._model)
         self._wheel.patch(served)
-        self._engines[engine] = Engine(served, self._room, ranks=self._target.tensor_parallel, compiles=compiles)
+        self._engines[engine] = Engine(served, self._capacity, ranks=self._target.tensor_parallel, compiles=compiles)
 
     def open_without(self, engine: str, operator: str, stand_in: str, everywhere: bool) -> None:
         """The head with a stand-in for an operator, by default only where the submission's envelope covers."""
@@ -71,8 +71,8 @@ class Arm(Timer):
         head = Operators(target, self._wheel.seats(), self._wheel.fp8, joins_qkv=True)
         seats = STAND_INS[stand_in](head, operators.spec(operator), None if everywhere else self._manifest.envelope)
         self._wheel.patch_with(served, seats)
-        room = self._room.only_for(target.workload)
-        self._engines[engine] = Engine(served, room, ranks=target.tensor_parallel, compiles=target.compiles)
+        capacity = self._capacity.only_for(target.workload)
+        self._engines[engine] = Engine(served, capacity, ranks=target.tensor_parallel, compiles=target.compiles)
         self._engines[engine].tally = seats.tally
 
     def capture(self, engine: str, context: int) -> None:

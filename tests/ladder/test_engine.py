@@ -9,7 +9,7 @@ import torch
 
 from kernels import operators, traffic
 from kernels.targets import CPU, TARGETS, TINY, Arrival, one_rank
-from kernels.traffic import Room, Served
+from kernels.traffic import EngineCapacity, Served
 from runner.benchmark.calls import served_calls
 from runner.benchmark.scenario import Scenario
 from runner.correctness.fidelity import Teacher
@@ -73,7 +73,7 @@ def serve(target, *kernels, stand_in=None, arrivals=None, **limits):
         wheel.patch_with(served, seats := stand_in[0](head, operators.spec(stand_in[1]), None))
     else:
         wheel.patch(served)
-    engine = Engine(served, Room.of(target), ranks=target.tensor_parallel, compiles=False)
+    engine = Engine(served, EngineCapacity.of(target), ranks=target.tensor_parallel, compiles=False)
     engine.tally, engine.wheel = seats and seats.tally, wheel
     scenario = Scenario(target.model.vocab, random.Random(0), print)
     if arrivals is None:

@@ -145,10 +145,10 @@ def test_throttling_and_strangers_disturb_a_timing(reasons, processes, words):
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_the_engine_has_room_for_every_request_that_it_is_sent(target):
-    room, draw = traffic.Room.of(target), random.Random(0)
+    capacity, draw = traffic.EngineCapacity.of(target), random.Random(0)
     workloads = (target.workload, *target.guards, *traffic.sweep(target))
     for arrivals in (*map(traffic.block, workloads), traffic.ragged(target.workload, draw)[:1]):
         requests = [traffic.Request(0, [0] * each.prompt_tokens, each.output_tokens) for each in arrivals]
-        assert len(requests) <= room.requests
-        assert sum(each.footprint for each in requests) <= room.tokens
-        assert all(len(each.prompt) + each.tokens < room.context for each in requests)
+        assert len(requests) <= capacity.requests
+        assert sum(each.footprint for each in requests) <= capacity.tokens
+        assert all(len(each.prompt) + each.tokens < capacity.context for each in requests)

@@ -16,7 +16,7 @@ from transformers import ContinuousBatchingConfig, GenerationConfig
 from transformers.generation.continuous_batching import cache, continuous_api
 
 from kernels.targets import BLOCK_TOKENS, TEMPERATURE, TOP_K, TOP_P
-from kernels.traffic import Event, Request, Room, table_width
+from kernels.traffic import EngineCapacity, Event, Request, table_width
 from runner.engine.transformers.steps import Steps
 from runner.engine.transformers.tally import Sizes, Tally
 
@@ -24,13 +24,13 @@ from runner.engine.transformers.tally import Sizes, Tally
 class Engine:
     """Keep it for the life of the process: torch aborts if its memory pool is collected during another's capture."""
 
-    def __init__(self, model: Any, room: Room, *, ranks: int, compiles: bool) -> None:
+    def __init__(self, model: Any, capacity: EngineCapacity, *, ranks: int, compiles: bool) -> None:
         """`model` is one rank of that many."""
-        self._room = room
+        self._capacity = capacity
         self.tally: Tally | None = None
         """The seat whose calls are counted. Those in a graph are known only if it was captured while this was set."""
         self._is_async: bool = model.device.type == "cuda"
-        self._manager = _manager(model, room, compiles)
+        self._manager = _manager(model, capacity, compiles)
         # Its estimate of the memory counts logits for every token of a prefill, but the model makes a row a request.
         unchecked = patch.object(cache.PagedAttentionMemoryHandler, "_check_footprint", lambda _, *sizes: sizes)
         with unchecked, patch.object(continuous_api, "ModelRunner", partial(Steps, ranks)):
@@ -58,15 +58,15 @@ class Engine:
         """Each request reports twice: with its first token, and with all of them."""
         self._steps.captures_prefill = is_warm_up
         self.calls, self.steps, self.waited = Counter(), 0, 0.0
-        self._processor.max_batch_tokens = step_tokens or self._room.step_tokens
+        self._processor.max_batch_tokens = step_tokens or self._capacity.step_tokens
         if self._is_async:
             self._io.current_pair = 0  # There are two sets of graphs, and a repeat must find the same ones.
         coming, active = deque(enumerate(requests)), dict[str, int]()
-        start, is_in_flight, free = time.perf_counter(), False, self._room.tokens
+        start, is_in_flight, free = time.perf_counter(), False, self._capacity.tokens
         while coming or active:
             while coming and coming[0][1].seconds <= time.perf_counter() - start:
                 index, request = coming[0]
-                if len(active) == (at_once or self._room.requests) or request.footprint > free:
+                if len(active) == (at_once or self._capacity.requests) or request.footprint > free:
                     break
                 active[self._manager.add_request(request.prompt, None, request.tokens, streaming=True)] = index
                 free -= coming.popleft()[1].footprint
@@ -90,7 +90,7 @@ class Engine:
         if not self._is_async:
             return
         widths = {table_width(min(2**power, context)) for power in range(context.bit_length() + 1)}
-        sizes = {min(2**power, self._room.requests) for power in range(self._room.requests.bit_length() + 1)}
+        sizes = {min(2**power, self._capacity.requests) for power in range(self._capacity.requests.bit_length() + 1)}
         for width in sorted(widths, reverse=True):  # The largest first, so that the others fit its memory.
             for size in sorted(sizes, reverse=True):
                 with patch.object(self._steps, "least_context", width * BLOCK_TOKENS):
@@ -135,12 +135,12 @@ class Engine:
         self._processor.update_batch()
 
 
-def _manager(model: Any, room: Room, compiles: bool) -> Any:
+def _manager(model: Any, capacity: EngineCapacity, compiles: bool) -> Any:
     config = ContinuousBatchingConfig(
         block_size=BLOCK_TOKENS,
-        num_blocks=room.tokens // BLOCK_TOKENS,
-        max_batch_tokens=room.step_tokens,
-        max_requests_per_batch=room.requests,
+        num_blocks=capacity.tokens // BLOCK_TOKENS,
+        max_batch_tokens=capacity.step_tokens,
+        max_requests_per_batch=capacity.requests,
         safety_margin=0.0,
         allow_block_sharing=False,
         use_cuda_graph=(False, model.device.type == "cuda"),
@@ -151,5 +151,5 @@ def _manager(model: Any, room: Room, compiles: bool) -> Any:
     sampling = GenerationConfig(do_sample=True, temperature=TEMPERATURE, top_k=TOP_K, top_p=TOP_P, eos_token_id=-1)
     manager = model.init_continuous_batching(sampling, config)
     # The engine has just turned its block tables off, because it knows them only with the flash-attn package.
-    manager.continuous_batching_config.max_blocks_per_request = table_width(room.context)
+    manager.continuous_batching_config.max_blocks_per_request = table_width(capacity.context)
     return manager

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from kernels.targets import BLOCK_TOKENS, Target
-from kernels.traffic import Room
+from kernels.traffic import EngineCapacity
 from runner.engine.vllm.installation import SERVER, Installation
 
 SOCKET = "vllm.sock"
@@ -33,12 +33,12 @@ _OPTIONAL = {"FlashInfer": "VLLM_USE_FLASHINFER_SAMPLER", "DeepGEMM": "VLLM_USE_
 
 def context_of(target: Target) -> int:
     """The model's default length."""
-    return max(Room.of(target).context + BLOCK_TOKENS, min(_DEFAULT_CONTEXT, target.cache_tokens))
+    return max(EngineCapacity.of(target).context + BLOCK_TOKENS, min(_DEFAULT_CONTEXT, target.cache_tokens))
 
 
 def command(installation: Installation, target: Target, model: Path) -> list[str]:
     """A server that anyone could start."""
-    tokens = max(context_of(target), Room.of(target).tokens) + _SPARE_TOKENS
+    tokens = max(context_of(target), EngineCapacity.of(target).tokens) + _SPARE_TOKENS
     return [
         *(str(installation.python), "-m", SERVER, "--model", str(model), "--dtype", target.dtype, "--uds", SOCKET),
         *("--kv-cache-memory-bytes", str(tokens * target.token_bytes), "--gpu-memory-utilization", "0.05"),
