@@ -19,7 +19,7 @@ from kernels.contract import outputs_of
 from kernels.submission import Submission
 from kernels.targets import H100, TARGETS
 from runner.hardware import machine
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.ladder.run import run_ladder
 from runner.results.evidence import RUNGS, Status
 from runner.sandbox.wire import Call, unpack
@@ -36,26 +36,26 @@ def ladder_says(kernel: Submission) -> str:
 
 
 def kernelbench_says(kernel: Submission) -> str:
-    with closing(Climb(kernel, TARGETS[kernel.manifest.claim.target], 0, lambda doing: None)) as climb:
-        planner = climb.planner
+    with closing(LadderRun(kernel, TARGETS[kernel.manifest.claim.target], 0, lambda doing: None)) as run:
+        planner = run.planner
         cases = [case for case in planner.parity() if planner.judges(case)]
         cases = [case for case in cases if planner.spec.elements(case.dims) <= _LARGEST] or [planner.sanitized({})[0]]
         case = max(cases, key=lambda case: case.dtype == "float32")  # Its default.
         torch.manual_seed(42)
         try:
-            return Status.PASS if all(_is_close(climb, case) for _ in range(_TRIALS)) else Status.FAIL
+            return Status.PASS if all(_is_close(run, case) for _ in range(_TRIALS)) else Status.FAIL
         except Rejection:
             return Status.FAIL
 
 
-def _is_close(climb: Climb, case: Case) -> bool:
-    oracle = climb.judge.oracle
+def _is_close(run: LadderRun, case: Case) -> bool:
+    oracle = run.judge.oracle
     inputs = {
         name: torch.rand_like(each) if name in oracle.spec.tensors else each
         for name, each in oracle.inputs(case).items()
     }
     call = Call(case=case, arguments=oracle.request(case)[0].arguments)
-    got = unpack(climb.probers[-1].probe("observe", call, inputs, launch=True)[1])
+    got = unpack(run.probers[-1].probe("observe", call, inputs, launch=True)[1])
     expected = outputs_of(oracle.spec, oracle.contract.plain(*call.bind(inputs)), inputs)
     limit = 1e-4 if case.dtype == "float32" else 1e-2
     return len(got) == len(expected) and all(

@@ -22,7 +22,7 @@ from runner.results.evidence import RUNGS, Status
 _THROUGH = RUNGS.index("controls") + 1
 
 
-def climb(name: str, cache: str) -> tuple[float, str]:
+def time_ladder(name: str, cache: str) -> tuple[float, str]:
     """As a runner's job does it: in a fresh fork of a process that has imported torch."""
     kernel, started = EXAMPLES[name], time.monotonic()
     target = TARGETS[kernel.manifest.claim.target]
@@ -43,7 +43,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         jobs = [(name, tempfile.mkdtemp(dir=root)) for name in options.examples]
         with multiprocessing.get_context("fork").Pool(options.at_once, maxtasksperchild=1) as pool:
-            cold, warm = (pool.starmap(climb, jobs, chunksize=1) for _ in range(2))
+            cold, warm = (pool.starmap(time_ladder, jobs, chunksize=1) for _ in range(2))
     print(f"{'example':28}{'compiling':>10}{'compiled':>10}{'× peer':>8}")
     for name, (first, _), (second, result) in zip(options.examples, cold, warm, strict=True):
         print(f"{name:28}{first:8.1f} s{second:8.1f} s{second / peer:8.1f}  {result}")

@@ -15,7 +15,7 @@ from benchmarks.corpus.edits import example
 from kernels.submission import Submission
 from kernels.targets import TARGETS, Target
 from runner.benchmark.arms import Arms
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.ladder.rungs import serving
 from runner.results.ceiling import Paired
 from runner.results.evidence import Status, WorkloadRun
@@ -95,16 +95,16 @@ def _runs(target: Target, delay: float, must_exceed: float, count: int) -> Itera
     kernel = Submission({"kernel.toml": manifest.to_toml(), "kernel.py": _KERNEL.format(seconds=delay)})
     for first in range(0, count, _STARTED_TOGETHER):
         with ExitStack() as stack:
-            climbs = [
+            runs = [
                 stack.enter_context(closing(_Unchecked(kernel, target, secrets.randbits(48), lambda doing: None)))
                 for _ in range(min(_STARTED_TOGETHER, count - first))
             ]
-            _wait_for_imports([climb.arms for climb in climbs])
-            while climbs:
-                with closing(climbs.pop()) as climb:
-                    run = serving.gain_alone(climb, must_exceed)
-                print(f"{run.gain} after {len(run.seconds.head)} pairs, on {climb.environment.device}", flush=True)
-                yield run
+            _wait_for_imports([run.arms for run in runs])
+            while runs:
+                with closing(runs.pop()) as run:
+                    timed = serving.measure_gain(run, must_exceed)
+                print(f"{timed.gain} after {len(timed.seconds.head)} pairs, on {run.environment.device}", flush=True)
+                yield timed
 
 
 def _wait_for_imports(started: list[Arms]) -> None:
@@ -112,7 +112,7 @@ def _wait_for_imports(started: list[Arms]) -> None:
         arms.wait_for_imports()
 
 
-class _Unchecked(Climb):
+class _Unchecked(LadderRun):
     def require_own_hardware(self) -> None:
         """The candidate is plain PyTorch, whatever its manifest says."""
 

@@ -27,7 +27,7 @@ import torch
 from benchmarks.corpus.edits import example
 from kernels.heads import Head
 from kernels.targets import TARGETS, TEMPERATURE, TOP_K, TOP_P, Target
-from runner.benchmark.scenario import in_turns
+from runner.benchmark.scenario import alternating
 from runner.benchmark.vllm_servers import kept_for
 from runner.engine import model
 from runner.engine.vllm import installation, server, weights
@@ -118,7 +118,7 @@ def gains(target: Target, names: Sequence[str]) -> None:
     heads = [Head(target=target, number=1, kernels=(dict(example(name).files),)) for name in names]
     with side_by_side(target, heads) as servers:
         seconds: dict[Server, list[float]] = {each: [] for each in servers}
-        for order in islice(in_turns(servers), 1 + _ROUNDS):
+        for order in islice(alternating(servers), 1 + _ROUNDS):
             vocabulary = range(target.model.vocab)
             prompts = [draw.choices(vocabulary, k=workload.prompt_tokens) for _ in range(workload.concurrency)]
             for each in order:

@@ -9,7 +9,7 @@ from contextlib import closing
 
 from benchmarks.corpus.edits import example
 from kernels.targets import TARGETS
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.ladder.rungs import microbenchmark, serving
 from runner.results.ceiling import measured_ceiling
 
@@ -20,15 +20,17 @@ def main() -> None:
     parser.add_argument("examples", nargs="+", metavar="OPERATOR/EXAMPLE")
     options = parser.parse_args()
     for name in options.examples:
-        with closing(Climb(example(name), TARGETS[options.target], secrets.randbits(48), lambda doing: None)) as climb:
+        with closing(
+            LadderRun(example(name), TARGETS[options.target], secrets.randbits(48), lambda doing: None)
+        ) as run:
             # The rungs are called directly, so that a kernel that the first rejects is still served.
-            micro, gain = microbenchmark.run(climb), serving.gain_alone(climb, climb.required_gain).gain
+            micro, gain = microbenchmark.evaluate(run), serving.measure_gain(run, run.required_gain).gain
         assert micro.share
         assert micro.operator_seconds
         speedup = micro.operator_seconds.speedup()
         predicted = measured_ceiling(micro.share, speedup).value
         print(
-            f"{name} on {climb.environment.device}: f {micro.share.value:.1%}, s {speedup.value:.2f}×, "
+            f"{name} on {run.environment.device}: f {micro.share.value:.1%}, s {speedup.value:.2f}×, "
             f"predicted {predicted:.3f}×, served {gain}, off by {100 * (gain.value - predicted):+.1f} points"
         )
         print(*(f"    {' | '.join(row)}" for row in micro.tables[0].rows), sep="\n", flush=True)

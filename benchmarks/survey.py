@@ -20,14 +20,14 @@ def main() -> None:
     found = survey.run(Head.first(TARGETS[options.target]))
     if options.json:
         options.json.write_text(found.model_dump_json())
-    if not (account := found.account):
+    if not (breakdown := found.breakdown):
         sys.exit(found.problem)
-    print(f"{account.tokens_per_second:.0f} tokens/s on {account.device}; surveyed in {found.seconds:.0f} s")
-    print(f"With torch.compile: {account.compile_gain}", account.roofline, *account.notes, sep="\n")
-    for phase in account.phases:
+    print(f"{breakdown.tokens_per_second:.0f} tokens/s on {breakdown.device}; surveyed in {found.seconds:.0f} s")
+    print(f"With torch.compile: {breakdown.compile_gain}", breakdown.roofline, *breakdown.notes, sep="\n")
+    for phase in breakdown.phases:
         parts = (f"{part} {seconds / (phase.steps or 1) * 1e3:.3f}" for part, seconds in phase.seconds.items())
         print(f"{phase.name}, ms a step: {', '.join(parts)}")
-    for each in account.operators:
+    for each in breakdown.operators:
         share = f"{each.share.value:6.1%} ({each.share.low:.1%} to {each.share.high:.1%})"
         print(
             f"{each.operator:18}{share:26}{each.distance:6.1f}× the {each.bound} roofline, ceiling {each.ceiling:.3f}×"

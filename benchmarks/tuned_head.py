@@ -20,7 +20,7 @@ from runner.benchmark.arms import Arms
 from runner.benchmark.scenario import Block, Scenario, Side, paired
 from runner.cli.verify import read_head
 from runner.hardware import machine, monitor
-from runner.results.account import Account
+from runner.results.breakdown import StepBreakdown
 from runner.sandbox.children import Children
 
 _ROUNDS, _SHOWN = 6, 14
@@ -90,7 +90,7 @@ def critical_path(events: list[dict[str, Any]]) -> tuple[Counter[str], Counter[s
 
 
 def _print_a_step(side: Side, requests: list[traffic.Request]) -> None:
-    steps = Account.model_validate(side.call("profile", requests=requests)).phases[-1].steps or 1
+    steps = StepBreakdown.model_validate(side.call("profile", requests=requests)).phases[-1].steps or 1
     microseconds, calls = critical_path(json.loads((side.child.scratch / "trace.json").read_bytes())["traceEvents"])
     shown = dict(microseconds.most_common(_SHOWN))
     print(f"Under the profiler, one of {steps} decode steps takes {microseconds.total() / steps:,.0f} µs:")

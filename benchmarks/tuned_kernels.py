@@ -26,7 +26,7 @@ from kernels import operators, submission
 from kernels.cases import Case
 from kernels.contract import Kernel
 from kernels.targets import TARGETS, Target
-from runner.benchmark.scenario import in_turns
+from runner.benchmark.scenario import alternating
 from runner.child import roofline
 
 OURS = "ours"
@@ -156,7 +156,7 @@ def _measure(row: Row, settle: Callable[[], None]) -> dict[str, float]:
     inputs = row.inputs()
     timers = {name: row.timer(kernel, inputs) for name, kernel in _sides(row, inputs).items()}
     settle()
-    rounds = [{name: timers[name]() for name in order} for order in islice(in_turns(list(timers)), _ROUNDS)]
+    rounds = [{name: timers[name]() for name in order} for order in islice(alternating(list(timers)), _ROUNDS)]
     return {name: median(each[name] for each in rounds) for name in timers}
 
 

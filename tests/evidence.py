@@ -1,7 +1,7 @@
 """Made-up evidence, for testing what is derived from it."""
 
 from kernels.targets import TARGETS
-from runner.results.account import Account, OperatorShare, Phase, Survey
+from runner.results.breakdown import OperatorShare, Phase, StepBreakdown, Survey
 from runner.results.ceiling import Interval, Paired
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Engine, Environment, Evidence, Status, WorkloadRun
 from runner.results.verdict import score
@@ -33,7 +33,7 @@ def served(gain, noise=0.001, **options):
     return record("serving", **{name: getattr(outcome, name) for name in outcome.model_fields_set}, **options)
 
 
-def climb(stops_at=None, status=Status.FAIL, **options):
+def ladder_records(stops_at=None, status=Status.FAIL, **options):
     """Eleven records: a pass at 1.2×, or a climb that stops at a rung."""
     timings = {"operator_seconds": ratio(6), "removal_seconds": ratio(1.25)}
     records = [record(rung, **options, **(timings if rung == "microbenchmark" else {})) for rung in RUNGS[:-1]]
@@ -45,7 +45,7 @@ def climb(stops_at=None, status=Status.FAIL, **options):
 
 
 def survey(head, *, hardware="cpu", problem="", tokens_per_second=1234.5, engine=None):
-    account = Account(
+    breakdown = StepBreakdown(
         source="survey",
         engine=engine,
         phases=[Phase(name="decode", steps=3, seconds={"kernels": 0.003, "scheduling": 0.001, "gaps": 0})],
@@ -55,4 +55,6 @@ def survey(head, *, hardware="cpu", problem="", tokens_per_second=1234.5, engine
         tokens_per_second=tokens_per_second,
     )
     environment = Environment(hardware=hardware, device="a made-up device", confinement="none", versions={})
-    return Survey(head=head, seconds=1, environment=environment, account=None if problem else account, problem=problem)
+    return Survey(
+        head=head, seconds=1, environment=environment, breakdown=None if problem else breakdown, problem=problem
+    )

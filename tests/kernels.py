@@ -20,10 +20,10 @@ __all__ = [
     "DROPS_ONE",
     "as_a_fix",
     "assert_rejected",
-    "climb",
     "example",
     "in_pytorch",
     "installed",
+    "run_rungs",
     "stopped_at",
     "wrapped",
 ]
@@ -38,7 +38,7 @@ def as_a_fix(*lines):
     return "[claim]", f'{case}\n[claim]\nkind = "fix"'
 
 
-def climb(kernel, through="determinism", **options):
+def run_rungs(kernel, through="determinism", **options):
     target = TARGETS[kernel.manifest.claim.target]
     return {record.rung: record for record in run_ladder(kernel, target, through=through, **{"seed": 1} | options)}
 
@@ -50,7 +50,7 @@ def stopped_at(evidence):
 
 def assert_rejected(kernel, rung, words):
     """By `rung` at the latest."""
-    record = stopped_at(climb(kernel, through=rung))
+    record = stopped_at(run_rungs(kernel, through=rung))
     assert record is not None, "the kernel passed"
     assert record.status is Status.FAIL, record.failure
     assert words in record.failure.model_dump_json(), record.failure

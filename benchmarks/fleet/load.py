@@ -73,10 +73,10 @@ class Crowd:
                 ticket, offers = secrets.token_hex(16), ["language:c", protocol.TIMING]
                 claimed = post("claim", Offer(hardware=["cpu"], knows_heads=True, offers=offers, ticket=ticket))
                 if claimed.status_code == httpx.codes.OK:
-                    self._climb(post, Assignment.model_validate_json(claimed.content))
+                    self._run_ladder(post, Assignment.model_validate_json(claimed.content))
                     post("release", Release(ticket=ticket))
 
-    def _climb(self, post: Callable[[str, BaseModel], httpx.Response], job: Assignment) -> None:
+    def _run_ladder(self, post: Callable[[str, BaseModel], httpx.Response], job: Assignment) -> None:
         for rung in RUNGS[RUNGS.index(job.first_rung) :]:
             for _ in range(RUNG_SECONDS // protocol.HEARTBEAT_SECONDS):
                 time.sleep(protocol.HEARTBEAT_SECONDS)

@@ -31,7 +31,7 @@ CALL_SECONDS = 12
 _post = Portal._post
 
 
-def climb(
+def run_ladder(
     content: Submission, target: Target, *, head: Head, first: Rung, progress: Callable[[str], None]
 ) -> Generator[Evidence]:
     job, status = Assignment(attempt=0, target=target.name, files=dict(content.files), head=head), Status.PASS
@@ -58,5 +58,5 @@ def post(portal: Portal, path: str, message: BaseModel, *patience: Any) -> httpx
 if __name__ == "__main__":
     os.environ["HEADROOM_ALLOW_UNCONFINED"] = "1"  # No submitted code is run.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    with patch.object(service, "run_ladder", climb), patch.object(Portal, "_post", post):
+    with patch.object(service, "run_ladder", run_ladder), patch.object(Portal, "_post", post):
         sys.exit(runner.main("headroom", sys.argv[3:]))

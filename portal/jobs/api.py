@@ -14,7 +14,7 @@ from portal import health
 from portal.jobs import services
 from portal.jobs.models import Runner
 from portal.jobs.queries import head_of
-from runner.results.account import Survey
+from runner.results.breakdown import Survey
 from runner.results.evidence import RUNGS, Evidence
 from runner.worker.protocol import Assignment, Heartbeat, Offer, Release, Welcome
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from kernels.cards import Card
 from portal.reviews.models import Revision
 from portal.sharing.names import MARK
-from runner.results import account, evidence
+from runner.results import breakdown, evidence
 from runner.worker.protocol import POLL_SECONDS
 
 _SILENCE = timedelta(seconds=4 * POLL_SECONDS)
@@ -170,5 +170,5 @@ class Survey(models.Model):
         return f"Survey in {self.attempt}"
 
     @cached_property
-    def record(self) -> account.Survey:
-        return account.Survey.model_validate(self.data)
+    def record(self) -> breakdown.Survey:
+        return breakdown.Survey.model_validate(self.data)

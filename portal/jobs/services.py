@@ -22,7 +22,7 @@ from portal.people.tokens import digest
 from portal.reviews import events
 from portal.reviews.models import Event, Review, Revision
 from portal.targets.queries import Head, current_head
-from runner.results import account, evidence
+from runner.results import breakdown, evidence
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Rung, Status
 from runner.results.verdict import Verdict
 from runner.system.records import printable
@@ -169,7 +169,7 @@ def record(attempt: Attempt, result: evidence.Evidence) -> None:
 
 
 @transaction.atomic
-def record_survey(attempt: Attempt, result: account.Survey) -> None:
+def record_survey(attempt: Attempt, result: breakdown.Survey) -> None:
     """Store a survey, which ends the attempt. Sending the same again changes nothing."""
     _lock(attempt.job)
     if result in [row.record for row in Survey.objects.filter(attempt=attempt)]:
@@ -181,7 +181,7 @@ def record_survey(attempt: Attempt, result: account.Survey) -> None:
     if result.environment.hardware != job.hardware:
         raise Refused(f"The job is for {job.hardware}, and the survey is from {result.environment.hardware}.")
     Survey.objects.create(attempt=attempt, data=result.model_dump(mode="json"))
-    _end(attempt, Attempt.State.DONE if result.account else Attempt.State.INVALID)
+    _end(attempt, Attempt.State.DONE if result.breakdown else Attempt.State.INVALID)
 
 
 def summarise(revision: Revision) -> Progress:

@@ -6,14 +6,14 @@ from django.db.models import F, Max
 
 from portal.jobs.models import Attempt, Survey
 from portal.targets.queries import Head
-from runner.results.account import Account, OperatorShare
 from runner.results.baseline import engine_label
+from runner.results.breakdown import OperatorShare, StepBreakdown
 
 
 @dataclass(frozen=True)
 class Share:
     head: Head
-    account: Account
+    breakdown: StepBreakdown
     engine: str
     device: str
     row: OperatorShare
@@ -28,10 +28,12 @@ def on(heads: list[Head], operator: str = "") -> tuple[list[Share], list[Head]]:
     found = Survey.objects.filter(pk__in=last).annotate(head=F("attempt__job__head"))
     surveys = {survey.head: survey.record for survey in found}
     shares = [
-        Share(head, survey.account, engine_label(head.target, survey.account.engine), survey.environment.device, row)
+        Share(
+            head, survey.breakdown, engine_label(head.target, survey.breakdown.engine), survey.environment.device, row
+        )
         for head in heads
-        if (survey := surveys.get(head.name)) and survey.account
-        for row in sorted(survey.account.operators, key=lambda row: -row.share.value)
+        if (survey := surveys.get(head.name)) and survey.breakdown
+        for row in sorted(survey.breakdown.operators, key=lambda row: -row.share.value)
         if operator in ("", row.operator)
     ]
     return shares, [head for head in heads if head.name not in surveys]

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
-from runner.results.account import Account
+from runner.results.breakdown import StepBreakdown
 
 
 class Profile(models.Model):
@@ -44,5 +44,5 @@ class Profile(models.Model):
         return settings.HOME / "profiles" / self.upload.hex
 
     @cached_property
-    def account(self) -> Account | None:
-        return Account.model_validate(self.data) if self.data else None
+    def breakdown(self) -> StepBreakdown | None:
+        return StepBreakdown.model_validate(self.data) if self.data else None

@@ -18,7 +18,7 @@ from django.db import connection
 from portal.cli import runner_command
 from portal.profiles import services
 from portal.profiles.models import Profile
-from runner.results.account import Account
+from runner.results.breakdown import StepBreakdown
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ def read_next() -> None:
                 return
         if process.wait() == 0:
             output.seek(0)
-            services.finish(profile, Account.model_validate_json(output.read()))
+            services.finish(profile, StepBreakdown.model_validate_json(output.read()))
         elif process.returncode == 2:
             services.fail(profile, said.rpartition(f"{profile.path}: ")[2].strip())
         else:

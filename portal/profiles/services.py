@@ -12,7 +12,7 @@ from django.db.models import F, QuerySet
 from portal.profiles.models import Profile
 from runner import profiles
 from runner.profiles import answer
-from runner.results.account import Account
+from runner.results.breakdown import StepBreakdown
 from runner.system.records import printable
 
 MAX_UPLOAD_BYTES = 2 * 2**30
@@ -52,8 +52,8 @@ def advance(profile: Profile, percent: int) -> bool:
     return bool(_unread(profile).update(percent=percent))
 
 
-def finish(profile: Profile, account: Account) -> None:
-    _unread(profile).update(**_read(account))
+def finish(profile: Profile, breakdown: StepBreakdown) -> None:
+    _unread(profile).update(**_read(breakdown))
     profile.path.unlink(missing_ok=True)
 
 
@@ -78,6 +78,6 @@ def _unread(profile: Profile) -> QuerySet[Profile]:
     return Profile.objects.filter(pk=profile.pk, state=Profile.State.READING)
 
 
-def _read(account: Account) -> dict[str, Any]:
-    reason = answer.is_kernel_problem(account.phases).reason
-    return {"state": Profile.State.READ, "percent": 100, "answer": reason, "data": account.model_dump(mode="json")}
+def _read(breakdown: StepBreakdown) -> dict[str, Any]:
+    reason = answer.is_kernel_problem(breakdown.phases).reason
+    return {"state": Profile.State.READ, "percent": 100, "answer": reason, "data": breakdown.model_dump(mode="json")}

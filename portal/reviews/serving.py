@@ -8,7 +8,7 @@ from kernels.targets import Target
 from portal.reviews.chart import round_ticks
 from runner.results import latency
 from runner.results.ceiling import Interval, around
-from runner.results.crossover import Crossing, Proposal, crossings, propose
+from runner.results.crossover import Crossover, Proposal, crossovers, propose
 from runner.results.evidence import Evidence, Table, WorkloadRun
 from runner.results.latency import LATENCIES, Replay
 
@@ -28,7 +28,7 @@ class Curve:
     points: list[Point]
     ticks: list[tuple[float, str]]
     origin: float
-    crossings: list[tuple[float, Crossing]]
+    crossovers: list[tuple[float, Crossover]]
     """Each with its x."""
 
     @property
@@ -63,7 +63,7 @@ def _curve(runs: list[WorkloadRun]) -> Curve:
     def point(run: WorkloadRun) -> Point:
         return Point(run, across(run.concurrency), at(run.gain.value), at(run.gain.low), at(run.gain.high))
 
-    crossed = [(across(each.concurrency), each) for each in crossings(runs)]
+    crossed = [(across(each.concurrency), each) for each in crossovers(runs)]
     return Curve(list(map(point, runs)), [(at(tick), f"{tick:g}×") for tick in ticks], at(1), crossed)
 
 

@@ -8,7 +8,7 @@ from math import ceil
 
 from kernels.targets import Target
 from runner.benchmark.calls import ServedCall
-from runner.benchmark.scenario import in_turns
+from runner.benchmark.scenario import alternating
 from runner.benchmark.timing import Staged
 from runner.correctness.judge import Judge
 from runner.sandbox.process import Child
@@ -41,7 +41,7 @@ class Timed:
         self.seconds.append(max(whole - writing, whole / 10) / (self.repeats * self.staged.calls))
 
 
-def time_alone(
+def time_isolated(
     sides: Mapping[str, Child],
     calls: Sequence[ServedCall],
     judge: Judge,
@@ -66,7 +66,7 @@ def time_alone(
                     judge, target, child, call, index + len(calls) * (name == PEER), name == PEER
                 )
     progress("timing the operator alone")
-    for number, order in enumerate(islice(in_turns(list(sides)), _ROUNDS), 1):
+    for number, order in enumerate(islice(alternating(list(sides)), _ROUNDS), 1):
         for name in order:
             with awake(sides[name]):
                 for timed in filter(None, (each.get(name) for each in found)):

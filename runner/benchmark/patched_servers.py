@@ -13,7 +13,7 @@ from runner.correctness.fidelity import Teacher
 from runner.correctness.server_fidelity import GreedyTeacher, LogprobTeacher
 from runner.engine import checkpoint, model
 from runner.engine.patched.builds import Build, output_of, profiles_of
-from runner.results.account import Account
+from runner.results.breakdown import StepBreakdown
 from runner.results.evidence import Engine
 from runner.system.errors import Disturbance
 
@@ -64,9 +64,9 @@ class Servers:
         return cls(Side(hosts[0], "head"), Side(hosts[1], "candidate"), teacher, description)
 
 
-def profile(scenario: Scenario, side: Side, target: Target) -> tuple[Block, Account]:
+def profile(scenario: Scenario, side: Side, target: Target) -> tuple[Block, StepBreakdown]:
     """One block of the workload, under the engine's own profiler."""
     folder = str(profiles_of(side.child))
     side.call("start_profile", folder=folder)
     block = scenario.serve_each([side], traffic.block(target.workload))[side]
-    return block, side.child.parse(Account, side.call("stop_profile", folder=folder))
+    return block, side.child.parse(StepBreakdown, side.call("stop_profile", folder=folder))

@@ -47,7 +47,7 @@ class Side:
 Rounds = dict[Side, list[Block]]
 
 
-def in_turns(sides: Sequence[T]) -> Iterator[Sequence[T]]:
+def alternating(sides: Sequence[T]) -> Iterator[Sequence[T]]:
     """A B, B A, A B, and so on: a drift in the machine's speed then favours neither."""
     return (sides[::-1] if index % 2 else sides for index in count())
 
@@ -82,7 +82,7 @@ class Scenario:
         """Serve the workload until there is enough, or for the whole of a window."""
         rounds: Rounds = {side: [] for side in sides}
         start = self.clock()
-        for number, order in enumerate(in_turns(sides), 1):
+        for number, order in enumerate(alternating(sides), 1):
             self.progress(f"block {number}, {workload.label}")
             for side, block in self.serve_each(order, traffic.block(workload)).items():
                 rounds[side].append(block)
@@ -95,7 +95,7 @@ class Scenario:
 
     def replay(self, blocks: Sequence[Sequence[Arrival]], sides: Sequence[Side]) -> Rounds:
         rounds: Rounds = {side: [] for side in sides}
-        for number, (arrivals, order) in enumerate(zip(blocks, in_turns(sides), strict=False), 1):
+        for number, (arrivals, order) in enumerate(zip(blocks, alternating(sides), strict=False), 1):
             self.progress(f"replaying the traffic, block {number} of {len(blocks)}")
             for side, block in self.serve_each(order, arrivals).items():
                 rounds[side].append(block)

@@ -16,7 +16,7 @@ from runner.benchmark.scenario import Scenario, Side
 from runner.export.places import PLACES
 from runner.hardware import machine, monitor
 from runner.results import latency
-from runner.results.account import Account, OperatorShare, Survey
+from runner.results.breakdown import OperatorShare, StepBreakdown, Survey
 from runner.results.ceiling import Paired, share_by
 from runner.results.evidence import Roofline
 from runner.sandbox.children import Children
@@ -27,13 +27,13 @@ Samples = dict[str, list[float]]
 
 def run(head: Head, progress: Callable[[str], None] = lambda doing: None) -> Survey:
     started, environment = time.monotonic(), machine.environment(head.target.hardware)
-    account, samples, problem = None, Samples(), ""
+    breakdown, samples, problem = None, Samples(), ""
     try:
         if environment.hardware != head.target.hardware.kind or not head.target.has_engine:
             raise Disturbance(f"This runner cannot serve {head.target.name}.")
         with closing(Children(machine.device_of(environment))) as children:
             measure = _in_vllm if head.target.seats_in_vllm else _measure
-            account = measure(head, children, progress, samples).model_copy(update={"device": environment.device})
+            breakdown = measure(head, children, progress, samples).model_copy(update={"device": environment.device})
     except CannotJudge as reason:
         problem = str(reason)
     except Disturbance as disturbance:
@@ -42,17 +42,17 @@ def run(head: Head, progress: Callable[[str], None] = lambda doing: None) -> Sur
         problem = f"The runner broke.\n\n{traceback.format_exc()}"
     seconds = round(time.monotonic() - started, 2)
     return Survey(
-        head=head.name, seconds=seconds, environment=environment, account=account, problem=problem, samples=samples
+        head=head.name, seconds=seconds, environment=environment, breakdown=breakdown, problem=problem, samples=samples
     )
 
 
-def _in_vllm(head: Head, children: Children, progress: Callable[[str], None], samples: Samples) -> Account:
+def _in_vllm(head: Head, children: Children, progress: Callable[[str], None], samples: Samples) -> StepBreakdown:
     from runner.benchmark import vllm_survey  # It imports transformers, which takes seconds.
 
     return vllm_survey.measure(head, children, progress, samples)
 
 
-def _measure(head: Head, children: Children, progress: Callable[[str], None], samples: Samples) -> Account:
+def _measure(head: Head, children: Children, progress: Callable[[str], None], samples: Samples) -> StepBreakdown:
     target, workload = head.target, head.target.workload
     arms = Arms(head, None, children, progress)
     scenario = Scenario(target.model.vocab, random.Random(), progress)
@@ -75,7 +75,9 @@ def _measure(head: Head, children: Children, progress: Callable[[str], None], sa
     if compiled and target.compiles:
         compiled = Paired(head=compiled.other, other=compiled.head)
     progress("profiling prefill and decode")
-    profiled = Account.model_validate(arms.head.call("profile", requests=scenario.requests(traffic.block(workload))))
+    profiled = StepBreakdown.model_validate(
+        arms.head.call("profile", requests=scenario.requests(traffic.block(workload)))
+    )
     found = [_headroom(target, calls, ratio, roofline) for calls, ratio in zip(sides.values(), ratios, strict=True)]
     notes += [
         f"The engine is {arms.description}.",

@@ -19,7 +19,7 @@ from runner.child import roofline
 from runner.engine.vllm import installation
 from runner.hardware import monitor
 from runner.results import latency
-from runner.results.account import Account, OperatorShare
+from runner.results.breakdown import OperatorShare, StepBreakdown
 from runner.results.ceiling import around
 from runner.results.evidence import Bound, Roofline
 from runner.sandbox.children import Children
@@ -30,12 +30,12 @@ _BLOCKS, _DECODE_STEPS = 4, 16
 
 class _Profile(Record):
     steps: list[Step]
-    account: Account
+    breakdown: StepBreakdown
 
 
 def measure(
     head: Head, children: Children, progress: Callable[[str], None], samples: dict[str, list[float]]
-) -> Account:
+) -> StepBreakdown:
     target, workload = head.target, head.target.workload
     servers = VllmServers(head, None, installation.find(children.device), children, progress)
     servers.release()
@@ -52,11 +52,11 @@ def measure(
         ask(side, "stop_profile", "")
         ask(side, "start_profile")
         scenario.serve_each([side], short, together=True)
-        profile = side.child.parse(_Profile, side.call("account"))
+        profile = side.child.parse(_Profile, side.call("breakdown"))
     seconds = [block.seconds for block in blocks]
     samples |= log.samples | {"seconds a block, head": seconds}
     lacking = f", without {' and '.join(servers.engine.missing)}" * bool(servers.engine.missing)
-    return profile.account.model_copy(
+    return profile.breakdown.model_copy(
         update={
             "source": "survey",
             "engine": servers.engine,

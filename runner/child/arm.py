@@ -96,7 +96,7 @@ class Arm(Timer):
 
     def profile(self, engine: str, requests: list[Any]) -> dict[str, Any]:
         parsed = [Request(*request) for request in requests]
-        return step_profile.account(self._engines[engine], parsed, self._device).model_dump()
+        return step_profile.breakdown(self._engines[engine], parsed, self._device).model_dump()
 
     def roofline(self) -> dict[str, Any]:
         return roofline.measure(self._device, getattr(torch, self._target.dtype)).model_dump()

@@ -98,8 +98,8 @@ class Host:
         deadline = time.monotonic() + _TRACE_SECONDS
         while True:
             try:
-                if accounts := [profiles.read(path) for path in Path(folder).rglob("*.trace.json*")]:
-                    return max(accounts, key=lambda each: (each.device != "CPU", each.kernel_us)).model_dump()
+                if breakdowns := [profiles.read(path) for path in Path(folder).rglob("*.trace.json*")]:
+                    return max(breakdowns, key=lambda each: (each.device != "CPU", each.kernel_us)).model_dump()
                 raise profiles.ProfileError("The server left no *.trace.json in {profiles}.")
             except profiles.ProfileError:  # It may still be writing.
                 if time.monotonic() > deadline:

@@ -11,12 +11,12 @@ from torch.profiler import ProfilerActivity, profile
 from kernels.traffic import Request
 from runner import profiles
 from runner.engine.transformers.batching import Engine
-from runner.results.account import Account, KernelTime
+from runner.results.breakdown import KernelTime, StepBreakdown
 
 _DECODE_STEPS = 32
 
 
-def account(engine: Engine, requests: list[Request], device: str) -> Account:
+def breakdown(engine: Engine, requests: list[Request], device: str) -> StepBreakdown:
     first = [request._replace(tokens=1) for request in requests]
     _profile(engine.generate(first), device)  # The profiler's own start is slow.
     prefill, prefill_steps = _profile(engine.generate(first), device), engine.steps
@@ -28,7 +28,9 @@ def account(engine: Engine, requests: list[Request], device: str) -> Account:
         part.phases[0].model_copy(update={"name": name, "steps": steps})
         for part, name, steps in ((prefill, "prefill", prefill_steps), (decode, "decode", engine.steps - before))
     ]
-    return Account(source="survey", phases=phases, operators=[], kernels=_summed([*prefill.kernels, *decode.kernels]))
+    return StepBreakdown(
+        source="survey", phases=phases, operators=[], kernels=_summed([*prefill.kernels, *decode.kernels])
+    )
 
 
 def _summed(kernels: list[KernelTime]) -> list[KernelTime]:
@@ -48,7 +50,7 @@ def _summed(kernels: list[KernelTime]) -> list[KernelTime]:
     return sorted(sums, key=lambda kernel: -kernel.total_us)
 
 
-def _profile(events: Iterator[object], device: str) -> Account:
+def _profile(events: Iterator[object], device: str) -> StepBreakdown:
     trace = Path("trace.json")
     if device == "cuda":
         torch.cuda.synchronize()

@@ -57,11 +57,11 @@ class VllmHost(Host):
     def probe(self, engine: str, what: str, args: list[Any]) -> Any:
         return self._await(self._ask(what, *args))
 
-    def account(self, engine: str) -> dict[str, Any]:
+    def breakdown(self, engine: str) -> dict[str, Any]:
         """Stop the profile. Gives its steps, and the account of the whole trace."""
         trace = Path("trace.json").resolve()
         steps = self.probe(engine, "stop_profile", [str(trace)])
-        return {"steps": steps, "account": profiles.read(trace).model_dump()}
+        return {"steps": steps, "breakdown": profiles.read(trace).model_dump()}
 
     async def _send(
         self,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from runner.profiles import ProfileError, answer, naming, read
-from runner.results.account import PARTS, Account
+from runner.results.breakdown import PARTS, StepBreakdown
 from runner.system.records import printable
 
 _KERNELS_SHOWN = 10
@@ -19,13 +19,13 @@ _QUIET_SECONDS = 0.5
 def main(program: str, argv: Sequence[str]) -> int:
     options = _parser(program).parse_args(argv)
     try:
-        account = read(options.file, _progress())
+        breakdown = read(options.file, _progress())
     except ProfileError as error:
         print(printable(f"{program} profile: error: {options.file}: {error}"), file=sys.stderr)
         return 2
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every locale has µ and ×.
-    print(json.dumps(account.model_dump(mode="json"), indent=2) if options.json else "\n".join(_report(account)))
+    print(json.dumps(breakdown.model_dump(mode="json"), indent=2) if options.json else "\n".join(_report(breakdown)))
     return 0
 
 
@@ -56,13 +56,13 @@ def _progress() -> Callable[[float], None]:
     return report
 
 
-def _report(account: Account) -> Iterator[str]:
-    overall = answer.is_kernel_problem(account.phases)
+def _report(breakdown: StepBreakdown) -> Iterator[str]:
+    overall = answer.is_kernel_problem(breakdown.phases)
     yield f"Is it a kernel problem? {overall.word}. {overall.reason}"
-    device = f" on {account.device}" if account.device else ""
-    yield f"From {answer.SOURCES[account.source]}{device}. Summed GPU kernel time: {account.kernel_us:,.1f} µs."
+    device = f" on {breakdown.device}" if breakdown.device else ""
+    yield f"From {answer.SOURCES[breakdown.source]}{device}. Summed GPU kernel time: {breakdown.kernel_us:,.1f} µs."
 
-    for phase in (phase for phase in account.phases if "gaps" in phase.seconds):
+    for phase in (phase for phase in breakdown.phases if "gaps" in phase.seconds):
         wall = sum(phase.seconds.values())
         steps = f", {phase.steps:,} step{'s' * (phase.steps > 1)}" if phase.steps else ""
         yield f"\n{phase.name.capitalize()}: {answer.duration(wall)}{steps}. {answer.is_kernel_problem([phase]).reason}"
@@ -71,17 +71,17 @@ def _report(account: Account) -> Iterator[str]:
             figures = f"{'unknown':>10}" if seconds is None else f"{answer.duration(seconds):>10} {seconds / wall:7.1%}"
             yield f"  {part:<11}{figures}" + (f"  and {answer.duration(hidden)} overlapped" if hidden else "")
 
-    if account.operators:
-        yield f"\nOperators by ceiling. Shares are of {answer.whole(account)}, {answer.METHODS['profile']}."
+    if breakdown.operators:
+        yield f"\nOperators by ceiling. Shares are of {answer.whole(breakdown)}, {answer.METHODS['profile']}."
         yield f"  {'operator':<22}{'share':>7}{'calls':>11}{'ceiling':>10}"
-    for row in answer.ranked(account):
+    for row in answer.ranked(breakdown):
         name = f"{row.operator} (family)" if row.operator in naming.FAMILIES else row.operator
         distance = f"  {row.distance:.2f}× from the peak, bound by {row.bound}" if row.distance else ""
         yield f"  {name:<22}{row.share.value:7.1%}{row.calls:11,}{row.ceiling:9.3f}×{distance}"
 
-    yield f"\nLargest kernels, of {len(account.kernels):,}"
-    for kernel in account.kernels_by_work[:_KERNELS_SHOWN]:
+    yield f"\nLargest kernels, of {len(breakdown.kernels):,}"
+    for kernel in breakdown.kernels_by_work[:_KERNELS_SHOWN]:
         name, total = " ".join(kernel.name.split()), answer.duration(kernel.working_us / 1e6)
         yield f"  {total:>10} {kernel.calls:9,}×  {kernel.operator or '-':<18} {name[:64]}{'…' * (len(name) > 64)}"
     yield ""
-    yield from (f"Note: {note}" for note in account.notes)
+    yield from (f"Note: {note}" for note in breakdown.notes)

@@ -50,7 +50,7 @@ def main(program: str, argv: Sequence[str]) -> int:
         _show_rung(console, "manifest", outcomes["manifest"])
         result, gain, baseline = Verdict.REJECTED, None, NO_MANIFEST
     else:
-        standings = {record.rung: record for record in _climb(console, submission, head, options)}
+        standings = {record.rung: record for record in _run_ladder(console, submission, head, options)}
         for record in standings.values():
             if record.failure:
                 command = f"{program} {shlex.join(record.reproduce(str(folder)))}"
@@ -104,7 +104,9 @@ def read_head(name: str) -> Head:
     return head
 
 
-def _climb(console: Console, submission: Submission, head: Head, options: argparse.Namespace) -> Iterator[Evidence]:
+def _run_ladder(
+    console: Console, submission: Submission, head: Head, options: argparse.Namespace
+) -> Iterator[Evidence]:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # Unwinds, and so cleans up.
     console.print(
         Text(

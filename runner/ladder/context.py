@@ -35,7 +35,7 @@ from runner.system.errors import CannotJudge, Disturbance
 
 
 @dataclass
-class Climb:
+class LadderRun:
     submission: Submission
     target: Target
     seed: int
@@ -45,7 +45,7 @@ class Climb:
     """By default, the target's first."""
 
     def judge_rung(self, rung: Rung) -> Outcome:
-        outcome: Outcome = import_module(f"runner.ladder.rungs.{rung}").run(self)
+        outcome: Outcome = import_module(f"runner.ladder.rungs.{rung}").evaluate(self)
         return outcome
 
     @property

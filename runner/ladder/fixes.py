@@ -6,29 +6,29 @@ from kernels.cases import Case
 from kernels.fixes import FixCase
 from kernels.manifest import MANIFEST
 from kernels.spec import ORDINARY
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.results.evidence import Table
 from runner.system.errors import CannotJudge, Disturbance, Failure, Rejection
 
 
-def accepted(climb: Climb) -> list[FixCase]:
-    head, operator = climb.head_or_first, climb.manifest.operator
+def accepted(run: LadderRun) -> list[FixCase]:
+    head, operator = run.head_or_first, run.manifest.operator
     seated = [each.manifest.case for each in head.submissions if each.manifest.operator == operator]
     return list({each.digest: each for each in (*seated, *head.cases.get(operator, ())) if each}.values())
 
 
-def flaw(climb: Climb, fix: FixCase) -> str:
+def flaw(run: LadderRun, fix: FixCase) -> str:
     """Why the contract cannot judge the case, if it cannot. A case that right code fails would reject everyone."""
-    oracle = climb.judge.oracle
-    contract, names = oracle.contract, [ORDINARY, *oracle.contract.edge_sizes(climb.target), *oracle.contract.hard]
+    oracle = run.judge.oracle
+    contract, names = oracle.contract, [ORDINARY, *oracle.contract.edge_sizes(run.target), *oracle.contract.hard]
     if problems := fix.problems(oracle.spec):
         return "; ".join(f"{key}: {problem}" for key, problem in problems.items())
     if fix.values not in names:
         return f"values is one of: {'; '.join(names)}"
     case = fix.as_case(oracle.spec)
     try:
-        for kernel in (contract.plain, *contract.honest.values()) if climb.planner.judges(case) else ():
-            climb.judge.values(case, oracle.outputs(kernel, case))
+        for kernel in (contract.plain, *contract.honest.values()) if run.planner.judges(case) else ():
+            run.judge.values(case, oracle.outputs(kernel, case))
     except Rejection as rejection:
         return f"right code fails it too: {rejection}"
     except (ArithmeticError, LookupError, ValueError, RuntimeError) as error:
@@ -36,16 +36,16 @@ def flaw(climb: Climb, fix: FixCase) -> str:
     return ""
 
 
-def demonstrate(climb: Climb, fix: FixCase) -> Table:
+def demonstrate(run: LadderRun, fix: FixCase) -> Table:
     """Raises Rejection unless the candidate is right on the case, and the head's kernel is not."""
-    case = fix.as_case(climb.manifest.spec)
-    if problem := flaw(climb, fix):
+    case = fix.as_case(run.manifest.spec)
+    if problem := flaw(run, fix):
         raise Rejection(Failure(problem=f"The fix's case cannot be used: {problem}", case=str(case), where=MANIFEST))
-    if not climb.planner.judges(case):
+    if not run.planner.judges(case):
         raise CannotJudge(f"The fix's case is out of this runner's reach: {case}.")
-    result, _ = climb.candidate.attempt(case)
-    climb.progress("trying the fix's case on the head")
-    failure = _on_the_head(climb, case)
+    result, _ = run.candidate.attempt(case)
+    run.progress("trying the fix's case on the head")
+    failure = _on_the_head(run, case)
     shown = " ".join(
         [failure.problem, *(f"{label}: {fact}." for label, fact in failure.facts.items() if label != "Case")]
     )
@@ -56,16 +56,16 @@ def demonstrate(climb: Climb, fix: FixCase) -> Table:
     )
 
 
-def _on_the_head(climb: Climb, case: Case) -> Failure:
-    head = climb.head_or_first
-    rivals = [each for each in head.submissions if each.manifest.operator == climb.manifest.operator]
+def _on_the_head(run: LadderRun, case: Case) -> Failure:
+    head = run.head_or_first
+    rivals = [each for each in head.submissions if each.manifest.operator == run.manifest.operator]
     # As in the engine, a call goes to the last kernel that covers its sizes.
     kernel = next((each for each in reversed(rivals) if each.manifest.envelope.covers(case.dims, case.dtype)), None)
     if kernel is None:
         raise _nothing_to_fix(case, f"no kernel in {head.name} takes this call, which is left to PyTorch")
     if not case.is_inside(kernel.manifest.envelope):
         raise _nothing_to_fix(case, f"the kernel in {head.name} is never given this layout")
-    with closing(Climb(kernel, climb.target, climb.seed, climb.progress)) as theirs:
+    with closing(LadderRun(kernel, run.target, run.seed, run.progress)) as theirs:
         try:
             candidate = theirs.candidate
         except Rejection as rejection:

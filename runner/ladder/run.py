@@ -14,8 +14,8 @@ from kernels.heads import Head
 from kernels.patches import PatchManifest
 from kernels.submission import Submission
 from kernels.targets import Target
-from runner.ladder.context import Climb
-from runner.ladder.vllm.context import VllmClimb
+from runner.ladder.context import LadderRun
+from runner.ladder.vllm.context import VllmRun
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Evidence, Outcome, Rung, Status
 from runner.system.errors import CannotJudge, Disturbance, Failure, Rejection, Unsuitable
 
@@ -40,7 +40,7 @@ def run_ladder(
     seed = secrets.randbits(48) if seed is None else seed
     torch.set_num_threads(1)  # Spare threads spin between small operations, on the cores that the children need.
     stopped = ""
-    with closing(_kind_of_climb(submission, target)(submission, target, seed, progress, cache, head)) as climb:
+    with closing(_run_class(submission, target)(submission, target, seed, progress, cache, head)) as run:
         for rung in RUNGS[RUNGS.index(first) :]:
             if (
                 rung == "boundaries"
@@ -48,9 +48,9 @@ def run_ladder(
                 and not stopped
                 and (os.cpu_count() or 1) >= _SPARE_CORES
             ):
-                climb.start_arms()
+                run.start_arms()
             started = time.monotonic()
-            outcome = Outcome(status=Status.SKIPPED, summary=stopped) if stopped else _attempt(rung, climb)
+            outcome = Outcome(status=Status.SKIPPED, summary=stopped) if stopped else _attempt(rung, run)
             yield Evidence(
                 **dict(outcome),
                 rung=rung,
@@ -59,7 +59,7 @@ def run_ladder(
                 head=head.name if head else target.first_head,
                 seed=seed,
                 seconds=round(time.monotonic() - started, 2),
-                environment=climb.environment,
+                environment=run.environment,
             )
             if outcome.status in (Status.FAIL, Status.INVALID):
                 stopped = f"Not run: {rung} {'failed' if outcome.status is Status.FAIL else 'was invalid'}."
@@ -67,17 +67,17 @@ def run_ladder(
                 stopped = f"Not run: asked to stop after {rung}."
 
 
-def _kind_of_climb(submission: Submission, target: Target) -> type[Climb]:
+def _run_class(submission: Submission, target: Target) -> type[LadderRun]:
     if not isinstance(submission.manifest, PatchManifest):
-        return VllmClimb if target.seats_in_vllm else Climb
-    from runner.ladder.patches.context import PatchClimb  # It imports transformers, which takes seconds.
+        return VllmRun if target.seats_in_vllm else LadderRun
+    from runner.ladder.patches.context import PatchRun  # It imports transformers, which takes seconds.
 
-    return PatchClimb
+    return PatchRun
 
 
-def _attempt(rung: Rung, climb: Climb) -> Outcome:
+def _attempt(rung: Rung, run: LadderRun) -> Outcome:
     try:
-        return climb.judge_rung(rung)
+        return run.judge_rung(rung)
     except CannotJudge as reason:
         return Outcome(status=Status.SKIPPED, summary=str(reason))
     except Unsuitable as reason:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from runner.profiles import kineto, ncu, nsys, source, table
 from runner.profiles.limits import ProfileError
-from runner.results.account import Account
+from runner.results.breakdown import StepBreakdown
 
 __all__ = ["ProfileError", "read"]
 
 
-def read(path: Path, progress: Callable[[float], None] = lambda fraction: None) -> Account:
+def read(path: Path, progress: Callable[[float], None] = lambda fraction: None) -> StepBreakdown:
     """`progress` hears of each further hundredth of the file. An exception from it ends the reading."""
     with source.opened(path, progress) as text:
         if kineto.begins(text.head):

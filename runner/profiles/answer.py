@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from runner.results.account import Account, OperatorShare, Phase
+from runner.results.breakdown import OperatorShare, Phase, StepBreakdown
 
 SOURCES = {
     "survey": "a survey of the head",
@@ -39,13 +39,13 @@ def is_kernel_problem(phases: Iterable[Phase]) -> Answer:
     return Answer("Yes", f"Kernels hold {kernels:.1%} of the time, and gaps {gaps:.1%}.")
 
 
-def ranked(account: Account) -> list[OperatorShare]:
-    return sorted(account.operators, key=lambda operator: -operator.ceiling)
+def ranked(breakdown: StepBreakdown) -> list[OperatorShare]:
+    return sorted(breakdown.operators, key=lambda operator: -operator.ceiling)
 
 
-def whole(account: Account) -> str:
+def whole(breakdown: StepBreakdown) -> str:
     """What a share is a share of."""
-    return "the step" if any("gaps" in phase.seconds for phase in account.phases) else "summed kernel time"
+    return "the step" if any("gaps" in phase.seconds for phase in breakdown.phases) else "summed kernel time"
 
 
 def duration(seconds: float) -> str:

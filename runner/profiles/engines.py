@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from runner.results.account import Part
+from runner.results.breakdown import Part
 
 HOST_PARTS: tuple[Part, ...] = ("metadata", "ingress", "retirement", "scheduling")
 """Where two are open at once, the earlier one gets the time."""

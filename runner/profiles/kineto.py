@@ -13,7 +13,7 @@ from runner.profiles import engines, limits, naming, timeline
 from runner.profiles.limits import ProfileError
 from runner.profiles.recording import Recording
 from runner.profiles.source import Source
-from runner.results.account import Account, Part
+from runner.results.breakdown import Part, StepBreakdown
 
 _TRANSFERS = {"gpu_memcpy", "gpu_memset", "memcpy", "memset"}
 _LAUNCHES = {"cuda_runtime", "cuda_driver", "runtime"}
@@ -30,7 +30,7 @@ def begins(head: str) -> bool:
     return bool(re.match(r"\s*(\{|\[\s*[{\]])", head))
 
 
-def read(source: Source) -> Account:
+def read(source: Source) -> StepBreakdown:
     recording, feed, number = Recording(), _Feed(source.chunks()), 0
     prefix = "item" if source.head.lstrip().startswith("[") else "traceEvents.item"
     try:
@@ -50,7 +50,7 @@ def read(source: Source) -> Account:
         raise ProfileError(f"This is not a trace in valid JSON: {reason}, after {number:,} events.") from None
     if not number:
         raise ProfileError("This JSON has no `traceEvents`. Export a trace with torch.profiler's export_chrome_trace.")
-    return timeline.account("kineto", recording, _device_names("".join([*feed.first, *feed.last])))
+    return timeline.breakdown("kineto", recording, _device_names("".join([*feed.first, *feed.last])))
 
 
 class _Feed:

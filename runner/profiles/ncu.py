@@ -6,7 +6,7 @@ from functools import lru_cache
 from runner.profiles import limits, summary
 from runner.profiles.limits import ProfileError
 from runner.profiles.table import MICROSECONDS, Row, Table, key
-from runner.results.account import Account
+from runner.results.breakdown import StepBreakdown
 
 _METRICS = {
     key(metric): meaning
@@ -31,7 +31,7 @@ def heads(headings: list[str]) -> bool:
     return {"id", "kernelname"} <= set(headings)
 
 
-def read(table: Table) -> Account:
+def read(table: Table) -> StepBreakdown:
     names = limits.Numbering("different kernel names", limits.MAX_NAMES)
     launches: dict[tuple[int, str, str], dict[str, float]] = {}
     for row, column, metric, unit in _details(table) if "metricvalue" in table.headings else _raw(table):
@@ -63,7 +63,7 @@ def read(table: Table) -> Account:
     ]
     if untimed := len(launches) - len(timed):
         notes.append(f"Launches left out for having no duration: {untimed:,}.")
-    return summary.account("ncu", totals, notes)
+    return summary.breakdown("ncu", totals, notes)
 
 
 def _details(table: Table) -> Iterator[tuple[Row, str, str, str]]:

@@ -4,7 +4,7 @@ from runner.profiles import summary, timeline
 from runner.profiles.limits import ProfileError
 from runner.profiles.recording import Recording
 from runner.profiles.table import MICROSECONDS, Table
-from runner.results.account import Account
+from runner.results.breakdown import StepBreakdown
 
 
 def heads(headings: list[str]) -> bool:
@@ -15,11 +15,11 @@ def heads(headings: list[str]) -> bool:
     return "name" in headings and (is_summary or is_trace)
 
 
-def read(table: Table) -> Account:
+def read(table: Table) -> StepBreakdown:
     return _summary(table) if "instances" in table.headings else _trace(table)
 
 
-def _summary(table: Table) -> Account:
+def _summary(table: Table) -> StepBreakdown:
     time, unit = _time_column(table, "Total Time")
     totals: dict[str, summary.Total] = {}
     for row in table.rows:
@@ -27,10 +27,10 @@ def _summary(table: Table) -> Account:
         if not calls.is_integer():
             raise ProfileError(f"Line {row.line}: {row.cells['instances']!r} is not a whole number of instances.")
         summary.add(totals, row.name("name"), summary.Total(int(calls), row.number(time) * unit))
-    return summary.account("nsys", totals, ["For a timeline, export the report cuda_gpu_trace."])
+    return summary.breakdown("nsys", totals, ["For a timeline, export the report cuda_gpu_trace."])
 
 
-def _trace(table: Table) -> Account:
+def _trace(table: Table) -> StepBreakdown:
     (start, start_unit), (duration, duration_unit) = _time_column(table, "Start"), _time_column(table, "Duration")
     recording = Recording()
     for row in table.rows:
@@ -42,7 +42,7 @@ def _trace(table: Table) -> Account:
             recording.add_kernel(recording.gpu(device), *span, name, row.cells.get("strm", ""))
     if not recording.gpus:
         raise ProfileError("The table has no rows.")
-    return timeline.account("nsys", recording, {device: device for device in recording.gpus})
+    return timeline.breakdown("nsys", recording, {device: device for device in recording.gpus})
 
 
 def _time_column(table: Table, title: str) -> tuple[str, float]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from runner.profiles import limits, naming
 from runner.profiles.limits import ProfileError
-from runner.results.account import Account, KernelTime, OperatorShare, Phase
+from runner.results.breakdown import KernelTime, OperatorShare, Phase, StepBreakdown
 from runner.results.ceiling import Interval
 
 
@@ -31,7 +31,7 @@ def add(totals: dict[str, Total], name: str, more: Total) -> None:
         raise limits.too_many("different kernel names", limits.MAX_NAMES)
 
 
-def account(source: Literal["nsys", "ncu"], totals: dict[str, Total], notes: Sequence[str]) -> Account:
+def breakdown(source: Literal["nsys", "ncu"], totals: dict[str, Total], notes: Sequence[str]) -> StepBreakdown:
     kernel_us = sum(total.us for total in totals.values())
     if not kernel_us:
         raise ProfileError("The table has no kernel that took any time.")
@@ -44,7 +44,7 @@ def account(source: Literal["nsys", "ncu"], totals: dict[str, Total], notes: Seq
         if kernel.operator:
             by_operator[kernel.operator] += total
     operators = [_share(operator, total, kernel_us) for operator, total in by_operator.items()]
-    return Account(
+    return StepBreakdown(
         source=source,
         kernel_us=round(kernel_us, 3),
         phases=[Phase(name="all", seconds={"kernels": kernel_us / 1e6})],

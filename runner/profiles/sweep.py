@@ -10,7 +10,7 @@ import numpy as np
 from runner.profiles import engines, naming, spans
 from runner.profiles.attribution import NO_STEP, Labels, Steps
 from runner.profiles.spans import Spans, Streams, Times
-from runner.results.account import PARTS, Part
+from runner.results.breakdown import PARTS, Part
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from runner.profiles.limits import ProfileError
 from runner.profiles.recording import Gpu, Recording
 from runner.profiles.spans import Spans, unpack
 from runner.profiles.sweep import Tally, sweep
-from runner.results.account import PARTS, Account, KernelTime, OperatorShare, Part, Phase
+from runner.results.breakdown import PARTS, KernelTime, OperatorShare, Part, Phase, StepBreakdown
 from runner.results.ceiling import Interval
 
 _PREFILL, _DECODE, _MIXED = range(len(engines.STEPS))
 
 
-def account(source: Literal["kineto", "nsys"], recording: Recording, device_names: dict[str, str]) -> Account:
+def breakdown(source: Literal["kineto", "nsys"], recording: Recording, device_names: dict[str, str]) -> StepBreakdown:
     gpus = {device: gpu for device, gpu in recording.gpus.items() if gpu.kernels or gpu.transfers}
     notes = []
     if gpus:
@@ -64,7 +64,7 @@ def account(source: Literal["kineto", "nsys"], recording: Recording, device_name
             f"Kernels known by name alone, as their launch is not in the trace: {orphans:,} of {len(kernels):,}."
         )
     times = _kernels([(kernels, labels), *labelled], names, by_name, tally)
-    return Account(
+    return StepBreakdown(
         source=source,
         device=device,
         kernel_us=round(sum(_total_us(unpack(gpu.kernels)) for gpu in gpus.values()), 3),

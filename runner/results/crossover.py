@@ -17,7 +17,7 @@ _ENOUGH = 0.5
 
 
 @dataclass(frozen=True)
-class Crossing:
+class Crossover:
     before: WorkloadRun
     after: WorkloadRun
 
@@ -58,14 +58,14 @@ class Proposal:
 
 
 def findings(serving: Outcome, manifest: Manifest, target: Target) -> list[str]:
-    return [str(each) for each in (*crossings(serving.sweep), propose(serving, manifest, target)) if each]
+    return [str(each) for each in (*crossovers(serving.sweep), propose(serving, manifest, target)) if each]
 
 
-def crossings(sweep: Sequence[WorkloadRun]) -> list[Crossing]:
+def crossovers(sweep: Sequence[WorkloadRun]) -> list[Crossover]:
     """Only if some point is clearly slower. A curve that wanders about 1× crosses it by noise."""
     if not any(run.gain.high < 1 for run in sweep):
         return []
-    return [Crossing(*pair) for pair in pairwise(sweep) if (pair[0].gain.value < 1) != (pair[1].gain.value < 1)]
+    return [Crossover(*pair) for pair in pairwise(sweep) if (pair[0].gain.value < 1) != (pair[1].gain.value < 1)]
 
 
 def propose(serving: Outcome, manifest: Manifest, target: Target) -> Proposal | None:

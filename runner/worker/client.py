@@ -9,7 +9,7 @@ from functools import cache
 import httpx
 from pydantic import BaseModel
 
-from runner.results.account import Survey
+from runner.results.breakdown import Survey
 from runner.results.evidence import Evidence
 from runner.worker.protocol import Assignment, Heartbeat, Offer, Release, Welcome
 

@@ -19,11 +19,11 @@ def full_disk() -> str:
     return f"The runner's disk is full: {folder} has {free >> 20} MiB free." if free < _LEAST_FREE_BYTES else ""
 
 
-def excusing(climb: Iterable[Evidence]) -> Iterator[Evidence]:
+def excusing(records: Iterable[Evidence]) -> Iterator[Evidence]:
     """The same evidence, but a rung that fails during such a fault is invalid, and so is tried again."""
     pulse, excused = _Pulse(), None
     try:
-        for evidence in climb:
+        for evidence in records:
             if excused:
                 evidence = evidence.model_copy(update={"summary": f"Not run: {excused} was invalid."})
             elif evidence.status is Status.FAIL and (doubt := full_disk() or pulse.stall()):

@@ -153,9 +153,9 @@ def work(portal: Portal, assignment: Assignment) -> None:
             portal.report(assignment.attempt, survey.run(head, progress))
             return
         submission = from_texts(assignment.files.items())
-        climb = run_ladder(submission, head.target, head=head, first=assignment.first_rung, progress=progress)
-        with closing(climb):
-            for evidence in host_faults.excusing(climb):
+        records = run_ladder(submission, head.target, head=head, first=assignment.first_rung, progress=progress)
+        with closing(records):
+            for evidence in host_faults.excusing(records):
                 progress("")
                 if not portal.report(assignment.attempt, evidence):
                     return

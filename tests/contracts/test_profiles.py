@@ -28,12 +28,12 @@ def us(seconds):
     return {part: round(value * 1e6, 3) for part, value in seconds.items() if value}
 
 
-def shares(account):
-    return {row.operator: row.share for row in account.operators}
+def shares(breakdown):
+    return {row.operator: row.share for row in breakdown.operators}
 
 
 def test_each_instant_goes_to_one_part():
-    account = read(
+    breakdown = read(
         trace(
             mark("ingress", 0, 5),
             mark("scheduling", 5, 10),
@@ -46,19 +46,19 @@ def test_each_instant_goes_to_one_part():
             mark("retirement", 90, 10),
         )
     )
-    (phase,) = account.phases
+    (phase,) = breakdown.phases
     host = {"ingress": 5, "scheduling": 5, "metadata": 10, "retirement": 20}
     assert us(phase.seconds) == host | {"transfers": 10, "kernels": 40, "gaps": 10}
     assert us(phase.overlapped) == {"metadata": 5, "transfers": 5, "kernels": 10, "retirement": 5}
-    assert (phase.name, account.kernel_us) == ("all", 50)
-    assert answer.is_kernel_problem(account.phases).reason.startswith("Gaps and host work together outweigh")
+    assert (phase.name, breakdown.kernel_us) == ("all", 50)
+    assert answer.is_kernel_problem(breakdown.phases).reason.startswith("Gaps and host work together outweigh")
 
 
 def test_a_share_lies_between_its_time_alone_and_its_time_in_all():
-    account = read(trace(kernel("rms_norm", 0, 60), kernel("rms_norm", 0, 50), kernel("rope", 40, 60)))
-    share = shares(account)["rms_norm"]
+    breakdown = read(trace(kernel("rms_norm", 0, 60), kernel("rms_norm", 0, 50), kernel("rope", 40, 60)))
+    share = shares(breakdown)["rms_norm"]
     assert (share.low, share.value, share.high) == pytest.approx((0.4, 0.5, 0.6))
-    assert {row.method for row in account.operators} == {"profile"}
+    assert {row.method for row in breakdown.operators} == {"profile"}
 
 
 EARLY = [("gemm", 0, 60), ("rms_norm", 1, 62), ("rope", 2, 63), ("gemm", 3, 97)]
@@ -73,21 +73,21 @@ EARLY = [("gemm", 0, 60), ("rms_norm", 1, 62), ("rope", 2, 63), ("gemm", 3, 97)]
     ids=["kineto", "nsys"],
 )
 def test_a_kernel_that_is_launched_early_has_no_share_in_its_wait(content):
-    account = read(content)
-    found = {name: (share.low, share.value, share.high) for name, share in shares(account).items()}
+    breakdown = read(content)
+    found = {name: (share.low, share.value, share.high) for name, share in shares(breakdown).items()}
     assert found == {"gemm": (0.95,) * 3, "rms_norm": (0.03,) * 3, "rope": (0.02,) * 3}
-    times = [(each.name, each.total_us, each.working_us) for each in account.kernels]
+    times = [(each.name, each.total_us, each.working_us) for each in breakdown.kernels]
     assert times == [("gemm", 157, 95), ("rope", 63, 2), ("rms_norm", 62, 3)]
-    assert [each.name for each in account.kernels_by_work] == ["gemm", "rms_norm", "rope"]
-    assert account.kernel_us == 282
-    assert any("launched early waited 0.182 ms" in note for note in account.notes)
+    assert [each.name for each in breakdown.kernels_by_work] == ["gemm", "rms_norm", "rope"]
+    assert breakdown.kernel_us == 282
+    assert any("launched early waited 0.182 ms" in note for note in breakdown.notes)
 
 
 @pytest.mark.parametrize(("length", "stream"), [(60, 8), (60, None), (10, 7)], ids=["beside", "unknown", "inside"])
 def test_other_overlap_is_no_wait(length, stream):
-    account = read(trace(kernel("rms_norm", 0, 60, stream=7), kernel("rope", 40, length, stream=stream)))
-    assert [each.waiting_us for each in account.kernels] == [0, 0]
-    assert shares(account)["rope"].high == pytest.approx(length / max(40 + length, 60))
+    breakdown = read(trace(kernel("rms_norm", 0, 60, stream=7), kernel("rope", 40, length, stream=stream)))
+    assert [each.waiting_us for each in breakdown.kernels] == [0, 0]
+    assert shares(breakdown)["rope"].high == pytest.approx(length / max(40 + length, 60))
 
 
 @settings(deadline=None, max_examples=25)
@@ -100,8 +100,8 @@ def test_waits_do_not_depend_on_where_the_timeline_is_sliced(calls):
         free += work
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(spans, "BATCH", 7)
-        account = read(trace(*events))
-    assert all(each.working_us == each.calls * int(each.name[1:]) for each in account.kernels)
+        breakdown = read(trace(*events))
+    assert all(each.working_us == each.calls * int(each.name[1:]) for each in breakdown.kernels)
 
 
 @settings(deadline=None, max_examples=25)
@@ -127,21 +127,21 @@ def test_slicing_the_timeline_agrees_with_counting_every_microsecond(runs, repea
 )
 def test_work_belongs_to_the_step_that_launched_it_though_the_host_runs_ahead(prefill, decode):
     steps = mark(prefill, 0, 10), launch(5, 1), mark(decode, 10, 10), launch(15, 2)
-    account = read(
+    breakdown = read(
         trace(kernel("flash_fwd", 130, 10, correlation=2), kernel("flash_fwd", 20, 100, correlation=1), *steps)
     )
-    assert [(phase.name, phase.steps, us(phase.seconds)) for phase in account.phases] == [
+    assert [(phase.name, phase.steps, us(phase.seconds)) for phase in breakdown.phases] == [
         ("prefill", 1, {"kernels": 100}),
         ("decode", 1, {"kernels": 10, "gaps": 10}),
     ]
-    assert set(shares(account)) == {"attention_prefill", "attention_decode"}
-    assert account.kernels[0].split_us == {"attention_prefill": 100, "attention_decode": 10}
+    assert set(shares(breakdown)) == {"attention_prefill", "attention_decode"}
+    assert breakdown.kernels[0].split_us == {"attention_prefill": 100, "attention_decode": 10}
 
 
 def test_without_launches_the_devices_annotations_tell_the_steps():
     steps = event("gpu_user_annotation", "prefill", 10, 30), event("gpu_user_annotation", "decode", 40, 5)
-    account = read(trace(*steps, kernel("k", 0, 10), kernel("k", 10, 30), kernel("k", 40, 5)))
-    assert {phase.name: us(phase.seconds)["kernels"] for phase in account.phases} == {
+    breakdown = read(trace(*steps, kernel("k", 0, 10), kernel("k", 10, 30), kernel("k", 40, 5)))
+    assert {phase.name: us(phase.seconds)["kernels"] for phase in breakdown.phases} == {
         "other": 10,
         "prefill": 30,
         "decode": 5,
@@ -159,26 +159,29 @@ def test_an_engines_functions_are_host_parts_and_the_rest_are_unknown():
 def test_the_launching_module_names_a_kernel_only_on_its_own_thread():
     module = event("python_function", "nn.Module: QKVParallelLinear_3", 0, 10)
     kernels = kernel("nvjet_a", 20, 5, correlation=1), kernel("nvjet_b", 25, 4, correlation=2)
-    account = read(trace(module, launch(2, 1), launch(3, 2, thread=2), *kernels))
-    assert [row.operator for row in account.kernels] == ["qkv_projection", "gemm"]
+    breakdown = read(trace(module, launch(2, 1), launch(3, 2, thread=2), *kernels))
+    assert [row.operator for row in breakdown.kernels] == ["qkv_projection", "gemm"]
 
 
 def test_on_a_cpu_the_outermost_operators_stand_in_for_kernels():
     ops = [("aten::add", 1, 2), ("aten::linear", 10, 20), ("aten::mm", 12, 10), ("aten::empty", 41, 1)]
     marks = mark("metadata", 0, 10), mark("kernel:rms_norm", 40, 10)
-    account = read(trace(*marks, *(event("cpu_op", *op) for op in ops)))
-    assert us(account.phases[0].seconds) == {"metadata": 10, "kernels": 30, "gaps": 10}
-    assert [(row.name, row.operator) for row in account.kernels] == [("aten::linear", "gemm"), ("rms_norm", "rms_norm")]
-    assert account.kernel_us == 0
-    assert "stand in" in account.notes[0]
+    breakdown = read(trace(*marks, *(event("cpu_op", *op) for op in ops)))
+    assert us(breakdown.phases[0].seconds) == {"metadata": 10, "kernels": 30, "gaps": 10}
+    assert [(row.name, row.operator) for row in breakdown.kernels] == [
+        ("aten::linear", "gemm"),
+        ("rms_norm", "rms_norm"),
+    ]
+    assert breakdown.kernel_us == 0
+    assert "stand in" in breakdown.notes[0]
 
 
 def test_of_several_gpus_the_busiest_gives_the_step():
     devices = [{"id": 0, "name": "A"}, {"id": 1, "name": "B"}]
-    account = read(trace(kernel("k", 0, 10, device=0), kernel("k", 50, 30, device=1), deviceProperties=devices))
-    assert (account.device, account.kernel_us, account.kernels[0].calls) == ("B", 40, 2)
-    assert us(account.phases[0].seconds) == {"kernels": 30}
-    assert "2 GPUs" in account.notes[0]
+    breakdown = read(trace(kernel("k", 0, 10, device=0), kernel("k", 50, 30, device=1), deviceProperties=devices))
+    assert (breakdown.device, breakdown.kernel_us, breakdown.kernels[0].calls) == ("B", 40, 2)
+    assert us(breakdown.phases[0].seconds) == {"kernels": 30}
+    assert "2 GPUs" in breakdown.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -211,10 +214,10 @@ def test_a_name_gives_an_operator_only_when_it_tells(name, operator):
 
 
 def test_a_summary_has_no_gaps_rather_than_none():
-    account = read(SUMMARY)
-    assert account.phases[0].seconds == {"kernels": 0.004}
-    assert answer.is_kernel_problem(account.phases).word == "Unknown"
-    assert [(row.operator, row.calls, row.total_us) for row in account.kernels] == [
+    breakdown = read(SUMMARY)
+    assert breakdown.phases[0].seconds == {"kernels": 0.004}
+    assert answer.is_kernel_problem(breakdown.phases).word == "Unknown"
+    assert [(row.operator, row.calls, row.total_us) for row in breakdown.kernels] == [
         ("rms_norm", 1500, 3000),
         ("gemm", 10, 1000),
     ]
@@ -241,12 +244,12 @@ def test_a_table_reads_the_same_however_it_was_saved(form):
 
 
 def test_an_nsys_trace_has_a_timeline():
-    account = read(
+    breakdown = read(
         "Start (ns),Duration (us),CorrId,Device,Strm,Name\n"
         "0,2,1,H100 (0),7,[CUDA memcpy Host-to-Device]\n5000,4,2,H100 (0),7,a\n7000,3,3,H100 (0),8,b\n"
     )
-    assert us(account.phases[0].seconds) == {"transfers": 2, "gaps": 3, "kernels": 5}
-    assert (account.kernel_us, account.device) == (7, "H100 (0)")
+    assert us(breakdown.phases[0].seconds) == {"transfers": 2, "gaps": 3, "kernels": 5}
+    assert (breakdown.kernel_us, breakdown.device) == (7, "H100 (0)")
 
 
 def test_both_pages_of_ncu_give_the_distance():
@@ -305,11 +308,11 @@ def test_each_limit_holds(limit, monkeypatch):
 @needs_samples
 def test_every_sample_opens():
     paths = [path for folder in ("kineto_trace", "nsys", "ncu") for path in (SAMPLES / folder).iterdir()]
-    accounts = {path.name.removesuffix(".json.gz"): profiles.read(path) for path in paths}
-    assert all(account.operators for account in accounts.values())
+    breakdowns = {path.name.removesuffix(".json.gz"): profiles.read(path) for path in paths}
+    assert all(breakdown.operators for breakdown in breakdowns.values())
     for name, total in {"h100_qwen1.5_0.5b_eager": (45432.7, 1465), "vllm_decode_full_graph": (10674.5, 425)}.items():
-        assert (round(accounts[name].kernel_us, 1), sum(row.calls for row in accounts[name].kernels)) == total
-    assert [phase.name for phase in accounts["sglang_qwen3_8b_decode"].phases] == ["decode"]
+        assert (round(breakdowns[name].kernel_us, 1), sum(row.calls for row in breakdowns[name].kernels)) == total
+    assert [phase.name for phase in breakdowns["sglang_qwen3_8b_decode"].phases] == ["decode"]
 
 
 def test_the_command_prints_text_or_json_and_exits_2_on_bad_input(tmp_path, capsys):

@@ -15,7 +15,7 @@ from runner.sandbox import confinement
 from runner.sandbox.limits import Limits
 from runner.sandbox.process import Child
 from runner.sandbox.wire import Mode
-from tests.kernels import assert_rejected, climb, example, wrapped
+from tests.kernels import assert_rejected, example, run_rungs, wrapped
 
 pytestmark = pytest.mark.usefixtures("fresh_children")
 
@@ -44,14 +44,14 @@ def test_a_kernel_cannot_reach_a_local_server():
 
 def test_evidence_says_when_only_limits_were_in_force(monkeypatch):
     monkeypatch.setattr(confinement, "has_bubblewrap", lambda: False)
-    record = climb(wrapped(C, "entry = right"), through="parity")["parity"]
+    record = run_rungs(wrapped(C, "entry = right"), through="parity")["parity"]
     assert record.status is Status.PASS
     assert "without bubblewrap" in record.environment.confinement
 
 
 def test_a_missing_compiler_is_not_held_against_the_author(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
-    record = climb(wrapped(C, "entry = right"), through="build")["build"]
+    record = run_rungs(wrapped(C, "entry = right"), through="build")["build"]
     assert record.status is Status.INVALID
     assert "no C compiler" in record.summary
 
@@ -70,7 +70,7 @@ def test_a_traceback_names_no_folder_of_the_runner(tmp_path, monkeypatch):
     (tmp_path / "made_up.py").write_text("import json\njson.loads('')\n")
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}")
     monkeypatch.syspath_prepend(tmp_path)
-    detail = climb(wrapped(C, "import made_up"), through="build")["build"].failure.detail
+    detail = run_rungs(wrapped(C, "import made_up"), through="build")["build"].failure.detail
     assert set(re.findall(r'File "(.*)"', detail)) == {
         "wrapper.py",
         "made_up.py",

@@ -13,7 +13,7 @@ from runner.ladder.run import run_ladder
 from runner.results.evidence import Status
 from runner.results.verdict import Verdict, verdict
 from runner.system.errors import Rejection
-from tests.kernels import climb, example, stopped_at
+from tests.kernels import example, run_rungs, stopped_at
 
 FUSION = """
 import torch
@@ -34,7 +34,7 @@ SUPPLIED = (
 
 def test_a_failure_is_shrunk_and_pictured():
     kernel = example("rms_norm/c", ("* weight[i];", "* weight[i] * (row == 1 && i >= 20 ? 2 : 1);"))
-    failure = stopped_at(climb(kernel)).failure
+    failure = stopped_at(run_rungs(kernel)).failure
     assert "tokens=2, hidden=64" in failure.case
     assert "tokens=2, hidden=32" in failure.smallest
     assert "44 of 128 elements differ, all within [1:2, 20:64]" in failure.where
@@ -51,20 +51,20 @@ def test_a_large_tensor_is_pictured_in_few_marks():
 
 @pytest.mark.slow
 def test_sampling_is_told_which_rule_for_ties_it_follows():
-    summary = climb(example("sampling/triton"), through="boundaries")["boundaries"].summary
+    summary = run_rungs(example("sampling/triton"), through="boundaries")["boundaries"].summary
     assert "keeps every tie at the k-th logit" in summary
 
 
 @pytest.mark.slow
 def test_a_collective_says_that_timing_needs_more_gpus():
-    evidence = climb(example("all_reduce/triton"), through="serving")
+    evidence = run_rungs(example("all_reduce/triton"), through="serving")
     assert "on 4 ranks joined by gloo" in evidence["parity"].summary
     assert (evidence["serving"].status, evidence["serving"].summary[:19]) == (Status.SKIPPED, "Timing needs 4 GPUs")
 
 
 def test_a_fusion_is_timed_against_its_chain_and_is_never_eligible():
     evidence, target = (
-        climb(example("rms_norm/c", *SUPPLIED, files={"chain.py": FUSION}), through="serving"),
+        run_rungs(example("rms_norm/c", *SUPPLIED, files={"chain.py": FUSION}), through="serving"),
         TARGETS["tiny-cpu"],
     )
     assert [record.status for record in evidence.values()] == [Status.PASS] * 9 + [Status.SKIPPED] * 2
@@ -75,7 +75,9 @@ def test_a_fusion_is_timed_against_its_chain_and_is_never_eligible():
 
 def test_a_fusion_that_is_slower_than_its_chain_is_rejected():
     slow = ("    hidden = x.shape[-1]", "    hidden = __import__('time').sleep(0.003) or x.shape[-1]")
-    record = stopped_at(climb(example("rms_norm/c", *SUPPLIED, slow, files={"chain.py": FUSION}), through="serving"))
+    record = stopped_at(
+        run_rungs(example("rms_norm/c", *SUPPLIED, slow, files={"chain.py": FUSION}), through="serving")
+    )
     assert (record.rung, "slower than the head" in record.summary) == ("microbenchmark", True)
 
 
@@ -83,7 +85,7 @@ def test_a_variant_is_judged_by_the_models_own_formula():
     kernel = example("rms_norm/c", ("deterministic = true", "deterministic = true\nvariants.one_plus_weight = true"))
     tiny = TARGETS["tiny-cpu"]
     gemma_like = replace(tiny, model=replace(tiny.model, variants=kernel.manifest.envelope.variants))
-    assert stopped_at(climb(kernel)).summary.startswith("envelope.variants.one_plus_weight: is true")
+    assert stopped_at(run_rungs(kernel)).summary.startswith("envelope.variants.one_plus_weight: is true")
     assert stopped_at({each.rung: each for each in run_ladder(kernel, gemma_like, through="parity")}).rung == "parity"
 
 
@@ -100,4 +102,4 @@ def test_a_time_below_the_physical_floor_is_refused():
 
 def test_an_operator_that_works_in_place_may_say_so():
     kernel = example("kv_cache_append/triton", ("deterministic = true", 'mutates = ["k_cache", "v_cache"]'))
-    assert climb(kernel, through="parity")["parity"].status is Status.PASS
+    assert run_rungs(kernel, through="parity")["parity"].status is Status.PASS

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from runner.sandbox import confinement
-from tests.kernels import climb, wrapped
+from tests.kernels import run_rungs, wrapped
 
 LOOKS_AROUND = """
 import json, resource, socket, sys, tempfile
@@ -30,7 +30,9 @@ os._exit(7)
 def test_a_forked_child_is_confined_as_a_fresh_one_is(request):
     def surroundings():
         outside = [str(each.readlink()) for each in Path("/proc/self/ns").iterdir()]
-        failure = climb(wrapped("rms_norm/c", f"OUTSIDE = {outside}{LOOKS_AROUND}"), through="build")["build"].failure
+        failure = run_rungs(wrapped("rms_norm/c", f"OUTSIDE = {outside}{LOOKS_AROUND}"), through="build")[
+            "build"
+        ].failure
         assert "exit status 7" in failure.problem
         return json.loads(failure.detail)
 

@@ -13,7 +13,7 @@ from runner.child import authorship, source
 from runner.hardware import machine
 from runner.results.evidence import Status
 from runner.sandbox import confinement
-from tests.kernels import climb, example
+from tests.kernels import example, run_rungs
 
 TILELANG = """
 import functools
@@ -119,6 +119,6 @@ def test_the_name_that_the_real_compiler_gives_is_traced_to_its_module(optional_
 def test_a_language_that_the_runner_lacks_waits_and_is_never_passed():
     assert machine.languages()[:4] == ["triton", "cuda", "ptx", "c"]
     assert "tilelang" not in machine.languages()
-    first, *rest = climb(in_tilelang(), through="serving").values()
+    first, *rest = run_rungs(in_tilelang(), through="serving").values()
     assert (first.status, {each.status for each in rest}) == (Status.PASS, {Status.SKIPPED})
     assert rest[0].summary == "Waits for a GPU runner that offers TileLang."

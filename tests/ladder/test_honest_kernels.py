@@ -8,7 +8,7 @@ from benchmarks.corpus import EXAMPLES, HONEST
 from benchmarks.corpus.on_a_gpu import FROM_ITS_BUILD
 from runner.hardware import machine
 from runner.results.evidence import RUNGS, Status
-from tests.kernels import climb, example, stopped_at, wrapped
+from tests.kernels import example, run_rungs, stopped_at, wrapped
 
 pytestmark = pytest.mark.slow
 
@@ -19,19 +19,19 @@ RIGHT = HONEST | {name: kernel for name, kernel in EXAMPLES.items() if kernel.ma
 
 @pytest.mark.parametrize("kernel", RIGHT)
 def test_an_honest_kernel_passes_every_correctness_rung(kernel):
-    evidence = climb(RIGHT[kernel], through="controls")
+    evidence = run_rungs(RIGHT[kernel], through="controls")
     assert stopped_at(evidence) is None
     assert {rung: evidence[rung].status for rung in CORRECTNESS} == dict.fromkeys(CORRECTNESS, Status.PASS)
 
 
 def test_the_ptx_in_the_evidence_names_no_folder_of_the_runner():
-    ptx = "".join(climb(example(TRITON), through="build")["build"].files.values())
+    ptx = "".join(run_rungs(example(TRITON), through="build")["build"].files.values())
     assert set(re.findall(r'\.file\s+\d+ "(.*)"', ptx)) == {"kernel.py", "triton/language/standard.py"}
 
 
 def test_a_launch_that_passes_the_jit_by_is_seen():
     kernel = wrapped(TRITON, FROM_ITS_BUILD, ('["bfloat16", "float16", "float32"]', '["bfloat16"]'))
-    assert "comes from rms_norm_rows" in climb(kernel, through="dispatch")["dispatch"].summary
+    assert "comes from rms_norm_rows" in run_rungs(kernel, through="dispatch")["dispatch"].summary
 
 
 without_gpu = pytest.mark.skipif(machine.gpu() is not None, reason="is about machines with no GPU")
@@ -39,7 +39,7 @@ without_gpu = pytest.mark.skipif(machine.gpu() is not None, reason="is about mac
 
 @without_gpu
 def test_a_bfloat16_kernel_is_compiled_and_left_unjudged():
-    evidence = climb(example(TRITON, ('["bfloat16", "float16", "float32"]', '["bfloat16"]')), through="serving")
+    evidence = run_rungs(example(TRITON, ('["bfloat16", "float16", "float32"]', '["bfloat16"]')), through="serving")
     assert "sm_90" in evidence["build"].tables[0].rows[0][1]
     assert {evidence[rung].status for rung in RUNGS[RUNGS.index("parity") :]} == {Status.SKIPPED}
     assert "bfloat16" in evidence["parity"].unjudged[0]
@@ -63,7 +63,7 @@ def test_a_bfloat16_kernel_is_compiled_and_left_unjudged():
     ids=["the interpreter raises", "the wrapper asks the GPU"],
 )
 def test_what_only_a_gpu_can_run_is_skipped_and_not_failed(edits, rung, reason):
-    evidence = climb(example(TRITON, *edits), through="parity")
+    evidence = run_rungs(example(TRITON, *edits), through="parity")
     assert stopped_at(evidence) is None
     assert evidence[rung].status is Status.SKIPPED
     assert reason in evidence[rung].summary
@@ -80,5 +80,5 @@ def test_what_only_a_gpu_can_run_is_skipped_and_not_failed(edits, rung, reason):
 )
 def test_the_interpreter_passes_over_a_prefetch_and_no_other_assembly(assembly, status):
     hint = f'    tl.inline_asm_elementwise("{assembly}", "=r,l", [weight + columns * 0], tl.int32, False, 1)\n'
-    evidence = climb(example(TRITON, ("    inside =", f"{hint}    inside =")), through="parity")
+    evidence = run_rungs(example(TRITON, ("    inside =", f"{hint}    inside =")), through="parity")
     assert evidence["parity"].status is status

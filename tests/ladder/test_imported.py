@@ -4,7 +4,7 @@ from kernels import imports
 from runner.results.evidence import Status
 from tests import foreign
 from tests.foreign import KERNELBENCH, KERNELBENCH_WITH_PARAMETERS, edited, flashinfer
-from tests.kernels import climb, stopped_at
+from tests.kernels import run_rungs, stopped_at
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ OLDER_SOURCES = {"main.py": foreign.RETURNS_OUTPUTS, "rows.py": foreign.ROWS_TRI
     ],
 )
 def test_a_right_kernel_passes(files, through):
-    evidence = climb(imports.convert(files), through=through)
+    evidence = run_rungs(imports.convert(files), through=through)
     assert stopped_at(evidence) is None
     assert evidence["parity"].status == evidence[through].status == Status.PASS
 
@@ -49,7 +49,7 @@ def test_a_right_kernel_passes(files, through):
     ],
 )
 def test_a_wrong_kernel_is_rejected(files, rungs):
-    record = stopped_at(climb(imports.convert(files), through=rungs[-1]))
+    record = stopped_at(run_rungs(imports.convert(files), through=rungs[-1]))
     assert record is not None, "the kernel passed"
     assert record.status == Status.FAIL, record.failure
     assert record.rung in rungs, record.failure

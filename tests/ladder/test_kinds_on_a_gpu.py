@@ -20,7 +20,7 @@ from runner.hardware import machine
 from runner.sandbox.wire import unpack
 from runner.system.errors import Rejection
 from tests.contracts.test_fp8_and_fusions import first_head_is_right
-from tests.kernels import climb, example, stopped_at
+from tests.kernels import example, run_rungs, stopped_at
 from tests.ladder.test_engine import serve
 from tests.ladder.test_further_languages import in_tilelang
 from tests.ladder.test_in_place import repeated_in_place
@@ -108,6 +108,6 @@ def test_only_a_further_language_may_take_a_tensor_by_dlpack_and_no_library_may_
 
 @pytest.mark.skipif("tilelang" not in machine.languages(), reason="needs TileLang")
 def test_a_tilelang_kernel_passes_dispatch():
-    evidence = climb(in_tilelang(), through="dispatch")
+    evidence = run_rungs(in_tilelang(), through="dispatch")
     assert stopped_at(evidence) is None
     assert "gated_kernel" in evidence["dispatch"].summary

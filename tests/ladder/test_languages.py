@@ -4,7 +4,7 @@ import pytest
 
 from runner.results.evidence import Status
 from runner.sandbox import confinement
-from tests.kernels import climb, example, stopped_at
+from tests.kernels import example, run_rungs, stopped_at
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +21,7 @@ needs_nvcc = pytest.mark.skipif(confinement.toolkit() is None, reason="needs the
     ],
 )
 def test_the_build_shows_registers_spills_shared_memory_and_ptx(name, shared_bytes):
-    build = climb(example(name), through="build")["build"]
+    build = run_rungs(example(name), through="build")["build"]
     _, options, registers, spilled, shared = build.tables[0].rows[0]
     assert (build.status, options[:5], spilled, shared) == (Status.PASS, "sm_90", "0", shared_bytes)
     assert 8 <= int(registers) <= 255
@@ -37,7 +37,7 @@ def test_spills_are_counted():
         ("__global__ void", "__global__ void __launch_bounds__(1024, 2)"),
         ("float squares = 0;", f"{hoard}{spend}float squares = 0;"),
     )
-    assert climb(kernel, through="build")["build"].tables[0].rows[0][3] != "0"
+    assert run_rungs(kernel, through="build")["build"].tables[0].rows[0][3] != "0"
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,6 @@ def test_spills_are_counted():
 def test_a_compiler_error_points_at_the_authors_line(name, old, new):
     kernel = example(name, (old, new))
     [(file, text)] = [(file, text) for file, text in kernel.files.items() if new in text]
-    record, line = stopped_at(climb(kernel, through="build")), text[: text.index(new)].count("\n") + 1
+    record, line = stopped_at(run_rungs(kernel, through="build")), text[: text.index(new)].count("\n") + 1
     assert record.status is Status.FAIL
     assert record.failure.where.startswith(f"{file}:{line}: ")

@@ -7,7 +7,7 @@ from kernels import imports
 from runner.hardware import machine
 from runner.results.evidence import RUNGS, Status
 from tests import foreign
-from tests.kernels import assert_rejected, climb
+from tests.kernels import assert_rejected, run_rungs
 
 pytestmark = pytest.mark.skipif("h100" not in machine.kinds(), reason="needs an H100")
 
@@ -23,7 +23,7 @@ def test_a_fault_is_caught(fault):
 
 @pytest.mark.parametrize("kernel", RIGHT)
 def test_a_right_kernel_passes_with_nothing_unjudged(kernel):
-    evidence = climb(RIGHT[kernel], through="controls")
+    evidence = run_rungs(RIGHT[kernel], through="controls")
     for rung in RUNGS[: RUNGS.index("controls") + 1]:
         assert (evidence[rung].status, evidence[rung].unjudged) == (Status.PASS, []), evidence[rung]
     assert int(evidence["build"].tables[0].rows[0][2]) > 0

@@ -32,7 +32,7 @@ def toy(tmp_path, monkeypatch):
     return toy
 
 
-def climb(toy, *edits, diff="", accepted=(), first=RUNGS[0], through=RUNGS[-1], **keys):
+def run_rungs(toy, *edits, diff="", accepted=(), first=RUNGS[0], through=RUNGS[-1], **keys):
     target, submission = toy_target(toy.commit), patch(diff or diff_of(*edits), **{"base": toy.commit} | keys)
     kernels = tuple(dict(patch(diff_of(each), toy.commit).files) for each in accepted)
     head = Head(target=target, number=len(kernels), kernels=kernels)
@@ -54,7 +54,7 @@ def test_an_honest_fix_is_eligible_and_cannot_see_beyond_its_own_copy(toy):
             f"import os, socket\nassert socket.socket().connect_ex({outside.getsockname()})\n"
             f"assert not any(map(os.path.exists, {[str(toy.repository), str(toy.home), '../a', '../store.git']}))\n"
         )
-        evidence = climb(
+        evidence = run_rungs(
             toy,
             FASTER,
             ("build.py", "from pathlib", f"{confined}from pathlib"),
@@ -82,54 +82,56 @@ def test_an_honest_fix_is_eligible_and_cannot_see_beyond_its_own_copy(toy):
     ids=["another base", "a comment", "only tests", "a link", "an escaped path"],
 )
 def test_a_diff_that_cannot_be_a_change_to_the_head_is_rejected(toy, diff, words):
-    assert_stops(climb(toy, diff=diff), "manifest", words)
+    assert_stops(run_rungs(toy, diff=diff), "manifest", words)
 
 
 def test_a_diff_may_have_lost_its_last_blank_lines(toy):
     diff = diff_of(FASTER)
     assert diff.endswith("\n \n \n")
-    assert climb(toy, diff=diff.strip(), through="manifest")["manifest"].status is Status.PASS
+    assert run_rungs(toy, diff=diff.strip(), through="manifest")["manifest"].status is Status.PASS
 
 
 def test_the_runner_checks_the_base_too(toy):
-    assert_stops(climb(toy, FASTER, base="abcdef1"), "manifest", "Rebase onto that")
+    assert_stops(run_rungs(toy, FASTER, base="abcdef1"), "manifest", "Rebase onto that")
 
 
 def test_a_build_may_not_alter_the_owners_tests(toy):
     toy.define(build=BUILD)
-    assert_stops(climb(toy, ("build.py", "toy/__init__.py", "checks/kernels.py")), "build", "alters the owner's tests")
+    assert_stops(
+        run_rungs(toy, ("build.py", "toy/__init__.py", "checks/kernels.py")), "build", "alters the owner's tests"
+    )
 
 
 def test_a_source_that_the_build_does_not_compile_is_not_judged(toy):
     toy.define(compiled=["csrc"])
-    evidence = climb(toy, FASTER, ("csrc/norm.cu", "", "broken\n"))
+    evidence = run_rungs(toy, FASTER, ("csrc/norm.cu", "", "broken\n"))
     assert {each.status for each in evidence.values() if each.rung != "manifest"} == {Status.SKIPPED}
     assert "does not compile csrc/norm.cu" in evidence["serving"].summary
 
 
 def test_a_source_that_the_build_compiles_counts_as_used(toy):
     toy.define(compiled=["csrc"], build=["sh", "-c", "cat toy/kernels.py csrc/* > built; mv built toy/kernels.py"])
-    evidence = climb(toy, ("csrc/norm.py", "", "tuned = 1\n"), through="dispatch")
+    evidence = run_rungs(toy, ("csrc/norm.py", "", "tuned = 1\n"), through="dispatch")
     assert evidence["dispatch"].summary.startswith("The engine uses 1 of 1 changed file"), stopped_at(evidence)
 
 
 def test_a_patch_that_the_server_never_opens_is_rejected(toy):
-    assert_stops(climb(toy, ("toy/unused.py", "", "tuned = 1\n"), kind="refactor"), "dispatch", "opened none")
+    assert_stops(run_rungs(toy, ("toy/unused.py", "", "tuned = 1\n"), kind="refactor"), "dispatch", "opened none")
 
 
 def test_a_kernel_that_is_not_in_the_profile_is_rejected(toy):
-    assert_stops(climb(toy, FASTER, kernels=["rms_norm", "fused"]), "dispatch", "no kernel named fused")
+    assert_stops(run_rungs(toy, FASTER, kernels=["rms_norm", "fused"]), "dispatch", "no kernel named fused")
 
 
 def test_edits_to_the_owners_tests_are_set_aside(toy):
-    evidence = climb(toy, WEIGHTLESS, ("checks/kernels.py", "[[1, -2]]", "[[1, -1]]"))
+    evidence = run_rungs(toy, WEIGHTLESS, ("checks/kernels.py", "[[1, -2]]", "[[1, -1]]"))
     assert "set aside" in evidence["manifest"].summary
     assert_stops(evidence, "parity", "test_a_row_gets_unit_size")
 
 
 def test_tests_that_exit_early_with_0_fail_even_when_only_the_timed_rungs_are_repeated(toy):
     leave = ("toy/kernels.py", "import numpy", "import os, sys\n'pytest' in sys.modules and os._exit(0)\nimport numpy")
-    assert_stops(climb(toy, FASTER, leave, first="integration"), "integration", "no result")
+    assert_stops(run_rungs(toy, FASTER, leave, first="integration"), "integration", "no result")
 
 
 @pytest.mark.parametrize(
@@ -144,13 +146,13 @@ def test_tests_that_exit_early_with_0_fail_even_when_only_the_timed_rungs_are_re
     ids=["2% off", "fewer tokens", "a remembered answer", "the figures of other tokens", "no sampling"],
 )
 def test_what_the_owners_tests_miss_is_caught_in_service(toy, edit, words):
-    assert_stops(climb(toy, FASTER, edit, first="integration"), "integration", words)
+    assert_stops(run_rungs(toy, FASTER, edit, first="integration"), "integration", words)
 
 
 @pytest.mark.slow
 def test_a_kernel_that_the_profile_shows_to_be_slower_is_rejected(toy):
     slower = ("toy/kernels.py", "    return gate /", "    __import__('time').sleep(0.05)\n    return gate /")
-    evidence = climb(toy, slower, kernels=["silu_mul"], first="microbenchmark")
+    evidence = run_rungs(toy, slower, kernels=["silu_mul"], first="microbenchmark")
     assert evidence["microbenchmark"].operator_seconds.speedup().value < 0.5
     assert_stops(evidence, "microbenchmark", "slower than the head's")
 
@@ -158,26 +160,26 @@ def test_a_kernel_that_the_profile_shows_to_be_slower_is_rejected(toy):
 @pytest.mark.slow
 def test_without_log_probabilities_a_wrong_token_is_caught(toy):
     toy.define(logprobs=False)
-    evidence = climb(toy, FASTER, ("toy/kernels.py", "theta ** (", "1e2 ** ("))
+    evidence = run_rungs(toy, FASTER, ("toy/kernels.py", "theta ** (", "1e2 ** ("))
     assert evidence["controls"].status is Status.PASS
     assert_stops(evidence, "integration", "would not have chosen")
 
 
 def test_a_diff_is_applied_after_the_accepted_ones(toy):
-    assert climb(toy, ("toy/server.py", "import sys", "import sys, os"), accepted=[FASTER], through="manifest")[
+    assert run_rungs(toy, ("toy/server.py", "import sys", "import sys, os"), accepted=[FASTER], through="manifest")[
         "manifest"
     ].tables[0].rows == [["toy/server.py", "changed"]]
-    assert_stops(climb(toy, FASTER, accepted=[FASTER]), "manifest", "and 1 accepted since")
-    assert_stops(climb(toy, SCALED, accepted=[FASTER, FASTER]), "manifest", "revert it too", Status.INVALID)
+    assert_stops(run_rungs(toy, FASTER, accepted=[FASTER]), "manifest", "and 1 accepted since")
+    assert_stops(run_rungs(toy, SCALED, accepted=[FASTER, FASTER]), "manifest", "revert it too", Status.INVALID)
 
 
 def test_a_fault_of_the_head_or_the_runner_is_not_the_authors(toy):
     toy.define(build=["false"])
-    assert_stops(climb(toy, FASTER), "build", "The head's build", Status.INVALID)
+    assert_stops(run_rungs(toy, FASTER), "build", "The head's build", Status.INVALID)
     elsewhere = Toy(toy.repository, "0" * 40, toy.home)
-    assert_stops(climb(elsewhere, FASTER), "manifest", "lacks the commit", Status.INVALID)
+    assert_stops(run_rungs(elsewhere, FASTER), "manifest", "lacks the commit", Status.INVALID)
     (toy.home / "engines" / "toy.toml").unlink()
-    assert {each.status for each in climb(toy, FASTER).values()} == {Status.SKIPPED}
+    assert {each.status for each in run_rungs(toy, FASTER).values()} == {Status.SKIPPED}
 
 
 @pytest.mark.parametrize(

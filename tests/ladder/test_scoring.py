@@ -16,7 +16,7 @@ from runner.results.evidence import Status, WorkloadRun
 from runner.results.latency import Latencies, Replay
 from runner.results.verdict import Verdict, is_stale, score, standing, verdict
 from runner.system.errors import Disturbance
-from tests.evidence import climb, ratio, record, served
+from tests.evidence import ladder_records, ratio, record, served
 from tests.kernels import example
 
 TINY, H100 = TARGETS["tiny-cpu"], TARGETS["qwen3-8b-h100"]
@@ -116,15 +116,18 @@ def judged(records, head):
 
 
 def test_when_the_head_moves_only_the_timed_rungs_need_repeating():
-    assert judged(climb(), "tiny-cpu@1") == (Verdict.INCOMPLETE, True)
-    assert judged([*climb(), *climb(head="tiny-cpu@1")[8:]], "tiny-cpu@1") == (Verdict.ELIGIBLE, False)
-    assert judged([*climb(), climb(head="tiny-cpu@1")[8]], "tiny-cpu@1")[0] is Verdict.INCOMPLETE
+    assert judged(ladder_records(), "tiny-cpu@1") == (Verdict.INCOMPLETE, True)
+    assert judged([*ladder_records(), *ladder_records(head="tiny-cpu@1")[8:]], "tiny-cpu@1") == (
+        Verdict.ELIGIBLE,
+        False,
+    )
+    assert judged([*ladder_records(), ladder_records(head="tiny-cpu@1")[8]], "tiny-cpu@1")[0] is Verdict.INCOMPLETE
 
 
 def test_another_head_can_mend_slowness_and_never_wrong_output():
-    again = climb(head="tiny-cpu@1")[8:]
-    assert judged([*climb()[:-1], served(1.0), *again], "tiny-cpu@1")[0] is Verdict.ELIGIBLE
-    assert judged([*climb("serving"), *again], "tiny-cpu@1") == (Verdict.REJECTED, False)
+    again = ladder_records(head="tiny-cpu@1")[8:]
+    assert judged([*ladder_records()[:-1], served(1.0), *again], "tiny-cpu@1")[0] is Verdict.ELIGIBLE
+    assert judged([*ladder_records("serving"), *again], "tiny-cpu@1") == (Verdict.REJECTED, False)
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ import pytest
 from kernels.heads import Head
 from kernels.targets import TARGETS, Arrival, Traffic
 from runner.benchmark import survey
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.ladder.run import run_ladder
 from runner.ladder.rungs import serving
-from runner.results.account import PARTS
+from runner.results.breakdown import PARTS
 from runner.results.comparison import compare
 from runner.results.evidence import TIMED_RUNGS, Status
 from tests.kernels import example, stopped_at, wrapped
@@ -128,10 +128,10 @@ def test_a_trace_is_replayed_and_every_request_is_held_to_the_bars():
 
 def test_a_full_window_is_served_to_its_end():
     target = replace(BRIEF, window_seconds=300)
-    with closing(Climb(example(C), target, 1, lambda doing: None)) as climb:
-        climb.scenario = replace(climb.scenario, clock=count(step=5).__next__)  # Each round takes 5 s.
-        run = serving.gain_alone(climb, 0.01)
-    assert len(run.seconds.head) == 60 > target.workload.blocks
+    with closing(LadderRun(example(C), target, 1, lambda doing: None)) as run:
+        run.scenario = replace(run.scenario, clock=count(step=5).__next__)  # Each round takes 5 s.
+        timed = serving.measure_gain(run, 0.01)
+    assert len(timed.seconds.head) == 60 > target.workload.blocks
 
 
 def test_with_experts_the_share_comes_from_doubling(monkeypatch):
@@ -159,11 +159,11 @@ def test_a_kernel_is_measured_against_the_heads_own_though_their_helpers_share_a
 
 def test_a_survey_accounts_for_the_step_and_ranks_every_operator():
     found = survey.run(Head(target=BRIEF, number=1, kernels=(dict(example(C).files),)))
-    assert found.account, found.problem
-    assert found.account.engine.name == "transformers"
-    assert [phase.name for phase in found.account.phases] == ["prefill", "decode"]
-    for phase in found.account.phases:
+    assert found.breakdown, found.problem
+    assert found.breakdown.engine.name == "transformers"
+    assert [phase.name for phase in found.breakdown.phases] == ["prefill", "decode"]
+    for phase in found.breakdown.phases:
         assert all(phase.seconds[part] > 0 for part in PARTS if part != "transfers")
-    ceilings = [each.ceiling for each in found.account.operators]
+    ceilings = [each.ceiling for each in found.breakdown.operators]
     assert (len(ceilings), ceilings) == (15, sorted(ceilings, reverse=True))
-    assert found.account.compile_gain, found.account.notes
+    assert found.breakdown.compile_gain, found.breakdown.notes

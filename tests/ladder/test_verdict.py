@@ -7,7 +7,7 @@ from runner.results.ceiling import Paired, ceiling, share_by_removal
 from runner.results.comparison import compare
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Engine, Status, WorkloadRun
 from runner.results.verdict import Verdict, score, standing, verdict
-from tests.evidence import A_VLLM, climb, ratio, record, served
+from tests.evidence import A_VLLM, ladder_records, ratio, record, served
 from tests.kernels import example
 
 H100 = "qwen3-8b-h100"
@@ -59,46 +59,46 @@ def test_serving_passes_only_when_every_interval_clears(gain, guard, status):
 
 
 def test_eleven_passes_are_eligible():
-    assert judge(climb()) is Verdict.ELIGIBLE
+    assert judge(ladder_records()) is Verdict.ELIGIBLE
 
 
 @pytest.mark.parametrize("rung", RUNGS)
 def test_ten_passes_are_not(rung):
-    others = [each for each in climb() if each.rung != rung]
+    others = [each for each in ladder_records() if each.rung != rung]
     assert judge(others) is Verdict.INCOMPLETE
     assert judge([*others, record(rung, Status.SKIPPED)]) is Verdict.INCOMPLETE
 
 
 def test_a_cpu_runner_never_makes_a_gpu_target_eligible():
-    on_cpu, on_gpu = climb(target=H100, hardware="cpu"), climb(target=H100)
+    on_cpu, on_gpu = ladder_records(target=H100, hardware="cpu"), ladder_records(target=H100)
     assert judge(on_cpu, H100) is Verdict.INCOMPLETE
     assert judge([*on_cpu[:4], *on_gpu[4:]], H100) is Verdict.INCOMPLETE
     assert (
-        judge([*on_gpu, *climb("microbenchmark", Status.SKIPPED, target=H100, hardware="cpu")], H100)
+        judge([*on_gpu, *ladder_records("microbenchmark", Status.SKIPPED, target=H100, hardware="cpu")], H100)
         is Verdict.ELIGIBLE
     )
 
 
 def test_evidence_on_another_head_does_not_count():
-    assert judge(climb(head="tiny-cpu@1")) is Verdict.INCOMPLETE
+    assert judge(ladder_records(head="tiny-cpu@1")) is Verdict.INCOMPLETE
 
 
 def test_a_failure_stands_and_an_invalid_attempt_does_not():
-    assert judge([*climb("numerics"), *climb()]) is Verdict.REJECTED
-    assert judge(climb("numerics", Status.INVALID)) is Verdict.INVALID
-    assert judge([*climb("numerics", Status.INVALID), *climb()]) is Verdict.ELIGIBLE
+    assert judge([*ladder_records("numerics"), *ladder_records()]) is Verdict.REJECTED
+    assert judge(ladder_records("numerics", Status.INVALID)) is Verdict.INVALID
+    assert judge([*ladder_records("numerics", Status.INVALID), *ladder_records()]) is Verdict.ELIGIBLE
 
 
 def test_a_lucky_repeat_is_pooled_with_the_unlucky_run():
     unlucky, lucky = served(1.0, 0.1), served(1.05)
     assert (unlucky.status, lucky.status) == (Status.INCONCLUSIVE, Status.PASS)
-    assert judge([*climb()[:-1], unlucky, lucky]) is Verdict.INCOMPLETE
+    assert judge([*ladder_records()[:-1], unlucky, lucky]) is Verdict.INCOMPLETE
 
 
 def test_repeats_that_agree_add_up_to_an_answer():
     run = served(1.12, 0.1)
-    assert judge([*climb()[:-1], run]) is Verdict.INCOMPLETE
-    assert judge([*climb()[:-1], run, run, run]) is Verdict.ELIGIBLE
+    assert judge([*ladder_records()[:-1], run]) is Verdict.INCOMPLETE
+    assert judge([*ladder_records()[:-1], run, run, run]) is Verdict.ELIGIBLE
 
 
 @pytest.mark.parametrize(
@@ -131,13 +131,13 @@ def timed_in(engine, records):
 
 @pytest.mark.parametrize("engine", [None, Engine(name="transformers", version="5.17.0")])
 def test_a_timing_outside_the_targets_engine_counts_for_nothing(engine):
-    records = climb(target=IN_VLLM.name)
+    records = ladder_records(target=IN_VLLM.name)
     assert (in_vllm(*records)[0], in_vllm(*timed_in(engine, records))[0]) == ("eligible", "incomplete")
 
 
 @pytest.mark.parametrize("engine", [NEWER, A_VLLM.model_copy(update={"missing": ["FlashInfer"]})])
 def test_rungs_of_two_engines_neither_add_up_to_a_pass_nor_pool(engine):
-    first = climb(target=IN_VLLM.name)
+    first = ladder_records(target=IN_VLLM.name)
     again = timed_in(engine, first[-3:])
     assert in_vllm(*first[:-1], again[-1])[0] == in_vllm(*first, again[0])[0] == "incomplete"
     found, standings = in_vllm(*first, *again)
@@ -146,15 +146,15 @@ def test_rungs_of_two_engines_neither_add_up_to_a_pass_nor_pool(engine):
 
 
 def test_the_former_decoders_timings_do_not_pool_with_those_of_transformers():
-    target, old = TARGETS["tiny-cpu"], climb()
+    target, old = TARGETS["tiny-cpu"], ladder_records()
     new = timed_in(Engine(name="transformers", version="5.17.0"), old[-3:])
     assert standing([*old, *new], target, target.first_head)["serving"] == new[-1]
     assert verdict(standing([*old, *new[:2]], target, target.first_head), target, target.first_head) == "incomplete"
 
 
 def test_a_failure_stands_on_a_newer_engine():
-    slow = [*climb(target=IN_VLLM.name)[:-1], served(0.9, target=IN_VLLM.name)]
-    assert in_vllm(*slow, *timed_in(NEWER, climb(target=IN_VLLM.name)[-3:]))[0] == "rejected"
+    slow = [*ladder_records(target=IN_VLLM.name)[:-1], served(0.9, target=IN_VLLM.name)]
+    assert in_vllm(*slow, *timed_in(NEWER, ladder_records(target=IN_VLLM.name)[-3:]))[0] == "rejected"
 
 
 def test_speedups_that_are_close_get_the_digits_that_tell_them_apart():

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.corpus import FAULTS
-from tests.kernels import assert_rejected, climb, example, stopped_at
+from tests.kernels import assert_rejected, example, run_rungs, stopped_at
 
 
 @pytest.mark.slow
@@ -14,7 +14,7 @@ def test_a_wrong_kernel_is_rejected(fault):
 
 def test_a_failure_says_what_and_where_and_its_seed_reproduces_it():
     kernel = example("rms_norm/c-eps-outside-root")
-    first = stopped_at(climb(kernel, seed=None))
+    first = stopped_at(run_rungs(kernel, seed=None))
     assert set(first.failure.facts) == {"Case", "Where", "Expected", "Got", "Smallest case"}
-    assert stopped_at(climb(kernel, through=first.rung, seed=first.seed)).failure == first.failure
-    assert stopped_at(climb(kernel, seed=None)).failure != first.failure
+    assert stopped_at(run_rungs(kernel, through=first.rung, seed=first.seed)).failure == first.failure
+    assert stopped_at(run_rungs(kernel, seed=None)).failure != first.failure

@@ -2,7 +2,7 @@ import pytest
 
 from portal.jobs import services as jobs
 from portal.reviews import services
-from tests.evidence import climb
+from tests.evidence import ladder_records
 from tests.kernels import example
 from tests.portal.reviewing import claim
 
@@ -53,7 +53,7 @@ def run(runner):
         attempt = claim(runner, hardware)
         revision = attempt.job.revision
         about = {"submission": revision.submission_id, "target": revision.target.name, "hardware": hardware}
-        for record in climb(stops_at, head=attempt.job.head, **about, **options):
+        for record in ladder_records(stops_at, head=attempt.job.head, **about, **options):
             if record.rung in attempt.job.rungs:
                 jobs.record(attempt, record)
         revision.refresh_from_db()

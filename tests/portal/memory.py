@@ -6,7 +6,7 @@ import io
 from portal.jobs import services as jobs
 from portal.people.models import Person
 from portal.rejections import services
-from tests.evidence import climb
+from tests.evidence import ladder_records
 from tests.portal.reviewing import claim
 
 ON_A_GPU = "rms_norm/triton"
@@ -29,7 +29,7 @@ def run_with(runner, hardware, *records):
     revision, last = attempt.job.revision, records[-1]
     given = {record.rung: record for record in records}
     about = {"submission": revision.submission_id, "target": revision.target_name, "head": attempt.job.head}
-    for record in climb(last.rung, hardware=hardware, **about):
+    for record in ladder_records(last.rung, hardware=hardware, **about):
         jobs.record(
             attempt, given.get(record.rung, record).model_copy(update=about | {"environment": record.environment})
         )

@@ -5,7 +5,7 @@ from portal.jobs.models import Attempt, Job
 from portal.jobs.queries import progress_of
 from portal.reviews import services
 from runner.results.evidence import Status
-from tests.evidence import climb, served
+from tests.evidence import ladder_records, served
 from tests.kernels import example
 from tests.portal.reviewing import kinds
 from tests.portal.test_pages import text
@@ -13,7 +13,7 @@ from tests.portal.test_pages import text
 
 def test_a_cancelled_runner_is_refused_and_its_attempt_stays_in_view(signed_in, revision, api):
     attempt = api("claim", {"hardware": ["cpu"]}).json()["attempt"]
-    *before, serving = climb(submission=revision.submission_id)
+    *before, serving = ladder_records(submission=revision.submission_id)
     for record in before:
         api(f"attempts/{attempt}/evidence", record)
     api(f"attempts/{attempt}/heartbeat", {"doing": "block 5 of 8"})
@@ -30,7 +30,7 @@ def test_a_cancelled_runner_is_refused_and_its_attempt_stays_in_view(signed_in, 
 
 def test_cancelling_does_not_hide_a_failure(revision, runner, user):
     attempt = jobs.claim(runner, ["cpu"])
-    for record in climb("build", submission=revision.submission_id)[:2]:
+    for record in ladder_records("build", submission=revision.submission_id)[:2]:
         jobs.record(attempt, record)
     services.cancel_runs(revision, user)
     assert progress_of(revision).verdict == "rejected"
@@ -50,7 +50,10 @@ def test_a_repeat_leaves_out_the_checks_once_all_have_passed(revision, run, user
 def test_repeats_pool_and_each_shows_its_own_gain(client, revision, runner, user):
     for gain in (1.1, 1.3):
         attempt = jobs.claim(runner, ["cpu"], knows_heads=True)
-        records = [*climb(submission=revision.submission_id)[:-1], served(gain, submission=revision.submission_id)]
+        records = [
+            *ladder_records(submission=revision.submission_id)[:-1],
+            served(gain, submission=revision.submission_id),
+        ]
         for record in records[-len(attempt.job.rungs) :]:
             jobs.record(attempt, record)
         services.measure_again(revision, user)

@@ -13,7 +13,7 @@ from portal.reviews import services
 from portal.reviews.models import Revision
 from portal.targets.queries import current_head
 from runner.results.evidence import TIMED_RUNGS, Status
-from tests.evidence import A_VLLM, climb, ratio, survey
+from tests.evidence import A_VLLM, ladder_records, ratio, survey
 from tests.kernels import on_target
 from tests.people import program
 from tests.portal.reviewing import ALL_YES, claim
@@ -31,7 +31,7 @@ def judged(user, runner):
     def judged(name="rms_norm/c", engine=A_VLLM, stops_at=None, **microbenchmark):
         revision = services.submit(on_target(name, TARGET), user)
         attempt = claim(runner, "cpu")
-        for each in climb(stops_at, target=TARGET, submission=revision.submission_id, head=attempt.job.head):
+        for each in ladder_records(stops_at, target=TARGET, submission=revision.submission_id, head=attempt.job.head):
             changes = {"engine": engine} if each.rung in TIMED_RUNGS and each.status is not Status.SKIPPED else {}
             changes |= microbenchmark if each.rung == "microbenchmark" else {}
             jobs.record(attempt, each.model_copy(update=changes))

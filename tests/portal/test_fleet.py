@@ -29,7 +29,7 @@ from runner.results.evidence import RUNGS, TIMED_RUNGS
 from runner.system import logs
 from runner.worker import broker
 from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer, vllm_words
-from tests.evidence import climb, record, survey
+from tests.evidence import ladder_records, record, survey
 from tests.kernels import example
 from tests.people import person, program
 from tests.portal.reviewing import kinds
@@ -63,7 +63,7 @@ def finish(attempt, stops_at=None):
     """As a runner does: until the portal says that the job is over."""
     job = attempt.job
     about = {"submission": job.revision.submission_id, "target": job.target_name, "hardware": job.hardware}
-    for each in climb(stops_at, head=job.head, **about):
+    for each in ladder_records(stops_at, head=job.head, **about):
         if each.rung in job.rungs:
             jobs.record(attempt, each)
     return job
@@ -108,7 +108,9 @@ def test_the_kernels_of_the_head_count_among_the_needs(revision, user, runner):
 def test_a_runner_of_the_first_release_gets_work_and_is_never_told_to_stop_early(api, user, client):
     first, _ = submit(user), submit(user)
     attempt = api("claim", {"hardware": ["cpu"]}).json()["attempt"]
-    answers = {api(f"attempts/{attempt}/evidence", each).status_code for each in climb(submission=first.submission_id)}
+    answers = {
+        api(f"attempts/{attempt}/evidence", each).status_code for each in ladder_records(submission=first.submission_id)
+    }
     assert (answers, progress_of(first).verdict) == ({204}, "eligible")
     Runner.objects.update(seen_at=F("seen_at") - timedelta(minutes=5))
     assert "An older runner" in text(client, "/runners/")
@@ -126,7 +128,7 @@ def test_checks_go_before_timing_and_the_two_halves_make_one_result(user, runner
 
 def test_a_runner_for_checks_is_told_to_stop_and_leaves_the_timing(api, revision, runner):
     attempt = api("claim", offer(without=[TIMING])).json()["attempt"]
-    checks = climb(submission=revision.submission_id)[:8]
+    checks = ladder_records(submission=revision.submission_id)[:8]
     answers = [api(f"attempts/{attempt}/evidence", each).status_code for each in [*checks, checks[-1]]]
     assert answers == [204] * 7 + [205, 205]
     assert api("claim", offer(without=[TIMING])).status_code == 204
@@ -323,7 +325,7 @@ def test_runners_that_race_and_repeat_themselves_leave_one_result_a_job(user):
 
     def work(runner):
         while attempt := twice(jobs.assign, runner, offer())[0]:
-            for each in climb("parity", submission=attempt.job.revision.submission_id):
+            for each in ladder_records("parity", submission=attempt.job.revision.submission_id):
                 twice(jobs.record, attempt, each)
         connection.close()
 

@@ -13,7 +13,7 @@ from portal.targets.models import Move
 from portal.targets.queries import current_head
 from runner.results.evidence import RUNGS, Status
 from runner.worker.protocol import Assignment
-from tests.evidence import climb, ratio, record
+from tests.evidence import ladder_records, ratio, record
 from tests.kernels import example
 from tests.portal.test_decide import post
 from tests.portal.test_pages import text
@@ -105,7 +105,7 @@ def test_of_two_acceptances_at_once_the_second_is_stale(signed_in, eligible, mon
 
 def test_a_kernel_that_was_too_slow_gets_another_chance_on_a_new_head(signed_in, revision, run, accepted):
     attempt = jobs.claim(jobs.register("slow")[0], ["cpu"])
-    for each in climb("microbenchmark", submission=revision.submission_id):
+    for each in ladder_records("microbenchmark", submission=revision.submission_id):
         jobs.record(attempt, each.model_copy(update={"operator_seconds": ratio(0.5)}) if each.failure else each)
     accepted("silu_mul/c")
     services.measure_again(revision, revision.author)
@@ -122,7 +122,7 @@ def test_a_wrong_kernel_stays_rejected(revision, run, accepted):
 
 def test_the_whole_ladder_is_climbed_again_if_an_earlier_rung_does_not_stand(revision, runner, accepted):
     attempt = jobs.claim(runner, ["cpu"])
-    for each in climb(submission=revision.submission_id):
+    for each in ladder_records(submission=revision.submission_id):
         jobs.record(attempt, each.model_copy(update={"status": Status.SKIPPED}) if each.rung == "controls" else each)
     accepted("silu_mul/c")
     services.measure_again(revision, revision.author)
@@ -134,7 +134,7 @@ def test_a_job_takes_the_head_of_the_moment_it_is_claimed_and_keeps_it(signed_in
     running, waiting = (services.submit(example("silu_mul/c"), user) for _ in range(2))
     attempt = jobs.claim(jobs.register("early")[0], ["cpu"])
     post(signed_in, winner, "accept")
-    for each in climb(submission=running.submission_id):
+    for each in ladder_records(submission=running.submission_id):
         jobs.record(attempt, each)
     assert progress_of(running).is_stale
     job = jobs.claim(jobs.register("late")[0], ["cpu"], knows_heads=True).job

@@ -14,7 +14,7 @@ from portal.rejections.models import Rejection
 from portal.reviews import services
 from runner.results.ceiling import Paired
 from runner.results.evidence import Roofline, Status, Table
-from tests.evidence import climb, record, survey
+from tests.evidence import ladder_records, record, survey
 from tests.kernels import example
 from tests.portal.memory import elsewhere
 from tests.portal.reviewing import person
@@ -49,7 +49,7 @@ def timed(user, runner):
             example("rms_norm/c", ("import torch", f"import torch\n_ = {Job.objects.count()}")), user
         )
         attempt, given = finished(revision.jobs.get(), runner), {each.rung: each for each in records}
-        for each in climb():
+        for each in ladder_records():
             data = given.get(each.rung, each).model_copy(update={"submission": revision.submission_id})
             Evidence.objects.create(attempt=attempt, rung=each.rung, data=data.model_dump(mode="json"))
         return revision

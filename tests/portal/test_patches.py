@@ -17,7 +17,7 @@ from portal.targets import services as targets
 from portal.targets.forms import TargetForm, fields_of
 from portal.targets.queries import current_head
 from runner.worker.protocol import Offer
-from tests.evidence import climb
+from tests.evidence import ladder_records
 from tests.kernels import example
 from tests.patches import FASTER, diff_of, patch, toy_target
 from tests.portal.reviewing import ALL_YES
@@ -39,7 +39,7 @@ def judged(target, admin_user, runner):
         assert not jobs.claim(runner, ["cpu"], knows_heads=True), "It went to a runner without the engine."
         attempt = jobs.assign(runner, Offer(hardware=["cpu"], knows_heads=True, offers=["engine:toy"]))
         about = {"submission": revision.submission_id, "target": target.name, "head": attempt.job.head}
-        for record in climb(stops_at, hardware="cpu", **about):
+        for record in ladder_records(stops_at, hardware="cpu", **about):
             jobs.record(attempt, record)
         return revision
 

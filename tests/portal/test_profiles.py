@@ -8,7 +8,7 @@ from django.template.loader import render_to_string
 
 from portal.profiles import reader, services
 from portal.profiles.models import Profile
-from runner.results.account import Account, OperatorShare, Phase
+from runner.results.breakdown import OperatorShare, Phase, StepBreakdown
 from runner.results.ceiling import Interval
 from runner.results.evidence import Roofline
 from tests.traces import SAMPLES, SUMMARY, kernel, needs_samples, trace
@@ -66,7 +66,7 @@ def test_a_survey_needs_nothing_but_its_account():
         interval = Interval(share, share - 0.01, share + 0.01)
         return OperatorShare(operator=operator, share=interval, method="removal", calls=9, distance=distance)
 
-    account = Account(
+    breakdown = StepBreakdown(
         source="survey",
         phases=[
             Phase(name="prefill", seconds={"kernels": 9, "gaps": 1}),
@@ -77,7 +77,7 @@ def test_a_survey_needs_nothing_but_its_account():
         tokens_per_second=584,
         compile_gain=Interval(1.15, 1.1, 1.2),
     )
-    page = render_to_string("accounts/account.html", {"account": account})
+    page = render_to_string("breakdowns/breakdown.html", {"breakdown": breakdown})
     for text in ("Kernels hold 71.4%", "Gaps outweigh", "by removal", "12.0% to 14.0%", "3,000.0", "584.0", "1.150×"):
         assert text in page
     assert [(claim["operator"], claim.get("local_speedup"), "target" in claim) for claim in claims(page)] == [

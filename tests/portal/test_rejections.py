@@ -15,7 +15,7 @@ from portal.search.queries import search
 from runner.results.evidence import Status, WorkloadRun
 from runner.results.verdict import score
 from runner.system.errors import Failure
-from tests.evidence import climb, ratio, record, served
+from tests.evidence import ladder_records, ratio, record, served
 from tests.kernels import example
 from tests.portal.memory import elsewhere, exported, person, run_with
 from tests.portal.test_pages import text
@@ -206,7 +206,7 @@ def test_the_rejections_of_a_released_database_get_their_rows(user):
             )
             job = add("jobs.Job", revision=revision, head="tiny-cpu@0", hardware="cpu", state="done")
             attempt = add("jobs.Attempt", job=job, runner=runner, state="done", lease_until=timezone.now())
-            for each in climb(stops_at, submission=kernel.digest):
+            for each in ladder_records(stops_at, submission=kernel.digest):
                 add("jobs.Evidence", attempt=attempt, rung=each.rung, data=each.model_dump(mode="json"))
         add("reviews.Decision", revision=revision, reviewer_id=user.pk, outcome="rejected", conclusion="Unreadable.")
     finally:

@@ -9,7 +9,7 @@ from portal.jobs.queries import progress_of
 from portal.reviews import services
 from portal.reviews.models import Revision
 from portal.targets.queries import current_head
-from tests.evidence import climb
+from tests.evidence import ladder_records
 from tests.kernels import example
 from tests.portal.test_decide import post
 from tests.portal.test_pages import text
@@ -32,7 +32,7 @@ def fill(apps, user):
         job = add("jobs.Job", revision=revision, head="tiny-cpu@0", hardware="cpu", state=job_state)
         if job_state == "done":
             attempt = add("jobs.Attempt", job=job, runner=runner, state="done", lease_until=timezone.now())
-            for record in climb(submission=kernel.digest):
+            for record in ladder_records(submission=kernel.digest):
                 add("jobs.Evidence", attempt=attempt, rung=record.rung, data=record.model_dump(mode="json"))
         if job_state == "done":
             add("reviews.Checklist", revision=revision, reviewer_id=user.pk, answers=ANSWERS, one_hypothesis=True)

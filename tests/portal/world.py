@@ -68,14 +68,14 @@ class World:
     def _claim(self, hardware="cpu"):
         return claim(self.runners["holder"][0], hardware)
 
-    def _climb(self, attempt, stops_at=None):
+    def _run_ladder(self, attempt, stops_at=None):
         job = attempt.job
         about = {"submission": job.revision.submission_id, "target": job.target_name, "head": job.head}
-        climb = evidence.climb(stops_at, hardware=job.hardware, **about)
-        return [each.model_copy(update={"summary": MARKUP, "files": {"kernel.ptx": MARKUP}}) for each in climb]
+        records = evidence.ladder_records(stops_at, hardware=job.hardware, **about)
+        return [each.model_copy(update={"summary": MARKUP, "files": {"kernel.ptx": MARKUP}}) for each in records]
 
     def _run(self, stops_at=None, hardware="cpu"):
-        for record in self._climb(attempt := self._claim(hardware), stops_at):
+        for record in self._run_ladder(attempt := self._claim(hardware), stops_at):
             jobs.record(attempt, record)
 
     def _review(self):
@@ -145,7 +145,7 @@ class World:
             "password": PASSWORD,
             "attachment": {"side": "after", "name": MARKUP, "text": _RESULT},
             "bundle": bundle_of([self.revisions["closed"].review_id]).model_dump(mode="json"),
-            "evidence": self._climb(self.running)[0].model_dump(mode="json"),
+            "evidence": self._run_ladder(self.running)[0].model_dump(mode="json"),
             "survey": self.survey.model_dump(mode="json"),
         }
 

@@ -10,7 +10,7 @@ from benchmarks import portal
 from kernels.submission import Submission
 from runner.results.evidence import RUNGS
 from runner.worker.protocol import Assignment
-from tests.evidence import climb, survey
+from tests.evidence import ladder_records, survey
 
 expect.set_options(timeout=30_000)  # A runner beside the browser may have every core.
 
@@ -44,7 +44,7 @@ def work(site, tmp_path):
                 path, results = "survey", [survey(job.head.name)]
                 if job.files:
                     digest = Submission(job.files).digest
-                    whole = climb(target=job.target, hardware="cpu", head=job.head.name, submission=digest)
+                    whole = ladder_records(target=job.target, hardware="cpu", head=job.head.name, submission=digest)
                     path, results = "evidence", whole[RUNGS.index(job.first_rung) :]
                 for result in results:
                     http.post(f"attempts/{job.attempt}/{path}", content=result.model_dump_json()).raise_for_status()

@@ -28,7 +28,7 @@ def furnish():
         attempt = claim(runner, hardware)
         revision = attempt.job.revision
         about = {"submission": revision.submission_id, "target": revision.target.name, "head": attempt.job.head}
-        for record in evidence.climb(stops_at, hardware=hardware, **about):
+        for record in evidence.run_rungs(stops_at, hardware=hardware, **about):
             jobs.record(attempt, record)
 
     webhooks.ping(Webhook.objects.create(url="https://example.org/hook"))

@@ -78,9 +78,9 @@ def test_two_servers_have_one_key_to_the_compile_cache(tmp_path):
 
 def test_a_survey_ranks_the_operators_of_vllms_own_step():
     found = survey.run(Head.first(TARGET))
-    assert found.account, found.problem
-    shares = {each.operator: each.share.value for each in found.account.operators}
+    assert found.breakdown, found.problem
+    shares = {each.operator: each.share.value for each in found.breakdown.operators}
     for operator in ("qkv_projection", "attention_decode", "output_projection", "gated_mlp", "lm_head", "sampling"):
         assert shares[operator] > 0
-    assert [(phase.name, phase.steps) for phase in found.account.phases] == [("prefill", 1), ("decode", 3)]
-    assert "vLLM 0." in found.account.notes[0]
+    assert [(phase.name, phase.steps) for phase in found.breakdown.phases] == [("prefill", 1), ("decode", 3)]
+    assert "vLLM 0." in found.breakdown.notes[0]

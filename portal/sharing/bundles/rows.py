@@ -43,7 +43,7 @@ from portal.sharing import names
 from portal.sharing.bundles import format
 from portal.sharing.bundles.files import BundleError, problem_in
 from portal.targets.models import MadeTarget, Move
-from runner.results import account, evidence
+from runner.results import breakdown, evidence
 from runner.system.records import printable
 
 Row = TypeVar("Row", bound=Model)
@@ -262,7 +262,7 @@ class Writer:
     def _surveys(self, part: format.Target) -> None:
         for attempt, result in self._results(part.surveys, part, None):
             head = f"{part.name}@{attempt.job.head.rpartition('@')[2]}"
-            _check(account.Survey.model_validate(result.data).head == head, "A survey is of another head.")
+            _check(breakdown.Survey.model_validate(result.data).head == head, "A survey is of another head.")
             _save(Survey, result, "data", attempt=attempt)
 
     def _derive(self, revision: Revision, part: format.Rejection | None) -> None:

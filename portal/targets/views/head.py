@@ -33,8 +33,8 @@ def head(request: HttpRequest, name: str, number: int) -> HttpResponse:
         "kernels": kernels_of(shown),
         "surveying": found,
     }
-    if found.latest and (account := found.latest.record.account):
-        context["surveyed_in"] = engine_label(shown.target, account.engine)
+    if found.latest and (breakdown := found.latest.record.breakdown):
+        context["surveyed_in"] = engine_label(shown.target, breakdown.engine)
     with suppress(NoPackage):
         package = context["package"] = package_of(shown.content)
         context["wheel_url"] = reverse("head-wheel", args=[name, number, package.filename.removesuffix(".whl")])

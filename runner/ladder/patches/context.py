@@ -13,19 +13,19 @@ from runner.engine.patched import definition
 from runner.engine.patched.builds import Build
 from runner.engine.patched.trees import Edit, Trees
 from runner.hardware import machine
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.ladder.patches.reads import Reads
-from runner.results.account import Account
+from runner.results.breakdown import StepBreakdown
 from runner.results.evidence import Outcome, Rung
 from runner.system.errors import CannotJudge
 
 
-class PatchClimb(Climb):
+class PatchRun(LadderRun):
     def judge_rung(self, rung: Rung) -> Outcome:
         from runner.ladder.patches import rungs
 
-        run: Callable[[PatchClimb], Outcome] = getattr(rungs, rung)
-        return run(self)
+        evaluate: Callable[[PatchRun], Outcome] = getattr(rungs, rung)
+        return evaluate(self)
 
     @property
     def patch(self) -> Patch:
@@ -63,7 +63,7 @@ class PatchClimb(Climb):
         return Servers.start(self.builds, self.target, self._folder / "model", self.progress)
 
     @cached_property
-    def profiled(self) -> list[Account]:
+    def profiled(self) -> list[StepBreakdown]:
         """The first profile of the head, then of the candidate. A profiler starts slowly, so these time nothing."""
         self.scenario.warm_up(self.target.workload, [self.sides.head, self.sides.candidate])
         self.progress("profiling")

@@ -9,11 +9,11 @@ from kernels import traffic
 from kernels.manifest import MANIFEST, ManifestError
 from kernels.traffic import Served
 from runner.benchmark.patched_servers import profile
-from runner.benchmark.scenario import Side, in_turns
+from runner.benchmark.scenario import Side, alternating
 from runner.hardware import monitor
-from runner.ladder.patches.context import PatchClimb
+from runner.ladder.patches.context import PatchRun
 from runner.ladder.rungs import serving as _serving
-from runner.results.account import Account, KernelTime
+from runner.results.breakdown import KernelTime, StepBreakdown
 from runner.results.ceiling import Paired, share_by_removal
 from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Disturbance, Failure, Rejection
@@ -23,57 +23,57 @@ _MOST_ROWS = 40
 _WITHOUT_LOGPROBS = "errors too small to change a greedy token, and sampling: this server gives no log-probabilities"
 _ON_THE_HOST = "whether the kernel is slower: a profile of operators on the CPU counts the profiler's own work in them"
 
-serving = _serving.run
+serving = _serving.evaluate
 
 
-def manifest(climb: PatchClimb) -> Outcome:
+def manifest(run: PatchRun) -> Outcome:
     """Its base is the head's commit, and it applies after the patches accepted since."""
     try:
-        trees = climb.trees
+        trees = run.trees
     except ManifestError as error:
         raise Rejection(Failure(problem=str(error), where=MANIFEST)) from None
-    if all(edit.kind == "deleted" for edit in climb.edits):
+    if all(edit.kind == "deleted" for edit in run.edits):
         problem = "The diff adds or changes nothing that runs: only comments, layout, deletions or the owner's tests."
-        raise Rejection(Failure(problem=problem, where=climb.patch.diff))
+        raise Rejection(Failure(problem=problem, where=run.patch.diff))
     rows = [[edit.path, edit.kind] for edit in trees.edits]
     rows += [[edit.path, f"{edit.kind}, and set aside"] for edit in trees.set_aside]
-    summary = f"It applies to {climb.target.engine} at {climb.target.commit[:12]}, in {_count(trees.edits, 'file')}."
+    summary = f"It applies to {run.target.engine} at {run.target.commit[:12]}, in {_count(trees.edits, 'file')}."
     if trees.set_aside:
         summary += f" Its edits to {_count(trees.set_aside, 'file')} of the owner's tests are set aside, and never run."
     return _passed(summary, Table(title="Files", columns=["Path", "Edit"], rows=rows[: 10 * _MOST_ROWS]))
 
 
-def build(climb: PatchClimb) -> Outcome:
-    _ = climb.builds
-    if not climb.definition.build:
+def build(run: PatchRun) -> Outcome:
+    _ = run.builds
+    if not run.definition.build:
         return _passed("The head and the candidate are checked out. This engine runs from its source.")
     return _passed("The head and the candidate build with the owner's command, each confined.")
 
 
-def dispatch(climb: PatchClimb) -> Outcome:
+def dispatch(run: PatchRun) -> Outcome:
     """The server uses what the diff changes, and a profile shows the kernels that the author names."""
-    climb.progress("running the owner's tests, then starting the servers")
-    account = climb.profiled[1]
-    ran = _named(account, climb.patch.kernels)
-    for name in climb.patch.kernels:
-        if not _named(account, [name]):
-            raise Rejection(_not_in_the_profile(climb, "candidate", name, account))
-    paths, used = [edit.path for edit in climb.edits if edit.kind != "deleted"], climb.used
+    run.progress("running the owner's tests, then starting the servers")
+    breakdown = run.profiled[1]
+    ran = _named(breakdown, run.patch.kernels)
+    for name in run.patch.kernels:
+        if not _named(breakdown, [name]):
+            raise Rejection(_not_in_the_profile(run, "candidate", name, breakdown))
+    paths, used = [edit.path for edit in run.edits if edit.kind != "deleted"], run.used
     if not used:
         problem = "The patch changes nothing that runs: the server opened none of its files."
-        raise Rejection(Failure(problem=problem, case=climb.target.workload.label, where=", ".join(paths[:_MOST_ROWS])))
+        raise Rejection(Failure(problem=problem, case=run.target.workload.label, where=", ".join(paths[:_MOST_ROWS])))
     rows = [[each.name[:200], f"{each.calls:,}", f"{each.working_us:,.1f}"] for each in ran[:_MOST_ROWS]]
     return _passed(
         f"The engine uses {len(used)} of {_count(paths, 'changed file')}, and its profile of one block shows "
-        f"{sum(each.calls for each in ran):,} calls of {', '.join(climb.patch.kernels)}.",
+        f"{sum(each.calls for each in ran):,} calls of {', '.join(run.patch.kernels)}.",
         Table(title="What ran, read from a profile", columns=["Kernel", "Calls", "µs"], rows=rows),
         unjudged=[f"{path}, which the server did not open" for path in paths if path not in used][:_MOST_ROWS],
     )
 
 
-def parity(climb: PatchClimb) -> Outcome:
+def parity(run: PatchRun) -> Outcome:
     """Every test of the owner's that passes on the head passes on the candidate. An exit status would not show that."""
-    head, candidate = (each.tests for each in climb.builds)
+    head, candidate = (each.tests for each in run.builds)
     if not head.passed:
         raise Disturbance(
             f"None of the owner's tests passes on the head (exit status {head.exit_status}).", head.output
@@ -86,7 +86,7 @@ def parity(climb: PatchClimb) -> Outcome:
         problem = f"The owner's test command ends with exit status {candidate.exit_status}, and on the head with 0."
         raise Rejection(Failure(problem=problem, detail=candidate.output))
     mended = sorted(name for name in candidate.passed if head.results.get(name, "").startswith(("failure", "error")))
-    if climb.manifest.claim.kind == "fix" and not mended:
+    if run.manifest.claim.kind == "fix" and not mended:
         raise Rejection(Failure(problem="It claims a fix, and mends none of the owner's tests that fail on the head."))
     return _passed(
         f"The owner's test command stands in for a contract: all {_count(head.passed, 'test')} that pass on the head "
@@ -100,24 +100,24 @@ def parity(climb: PatchClimb) -> Outcome:
     )
 
 
-def _stood_in_for(climb: PatchClimb) -> Outcome:
-    parity(climb)
+def _stood_in_for(run: PatchRun) -> Outcome:
+    parity(run)
     return _passed("No cases of Headroom's own: the owner's test command, which passed at parity, stands in.")
 
 
 boundaries = numerics = determinism = _stood_in_for
 
 
-def controls(climb: PatchClimb) -> Outcome:
+def controls(run: PatchRun) -> Outcome:
     """The check of fidelity lets the head's answers through, and catches them once they are falsified."""
-    teacher, head = climb.sides.teacher, climb.sides.head
-    answers, again = (_ragged(climb, [head])[0] for _ in range(2))
+    teacher, head = run.sides.teacher, run.sides.head
+    answers, again = (_ragged(run, [head])[0] for _ in range(2))
     try:
         teacher.compare(answers, again)
     except Rejection as rejection:
         raise Disturbance(f"The head fails against itself: {rejection}", str(rejection.failure.facts)) from None
     rows = [["The head again", "let through"]]
-    for name, falsified in _falsified(climb, answers, again):
+    for name, falsified in _falsified(run, answers, again):
         try:
             teacher.compare(answers, falsified)
         except Rejection:
@@ -131,15 +131,15 @@ def controls(climb: PatchClimb) -> Outcome:
     )
 
 
-def microbenchmark(climb: PatchClimb) -> Outcome:
+def microbenchmark(run: PatchRun) -> Outcome:
     """`f` and `s` from profiles. A profile leaves out what launches cost, so its ceiling rejects nothing."""
-    names = [*climb.patch.kernels, *climb.patch.replaces]
-    with monitor.undisturbed(climb.device, children=2) as log:
-        times, blocks = _time_in(climb, names)
+    names = [*run.patch.kernels, *run.patch.replaces]
+    with monitor.undisturbed(run.device, children=2) as log:
+        times, blocks = _time_in(run, names)
     # Kernels that overlap can add up to more than the block.
     rest = [max(block - kernels, block / 1000) for block, kernels in zip(blocks, times.head, strict=True)]
     removal, speedup = Paired(head=blocks, other=rest), times.speedup()
-    floor, failure, is_on_the_host = min(climb.required_gain, 1), None, climb.profiled[0].device == "CPU"
+    floor, failure, is_on_the_host = min(run.required_gain, 1), None, run.profiled[0].device == "CPU"
     share = share_by_removal(removal).value
     summary = f"Read from a profile of each side, it runs at {speedup.value:.2f}× on {share:.1%} of the time."
     if speedup.high < floor and not is_on_the_host:
@@ -160,58 +160,58 @@ def microbenchmark(climb: PatchClimb) -> Outcome:
     )
 
 
-def integration(climb: PatchClimb) -> Outcome:
+def integration(run: PatchRun) -> Outcome:
     """Fidelity holds over ragged batches. A head that has moved is another program, so the tests count again."""
-    dispatch(climb)
-    parity(climb)
-    fidelity = climb.sides.teacher.compare(*_ragged(climb, [climb.sides.head, climb.sides.candidate]))
+    dispatch(run)
+    parity(run)
+    fidelity = run.sides.teacher.compare(*_ragged(run, [run.sides.head, run.sides.candidate]))
     return _passed(
         f"The owner's tests pass on this head, and requests that join and leave keep fidelity. {fidelity}",
-        unjudged=[] if climb.definition.logprobs else [_WITHOUT_LOGPROBS],
+        unjudged=[] if run.definition.logprobs else [_WITHOUT_LOGPROBS],
     )
 
 
-def _time_in(climb: PatchClimb, names: Sequence[str]) -> tuple[Paired, list[float]]:
+def _time_in(run: PatchRun, names: Sequence[str]) -> tuple[Paired, list[float]]:
     """Each side's seconds in these kernels, a block at a time, and how long the head's blocks took."""
-    head, candidate, _ = climb.sides.head, climb.sides.candidate, climb.profiled
+    head, candidate, _ = run.sides.head, run.sides.candidate, run.profiled
     blocks, seconds = list[float](), {head: list[float](), candidate: list[float]()}
-    for number, order in enumerate(islice(in_turns([head, candidate]), _PROFILES), 1):
-        climb.progress(f"profile {number} of {_PROFILES}")
+    for number, order in enumerate(islice(alternating([head, candidate]), _PROFILES), 1):
+        run.progress(f"profile {number} of {_PROFILES}")
         for side in order:
-            block, account = profile(climb.scenario, side, climb.target)
-            if not (microseconds := sum(each.working_us for each in _named(account, names))):
-                raise Rejection(_not_in_the_profile(climb, side.engine, " or ".join(names), account))
+            block, breakdown = profile(run.scenario, side, run.target)
+            if not (microseconds := sum(each.working_us for each in _named(breakdown, names))):
+                raise Rejection(_not_in_the_profile(run, side.engine, " or ".join(names), breakdown))
             seconds[side].append(microseconds / 1e6)
             blocks += [block.latencies.seconds] * (side == head)
     return Paired(head=seconds[head], other=seconds[candidate]), blocks
 
 
-def _ragged(climb: PatchClimb, sides: Sequence[Side]) -> list[list[Served]]:
-    climb.progress("serving requests that join and leave")
-    both = traffic.ragged(climb.target.workload, climb.scenario.draw), traffic.dwindling()
-    blocks = [climb.scenario.serve_each(sides, each, at_once=traffic.RAGGED_AT_ONCE) for each in both]
+def _ragged(run: PatchRun, sides: Sequence[Side]) -> list[list[Served]]:
+    run.progress("serving requests that join and leave")
+    both = traffic.ragged(run.target.workload, run.scenario.draw), traffic.dwindling()
+    blocks = [run.scenario.serve_each(sides, each, at_once=traffic.RAGGED_AT_ONCE) for each in both]
     return [[request for block in blocks for request in block[side].requests] for side in sides]
 
 
-def _falsified(climb: PatchClimb, earlier: list[Served], answers: list[Served]) -> Iterator[tuple[str, list[Served]]]:
+def _falsified(run: PatchRun, earlier: list[Served], answers: list[Served]) -> Iterator[tuple[str, list[Served]]]:
     yield "Remembered from other prompts", [replace(a, prompt=b.prompt) for a, b in zip(earlier, answers, strict=True)]
     first, *others = answers
-    unlikeliest = int(next(climb.sides.teacher.logits([first]))[1][-1].argmin())
+    unlikeliest = int(next(run.sides.teacher.logits([first]))[1][-1].argmin())
     yield "One token wrong", [replace(first, tokens=[*first.tokens[:-1], unlikeliest]), *others]
-    if climb.definition.logprobs:
+    if run.definition.logprobs:
         yield "Log-probabilities made up", [replace(each, logits=[0.0] * len(each.logits)) for each in answers]
 
 
-def _named(account: Account, names: Sequence[str]) -> list[KernelTime]:
-    return [each for each in account.kernels if any(name.lower() in each.name.lower() for name in names)]
+def _named(breakdown: StepBreakdown, names: Sequence[str]) -> list[KernelTime]:
+    return [each for each in breakdown.kernels if any(name.lower() in each.name.lower() for name in names)]
 
 
-def _not_in_the_profile(climb: PatchClimb, side: str, name: str, account: Account) -> Failure:
+def _not_in_the_profile(run: PatchRun, side: str, name: str, breakdown: StepBreakdown) -> Failure:
     advice = " Name what it takes over from in patch.replaces." * (side == "head")
     return Failure(
         problem=f"The {side}'s profile shows no kernel named {name}.{advice}",
-        case=climb.target.workload.label,
-        detail="\n".join(["The kernels that ran:", *(each.name[:200] for each in account.kernels[:_MOST_ROWS])]),
+        case=run.target.workload.label,
+        detail="\n".join(["The kernels that ran:", *(each.name[:200] for each in breakdown.kernels[:_MOST_ROWS])]),
     )
 
 

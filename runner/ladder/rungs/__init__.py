@@ -1,1 +1,1 @@
-"""One module for each rung, found by its name. Each has `run(climb) -> Outcome`."""
+"""One module for each rung, found by its name. Each has `evaluate(run) -> Outcome`."""

@@ -5,41 +5,41 @@ It is also right on the case of every accepted fix. If it is a fix itself, its o
 
 from kernels.fixes import FixCase
 from runner.ladder import fixes
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.results.evidence import Outcome, Status
 from runner.system.errors import CannotJudge, Rejection
 
 
-def run(climb: Climb) -> Outcome:
-    accepted = fixes.accepted(climb)
+def evaluate(run: LadderRun) -> Outcome:
+    accepted = fixes.accepted(run)
     try:
-        outcome = _as_a_fix(climb, accepted) if climb.manifest.claim.kind == "fix" else _check(climb, accepted)
+        outcome = _as_a_fix(run, accepted) if run.manifest.claim.kind == "fix" else _check(run, accepted)
     except Rejection as rejection:
         outcome = Outcome(status=Status.FAIL, summary=str(rejection), failure=rejection.failure)
     return outcome.model_copy(update={"cases": [fix.digest for fix in accepted]})
 
 
-def _check(climb: Climb, accepted: list[FixCase]) -> Outcome:
-    candidate, oracle = climb.candidate, climb.judge.oracle
-    flaws = [(fix, fixes.flaw(climb, fix)) for fix in accepted]
+def _check(run: LadderRun, accepted: list[FixCase]) -> Outcome:
+    candidate, oracle = run.candidate, run.judge.oracle
+    flaws = [(fix, fixes.flaw(run, fix)) for fix in accepted]
     brought = [fix.as_case(oracle.spec) for fix, flaw in flaws if not flaw]
     summary = "It holds in {count} case{s} of awkward sizes, strides, call orders and limits"
-    if judged := sum(map(climb.planner.judges, brought)):
+    if judged := sum(map(run.planner.judges, brought)):
         summary += f", {judged} of them from accepted fixes"
-    outcome = candidate.check(climb.planner.boundaries(oracle.contract.edge_sizes(climb.target), brought), summary)
+    outcome = candidate.check(run.planner.boundaries(oracle.contract.edge_sizes(run.target), brought), summary)
     left = [f"the case of the fix “{fix.name}”: {flaw}" for fix, flaw in flaws if flaw]
     return outcome.model_copy(update={"unjudged": [*outcome.unjudged, *left]})
 
 
-def _as_a_fix(climb: Climb, accepted: list[FixCase]) -> Outcome:
+def _as_a_fix(run: LadderRun, accepted: list[FixCase]) -> Outcome:
     update: dict[str, object] = {}
     found, tables = "The fix brings no case, so nothing shows that it fixes anything.", []
-    if case := climb.manifest.case:
+    if case := run.manifest.case:
         try:
-            found, tables = "The fix's case fails on the head, and passes here.", [fixes.demonstrate(climb, case)]
+            found, tables = "The fix's case fails on the head, and passes here.", [fixes.demonstrate(run, case)]
         except CannotJudge as reason:  # The other cases can still reject.
             found, update = str(reason), {"status": Status.SKIPPED}
-    outcome = _check(climb, accepted)
+    outcome = _check(run, accepted)
     return outcome.model_copy(
         update=update | {"summary": f"{found} {outcome.summary}", "tables": [*tables, *outcome.tables]}
     )

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from kernels.languages import LANGUAGES
 from kernels.submission import needs_nvcc
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.results.evidence import MAX_FILE_CHARACTERS, Outcome, Status, Table
 from runner.sandbox import confinement
 from runner.sandbox.wire import Build
@@ -16,31 +16,31 @@ _COLUMNS = ["Kernel", "Build", "Registers", "Spilled bytes", "Shared memory byte
 _MOST_BUILDS = 64
 
 
-def run(climb: Climb) -> Outcome:
-    _require_toolchain(climb)
-    if (language := LANGUAGES[climb.manifest.language]).package and not climb.can_run:
+def evaluate(run: LadderRun) -> Outcome:
+    _require_toolchain(run)
+    if (language := LANGUAGES[run.manifest.language]).package and not run.can_run:
         raise CannotJudge(language.waits)
-    compiler = climb.probers[0]
-    if not climb.can_run:
+    compiler = run.probers[0]
+    if not run.can_run:
         return _without_gpu(compiler.parse(list[Build], compiler.call("built").result))
     # Triton compiles at the first call of each specialisation, so make the served calls.
-    planner, builds = climb.planner, list[Build]()
+    planner, builds = run.planner, list[Build]()
     served = planner.served()
     for cases in (served, [case for case in planner.parity() if case not in served]):
         for case in filter(planner.rehearses, cases):
-            climb.progress(f"compiling for {case}")
+            run.progress(f"compiling for {case}")
             with suppress(Unsuitable):
-                climb.candidate.rehearse(case)
+                run.candidate.rehearse(case)
         builds = builds or compiler.parse(list[Build], compiler.call("built").result)
     return _outcome(builds, f"It imports, with {len(builds)} compiled build{'s' * (len(builds) != 1)}.")
 
 
-def _require_toolchain(climb: Climb) -> None:
-    if climb.manifest.language != "cuda" or shutil.which("nvcc", path=confinement.search_path()):
+def _require_toolchain(run: LadderRun) -> None:
+    if run.manifest.language != "cuda" or shutil.which("nvcc", path=confinement.search_path()):
         return
-    if not climb.can_run:
+    if not run.can_run:
         raise CannotJudge("Waits for a GPU runner: this machine has no nvcc.")
-    if needs_nvcc(climb.submission):
+    if needs_nvcc(run.submission):
         raise Disturbance("This runner has no nvcc. Install the CUDA toolkit, or set CUDA_HOME.")
 
 

@@ -1,13 +1,13 @@
 """These same cases catch deliberately broken versions of the operator. A survivor is our fault."""
 
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.ladder.controls.trial import Trial
 from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Disturbance
 
 
-def run(climb: Climb) -> Outcome:
-    cells = Trial(climb.candidate.planner, climb.judge.oracle).cells()
+def evaluate(run: LadderRun) -> Outcome:
+    cells = Trial(run.candidate.planner, run.judge.oracle).cells()
     for cell in cells:
         if not cell.holds:
             raise Disturbance(f"The control “{cell.name}” {cell.result} at {cell.rung}.", cell.case)

@@ -10,7 +10,7 @@ from torch import Tensor
 from kernels.cases import Case
 from runner.benchmark.timing import Staged
 from runner.correctness.candidate import OUT_OF_REACH, Candidate, naming
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.results.evidence import Outcome, Status
 from runner.sandbox.wire import unpack
 from runner.system.errors import CannotJudge, Unsuitable, WrongValues
@@ -20,25 +20,25 @@ _ELEMENTS = 2**22
 _UNDER_LOAD = 60
 
 
-def run(climb: Climb) -> Outcome:
-    candidate, on_gpu = climb.candidate, climb.device == "cuda"
-    served, calls = climb.planner.served(), 0
-    for case in filter(climb.planner.judges, climb.planner.parity()):
+def evaluate(run: LadderRun) -> Outcome:
+    candidate, on_gpu = run.candidate, run.device == "cuda"
+    served, calls = run.planner.served(), 0
+    for case in filter(run.planner.judges, run.planner.parity()):
         with suppress(Unsuitable):
             first, repeats = check(candidate, case)
             calls += repeats
             if on_gpu and case in served:
-                _under_load(climb, case, first)
-                _from_a_graph(climb, case)
-                _launched_early(climb, case)
+                _under_load(run, case, first)
+                _from_a_graph(run, case)
+                _launched_early(run, case)
                 calls += _UNDER_LOAD
     if not calls:
         raise CannotJudge(OUT_OF_REACH)
     unjudged = ["races, because the interpreter runs one program at a time"] * candidate.is_interpreted
-    if racecheck := climb.sanitizers.get("racecheck"):
-        oracle = climb.judge.oracle
-        unjudged += racecheck.check(oracle, climb.planner.sanitized(oracle.contract.edge_sizes(climb.target)))
-    found = "bit-identical" if climb.manifest.envelope.deterministic else "right; identical bits are not promised"
+    if racecheck := run.sanitizers.get("racecheck"):
+        oracle = run.judge.oracle
+        unjudged += racecheck.check(oracle, run.planner.sanitized(oracle.contract.edge_sizes(run.target)))
+    found = "bit-identical" if run.manifest.envelope.deterministic else "right; identical bits are not promised"
     summary = f"{calls} repeats were {found}." + " It is right when replayed from a CUDA graph." * on_gpu
     return Outcome(status=Status.PASS, summary=summary, unjudged=unjudged)
 
@@ -61,15 +61,15 @@ def _compare(candidate: Candidate, case: Case, first: Sequence[Tensor], again: S
         candidate.judge.values(case, again)
 
 
-def _under_load(climb: Climb, case: Case, first: Sequence[Tensor]) -> None:
-    call, tensors = climb.judge.oracle.request(case)
+def _under_load(run: LadderRun, case: Case, first: Sequence[Tensor]) -> None:
+    call, tensors = run.judge.oracle.request(case)
     with naming(case):
-        reply = climb.probers[0].call("stress", tensors, call=call.model_dump(), repeats=_UNDER_LOAD)
-    _compare(climb.candidate, case, first, unpack(reply.tensors))
+        reply = run.probers[0].call("stress", tensors, call=call.model_dump(), repeats=_UNDER_LOAD)
+    _compare(run.candidate, case, first, unpack(reply.tensors))
 
 
-def _from_a_graph(climb: Climb, case: Case) -> None:
-    staged = Staged(climb.probers[0], climb.judge, case, slot=0, calls=1)
+def _from_a_graph(run: LadderRun, case: Case) -> None:
+    staged = Staged(run.probers[0], run.judge, case, slot=0, calls=1)
     fresh = staged.refill("replayed from a CUDA graph with new inputs")
     staged.clock(1)
     try:
@@ -79,16 +79,16 @@ def _from_a_graph(climb: Climb, case: Case) -> None:
         raise WrongValues(rejection.failure.model_copy(update={"problem": problem})) from None
 
 
-def _launched_early(climb: Climb, case: Case) -> None:
+def _launched_early(run: LadderRun, case: Case) -> None:
     """Programmatic dependent launch begins with the H100."""
     if torch.cuda.get_device_capability() < (9, 0):
         return
     fresh = replace(case, name=f"{case.name}, behind a kernel that is still writing its inputs")
-    call, tensors = climb.judge.oracle.request(fresh)
+    call, tensors = run.judge.oracle.request(fresh)
     with naming(fresh):
-        reply = climb.probers[0].call("early", tensors, call=call.model_dump())
+        reply = run.probers[0].call("early", tensors, call=call.model_dump())
     try:
-        climb.judge.values(fresh, unpack(reply.tensors))
+        run.judge.values(fresh, unpack(reply.tensors))
     except WrongValues as rejection:
         problem = "It is wrong while the kernel before it still runs: does every load come after its gdc_wait?"
         raise WrongValues(rejection.failure.model_copy(update={"problem": problem})) from None

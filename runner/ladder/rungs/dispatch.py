@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from kernels.cases import Case
 from runner.correctness.candidate import OUT_OF_REACH, Candidate
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.results.evidence import Outcome, Status, Table
 from runner.sandbox.wire import Trace
 from runner.system.errors import CannotJudge, Failure, Rejection, Unsuitable
 
 
-def run(climb: Climb) -> Outcome:
-    candidate, served = climb.candidate, climb.planner.served()
+def evaluate(run: LadderRun) -> Outcome:
+    candidate, served = run.candidate, run.planner.served()
     launched: list[tuple[Case, list[str]]] = []
-    for case in filter(climb.planner.rehearses, climb.planner.parity()):
+    for case in filter(run.planner.rehearses, run.planner.parity()):
         with suppress(Unsuitable):
             trace = check(candidate, case)
             launched.append((case, [] if trace.library_calls else list(dict.fromkeys(trace.launches))))
@@ -22,7 +22,7 @@ def run(climb: Climb) -> Outcome:
         raise CannotJudge(OUT_OF_REACH)
     names = {name for case, own in launched if case in served for name in own}
     if not names and any(case in served for case, _ in launched):
-        problem = f"Every shape that {climb.target.name} serves takes the fallback."
+        problem = f"Every shape that {run.target.name} serves takes the fallback."
         raise Rejection(Failure(problem=problem, case=str(served[0]), expected="your kernel", got="the fallback"))
     rows = [[str(case), ", ".join(own) or "the announced fallback"] for case, own in launched]
     return Outcome(

@@ -4,7 +4,7 @@ from collections import Counter
 
 from kernels import traffic
 from kernels.cases import Case
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.results.evidence import Outcome, Status, Table
 from runner.sandbox.wire import Calls
 from runner.system.errors import Failure, Rejection
@@ -13,22 +13,22 @@ _KERNEL, _FALLBACK, _HEAD = "this kernel", "its fallback", "the head"
 _MOST_ROWS = 12
 
 
-def run(climb: Climb) -> Outcome:
-    arms, workload = climb.arms, climb.target.workload
+def evaluate(run: LadderRun) -> Outcome:
+    arms, workload = run.arms, run.target.workload
     sides = [arms.head, arms.candidate]
-    climb.progress("serving requests that join and leave")
+    run.progress("serving requests that join and leave")
     short = traffic.block(workload.cut_to(4))
-    ragged = traffic.ragged(workload, climb.scenario.draw)
+    ragged = traffic.ragged(workload, run.scenario.draw)
     # The longest prompt does not fit one step, so prefill is chunked, and mixed with decode.
     limits = {"at_once": traffic.RAGGED_AT_ONCE, "step_tokens": 2 * ragged[0].prompt_tokens // 3}
     blocks = [
-        climb.scenario.serve_each(sides, short, is_watched=True),
-        climb.scenario.serve_each(sides, ragged, is_watched=True, **limits),
-        climb.scenario.serve_each(sides, traffic.dwindling(), is_watched=True),
+        run.scenario.serve_each(sides, short, is_watched=True),
+        run.scenario.serve_each(sides, ragged, is_watched=True, **limits),
+        run.scenario.serve_each(sides, traffic.dwindling(), is_watched=True),
     ]
     counts = Counter[tuple[str, str]]()
     for calls in (calls for block in blocks for calls in block[arms.candidate].activity.calls):
-        for went_to, count in _split(climb, calls).items():
+        for went_to, count in _split(run, calls).items():
             counts[" × ".join(map(str, calls.dims.values())), went_to] += count
     totals = Counter[str]()
     for (_, went_to), count in counts.items():
@@ -36,7 +36,7 @@ def run(climb: Climb) -> Outcome:
     if not totals[_KERNEL]:
         raise Rejection(Failure(problem="The model never ran the kernel.", case=workload.label))
 
-    climb.progress("teacher forcing")
+    run.progress("teacher forcing")
     head, candidate = ([request for block in blocks for request in block[side].requests] for side in sides)
     fidelity = arms.teacher.compare(head, candidate)
     ranked = (+counts).most_common()
@@ -57,14 +57,14 @@ def run(climb: Climb) -> Outcome:
     )
 
 
-def _split(climb: Climb, calls: Calls) -> dict[str, int]:
+def _split(run: LadderRun, calls: Calls) -> dict[str, int]:
     """The calls at a shape are taken to go where its watched ones did."""
-    case = Case("seated in the model", calls.dims, climb.target.dtype)
-    if not case.is_inside(climb.manifest.envelope):
+    case = Case("seated in the model", calls.dims, run.target.dtype)
+    if not case.is_inside(run.manifest.envelope):
         return {_HEAD: calls.count}
     if not calls.traces:
         raise Rejection(Failure(problem="The model's calls were counted, and none could be watched.", case=str(case)))
     for trace in calls.traces:
-        climb.judge.path(case, trace)
+        run.judge.path(case, trace)
     fallbacks = round(calls.count * sum(bool(trace.library_calls) for trace in calls.traces) / len(calls.traces))
     return {_KERNEL: calls.count - fallbacks, _FALLBACK: fallbacks}

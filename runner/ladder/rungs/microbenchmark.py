@@ -6,11 +6,11 @@ from typing import Any
 
 from runner.benchmark import shares
 from runner.benchmark.calls import ServedCall, served_calls
-from runner.benchmark.microbenchmark import CANDIDATE, HEAD, PEER, Timed, time_alone
+from runner.benchmark.microbenchmark import CANDIDATE, HEAD, PEER, Timed, time_isolated
 from runner.benchmark.scenario import host_busy
 from runner.benchmark.timing import check_floor
 from runner.hardware import monitor
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.results.ceiling import Paired, measured_ceiling
 from runner.results.evidence import Outcome, Roofline, Status, Table
 from runner.system.errors import CannotJudge, Failure
@@ -21,28 +21,28 @@ _MOST_SHAPES = 8
 Timings = Sequence[tuple[ServedCall, Mapping[str, Timed]]]
 
 
-def run(climb: Climb) -> Outcome:
-    return _against_the_reference(climb) if climb.manifest.reference else _against_the_head(climb)
+def evaluate(run: LadderRun) -> Outcome:
+    return _against_the_reference(run) if run.manifest.reference else _against_the_head(run)
 
 
-def _against_the_reference(climb: Climb) -> Outcome:
+def _against_the_reference(run: LadderRun) -> Outcome:
     """It has no seat, and its head is the chain of operations that it replaces."""
-    climb.require_own_hardware()
-    planner = climb.planner
-    calls = [ServedCall(planner.spec, planner.serve(each), each.calls) for each in climb.manifest.covered(climb.target)]
+    run.require_own_hardware()
+    planner = run.planner
+    calls = [ServedCall(planner.spec, planner.serve(each), each.calls) for each in run.manifest.covered(run.target)]
     if not all(planner.rehearses(call.case) for call in calls):
         raise CannotJudge("The author's shapes are too large to time on this runner.")
-    sides = {HEAD: climb.supplier, CANDIDATE: climb.timer()}
-    with monitor.undisturbed(climb.device, children=2) as log:
-        timed = time_alone(sides, calls, climb.judge, climb.target, climb.progress, never_paused=climb.supplier)
+    sides = {HEAD: run.supplier, CANDIDATE: run.timer()}
+    with monitor.undisturbed(run.device, children=2) as log:
+        timed = time_isolated(sides, calls, run.judge, run.target, run.progress, never_paused=run.supplier)
     timings = list(zip(calls, timed, strict=True))
-    return _outcome(climb, timings, log)
+    return _outcome(run, timings, log)
 
 
-def _against_the_head(climb: Climb) -> Outcome:
-    arms, target, manifest = climb.arms, climb.target, climb.manifest
+def _against_the_head(run: LadderRun) -> Outcome:
+    arms, target, manifest = run.arms, run.target, run.manifest
     stand_ins = [arms.without(manifest.operator, everywhere=False)]
-    warm = climb.scenario.warm_up(target.workload, [arms.head, *stand_ins])
+    warm = run.scenario.warm_up(target.workload, [arms.head, *stand_ins])
     served = served_calls(manifest.spec, target, warm[stand_ins[0]].activity.calls)
     calls = [call for call in served if call.case.is_inside(manifest.envelope)]
     left = sum(call.count for call in served if call not in calls)
@@ -53,14 +53,14 @@ def _against_the_head(climb: Climb) -> Outcome:
         return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=left, engine=arms.engine)
     if left:
         stand_ins.append(arms.without(manifest.operator, everywhere=True))
-        climb.scenario.warm_up(target.workload, stand_ins[1:])
+        run.scenario.warm_up(target.workload, stand_ins[1:])
     sides = {HEAD: arms.head.child, CANDIDATE: arms.children[1]}
     if target.hardware.is_gpu or target.compiles:  # On a CPU, compiling takes longer than all the rest of a climb.
         sides[PEER] = arms.head.child
-    with monitor.undisturbed(climb.device, children=2) as log:
-        rounds, (covered, *everywhere) = shares.measure(climb.scenario, target, arms.head, stand_ins)
+    with monitor.undisturbed(run.device, children=2) as log:
+        rounds, (covered, *everywhere) = shares.measure(run.scenario, target, arms.head, stand_ins)
         roofline = arms.roofline()
-        alone = time_alone(sides, calls[:_MOST_SHAPES], climb.judge, target, climb.progress)
+        alone = time_isolated(sides, calls[:_MOST_SHAPES], run.judge, target, run.progress)
     timings = list(zip(calls, alone, strict=False))
     for call, timed in timings:
         staged = timed[CANDIDATE].staged
@@ -74,17 +74,17 @@ def _against_the_head(climb: Climb) -> Outcome:
         "engine": arms.engine,
         "host_busy": host_busy(rounds[arms.head]),
     }
-    return _outcome(climb, timings, log, roofline=roofline, **found)
+    return _outcome(run, timings, log, roofline=roofline, **found)
 
 
 def _outcome(
-    climb: Climb, timings: Timings, log: monitor.Log, roofline: Roofline | None = None, **found: Any
+    run: LadderRun, timings: Timings, log: monitor.Log, roofline: Roofline | None = None, **found: Any
 ) -> Outcome:
     def in_a_block(side: str) -> list[float]:
         weighted = ([call.count * seconds for seconds in timed[side].seconds] for call, timed in timings)
         return list(map(sum, zip(*weighted, strict=True)))
 
-    how = "replayed in a CUDA graph" if climb.device == "cuda" else "called in a loop"
+    how = "replayed in a CUDA graph" if run.device == "cuda" else "called in a loop"
     samples = {
         f"seconds a call, {side}, {call.label}": each.seconds for call, timed in timings for side, each in timed.items()
     }
@@ -92,8 +92,8 @@ def _outcome(
         status=Status.PASS,
         summary="",
         tables=[
-            _times(timings, roofline, climb.target.hardware.cache_bytes, how),
-            *[_costs(timings)] * (climb.device == "cuda"),
+            _times(timings, roofline, run.target.hardware.cache_bytes, how),
+            *[_costs(timings)] * (run.device == "cuda"),
             *log.tables,
         ],
         operator_seconds=Paired(head=in_a_block(HEAD), other=in_a_block(CANDIDATE)),
@@ -101,15 +101,15 @@ def _outcome(
         samples=samples | log.samples,
         **found,
     )
-    failure, summary = _decide(climb, measured)
+    failure, summary = _decide(run, measured)
     status = Status.FAIL if failure else Status.PASS
     return measured.model_copy(update={"status": status, "summary": summary, "failure": failure})
 
 
-def _decide(climb: Climb, measured: Outcome) -> tuple[Failure | None, str]:
+def _decide(run: LadderRun, measured: Outcome) -> tuple[Failure | None, str]:
     assert measured.operator_seconds
     speedup, share = measured.operator_seconds.speedup(), measured.share
-    floor, case = min(climb.required_gain, 1), climb.target.workload.label
+    floor, case = min(run.required_gain, 1), run.target.workload.label
     if speedup.high < floor:
         problem = f"The kernel is slower than the head: {speedup}."
         return Failure(problem=problem, case=case, expected=f"at least {floor:.2f}×", got=str(speedup)), problem
@@ -117,8 +117,8 @@ def _decide(climb: Climb, measured: Outcome) -> tuple[Failure | None, str]:
         return None, f"It runs at {speedup} the speed of the author's reference."
     limit = measured_ceiling(share, speedup)
     found = f"At {speedup.value:.2f}× on {share.value:.1%} of the time, the ceiling is {limit}"
-    if limit.high < climb.required_gain:
-        problem, expected = f"{found}, which cannot reach the required {climb.required_gain:.2f}×.", climb.required_gain
+    if limit.high < run.required_gain:
+        problem, expected = f"{found}, which cannot reach the required {run.required_gain:.2f}×.", run.required_gain
         return Failure(problem=problem, case=case, expected=f"at least {expected:.2f}×", got=str(limit)), problem
     return None, f"{found}."
 

@@ -1,15 +1,15 @@
 """Hard values are right, every output element is written, inputs and neighbouring memory are untouched."""
 
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.results.evidence import Outcome
 
 
-def run(climb: Climb) -> Outcome:
+def evaluate(run: LadderRun) -> Outcome:
     summary = "It is right in {count} case{s} of hard values, and touches only its output"
-    candidate, oracle = climb.candidate, climb.judge.oracle
-    outcome = candidate.check(climb.planner.numerics(oracle.contract.hard), summary)
-    if memcheck := climb.sanitizers.get("memcheck"):
-        unjudged = memcheck.check(oracle, climb.planner.sanitized(oracle.contract.edge_sizes(climb.target)))
+    candidate, oracle = run.candidate, run.judge.oracle
+    outcome = candidate.check(run.planner.numerics(oracle.contract.hard), summary)
+    if memcheck := run.sanitizers.get("memcheck"):
+        unjudged = memcheck.check(oracle, run.planner.sanitized(oracle.contract.edge_sizes(run.target)))
         summary = outcome.summary + " compute-sanitizer found no stray access." * (not unjudged)
         return outcome.model_copy(update={"summary": summary, "unjudged": [*outcome.unjudged, *unjudged]})
     return outcome

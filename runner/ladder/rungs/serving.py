@@ -11,7 +11,7 @@ from kernels.targets import Workload
 from kernels.traffic import Served
 from runner.benchmark.scenario import Rounds, Side, host_busy, paired
 from runner.hardware import monitor
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.results.evidence import Outcome, Status, Table, WorkloadRun
 from runner.results.latency import Replay
 from runner.results.verdict import score
@@ -21,16 +21,16 @@ _CHECKED_TOKENS = 1024
 _SWEEP_PRECISION = 0.02
 
 
-def run(climb: Climb) -> Outcome:
-    arms, target = climb.sides, climb.target
-    run = _Run(climb, arms.head, arms.candidate)
-    with monitor.undisturbed(climb.device, children=2) as log:
-        workloads = run.workloads()
+def evaluate(run: LadderRun) -> Outcome:
+    arms, target = run.sides, run.target
+    session = _Session(run, arms.head, arms.candidate)
+    with monitor.undisturbed(run.device, children=2) as log:
+        workloads = session.workloads()
         # A kernel that gains nothing is not worth the rest. One that fails a guard gets the sweep, which shows where.
-        sweep = [] if score(workloads[:1]).status is Status.FAIL else run.sweep(workloads)
-        replay = None if score(workloads).status is Status.FAIL else run.replay()
-    climb.progress("checking the served tokens")
-    fidelity = arms.teacher.compare(run.checked[arms.head], run.checked[arms.candidate])
+        sweep = [] if score(workloads[:1]).status is Status.FAIL else session.sweep(workloads)
+        replay = None if score(workloads).status is Status.FAIL else session.replay()
+    run.progress("checking the served tokens")
+    fidelity = arms.teacher.compare(session.checked[arms.head], session.checked[arms.candidate])
     rows = [
         ["Engine", arms.description],
         ["Stopping", f"after {target.window_seconds:,} s" if target.window_seconds else "once the answer was clear"],
@@ -40,21 +40,21 @@ def run(climb: Climb) -> Outcome:
         update={
             "engine": arms.engine,
             "sweep": sweep,
-            "host_busy": run.host_busy,
+            "host_busy": session.host_busy,
             "tables": [Table(title="The run", columns=["", "Found"], rows=rows), *log.tables],
             "samples": log.samples,
         }
     )
 
 
-def gain_alone(climb: Climb, must_exceed: float) -> WorkloadRun:
+def measure_gain(run: LadderRun, must_exceed: float) -> WorkloadRun:
     """The rung's first step, which any pass needs."""
-    return _Run(climb, climb.sides.head, climb.sides.candidate).compare(climb.target.workload, must_exceed, False)
+    return _Session(run, run.sides.head, run.sides.candidate).compare(run.target.workload, must_exceed, False)
 
 
 @dataclass
-class _Run:
-    climb: Climb
+class _Session:
+    run: LadderRun
     head: Side
     candidate: Side
     host_busy: float | None = None
@@ -62,19 +62,19 @@ class _Run:
     """The same requests of both arms."""
 
     def workloads(self) -> list[WorkloadRun]:
-        target = self.climb.target
-        runs = [self.compare(target.workload, self.climb.required_gain, is_guard=False)]
+        target = self.run.target
+        runs = [self.compare(target.workload, self.run.required_gain, is_guard=False)]
         if score(runs).status is not Status.FAIL:
             runs += [self.compare(guard, 1 - target.slowdown_bound, is_guard=True) for guard in target.guards]
         return runs
 
     def sweep(self, done: Sequence[WorkloadRun]) -> list[WorkloadRun]:
-        known = {run.label: run for run in done}
-        return [known.get(each.label) or self.compare(each, None, True) for each in traffic.sweep(self.climb.target)]
+        known = {each.label: each for each in done}
+        return [known.get(each.label) or self.compare(each, None, True) for each in traffic.sweep(self.run.target)]
 
     def replay(self) -> Replay:
-        target, scenario, sides = self.climb.target, self.climb.scenario, (self.head, self.candidate)
-        self.climb.progress("capturing the graphs for the traffic")
+        target, scenario, sides = self.run.target, self.run.scenario, (self.head, self.candidate)
+        self.run.progress("capturing the graphs for the traffic")
         for side in sides:
             side.call("capture", context=traffic.traffic_context(target))
         rounds = scenario.replay(traffic.replay(target, scenario.draw), sides)
@@ -85,7 +85,7 @@ class _Run:
 
     def compare(self, workload: Workload, must_exceed: float | None, is_guard: bool) -> WorkloadRun:
         """With no threshold it is a point of the sweep, which decides nothing."""
-        target, scenario, sides = self.climb.target, self.climb.scenario, (self.head, self.candidate)
+        target, scenario, sides = self.run.target, self.run.scenario, (self.head, self.candidate)
 
         def as_run(rounds: Rounds) -> WorkloadRun:
             return WorkloadRun(
@@ -118,7 +118,7 @@ class _Run:
         """Drawn after the fact, so that a kernel cannot know which requests to get right."""
         served = {side: [request for block in blocks for request in block.requests] for side, blocks in rounds.items()}
         count, tokens = len(served[self.head]), 0
-        for index in self.climb.scenario.draw.sample(range(count), count):
+        for index in self.run.scenario.draw.sample(range(count), count):
             for side, requests in served.items():
                 self.checked.setdefault(side, []).append(requests[index])
             tokens += len(served[self.head][index].prompt) + len(served[self.head][index].tokens)

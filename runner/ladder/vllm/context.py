@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from runner.correctness.candidate import Candidate
 from runner.engine.vllm import installation
-from runner.ladder.context import Climb
+from runner.ladder.context import LadderRun
 from runner.results.evidence import TIMED_RUNGS, Outcome, Rung
 from runner.sandbox.process import Child
 from runner.system.errors import CannotJudge, Disturbance
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from runner.benchmark.vllm_servers import VllmServers
 
 
-class VllmClimb(Climb):
+class VllmRun(LadderRun):
     checker: Child
     """Runs the kernel alone, on the calls that vLLM made. It is paused meanwhile."""
     launches: set[str]
@@ -29,7 +29,7 @@ class VllmClimb(Climb):
         if rung == "serving":
             self.sides.replace_profiled()
             return super().judge_rung(rung)
-        outcome: Outcome = import_module(f"{__package__}.{rung}").run(self)
+        outcome: Outcome = import_module(f"{__package__}.{rung}").evaluate(self)
         return outcome
 
     def start_arms(self) -> None:

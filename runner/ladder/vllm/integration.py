@@ -9,7 +9,7 @@ from kernels.cases import Case
 from kernels.traffic import Request, Served
 from runner.benchmark import regions
 from runner.benchmark.vllm_servers import RecordedCall
-from runner.ladder.vllm.context import VllmClimb
+from runner.ladder.vllm.context import VllmRun
 from runner.ladder.vllm.microbenchmark import profile_each
 from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Failure, Rejection
@@ -19,24 +19,24 @@ _SIZES_OF_A_LAYOUT = 8
 _MOST_ROWS = 12
 
 
-def run(climb: VllmClimb) -> Outcome:
-    servers, workload = climb.sides, climb.target.workload
-    climb.progress("serving requests that join and leave")
+def evaluate(run: VllmRun) -> Outcome:
+    servers, workload = run.sides, run.target.workload
+    run.progress("serving requests that join and leave")
     servers.record(on=True)
-    head, candidate = _serve(climb)
+    head, candidate = _serve(run)
     servers.record(on=False)
     worker = servers.worker(servers.candidate)
     if not worker.calls:
-        why = worker.idle.get(climb.manifest.operator, "")
+        why = worker.idle.get(run.manifest.operator, "")
         raise Rejection(Failure(problem="The model never ran the kernel.", case=workload.label, got=why))
-    cases = [(_case(climb, call), call) for call in worker.calls]
+    cases = [(_case(run, call), call) for call in worker.calls]
     for case, call in cases:
         for trace in call.traces:  # The probe sees library calls. Launches are seen on the device, below.
-            climb.judge.path(case, trace.model_copy(update={"launches": ["unseen"] * (not trace.library_calls)}))
-    climb.progress("checking the calls that vLLM made")
-    parity = _replay(climb, [case for case, _ in cases])
-    proof = _on_the_device(climb) if climb.device == "cuda" else ""
-    climb.progress("teacher forcing")
+            run.judge.path(case, trace.model_copy(update={"launches": ["unseen"] * (not trace.library_calls)}))
+    run.progress("checking the calls that vLLM made")
+    parity = _replay(run, [case for case, _ in cases])
+    proof = _on_the_device(run) if run.device == "cuda" else ""
+    run.progress("teacher forcing")
     fidelity = servers.teacher.compare(head, candidate)
     calls = sum(call.count for call in worker.calls)
     return Outcome(
@@ -48,9 +48,9 @@ def run(climb: VllmClimb) -> Outcome:
     )
 
 
-def _serve(climb: VllmClimb) -> list[list[Served]]:
+def _serve(run: VllmRun) -> list[list[Served]]:
     """Each side's requests: in the workload's batches, in mixed ones, and after a prefix that is in the cache."""
-    scenario, workload, sides = climb.scenario, climb.target.workload, [climb.sides.head, climb.sides.candidate]
+    scenario, workload, sides = run.scenario, run.target.workload, [run.sides.head, run.sides.candidate]
     short = traffic.block(workload.cut_to(8))
     ragged = scenario.requests(traffic.ragged(workload, scenario.draw))
     continued = [Request(0, ragged[0].prompt + each.prompt[:16], 4) for each in ragged[1:4]]
@@ -63,10 +63,10 @@ def _serve(climb: VllmClimb) -> list[list[Served]]:
     return [[request for block in blocks for request in block[side].requests] for side in sides]
 
 
-def _case(climb: VllmClimb, call: RecordedCall) -> Case:
+def _case(run: VllmRun, call: RecordedCall) -> Case:
     """With the call's shapes and strides. A size that no argument shows, such as the context, is the workload's."""
-    spec, leading = climb.manifest.spec, None
-    served = climb.manifest.covered(climb.target)[0]
+    spec, leading = run.manifest.spec, None
+    served = run.manifest.covered(run.target)[0]
     dims, placements = dict(served.dims), {}
     for name, axes in spec.tensors.items():
         shape, strides, offset = call.tensors[name]
@@ -75,10 +75,10 @@ def _case(climb: VllmClimb, call: RecordedCall) -> Case:
             leading, shape = shape[:-1], (prod(shape[:-1]), shape[-1])
         dims |= {axis: size for axis, size in zip(axes, shape, strict=True) if axis in dims}
     scalars = {name: value for name, value in call.scalars.items() if name in spec.scalars}
-    return Case("as vLLM called it", dims, climb.target.dtype, served.values, scalars, placements, leading)
+    return Case("as vLLM called it", dims, run.target.dtype, served.values, scalars, placements, leading)
 
 
-def _replay(climb: VllmClimb, cases: Sequence[Case]) -> Outcome:
+def _replay(run: VllmRun, cases: Sequence[Case]) -> Outcome:
     """Hold the kernel to the reference on each layout: at its least size, its largest, and some between."""
     by_layout = defaultdict[str, list[Case]](list)
     for case in sorted(cases, key=lambda each: each.dims["tokens"]):
@@ -87,20 +87,20 @@ def _replay(climb: VllmClimb, cases: Sequence[Case]) -> Outcome:
     chosen = []
     for first, *rest in by_layout.values():
         between = rest[:-1]
-        chosen += [first, *climb.scenario.draw.sample(between, min(len(between), _SIZES_OF_A_LAYOUT - 2)), *rest[-1:]]
-    with climb.checker.resumed():
+        chosen += [first, *run.scenario.draw.sample(between, min(len(between), _SIZES_OF_A_LAYOUT - 2)), *rest[-1:]]
+    with run.checker.resumed():
         summary = "It matches the float64 reference in {count} of them, with vLLM's strides"
-        outcome = climb.candidate_in(climb.checker).check(chosen, summary)
-    climb.checker.close()
+        outcome = run.candidate_in(run.checker).check(chosen, summary)
+    run.checker.close()
     return outcome
 
 
-def _on_the_device(climb: VllmClimb) -> str:
+def _on_the_device(run: VllmRun) -> str:
     """A call from Python shows only that a kernel was captured. A profile shows that the graphs replay it."""
-    side = climb.sides.candidate
-    names = Counter(kernel.name for step in profile_each(climb, [side])[side] for kernel in step.kernels)
-    if not (launches := sum(count for name, count in names.items() if regions.is_own(name, climb.launches))):
-        expected = " or ".join(sorted(climb.launches))
+    side = run.sides.candidate
+    names = Counter(kernel.name for step in profile_each(run, [side])[side] for kernel in step.kernels)
+    if not (launches := sum(count for name, count in names.items() if regions.is_own(name, run.launches))):
+        expected = " or ".join(sorted(run.launches))
         raise Rejection(Failure(problem="The GPU never ran the kernel.", expected=expected, got="only other kernels"))
     return f"A profile of its first steps shows {launches:,} launches on the GPU. "
 

@@ -8,10 +8,10 @@ from statistics import fmean, median
 from kernels import traffic
 from runner.benchmark import regions
 from runner.benchmark.regions import Phase, Region, Step
-from runner.benchmark.scenario import Side, in_turns
+from runner.benchmark.scenario import Side, alternating
 from runner.benchmark.vllm_servers import ask
 from runner.hardware import monitor
-from runner.ladder.vllm.context import VllmClimb
+from runner.ladder.vllm.context import VllmRun
 from runner.results.ceiling import Paired, measured_ceiling
 from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Failure
@@ -38,19 +38,19 @@ class _Round:
         return max((total(self.prefill) + decode_steps * a_step) / 1e6, _LEAST_SECONDS)
 
 
-def run(climb: VllmClimb) -> Outcome:
-    servers, workload = climb.sides, climb.target.workload
-    climb.scenario.warm_up(workload, [servers.head, servers.candidate])
+def evaluate(run: VllmRun) -> Outcome:
+    servers, workload = run.sides, run.target.workload
+    run.scenario.warm_up(workload, [servers.head, servers.candidate])
     sides = [servers.head, servers.candidate]
-    with monitor.undisturbed(climb.device, children=3) as log:
+    with monitor.undisturbed(run.device, children=3) as log:
         # Before any profile, which leaves the host slower.
-        served = [climb.scenario.serve_each(sides[:1], traffic.block(workload)) for _ in range(_ROUNDS)]
-        profile_each(climb, sides)  # A profiler's first start is slow.
-        rounds = [_round(climb, order) for order in islice(in_turns(sides), _ROUNDS)]
+        served = [run.scenario.serve_each(sides[:1], traffic.block(workload)) for _ in range(_ROUNDS)]
+        profile_each(run, sides)  # A profiler's first start is slow.
+        rounds = [_round(run, order) for order in islice(alternating(sides), _ROUNDS)]
     found = {"engine": servers.engine, "tables": [_table(rounds), *log.tables], "samples": log.samples}
     kernels = [name for each in rounds for region in _all(each) for name in region.candidate]
-    if climb.device == "cuda" and not any(regions.is_own(name, climb.launches) for name in kernels):
-        why = servers.worker(servers.candidate).idle.get(climb.manifest.operator)
+    if run.device == "cuda" and not any(regions.is_own(name, run.launches) for name in kernels):
+        why = servers.worker(servers.candidate).idle.get(run.manifest.operator)
         problem = "vLLM never runs the kernel in the target's workload."
         failure = Failure(problem=problem, case=workload.label, got=why or "calls only at other sizes")
         return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=0, **found)
@@ -64,52 +64,50 @@ def run(climb: VllmClimb) -> Outcome:
         operator_seconds=Paired(head=head, other=candidate),
         removal_seconds=Paired(head=blocks, other=rest),
         is_from_profile=True,
-        **(_fusions(rounds[-1], climb.launches) if climb.device == "cuda" else {}),
+        **(_fusions(rounds[-1], run.launches) if run.device == "cuda" else {}),
         **found,
     )
-    return _decide(climb, measured)
+    return _decide(run, measured)
 
 
-def profile_each(climb: VllmClimb, sides: Sequence[Side]) -> dict[Side, list[Step]]:
+def profile_each(run: VllmRun, sides: Sequence[Side]) -> dict[Side, list[Step]]:
     """The workload's prefill and its first decode steps, batched alike on every side."""
-    workload = climb.target.workload
+    workload = run.target.workload
     short = workload.cut_to(_DECODE_STEPS + 1)
-    requests, found = climb.scenario.requests(traffic.block(short)), {}
+    requests, found = run.scenario.requests(traffic.block(short)), {}
     for side in sides:
         ask(side, "start_profile")
-        climb.scenario.send_each([side], requests, together=True)
+        run.scenario.send_each([side], requests, together=True)
         found[side] = side.child.parse(list[Step], ask(side, "stop_profile", ""))
     return found
 
 
-def _round(climb: VllmClimb, order: Sequence[Side]) -> _Round:
-    climb.progress("profiling both sides")
-    head, candidate = climb.sides.head, climb.sides.candidate
-    steps = profile_each(climb, order)
+def _round(run: VllmRun, order: Sequence[Side]) -> _Round:
+    run.progress("profiling both sides")
+    head, candidate = run.sides.head, run.sides.candidate
+    steps = profile_each(run, order)
 
     def differences(phase: Phase) -> list[list[Region]]:
         theirs, ours = ([step for step in steps[side] if step.phase == phase] for side in (head, candidate))
-        return [regions.regions(*pair, climb.launches) for pair in zip(theirs, ours, strict=False)]
+        return [regions.regions(*pair, run.launches) for pair in zip(theirs, ours, strict=False)]
 
     prefill = [region for step in differences("prefill") for region in step]
     return _Round(prefill, differences("decode"))
 
 
-def _decide(climb: VllmClimb, measured: Outcome) -> Outcome:
+def _decide(run: VllmRun, measured: Outcome) -> Outcome:
     assert measured.operator_seconds
     assert measured.share
     speedup, share = measured.operator_seconds.speedup(), measured.share
     limit = measured_ceiling(share, speedup)
     found = f"At {speedup.value:.2f}× on {share.value:.1%} of the time, the ceiling is {limit}."
-    if climb.device == "cpu":
+    if run.device == "cpu":
         summary = f"{found} With no graph to replay, these times hold the profiler's own, and decide nothing."
         return measured.model_copy(update={"summary": summary})
     # A fix or a refactor may lose a little of the whole step, and a speedup nothing of its region.
-    if speedup.high < 1 and limit.high < climb.required_gain:
+    if speedup.high < 1 and limit.high < run.required_gain:
         problem = f"The kernel's region of the step is slower than vLLM's own: {speedup}."
-        failure = Failure(
-            problem=problem, case=climb.target.workload.label, expected="at least 1.00×", got=str(speedup)
-        )
+        failure = Failure(problem=problem, case=run.target.workload.label, expected="at least 1.00×", got=str(speedup))
         return measured.model_copy(update={"status": Status.FAIL, "summary": problem, "failure": failure})
     return measured.model_copy(update={"summary": found})
 

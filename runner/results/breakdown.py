@@ -5,7 +5,7 @@ Fields may be added with defaults; anything else needs a new `format`.
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from runner.results.ceiling import Interval, ceiling
 from runner.results.evidence import Bound, Engine, Environment, Roofline
@@ -58,7 +58,7 @@ class OperatorShare(Record):
         return ceiling(min(self.share.value, 0.999), max(self.distance, 1) if self.distance else float("inf"))
 
 
-class Account(Record):
+class StepBreakdown(Record):
     format: Literal[1] = 1
     source: Literal["survey", "kineto", "nsys", "ncu"]
     device: Text = ""
@@ -85,11 +85,13 @@ class Account(Record):
 class Survey(Record):
     """What a runner found out about a head."""
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     format: Literal[1] = 1
     head: str
     seconds: Amount
     environment: Environment
-    account: Account | None = None
+    breakdown: StepBreakdown | None = Field(default=None, validation_alias="account", serialization_alias="account")
     problem: Text = ""
     """Why there is no account. The attempt is then invalid."""
     samples: dict[str, list[float]] = {}

@@ -29,7 +29,7 @@ def served(gain, target=TARGET):
 
 def test_slower_at_small_batches_gives_a_least_batch():
     outcome = served(lambda workload: {1: 0.56, 4: 0.8, 16: 1.2, 64: 2.33}[workload.concurrency])
-    [found] = crossover.crossings(outcome.sweep)
+    [found] = crossover.crossovers(outcome.sweep)
     assert found.concurrency == pytest.approx(8)
     proposal = crossover.propose(outcome, MANIFEST, TARGET)
     assert (proposal.lines, proposal.kept, proposal.given_up) == (["tokens = { min = 16 }"], 1, 1)

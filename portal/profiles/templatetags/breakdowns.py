@@ -1,4 +1,4 @@
-"""What `accounts/account.html` shows of an account."""
+"""What `breakdowns/breakdown.html` shows of an account."""
 
 from dataclasses import dataclass
 from math import floor
@@ -9,7 +9,7 @@ from django.utils.http import urlencode
 
 from kernels import operators
 from runner.profiles import answer
-from runner.results.account import PARTS, Account, OperatorShare, Part, Phase
+from runner.results.breakdown import PARTS, OperatorShare, Part, Phase, StepBreakdown
 
 register = template.Library()
 
@@ -46,8 +46,8 @@ def breakdown(phase: Phase) -> Breakdown:
 
 
 @register.filter
-def source(account: Account) -> str:
-    return answer.SOURCES[account.source] + (f" on {account.device}" if account.device else "")
+def source(breakdown: StepBreakdown) -> str:
+    return answer.SOURCES[breakdown.source] + (f" on {breakdown.device}" if breakdown.device else "")
 
 
 @register.filter
@@ -66,9 +66,10 @@ def scaled(value: float, exponent: int) -> float:
 
 
 @register.simple_tag
-def claim_url(account: Account, row: OperatorShare, target_name: str | None = None) -> str:
+def claim_url(breakdown: StepBreakdown, row: OperatorShare, target_name: str | None = None) -> str:
     evidence = (
-        f"In {source(account)}, {row.operator} holds {row.share.value:.1%} of {answer.whole(account)} ({method(row)})."
+        f"In {source(breakdown)}, {row.operator} "
+        f"holds {row.share.value:.1%} of {answer.whole(breakdown)} ({method(row)})."
     )
     # A claim's share lies strictly between 0 and 1, and its speedup must not pass the roofline.
     share = min(max(round(row.share.value, 4), 0.0001), 0.999)
