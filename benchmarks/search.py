@@ -14,9 +14,10 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
-from unittest import mock
 
 import django
+
+from runner.system.patching import replaced
 
 if TYPE_CHECKING:
     from django.test import Client
@@ -117,7 +118,7 @@ def agreement() -> tuple[float, float]:
     for text in draw.sample(list(Rejection.objects.order_by("pk").values_list("conclusion", flat=True)), _QUESTIONS):
         question = " ".join(draw.sample(text.replace('"', "").split(), draw.randint(2, 8)))
         found = scores(question)
-        with mock.patch.object(queries, "shortlist", return_value=shortlist.Shortlist(Q(), is_whole=True)):
+        with replaced(queries, "shortlist", lambda *_: shortlist.Shortlist(Q(), is_whole=True)):
             true = scores(question)
         firsts.append(found[0] >= true[0])
         ratios.append(statistics.mean(found) / statistics.mean(true))

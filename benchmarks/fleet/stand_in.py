@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import httpx
 from pydantic import BaseModel
@@ -23,6 +22,7 @@ from kernels.submission import Submission
 from kernels.targets import Target
 from runner.cli import runner
 from runner.results.evidence import RUNGS, Evidence, Rung, Status
+from runner.system.patching import replaced
 from runner.worker import service
 from runner.worker.client import Portal
 from runner.worker.protocol import Assignment
@@ -58,5 +58,5 @@ def post(portal: Portal, path: str, message: BaseModel, *patience: Any) -> httpx
 if __name__ == "__main__":
     os.environ["HEADROOM_ALLOW_UNCONFINED"] = "1"  # No submitted code is run.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    with patch.object(service, "run_ladder", run_ladder), patch.object(Portal, "_post", post):
+    with replaced(service, "run_ladder", run_ladder), replaced(Portal, "_post", post):
         sys.exit(runner.main("headroom", sys.argv[3:]))

@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy
 from torch import Tensor
@@ -17,6 +16,7 @@ from kernels.languages import LANGUAGES
 from runner.child import source
 from runner.child.device_launches import DeviceLaunches
 from runner.child.watch import Watch
+from runner.system.patching import replaced
 
 _libraries: list[ctypes.CDLL] = []
 _SCRATCH = (source.FOLDER.parent, Path("/tmp"))
@@ -46,7 +46,7 @@ def installed(watch: Watch, language: str, built: dict[str, Any]) -> Iterator[No
     with ExitStack() as stack:
 
         def replace(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
-            stack.enter_context(patch.object(owner, name, wrap(getattr(owner, name))))
+            stack.enter_context(replaced(owner, name, wrap(getattr(owner, name))))
 
         def watch_library(library: ctypes.CDLL) -> None:
             replace(library._FuncPtr, "__call__", lambda _: _c_call(watch))
@@ -54,7 +54,7 @@ def installed(watch: Watch, language: str, built: dict[str, Any]) -> Iterator[No
         if language == "triton":
             _watch_triton(watch, replace, built)
         elif not LANGUAGES[language].can_hold_back:
-            stack.enter_context(patch.object(watch, "around_call", DeviceLaunches(watch, LANGUAGES[language]).recorded))
+            stack.enter_context(replaced(watch, "around_call", DeviceLaunches(watch, LANGUAGES[language]).recorded))
         else:
             for library in _libraries:
                 watch_library(library)

@@ -8,7 +8,6 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch.profiler import record_function
@@ -19,6 +18,7 @@ from kernels.targets import BLOCK_TOKENS, TEMPERATURE, TOP_K, TOP_P
 from kernels.traffic import EngineCapacity, Event, Request, table_width
 from runner.engine.transformers.steps import Steps
 from runner.engine.transformers.tally import Sizes, Tally
+from runner.system.patching import replaced
 
 
 class Engine:
@@ -32,8 +32,8 @@ class Engine:
         self._is_async: bool = model.device.type == "cuda"
         self._manager = _manager(model, capacity, compiles)
         # Its estimate of the memory counts logits for every token of a prefill, but the model makes a row a request.
-        unchecked = patch.object(cache.PagedAttentionMemoryHandler, "_check_footprint", lambda _, *sizes: sizes)
-        with unchecked, patch.object(continuous_api, "ModelRunner", partial(Steps, ranks)):
+        unchecked = replaced(cache.PagedAttentionMemoryHandler, "_check_footprint", lambda _, *sizes: sizes)
+        with unchecked, replaced(continuous_api, "ModelRunner", partial(Steps, ranks)):
             self._processor = processor = self._manager._create_batch_processor()
         self._io, self._scheduler = processor.inputs_and_outputs, processor.scheduler
         self._steps: Steps = processor.model_runner
@@ -93,7 +93,7 @@ class Engine:
         sizes = {min(2**power, self._capacity.requests) for power in range(self._capacity.requests.bit_length() + 1)}
         for width in sorted(widths, reverse=True):  # The largest first, so that the others fit its memory.
             for size in sorted(sizes, reverse=True):
-                with patch.object(self._steps, "least_context", width * BLOCK_TOKENS):
+                with replaced(self._steps, "least_context", width * BLOCK_TOKENS):
                     list(self.generate([Request(0, [0, 0], 3)] * size))
 
     def _advance(self, is_in_flight: bool) -> bool:

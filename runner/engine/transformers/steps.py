@@ -5,7 +5,6 @@ This module and `batching` use private names of the engine, which is why transfo
 
 from contextlib import nullcontext
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -14,6 +13,7 @@ from transformers.generation.continuous_batching import model_runner
 
 from kernels.traffic import table_width
 from runner.engine.transformers.torch_flash import Decoding
+from runner.system.patching import replaced
 
 # On a GPU, Inductor in torch 2.11 fails to generate top-p's cumulative sum over a vocabulary.
 TopPLogitsWarper.__call__ = torch.compiler.disable(TopPLogitsWarper.__call__)
@@ -64,7 +64,7 @@ class Steps(model_runner.ModelRunner):  # type: ignore[misc]
         Whatever it keeps, such as a stand-in's result or a kernel's table, would otherwise lie in an earlier graph's
         scratch memory, and be overwritten at that graph's next replay.
         """
-        with patch.object(model_runner, "mem_pool_ctx", nullcontext):
+        with replaced(model_runner, "mem_pool_ctx", nullcontext):
             super()._capture_graph(*args)
 
     def _forward_process_and_sample(
