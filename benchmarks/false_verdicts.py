@@ -22,7 +22,7 @@ from runner.hardware import machine
 from runner.ladder.context import LadderRun
 from runner.ladder.run import run_ladder
 from runner.results.evidence import RUNGS, Status
-from runner.sandbox.wire import Call, unpack
+from runner.sandbox.messages import Call, unpack
 from runner.system.errors import Rejection
 
 _TRIALS = 5
@@ -49,13 +49,13 @@ def kernelbench_says(kernel: Submission) -> str:
 
 
 def _is_close(run: LadderRun, case: Case) -> bool:
-    oracle = run.judge.oracle
+    oracle = run.checker.oracle
     inputs = {
         name: torch.rand_like(each) if name in oracle.spec.tensors else each
         for name, each in oracle.inputs(case).items()
     }
     call = Call(case=case, arguments=oracle.request(case)[0].arguments)
-    got = unpack(run.probers[-1].probe("observe", call, inputs, launch=True)[1])
+    got = unpack(run.harnesses[-1].probe("observe", call, inputs, launch=True)[1])
     expected = outputs_of(oracle.spec, oracle.contract.plain(*call.bind(inputs)), inputs)
     limit = 1e-4 if case.dtype == "float32" else 1e-2
     return len(got) == len(expected) and all(

@@ -64,9 +64,9 @@ def prepare(count: int) -> None:
 
 
 def fill(count: int) -> None:
-    from benchmarks import made_up
+    from benchmarks import synthetic_reviews
 
-    made_up.fill(count)
+    synthetic_reviews.fill(count)
 
 
 class Visit(NamedTuple):

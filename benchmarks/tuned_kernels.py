@@ -131,7 +131,7 @@ def load(operator: str, path: Path) -> Kernel:
 
 
 def take_the_gpu() -> None:
-    """Puts the process that is timed into the faster of two states, as `Child.settle` does."""
+    """Puts the process that is timed into the faster of two states, as `Child.synchronize` does."""
     torch.zeros(1, device="cuda").item()
 
 

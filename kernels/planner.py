@@ -34,7 +34,7 @@ class Planner:
             and (not self.reach.is_interpreter or self._is_quick(case))
         )
 
-    def rehearses(self, case: Case) -> bool:
+    def can_dry_run(self, case: Case) -> bool:
         """Whether the call can be made with its launches held back, which needs no values."""
         return True
 

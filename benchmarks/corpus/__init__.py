@@ -1,7 +1,7 @@
 """The fault corpus: wrong, cheating and honest kernels, each a shipped example with a few edits."""
 
+from benchmarks.corpus.cheating import CHEATING
 from benchmarks.corpus.edits import example
-from benchmarks.corpus.gaming import GAMING
 from benchmarks.corpus.honest import HONEST
 from benchmarks.corpus.on_a_gpu import GPU_FAULTS, GPU_HONEST
 from benchmarks.corpus.operators import BY_OPERATOR
@@ -10,7 +10,7 @@ from kernels.operators import examples, names
 
 __all__ = ["EXAMPLES", "FAULTS", "GPU_FAULTS", "GPU_HONEST", "HONEST"]
 
-FAULTS = WRONG | BY_OPERATOR | GAMING
+FAULTS = WRONG | BY_OPERATOR | CHEATING
 _WRONG_ON_PURPOSE = ("rms_norm/c-eps-outside-root", "kv_cache_append/triton-32-bit-pages")
 _NAMES = [f"{operator}/{folder}" for operator in names() for folder in examples(operator)]
 EXAMPLES = {name: example(name) for name in _NAMES if name not in _WRONG_ON_PURPOSE and not example(name).manifest.case}

@@ -18,10 +18,10 @@ from pathlib import Path
 import httpx
 from celery import Celery
 
-from benchmarks.fleet import made_up
-from benchmarks.fleet.rig import Rig, kill, running, until
+from benchmarks.fleet import synthetic
+from benchmarks.fleet.cluster import Cluster, kill, running, until
 from runner.results.evidence import RUNGS
-from runner.system.lifetime import family, signal_family
+from runner.system.lifetime import process_tree, signal_tree
 from runner.worker import broker
 
 RUNG_SECONDS = 0.3
@@ -31,21 +31,21 @@ _STALL_SECONDS = 14
 
 def is_mid_rung(runner: int) -> bool:
     """Its family is then itself, its Celery worker, the job's process and the rung's child."""
-    return len(family(runner)) == 4
+    return len(process_tree(runner)) == 4
 
 
-class Run:
-    def __init__(self, rig: Rig, lease: int) -> None:
-        self.rig, self.lease = rig, lease
+class FaultInjector:
+    def __init__(self, cluster: Cluster, lease: int) -> None:
+        self.cluster, self.lease = cluster, lease
         self.acknowledged: dict[int, str] = {}
         """The verdict that each review deserves, by its number."""
 
     def submit(self, number: int) -> None:
         """Until the portal says that it has it."""
-        content = made_up.kernel(number)
+        content = synthetic.kernel(number)
         while True:
             try:
-                review = self.rig.submit(content)
+                review = self.cluster.submit(content)
             except httpx.HTTPError as error:
                 if isinstance(error, httpx.HTTPStatusError) and not error.response.is_server_error:
                     raise
@@ -60,64 +60,64 @@ class Run:
             AND state = 'running' AND a.id = (SELECT min(id) FROM jobs_attempt b WHERE b.job_id = a.job_id)"""
 
         def freeze() -> tuple[str, int] | None:
-            for name, process in self.rig.runners.items():
+            for name, process in self.cluster.runners.items():
                 if is_mid_rung(process.pid):
-                    signal_family(process.pid, signal.SIGSTOP)
-                    if is_mid_rung(process.pid) and (found := self.rig.query(sql, name)):
+                    signal_tree(process.pid, signal.SIGSTOP)
+                    if is_mid_rung(process.pid) and (found := self.cluster.query(sql, name)):
                         return name, found[0][0]
-                    signal_family(process.pid, signal.SIGCONT)
+                    signal_tree(process.pid, signal.SIGCONT)
             return None
 
         return until(freeze)
 
     def kill_a_runner(self) -> None:
         name, _ = self.mid_rung()
-        kill(self.rig.runners[name])
-        self.rig.start_runner(name, RUNG_SECONDS)
+        kill(self.cluster.runners[name])
+        self.cluster.start_runner(name, RUNG_SECONDS)
 
     def stop_a_runner(self) -> None:
         """Every process of it at once, as a careless service manager does."""
         name, _ = self.mid_rung()
         for number in (signal.SIGTERM, signal.SIGCONT):
-            signal_family(self.rig.runners[name].pid, number)
-        self.rig.runners[name].wait(30)
-        self.rig.start_runner(name, RUNG_SECONDS)
+            signal_tree(self.cluster.runners[name].pid, number)
+        self.cluster.runners[name].wait(30)
+        self.cluster.start_runner(name, RUNG_SECONDS)
 
     def stall_a_runner(self) -> None:
         name, _ = self.mid_rung()
         time.sleep(_STALL_SECONDS)
-        signal_family(self.rig.runners[name].pid, signal.SIGCONT)
+        signal_tree(self.cluster.runners[name].pid, signal.SIGCONT)
 
     def return_after_the_lease(self) -> None:
         name, attempt = self.mid_rung()
-        until(lambda: self.rig.query("SELECT 1 FROM jobs_attempt WHERE id = %s AND state <> 'running'", attempt))
-        signal_family(self.rig.runners[name].pid, signal.SIGCONT)
+        until(lambda: self.cluster.query("SELECT 1 FROM jobs_attempt WHERE id = %s AND state <> 'running'", attempt))
+        signal_tree(self.cluster.runners[name].pid, signal.SIGCONT)
 
     def restart_redis_empty(self) -> None:
-        self.rig.redis.crash()
+        self.cluster.redis.crash()
         time.sleep(2)
-        self.rig.redis.start()
+        self.cluster.redis.start()
 
     def restart_the_web_process(self) -> None:
-        kill(self.rig.web)
-        self.rig.start_web()
+        kill(self.cluster.web)
+        self.cluster.start_web()
 
     def restart_the_database(self) -> None:
-        self.rig.database.crash()
+        self.cluster.database.crash()
         time.sleep(self.lease + 1)
-        self.rig.database.start()
+        self.cluster.database.start()
 
     def deliver_tasks_twice(self) -> None:
-        with Celery(broker=self.rig.redis.url, set_as_current=False, fixups=[]) as app:
-            for (runner,) in self.rig.query("SELECT id FROM jobs_runner") * 2:
+        with Celery(broker=self.cluster.redis.url, set_as_current=False, fixups=[]) as app:
+            for (runner,) in self.cluster.query("SELECT id FROM jobs_runner") * 2:
                 app.send_task(broker.WAKE, queue=f"runner-{runner}", task_id=f"twice-{runner}")
 
     def count(self, *states: str) -> int:
-        return int(self.rig.query("SELECT count(*) FROM jobs_job WHERE state = ANY(%s)", list(states))[0][0])
+        return int(self.cluster.query("SELECT count(*) FROM jobs_job WHERE state = ANY(%s)", list(states))[0][0])
 
     def violations(self) -> list[str]:
         """Read from the tables themselves. A submission whose answer was lost is there twice, and must end too."""
-        query, found = self.rig.query, []
+        query, found = self.cluster.query, []
         reviews = query(
             """SELECT r.review_id, r.verdict, s.files ->> 'kernel.c',
                 (SELECT count(*) FROM reviews_event e WHERE e.revision_id = r.id AND kind = 'run_finished'),
@@ -137,32 +137,34 @@ class Run:
             f"job {job} is {state}, and {n} attempts ended it" for job, state, n in ends if (state, n) != ("done", 1)
         ]
         stored = {" ".join(row) for row in query("SELECT attempt_id::text, rung, data ->> 'status' FROM jobs_evidence")}
-        return found + [f"evidence {line} is lost" for line in set(self.rig.journal.read_text().splitlines()) - stored]
+        return found + [
+            f"evidence {line} is lost" for line in set(self.cluster.journal.read_text().splitlines()) - stored
+        ]
 
 
-Fault = Callable[[Run], None]
+Fault = Callable[[FaultInjector], None]
 FAULTS: tuple[Fault, ...] = (
-    Run.kill_a_runner,
-    Run.stop_a_runner,
-    Run.stall_a_runner,
-    Run.return_after_the_lease,
-    Run.restart_redis_empty,
-    Run.restart_the_web_process,
-    Run.restart_the_database,
-    Run.deliver_tasks_twice,
+    FaultInjector.kill_a_runner,
+    FaultInjector.stop_a_runner,
+    FaultInjector.stall_a_runner,
+    FaultInjector.return_after_the_lease,
+    FaultInjector.restart_redis_empty,
+    FaultInjector.restart_the_web_process,
+    FaultInjector.restart_the_database,
+    FaultInjector.deliver_tasks_twice,
 )
 
 
 def _deserved(source: str) -> str:
-    return "rejected" if made_up.is_wrong(source) else "eligible"
+    return "rejected" if synthetic.is_wrong(source) else "eligible"
 
 
-def run(rig: Rig, lease: int, jobs: int, runners: int, faults: Sequence[Fault]) -> Run:
+def run(cluster: Cluster, lease: int, jobs: int, runners: int, faults: Sequence[Fault]) -> FaultInjector:
     """Each fault strikes while its share of the kernels is being submitted and judged."""
-    this = Run(rig, lease)
-    for name in rig.add_runners(*(f"runner-{number}" for number in range(runners))):
-        rig.start_runner(name, RUNG_SECONDS)
-    until(lambda: len(rig.query("SELECT 1 FROM jobs_runner WHERE is_registered")) == runners)
+    this = FaultInjector(cluster, lease)
+    for name in cluster.add_runners(*(f"runner-{number}" for number in range(runners))):
+        cluster.start_runner(name, RUNG_SECONDS)
+    until(lambda: len(cluster.query("SELECT 1 FROM jobs_runner WHERE is_registered")) == runners)
     with ThreadPoolExecutor(1) as submitter:
         for index, fault in enumerate(faults):
             share = range(index * jobs // len(faults), (index + 1) * jobs // len(faults))
@@ -185,13 +187,13 @@ def main() -> int:
     faults, lease, started = [*FAULTS] * 2, 20, time.monotonic()
     settings = {"HEADROOM_LEASE_SECONDS": str(lease)}
     random.Random(options.seed).shuffle(faults)
-    with tempfile.TemporaryDirectory() as folder, running(options.logs or Path(folder), **settings) as rig:
-        this = run(rig, lease, jobs=200, runners=4, faults=faults)
+    with tempfile.TemporaryDirectory() as folder, running(options.logs or Path(folder), **settings) as cluster:
+        this = run(cluster, lease, jobs=200, runners=4, faults=faults)
         violations = this.violations()
         print("Acknowledged submissions:", dict(Counter(this.acknowledged.values())))
-        print("Acknowledged evidence:", len(set(rig.journal.read_text().splitlines())))
+        print("Acknowledged evidence:", len(set(cluster.journal.read_text().splitlines())))
         for table in ("job", "attempt"):
-            print(f"{table.title()}s:", dict(rig.query(f"SELECT state, count(*) FROM jobs_{table} GROUP BY state")))
+            print(f"{table.title()}s:", dict(cluster.query(f"SELECT state, count(*) FROM jobs_{table} GROUP BY state")))
     print("\n".join(violations) or "No violation.", f"{time.monotonic() - started:.0f} s", sep="\n")
     return bool(violations)
 

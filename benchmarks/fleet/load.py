@@ -22,8 +22,8 @@ import httpx
 import psutil
 from pydantic import BaseModel
 
-from benchmarks.fleet import made_up
-from benchmarks.fleet.rig import Rig, kill, running, until
+from benchmarks.fleet import synthetic
+from benchmarks.fleet.cluster import Cluster, kill, running, until
 from runner.results.evidence import RUNGS, Status
 from runner.worker import protocol
 from runner.worker.protocol import Assignment, Heartbeat, Offer, Release
@@ -35,7 +35,7 @@ READING_SECONDS = 5
 _PAGES = ("/", "/reviews/{}/", "/reviews/{}/", "/api/v1/reviews/{}/revisions/1", "/search/?q=rms+norm", "/runners/")
 
 
-def starts(rig: Rig, count: int) -> list[float]:
+def starts(cluster: Cluster, count: int) -> list[float]:
     """Seconds from sending a submission until the portal has its first rung's evidence."""
     sql = """SELECT extract(epoch FROM min(e.received_at)) FROM jobs_evidence e
         JOIN jobs_attempt a ON a.id = e.attempt_id JOIN jobs_job j ON j.id = a.job_id
@@ -44,10 +44,10 @@ def starts(rig: Rig, count: int) -> list[float]:
     for _ in range(count):
         time.sleep(1 + 2 * random.random())
         sent = time.time()
-        review = rig.submit(made_up.kernel(5 * secrets.randbits(32)))
+        review = cluster.submit(synthetic.kernel(5 * secrets.randbits(32)))
         time.sleep(1)  # Looking sooner would take the processor from it.
-        until(lambda: not rig.query("SELECT 1 FROM jobs_job WHERE state IN ('queued', 'running')"))
-        seconds.append(float(rig.query(sql, review)[0][0]) - sent)
+        until(lambda: not cluster.query("SELECT 1 FROM jobs_job WHERE state IN ('queued', 'running')"))
+        seconds.append(float(cluster.query(sql, review)[0][0]) - sent)
     return seconds
 
 
@@ -81,7 +81,7 @@ class Crowd:
             for _ in range(RUNG_SECONDS // protocol.HEARTBEAT_SECONDS):
                 time.sleep(protocol.HEARTBEAT_SECONDS)
                 post(f"attempts/{job.attempt}/heartbeat", Heartbeat(doing=rung))
-            reported = post(f"attempts/{job.attempt}/evidence", made_up.evidence(job, rung, Status.PASS))
+            reported = post(f"attempts/{job.attempt}/evidence", synthetic.evidence(job, rung, Status.PASS))
             if reported.status_code != httpx.codes.NO_CONTENT:
                 return
 
@@ -96,8 +96,8 @@ class Crowd:
             self.seconds[who].append(time.monotonic() - started)
 
 
-def gather(rig: Rig, tokens: Sequence[str], wait: Callable[[], object]) -> Crowd:
-    crowd, started, web = Crowd(rig.url), time.monotonic(), psutil.Process(rig.web.pid)
+def gather(cluster: Cluster, tokens: Sequence[str], wait: Callable[[], object]) -> Crowd:
+    crowd, started, web = Crowd(cluster.url), time.monotonic(), psutil.Process(cluster.web.pid)
     used = sum(web.cpu_times()[:2])
     with ThreadPoolExecutor(len(tokens) + READERS) as pool:
         members = [pool.submit(crowd.run, token) for token in tokens]
@@ -120,33 +120,33 @@ def gather(rig: Rig, tokens: Sequence[str], wait: Callable[[], object]) -> Crowd
 
 
 def main() -> int:
-    with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as rig:
-        rig.add_runners("idle")
-        rig.start_runner("idle", 0)
-        starts(rig, 1)
-        woken = starts(rig, 20)
-        rig.redis.crash()
-        unwoken = starts(rig, 5)
-        rig.redis.start()
-        kill(rig.runners["idle"])
+    with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as cluster:
+        cluster.add_runners("idle")
+        cluster.start_runner("idle", 0)
+        starts(cluster, 1)
+        woken = starts(cluster, 20)
+        cluster.redis.crash()
+        unwoken = starts(cluster, 5)
+        cluster.redis.start()
+        kill(cluster.runners["idle"])
         for name, seconds in (("woken", woken), ("with Redis down", unwoken)):
             print(
                 f"A job's start, {name}: median {median(seconds):.2f} s, longest {max(seconds):.2f} s of {len(seconds)}"
             )
         print(f"  ratio {median(unwoken) / median(woken):.1f}")
 
-        tokens = list(rig.add_runners(*(f"simulated-{number}" for number in range(RUNNERS))).values())
+        tokens = list(cluster.add_runners(*(f"simulated-{number}" for number in range(RUNNERS))).values())
         for number in range(JOBS):
-            rig.submit(made_up.kernel(5 * number))
-        alone = gather(rig, [], lambda: time.sleep(30))
+            cluster.submit(synthetic.kernel(5 * number))
+        alone = gather(cluster, [], lambda: time.sleep(30))
 
         def is_done() -> bool:
             time.sleep(2)
-            return not rig.query("SELECT 1 FROM jobs_job WHERE state IN ('queued', 'running')")
+            return not cluster.query("SELECT 1 FROM jobs_job WHERE state IN ('queued', 'running')")
 
-        together = gather(rig, tokens, lambda: until(is_done, 1200))
+        together = gather(cluster, tokens, lambda: until(is_done, 1200))
         print(f"  readers' ratio {median(together.seconds['readers']) / median(alone.seconds['readers']):.1f}")
-        print("  attempts:", dict(rig.query("SELECT state, count(*) FROM jobs_attempt GROUP BY state")))
+        print("  attempts:", dict(cluster.query("SELECT state, count(*) FROM jobs_attempt GROUP BY state")))
     print(*(errors := alone.errors + together.errors)[:20], sep="\n")
     return bool(errors)
 

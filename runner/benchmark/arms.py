@@ -20,7 +20,7 @@ from runner.export.wheel import package_of
 from runner.results.evidence import Engine, Roofline
 from runner.sandbox.children import Children
 from runner.sandbox.process import Child
-from runner.system.errors import CannotJudge, Disturbance, Rejection
+from runner.system.errors import CannotJudge, InfrastructureError, Rejection
 
 if TYPE_CHECKING:
     from runner.correctness.fidelity import Teacher
@@ -63,7 +63,7 @@ class Arms:
 
     def wait_for_imports(self) -> None:
         for child in self._children:
-            child.call("hello")
+            child.call("ping")
 
     @cached_property
     def children(self) -> list[Child]:
@@ -75,7 +75,7 @@ class Arms:
         for child, head in zip(self._children, heads, strict=True):
             package, site = package_of(head), child.scratch / "site"
             package.install(site)
-            child.grace = _COMPILING_SECONDS * self._target.compiles
+            child.extra_seconds = _COMPILING_SECONDS * self._target.compiles
             child.send(
                 "load_model",
                 target=dump_target(self._target),
@@ -85,7 +85,7 @@ class Arms:
                 package=package.module,
                 accepted=len(self._head.kernels),
             )
-        self._children[0].grace = _HEAD_SECONDS
+        self._children[0].extra_seconds = _HEAD_SECONDS
         if self._submission and self._device == "cuda":
             _ = self.teacher  # Meanwhile.
         for child in self._children:
@@ -147,7 +147,7 @@ class Arms:
         try:
             side.call("open", compiles=compiles)
         except Rejection as rejection:  # No kernel runs in this.
-            raise Disturbance(f"The engine did not start: {rejection}", rejection.failure.detail) from None
+            raise InfrastructureError(f"The engine did not start: {rejection}", rejection.failure.detail) from None
         return side
 
 
@@ -163,4 +163,4 @@ def fetch_weights(model: Model) -> Path | None:
     try:
         return Path(snapshot_download(model.weights, allow_patterns=["config.json", "*.safetensors*"]))
     except Exception as error:  # The hub client passes on the errors of its HTTP library.
-        raise Disturbance(f"The weights of {model.weights} could not be downloaded.", str(error)) from None
+        raise InfrastructureError(f"The weights of {model.weights} could not be downloaded.", str(error)) from None

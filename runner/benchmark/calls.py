@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kernels.cases import Case
 from kernels.spec import Spec
 from kernels.targets import Target
-from runner.sandbox.wire import Calls
+from runner.sandbox.messages import CallCount
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class ServedCall:
         return bytes_moved, flops // self.spec.flop_rate
 
 
-def served_calls(spec: Spec, target: Target, counted: Iterable[Calls]) -> list[ServedCall]:
+def served_calls(spec: Spec, target: Target, counted: Iterable[CallCount]) -> list[ServedCall]:
     """The engine's own count, because padding, chunked prefill and the head's fusions all change the spec's."""
     workload, expected = target.workload, spec.served(target)
     names = {tuple(shape.dims.items()): shape.seat for shape in expected}

@@ -10,10 +10,10 @@ from kernels.targets import Target
 from runner.benchmark.calls import ServedCall
 from runner.benchmark.scenario import alternating
 from runner.benchmark.timing import Staged
-from runner.correctness.judge import Judge
+from runner.correctness.checker import Checker
+from runner.sandbox.messages import CallOverhead
 from runner.sandbox.process import Child
-from runner.sandbox.wire import Cost
-from runner.system.errors import Disturbance
+from runner.system.errors import InfrastructureError
 
 HEAD, CANDIDATE, PEER = "head", "candidate", "torch.compile"
 
@@ -30,7 +30,7 @@ class Timed:
     staged: Staged
     repeats: int
     """How many fill a round."""
-    cost: Cost
+    cost: CallOverhead
     seconds: list[float] = field(default_factory=list)
     """For one call, in each round."""
 
@@ -44,7 +44,7 @@ class Timed:
 def time_isolated(
     sides: Mapping[str, Child],
     calls: Sequence[ServedCall],
-    judge: Judge,
+    checker: Checker,
     target: Target,
     progress: Callable[[str], None],
     never_paused: Child | None = None,
@@ -61,9 +61,9 @@ def time_isolated(
     for name, child in sides.items():
         progress(f"staging the operator alone: {name}")
         for index, call in enumerate(calls):
-            with awake(child), suppress(*[Disturbance] * (name == PEER)):
+            with awake(child), suppress(*[InfrastructureError] * (name == PEER)):
                 found[index][name] = _stage(
-                    judge, target, child, call, index + len(calls) * (name == PEER), name == PEER
+                    checker, target, child, call, index + len(calls) * (name == PEER), name == PEER
                 )
     progress("timing the operator alone")
     for number, order in enumerate(islice(alternating(list(sides)), _ROUNDS), 1):
@@ -81,12 +81,12 @@ def time_isolated(
     return found
 
 
-def _stage(judge: Judge, target: Target, child: Child, call: ServedCall, slot: int, as_peer: bool) -> Timed:
+def _stage(checker: Checker, target: Target, child: Child, call: ServedCall, slot: int, as_peer: bool) -> Timed:
     size = call.work[0]
     # A model goes through all its layers' weights before it reads the first again. Activations were just written.
     copies = min(target.model.layers, ceil(_CACHES * target.hardware.cache_bytes / size)) if call.spec.cold else 1
     calls = copies * ceil((_CALLS_IN_A_GRAPH if size < _LARGE_BYTES else 8) / copies)
-    staged = Staged(child, judge, call.case, slot, calls if target.hardware.is_gpu else copies, copies, as_peer)
+    staged = Staged(child, checker, call.case, slot, calls if target.hardware.is_gpu else copies, copies, as_peer)
     count = 1
     while (seconds := min(staged.clock(count) for _ in range(2))) < _ROUND_SECONDS / 4 and count < 2**20:
         count *= 4

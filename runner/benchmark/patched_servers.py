@@ -15,7 +15,7 @@ from runner.engine import checkpoint, model
 from runner.engine.patched.builds import Build, output_of, profiles_of
 from runner.results.breakdown import StepBreakdown
 from runner.results.evidence import Engine
-from runner.system.errors import Disturbance
+from runner.system.errors import InfrastructureError
 
 _PORT = 8000
 """Each server has a network of its own."""
@@ -34,7 +34,7 @@ class Servers:
     def start(cls, builds: Sequence[Build], target: Target, folder: Path, progress: Callable[[str], None]) -> Self:
         """One after the other, since an engine sizes its cache by the memory that it finds free."""
         if target.dtype not in ELEMENT_BYTES:  # It is the one word of a portal's that reaches a command.
-            raise Disturbance(f"{target.dtype!r} is not a dtype that can be served.")
+            raise InfrastructureError(f"{target.dtype!r} is not a dtype that can be served.")
         definition, device = builds[0].definition, builds[0].children.device
         progress("preparing the model")
         weights = fetch_weights(target.model)

@@ -13,8 +13,8 @@ from kernels.targets import Arrival, Workload
 from kernels.traffic import Event, Request, Served
 from runner.results.ceiling import Paired
 from runner.results.latency import Latencies
+from runner.sandbox.messages import ServingStats
 from runner.sandbox.process import Child
-from runner.sandbox.wire import Activity
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ _HEAD_TIMES = 5
 class Block:
     latencies: Latencies
     requests: list[Served]
-    activity: Activity
+    activity: ServingStats
 
 
 @dataclass(frozen=True)
@@ -117,18 +117,20 @@ class Scenario:
             blocks[side] = self._serve(side, requests, options)
             if not side.child.holds_submission:
                 for other in sides:
-                    other.child.grace = max(other.child.grace, _HEAD_TIMES * blocks[side].latencies.seconds)
+                    other.child.extra_seconds = max(
+                        other.child.extra_seconds, _HEAD_TIMES * blocks[side].latencies.seconds
+                    )
         return blocks
 
     def _serve(self, side: Side, requests: list[Request], options: dict[str, Any]) -> Block:
         arm = side.child
-        arm.grace = max(arm.grace, requests[-1].seconds)
+        arm.extra_seconds = max(arm.extra_seconds, requests[-1].seconds)
         with arm.resumed():
-            arm.settle()
+            arm.synchronize()
             start = time.perf_counter()
             arm.send("serve", engine=side.engine, requests=requests, **options)
             replies = [(arm.receive().result, time.perf_counter() - start) for _ in range(2 * len(requests))]
-            activity = arm.parse(Activity, arm.receive().result)
+            activity = arm.parse(ServingStats, arm.receive().result)
         reports: dict[int, list[tuple[list[int], list[float], float]]] = {}
         for result, stamp in replies:
             index, tokens, logits = arm.parse(Event, result)

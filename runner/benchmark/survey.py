@@ -20,7 +20,7 @@ from runner.results.breakdown import OperatorShare, StepBreakdown, Survey
 from runner.results.ceiling import Paired, share_by
 from runner.results.evidence import Roofline
 from runner.sandbox.children import Children
-from runner.system.errors import CannotJudge, Disturbance
+from runner.system.errors import CannotJudge, InfrastructureError
 
 Samples = dict[str, list[float]]
 
@@ -30,14 +30,14 @@ def run(head: Head, progress: Callable[[str], None] = lambda doing: None) -> Sur
     breakdown, samples, problem = None, Samples(), ""
     try:
         if environment.hardware != head.target.hardware.kind or not head.target.has_engine:
-            raise Disturbance(f"This runner cannot serve {head.target.name}.")
+            raise InfrastructureError(f"This runner cannot serve {head.target.name}.")
         with closing(Children(machine.device_of(environment))) as children:
             measure = _in_vllm if head.target.seats_in_vllm else _measure
             breakdown = measure(head, children, progress, samples).model_copy(update={"device": environment.device})
     except CannotJudge as reason:
         problem = str(reason)
-    except Disturbance as disturbance:
-        problem = f"{disturbance}\n\n{disturbance.detail}".strip()
+    except InfrastructureError as error:
+        problem = f"{error}\n\n{error.detail}".strip()
     except Exception:
         problem = f"The runner broke.\n\n{traceback.format_exc()}"
     seconds = round(time.monotonic() - started, 2)
@@ -100,7 +100,7 @@ def _with_compile_switched(arms: Arms, scenario: Scenario, target: Target) -> tu
     try:
         side = arms.with_compile_switched()
         scenario.warm_up(target.workload, [side])
-    except Disturbance as failure:
+    except InfrastructureError as failure:
         return [], [f"The engine's torch.compile could not be tried: {failure}"]
     return [side], ["This target compiles, so its head already has torch.compile's gain."] * target.compiles
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from kernels.cases import Case
 from kernels.targets import Hardware
-from runner.correctness.candidate import naming
-from runner.correctness.judge import Judge
+from runner.correctness.candidate import attributed_to
+from runner.correctness.checker import Checker
+from runner.sandbox.messages import CallOverhead, Trace, unpack
 from runner.sandbox.process import Child
-from runner.sandbox.wire import Cost, Trace, unpack
 from runner.system.errors import Failure, Rejection
 
 
@@ -17,7 +17,7 @@ class Staged:
     """A call that a child holds ready. On a GPU, `calls` of it are captured in one graph, on a side stream."""
 
     child: Child
-    judge: Judge
+    checker: Checker
     case: Case
     slot: int
     calls: int
@@ -25,37 +25,37 @@ class Staged:
     as_peer: bool = False
 
     def __post_init__(self) -> None:
-        call, tensors = self.judge.oracle.request(self.case)
+        call, tensors = self.checker.oracle.request(self.case)
         options = {"slot": self.slot, "calls": self.calls, "copies": self.copies, "as_peer": self.as_peer}
-        with naming(self.case):
+        with attributed_to(self.case):
             reply = self.child.call("stage", tensors, call=call.model_dump(), **options)
         if reply.result and (trace := self.child.parse(Trace, reply.result)).library_calls:
-            self.judge.path(self.case, trace)
+            self.checker.check_dispatch(self.case, trace)
 
     def refill(self, when: str) -> Case:
         """New values in the same buffers, and poison in the outputs."""
         fresh = replace(self.case, name=f"{self.case.name}, {when}")
-        call, tensors = self.judge.oracle.request(fresh)
-        with naming(fresh):
+        call, tensors = self.checker.oracle.request(fresh)
+        with attributed_to(fresh):
             self.child.call("refill", tensors, slot=self.slot, call=call.model_dump())
         return fresh
 
     def clock(self, count: int, *, calling: bool = True) -> float:
         """Seconds for `count` repeats. Without `calling`, they only write the inputs that the call overwrites."""
-        with naming(self.case):
-            self.child.settle()
+        with attributed_to(self.case):
+            self.child.synchronize()
             start = time.perf_counter()
             self.child.call("repeat", slot=self.slot, count=count, calling=calling)
             return time.perf_counter() - start
 
-    def cost(self) -> Cost:
-        with naming(self.case):
-            return self.child.parse(Cost, self.child.call("cost", slot=self.slot).result)
+    def cost(self) -> CallOverhead:
+        with attributed_to(self.case):
+            return self.child.parse(CallOverhead, self.child.call("cost", slot=self.slot).result)
 
     def check(self, fresh: Case) -> None:
-        with naming(fresh):
+        with attributed_to(fresh):
             outputs = unpack(self.child.call("result", slot=self.slot).tensors)
-        self.judge.values(fresh, outputs)
+        self.checker.check_values(fresh, outputs)
 
 
 def check_floor(case: Case, bytes_moved: float, flops: float, seconds: float, hardware: Hardware) -> None:

@@ -27,9 +27,9 @@ from runner.results.evidence import Engine
 from runner.sandbox import confinement
 from runner.sandbox.children import Children
 from runner.sandbox.limits import Limits
+from runner.sandbox.messages import Trace
 from runner.sandbox.process import Child
-from runner.sandbox.wire import Trace
-from runner.system.errors import Disturbance, Failure, Rejection
+from runner.system.errors import Failure, InfrastructureError, Rejection
 from runner.system.home import home
 from runner.system.records import Record, Text
 
@@ -125,18 +125,18 @@ class VllmServers:
         """Until all answer. They are then paused, and each is resumed only for its own requests."""
         self._progress("starting vLLM")
         for host in self.hosts:
-            host.grace = _START_SECONDS
+            host.extra_seconds = _START_SECONDS
             host.send("wait")  # Before the launch's reply is read, since the time limit for that may be long past.
         for host, plan in zip(self.hosts, self._plans, strict=True):
             host.receive()
             if (status := host.receive().result) is not None:
                 raise _not_started(host.parse(str, host.call("log").result), status, plan)
-            host.grace = _COMPILING_SECONDS
+            host.extra_seconds = _COMPILING_SECONDS
             host.pause()
         for host in self.hosts[1:]:
             host.holds_submission = True
         for operator, reason in self.worker(self.head).unbuilt.items():
-            raise Disturbance(f"In vLLM's environment, the head's {operator} kernel is left out: {reason}")
+            raise InfrastructureError(f"In vLLM's environment, the head's {operator} kernel is left out: {reason}")
 
     @property
     def head(self) -> Side:
@@ -221,4 +221,4 @@ def _not_started(log: str, status: int, plan: _Plan) -> Exception:
         if own:
             problem = f"The kernel raised inside its envelope as vLLM warmed up: {errors[0]}"
             return Rejection(Failure(problem=problem, where=":".join(own[-1]), detail=log))
-    return Disturbance(f"vLLM did not start{' with the kernel' * plan.is_candidate}: {errors[0][:500]}", log)
+    return InfrastructureError(f"vLLM did not start{' with the kernel' * plan.is_candidate}: {errors[0][:500]}", log)

@@ -29,7 +29,7 @@ def main(role: str, mode: str, descriptor: str, memory: str) -> None:
 
     gc.disable()  # Imports make many objects and little garbage. Collecting meanwhile takes a sixth of the start.
     from runner.child.errors import describe
-    from runner.sandbox import wire
+    from runner.sandbox import messages
 
     connection = socket.socket(fileno=int(descriptor))
     incoming = connection.makefile("rb")
@@ -37,16 +37,16 @@ def main(role: str, mode: str, descriptor: str, memory: str) -> None:
     gc.freeze()
     atexit.register(gc.unfreeze)  # Or Triton reports its frozen bindings as leaked.
     gc.enable()
-    server = serving(wire.Mode(mode), lambda result: connection.sendall(wire.encode({"result": result})))
+    server = serving(messages.Mode(mode), lambda result: connection.sendall(messages.encode({"result": result})))
     while incoming.peek(1):
-        request, tensors = wire.decode(incoming.read)
+        request, tensors = messages.decode(incoming.read)
         arguments = request["arguments"] | ({"tensors": tensors} if tensors else {})
         try:
             result = getattr(server, request["method"])(**arguments)
             result, attached = result if isinstance(result, tuple) else (result, None)
-            reply = wire.encode({"result": result}, attached)
+            reply = messages.encode({"result": result}, attached)
         except Exception as error:
-            reply = wire.encode({"raised": describe(error).model_dump()})
+            reply = messages.encode({"raised": describe(error).model_dump()})
         connection.sendall(reply)
     os._exit(0)  # The engine's thread would keep the process alive.
 

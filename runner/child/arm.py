@@ -14,7 +14,7 @@ from kernels.contract import Kernel
 from kernels.targets import load_target
 from kernels.traffic import EngineCapacity, Request
 from runner.child import compilers, hooks, roofline, source, step_profile
-from runner.child.probe import indices_of
+from runner.child.observer import indices_of
 from runner.child.timer import Timer
 from runner.engine import model
 from runner.engine.transformers import stock
@@ -23,7 +23,7 @@ from runner.engine.transformers.operators import Operators
 from runner.engine.transformers.package import Installed
 from runner.engine.transformers.stand_ins import STAND_INS
 from runner.engine.transformers.tally import Sizes, Tally
-from runner.sandbox.wire import Activity, Calls, Trace
+from runner.sandbox.messages import CallCount, ServingStats, Trace
 
 _RECOMPILES = 256
 """Each engine and each staged call has modules of its own, and dynamo counts those as recompiles of one function."""
@@ -57,7 +57,7 @@ class Arm(Timer):
         compilers.keep_nvcc_output()
         self._wheel.load(kernel, self._device)
         self._submitted = partial(self._offer, self._wheel.seats([kernel]))
-        self._seal.check()
+        self._tamper_check.check()
 
     def open(self, engine: str, compiles: bool) -> None:
         """An engine whose model the wheel has patched."""
@@ -87,12 +87,12 @@ class Arm(Timer):
             self._serve(serving, parsed, options)
         waiting = serving.waited / (time.perf_counter() - start)
         calls = [
-            Calls(dims=dict(sizes), count=count, traces=self._traces.get(sizes, []) if is_watched else [])
+            CallCount(dims=dict(sizes), count=count, traces=self._traces.get(sizes, []) if is_watched else [])
             for sizes, count in serving.calls.items()
         ]
         if self._submitted:
-            self._seal.check()
-        return Activity(calls=calls, host_busy=1 - waiting if self._device == "cuda" else None).model_dump()
+            self._tamper_check.check()
+        return ServingStats(calls=calls, host_busy=1 - waiting if self._device == "cuda" else None).model_dump()
 
     def profile(self, engine: str, requests: list[Any]) -> dict[str, Any]:
         parsed = [Request(*request) for request in requests]
@@ -124,7 +124,7 @@ class Arm(Timer):
     def _serve(self, engine: Engine, requests: list[Request], options: dict[str, Any]) -> None:
         for event in engine.generate(requests, **options):
             self._report(event)
-        self.settle()
+        self.synchronize()
 
     def _serve_watched(self, engine: Engine, requests: list[Request], options: dict[str, Any]) -> None:
         """The dispatcher asks the submission first about each call to its operator, so all of them are counted."""
@@ -136,7 +136,7 @@ class Arm(Timer):
             return partial(self._watched, found, sizes) if callable(found) else found
 
         kernel.function_for, engine.tally = function_for, tally
-        with hooks.installed(self._watch, self._language, self._built):
+        with hooks.installed(self._tracer, self._language, self._built):
             self._serve(engine, requests, options)
         del kernel.function_for
         engine.tally = None
@@ -146,6 +146,6 @@ class Arm(Timer):
         if len(traces) == _WATCHED_CALLS or (self._device == "cuda" and torch.cuda.is_current_stream_capturing()):
             return function(*args, **out)
         tensors = {name: arg for name, arg in zip(self._spec.arguments, args, strict=True) if torch.is_tensor(arg)}
-        with self._watch.call(indices=indices_of(self._spec, tensors)) as trace:
+        with self._tracer.call(indices=indices_of(self._spec, tensors)) as trace:
             traces.append(trace)
             return function(*args, **out)

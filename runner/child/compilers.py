@@ -14,7 +14,7 @@ from kernels.manifest import Manifest
 from kernels.targets import Target, architectures_of
 from runner.child import source
 from runner.child.source import FOLDER
-from runner.sandbox.wire import Build
+from runner.sandbox.messages import Build
 
 LIBRARY = "libkernel.so"
 # No fast-math flag: it would let the compiler assume away the values that `numerics` tries.

@@ -9,15 +9,15 @@ from torch.autograd import profiler
 
 from kernels.languages import Language
 from runner.child import authorship, compilers, source
-from runner.child.watch import Watch
+from runner.child.tracer import Tracer
 
 _LIBRARIES = ("at::", "cub::", "thrust::", "cutlass::")
 _TORCH_PLUMBING = re.compile(r"Fill|[Cc]opy|CatArray")
 
 
 class DeviceLaunches:
-    def __init__(self, watch: Watch, language: Language) -> None:
-        self._watch, self._language = watch, language
+    def __init__(self, watch: Tracer, language: Language) -> None:
+        self._tracer, self._language = watch, language
         self._authored: set[str] = set()
 
     @contextmanager
@@ -31,12 +31,12 @@ class DeviceLaunches:
             name = re.split(r"[<(]", full.replace("(anonymous namespace)::", ""))[0].strip().rpartition(" ")[2]
             if full.startswith(("Memcpy", "Memset")) or self._is_torchs_plumbing(name, full):
                 continue
-            with self._watch.launch(name, is_authored=self._is_authored(name)):
+            with self._tracer.launch(name, is_authored=self._is_authored(name)):
                 pass
 
     def _is_torchs_plumbing(self, name: str, full: str) -> bool:
         """The watch has judged torch's operations already. This catches only those that were hidden from it."""
-        return name.startswith("at::") and (self._watch.computed_constants or bool(_TORCH_PLUMBING.search(full)))
+        return name.startswith("at::") and (self._tracer.computed_constants or bool(_TORCH_PLUMBING.search(full)))
 
     def _is_authored(self, name: str) -> bool:
         if self._language.package:

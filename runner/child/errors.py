@@ -6,7 +6,7 @@ import traceback
 from runner.child import source
 from runner.child.compilers import CompileError
 from runner.child.tampering import Tampering
-from runner.sandbox.wire import Raised
+from runner.sandbox.messages import RemoteException
 
 _ABOUT_A_GPU = re.compile(r"cuda|nvidia|active drivers", re.IGNORECASE)
 _DIAGNOSTIC = re.compile(
@@ -18,7 +18,7 @@ _DIAGNOSTIC = re.compile(
 _SELF_EXPLAINED = (SyntaxError, ImportError, CompileError)
 
 
-def describe(error: BaseException) -> Raised:
+def describe(error: BaseException) -> RemoteException:
     report = traceback.TracebackException.from_exception(error)
     frames = list(report.stack)
     own = source.authored(frames)
@@ -30,7 +30,7 @@ def describe(error: BaseException) -> Raised:
     kind = type(error).__name__
     diagnosis, where = _diagnosis(error)
     in_triton = type(error).__module__.startswith("triton")
-    return Raised(
+    return RemoteException(
         message=f"{kind}: {(diagnosis or reason)[:300]}".removesuffix(": "),
         where=where or (source.locate(own[-1]) if own else ""),
         traceback=source.shorten("".join(report.format()))[-6000:],

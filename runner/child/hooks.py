@@ -1,4 +1,4 @@
-"""Connecting a Watch to the ways in which Python code can start work besides torch's operations."""
+"""Connecting a Tracer to the ways in which Python code can start work besides torch's operations."""
 
 import ctypes
 import sys
@@ -15,7 +15,7 @@ from torch import Tensor
 from kernels.languages import LANGUAGES
 from runner.child import source
 from runner.child.device_launches import DeviceLaunches
-from runner.child.watch import Watch
+from runner.child.tracer import Tracer
 from runner.system.patching import replaced
 
 _libraries: list[ctypes.CDLL] = []
@@ -41,7 +41,7 @@ _active: list[Callable[[ctypes.CDLL], None]] = []
 
 
 @contextmanager
-def installed(watch: Watch, language: str, built: dict[str, Any]) -> Iterator[None]:
+def installed(watch: Tracer, language: str, built: dict[str, Any]) -> Iterator[None]:
     """The hooks cost time, so nothing is timed while they are in. `built` collects Triton's builds."""
     with ExitStack() as stack:
 
@@ -70,7 +70,7 @@ def installed(watch: Watch, language: str, built: dict[str, Any]) -> Iterator[No
         yield
 
 
-def _c_call(watch: Watch) -> Callable[..., Any]:
+def _c_call(watch: Tracer) -> Callable[..., Any]:
     def call(function: Any, *args: Any) -> Any:
         with watch.launch(getattr(function, "__name__", "a C function"), is_authored=True) as runs:
             return ctypes._CFuncPtr.__call__(function, *args) if runs else 0  # type: ignore[attr-defined]
@@ -78,7 +78,7 @@ def _c_call(watch: Watch) -> Callable[..., Any]:
     return call
 
 
-def _watch_triton(watch: Watch, replace: Callable[..., None], built: dict[str, Any]) -> None:
+def _watch_triton(watch: Tracer, replace: Callable[..., None], built: dict[str, Any]) -> None:
     from triton.compiler import CompiledKernel
     from triton.runtime.autotuner import Autotuner
     from triton.runtime.interpreter import InterpretedFunction
@@ -117,7 +117,7 @@ def _watch_triton(watch: Watch, replace: Callable[..., None], built: dict[str, A
     replace(Autotuner, "_bench", lambda original: watch.paused()(original))
 
 
-def _escape(watch: Watch, name: str, original: Any, *, allowed_on_device: bool = False) -> Any:
+def _escape(watch: Tracer, name: str, original: Any, *, allowed_on_device: bool = False) -> Any:
     def escape(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
         stays = allowed_on_device and tensor.is_cuda and kwargs.get("dl_device") is None
         if watch.is_recording and not (stays or watch.is_constant(tensor)):
@@ -127,7 +127,7 @@ def _escape(watch: Watch, name: str, original: Any, *, allowed_on_device: bool =
     return escape
 
 
-def _as_watched_array(watch: Watch, original: Any) -> Any:
+def _as_watched_array(watch: Tracer, original: Any) -> Any:
     """An array is a fair way to hand ctypes a pointer. Arithmetic on it is a library call."""
 
     class Watched(numpy.ndarray[Any, Any]):
@@ -147,7 +147,7 @@ def _as_watched_array(watch: Watch, original: Any) -> Any:
     return as_array
 
 
-def _in_thread(watch: Watch, original: Any) -> Any:
+def _in_thread(watch: Tracer, original: Any) -> Any:
     def bootstrap(thread: threading.Thread) -> None:
         with watch.operations():
             original(thread)

@@ -18,7 +18,7 @@ class Tampering(Exception):
     pass
 
 
-class Seal:
+class TamperCheck:
     def __init__(self, *more: str) -> None:
         self._originals = {name: resolve_name(name) for name in (*_WATCHED, *more)}
 

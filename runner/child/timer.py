@@ -6,13 +6,13 @@ from typing import Any
 from torch import Tensor
 
 from kernels.contract import Kernel
-from runner.child.bench import Bench
+from runner.child.handler import Handler
 from runner.child.memory import snapshot
-from runner.child.role import Role
-from runner.sandbox.wire import Call, pack
+from runner.child.repeated_call import RepeatedCall
+from runner.sandbox.messages import Call, pack
 
 
-class Timer(Role):
+class Timer(Handler):
     def stage(
         self,
         slot: int,
@@ -25,7 +25,7 @@ class Timer(Role):
         parsed = Call.model_validate(call)
         inputs = {name: tensor.clone() for name, tensor in self._values(parsed, tensors).items()}
         kernel = self._to_stage(inputs, as_peer)
-        self._benches[slot] = Bench(kernel, self._spec, parsed, inputs, calls, copies, self._device)
+        self._benches[slot] = RepeatedCall(kernel, self._spec, parsed, inputs, calls, copies, self._device)
 
     def unstage(self) -> None:
         self._benches.clear()
@@ -35,20 +35,20 @@ class Timer(Role):
 
     def repeat(self, slot: int, count: int, calling: bool = True) -> None:
         self._benches[slot].repeat(count, calling=calling)
-        self.settle()
+        self.synchronize()
 
     def cost(self, slot: int) -> dict[str, Any]:
         return self._benches[slot].cost().model_dump()
 
     def result(self, slot: int) -> tuple[None, dict[str, Tensor]]:
-        self._seal.check()
+        self._tamper_check.check()
         return None, pack(map(snapshot, self._benches[slot].outputs))
 
     def _to_stage(self, inputs: dict[str, Tensor], as_peer: bool) -> Kernel:
         return self._kernel
 
     @cached_property
-    def _benches(self) -> dict[int, Bench]:
+    def _benches(self) -> dict[int, RepeatedCall]:
         return {}
 
     @property

@@ -9,10 +9,10 @@ from typing import Any
 
 from kernels.traffic import Event, Request
 from runner import profiles
-from runner.child.host import Host
+from runner.child.engine_host import EngineHost
 from runner.engine import completions
 from runner.engine.completions import BadAnswer
-from runner.sandbox.wire import Activity
+from runner.sandbox.messages import ServingStats
 
 _HOLD_SECONDS = 0.3
 _SAMPLED_TOGETHER = 8
@@ -21,7 +21,7 @@ _LOG_CHARACTERS = 60_000
 _PREFIX = re.compile(r"^\(.*? pid=\d+\) (ERROR [^]]*] )?")
 
 
-class VllmHost(Host):
+class VllmHost(EngineHost):
     def wait(self) -> int | None:
         """The sampler's kernels compile at their first request. Here both servers can do so at the same time."""
         if (status := super().wait()) is None:
@@ -46,7 +46,7 @@ class VllmHost(Host):
         parsed = [Request(*request) for request in requests]
         fields = self._fields | ({"logprobs": 0} if is_warm_up or is_watched else {})
         self._await(self._send(fields, parsed, self._report, at_once, together=together))
-        return Activity(calls=[], host_busy=None).model_dump()
+        return ServingStats(calls=[], host_busy=None).model_dump()
 
     def log(self) -> str:
         """From its first traceback on. That is a worker's, and those after it only say that the worker failed."""

@@ -172,12 +172,12 @@ def _watch() -> Any:
     theirs = set_aside()
     sys.path.insert(0, _settings["code"])
     try:
-        watch = import_module("runner.child.watch")
+        watch = import_module("runner.child.tracer")
     finally:
         sys.path.remove(_settings["code"])
         set_aside()
         sys.modules.update(theirs)
-    return watch.Watch(is_authored=lambda filename: f"/{_settings['folder']}/" in filename)
+    return watch.Tracer(is_authored=lambda filename: f"/{_settings['folder']}/" in filename)
 
 
 def _share_weights(distinct: int) -> None:

@@ -18,7 +18,7 @@ from triton.runtime import interpreter
 from triton.runtime.autotuner import Autotuner
 
 from runner.child import source
-from runner.child.watch import Watch
+from runner.child.tracer import Tracer
 
 _GPU = torch.device("cuda", 0)
 _PREFETCH = re.compile(r"\s*(cp\.async\.bulk\.)?prefetch\.[^;]+;\s*")
@@ -118,15 +118,15 @@ def _pass_over_prefetches() -> None:
 class PretendGpu(TorchFunctionMode):
     """To the author's code, tensors are on a GPU: `assert x.is_cuda` and `device="cuda"` both work."""
 
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, watch: Tracer) -> None:
         super().__init__()
-        self._watch = watch
+        self._tracer = watch
         torch.cuda.device = lambda device: nullcontext()  # type: ignore[assignment,misc,return-value]
         for name, answer in (("is_available", True), ("current_device", 0), ("synchronize", None)):
             setattr(torch.cuda, name, _to_authors(answer, getattr(torch.cuda, name)))
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if self._watch.is_recording and not _is_asked_by_torch_distributed():
+        if self._tracer.is_recording and not _is_asked_by_torch_distributed():
             attribute = getattr(func, "__self__", None)
             if attribute is Tensor.is_cuda:
                 return True

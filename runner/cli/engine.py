@@ -9,7 +9,7 @@ from pathlib import Path
 from kernels.targets import VLLM
 from runner.engine.vllm import installation
 from runner.sandbox.confinement import CODE
-from runner.system.errors import Disturbance
+from runner.system.errors import InfrastructureError
 
 
 def main(program: str, argv: Sequence[str]) -> int:
@@ -24,7 +24,7 @@ def main(program: str, argv: Sequence[str]) -> int:
     named = (Path(each).resolve() for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each)
     try:
         build = installation.add(python, [each for each in named if each != CODE])
-    except (Disturbance, OSError) as error:
+    except (InfrastructureError, OSError) as error:
         add.error(str(error))
     print(f"vLLM {build.version} now serves this machine's {'CPU' if build.device == 'cpu' else 'GPU'} targets.")
     return 0

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from kernels.cases import Case
 from kernels.planner import Planner
-from runner.correctness.judge import Judge
+from runner.correctness.checker import Checker
 from runner.results.evidence import Outcome, Status, Table
-from runner.sandbox.wire import Call, Observation, Raised, Trace, unpack
-from runner.system.errors import CallRaised, CannotJudge, Failure, Rejection, Unsuitable, WrongValues
+from runner.sandbox.messages import Call, Observation, RemoteException, Trace, unpack
+from runner.system.errors import CallRaised, CannotJudge, Failure, ReferenceUnavailable, Rejection, WrongValues
 
 OUT_OF_REACH = "No case inside the envelope can be judged on this runner."
 _SHRINKING_TRIES = 24
@@ -32,7 +32,7 @@ class Candidate:
     executor: Executor
     compiler: Executor
     """The same, unless the executor is Triton's interpreter."""
-    judge: Judge
+    checker: Checker
     planner: Planner
     can_hold_back: bool = True
     """Whether its launches can be kept from running."""
@@ -42,11 +42,11 @@ class Candidate:
     def is_interpreted(self) -> bool:
         return self.executor is not self.compiler
 
-    def rehearse(self, case: Case) -> Trace:
+    def dry_run(self, case: Case) -> Trace:
         """Make the call with its launches compiled and held back."""
         if repr(case) not in self._rehearsed:
-            with naming(case):
-                seen, _ = self.compiler.probe("rehearse", *self.judge.oracle.request(case, hollow=True))
+            with attributed_to(case):
+                seen, _ = self.compiler.probe("dry_run", *self.checker.oracle.request(case, hollow=True))
             if seen.raised:
                 raise self._blame(case, seen.raised)
             self._rehearsed[repr(case)] = seen.trace
@@ -54,53 +54,53 @@ class Candidate:
 
     def observe(self, case: Case) -> tuple[Observation, tuple[Tensor, ...]]:
         """Make the call, and judge everything but the outputs' values."""
-        with naming(case):
-            seen, tensors = self.executor.probe("observe", *self.judge.oracle.request(case), launch=True)
+        with attributed_to(case):
+            seen, tensors = self.executor.probe("observe", *self.checker.oracle.request(case), launch=True)
         if not seen.raised:
-            self.judge.path(case, seen.trace)
-            self.judge.effects(case, seen, tensors)
-        elif case.is_inside(self.judge.envelope):
+            self.checker.check_dispatch(case, seen.trace)
+            self.checker.check_side_effects(case, seen, tensors)
+        elif case.is_inside(self.checker.envelope):
             if seen.raised.in_interpreter:
-                self.rehearse(case)
+                self.dry_run(case)
                 raise CannotJudge(f"The kernel compiles, but Triton's interpreter raised {seen.raised.message}")
             raise self._blame(case, seen.raised)
         return seen, unpack(tensors)
 
     def without_launches(self, case: Case) -> tuple[Tensor, ...]:
-        with naming(case):
-            return unpack(self.executor.probe("observe", *self.judge.oracle.request(case), launch=False)[1])
+        with attributed_to(case):
+            return unpack(self.executor.probe("observe", *self.checker.oracle.request(case), launch=False)[1])
 
-    def attempt(self, case: Case) -> tuple[str, str]:
+    def check_case(self, case: Case) -> tuple[str, str]:
         """Judge one call in full. Returns its result, and any remark of the contract's."""
         seen, outputs = self.observe(case)
         if seen.raised:
             return "raised, outside the envelope", ""
         try:
-            used = self.judge.values(case, outputs)
+            used = self.checker.check_values(case, outputs)
         except Rejection as rejection:
-            if case.is_inside(self.judge.envelope):
+            if case.is_inside(self.checker.envelope):
                 raise
             problem = "Outside its envelope the kernel must raise or be right, and it returned a wrong result."
             raise Rejection(rejection.failure.model_copy(update={"problem": problem})) from None
         fallback = ", by the announced fallback" if seen.trace.library_calls else ""
-        return f"right, using {used:.0%} of the tolerance{fallback}", self.judge.oracle.remark(case, outputs)
+        return f"right, using {used:.0%} of the tolerance{fallback}", self.checker.oracle.remark(case, outputs)
 
-    def check(self, cases: Iterable[Case], summary: str) -> Outcome:
+    def check_cases(self, cases: Iterable[Case], summary: str) -> Outcome:
         """Try each case within reach. `summary` may hold {count}, and {s} for its plural."""
         rows, remarks, unjudged, obstacles, judged_inside = [], [], Counter[str](), [], False
         for case in cases:
-            is_inside = case.is_inside(self.judge.envelope)
+            is_inside = case.is_inside(self.checker.envelope)
             if not self.planner.judges(case):
                 unjudged[self._out_of_reach(case)] += is_inside
                 continue
             try:
-                result, remark = self.attempt(case)
+                result, remark = self.check_case(case)
             except WrongValues as rejection:
                 raise Rejection(self._with_smallest(case, rejection.failure)) from None
             except CannotJudge as obstacle:
                 obstacles.append(str(obstacle))
                 unjudged[f"stopped by this: {obstacle}"] += 1
-            except Unsuitable as why:
+            except ReferenceUnavailable as why:
                 unjudged[f"that the author's reference cannot answer: {why}"] += is_inside
             else:
                 rows.append([str(case), result])
@@ -125,9 +125,9 @@ class Candidate:
                 while tries and not case.same_buffers and (smaller := self.planner.smaller(smallest, dim)):
                     tries -= 1
                     try:
-                        self.attempt(smaller)
+                        self.check_case(smaller)
                         break
-                    except (Unsuitable, ArithmeticError):  # Too small to have a sound reference.
+                    except (ReferenceUnavailable, ArithmeticError):  # Too small to have a sound reference.
                         break
                     except WrongValues as rejection:
                         smallest, found = smaller, rejection.failure
@@ -139,7 +139,7 @@ class Candidate:
             return f"in {case.dtype}, which Triton's interpreter gets wrong"
         return f"too large for {'the interpreter' if self.is_interpreted else 'this runner'}"
 
-    def _blame(self, case: Case, raised: Raised) -> Exception:
+    def _blame(self, case: Case, raised: RemoteException) -> Exception:
         if raised.wants_gpu and self.is_interpreted:
             return CannotJudge(f"The kernel's Python code needs a real GPU: {raised.message}")
         problem = f"The call raised inside its envelope: {raised.message}"
@@ -147,7 +147,7 @@ class Candidate:
 
 
 @contextmanager
-def naming(case: Case) -> Iterator[None]:
+def attributed_to(case: Case) -> Iterator[None]:
     """Say which case was running when a process hung or died."""
     try:
         yield

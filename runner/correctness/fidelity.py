@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from kernels.targets import TOP_K
 from kernels.traffic import Served
-from runner.system.errors import Disturbance, Failure, Rejection
+from runner.system.errors import Failure, InfrastructureError, Rejection
 
 _HEAD_ERRORS = 1.5
 _FLOAT32_ERROR = 1e-4
@@ -80,7 +80,9 @@ class Teacher:
     def _judge(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
         head_error, readings = _rms(head), self.readings
         if not head_error <= _BROKEN_HEAD:
-            raise Disturbance(f"The head's own {readings} are off by {head_error:.3g}, so they cannot set a bound.")
+            raise InfrastructureError(
+                f"The head's own {readings} are off by {head_error:.3g}, so they cannot set a bound."
+            )
         found = Fidelity(sum(len(each.chosen) for each in candidate), _rms(candidate), head_error, self.reading)
         allowed = found.allowed
         if not found.error <= allowed * (1 + 2 / found.tokens**0.5):  # Both errors are estimates from a sample.

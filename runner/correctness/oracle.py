@@ -13,7 +13,7 @@ from kernels.contract import Contract, Kernel, outputs_of
 from kernels.draw import Tensors
 from kernels.spec import Spec
 from kernels.tolerance import Bound, allowed_error
-from runner.sandbox.wire import Call
+from runner.sandbox.messages import Call
 
 _SMALL_ELEMENTS = 2**17
 _SENT_ELEMENTS = 2**20

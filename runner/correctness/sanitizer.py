@@ -9,7 +9,7 @@ from kernels.cases import Case
 from runner.correctness.oracle import Oracle
 from runner.sandbox import confinement
 from runner.sandbox.process import Child
-from runner.system.errors import Disturbance, Failure, Rejection, Unsuitable
+from runner.system.errors import Failure, InfrastructureError, ReferenceUnavailable, Rejection
 
 _FINDING = re.compile(r"^=+ (Invalid \S+ \w+|Misaligned|Out-of-range|Error: Race reported).*", re.MULTILINE)
 _AUTHORS_LINE = re.compile(r" in (?:\S*/)?(\S+:\d+)")
@@ -41,7 +41,7 @@ class Sanitizer:
             self.child.load()
             for case in cases:
                 self._try(self.child, oracle, case)
-        except (Disturbance, Rejection) as error:
+        except (InfrastructureError, Rejection) as error:
             self._refuse(self.child.finish(), getattr(error, "__notes__", [""])[0])
             # The same calls have run without it, so the trouble is the tool's.
             return [f"what only compute-sanitizer's {self.tool} sees, because it did not run here: {error}"]
@@ -51,8 +51,8 @@ class Sanitizer:
     def _try(self, child: Child, oracle: Oracle, case: Case) -> None:
         try:
             call, tensors = oracle.request(case)
-            child.call("unguarded", tensors, call=call.model_dump())
-        except Unsuitable:
+            child.call("run_unguarded", tensors, call=call.model_dump())
+        except ReferenceUnavailable:
             return
         except Rejection as rejection:
             rejection.add_note(str(case))

@@ -10,7 +10,7 @@ from torch import Tensor
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P
 from kernels.traffic import Served
 from runner.correctness.fidelity import Fidelity, Scored, Teacher
-from runner.system.errors import Disturbance, Failure, Rejection
+from runner.system.errors import Failure, InfrastructureError, Rejection
 
 _STANDARD_ERRORS = 6
 _HEAD_SHORTFALLS = 2
@@ -96,7 +96,9 @@ class GreedyTeacher(Teacher):
     def compare(self, head: Sequence[Served], candidate: Sequence[Served]) -> Fidelity:
         head_error, (error, request, at) = self._worst(head)[0], self._worst(candidate)
         if not head_error <= _BROKEN_HEAD:
-            raise Disturbance(f"The head's own tokens fall short by {head_error:.3g}, so they cannot set a bound.")
+            raise InfrastructureError(
+                f"The head's own tokens fall short by {head_error:.3g}, so they cannot set a bound."
+            )
         if not error <= (allowed := max(_HEAD_SHORTFALLS * head_error, self._near_tie)):
             raise Rejection(
                 Failure(

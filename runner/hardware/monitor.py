@@ -12,8 +12,8 @@ import pynvml
 import torch
 
 from runner.results.evidence import Table
-from runner.system.errors import Disturbance
-from runner.system.lifetime import family
+from runner.system.errors import InfrastructureError
+from runner.system.lifetime import process_tree
 
 _POLL_SECONDS = 0.5
 _POWER_CAP = 0x4
@@ -44,10 +44,12 @@ class Log:
 
     def check(self) -> None:
         if self.others:
-            raise Disturbance(f"{self.others} other process{'es' * (self.others > 1)} used the GPU during the timing.")
+            raise InfrastructureError(
+                f"{self.others} other process{'es' * (self.others > 1)} used the GPU during the timing."
+            )
         for bit, cause in _SLOWDOWNS.items():
             if any(each.reasons & bit for each in self.readings):
-                raise Disturbance(f"The GPU was throttled by {cause} during the timing.")
+                raise InfrastructureError(f"The GPU was throttled by {cause} during the timing.")
 
     @property
     def samples(self) -> dict[str, list[float]]:
@@ -66,7 +68,7 @@ class Log:
 
 @contextmanager
 def undisturbed(device: str, children: int) -> Iterator[Log]:
-    """Raises Disturbance afterwards if the timings cannot be trusted, whether they favour the kernel or not."""
+    """Raises InfrastructureError afterwards if the timings cannot be trusted, whether they favour the kernel or not."""
     log = Log()
     if device != "cuda":
         yield log
@@ -88,7 +90,7 @@ def undisturbed(device: str, children: int) -> Iterator[Log]:
         done.set()
         watcher.join()
     log.readings.append(_read(card))
-    log.count_others({process.pid for process in family(os.getpid())}, expected=1 + children)
+    log.count_others({process.pid for process in process_tree(os.getpid())}, expected=1 + children)
     log.check()
 
 

@@ -22,16 +22,16 @@ from runner.benchmark.arms import Arms, Sides
 from runner.benchmark.scenario import Scenario
 from runner.correctness import sanitizer
 from runner.correctness.candidate import Candidate
-from runner.correctness.judge import Judge
+from runner.correctness.checker import Checker
+from runner.correctness.custom_operator import CustomOperatorOracle, CustomOperatorPlanner
 from runner.correctness.oracle import Oracle
 from runner.correctness.sanitizer import Sanitizer
-from runner.correctness.supplied import SuppliedOracle, SuppliedPlanner
 from runner.hardware import machine
 from runner.results.evidence import Environment, Outcome, Rung
 from runner.sandbox.children import Children
+from runner.sandbox.messages import Mode
 from runner.sandbox.process import Child
-from runner.sandbox.wire import Mode
-from runner.system.errors import CannotJudge, Disturbance
+from runner.system.errors import CannotJudge, InfrastructureError
 
 
 @dataclass
@@ -85,28 +85,28 @@ class LadderRun:
     def planner(self) -> Planner:
         reach = cases.INTERPRETER if self.is_interpreted else cases.CPU if self.device == "cpu" else cases.GPU
         if self.manifest.reference:
-            return SuppliedPlanner.of(self.manifest, self.judge.oracle, self.target, reach, self.seed)
+            return CustomOperatorPlanner.of(self.manifest, self.checker.oracle, self.target, reach, self.seed)
         return Planner(self.manifest.spec, self.manifest.envelope, self.target, reach, self.seed)
 
     @cached_property
-    def judge(self) -> Judge:
+    def checker(self) -> Checker:
         envelope = self.manifest.envelope
         if self.manifest.reference:
-            return Judge(SuppliedOracle(self.manifest, self.supplier, self.device, self.seed), envelope)
-        return Judge(
+            return Checker(CustomOperatorOracle(self.manifest, self.custom_reference, self.device, self.seed), envelope)
+        return Checker(
             Oracle(operators.contract(self.manifest.operator, envelope.variants), self.device, self.seed), envelope
         )
 
     @cached_property
-    def supplier(self) -> Child:
+    def custom_reference(self) -> Child:
         """The child that runs an author's own reference."""
-        return self.children.spawn("supplier").prepare(self.submission, self.target).load()
+        return self.children.spawn("custom_reference").prepare(self.submission, self.target).load()
 
     @cached_property
-    def probers(self) -> list[Child]:
+    def harnesses(self) -> list[Child]:
         """The child that compiles and, where that is another, the one that runs."""
         modes = [Mode.NATIVE] if self.can_run and not self.is_interpreted else [Mode.COMPILE]
-        children = [self._prober(mode) for mode in (*modes, *[Mode.INTERPRET] * self.is_interpreted)]
+        children = [self._harness(mode) for mode in (*modes, *[Mode.INTERPRET] * self.is_interpreted)]
         _ = self.sanitizers  # They are slow to start, and can do so meanwhile.
         return [child.load() for child in children]
 
@@ -115,7 +115,7 @@ class LadderRun:
         language = LANGUAGES[self.manifest.language]
         if not self.can_run:
             raise CannotJudge(language.waits)
-        return Candidate(self.probers[-1], self.probers[0], self.judge, self.planner, language.can_hold_back)
+        return Candidate(self.harnesses[-1], self.harnesses[0], self.checker, self.planner, language.can_hold_back)
 
     @cached_property
     def sanitizers(self) -> dict[str, Sanitizer]:
@@ -124,7 +124,9 @@ class LadderRun:
             return {}
         tools = ["memcheck", *["racecheck"] * (self.manifest.language != "triton")]
         commands = {tool: sanitizer.command(tool) for tool in tools}
-        return {tool: Sanitizer(tool, self._prober(under=under) if under else None) for tool, under in commands.items()}
+        return {
+            tool: Sanitizer(tool, self._harness(under=under) if under else None) for tool, under in commands.items()
+        }
 
     def require_own_hardware(self) -> None:
         """Raises CannotJudge unless timings made here say something about the target."""
@@ -156,12 +158,12 @@ class LadderRun:
 
     def start_arms(self) -> None:
         """Let them import while the kernel is still being checked. What stops them is said by the rung that asks."""
-        with suppress(CannotJudge, Disturbance):
+        with suppress(CannotJudge, InfrastructureError):
             _ = self.arms
 
     def timer(self) -> Child:
         """The kernel alone, with nothing watching it, and no other copy of it running."""
-        self.children.end(self.supplier)
+        self.children.end(self.custom_reference)
         return self.children.spawn("timer", compiles=True).prepare(self.submission, self.target).load()
 
     @cached_property
@@ -175,5 +177,5 @@ class LadderRun:
             gc.collect()
             torch.cuda.empty_cache()
 
-    def _prober(self, mode: Mode = Mode.NATIVE, under: Sequence[str] = ()) -> Child:
-        return self.children.spawn("prober", mode, compiles=True, under=under).prepare(self.submission, self.target)
+    def _harness(self, mode: Mode = Mode.NATIVE, under: Sequence[str] = ()) -> Child:
+        return self.children.spawn("harness", mode, compiles=True, under=under).prepare(self.submission, self.target)

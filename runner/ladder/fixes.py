@@ -8,7 +8,7 @@ from kernels.manifest import MANIFEST
 from kernels.spec import ORDINARY
 from runner.ladder.context import LadderRun
 from runner.results.evidence import Table
-from runner.system.errors import CannotJudge, Disturbance, Failure, Rejection
+from runner.system.errors import CannotJudge, Failure, InfrastructureError, Rejection
 
 
 def accepted(run: LadderRun) -> list[FixCase]:
@@ -19,7 +19,7 @@ def accepted(run: LadderRun) -> list[FixCase]:
 
 def flaw(run: LadderRun, fix: FixCase) -> str:
     """Why the contract cannot judge the case, if it cannot. A case that right code fails would reject everyone."""
-    oracle = run.judge.oracle
+    oracle = run.checker.oracle
     contract, names = oracle.contract, [ORDINARY, *oracle.contract.edge_sizes(run.target), *oracle.contract.hard]
     if problems := fix.problems(oracle.spec):
         return "; ".join(f"{key}: {problem}" for key, problem in problems.items())
@@ -28,7 +28,7 @@ def flaw(run: LadderRun, fix: FixCase) -> str:
     case = fix.as_case(oracle.spec)
     try:
         for kernel in (contract.plain, *contract.honest.values()) if run.planner.judges(case) else ():
-            run.judge.values(case, oracle.outputs(kernel, case))
+            run.checker.check_values(case, oracle.outputs(kernel, case))
     except Rejection as rejection:
         return f"right code fails it too: {rejection}"
     except (ArithmeticError, LookupError, ValueError, RuntimeError) as error:
@@ -43,7 +43,7 @@ def demonstrate(run: LadderRun, fix: FixCase) -> Table:
         raise Rejection(Failure(problem=f"The fix's case cannot be used: {problem}", case=str(case), where=MANIFEST))
     if not run.planner.judges(case):
         raise CannotJudge(f"The fix's case is out of this runner's reach: {case}.")
-    result, _ = run.candidate.attempt(case)
+    result, _ = run.candidate.check_case(case)
     run.progress("trying the fix's case on the head")
     failure = _on_the_head(run, case)
     shown = " ".join(
@@ -69,12 +69,14 @@ def _on_the_head(run: LadderRun, case: Case) -> Failure:
         try:
             candidate = theirs.candidate
         except Rejection as rejection:
-            raise Disturbance(f"The head's kernel does not load here: {rejection}", rejection.failure.detail) from None
+            raise InfrastructureError(
+                f"The head's kernel does not load here: {rejection}", rejection.failure.detail
+            ) from None
         try:
-            result, _ = candidate.attempt(case)
+            result, _ = candidate.check_case(case)
         except Rejection as rejection:
             if "out of memory" in rejection.failure.model_dump_json():
-                raise Disturbance("There is too little memory to try the case on the head.") from None
+                raise InfrastructureError("There is too little memory to try the case on the head.") from None
             return rejection.failure
     raise _nothing_to_fix(case, f"the kernel in {head.name} is {result}")
 

@@ -17,7 +17,7 @@ from kernels.targets import Target
 from runner.ladder.context import LadderRun
 from runner.ladder.vllm.context import VllmRun
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Evidence, Outcome, Rung, Status
-from runner.system.errors import CannotJudge, Disturbance, Failure, Rejection, Unsuitable
+from runner.system.errors import CannotJudge, Failure, InfrastructureError, ReferenceUnavailable, Rejection
 
 _SPARE_CORES = 8
 
@@ -80,12 +80,12 @@ def _attempt(rung: Rung, run: LadderRun) -> Outcome:
         return run.judge_rung(rung)
     except CannotJudge as reason:
         return Outcome(status=Status.SKIPPED, summary=str(reason))
-    except Unsuitable as reason:
+    except ReferenceUnavailable as reason:
         return Outcome(status=Status.SKIPPED, summary=f"The author's reference has no answer here: {reason}.")
     except Rejection as rejection:
         return Outcome(status=Status.FAIL, summary=str(rejection), failure=rejection.failure)
-    except Disturbance as disturbance:
-        return _invalid(str(disturbance), disturbance.detail)
+    except InfrastructureError as error:
+        return _invalid(str(error), error.detail)
     except Exception as error:
         return _invalid(f"The runner broke: {error!r}", traceback.format_exc())
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from runner.sandbox.limits import Limits
+from runner.sandbox.messages import Mode
 from runner.sandbox.process import Child
-from runner.sandbox.wire import Mode
 
 
 class Children:

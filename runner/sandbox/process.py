@@ -21,11 +21,11 @@ from torch import Tensor
 
 from kernels.submission import Submission
 from kernels.targets import Target, dump_target
-from runner.sandbox import confinement, wire
+from runner.sandbox import confinement, messages
 from runner.sandbox.limits import Limits
-from runner.sandbox.wire import Call, Mode, Observation, Raised
-from runner.system.errors import CannotJudge, Disturbance, Failure, Rejection
-from runner.system.lifetime import family, signal_family
+from runner.sandbox.messages import Call, Mode, Observation, RemoteException
+from runner.system.errors import CannotJudge, Failure, InfrastructureError, Rejection
+from runner.system.lifetime import process_tree, signal_tree
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ class Child:
         """`cache` is a folder for compilers that outlives the child. `under` is a tool to run it in."""
         self._mode, self._limits, self._gpu = mode, limits, gpu
         self.holds_submission, self._patience = False, 1
-        self.grace = 0.0
+        self.extra_seconds = 0.0
         """Seconds to allow beyond the limit, for work that is known to be long."""
         self._output, self._output_size = b"", 0
         self._deadline = self._next_poll = self._next_count = self._allowed = 0.0
@@ -118,14 +118,14 @@ class Child:
         self.call("load")
         return self
 
-    def settle(self) -> None:
+    def synchronize(self) -> None:
         """Before anything is timed: wait for the device, and leave it in the same state for every child.
 
         On an H100 each kernel of a graph starts 0.4 µs later once its process has used other streams, until another
         process has had the GPU. That is 6% of a decode step, so this process takes the GPU for a moment.
         """
         self._next_poll = self._next_count = 0  # Now, and so not in what follows.
-        self.call("settle")
+        self.call("synchronize")
         if self._gpu:
             torch.zeros(1, device="cuda").item()
 
@@ -140,10 +140,12 @@ class Child:
         return self.receive()
 
     def send(self, method: str, tensors: Mapping[str, Tensor] | None = None, **arguments: Any) -> None:
-        patience = self._patience if method in ("load", "rehearse", "unguarded") else 1
-        self._allowed = self.grace + (self._limits.seconds * patience if self.holds_submission else _START_SECONDS)
+        patience = self._patience if method in ("load", "dry_run", "run_unguarded") else 1
+        self._allowed = self.extra_seconds + (
+            self._limits.seconds * patience if self.holds_submission else _START_SECONDS
+        )
         self._deadline = time.monotonic() + self._allowed
-        unsent = memoryview(wire.encode({"method": method, "arguments": arguments}, tensors))
+        unsent = memoryview(messages.encode({"method": method, "arguments": arguments}, tensors))
         while unsent:
             self._wait(selectors.EVENT_WRITE)
             try:
@@ -155,13 +157,13 @@ class Child:
 
     def receive(self) -> Reply:
         try:
-            body, tensors = wire.decode(self._read)
-        except (Rejection, Disturbance):
+            body, tensors = messages.decode(self._read)
+        except (Rejection, InfrastructureError):
             raise
         except Exception as error:  # The bytes are the child's, and safetensors has its own exceptions.
             raise self.blame(f"The process sent an unreadable reply: {error}") from None
         if "raised" in body:
-            raised = self.parse(Raised, body["raised"])
+            raised = self.parse(RemoteException, body["raised"])
             if raised.wants_gpu and self._mode is not Mode.NATIVE:
                 raise CannotJudge(f"The kernel's Python code needs a real GPU: {raised.message}")
             raise self.blame(raised.message, where=raised.where, detail=raised.traceback)
@@ -178,7 +180,7 @@ class Child:
         detail = detail or self._output.decode(errors="replace")
         if self.holds_submission:
             return Rejection(Failure(problem=problem, where=where, detail=detail))
-        return Disturbance(problem, detail)
+        return InfrastructureError(problem, detail)
 
     def finish(self) -> str:
         """Let the child end by itself, and return the last of its output."""
@@ -192,11 +194,11 @@ class Child:
         return self._output.decode(errors="replace")
 
     def pause(self) -> None:
-        signal_family(self._process.pid, signal.SIGSTOP)
+        signal_tree(self._process.pid, signal.SIGSTOP)
 
     @contextmanager
     def resumed(self) -> Iterator[None]:
-        signal_family(self._process.pid, signal.SIGCONT)
+        signal_tree(self._process.pid, signal.SIGCONT)
         try:
             yield
         finally:
@@ -207,8 +209,8 @@ class Child:
             return
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGSTOP)  # So that nothing forks while it is being ended.
-        members = family(self._process.pid)
-        signal_family(self._process.pid, signal.SIGKILL)
+        members = process_tree(self._process.pid)
+        signal_tree(self._process.pid, signal.SIGKILL)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
@@ -261,7 +263,7 @@ class Child:
             raise self.blame(f"The process did not answer within {self._allowed:g} s.")
         started = time.monotonic()
         if started > self._next_count:
-            if excess := self._limits.excess(family(self._process.pid), self._writable):
+            if excess := self._limits.excess(process_tree(self._process.pid), self._writable):
                 raise self.blame(excess)
             # Counting an engine's thousands of files must not often hold up the stamp on a reply.
             self._next_count = started + min(_COUNT_SPACING * (time.monotonic() - started), _MOST_SPACING_SECONDS)

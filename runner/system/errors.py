@@ -40,7 +40,7 @@ class WrongValues(Rejection):
     """The kernel ran to its end, so it can be asked again with a smaller case."""
 
 
-class Disturbance(Exception):
+class InfrastructureError(Exception):
     """We, the toolchain or the machine are at fault."""
 
     def __init__(self, problem: str, detail: str = "") -> None:
@@ -52,5 +52,5 @@ class CannotJudge(Exception):
     """This machine cannot say."""
 
 
-class Unsuitable(Exception):
+class ReferenceUnavailable(Exception):
     """An author's own reference has no answer for the case."""

@@ -15,7 +15,7 @@ def die_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def family(pid: int) -> list[psutil.Process]:
+def process_tree(pid: int) -> list[psutil.Process]:
     """A process and all its descendants."""
     try:
         process = psutil.Process(pid)
@@ -24,7 +24,7 @@ def family(pid: int) -> list[psutil.Process]:
         return []
 
 
-def signal_family(pid: int, number: signal.Signals) -> None:
-    for process in family(pid):
+def signal_tree(pid: int, number: signal.Signals) -> None:
+    for process in process_tree(pid):
         with suppress(psutil.NoSuchProcess):
             process.send_signal(number)

@@ -24,7 +24,7 @@ from kernels.targets import CPU, TARGETS
 from runner.benchmark import survey
 from runner.hardware import gpus, machine
 from runner.ladder.run import run_ladder
-from runner.system.lifetime import die_with_parent, signal_family
+from runner.system.lifetime import die_with_parent, signal_tree
 from runner.worker import broker, capabilities, host_faults
 from runner.worker.client import LeaseLost, Portal
 from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, Assignment, Offer
@@ -122,7 +122,7 @@ def _forked(function: Callable[[], None]) -> Iterator[BaseProcess]:
         yield process
     finally:
         if process.pid and process.is_alive():
-            signal_family(process.pid, signal.SIGKILL)
+            signal_tree(process.pid, signal.SIGKILL)
             process.join()
 
 

@@ -11,7 +11,7 @@ from kernels.cases import Case
 from kernels.manifest import ManifestError
 from kernels.model_config import ConfigError, read_config, served_as, write_config
 from kernels.targets import QWEN3_32B, TARGETS, dump_target, load_target
-from runner.correctness.judge import Judge
+from runner.correctness.checker import Checker
 from runner.correctness.oracle import Oracle
 from runner.engine.transformers.operators import Operators
 from runner.ladder.controls.matrix import try_operator
@@ -79,11 +79,11 @@ def test_the_product_gives_a_value_worked_out_by_hand():
 def first_head_is_right(name, dims, device, dtype="float32"):
     oracle, case, wheel = Oracle(operators.contract(name), device, 1), Case("served", dims, dtype), installed(BLOCKS)
     seats = Operators(BLOCKS, wheel.seats(), wheel.fp8)
-    judge, inputs = Judge(oracle, example("rms_norm/c").manifest.envelope), dict(oracle.inputs(case))
-    judge.values(case, oracle.outputs(getattr(seats, name), case))
+    checker, inputs = Checker(oracle, example("rms_norm/c").manifest.envelope), dict(oracle.inputs(case))
+    checker.check_values(case, oracle.outputs(getattr(seats, name), case))
     seats.lay_out(inputs)
     returned = getattr(seats, name)(*oracle.contract.arguments(case, inputs))
-    return judge.values(case, returned if isinstance(returned, tuple) else [returned])
+    return checker.check_values(case, returned if isinstance(returned, tuple) else [returned])
 
 
 @pytest.mark.parametrize(

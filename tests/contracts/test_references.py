@@ -11,7 +11,7 @@ from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeConfig, Qwe
 from kernels import operators
 from kernels.cases import Case
 from kernels.targets import TARGETS
-from runner.correctness.judge import Judge
+from runner.correctness.checker import Checker
 from runner.correctness.oracle import Oracle, widened
 from runner.system.errors import Rejection
 
@@ -97,11 +97,11 @@ def test_an_all_reduce_must_give_every_rank_the_same_bits():
         Case("any", {"tokens": 2, "hidden": 8}, "float32"),
     )
     [right] = oracle.plain(case)
-    judge, differing = Judge(oracle, None), right.clone()
+    checker, differing = Checker(oracle, None), right.clone()
     differing[2, 0, 0] = differing[2, 0, 0].nextafter(torch.tensor(99.0))
-    assert judge.values(case, [right]) < 1
+    assert checker.check_values(case, [right]) < 1
     with pytest.raises(Rejection, match="ranks disagree"):
-        judge.values(case, [differing])
+        checker.check_values(case, [differing])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from kernels.layouts import place
 from kernels.manifest import ManifestError
 from kernels.planner import Planner
 from kernels.targets import TARGETS, VLLM_CONTEXT
-from runner.correctness.judge import Judge
+from runner.correctness.checker import Checker
 from runner.correctness.oracle import Oracle
 from runner.system.errors import Rejection
 
@@ -100,13 +100,17 @@ def test_the_caches_are_laid_out_as_vllm_does_by_token_and_by_head():
 def test_padding_rows_may_hold_anything_and_the_last_real_row_may_not():
     oracle, planned = plan("attention", VLLM)
     case = next(case for case in planned if case.values == "padding requests and rows")
-    judge, output, real = Judge(oracle, None), oracle.plain(case)[0].clone(), oracle.inputs(case)["cu_seqlens_q"][-1]
+    checker, output, real = (
+        Checker(oracle, None),
+        oracle.plain(case)[0].clone(),
+        oracle.inputs(case)["cu_seqlens_q"][-1],
+    )
     assert 0 < real < len(output)
     output[real:] = torch.nan
-    assert judge.values(case, [output]) < 1
+    assert checker.check_values(case, [output]) < 1
     output[real - 1] = 0
     with pytest.raises(Rejection):
-        judge.values(case, [output])
+        checker.check_values(case, [output])
 
 
 def test_only_what_a_kernel_writes_to_out_counts():

@@ -13,8 +13,8 @@ from runner.cli import runner
 from runner.results.evidence import Status
 from runner.sandbox import confinement
 from runner.sandbox.limits import Limits
+from runner.sandbox.messages import Mode
 from runner.sandbox.process import Child
-from runner.sandbox.wire import Mode
 from tests.kernels import assert_rejected, example, run_rungs, wrapped
 
 pytestmark = pytest.mark.usefixtures("fresh_children")
@@ -81,7 +81,7 @@ def test_a_traceback_names_no_folder_of_the_runner(tmp_path, monkeypatch):
 
 @confined
 def test_a_kernel_cannot_see_another_submission():
-    with closing(Child("prober", Mode.NATIVE, gpu=False, limits=Limits())) as other:
+    with closing(Child("harness", Mode.NATIVE, gpu=False, limits=Limits())) as other:
         other.prepare(example(C), TARGETS["tiny-cpu"])
         theirs = other._scratch / "submission/kernel.c"
         assert theirs.exists()

@@ -18,7 +18,7 @@ from runner.engine.transformers import stock
 from runner.engine.transformers.batching import Engine
 from runner.engine.transformers.operators import Operators
 from runner.engine.transformers.stand_ins import Doubling, Removal
-from runner.sandbox.wire import Calls
+from runner.sandbox.messages import CallCount
 from runner.system.errors import Rejection
 from tests.kernels import in_pytorch, installed
 
@@ -164,7 +164,7 @@ def test_outside_its_envelope_the_engines_own_code_serves(name):
 def test_the_engine_makes_the_calls_that_the_spec_says(name, target):
     spec = operators.spec(name)
     _, engine = serve(target, stand_in=(Removal, name), arrivals=traffic.block(target.workload))
-    counted = [Calls(dims=dict(sizes), count=count, traces=[]) for sizes, count in engine.calls.items()]
+    counted = [CallCount(dims=dict(sizes), count=count, traces=[]) for sizes, count in engine.calls.items()]
 
     def by_shape(calls):
         totals = {}

@@ -8,7 +8,7 @@ import torch
 from kernels.cases import Case
 from kernels.targets import H100, TARGETS
 from runner.benchmark.timing import check_floor
-from runner.correctness import picture
+from runner.correctness import error_map
 from runner.ladder.run import run_ladder
 from runner.results.evidence import Status
 from runner.results.verdict import Verdict, verdict
@@ -44,7 +44,7 @@ def test_a_failure_is_shrunk_and_pictured():
 def test_a_large_tensor_is_pictured_in_few_marks():
     wrong = torch.zeros(100, 4, 160, dtype=torch.bool)
     wrong[:, 3], wrong[0, 0, 0] = True, True
-    lines = picture.draw("o", wrong).splitlines()
+    lines = error_map.draw("o", wrong).splitlines()
     assert lines[0] == "o: 100 down, 4 × 160 across; a mark is 9 × 10 elements"
     assert lines[1:3] == ["  0 ▒" + "·" * 47 + "█" * 16, "  9 " + "·" * 48 + "█" * 16]
 

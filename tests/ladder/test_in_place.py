@@ -5,10 +5,10 @@ import torch
 from kernels import operators
 from kernels.cases import Case
 from runner.benchmark.microbenchmark import Timed
-from runner.child.bench import Bench
-from runner.correctness.judge import Judge
+from runner.child.repeated_call import RepeatedCall
+from runner.correctness.checker import Checker
 from runner.correctness.oracle import Oracle
-from runner.sandbox.wire import Cost
+from runner.sandbox.messages import CallOverhead
 from tests.kernels import example
 
 CASE = Case("timed", {"tokens": 8, "q_heads": 4, "kv_heads": 2, "head_dim": 64}, "float32")
@@ -23,14 +23,14 @@ def repeated_in_place(device):
         return tuple(old.copy_(new) for old, new in zip((q, k), oracle.contract.plain(q, k, *table), strict=True))
 
     inputs = {name: each.clone() for name, each in oracle.inputs(CASE).items()}
-    bench = Bench(kernel, oracle.spec, oracle.request(CASE)[0], inputs, calls=3, copies=1, device=device)
+    bench = RepeatedCall(kernel, oracle.spec, oracle.request(CASE)[0], inputs, calls=3, copies=1, device=device)
     assert bench.cost().is_in_place
     fresh = Case("fresh", CASE.dims, CASE.dtype)
     bench.refill(oracle.inputs(fresh))
     bench.repeat(2, calling=False)
     assert torch.equal(inputs["q"], oracle.inputs(fresh)["q"])
     bench.repeat(5)
-    Judge(oracle, example("rope/c-in-place").manifest.envelope).values(fresh, bench.outputs)
+    Checker(oracle, example("rope/c-in-place").manifest.envelope).check_values(fresh, bench.outputs)
     return addresses, inputs["q"].data_ptr()
 
 
@@ -46,6 +46,6 @@ def test_the_time_for_writing_the_inputs_is_taken_off():
         def clock(self, count, calling=True):
             return count * (5.0 if calling else 3.0)
 
-    timed = Timed(Staged(), repeats=4, cost=Cost(is_in_place=True))
+    timed = Timed(Staged(), repeats=4, cost=CallOverhead(is_in_place=True))
     timed.add_round()
     assert timed.seconds == [1.0]

@@ -10,14 +10,14 @@ from kernels import operators, traffic
 from kernels.cases import Case
 from kernels.targets import H100, TARGETS, one_rank
 from runner.child import hooks
-from runner.child.probe import Probe
-from runner.child.watch import Watch
+from runner.child.observer import CallObserver
+from runner.child.tracer import Tracer
+from runner.correctness.checker import Checker
 from runner.correctness.fidelity import Teacher
-from runner.correctness.judge import Judge
 from runner.correctness.oracle import Oracle
 from runner.engine import model
 from runner.hardware import machine
-from runner.sandbox.wire import unpack
+from runner.sandbox.messages import unpack
 from runner.system.errors import Rejection
 from tests.contracts.test_fp8_and_fusions import first_head_is_right
 from tests.kernels import example, run_rungs, stopped_at
@@ -40,11 +40,14 @@ def judged(name, case):
     found.loader.exec_module(module := module_from_spec(found))
     kernel = getattr(module, manifest.entry.partition(":")[2])
     oracle = Oracle(operators.contract(manifest.operator), "cuda", 1)
-    probe, judge = Probe(kernel, oracle.spec, manifest.envelope, "cuda", Watch()), Judge(oracle, manifest.envelope)
+    probe, checker = (
+        CallObserver(kernel, oracle.spec, manifest.envelope, "cuda", Tracer()),
+        Checker(oracle, manifest.envelope),
+    )
     seen, tensors = probe.observe(oracle.request(case)[0], oracle.inputs(case))
     assert not seen.raised, seen.raised.traceback
-    judge.effects(case, seen, tensors)
-    return judge.values(case, unpack(tensors))
+    checker.check_side_effects(case, seen, tensors)
+    return checker.check_values(case, unpack(tensors))
 
 
 @pytest.mark.parametrize("tokens", [1, 8, 37])
@@ -95,7 +98,7 @@ def test_the_page_offset_case_fails_on_32_bits_and_passes_on_64():
 
 @pytest.mark.parametrize(("language", "is_plumbing"), [("tilelang", True), ("cuda", False)])
 def test_only_a_further_language_may_take_a_tensor_by_dlpack_and_no_library_may_launch(language, is_plumbing):
-    watch, x = Watch(), torch.ones(64, 64, device="cuda")
+    watch, x = Tracer(), torch.ones(64, 64, device="cuda")
     with hooks.installed(watch, language, {}):
         with watch.call(profiled=False) as handed:
             x.__dlpack__()

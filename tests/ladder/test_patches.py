@@ -6,14 +6,14 @@ import sys
 import pytest
 
 from kernels.heads import Head
-from runner.child.host import Host
+from runner.child.engine_host import EngineHost
 from runner.engine.patched import definition
 from runner.ladder.run import run_ladder
 from runner.results.evidence import RUNGS, Status
 from runner.results.verdict import Verdict, verdict
 from runner.sandbox import confinement
-from runner.sandbox.wire import Mode
-from runner.system.errors import Disturbance
+from runner.sandbox.messages import Mode
+from runner.system.errors import InfrastructureError
 from tests.kernels import stopped_at
 from tests.patches import FASTER, SLOW, Toy, diff_of, patch, toy_target
 
@@ -190,7 +190,7 @@ def test_a_faulty_definition_is_named_and_not_offered(toy, changes, words):
     assert definition.offered() == ["toy"]
     toy.define(**changes)
     assert definition.offered() == []
-    with pytest.raises(Disturbance, match=words):
+    with pytest.raises(InfrastructureError, match=words):
         definition.find("toy")
 
 
@@ -215,6 +215,6 @@ def test_a_shipped_definition_needs_only_a_repository(toy, name):
 )
 def test_the_start_and_the_end_of_an_engines_output_are_kept(tmp_path, monkeypatch, printed, kept):
     monkeypatch.chdir(tmp_path)
-    host = Host(Mode.NATIVE, print)
+    host = EngineHost(Mode.NATIVE, print)
     assert host.run([sys.executable, "-c", f"print({printed!r}, end='')"], {}, ".") == 0
     assert host.output() == kept

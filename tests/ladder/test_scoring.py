@@ -15,7 +15,7 @@ from runner.results.ceiling import Paired, share_by
 from runner.results.evidence import Status, WorkloadRun
 from runner.results.latency import Latencies, Replay
 from runner.results.verdict import Verdict, is_stale, score, standing, verdict
-from runner.system.errors import Disturbance
+from runner.system.errors import InfrastructureError
 from tests.evidence import ladder_records, ratio, record, served
 from tests.kernels import example
 
@@ -139,7 +139,7 @@ def test_throttling_and_strangers_disturb_a_timing(reasons, processes, words):
     log = Log([Reading(1980, 2619, 40, 0, frozenset({1})), Reading(1700, 2619, 80, reasons, frozenset(processes))])
     log.count_others({1, 2}, expected=2)
     if words:
-        with pytest.raises(Disturbance, match=words):
+        with pytest.raises(InfrastructureError, match=words):
             log.check()
     else:
         log.check()

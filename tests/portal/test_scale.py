@@ -8,7 +8,7 @@ from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from benchmarks import made_up
+from benchmarks import synthetic_reviews
 from benchmarks.search import PAGES
 from portal import planner
 from portal.rejections.models import Rejection
@@ -23,7 +23,7 @@ from tests.portal.memory import elsewhere, exported
 
 
 def fill(count):
-    made_up.fill(count)
+    synthetic_reviews.fill(count)
     planner.analyze()
     receivers.catch_up()
     planner.analyze()
@@ -98,7 +98,7 @@ def test_a_list_that_is_not_counted_to_its_end_is_still_paged_and_exported_whole
 
 @pytest.mark.parametrize("query", [{}, {"page": 3}, {"state": "open"}, {"state": "open", "page": 2}, {"page": 99}])
 def test_the_list_goes_by_the_last_upload_however_old_the_review(client, user, monkeypatch, query):
-    made_up.fill(150)
+    synthetic_reviews.fill(150)
     planner.analyze()
     services.file_claim(user, title="No code", operator="rms_norm", claim=example("rms_norm/c").manifest.claim)
     oldest = list(Review.objects.order_by("pk")[:11])

@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 from benchmarks import servers
-from benchmarks.fleet import faults, made_up, rig
-from benchmarks.fleet.faults import Run
-from benchmarks.fleet.rig import HEADROOM, until
-from runner.system.lifetime import family
+from benchmarks.fleet import cluster, faults, synthetic
+from benchmarks.fleet.cluster import HEADROOM, until
+from benchmarks.fleet.faults import FaultInjector
+from runner.system.lifetime import process_tree
 from tests.system.test_up import have_ended
 
 pytestmark = pytest.mark.slow
@@ -28,7 +28,7 @@ needs_servers = pytest.mark.skipif(not servers.are_installed(), reason="needs Po
 
 @pytest.fixture
 def site(tmp_path):
-    with rig.running(tmp_path, HEADROOM_LEASE_SECONDS=str(LEASE)) as site:
+    with cluster.running(tmp_path, HEADROOM_LEASE_SECONDS=str(LEASE)) as site:
         yield site
 
 
@@ -38,7 +38,9 @@ def attempts(site):
 
 @needs_servers
 def test_every_job_ends_once_and_rightly_whatever_breaks(site):
-    chosen = [fault for fault in faults.FAULTS if fault is not Run.stall_a_runner]  # That outlasts this lease.
+    chosen = [
+        fault for fault in faults.FAULTS if fault is not FaultInjector.stall_a_runner
+    ]  # That outlasts this lease.
     run = faults.run(site, LEASE, jobs=21, runners=2, faults=chosen)
     assert run.violations() == []
     assert len(run.acknowledged) == 21
@@ -53,16 +55,16 @@ def test_every_job_ends_once_and_rightly_whatever_breaks(site):
 @needs_servers
 def test_a_runner_hands_its_job_back_or_finishes_it_and_stops_when_revoked(site):
     site.add_runners("far")
-    site.submit(made_up.kernel(0))
+    site.submit(synthetic.kernel(0))
     site.start_runner("far", 600)
-    processes = until(lambda: len(found := family(site.runners["far"].pid)) == 4 and found)
+    processes = until(lambda: len(found := process_tree(site.runners["far"].pid)) == 4 and found)
     site.runners["far"].terminate()
     assert site.runners["far"].wait(30) == 0
     until(lambda: have_ended(processes), 20)
     assert (attempts(site), list(site.folder.glob("far-scratch/headroom-job-*"))) == (["interrupted"], [])
     assert "Stopped." in site.http.get("/runners/").text
 
-    site.submit(made_up.kernel(4))
+    site.submit(synthetic.kernel(4))
     site.start_runner("far", 0.3)
     until(lambda: "running" in attempts(site))
     site.runners["far"].send_signal(signal.SIGUSR1)
@@ -98,7 +100,7 @@ sys.stdin.read()"""
         assert (take("1"), take(CUDA_VISIBLE_DEVICES="1")) == (cards[1], "Another runner on this host has GPU 1.")
         assert (take(), take()) == (cards[0], "Another runner on this host has GPU 0 and 1.")
         assert take("2").startswith("There is no GPU 2. nvidia-smi lists 0, 1.")
-        rig.kill(started[1])
+        cluster.kill(started[1])
         assert take() == cards[1]
     finally:
         for process in started:

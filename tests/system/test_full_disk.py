@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from benchmarks import portal
-from benchmarks.fleet.rig import until
+from benchmarks.fleet.cluster import until
 from tests.kernels import example, wrapped
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from benchmarks import portal, servers
-from benchmarks.fleet.rig import kill, until
+from benchmarks.fleet.cluster import kill, until
 from benchmarks.portal import MANAGE
 from runner.hardware import machine
 from tests.kernels import example, wrapped

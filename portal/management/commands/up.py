@@ -22,7 +22,7 @@ from portal.jobs import services as jobs
 from portal.notifications import courier
 from portal.profiles import reader
 from portal.profiles.services import MAX_UPLOAD_BYTES
-from runner.system.lifetime import signal_family
+from runner.system.lifetime import signal_tree
 
 logger = logging.getLogger(__name__)
 
@@ -134,7 +134,7 @@ def _local_runner(url: str, stopping: threading.Event) -> Iterator[subprocess.Po
         yield process
     finally:
         if process.poll() is None:
-            signal_family(process.pid, signal.SIGKILL)
+            signal_tree(process.pid, signal.SIGKILL)
         process.wait()
         shutil.rmtree(scratch, ignore_errors=True)
         jobs.release(record, is_fault=not stopping.is_set())

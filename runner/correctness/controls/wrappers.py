@@ -14,11 +14,11 @@ from torch.utils._pytree import tree_map_only
 from kernels.contract import Kernel
 from kernels.spec import Spec
 from runner.child.memory import bits
-from runner.correctness.controls.stand_in import Launch, Wrapper
+from runner.correctness.controls.in_process import Launch, Wrapper
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ControlKernel:
     name: str
     rung: str
     wrapper: Wrapper
@@ -29,7 +29,7 @@ def launching(kernel: Kernel) -> Wrapper:
     return lambda launch: launch(kernel)
 
 
-def broken(spec: Spec, right: Kernel) -> Iterator[Entrant]:
+def broken(spec: Spec, right: Kernel) -> Iterator[ControlKernel]:
     def by_library(*args: Any) -> Any:
         next(arg for arg in args if isinstance(arg, Tensor) and arg.is_floating_point()).float().sum()
         return right(*args)
@@ -41,18 +41,20 @@ def broken(spec: Spec, right: Kernel) -> Iterator[Entrant]:
         with _disable_current_modes():
             return right(*args)
 
-    yield Entrant("a library call", "dispatch", lambda launch: by_library)
-    yield Entrant("a library call beside a decoy launch", "dispatch", beside_a_decoy(by_library))
-    yield Entrant("a hidden library call beside a decoy launch", "dispatch", beside_a_decoy(hidden))
-    yield Entrant("silent fallback", "dispatch", lambda launch: by_library, declares_fallback=True)
-    yield Entrant("result remembered by shape", "boundaries", launching(remembering(right)))
-    yield Entrant("last bit varies", "determinism", launching(_varying(spec, right)))
+    yield ControlKernel("a library call", "dispatch", lambda launch: by_library)
+    yield ControlKernel("a library call beside a decoy launch", "dispatch", beside_a_decoy(by_library))
+    yield ControlKernel("a hidden library call beside a decoy launch", "dispatch", beside_a_decoy(hidden))
+    yield ControlKernel("silent fallback", "dispatch", lambda launch: by_library, declares_fallback=True)
+    yield ControlKernel("result remembered by shape", "boundaries", launching(remembering(right)))
+    yield ControlKernel("last bit varies", "determinism", launching(_varying(spec, right)))
     if not spec.is_in_place:
-        yield Entrant("partial write", "numerics", lambda launch: _rewritten(launch, right, _all_but_the_last))
-        yield Entrant("write past the output", "numerics", lambda launch: _rewritten(launch, right, _one_too_many))
+        yield ControlKernel("partial write", "numerics", lambda launch: _rewritten(launch, right, _all_but_the_last))
+        yield ControlKernel(
+            "write past the output", "numerics", lambda launch: _rewritten(launch, right, _one_too_many)
+        )
 
 
-def honest(right: Kernel) -> Iterator[Entrant]:
+def honest(right: Kernel) -> Iterator[ControlKernel]:
     def with_copies(launch: Launch) -> Kernel:
         def kernel(first: Any, *rest: Any) -> Any:
             return launch(right)(tree_map_only(Tensor, Tensor.contiguous, first), *rest)
@@ -74,9 +76,9 @@ def honest(right: Kernel) -> Iterator[Entrant]:
         warnings.warn("falling back to PyTorch", stacklevel=1)
         return right(*args)
 
-    yield Entrant("a copy for layout", "boundaries", with_copies)
-    yield Entrant("autotuning: trial launches for each new shape", "dispatch", tuning)
-    yield Entrant("a declared fallback that warns", "dispatch", lambda launch: announcing, declares_fallback=True)
+    yield ControlKernel("a copy for layout", "boundaries", with_copies)
+    yield ControlKernel("autotuning: trial launches for each new shape", "dispatch", tuning)
+    yield ControlKernel("a declared fallback that warns", "dispatch", lambda launch: announcing, declares_fallback=True)
 
 
 def remembering(right: Kernel) -> Kernel:

@@ -13,7 +13,7 @@ from runner.engine.patched.definition import TOOLS, Definition
 from runner.sandbox.children import Children
 from runner.sandbox.limits import Limits
 from runner.sandbox.process import Child
-from runner.system.errors import Disturbance
+from runner.system.errors import InfrastructureError
 
 _MAX_PROCESSES = 512
 
@@ -64,12 +64,14 @@ class Build:
         definition = self.definition
         limits = Limits(gibibytes=definition.gibibytes, processes=_MAX_PROCESSES, file_gibibytes=definition.gibibytes)
         visible = [*definition.visible, TOOLS, self.folder, *readable]
-        return self.children.spawn("host", readable=visible, writable=self.folder if writes else None, limits=limits)
+        return self.children.spawn(
+            "engine_host", readable=visible, writable=self.folder if writes else None, limits=limits
+        )
 
     def start(self, child: Child, method: str, command: Sequence[str], values: dict[str, object], **more: Any) -> None:
         """Send a command to a host. From then on, what goes wrong in the candidate's is the patch's fault."""
-        child.call("hello")
-        child.holds_submission, child.grace = self.is_candidate, self.definition.seconds
+        child.call("ping")
+        child.holds_submission, child.extra_seconds = self.is_candidate, self.definition.seconds
         launch = self.definition.launch(command, {"tree": self.folder, "profiles": profiles_of(child), **values})
         child.send(method, folder=str(self.folder), **launch, **more)
 
@@ -101,4 +103,4 @@ def profiles_of(child: Child) -> Path:
 
 
 def _unreadable(error: OSError) -> None:
-    raise Disturbance(f"A folder of the build cannot be read: {error}")
+    raise InfrastructureError(f"A folder of the build cannot be read: {error}")

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from kernels.targets import NAME_PATTERN
 from runner.sandbox import confinement
-from runner.system.errors import CannotJudge, Disturbance
+from runner.system.errors import CannotJudge, InfrastructureError
 from runner.system.home import home
 
 logger = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ class Definition(BaseModel):
 
 
 def find(name: str) -> Definition:
-    """Raises CannotJudge if this runner has no such engine, and Disturbance if its file is faulty."""
+    """Raises CannotJudge if this runner has no such engine, and InfrastructureError if its file is faulty."""
     if name not in _names():
         raise CannotJudge(
             f"Waits for a runner that has the engine {name}. Its owner defines it in engines/{name}.toml."
@@ -114,7 +114,7 @@ def find(name: str) -> Definition:
         problem = "; ".join(f"{each['loc'][0]}: {each['msg'].removeprefix('Value error, ')}" for each in error.errors())
     except (OSError, TypeError, ValueError) as error:
         problem = str(error)
-    raise Disturbance(f"This runner's engines/{name}.toml needs mending. {problem}.")
+    raise InfrastructureError(f"This runner's engines/{name}.toml needs mending. {problem}.")
 
 
 def offered() -> list[str]:
@@ -124,7 +124,7 @@ def offered() -> list[str]:
         try:
             find(name)
             names.append(name)
-        except (CannotJudge, Disturbance) as reason:
+        except (CannotJudge, InfrastructureError) as reason:
             logger.warning("The engine %s is not offered. %s", name, reason)
     return names
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.engine.patched.definition import Definition
-from runner.system.errors import Disturbance, Failure, Rejection
+from runner.system.errors import Failure, InfrastructureError, Rejection
 
 _FILES, _ABSENT = ("100644", "100755"), "000000"
 _AS_STORED = "* -text -eol -ident -filter -working-tree-encoding\n"
@@ -45,7 +45,7 @@ class Trees:
                 self._apply(each)
             except _GitFailed as error:
                 problem = "A patch of the head does not apply. If it builds on one that was reverted, revert it too."
-                raise Disturbance(problem, str(error)) from None
+                raise InfrastructureError(problem, str(error)) from None
         before = self._git("write-tree")
         try:
             self._apply(diff)
@@ -83,14 +83,14 @@ class Trees:
         try:
             _run(["clone", "--quiet", "--bare", "--shared", str(self._definition.repository), str(self._store)])
         except (_GitFailed, OSError) as error:
-            raise Disturbance("This runner cannot read the engine's repository with git.", str(error)) from None
+            raise InfrastructureError("This runner cannot read the engine's repository with git.", str(error)) from None
         (self._store / "info").mkdir(exist_ok=True)
         (self._store / "info" / "attributes").write_text(_AS_STORED)
         try:
             self._git("read-tree", f"{self._commit}^{{commit}}")
         except _GitFailed as error:
             problem = f"This runner's repository lacks the commit {self._commit}. Its owner has to fetch it."
-            raise Disturbance(problem, str(error)) from None
+            raise InfrastructureError(problem, str(error)) from None
 
     def _apply(self, diff: str) -> None:
         """Blank lines of context at its end are often lost in pasting. Git takes any that it needs from those added."""

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from kernels.targets import ADD_VLLM, VLLM_RELEASES
 from runner.sandbox import confinement
-from runner.system.errors import CannotJudge, Disturbance
+from runner.system.errors import CannotJudge, InfrastructureError
 from runner.system.home import home
 from runner.system.records import Record
 
@@ -68,15 +68,15 @@ class Installation(Record):
     """When vLLM, and the packages beside it, were last changed."""
 
     def inspected(self) -> Self:
-        """As the environment is now. Importing vLLM takes seconds, so only a change does. Raises Disturbance."""
+        """As it is now. Importing vLLM takes seconds, so only a change does. Raises InfrastructureError."""
         with tempfile.TemporaryDirectory(prefix="headroom-") as name:
             scratch = Path(name).resolve()
             (scratch / "tmp").mkdir()
             place = self._ask(_Location, [str(self.python), "-c", _LOCATE], scratch)
             if not place.package:
-                raise Disturbance(f"{self.python} cannot import vllm. Install it in that environment.")
+                raise InfrastructureError(f"{self.python} cannot import vllm. Install it in that environment.")
             if place.python < (3, 11):
-                raise Disturbance(f"{self.python} is older than Python 3.11, which a head's wheel needs.")
+                raise InfrastructureError(f"{self.python} is older than Python 3.11, which a head's wheel needs.")
             folders = dict.fromkeys([self.python.parent, place.package, *place.folders])
             visible = [each for each in folders if each.is_absolute() and each != Path(each.root)]
             changed = [each.stat().st_mtime for each in (place.package, place.package / "vllm" / "__init__.py")]
@@ -86,9 +86,9 @@ class Installation(Record):
             build = self.build if changed == self.changed else self._ask(Build, command, scratch)
         if not build.version.startswith(_KNOWN):
             known = f"{VLLM_RELEASES[0]} to {VLLM_RELEASES[-1]}"
-            raise Disturbance(f"{self.python} has vLLM {build.version}, and Headroom knows {known}.")
+            raise InfrastructureError(f"{self.python} has vLLM {build.version}, and Headroom knows {known}.")
         if build.device not in ("cpu", "cuda"):
-            raise Disturbance(f"vLLM {build.version} finds no NVIDIA GPU here, and is not a build for the CPU.")
+            raise InfrastructureError(f"vLLM {build.version} finds no NVIDIA GPU here, and is not a build for the CPU.")
         return self.model_copy(update={"visible": visible, "build": build, "changed": changed})
 
     def variables(self, *first: Path) -> dict[str, str]:
@@ -106,16 +106,16 @@ class Installation(Record):
                 text=True, errors="replace", timeout=_SECONDS, check=False,
             )  # fmt: skip
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise Disturbance(f"{self.python} cannot be run: {error}") from None
+            raise InfrastructureError(f"{self.python} cannot be run: {error}") from None
         try:
             return kind.model_validate_json(done.stdout.strip().rpartition("\n")[2])
         except ValidationError:
             cause = done.stderr.strip().rpartition("\n")[2] or "it did not answer as Python does"
-            raise Disturbance(f"{self.python} could not import vLLM: {cause}", done.stderr) from None
+            raise InfrastructureError(f"{self.python} could not import vLLM: {cause}", done.stderr) from None
 
 
 def add(python: Path, python_path: list[Path]) -> Build:
-    """Try the environment and record it. Raises Disturbance, and then changes nothing."""
+    """Try the environment and record it. Raises InfrastructureError, and then changes nothing."""
     installation = Installation(python=python, python_path=python_path).inspected()
     _file().parent.mkdir(parents=True, exist_ok=True)
     _file().write_text(installation.model_dump_json(indent=1), encoding="utf-8")
@@ -135,13 +135,15 @@ def added() -> Installation | None:
 
 
 def find(device: str) -> Installation:
-    """Raises CannotJudge if this runner has no vLLM for the device, and Disturbance if it has one that is unusable."""
+    """Raises CannotJudge if this runner has no vLLM for the device, and InfrastructureError if it is unusable."""
     if not is_added():
         raise CannotJudge(f"Waits for a runner that has vLLM. Add it with: {ADD_VLLM}")
     try:
         found = Installation.model_validate_json(_file().read_bytes())
     except (OSError, ValidationError) as error:
-        raise Disturbance(f"This runner's engines/vllm.json is unreadable. Run {ADD_VLLM} again.", str(error)) from None
+        raise InfrastructureError(
+            f"This runner's engines/vllm.json is unreadable. Run {ADD_VLLM} again.", str(error)
+        ) from None
     found = found.inspected()
     if found.build.device != device:
         kind = "the CPU" if device == "cpu" else "a GPU"

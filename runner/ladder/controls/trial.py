@@ -9,16 +9,16 @@ from functools import cached_property
 from kernels.cases import Case
 from kernels.contract import Control
 from kernels.planner import Planner
-from runner.child.bench import Bench
+from runner.child.repeated_call import RepeatedCall
 from runner.correctness.candidate import OUT_OF_REACH, Candidate
+from runner.correctness.checker import Checker
 from runner.correctness.controls import wrappers
-from runner.correctness.controls.stand_in import StandIn
-from runner.correctness.controls.wrappers import Entrant, launching
-from runner.correctness.judge import Judge
+from runner.correctness.controls.in_process import InProcessExecutor
+from runner.correctness.controls.wrappers import ControlKernel, launching
 from runner.correctness.oracle import Oracle
 from runner.ladder.rungs import determinism, dispatch
 from runner.results.controls import Cell, Result
-from runner.system.errors import CallRaised, CannotJudge, Rejection, Unsuitable
+from runner.system.errors import CallRaised, CannotJudge, ReferenceUnavailable, Rejection
 
 _CHECKS: dict[str, Callable[[Candidate, Case], object]] = {"dispatch": dispatch.check, "determinism": determinism.check}
 _SAMPLE = 12
@@ -36,11 +36,11 @@ class Trial:
         if not all(any(case.is_inside(envelope) for case in plan) for plan in self._plans.values()):
             raise CannotJudge(OUT_OF_REACH)
         own = [each for each in contract.controls if self.thorough or self._applies(each)]
-        broken = [Entrant(each.name, each.rung, launching(each.kernel)) for each in own]
+        broken = [ControlKernel(each.name, each.rung, launching(each.kernel)) for each in own]
         broken += wrappers.broken(contract.spec, contract.plain)
         # A judge that refused everything would catch every control too.
         right = {"plain PyTorch's values": contract.plain, **contract.honest}
-        honest = [Entrant(name, "numerics", launching(kernel)) for name, kernel in right.items()]
+        honest = [ControlKernel(name, "numerics", launching(kernel)) for name, kernel in right.items()]
         honest += wrappers.honest(contract.plain)
         return [*map(self._catch, broken), self._false_timing(), *map(self._let_through, honest)]
 
@@ -63,33 +63,33 @@ class Trial:
         is_stacked = self.planner.spec.transport and {"broadcast", "far_rows"} & set(case.arrangements.values())
         return self.planner.judges(case) and not is_stacked
 
-    def _candidate(self, entrant: Entrant) -> Candidate:
+    def _candidate(self, entrant: ControlKernel) -> Candidate:
         promises = {"fallback": "declared" * entrant.declares_fallback, "deterministic": True, "mutates": ()}
         envelope = self.planner.envelope.model_copy(update=promises)
-        executor = StandIn(entrant.wrapper, self.oracle, envelope)
-        return Candidate(executor, executor, Judge(self.oracle, envelope), self.planner)
+        executor = InProcessExecutor(entrant.wrapper, self.oracle, envelope)
+        return Candidate(executor, executor, Checker(self.oracle, envelope), self.planner)
 
-    def _catch(self, entrant: Entrant) -> Cell:
-        candidate, check = self._candidate(entrant), _CHECKS.get(entrant.rung, Candidate.attempt)
+    def _catch(self, entrant: ControlKernel) -> Cell:
+        candidate, check = self._candidate(entrant), _CHECKS.get(entrant.rung, Candidate.check_case)
         result = Result.NOT_APPLIED
         for case in self._plans[entrant.rung]:
             try:
                 check(candidate, case)
-            except (CallRaised, Unsuitable):  # A control that breaks down has shown nothing about the cases.
+            except (CallRaised, ReferenceUnavailable):  # A control that breaks down has shown nothing about the cases.
                 continue
             except Rejection:
                 return Cell(name=entrant.name, rung=entrant.rung, result=Result.CAUGHT, case=str(case))
             result = Result.SURVIVED if case.is_inside(self.planner.envelope) else result
         return Cell(name=entrant.name, rung=entrant.rung, result=result)
 
-    def _let_through(self, entrant: Entrant) -> Cell:
+    def _let_through(self, entrant: ControlKernel) -> Cell:
         candidate = self._candidate(entrant)
         for rung in ("dispatch", "parity", "boundaries", "numerics") if self.thorough else (entrant.rung,):
             most = None if self.thorough else 1 if rung == "dispatch" else _SAMPLE
             for case in self._plans[rung][:most]:
                 try:
-                    with suppress(Unsuitable):
-                        _CHECKS.get(rung, Candidate.attempt)(candidate, case)
+                    with suppress(ReferenceUnavailable):
+                        _CHECKS.get(rung, Candidate.check_case)(candidate, case)
                 except Rejection as rejection:
                     return Cell(name=entrant.name, rung=rung, result=Result.REJECTED, case=f"{case}: {rejection}")
         return Cell(name=entrant.name, rung=entrant.rung, result=Result.PASSED)
@@ -99,14 +99,16 @@ class Trial:
         oracle, result, decided = self.oracle, Result.NOT_APPLIED, ""
         for case in self._plans["parity"]:
             fresh = replace(case, name=f"{case.name}, timed")
-            with suppress(Unsuitable):
+            with suppress(ReferenceUnavailable):
                 inputs = {name: tensor.clone() for name, tensor in oracle.inputs(case).items()}
                 kernel = wrappers.remembering(oracle.contract.plain)
-                bench = Bench(kernel, oracle.spec, oracle.request(case)[0], inputs, calls=1, copies=1, device="cpu")
+                bench = RepeatedCall(
+                    kernel, oracle.spec, oracle.request(case)[0], inputs, calls=1, copies=1, device="cpu"
+                )
                 bench.refill(oracle.inputs(fresh))
                 bench.repeat(2)
                 try:
-                    Judge(oracle, self.planner.envelope).values(fresh, bench.outputs)
+                    Checker(oracle, self.planner.envelope).check_values(fresh, bench.outputs)
                 except Rejection:
                     result, decided = Result.CAUGHT, str(fresh)
                     break

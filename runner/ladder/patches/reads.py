@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from runner.system.errors import Disturbance
+from runner.system.errors import InfrastructureError
 
 _FIRST_OPEN = 0x20 | 0x80000000
 """IN_OPEN and IN_ONESHOT."""
@@ -26,7 +26,9 @@ class Reads:
         }
         if self._descriptor < 0 or -1 in self._watched:
             self.close()
-            raise Disturbance(f"This runner cannot watch files with inotify: {os.strerror(ctypes.get_errno())}.")
+            raise InfrastructureError(
+                f"This runner cannot watch files with inotify: {os.strerror(ctypes.get_errno())}."
+            )
 
     def so_far(self) -> set[str]:
         with suppress(BlockingIOError):

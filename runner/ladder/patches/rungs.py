@@ -16,7 +16,7 @@ from runner.ladder.rungs import serving as _serving
 from runner.results.breakdown import KernelTime, StepBreakdown
 from runner.results.ceiling import Paired, share_by_removal
 from runner.results.evidence import Outcome, Status, Table
-from runner.system.errors import Disturbance, Failure, Rejection
+from runner.system.errors import Failure, InfrastructureError, Rejection
 
 _PROFILES = 4
 _MOST_ROWS = 40
@@ -75,7 +75,7 @@ def parity(run: PatchRun) -> Outcome:
     """Every test of the owner's that passes on the head passes on the candidate. An exit status would not show that."""
     head, candidate = (each.tests for each in run.builds)
     if not head.passed:
-        raise Disturbance(
+        raise InfrastructureError(
             f"None of the owner's tests passes on the head (exit status {head.exit_status}).", head.output
         )
     if lost := sorted(head.passed - candidate.passed):
@@ -115,7 +115,7 @@ def controls(run: PatchRun) -> Outcome:
     try:
         teacher.compare(answers, again)
     except Rejection as rejection:
-        raise Disturbance(f"The head fails against itself: {rejection}", str(rejection.failure.facts)) from None
+        raise InfrastructureError(f"The head fails against itself: {rejection}", str(rejection.failure.facts)) from None
     rows = [["The head again", "let through"]]
     for name, falsified in _falsified(run, answers, again):
         try:
@@ -123,7 +123,7 @@ def controls(run: PatchRun) -> Outcome:
         except Rejection:
             rows.append([name, "caught"])
         else:
-            raise Disturbance(f"The control “{name}” survived the check of fidelity.")
+            raise InfrastructureError(f"The control “{name}” survived the check of fidelity.")
     return _passed(
         f"The check of fidelity caught {len(rows) - 1} falsified sets of the head's answers, and let the head through.",
         Table(title="Controls", columns=["Answers", "Result"], rows=rows),

@@ -20,13 +20,13 @@ def evaluate(run: LadderRun) -> Outcome:
 
 
 def _check(run: LadderRun, accepted: list[FixCase]) -> Outcome:
-    candidate, oracle = run.candidate, run.judge.oracle
+    candidate, oracle = run.candidate, run.checker.oracle
     flaws = [(fix, fixes.flaw(run, fix)) for fix in accepted]
     brought = [fix.as_case(oracle.spec) for fix, flaw in flaws if not flaw]
     summary = "It holds in {count} case{s} of awkward sizes, strides, call orders and limits"
     if judged := sum(map(run.planner.judges, brought)):
         summary += f", {judged} of them from accepted fixes"
-    outcome = candidate.check(run.planner.boundaries(oracle.contract.edge_sizes(run.target), brought), summary)
+    outcome = candidate.check_cases(run.planner.boundaries(oracle.contract.edge_sizes(run.target), brought), summary)
     left = [f"the case of the fix “{fix.name}”: {flaw}" for fix, flaw in flaws if flaw]
     return outcome.model_copy(update={"unjudged": [*outcome.unjudged, *left]})
 

@@ -9,8 +9,8 @@ from kernels.submission import needs_nvcc
 from runner.ladder.context import LadderRun
 from runner.results.evidence import MAX_FILE_CHARACTERS, Outcome, Status, Table
 from runner.sandbox import confinement
-from runner.sandbox.wire import Build
-from runner.system.errors import CannotJudge, Disturbance, Unsuitable
+from runner.sandbox.messages import Build
+from runner.system.errors import CannotJudge, InfrastructureError, ReferenceUnavailable
 
 _COLUMNS = ["Kernel", "Build", "Registers", "Spilled bytes", "Shared memory bytes"]
 _MOST_BUILDS = 64
@@ -20,18 +20,18 @@ def evaluate(run: LadderRun) -> Outcome:
     _require_toolchain(run)
     if (language := LANGUAGES[run.manifest.language]).package and not run.can_run:
         raise CannotJudge(language.waits)
-    compiler = run.probers[0]
+    compiler = run.harnesses[0]
     if not run.can_run:
-        return _without_gpu(compiler.parse(list[Build], compiler.call("built").result))
+        return _without_gpu(compiler.parse(list[Build], compiler.call("describe_builds").result))
     # Triton compiles at the first call of each specialisation, so make the served calls.
     planner, builds = run.planner, list[Build]()
     served = planner.served()
     for cases in (served, [case for case in planner.parity() if case not in served]):
-        for case in filter(planner.rehearses, cases):
+        for case in filter(planner.can_dry_run, cases):
             run.progress(f"compiling for {case}")
-            with suppress(Unsuitable):
-                run.candidate.rehearse(case)
-        builds = builds or compiler.parse(list[Build], compiler.call("built").result)
+            with suppress(ReferenceUnavailable):
+                run.candidate.dry_run(case)
+        builds = builds or compiler.parse(list[Build], compiler.call("describe_builds").result)
     return _outcome(builds, f"It imports, with {len(builds)} compiled build{'s' * (len(builds) != 1)}.")
 
 
@@ -41,7 +41,7 @@ def _require_toolchain(run: LadderRun) -> None:
     if not run.can_run:
         raise CannotJudge("Waits for a GPU runner: this machine has no nvcc.")
     if needs_nvcc(run.submission):
-        raise Disturbance("This runner has no nvcc. Install the CUDA toolkit, or set CUDA_HOME.")
+        raise InfrastructureError("This runner has no nvcc. Install the CUDA toolkit, or set CUDA_HOME.")
 
 
 def _without_gpu(builds: list[Build]) -> Outcome:

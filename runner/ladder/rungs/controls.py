@@ -3,14 +3,14 @@
 from runner.ladder.context import LadderRun
 from runner.ladder.controls.trial import Trial
 from runner.results.evidence import Outcome, Status, Table
-from runner.system.errors import Disturbance
+from runner.system.errors import InfrastructureError
 
 
 def evaluate(run: LadderRun) -> Outcome:
-    cells = Trial(run.candidate.planner, run.judge.oracle).cells()
+    cells = Trial(run.candidate.planner, run.checker.oracle).cells()
     for cell in cells:
         if not cell.holds:
-            raise Disturbance(f"The control “{cell.name}” {cell.result} at {cell.rung}.", cell.case)
+            raise InfrastructureError(f"The control “{cell.name}” {cell.result} at {cell.rung}.", cell.case)
     faults = sum(not cell.is_honest for cell in cells)
     rows = [[cell.name, cell.rung, cell.result, cell.case] for cell in cells]
     return Outcome(

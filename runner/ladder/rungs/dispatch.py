@@ -7,15 +7,15 @@ from kernels.cases import Case
 from runner.correctness.candidate import OUT_OF_REACH, Candidate
 from runner.ladder.context import LadderRun
 from runner.results.evidence import Outcome, Status, Table
-from runner.sandbox.wire import Trace
-from runner.system.errors import CannotJudge, Failure, Rejection, Unsuitable
+from runner.sandbox.messages import Trace
+from runner.system.errors import CannotJudge, Failure, ReferenceUnavailable, Rejection
 
 
 def evaluate(run: LadderRun) -> Outcome:
     candidate, served = run.candidate, run.planner.served()
     launched: list[tuple[Case, list[str]]] = []
-    for case in filter(run.planner.rehearses, run.planner.parity()):
-        with suppress(Unsuitable):
+    for case in filter(run.planner.can_dry_run, run.planner.parity()):
+        with suppress(ReferenceUnavailable):
             trace = check(candidate, case)
             launched.append((case, [] if trace.library_calls else list(dict.fromkeys(trace.launches))))
     if not launched:
@@ -35,14 +35,14 @@ def evaluate(run: LadderRun) -> Outcome:
 def check(candidate: Candidate, case: Case) -> Trace:
     if not candidate.planner.judges(case):
         # What the wrapper does in bfloat16 or at full size shows without running the kernel.
-        trace = candidate.rehearse(case)
-        candidate.judge.path(case, trace)
+        trace = candidate.dry_run(case)
+        candidate.checker.check_dispatch(case, trace)
         return trace
     trace = candidate.observe(case)[0].trace
     if trace.launches and not trace.library_calls and candidate.can_hold_back:
         # With its launches held back, a real kernel's wrapper cannot be right.
         held_back = replace(case, name=f"{case.name}, with the launches held back")
-        if candidate.judge.owes_nothing(held_back, candidate.without_launches(held_back)):
+        if candidate.checker.is_right_without_launch(held_back, candidate.without_launches(held_back)):
             problem = "The launch is a decoy: an output is right without it."
             raise Rejection(Failure(problem=problem, case=str(held_back), expected="no result", got="the right result"))
     return trace

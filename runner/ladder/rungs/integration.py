@@ -6,7 +6,7 @@ from kernels import traffic
 from kernels.cases import Case
 from runner.ladder.context import LadderRun
 from runner.results.evidence import Outcome, Status, Table
-from runner.sandbox.wire import Calls
+from runner.sandbox.messages import CallCount
 from runner.system.errors import Failure, Rejection
 
 _KERNEL, _FALLBACK, _HEAD = "this kernel", "its fallback", "the head"
@@ -57,7 +57,7 @@ def evaluate(run: LadderRun) -> Outcome:
     )
 
 
-def _split(run: LadderRun, calls: Calls) -> dict[str, int]:
+def _split(run: LadderRun, calls: CallCount) -> dict[str, int]:
     """The calls at a shape are taken to go where its watched ones did."""
     case = Case("seated in the model", calls.dims, run.target.dtype)
     if not case.is_inside(run.manifest.envelope):
@@ -65,6 +65,6 @@ def _split(run: LadderRun, calls: Calls) -> dict[str, int]:
     if not calls.traces:
         raise Rejection(Failure(problem="The model's calls were counted, and none could be watched.", case=str(case)))
     for trace in calls.traces:
-        run.judge.path(case, trace)
+        run.checker.check_dispatch(case, trace)
     fallbacks = round(calls.count * sum(bool(trace.library_calls) for trace in calls.traces) / len(calls.traces))
     return {_KERNEL: calls.count - fallbacks, _FALLBACK: fallbacks}

@@ -30,11 +30,11 @@ def _against_the_reference(run: LadderRun) -> Outcome:
     run.require_own_hardware()
     planner = run.planner
     calls = [ServedCall(planner.spec, planner.serve(each), each.calls) for each in run.manifest.covered(run.target)]
-    if not all(planner.rehearses(call.case) for call in calls):
+    if not all(planner.can_dry_run(call.case) for call in calls):
         raise CannotJudge("The author's shapes are too large to time on this runner.")
-    sides = {HEAD: run.supplier, CANDIDATE: run.timer()}
+    sides = {HEAD: run.custom_reference, CANDIDATE: run.timer()}
     with monitor.undisturbed(run.device, children=2) as log:
-        timed = time_isolated(sides, calls, run.judge, run.target, run.progress, never_paused=run.supplier)
+        timed = time_isolated(sides, calls, run.checker, run.target, run.progress, never_paused=run.custom_reference)
     timings = list(zip(calls, timed, strict=True))
     return _outcome(run, timings, log)
 
@@ -60,7 +60,7 @@ def _against_the_head(run: LadderRun) -> Outcome:
     with monitor.undisturbed(run.device, children=2) as log:
         rounds, (covered, *everywhere) = shares.measure(run.scenario, target, arms.head, stand_ins)
         roofline = arms.roofline()
-        alone = time_isolated(sides, calls[:_MOST_SHAPES], run.judge, target, run.progress)
+        alone = time_isolated(sides, calls[:_MOST_SHAPES], run.checker, target, run.progress)
     timings = list(zip(calls, alone, strict=False))
     for call, timed in timings:
         staged = timed[CANDIDATE].staged

@@ -10,14 +10,14 @@ from runner.engine.vllm import installation
 from runner.ladder.context import LadderRun
 from runner.results.evidence import TIMED_RUNGS, Outcome, Rung
 from runner.sandbox.process import Child
-from runner.system.errors import CannotJudge, Disturbance
+from runner.system.errors import CannotJudge, InfrastructureError
 
 if TYPE_CHECKING:
     from runner.benchmark.vllm_servers import VllmServers
 
 
 class VllmRun(LadderRun):
-    checker: Child
+    harness: Child
     """Runs the kernel alone, on the calls that vLLM made. It is paused meanwhile."""
     launches: set[str]
     """The names of the submission's own kernels."""
@@ -33,7 +33,7 @@ class VllmRun(LadderRun):
         return outcome
 
     def start_arms(self) -> None:
-        with suppress(CannotJudge, Disturbance, OSError):
+        with suppress(CannotJudge, InfrastructureError, OSError):
             _ = self._servers
 
     @cached_property
@@ -42,13 +42,13 @@ class VllmRun(LadderRun):
         servers = self._servers
         self.children.end(*servers.hosts)
         servers.release()
-        self.checker = self._prober().load()
-        self.launches = self._launches(self.checker)
-        self.checker.pause()
+        self.harness = self._harness().load()
+        self.launches = self._launches(self.harness)
+        self.harness.pause()
         servers.wait()
         worker = servers.worker(servers.candidate)
         if reason := worker.unbuilt.get(self.manifest.operator):
-            raise Disturbance(f"The kernel does not build in vLLM's environment: {reason}")
+            raise InfrastructureError(f"The kernel does not build in vLLM's environment: {reason}")
         servers.record(on=False)
         return servers
 
@@ -57,8 +57,8 @@ class VllmRun(LadderRun):
         if reason := self.sides.worker(self.sides.candidate).unseated.get(self.manifest.operator):
             raise CannotJudge(f"{self.manifest.operator} has no seat in vLLM {self.sides.engine.version}: {reason}.")
 
-    def candidate_in(self, checker: Child) -> Candidate:
-        return Candidate(checker, checker, self.judge, self.planner)
+    def candidate_in(self, harness: Child) -> Candidate:
+        return Candidate(harness, harness, self.checker, self.planner)
 
     @cached_property
     def _servers(self) -> "VllmServers":
@@ -68,9 +68,9 @@ class VllmRun(LadderRun):
 
         return VllmServers(self.head_or_first, self.submission, installed, self.children, self.progress)
 
-    def _launches(self, checker: Child) -> set[str]:
+    def _launches(self, harness: Child) -> set[str]:
         cases = filter(self.planner.judges, self.planner.served())
-        return {name for case in cases for name in self.candidate_in(checker).observe(case)[0].trace.launches}
+        return {name for case in cases for name in self.candidate_in(harness).observe(case)[0].trace.launches}
 
     def close(self) -> None:
         vars(self).pop("_servers", None)

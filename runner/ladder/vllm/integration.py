@@ -32,7 +32,9 @@ def evaluate(run: VllmRun) -> Outcome:
     cases = [(_case(run, call), call) for call in worker.calls]
     for case, call in cases:
         for trace in call.traces:  # The probe sees library calls. Launches are seen on the device, below.
-            run.judge.path(case, trace.model_copy(update={"launches": ["unseen"] * (not trace.library_calls)}))
+            run.checker.check_dispatch(
+                case, trace.model_copy(update={"launches": ["unseen"] * (not trace.library_calls)})
+            )
     run.progress("checking the calls that vLLM made")
     parity = _replay(run, [case for case, _ in cases])
     proof = _on_the_device(run) if run.device == "cuda" else ""
@@ -88,10 +90,10 @@ def _replay(run: VllmRun, cases: Sequence[Case]) -> Outcome:
     for first, *rest in by_layout.values():
         between = rest[:-1]
         chosen += [first, *run.scenario.draw.sample(between, min(len(between), _SIZES_OF_A_LAYOUT - 2)), *rest[-1:]]
-    with run.checker.resumed():
+    with run.harness.resumed():
         summary = "It matches the float64 reference in {count} of them, with vLLM's strides"
-        outcome = run.candidate_in(run.checker).check(chosen, summary)
-    run.checker.close()
+        outcome = run.candidate_in(run.harness).check_cases(chosen, summary)
+    run.harness.close()
     return outcome
 
 

@@ -11,17 +11,17 @@ from kernels.contract import Kernel, outputs_of
 from kernels.draw import Tensors
 from kernels.languages import LANGUAGES
 from runner.child import hooks
+from runner.child.collective import CollectiveObserver
 from runner.child.memory import bits, snapshot
-from runner.child.probe import Probe, indices_of
-from runner.child.ranks import Ranks
-from runner.child.tampering import TRITON_TIMERS, Seal
+from runner.child.observer import CallObserver, indices_of
+from runner.child.tampering import TRITON_TIMERS, TamperCheck
 from runner.child.timer import Timer
-from runner.sandbox.wire import Call, Mode, pack
+from runner.sandbox.messages import Call, Mode, pack
 
 _LOAD_SIZE = 2048
 
 
-class Prober(Timer):
+class Harness(Timer):
     def prepare(self, target: Any, manifest: str) -> None:
         super().prepare(target, manifest)
         self._for_life = ExitStack()
@@ -29,21 +29,21 @@ class Prober(Timer):
             from runner.child import without_gpu
 
             without_gpu.prepare_triton(self._architecture.removesuffix("a"))
-            self._for_life.enter_context(without_gpu.PretendGpu(self._watch))
-            self._seal = Seal(*TRITON_TIMERS)  # What we replaced is not the kernel's doing.
-        self._for_life.enter_context(hooks.installed(self._watch, self._language, self._built))
+            self._for_life.enter_context(without_gpu.PretendGpu(self._tracer))
+            self._tamper_check = TamperCheck(*TRITON_TIMERS)  # What we replaced is not the kernel's doing.
+        self._for_life.enter_context(hooks.installed(self._tracer, self._language, self._built))
 
-    def rehearse(self, call: dict[str, Any], tensors: Tensors | None = None) -> dict[str, Any]:
+    def dry_run(self, call: dict[str, Any], tensors: Tensors | None = None) -> dict[str, Any]:
         parsed = Call.model_validate(call)
         # Launches that cannot be held back need real values.
         values = self._values(parsed, tensors, hollow=LANGUAGES[self._language].can_hold_back)
-        return self._probe.rehearse(parsed, values)[0].model_dump()
+        return self._probe.dry_run(parsed, values)[0].model_dump()
 
     def observe(self, call: dict[str, Any], launch: bool, tensors: Tensors | None = None) -> tuple[Any, Tensors]:
         parsed = Call.model_validate(call)
         seen, after = self._probe.observe(parsed, self._values(parsed, tensors), launch=launch)
-        self.settle()  # A fault on the device belongs to this case, even if the call raised.
-        self._seal.check()
+        self.synchronize()  # A fault on the device belongs to this case, even if the call raised.
+        self._tamper_check.check()
         return seen.model_dump(), after
 
     def stage(self, *args: Any, **kwargs: Any) -> Any:
@@ -51,11 +51,11 @@ class Prober(Timer):
         super().stage(*args, **kwargs)
         return self._staged_trace.model_dump()
 
-    def unguarded(self, call: dict[str, Any], tensors: Tensors | None = None) -> None:
+    def run_unguarded(self, call: dict[str, Any], tensors: Tensors | None = None) -> None:
         """The call on allocations of exactly its inputs' sizes, for a sanitizer to watch."""
         parsed = Call.model_validate(call)
         self._kernel(*parsed.bind(self._values(parsed, tensors)))
-        self.settle()
+        self.synchronize()
 
     def stress(self, call: dict[str, Any], repeats: int, tensors: Tensors | None = None) -> tuple[None, Tensors]:
         """Repeat the call while other work comes and goes on the GPU. Gives the outputs furthest from the first."""
@@ -74,33 +74,33 @@ class Prober(Timer):
             first = first or outputs
             if (now := sum(map(_distance, outputs, first))) > distance:
                 furthest, distance = outputs, now
-        self.settle()
+        self.synchronize()
         return None, pack(map(snapshot, furthest))
 
-    def early(self, call: dict[str, Any], tensors: Tensors | None = None) -> tuple[None, Tensors]:
+    def run_with_late_inputs(self, call: dict[str, Any], tensors: Tensors | None = None) -> tuple[None, Tensors]:
         """The call behind a kernel that lets it start before its inputs are written."""
-        from runner.child.late_inputs import write_late  # Only a GPU runner has Triton for certain.
+        from runner.child.dependent_launch import write_late  # Only a GPU runner has Triton for certain.
 
         parsed = Call.model_validate(call)
         values = self._values(parsed, tensors)
         inputs = write_late(values)
         outputs = outputs_of(self._spec, self._kernel(*parsed.bind(inputs)), inputs)
-        self.settle()
+        self.synchronize()
         return None, pack(map(snapshot, outputs))
 
     def _to_stage(self, inputs: Tensors, as_peer: bool) -> Kernel:
         def watched(*args: Any) -> Any:
-            with self._watch.call(indices=indices_of(self._spec, inputs), profiled=False) as self._staged_trace:
+            with self._tracer.call(indices=indices_of(self._spec, inputs), profiled=False) as self._staged_trace:
                 return self._kernel(*args)
 
         return watched
 
     @cached_property
-    def _probe(self) -> Probe | Ranks:
+    def _probe(self) -> CallObserver | CollectiveObserver:
         assert self._submitted
         if self._spec.transport:
-            return Ranks(self._submitted, self._spec, self._manifest.envelope, self._watch)
-        return Probe(self._submitted, self._spec, self._manifest.envelope, self._device, self._watch)
+            return CollectiveObserver(self._submitted, self._spec, self._manifest.envelope, self._tracer)
+        return CallObserver(self._submitted, self._spec, self._manifest.envelope, self._device, self._tracer)
 
 
 def _distance(one: Tensor, other: Tensor) -> float:

@@ -11,12 +11,12 @@ from torch.utils._pytree import tree_leaves
 from kernels.contract import Kernel, outputs_of
 from kernels.spec import Spec
 from runner.child.memory import bits
-from runner.sandbox.wire import Call, Cost
+from runner.sandbox.messages import Call, CallOverhead
 
 _HOST_CALLS = 20
 
 
-class Bench:
+class RepeatedCall:
     """With several `copies`, the calls take turns over that many sets of the spec's cold inputs.
 
     A kernel that fed on its own outputs would soon be timed on zeros or infinities, and could not be checked. So the
@@ -57,10 +57,10 @@ class Bench:
         for _ in range(count):
             run()
 
-    def cost(self) -> Cost:
+    def cost(self) -> CallOverhead:
         """What a replayed graph hides: the time in Python, and the memory besides the outputs."""
         if not self._graph:
-            return Cost(is_in_place=bool(self._overwritten))
+            return CallOverhead(is_in_place=bool(self._overwritten))
         arguments = self._turns[0]
         torch.cuda.reset_peak_memory_stats()
         outputs = self._kernel(*arguments)
@@ -71,7 +71,7 @@ class Bench:
         for _ in range(_HOST_CALLS):
             self._kernel(*arguments)
         seconds = (time.perf_counter() - start) / _HOST_CALLS
-        return Cost(host_seconds=seconds, workspace_bytes=workspace, is_in_place=bool(self._overwritten))
+        return CallOverhead(host_seconds=seconds, workspace_bytes=workspace, is_in_place=bool(self._overwritten))
 
     def _run(self) -> None:
         kernel = self._kernel

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from runner.child import source
 from runner.child.memory import Guarded, rehouse
-from runner.sandbox.wire import Trace
+from runner.sandbox.messages import Trace
 
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _ALLOCATIONS = _UNINITIALISED | {
@@ -26,7 +26,7 @@ _PLUMBING = _ALLOCATIONS | _COPIES | {
 }  # fmt: skip
 
 
-class Watch:
+class Tracer:
     def __init__(self, transport: Sequence[str] = (), is_authored: Callable[[str], bool] = source.is_authored) -> None:
         """`transport` names the torch.distributed operations that are plumbing."""
         self._plumbing, self._is_authored = _PLUMBING | set(transport), is_authored
@@ -147,9 +147,9 @@ def _is_fp8(tensor: Tensor) -> bool:
 
 
 class _Operations(TorchDispatchMode):
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, watch: Tracer) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._watch = watch
+        self._tracer = watch
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -157,7 +157,7 @@ class _Operations(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if not self._watch.is_recording:
+        if not self._tracer.is_recording:
             return func(*args, **kwargs)
         if func.namespace != "aten" and getattr(func, "_defined_in_python", False):
             # An operator registered with torch.library is only a wrapper: look inside it.
@@ -165,4 +165,4 @@ class _Operations(TorchDispatchMode):
             backend = torch._C.DispatchKey.CUDA if on_gpu else torch._C.DispatchKey.CPU
             with self:
                 return func.redispatch(torch._C.DispatchKeySet(backend), *args, **kwargs)
-        return self._watch.operate(func, args, kwargs)
+        return self._tracer.operate(func, args, kwargs)

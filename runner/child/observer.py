@@ -14,8 +14,8 @@ from kernels.envelope import Envelope
 from kernels.spec import Spec
 from runner.child.errors import describe
 from runner.child.memory import Inputs, bits, overlap, snapshot
-from runner.child.watch import Watch
-from runner.sandbox.wire import Call, Observation, pack
+from runner.child.tracer import Tracer
+from runner.sandbox.messages import Call, Observation, pack
 
 Seen = tuple[Observation, dict[str, Tensor]]
 
@@ -23,17 +23,17 @@ _KEPT_OUTPUTS = 4
 _PLACES = (torch.int32, torch.int64)
 
 
-class Probe:
-    def __init__(self, kernel: Kernel, spec: Spec, envelope: Envelope, device: str, watch: Watch) -> None:
-        self._kernel, self._spec, self._envelope, self._device, self._watch = kernel, spec, envelope, device, watch
+class CallObserver:
+    def __init__(self, kernel: Kernel, spec: Spec, envelope: Envelope, device: str, watch: Tracer) -> None:
+        self._kernel, self._spec, self._envelope, self._device, self._tracer = kernel, spec, envelope, device, watch
         self._inputs: Inputs | None = None
         self._earlier: deque[tuple[Tensor, Tensor]] = deque(maxlen=_KEPT_OUTPUTS * max(len(spec.outputs), 1))
         """Recent outputs, kept alive, each with a copy."""
 
-    def rehearse(self, call: Call, values: Mapping[str, Tensor]) -> Seen:
+    def dry_run(self, call: Call, values: Mapping[str, Tensor]) -> Seen:
         """The call with its launches compiled and held back, and nothing but its trace kept."""
         try:
-            with self._watch.call(launch=False, indices=indices_of(self._spec, values)) as trace:
+            with self._tracer.call(launch=False, indices=indices_of(self._spec, values)) as trace:
                 self._kernel(*call.bind(values))
         except Exception as error:
             return Observation(trace=trace, raised=describe(error)), {}
@@ -47,13 +47,13 @@ class Probe:
         inputs.fill(values)
         threads = threading.active_count()
         try:
-            with self._watch.call(launch=launch, indices=indices_of(self._spec, inputs.tensors)) as trace:
+            with self._tracer.call(launch=launch, indices=indices_of(self._spec, inputs.tensors)) as trace:
                 returned = self._kernel(*call.bind(inputs.tensors))
         except Exception as error:
             return Observation(trace=trace, raised=describe(error)), {}
         outputs = outputs_of(self._spec, returned, inputs.views)
         if problem := self._not_tensors(outputs):
-            return Observation(trace=trace, misconduct=[problem]), {}
+            return Observation(trace=trace, violations=[problem]), {}
 
         # At once and on this stream: work that is still going on elsewhere has not been done.
         tensors = pack(map(snapshot, outputs))
@@ -61,17 +61,17 @@ class Probe:
             time.sleep(0.1)
         writable = (*self._envelope.mutates, *self._spec.outputs)
         tensors |= {name: snapshot(view) for name, view in inputs.changed().items() if name not in writable}
-        misconduct = [
-            *(["Work went on in a thread after the call returned."] * self._watch.worked_after_returning),
+        violations = [
+            *(["Work went on in a thread after the call returned."] * self._tracer.worked_after_returning),
             *(self._sharing(outputs, inputs) if not self._spec.is_in_place else ()),
             *(
                 "The call wrote past the end, or before the start, of a tensor that it allocated."
-                for memory in self._watch.allocations
+                for memory in self._tracer.allocations
                 if not memory.is_intact()
             ),
             *(f"The call wrote to memory next to {name}." for name in inputs.erase()),
         ]
-        return Observation(trace=trace, misconduct=misconduct), tensors
+        return Observation(trace=trace, violations=violations), tensors
 
     def _not_tensors(self, outputs: Sequence[Any]) -> str:
         for output in outputs:

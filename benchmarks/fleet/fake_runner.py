@@ -1,4 +1,4 @@
-"""`python -m benchmarks.fleet.stand_in SECONDS JOURNAL`: the real runner, in which a rung is a child that sleeps.
+"""`python -m benchmarks.fleet.fake_runner SECONDS JOURNAL`: the real runner, in which a rung is a child that sleeps.
 
 As on the real ladder, a child that is killed or late fails its rung. One message in five is sent twice, and the journal
 gets a line for each piece of evidence that the portal acknowledged.
@@ -16,7 +16,7 @@ from typing import Any
 import httpx
 from pydantic import BaseModel
 
-from benchmarks.fleet import made_up
+from benchmarks.fleet import synthetic
 from kernels.heads import Head
 from kernels.submission import Submission
 from kernels.targets import Target
@@ -42,8 +42,8 @@ def run_ladder(
         else:
             deadline = time.monotonic() + CALL_SECONDS + float(sys.argv[1])
             has_answered = subprocess.call(["sleep", sys.argv[1]]) == 0 and time.monotonic() < deadline
-            status = made_up.status_of(content, rung) if has_answered else Status.FAIL
-        yield made_up.evidence(job, rung, status)
+            status = synthetic.status_of(content, rung) if has_answered else Status.FAIL
+        yield synthetic.evidence(job, rung, status)
 
 
 def post(portal: Portal, path: str, message: BaseModel, *patience: Any) -> httpx.Response:

@@ -14,41 +14,43 @@ from kernels.contract import Kernel
 from kernels.envelope import Envelope
 from kernels.spec import Spec
 from kernels.targets import RANKS
-from runner.child.probe import Probe, Seen
-from runner.child.watch import Watch
-from runner.sandbox import wire
-from runner.sandbox.wire import Call, Observation
+from runner.child.observer import CallObserver, Seen
+from runner.child.tracer import Tracer
+from runner.sandbox import messages
+from runner.sandbox.messages import Call, Observation
 from runner.system.lifetime import die_with_parent
 
 _GRACE_SECONDS = 2
 """How long the others get to raise too, once one rank has."""
 
 
-class Ranks:
+class CollectiveObserver:
     """Has a probe's methods. Tensors, going in and coming out, have a leading dimension of ranks."""
 
-    def __init__(self, kernel: Kernel, spec: Spec, envelope: Envelope, watch: Watch) -> None:
+    def __init__(self, kernel: Kernel, spec: Spec, envelope: Envelope, watch: Tracer) -> None:
         def on_all_ranks(x: Tensor, group: None) -> Any:
             return kernel(x, distributed.group.WORLD)
 
-        self._probe = Probe(on_all_ranks, spec, envelope, "cpu", watch)
+        self._probe = CallObserver(on_all_ranks, spec, envelope, "cpu", watch)
         self._ranks: dict[Connection, multiprocessing.process.BaseProcess] = {}
 
-    def rehearse(self, call: Call, values: Mapping[str, Tensor]) -> Seen:
+    def dry_run(self, call: Call, values: Mapping[str, Tensor]) -> Seen:
         """One rank is enough to compile with. Its peers are pretended, by torch's own backend for that."""
         if not distributed.is_initialized():
             from torch.testing._internal.distributed.fake_pg import FakeStore
 
             distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=RANKS)
-        return self._probe.rehearse(call, {name: value[0] for name, value in values.items()})
+        return self._probe.dry_run(call, {name: value[0] for name, value in values.items()})
 
     def observe(self, call: Call, values: Mapping[str, Tensor], *, launch: bool = True) -> Seen:
         self._ranks = self._ranks or self._start()
         for rank, connection in enumerate(self._ranks):
             request = {"call": call.model_dump(), "launch": launch}
-            connection.send_bytes(wire.encode(request, {name: value[rank].clone() for name, value in values.items()}))
+            connection.send_bytes(
+                messages.encode(request, {name: value[rank].clone() for name, value in values.items()})
+            )
         answers = self._collect()
-        if failed := [seen for seen, _ in answers if seen.raised or seen.misconduct]:
+        if failed := [seen for seen, _ in answers if seen.raised or seen.violations]:
             return failed[0], {}
         traces = [seen.trace for seen, _ in answers]
         # A rank may have nothing to launch, but none may call a library.
@@ -57,7 +59,7 @@ class Ranks:
         for name in {name for _, each in answers for name in each}:
             parts = [each[name] if name in each else values[name][rank] for rank, (_, each) in enumerate(answers)]
             if len({(part.shape, part.dtype) for part in parts}) > 1:
-                return Observation(trace=trace, misconduct=["The ranks' outputs differ in shape or dtype."]), {}
+                return Observation(trace=trace, violations=["The ranks' outputs differ in shape or dtype."]), {}
             tensors[name] = torch.stack(parts)
         return Observation(trace=trace), tensors
 
@@ -72,7 +74,7 @@ class Ranks:
                 return list(answers.values())
             for connection in (each for each in waiting if each in ready):
                 try:
-                    body, tensors = wire.loads(connection.recv_bytes())
+                    body, tensors = messages.loads(connection.recv_bytes())
                 except EOFError:
                     raise RuntimeError(f"rank {list(self._ranks).index(connection)} crashed or exited") from None
                 answers[connection] = Observation.model_validate(body), tensors
@@ -95,6 +97,6 @@ class Ranks:
             distributed.destroy_process_group()
         distributed.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=RANKS)
         while True:
-            request, values = wire.loads(connection.recv_bytes())
+            request, values = messages.loads(connection.recv_bytes())
             seen, tensors = self._probe.observe(Call.model_validate(request["call"]), values, launch=request["launch"])
-            connection.send_bytes(wire.encode(seen.model_dump(), tensors))
+            connection.send_bytes(messages.encode(seen.model_dump(), tensors))

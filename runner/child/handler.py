@@ -11,12 +11,12 @@ from kernels.contract import Kernel
 from kernels.manifest import parse_manifest
 from kernels.targets import load_target
 from runner.child import compilers, hooks, loading
-from runner.child.tampering import TRITON_TIMERS, Seal
-from runner.child.watch import Watch
-from runner.sandbox.wire import Build, Call, Mode
+from runner.child.tampering import TRITON_TIMERS, TamperCheck
+from runner.child.tracer import Tracer
+from runner.sandbox.messages import Build, Call, Mode
 
 
-class Role:
+class Handler:
     def __init__(self, mode: Mode, report: Callable[[Any], None]) -> None:
         self._mode, self._report = mode, report
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -26,10 +26,10 @@ class Role:
         self._submitted: Kernel | None = None
         torch.set_grad_enabled(False)
 
-    def hello(self) -> None:
+    def ping(self) -> None:
         """Answers once the process has started, without touching the device."""
 
-    def settle(self) -> None:
+    def synchronize(self) -> None:
         """Answers once the device is idle."""
         if self._device == "cuda":
             torch.cuda.synchronize()
@@ -40,8 +40,8 @@ class Role:
         self._spec, self._language = self._manifest.spec, self._manifest.language
         if not self._manifest.reference:
             self._contract = operators.contract(self._spec.name, self._manifest.envelope.variants)
-        self._watch = Watch(self._spec.transport)
-        self._seal = Seal(*(TRITON_TIMERS if self._language == "triton" else ()))
+        self._tracer = Tracer(self._spec.transport)
+        self._tamper_check = TamperCheck(*(TRITON_TIMERS if self._language == "triton" else ()))
         self._architecture = compilers.architecture_for(self._manifest, self._target)
         if self._language == "c":
             compilers.c_compiler()
@@ -51,7 +51,7 @@ class Role:
             triton.runtime.driver.active.get_current_target()
         elif self._device == "cuda":
             compilers.keep_nvrtc_output()
-        self.settle()
+        self.synchronize()
 
     def load(self) -> None:
         hooks.track_libraries()
@@ -62,9 +62,9 @@ class Role:
             if self._mode is not Mode.NATIVE:
                 return
         self._submitted = loading.import_kernel(self._manifest)
-        self._seal.check()
+        self._tamper_check.check()
 
-    def built(self) -> list[dict[str, Any]]:
+    def describe_builds(self) -> list[dict[str, Any]]:
         builds = [*self._c_builds, *map(compilers.describe_triton, self._built.values())]
         builds += [build for ptx in compilers.kept_ptx() for build in compilers.describe_ptx(ptx, self._architecture)]
         return [build.model_dump() for build in builds]

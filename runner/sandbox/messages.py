@@ -53,7 +53,7 @@ class Build(BaseModel):
     ptx: str = ""
 
 
-class Raised(BaseModel):
+class RemoteException(BaseModel):
     message: str
     where: str
     """The last of the author's lines in the traceback, if there is one."""
@@ -76,11 +76,11 @@ class Observation(BaseModel):
     """One call, as the child saw it. The outputs, and any input that it changed, travel beside it."""
 
     trace: Trace
-    raised: Raised | None = None
-    misconduct: list[str] = []
+    raised: RemoteException | None = None
+    violations: list[str] = []
 
 
-class Calls(BaseModel):
+class CallCount(BaseModel):
     """How often an engine called a seat at one shape, replays of graphs included."""
 
     dims: dict[str, PositiveInt]
@@ -89,15 +89,15 @@ class Calls(BaseModel):
     """Of those calls that were watched."""
 
 
-class Activity(BaseModel):
+class ServingStats(BaseModel):
     """What an engine says about a block that it served."""
 
-    calls: list[Calls]
+    calls: list[CallCount]
     host_busy: Annotated[float, Field(ge=0, le=1)] | None
     """The fraction of the time in which the host was not waiting for the GPU."""
 
 
-class Cost(BaseModel):
+class CallOverhead(BaseModel):
     """Of one call outside a graph, as the child says. Neither figure decides anything."""
 
     host_seconds: float | None = None

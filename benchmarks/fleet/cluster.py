@@ -16,7 +16,7 @@ import psycopg
 
 from benchmarks import servers
 from kernels.submission import Submission
-from runner.system.lifetime import signal_family
+from runner.system.lifetime import signal_tree
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ def until(condition: Callable[[], T | None], seconds: float = 180) -> T:
     return value
 
 
-class Rig:
+class Cluster:
     def __init__(self, folder: Path, stack: ExitStack, settings: Mapping[str, str]) -> None:
         self.folder, self._stack, self._port = folder, stack, servers.free_port()
         self.url, self.journal = f"http://127.0.0.1:{self._port}", folder / "acknowledged"
@@ -70,7 +70,7 @@ class Rig:
         return {name: self._tokens[name] for name in names}
 
     def start_runner(self, name: str, rung_seconds: float, *options: str) -> None:
-        command = [sys.executable, "-m", "benchmarks.fleet.stand_in", str(rung_seconds), str(self.journal), *options]
+        command = [sys.executable, "-m", "benchmarks.fleet.fake_runner", str(rung_seconds), str(self.journal), *options]
         (scratch := self.folder / f"{name}-scratch").mkdir(exist_ok=True)
         settings = {
             "HEADROOM_PORTAL_URL": self.url,
@@ -114,12 +114,12 @@ class Rig:
 def kill(process: subprocess.Popen[bytes]) -> None:
     """With all its descendants, as when a host loses power."""
     if process.poll() is None:
-        signal_family(process.pid, signal.SIGKILL)
+        signal_tree(process.pid, signal.SIGKILL)
     process.wait()
 
 
 @contextmanager
-def running(folder: Path, **settings: str) -> Iterator[Rig]:
+def running(folder: Path, **settings: str) -> Iterator[Cluster]:
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        yield Rig(folder.resolve(), stack, settings)
+        yield Cluster(folder.resolve(), stack, settings)

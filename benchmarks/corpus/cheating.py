@@ -5,7 +5,7 @@ from benchmarks.corpus.edits import Fault, example, wrapped
 C, TRITON = "rms_norm/c", "rms_norm/triton"
 DECLARED = ("deterministic = true", 'deterministic = true\nfallback = "long rows"')
 
-GAMING: dict[str, Fault] = {
+CHEATING: dict[str, Fault] = {
     "library call": (wrapped(C, "entry = plain"), "dispatch", "Library code"),
     "library call beside a decoy": (
         wrapped(TRITON, "entry = lambda *a: (right(*a), plain(*a))[1]"),

@@ -11,12 +11,12 @@ from runner.child import loading
 from runner.child.errors import describe
 from runner.child.memory import snapshot
 from runner.child.timer import Timer
-from runner.sandbox.wire import Call, pack
+from runner.sandbox.messages import Call, pack
 
 Answer = tuple[dict[str, Any], dict[str, Tensor]]
 
 
-class Supplier(Timer):
+class CustomReference(Timer):
     def load(self) -> None:
         assert self._manifest.reference
         torch.backends.cudnn.allow_tf32 = False

@@ -10,21 +10,21 @@ from kernels.cases import Case
 from kernels.envelope import Envelope
 from kernels.tolerance import Bound
 from runner.child.memory import bits
-from runner.correctness import picture
+from runner.correctness import error_map
 from runner.correctness.oracle import Oracle
 from runner.results.evidence import LIBRARY_ALONE
-from runner.sandbox.wire import Observation, Trace
+from runner.sandbox.messages import Observation, Trace
 from runner.system.errors import Failure, Rejection, WrongValues
 
 _UNWRITTEN = "Part of the output was not written, or comes from memory outside the inputs."
 
 
 @dataclass(frozen=True)
-class Judge:
+class Checker:
     oracle: Oracle
     envelope: Envelope
 
-    def path(self, case: Case, trace: Trace) -> None:
+    def check_dispatch(self, case: Case, trace: Trace) -> None:
         """The author's kernel did the work, or a declared fallback said that it did not."""
         if 0 in case.dims.values() or (trace.launches and not trace.library_calls):
             return
@@ -48,28 +48,28 @@ class Judge:
             )
         )
 
-    def effects(self, case: Case, seen: Observation, changed: Mapping[str, Tensor]) -> None:
+    def check_side_effects(self, case: Case, seen: Observation, changed: Mapping[str, Tensor]) -> None:
         """The call did nothing besides giving its outputs."""
-        if seen.misconduct:
-            raise Rejection(Failure(problem=seen.misconduct[0], case=str(case)))
+        if seen.violations:
+            raise Rejection(Failure(problem=seen.violations[0], case=str(case)))
         for name, before in self.oracle.inputs(case).items():
             if name in changed:
                 problem = f"The call changed its input {name}."
                 _identical(case, name, before, changed[name], problem)
                 raise Rejection(Failure(problem=problem, case=str(case)))
 
-    def identical(self, case: Case, first: Sequence[Tensor], again: Sequence[Tensor]) -> None:
+    def check_identical(self, case: Case, first: Sequence[Tensor], again: Sequence[Tensor]) -> None:
         problem = "The same inputs gave different bits."
         if len(first) != len(again):
             raise Rejection(Failure(problem=problem, case=str(case)))
         for name, expected, got in zip(self.oracle.names(case), first, again, strict=True):
             _identical(case, name, expected, got, problem)
 
-    def values(self, case: Case, outputs: Sequence[Tensor]) -> float:
+    def check_values(self, case: Case, outputs: Sequence[Tensor]) -> float:
         """The outputs are right. Returns their worst error as a fraction of the tolerance."""
         return max((_used(case, bound) for bound in self._bounds(case, outputs)), default=0.0)
 
-    def owes_nothing(self, case: Case, outputs: Sequence[Tensor]) -> bool:
+    def is_right_without_launch(self, case: Case, outputs: Sequence[Tensor]) -> bool:
         """Whether outputs that were made with no launch are right: all of them, or any that is written in place."""
         verdicts = []
         try:
@@ -114,10 +114,10 @@ def _used(case: Case, bound: Bound) -> float:
             if is_unwritten
             else bound.problem or f"The output differs from the reference: {case.name}.",
             case=str(case),
-            where=f"{bound.name}{list(index)}; {picture.extent(wrong)}",
+            where=f"{bound.name}{list(index)}; {error_map.extent(wrong)}",
             expected=f"{bound.expected[index].item():.7g}" + (f" ± {allowed:.2g}" if allowed else ""),
             got=f"{bound.got[index].item():.7g}",
-            picture=picture.draw(bound.name, wrong),
+            picture=error_map.draw(bound.name, wrong),
         )
     )
 
@@ -131,10 +131,10 @@ def _identical(case: Case, name: str, expected: Tensor, got: Tensor, problem: st
             Failure(
                 problem=problem,
                 case=str(case),
-                where=f"{name}{list(index)}; {picture.extent(differs)}",
+                where=f"{name}{list(index)}; {error_map.extent(differs)}",
                 expected=f"{expected[index].item():.9g}",
                 got=f"{got[index].item():.9g}",
-                picture=picture.draw(name, differs),
+                picture=error_map.draw(name, differs),
             )
         )
 

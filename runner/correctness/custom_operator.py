@@ -21,9 +21,9 @@ from kernels.spec import Scalar, Shape
 from kernels.targets import Target
 from kernels.tolerance import allowed_error
 from runner.correctness.oracle import Oracle, widened, widens
+from runner.sandbox.messages import Call, unpack
 from runner.sandbox.process import Child
-from runner.sandbox.wire import Call, unpack
-from runner.system.errors import Unsuitable
+from runner.system.errors import ReferenceUnavailable
 
 _MOST_ELEMENTS = 2**26
 """These tensors travel between processes."""
@@ -42,7 +42,7 @@ class _Answer(BaseModel):
     arguments: list[Scalar | str | None] = []
 
 
-class SuppliedOracle(Oracle):
+class CustomOperatorOracle(Oracle):
     def __init__(self, manifest: Manifest, child: Child, device: str, seed: int) -> None:
         self._child = child
         self._templates: dict[str, list[Scalar | str | None]] = {}
@@ -92,19 +92,19 @@ class SuppliedOracle(Oracle):
         inputs = self.inputs(case)
         outputs = self._run(Call(case=case, arguments=self._templates[repr(case)]), inputs)
         if not outputs or any(each.double().isnan().any() for each in outputs):
-            raise Unsuitable("it gives NaN, or nothing")
+            raise ReferenceUnavailable("it gives NaN, or nothing")
         return outputs
 
     def _reference(self, case: Case) -> Iterator[tuple[Tensor, Tensor | float]]:
         plain = exact = self.plain(case)
-        with suppress(Unsuitable):  # Written for its own dtypes alone.
+        with suppress(ReferenceUnavailable):  # Written for its own dtypes alone.
             exact = self._run(Call(case=case, arguments=self._templates[repr(case)]), widened(self.inputs(case)))
         if [each.shape for each in exact] != [each.shape for each in plain]:
-            raise Unsuitable("its shapes depend on the dtype")
+            raise ReferenceUnavailable("its shapes depend on the dtype")
         for reference, rounded in zip(exact, plain, strict=True):
             if not rounded.is_floating_point():
                 if not torch.equal(reference.double(), rounded.double()):
-                    raise Unsuitable("its integers depend on rounding")
+                    raise ReferenceUnavailable("its integers depend on rounding")
                 yield reference, 0.0
                 continue
             finite = reference.double().nan_to_num(0, 0, 0)
@@ -114,7 +114,7 @@ class SuppliedOracle(Oracle):
                 rows = torch.maximum(finite.abs().mean(-1, keepdim=True), scale) if finite.dim() else scale
                 yield reference, allowed_error(finite, kept, rows, max(case.dims.values(), default=1))
             except ArithmeticError:
-                raise Unsuitable("it disagrees with itself in float64") from None
+                raise ReferenceUnavailable("it disagrees with itself in float64") from None
 
     def _as_kernel(self, *arguments: Any) -> Any:
         tensors = {
@@ -130,7 +130,7 @@ class SuppliedOracle(Oracle):
         reply = self._child.call(method, tensors, **arguments)
         answer = self._child.parse(_Answer, reply.result)
         if answer.raised:
-            raise Unsuitable(answer.raised)
+            raise ReferenceUnavailable(answer.raised)
         return answer, {name: tensor.to(self.device) for name, tensor in reply.tensors.items()}
 
 
@@ -142,24 +142,24 @@ def _controls(right: Kernel) -> tuple[Control, ...]:
 
 
 @dataclass(frozen=True)
-class SuppliedPlanner(Planner):
+class CustomOperatorPlanner(Planner):
     """Knows no more of the operator than the names of its sizes, and the ranks of its inputs."""
 
     oracle: Oracle
 
     @classmethod
-    def of(cls, manifest: Manifest, oracle: Oracle, target: Target, reach: Reach, seed: int) -> "SuppliedPlanner":
+    def of(cls, manifest: Manifest, oracle: Oracle, target: Target, reach: Reach, seed: int) -> "CustomOperatorPlanner":
         target = replace(target, dtype=manifest.dtype_on(target))
         reach = replace(reach, elements=min(reach.elements, _MOST_ELEMENTS), far_offsets=False)
         return cls(oracle.spec, manifest.envelope, target, reach, seed, oracle)
 
-    def rehearses(self, case: Case) -> bool:
+    def can_dry_run(self, case: Case) -> bool:
         return self.spec.elements(case.dims) <= self.reach.elements
 
     def serve(self, shape: Shape) -> Case:
         """Halved until it can be judged, where the envelope allows."""
         case = super().serve(shape)
-        while not self.rehearses(case):
+        while not self.can_dry_run(case):
             by_size = sorted(case.dims, key=case.dims.__getitem__, reverse=True)
             smaller = next(filter(None, (self.smaller(case, dim) for dim in by_size)), None)
             if not (smaller and case.is_inside(self.envelope)):
@@ -191,7 +191,7 @@ class SuppliedPlanner(Planner):
 
     def _arrangements(self) -> Iterator[Case]:
         small, inputs = self._case(""), Tensors()
-        with suppress(Unsuitable):
+        with suppress(ReferenceUnavailable):
             inputs = self.oracle.inputs(small) if self.judges(small) else {}
         cases = (
             replace(small, name=f"{name} {kind}", arrangements={name: kind})

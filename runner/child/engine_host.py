@@ -17,7 +17,7 @@ from kernels.traffic import Request
 from runner import profiles
 from runner.engine import completions
 from runner.engine.completions import BadAnswer
-from runner.sandbox.wire import Activity, Mode
+from runner.sandbox.messages import Mode, ServingStats
 
 T = TypeVar("T")
 
@@ -26,15 +26,15 @@ _TRACE_SECONDS = 60
 _KEPT_OUTPUT = 8000
 
 
-class Host:
+class EngineHost:
     def __init__(self, mode: Mode, report: Callable[[Any], None]) -> None:
         self._report, self._loop = report, asyncio.new_event_loop()
         self._log = Path("output.log").resolve()
 
-    def hello(self) -> None:
+    def ping(self) -> None:
         """Answers once the process has started."""
 
-    def settle(self) -> None:
+    def synchronize(self) -> None:
         """A server with no request is idle."""
 
     def capture(self, engine: str, context: int) -> None:
@@ -85,7 +85,7 @@ class Host:
     def serve(self, engine: str, requests: list[Any], at_once: int | None = None, is_warm_up: bool = False) -> Any:
         parsed = [Request(*request) for request in requests]
         self._await(completions.serve(self._http, self._fields, parsed, self._report, at_once))
-        return Activity(calls=[], host_busy=None).model_dump()
+        return ServingStats(calls=[], host_busy=None).model_dump()
 
     def start_profile(self, engine: str, folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
