@@ -125,10 +125,11 @@ class VllmServers:
         """Until all answer. They are then paused, and each is resumed only for its own requests."""
         self._progress("starting vLLM")
         for host in self.hosts:
-            host.extra_seconds = _START_SECONDS
-            host.send("wait")  # Before the launch's reply is read, since the time limit for that may be long past.
-        for host, plan in zip(self.hosts, self._plans, strict=True):
+            host.restart_time_limit()  # It was launched before the correctness rungs.
             host.receive()
+            host.extra_seconds = _START_SECONDS
+            host.send("wait")
+        for host, plan in zip(self.hosts, self._plans, strict=True):
             if (status := host.receive().result) is not None:
                 raise _not_started(host.parse(str, host.call("log").result), status, plan)
             host.extra_seconds = _COMPILING_SECONDS

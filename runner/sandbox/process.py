@@ -113,6 +113,7 @@ class Child:
 
     def load(self) -> "Child":
         """Build and import the submission."""
+        self.restart_time_limit()  # A sanitizer's child is prepared several rungs before it is loaded.
         self.receive()
         self.holds_submission = True
         self.call("load")
@@ -144,7 +145,7 @@ class Child:
         self._allowed = self.extra_seconds + (
             self._limits.seconds * patience if self.holds_submission else _START_SECONDS
         )
-        self._deadline = time.monotonic() + self._allowed
+        self.restart_time_limit()
         unsent = memoryview(messages.encode({"method": method, "arguments": arguments}, tensors))
         while unsent:
             self._wait(selectors.EVENT_WRITE)
@@ -167,8 +168,12 @@ class Child:
             if raised.wants_gpu and self._mode is not Mode.NATIVE:
                 raise CannotJudge(f"The kernel's Python code needs a real GPU: {raised.message}")
             raise self.blame(raised.message, where=raised.where, detail=raised.traceback)
-        self._deadline = time.monotonic() + self._allowed  # A request may have several replies.
+        self.restart_time_limit()  # A request may have several replies.
         return Reply(body.get("result"), tensors)
+
+    def restart_time_limit(self) -> None:
+        """Count the latest request's time limit from now. Call this before reading a reply that was left waiting."""
+        self._deadline = time.monotonic() + self._allowed
 
     def parse(self, kind: type[T], result: object) -> T:
         try:
