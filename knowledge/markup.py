@@ -1,29 +1,48 @@
-"""An article's Markdown: its parts, and its forms as HTML and as plain text. Raw HTML stays text."""
+"""Parses an article with Python-Markdown, and gives its parts, its HTML and its plain text. Raw HTML stays text."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
-from html import escape
-from itertools import pairwise
+from html import escape, unescape
+from itertools import count
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote
+from xml.etree.ElementTree import Element
 
 import pygments
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
-from mdit_py_plugins.anchors import anchors_plugin
-from mdit_py_plugins.dollarmath import dollarmath_plugin
+from markdown import Markdown
+from markdown.serializers import to_html_string
+from markdown.treeprocessors import Treeprocessor
+from markdown.util import AMP_SUBSTITUTE, HTML_PLACEHOLDER_RE, HtmlStash
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
 from knowledge import maths, svg
 from knowledge.catalog import NAME, Broken
+from knowledge.commonmark import CommonMark
 
 # Links name files, so that they work in a checkout, over the Markdown routes and in an exported skill.
 ARTICLE_LINK = re.compile(rf"(?:\./)?({NAME.pattern})\.md(#.*)?", re.ASCII)
 FIGURE_LINK = re.compile(rf"\.\./figures/({NAME.pattern})\.svg", re.ASCII)
+
+_UNSAFE_LINK = re.compile(r"(javascript|vbscript|file|data):", re.IGNORECASE)
+_HEADINGS = ("h2", "h3", "h4", "h5", "h6")
+_EXTENSIONS: dict[str, dict[str, object]] = {
+    "tables": {"use_align_attribute": True},
+    "pymdownx.arithmatex": {
+        "generic": True,
+        "inline_syntax": ["dollar"],
+        "block_syntax": ["dollar"],
+        "tex_inline_wrap": ["", ""],
+        "tex_block_wrap": ["", ""],
+    },
+    "pymdownx.betterem": {},
+    "pymdownx.quotes": {},
+    "pymdownx.tilde": {"subscript": False},
+}
 
 
 @dataclass(frozen=True)
@@ -36,75 +55,158 @@ class Heading:
 @dataclass(frozen=True)
 class Part:
     line: int
-    """Where its paragraph or block starts, from 1."""
+    """The line of the source on which it starts, counted from 1."""
     text: str
 
 
 class Document:
     def __init__(self, markdown: str) -> None:
-        tokens = _parser.parse(markdown)
-        # The catalog has the title.
-        self._tokens = tokens[3:] if tokens and tokens[0].tag == "h1" else tokens
+        self._source, self._root = markdown, _parse(markdown)
+        if len(self._root) and self._root[0].tag == "h1":  # The catalog has the title.
+            del self._root[0]
+        _add_anchors(self._root)
 
     def headings(self) -> list[Heading]:
-        return [
-            Heading(int(opening.tag[1]), str(opening.attrs["id"]), _plain(inline.children or ()))
-            for opening, inline in pairwise(self._tokens)
-            if opening.type == "heading_open" and "id" in opening.attrs
-        ]
+        anchored = (each for each in self._root.iter() if "id" in each.attrib)
+        return [Heading(int(each.tag[1]), each.attrib["id"], _inner_text(each)) for each in anchored]
 
     def links(self) -> list[Part]:
-        return [Part(line, str(token.attrs["href"])) for line, token in self._find("link_open")]
+        return self._located(_address(each.attrib["href"]) for each in self._root.iter("a"))
 
     def images(self) -> list[Part]:
-        return [Part(line, str(token.attrs["src"])) for line, token in self._find("image")]
+        return self._located(_address(each.attrib["src"]) for each in self._root.iter("img"))
 
     def formulas(self) -> list[Part]:
-        return [Part(line, token.content) for line, token in self._find("math_inline", "math_block")]
+        return self._located(_latex(each) for each in self._root.iter() if _is_formula(each))
 
     def code(self, language: str) -> list[Part]:
-        return [Part(line, token.content) for line, token in self._find("fence") if token.info.strip() == language]
+        fences = [each for each in self._root.iter("pre") if each.get("language") == language]
+        openings = self._located(each.attrib["opening"] for each in fences)
+        return [Part(opening.line, _inner_text(fence)) for opening, fence in zip(openings, fences, strict=True)]
 
     def text(self) -> str:
-        return _plain(self._tokens)
+        return _inner_text(self._root)
 
     def html(self, url_of: Callable[[str], str], figures: Mapping[str, Path]) -> str:
-        """Each link to an article points at `url_of(slug)`."""
-        return str(_parser.renderer.render(self._tokens, _parser.options, {"url_of": url_of, "figures": figures}))
+        """Render the article, with each link to another article pointing at `url_of(slug)`."""
+        root, stash = deepcopy(self._root), HtmlStash()
+        for element in list(root.iter()):
+            if element.tag == "a":
+                _point(element, url_of)
+            elif element.tag == "img":
+                _replace(element, _figure(element, figures), stash)
+            elif element.tag == "pre":
+                _replace(element, _highlighted(element), stash)
+            elif _is_formula(element):
+                _replace(element, _typeset(element), stash)
+            elif element.tag == "table":  # Whatever can scroll takes the focus, for those with only a keyboard.
+                table = Element("table")
+                table.extend(element)
+                element.tag, element.attrib, element[:] = "div", {"class": "wide", "tabindex": "0"}, [table]
+            elif side := element.attrib.pop("align", ""):  # The pages' policy allows no style attribute.
+                element.set("class", f"align-{side}")
+        html = "".join(map(to_html_string, root))
+        return HTML_PLACEHOLDER_RE.sub(lambda found: str(stash.rawHtmlBlocks[int(found[1])]), html)
 
-    def _find(self, *types: str) -> Iterator[tuple[int, Token]]:
-        line = 1
-        for block in self._tokens:
-            line = block.map[0] + 1 if block.map else line
-            yield from ((line, token) for token in (block, *(block.children or ())) if token.type in types)
+    def _located(self, texts: Iterable[str]) -> list[Part]:
+        """Find each text in the source, after the one before it, since Python-Markdown keeps no positions."""
+        parts, position = [], 0
+        for text in texts:
+            start = text.strip().partition("\n")[0]
+            found = self._source.find(start, position)
+            position = found + 1 if found >= 0 else self._source.find(start) + 1 or position
+            parts.append(Part(self._source.count("\n", 0, position) + 1, text))
+        return parts
 
 
-def _plain(tokens: Sequence[Token]) -> str:
-    def of(token: Token) -> str:
-        if token.children:
-            return _plain(token.children)
-        if token.type.startswith("math_"):
-            return maths.text(token.content) + "\n" * token.block
-        if token.type in ("th_close", "td_close", "heading_close"):
-            return " · "
-        return "\n" if token.type in ("softbreak", "hardbreak", "paragraph_close") else token.content
+class _KeepTree(Treeprocessor):
+    root = Element("div")
 
-    return "".join(map(of, tokens))
+    def run(self, root: Element) -> None:
+        self.root = root
 
 
-def _link(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> Any:
-    token = tokens[index]
-    if link := ARTICLE_LINK.fullmatch(str(token.attrs["href"])):
-        token = token.copy(attrs=token.attrs | {"href": env["url_of"](link[1]) + (link[2] or "")})
-    return f"<a{renderer.renderAttrs(token)}>"
+def _parse(markdown: str) -> Element:
+    """Return the element tree. As always in Python-Markdown, its texts and attributes still hold HTML entities."""
+    md = Markdown(extensions=[*_EXTENSIONS, CommonMark()], extension_configs=_EXTENSIONS)
+    md.preprocessors.deregister("html_block")
+    md.inlinePatterns.deregister("html")
+    md.inlinePatterns.deregister("entity")
+    md.treeprocessors.deregister("prettify")
+    md.treeprocessors.register(kept := _KeepTree(), "keep", -1)
+    md.convert(markdown)
+    for link in kept.root.iter("a"):  # Mail addresses are obfuscated, with a stand-in for the ampersand.
+        link.text = (link.text or "").replace(AMP_SUBSTITUTE, "&")
+        link.set("href", link.attrib["href"].replace(AMP_SUBSTITUTE, "&"))
+    for verbatim in kept.root.iterfind(".//tr/*//*"):  # In a table, a pipe is escaped even in code and formulas.
+        verbatim.text = (verbatim.text or "").replace("\\|", "|")
+    return kept.root
 
 
-def _figure(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
-    """Inlined, so that it draws in the page's colours. Any other image would need the network, and becomes its text."""
-    caption, drawing = escape(_plain(tokens[index].children or ())), ""
-    if (link := FIGURE_LINK.fullmatch(str(tokens[index].attrs["src"]))) and link[1] in env["figures"]:
+def _add_anchors(root: Element) -> None:
+    """Give headings GitHub's anchors. The `toc` extension numbers repeats differently, which would break links."""
+    taken = set[str]()
+    for heading in (each for each in root.iter() if each.tag in _HEADINGS):
+        words = _without_formulas(heading)
+        if slug := re.sub(r"[^\w\- ]", "", words.lower()).replace(" ", "-"):
+            numbered = (f"{slug}-{number}" if number else slug for number in count())
+            heading.set("id", next(each for each in numbered if each not in taken))
+            taken.add(heading.attrib["id"])
+
+
+def _address(attribute: str) -> str:
+    """Percent-encode an address, so that no space or control character can hide its scheme."""
+    decoded = re.sub(r"&#?\w+;", lambda entity: unescape(entity[0]), attribute)
+    return quote(decoded.strip(), safe="%/:?#@!$&'()*+,;=")
+
+
+def _is_formula(element: Element) -> bool:
+    return element.get("class") == "arithmatex"
+
+
+def _latex(formula: Element) -> str:
+    return unescape(formula.text or "") if formula.tag == "div" else formula.text or ""
+
+
+def _text(element: Element) -> str:
+    if _is_formula(element):
+        return maths.text(_latex(element)) + "\n" * (element.tag == "div")
+    if element.tag in ("th", "td", "h1", *_HEADINGS):
+        return f"{_inner_text(element)} · "
+    if element.tag in ("p", "br", "li", "ul", "ol", "pre"):
+        return f"\n{_inner_text(element)}\n"
+    return unescape(element.get("alt", "")) + _inner_text(element)
+
+
+def _without_formulas(element: Element) -> str:
+    return "" if _is_formula(element) else _inner_text(element, _without_formulas)
+
+
+def _inner_text(element: Element, of_child: Callable[[Element], str] = _text) -> str:
+    return unescape(element.text or "") + "".join(of_child(each) + unescape(each.tail or "") for each in element)
+
+
+def _point(link: Element, url_of: Callable[[str], str]) -> None:
+    href = _address(link.attrib.pop("href"))
+    if article := ARTICLE_LINK.fullmatch(href):
+        href = url_of(article[1]) + (article[2] or "")
+    if _UNSAFE_LINK.match(href):
+        link.tag = "span"
+    else:
+        link.set("href", escape(href))
+
+
+def _replace(element: Element, html: str, stash: HtmlStash) -> None:
+    """Put finished HTML in an element's place. An element without a tag is written as its text alone."""
+    element.tag, element.text, element[:] = None, stash.store(html), []  # type: ignore[assignment]
+
+
+def _figure(image: Element, figures: Mapping[str, Path]) -> str:
+    """Inline a figure, so that it draws in the page's colours. Other images would need the network, so become text."""
+    caption, drawing = escape(_text(image)), ""
+    if (link := FIGURE_LINK.fullmatch(image.attrib["src"])) and link[1] in figures:
         with suppress(Broken):
-            drawing = svg.clean(env["figures"][link[1]])
+            drawing = svg.clean(figures[link[1]])
     if not drawing:
         return caption
     return (
@@ -113,38 +215,16 @@ def _figure(renderer: Any, tokens: Sequence[Token], index: int, options: Any, en
     )
 
 
-def cell(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
-    """Aligned by a class, as the pages' policy allows no style attribute."""
-    side = str(tokens[index].attrs.get("style", "")).removeprefix("text-align:")
-    return f'<{tokens[index].tag} class="align-{side}">' if side else f"<{tokens[index].tag}>"
-
-
-def _code(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
+def _highlighted(pre: Element) -> str:
     try:
-        lexer = get_lexer_by_name(tokens[index].info.strip())
+        lexer = get_lexer_by_name(pre.get("language", "text"))
     except ClassNotFound:
         lexer = get_lexer_by_name("text")
-    code = pygments.highlight(tokens[index].content, lexer, HtmlFormatter(nowrap=True))
-    return f'<pre tabindex="0"><code>{code}</code></pre>\n'
+    code = pygments.highlight(_inner_text(pre), lexer, HtmlFormatter(nowrap=True))
+    return f'<pre tabindex="0"><code>{code}</code></pre>'
 
 
-def _formula(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
-    token = tokens[index]
-    typeset = maths.html(token.content, is_block=token.block)
-    return f'<div class="wide" tabindex="0">{typeset}</div>\n' if token.block else typeset
-
-
-_parser = MarkdownIt("js-default", {"html": False})
-_parser.use(anchors_plugin, min_level=2, max_level=6)
-_parser.use(dollarmath_plugin, allow_labels=False, allow_space=False)  # "$2 or $3" is not maths.
-_parser.add_render_rule("link_open", _link)
-_parser.add_render_rule("image", _figure)
-_parser.add_render_rule("fence", _code)
-_parser.add_render_rule("code_block", _code)
-_parser.add_render_rule("math_inline", _formula)
-_parser.add_render_rule("math_block", _formula)
-_parser.add_render_rule("th_open", cell)
-_parser.add_render_rule("td_open", cell)
-# What can scroll takes the focus, for those with only a keyboard.
-_parser.add_render_rule("table_open", lambda *_: '<div class="wide" tabindex="0"><table>\n')
-_parser.add_render_rule("table_close", lambda *_: "</table></div>\n")
+def _typeset(formula: Element) -> str:
+    is_block = formula.tag == "div"
+    mathml = maths.html(_latex(formula), is_block=is_block)
+    return f'<div class="wide" tabindex="0">{mathml}</div>' if is_block else mathml
