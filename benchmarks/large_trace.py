@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from portal.cli import runner_command
+from portal.core.processes import runner_command
 
 KERNEL_US = 4
 _KERNELS = ("nvjet_tst_128x8_64x12_4x1_v_bz_TNT", "flash::flash_fwd_splitkv_kernel", "vllm::rms_norm_kernel", "mine")

@@ -46,7 +46,7 @@ _QUESTIONS = 100
 
 
 def prepare(count: int) -> None:
-    os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+    os.environ["DJANGO_SETTINGS_MODULE"] = "portal.site.settings"
     django.setup()
     from django.core.management import call_command
     from django.db import connection

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from pathlib import Path
+
+from portal.core.processes import runner_command
 
 _USAGE = """\
 usage: {program} COMMAND
@@ -31,16 +32,6 @@ usage: {program} COMMAND
 State is kept under HEADROOM_HOME, by default ~/.headroom."""
 
 
-def runner_command(program: str, *arguments: str) -> tuple[list[str], dict[str, str]]:
-    """A command line and environment for the runner, which gets a process of its own, without Django."""
-    code = str(Path(__file__).resolve().parent.parent)
-    path = os.pathsep.join(filter(None, [code, os.environ.get("PYTHONPATH")]))
-    environment = {**os.environ, "PYTHONPATH": path}
-    environment.pop("DJANGO_SETTINGS_MODULE", None)
-    # -P keeps the current folder, which may be a submission, off the import path.
-    return [sys.executable, "-P", "-m", "runner", program, *arguments], environment
-
-
 def main(program: str = "headroom") -> None:
     arguments = sys.argv[1:]
     if not arguments or arguments[0] in ("-h", "--help"):
@@ -58,7 +49,7 @@ def main(program: str = "headroom") -> None:
     else:
         from django.core.management import execute_from_command_line
 
-        os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+        os.environ["DJANGO_SETTINGS_MODULE"] = "portal.site.settings"
         execute_from_command_line(sys.argv)
 
 

@@ -11,7 +11,7 @@ os.environ.pop("HEADROOM_BROKER_URL", None)
 os.environ["HEADROOM_DATABASE_URL"] = os.environ.get("HEADROOM_TEST_DATABASE_URL", "")
 atexit.register(shutil.rmtree, os.environ["HEADROOM_HOME"], ignore_errors=True)
 
-from portal.settings import *  # noqa: E402, F403
+from portal.site.settings import *  # noqa: E402, F403
 
 del os.environ["HEADROOM_DATABASE_URL"]  # Portals that the tests start have homes of their own.
 

@@ -65,7 +65,7 @@ class Cluster:
 
     def add_runners(self, *names: str) -> dict[str, str]:
         """Their tokens. `add_runner` would start Django once for each."""
-        script = f"from portal.jobs.services import register\nfor name in {names!r}: print(register(name)[1])"
+        script = f"from portal.workflow.jobs import register\nfor name in {names!r}: print(register(name)[1])"
         self._tokens |= zip(names, self.manage("shell", "--no-imports", "-c", script).split(), strict=True)
         return {name: self._tokens[name] for name in names}
 

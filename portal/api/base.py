@@ -10,7 +10,7 @@ from rest_framework import serializers
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
-from portal.links import absolute
+from portal.core.links import absolute
 from portal.reviews.models import Review, Revision
 
 Shape = serializers.Serializer[Any]

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from kernels.manifest import ManifestError
 from kernels.submission import SubmissionError
-from portal.reviews.errors import Forbidden, NotAllowed
+from portal.workflow.errors import Forbidden, NotAllowed
 
 _CODES = {400: "bad_request", 401: "unauthenticated", 403: "forbidden", 404: "not_found", 409: "not_allowed"}
 

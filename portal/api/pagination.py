@@ -1,6 +1,6 @@
 from rest_framework.pagination import LimitOffsetPagination
 
-from portal.links import absolute
+from portal.core.links import absolute
 
 
 class Pages(LimitOffsetPagination):

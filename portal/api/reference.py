@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from drf_spectacular.generators import SchemaGenerator
 
-from portal.links import absolute
+from portal.core.links import absolute
 
 Schema = Mapping[str, Any]
 

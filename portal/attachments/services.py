@@ -6,9 +6,9 @@ from django.db import transaction
 from portal.attachments import results
 from portal.attachments.models import Attachment
 from portal.people.roles import Role, has_role
-from portal.reviews.errors import Forbidden, NotAllowed, checked_text
 from portal.reviews.models import Revision
-from portal.reviews.services.guards import lock_unclosed
+from portal.workflow.errors import Forbidden, NotAllowed, checked_text
+from portal.workflow.guards import lock_unclosed
 
 MAX_ATTACHMENTS = 16
 

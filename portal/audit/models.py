@@ -33,3 +33,7 @@ class Entry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.actor or ('A visitor' if self.address else 'A command')} {self.text}"
+
+
+COLUMNS = ["id", "created_at", "kind", "actor", "address", "text", "detail", "path"]
+LOOKUPS = {"kind": "kind", "actor": "actor", "since": "created_at__date__gte", "until": "created_at__date__lte"}

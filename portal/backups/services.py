@@ -12,11 +12,11 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.utils import timezone
 
-from portal import local
 from portal.audit import log
 from portal.backups import BackupError, archive, database, folder
 from portal.backups.folder import DATABASE, KEY, REPLACED
-from portal.cli import runner_command
+from portal.core import local
+from portal.core.processes import runner_command
 
 
 def back_up(path: Path) -> None:
@@ -79,7 +79,7 @@ def _stage(source: Path, staged: Path) -> None:
     # In a process of its own, since migrations and their receivers use the default database.
     _, environment = runner_command("headroom")
     environment |= {"HEADROOM_HOME": os.fspath(staged), "HEADROOM_DATABASE_URL": ""}
-    command = [sys.executable, "-P", "-m", "django", "migrate", "--settings=portal.settings", "--verbosity=0"]
+    command = [sys.executable, "-P", "-m", "django", "migrate", "--settings=portal.site.settings", "--verbosity=0"]
     if (migrating := subprocess.run(command, env=environment, capture_output=True, text=True)).returncode:
         raise BackupError(f"The backup's database cannot be migrated:\n{migrating.stderr[-2000:]}")
 

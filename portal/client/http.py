@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from portal import local
+from portal.core import local
 from runner.system.home import home
 
 

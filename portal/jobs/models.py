@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from kernels.cards import Card
 from portal.reviews.models import Revision
-from portal.sharing.names import MARK
+from portal.targets.names import MARK
 from runner.results import breakdown, evidence
 from runner.worker.protocol import POLL_SECONDS
 

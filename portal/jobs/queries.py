@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from kernels.targets import CPU, HARDWARE, Hardware, Target
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
+from portal.reviews.heads import Head, current_head, number_of
 from portal.reviews.models import Revision
-from portal.targets.queries import Head, current_head, find_target, number_of
+from portal.targets.queries import find_target
 from runner.results import evidence
 from runner.results.baseline import Baseline, baseline_of, engine_label
 from runner.results.comparison import Comparison, compare
@@ -146,3 +147,8 @@ def surveyed_throughput(target: Target) -> dict[str, tuple[float | None, str]]:
         head: (rate, engine_label(target, evidence.Engine.model_validate(engine) if engine else None))
         for head, rate, engine in rows
     }
+
+
+def baseline_columns(progress: Progress) -> dict[str, str]:
+    found = progress.baseline
+    return {"baseline": found.sentence, "engine": found.engine} if found.is_measured else {"baseline": "", "engine": ""}

@@ -4,10 +4,9 @@ from typing import Any
 
 from django.dispatch import receiver
 
-from portal.jobs.queries import progress_of
-from portal.jobs.services import baseline_columns
+from portal.core.upgrade import migrated
+from portal.jobs.queries import baseline_columns, progress_of
 from portal.reviews.models import Revision
-from portal.upgrade import migrated
 from runner.results.evidence import TIMED_RUNGS
 
 

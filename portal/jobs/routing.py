@@ -11,7 +11,8 @@ from kernels.submission import Submission, needs_nvcc
 from kernels.targets import CPU, FOUR_H100, H100, TARGETS, Target
 from portal.jobs.models import Job
 from portal.reviews import models as reviews
-from portal.targets.queries import Head, current_head, find_target, number_of
+from portal.reviews.heads import Head, current_head, number_of
+from portal.targets.queries import find_target
 from runner.results.evidence import RUNGS, TIMED_RUNGS
 from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer, vllm_words
 

@@ -13,7 +13,7 @@ from django.utils.text import slugify
 from kernels import operators, submission
 from knowledge import catalog, svg
 from portal.library.checks import RUNG_ARTICLES
-from portal.operators import lessons
+from portal.rejections import lessons
 
 NAME = "headroom-kernels"
 """The specification wants the folder to have the skill's name."""

@@ -4,7 +4,7 @@ from django.contrib.auth.models import User
 from django.template.loader import render_to_string
 from django.urls import reverse
 
-from portal.links import absolute
+from portal.core.links import absolute
 from portal.notifications import mail
 from portal.notifications.models import Notification
 from portal.reviews.models import Comment, Event

@@ -2,9 +2,11 @@ from smtplib import SMTPDataError, SMTPRecipientsRefused
 
 from django.conf import settings
 from django.core.mail import EmailMessage
+from django.template.loader import render_to_string
 
 from portal.notifications import outbox
 from portal.notifications.models import Email
+from portal.people.models import Invitation
 
 
 def queue(to: str, subject: str, body: str) -> None:
@@ -12,6 +14,11 @@ def queue(to: str, subject: str, body: str) -> None:
     if to and settings.EMAIL_HOST:
         # A title may hold line breaks, which would end the header.
         Email.objects.create(to=to, subject=" ".join(subject.split())[:200], body=body)
+
+
+def queue_invitation(invitation: Invitation, link: str, **_: object) -> None:
+    body = render_to_string("people/invitation.txt", {"invitation": invitation, "link": link})
+    queue(invitation.email, f"{invitation.by} invites you to Headroom", body)
 
 
 def send_due() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 from django.utils import timezone
 
-from portal.links import absolute
+from portal.core.links import absolute
 from portal.notifications import outbox
 from portal.notifications.models import Delivery, Webhook
 from portal.reviews.models import Event, Revision

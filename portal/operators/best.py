@@ -17,8 +17,8 @@ from portal.jobs.models import Evidence
 from portal.operators import roofline
 from portal.operators.roofline import Call, Plot
 from portal.rejections.models import Cause
+from portal.reviews.heads import Head
 from portal.reviews.models import Revision
-from portal.targets.queries import Head
 from runner.results import evidence
 from runner.results.baseline import Baseline, baseline_of
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Status

@@ -10,8 +10,8 @@ from kernels.spec import Spec
 from kernels.targets import Target
 from knowledge import catalog
 from knowledge.catalog import Article
-from portal.operators import lessons
-from portal.operators.lessons import Lesson
+from portal.rejections import lessons
+from portal.rejections.lessons import Lesson
 from portal.rejections.models import Rejection
 from portal.rejections.queries import rejections
 

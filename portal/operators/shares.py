@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import F, Max
 
 from portal.jobs.models import Attempt, Survey
-from portal.targets.queries import Head
+from portal.reviews.heads import Head
 from runner.results.baseline import engine_label
 from runner.results.breakdown import OperatorShare, StepBreakdown
 

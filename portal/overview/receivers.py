@@ -6,12 +6,12 @@ from typing import Any
 
 from django.dispatch import receiver
 
+from portal.core.upgrade import migrated
 from portal.jobs.models import Evidence
 from portal.jobs.queries import progress_of
 from portal.overview.models import Figures
 from portal.reviews.models import Event, Revision
-from portal.reviews.signals import event_recorded
-from portal.upgrade import migrated
+from portal.workflow.events import event_recorded
 from runner.results import evidence
 from runner.results.evidence import RUNGS, Status
 

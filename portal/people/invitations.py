@@ -4,20 +4,22 @@ from datetime import timedelta
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
+from django.dispatch import Signal
 from django.http import HttpRequest
-from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import timezone
 
 from portal.audit import log
-from portal.links import absolute
-from portal.notifications import mail
+from portal.core.links import absolute
 from portal.people import accounts, tokens
 from portal.people.access import require
 from portal.people.models import Invitation
 from portal.people.roles import Role
 
 LIFETIME = timedelta(days=7)
+
+invited = Signal()
+"""Sent with `invitation` and its `link`, inside the transaction that stores it."""
 
 
 @transaction.atomic
@@ -28,8 +30,7 @@ def invite(by: User, role: Role, email: str = "", request: HttpRequest | None = 
     expires_at = timezone.now() + LIFETIME
     invitation = by.invitations.create(digest=tokens.digest(secret), email=email, role=role, expires_at=expires_at)
     link = absolute(reverse("join", args=[secret]), request)
-    body = render_to_string("people/invitation.txt", {"invitation": invitation, "link": link})
-    mail.queue(email, f"{by} invites you to Headroom", body)
+    invited.send(Invitation, invitation=invitation, link=link)
     return link
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
-from portal.cli import runner_command
+from portal.core.processes import runner_command
 from portal.profiles import services
 from portal.profiles.models import Profile
 from runner.results.breakdown import StepBreakdown

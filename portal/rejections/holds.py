@@ -10,14 +10,14 @@ from django.db.models import QuerySet
 from kernels.patches import PatchManifest
 from kernels.targets import CPU
 from portal.audit import log
-from portal.jobs import services as jobs
 from portal.jobs.models import Job
 from portal.rejections import fingerprint
 from portal.rejections.models import Fingerprint, Hold, Rejection
-from portal.reviews.errors import NotAllowed, checked_text
+from portal.reviews.heads import current_head
 from portal.reviews.models import Revision
-from portal.reviews.services.guards import MAX_PROSE, lock, require_steering
-from portal.targets.queries import current_head
+from portal.workflow import jobs
+from portal.workflow.errors import NotAllowed, checked_text
+from portal.workflow.guards import MAX_PROSE, lock, require_steering
 
 
 def fingerprint_of(revision: Revision) -> Fingerprint:

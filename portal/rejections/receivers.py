@@ -5,11 +5,11 @@ from typing import Any
 from django.db.models import Q
 from django.dispatch import receiver
 
+from portal.core.upgrade import migrated
 from portal.jobs.models import Job
 from portal.rejections import holds, services
 from portal.reviews.models import Event, Review, Revision
-from portal.reviews.signals import event_recorded
-from portal.upgrade import migrated
+from portal.workflow.events import event_recorded
 from runner.results.verdict import Verdict
 
 Kind = Event.Kind

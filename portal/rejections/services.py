@@ -15,8 +15,8 @@ from portal.people.roles import Role, has_role
 from portal.rejections import holds, wording
 from portal.rejections.forms import ConclusionForm, ElsewhereForm
 from portal.rejections.models import Cause, Rejection
-from portal.reviews.errors import Forbidden, NotAllowed, require
 from portal.reviews.models import Review, Revision
+from portal.workflow.errors import Forbidden, NotAllowed, require
 from runner.results.evidence import Status
 
 

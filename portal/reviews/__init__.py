@@ -1,1 +1,1 @@
-"""Reviews: submitting, reading the evidence, deciding, and finding what was rejected."""
+"""Reviews with their revisions, checklists and threads, and the heads that accepted revisions make."""

@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 
 from kernels import diffs
 from kernels.manifest import MANIFEST
-from portal.formats import highlighted_lines
+from portal.core.formats import highlighted_lines
 from portal.reviews.threads import Place, Thread
 
 MAX_LINES = 4000

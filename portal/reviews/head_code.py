@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kernels.manifest import Manifest
-from portal.targets.queries import Head
+from portal.reviews.heads import Head
 
 
 @dataclass(frozen=True)

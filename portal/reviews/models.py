@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from django.conf import settings
-from django.contrib.auth.models import AbstractBaseUser, AnonymousUser
+from django.contrib.auth.models import AbstractBaseUser, AnonymousUser, User
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
@@ -12,9 +12,11 @@ from django.utils import timezone
 from kernels import submission
 from kernels.manifest import MANIFEST, Claim, Manifest
 from kernels.targets import Target
+from portal.people.roles import Role, has_role
 from portal.reviews.checklists.points import Point, Question, Standing, standing
-from portal.sharing import names
+from portal.targets import names
 from portal.targets.queries import find_target
+from runner.results.ceiling import Interval
 from runner.results.comparison import claimed_ceiling
 from runner.results.verdict import Verdict
 
@@ -205,6 +207,40 @@ class Revision(models.Model):
     @property
     def claimed_ceiling(self) -> float | None:
         return claimed_ceiling(self.manifest.claim)
+
+
+class Move(models.Model):
+    """The acceptance or revert that made a head. Rows are only ever added, and head 0 needs none."""
+
+    target_name = models.CharField(max_length=64)
+    number = models.PositiveIntegerField()
+    revision = models.ForeignKey(Revision, models.PROTECT, related_name="moves")
+    is_revert = models.BooleanField(default=False)
+    reason = models.TextField(blank=True)
+    measured = models.JSONField(null=True)
+    """An acceptance's gain over the head before, as its evidence stood."""
+    by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        app_label = "targets"  # Its table, content type and migrations are stored under that label.
+        constraints = [
+            models.UniqueConstraint(fields=["target_name", "number"], name="one_move_a_head"),
+            models.UniqueConstraint(fields=["revision", "is_revert"], name="accepted_and_reverted_once"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.target_name}@{self.number}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("head", args=[self.target_name, self.number])
+
+    @property
+    def gain(self) -> Interval | None:
+        return Interval(**self.measured) if self.measured else None
+
+    def may_be_reverted_by(self, user: User | AnonymousUser) -> bool:
+        return has_role(user, Role.REVIEWER if user.pk == self.by_id else Role.ADMIN)
 
 
 class ChecklistTemplate(models.Model):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from django.contrib.auth.models import AnonymousUser, User
 
 from portal.reviews.models import Comment, Review
-from portal.reviews.services.discussion import may_resolve
+from portal.reviews.permissions import may_resolve
 
 
 class Place(NamedTuple):

@@ -9,12 +9,12 @@ from django.db.models.signals import post_save
 from django.dispatch import receiver
 
 from knowledge import catalog
+from portal.core.upgrade import migrated
 from portal.rejections.models import Rejection
 from portal.reviews.models import Comment, Event, Review
-from portal.reviews.signals import event_recorded
 from portal.search import entries, frequencies, index, language
 from portal.search.models import Document
-from portal.upgrade import migrated
+from portal.workflow.events import event_recorded
 
 Thing = TypeVar("Thing", bound=Model)
 

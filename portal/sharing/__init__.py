@@ -1,1 +1,1 @@
-"""What leaves the portal and what comes in: Markdown, badges, bundles of reviews, and heads as packages."""
+"""What a review or a head gives to other places: Markdown for a pull request, a status for a badge, a wheel."""

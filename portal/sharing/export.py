@@ -8,8 +8,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from kernels.manifest import Claim
+from portal.core.links import absolute
 from portal.jobs.queries import Progress, progress_of
-from portal.links import absolute
 from portal.reviews.models import Review, Revision
 from portal.sharing.status import status_of
 from runner.results.ceiling import Interval

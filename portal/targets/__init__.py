@@ -1,1 +1,1 @@
-"""Targets made in the portal, and the heads of every target."""
+"""Targets, built in or made in the portal."""

@@ -1,7 +1,7 @@
 """The form that makes a target."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from statistics import median_low
 from typing import Any, cast
@@ -25,8 +25,8 @@ from kernels.targets import (
     Traffic,
     Workload,
 )
-from portal.jobs.queries import hardware_on_offer
-from portal.targets import hub, services, sizing
+from portal.targets import hub, sizing
+from portal.targets.queries import is_taken
 
 _CODE = {"spellcheck": "false", "autocapitalize": "off", "class": "code"}
 _SIZES = {
@@ -144,11 +144,13 @@ class TargetForm(forms.Form):
     target: Target
     """Once the form is valid."""
 
-    def __init__(self, *args: Any, like: Target | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, available: Mapping[str, Hardware], like: Target | None = None, **kwargs: Any
+    ) -> None:
         """A variant of `like` may ask for its card, though the runner that described it is gone."""
         super().__init__(*args, **kwargs)
         own = {like.hardware.kind: like.hardware} if like and like.ranks == 1 else {}
-        self._hardware = {H100.kind: H100} | hardware_on_offer() | own
+        self._hardware = {H100.kind: H100, **available, **own}
         choices = [(kind, each.label) for kind, each in self._hardware.items()]
         cast(forms.ChoiceField, self.fields["hardware"]).choices = choices
         self.fields |= _workload_fields()
@@ -164,7 +166,7 @@ class TargetForm(forms.Form):
         name: str = self.cleaned_data["name"].lower()
         if not re.fullmatch(NAME_PATTERN, name):
             raise forms.ValidationError("Use letters, digits, ., _ and -, and begin with a letter or a digit.")
-        if services.is_taken(name):
+        if is_taken(name):
             raise forms.ValidationError(f"The name {name} is taken.")
         return name
 
@@ -392,11 +394,3 @@ def fields_of(target: Target) -> dict[str, Any]:
         key = next(key for key in (suited, *reversed(sizing.GUARDS)) if not values[key])
         values |= {key: True} | {f"{key}_{name}": getattr(guard, name) for name in _SIZES}
     return values
-
-
-class RevertForm(forms.Form):
-    reason = forms.CharField(
-        help_text="What went wrong, for the next person who has this idea.",
-        widget=forms.Textarea({"rows": 3}),
-        max_length=4000,
-    )

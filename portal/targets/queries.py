@@ -1,86 +1,10 @@
-"""Finding targets, built in or made, and their heads."""
+"""Finding targets, built in or made in the portal."""
 
-from dataclasses import dataclass, replace
-from math import prod
-
-from django.urls import reverse
-
-from kernels import heads
 from kernels.targets import TARGETS, Target
-from portal.sharing import names
-from portal.targets.cases import accepted_cases
-from portal.targets.models import MadeTarget, Move
-from runner.results.baseline import FORMER_DECODER
+from portal.targets import names
+from portal.targets.models import MadeTarget
 
-
-@dataclass(frozen=True)
-class Head:
-    """A target, and the moves that led to one of its heads."""
-
-    target: Target
-    moves: tuple[Move, ...] = ()
-
-    def get_absolute_url(self) -> str:
-        return reverse("head", args=[self.target.name, self.number])
-
-    @property
-    def number(self) -> int:
-        return len(self.moves)
-
-    @property
-    def name(self) -> str:
-        return f"{self.target.name}@{self.number}"
-
-    @property
-    def is_imported(self) -> bool:
-        return names.is_imported(self.target.name)
-
-    def came_from(self, origin: str) -> bool:
-        return self.target.name.endswith(names.here("", origin))
-
-    @property
-    def as_measured(self) -> "Head":
-        """Under the name that its evidence and its kernels' claims use, which differs if it was imported."""
-        return Head(replace(self.target, name=names.at_origin(self.target.name)), self.moves)
-
-    @property
-    def seated(self) -> list[Move]:
-        """The acceptances that have not been reverted, oldest first."""
-        reverted = {move.revision_id for move in self.moves if move.is_revert}
-        return [move for move in self.moves if move.revision_id not in reverted]
-
-    @property
-    def gain(self) -> float:
-        """Over head 0: the product of what each of its kernels bought."""
-        return prod(move.gain.value for move in self.seated if move.gain)
-
-    @property
-    def engines(self) -> list[str]:
-        """In which the factors of `gain` were measured."""
-        return list(dict.fromkeys(move.revision.engine for move in self.seated if move.gain))
-
-    @property
-    def has_former_gains(self) -> bool:
-        return FORMER_DECODER in self.engines
-
-    @property
-    def gain_is_over(self) -> str:
-        """The words that must follow `gain`."""
-        if len(engines := self.engines) > 1:
-            return f"as an estimate: it multiplies gains over different baselines, {' and '.join(engines)}"
-        return f"over {engines[0]}" if engines else ""
-
-    @property
-    def content(self) -> heads.Head:
-        kernels = tuple(move.revision.submission.files for move in self.seated)
-        return heads.Head(target=self.as_measured.target, number=self.number, kernels=kernels, cases=accepted_cases())
-
-    def at(self, number: int) -> "Head":
-        return Head(self.target, self.moves[:number])
-
-
-def number_of(head: str) -> int:
-    return int(head.rpartition("@")[2])
+_PAGE_NAMES = ("new",)
 
 
 def all_targets() -> dict[str, Target]:
@@ -93,14 +17,5 @@ def find_target(name: str) -> Target:
     return TARGETS.get(name) or MadeTarget.objects.get(name=name).target
 
 
-def current_head(target: Target) -> Head:
-    moves = Move.objects.filter(target_name=target.name).select_related("by", "revision__review__author")
-    return Head(target, tuple(moves.order_by("number")))
-
-
-def current_heads() -> list[Head]:
-    moves = list(Move.objects.select_related("revision").order_by("number"))
-    return [
-        Head(target, tuple(move for move in moves if move.target_name == name))
-        for name, target in all_targets().items()
-    ]
+def is_taken(name: str) -> bool:
+    return name in TARGETS or name in _PAGE_NAMES or MadeTarget.objects.filter(name=name).exists()

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import large_trace
-from portal.cli import runner_command
+from portal.core.processes import runner_command
 from runner import profiles
 from runner.cli import profile as command
 from runner.profiles import ProfileError, answer, limits, naming, spans

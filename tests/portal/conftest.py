@@ -1,7 +1,7 @@
 import pytest
 
-from portal.jobs import services as jobs
-from portal.reviews import services
+from portal import workflow
+from portal.workflow import jobs
 from tests.evidence import ladder_records
 from tests.kernels import example
 from tests.portal.reviewing import claim
@@ -25,7 +25,7 @@ def signed_in(client, user):
 
 @pytest.fixture
 def revision(user):
-    return services.submit(example("rms_norm/c"), user)
+    return workflow.submit(example("rms_norm/c"), user)
 
 
 @pytest.fixture

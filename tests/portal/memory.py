@@ -3,9 +3,9 @@
 import csv
 import io
 
-from portal.jobs import services as jobs
 from portal.people.models import Person
 from portal.rejections import services
+from portal.workflow import jobs
 from tests.evidence import ladder_records
 from tests.portal.reviewing import claim
 

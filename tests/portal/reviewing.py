@@ -2,10 +2,10 @@
 
 from django.contrib.auth.models import User
 
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.people.models import Person
 from portal.people.roles import Role
-from portal.reviews import services
+from portal.workflow import jobs
 from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer, vllm_words
 from tests.kernels import example
 
@@ -23,11 +23,11 @@ def changed(marker="# changed"):
 
 
 def revise(revision, marker="# changed"):
-    return services.revise(revision.review, changed(marker), revision.author)
+    return workflow.revise(revision.review, changed(marker), revision.author)
 
 
 def blocking(revision, user):
-    return [blocker.key for blocker in services.blockers(revision, user)]
+    return [blocker.key for blocker in workflow.blockers(revision, user)]
 
 
 def kinds(review):

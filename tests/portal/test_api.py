@@ -3,10 +3,10 @@
 import pytest
 
 from kernels.manifest import MANIFEST
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.people.roles import Role
-from portal.reviews import services
 from portal.reviews.models import Review
+from portal.workflow import jobs
 from runner.results.evidence import RUNGS
 from tests.kernels import example
 from tests.people import person, program
@@ -145,7 +145,7 @@ def test_a_bad_manifest_is_refused_by_its_key(author):
 
 
 def test_lists_are_paged_and_filtered(user, revision):
-    services.submit(example("silu_mul/c"), user)
+    workflow.submit(example("silu_mul/c"), user)
     page = program().get("reviews?limit=1").json()
     assert (page["count"], page["results"][0]["id"]) == (2, 2)
     assert page["next"] == "http://testserver/api/v1/reviews?limit=1&offset=1"

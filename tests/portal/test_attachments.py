@@ -18,7 +18,7 @@ from portal.attachments.models import Attachment
 from portal.client import command
 from portal.jobs.queries import progress_of
 from portal.people import tokens
-from portal.reviews.errors import Forbidden, NotAllowed
+from portal.workflow.errors import Forbidden, NotAllowed
 from runner.results.verdict import Verdict
 from tests.kernels import example
 from tests.portal.reviewing import blocking, person
@@ -109,10 +109,9 @@ def test_they_are_shown_as_the_authors_and_decide_nothing(revision, signed_in, u
 def test_nothing_that_decides_can_import_them():
     graph = grimp.build_graph("portal", cache_dir=None)
     users = graph.find_downstream_modules("portal.attachments", as_package=True)
-    carriers = ("portal.sharing.bundles.", "portal.sharing.urls")  # A bundle takes them to another portal.
-    apps = {name.split(".")[1] for name in users if not name.startswith(carriers)}
+    apps = {name.split(".")[1] for name in users}
     assert "api" in apps
-    assert apps.isdisjoint({"jobs", "reviews", "targets", "rejections", "sharing"})
+    assert apps.isdisjoint({"workflow", "jobs", "reviews", "targets", "rejections", "sharing"})
 
 
 def test_only_the_author_attaches_and_not_without_end(revision, user):

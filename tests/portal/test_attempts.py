@@ -1,9 +1,9 @@
 import pytest
 
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.jobs.models import Attempt, Job
 from portal.jobs.queries import progress_of
-from portal.reviews import services
+from portal.workflow import jobs
 from runner.results.evidence import Status
 from tests.evidence import ladder_records, served
 from tests.kernels import example
@@ -32,10 +32,10 @@ def test_cancelling_does_not_hide_a_failure(revision, runner, user):
     attempt = jobs.claim(runner, ["cpu"])
     for record in ladder_records("build", submission=revision.submission_id)[:2]:
         jobs.record(attempt, record)
-    services.cancel_runs(revision, user)
+    workflow.cancel_runs(revision, user)
     assert progress_of(revision).verdict == "rejected"
-    with pytest.raises(services.NotAllowed, match="has ended already"):
-        services.cancel_runs(revision, user)
+    with pytest.raises(workflow.NotAllowed, match="has ended already"):
+        workflow.cancel_runs(revision, user)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_cancelling_does_not_hide_a_failure(revision, runner, user):
 )
 def test_a_repeat_leaves_out_the_checks_once_all_have_passed(revision, run, user, stops_at, first_rung):
     run(stops_at, status=Status.INCONCLUSIVE)
-    services.measure_again(revision, user)
+    workflow.measure_again(revision, user)
     assert [job.first_rung for job in progress_of(revision).pending] == [first_rung]
 
 
@@ -56,7 +56,7 @@ def test_repeats_pool_and_each_shows_its_own_gain(client, revision, runner, user
         ]
         for record in records[-len(attempt.job.rungs) :]:
             jobs.record(attempt, record)
-        services.measure_again(revision, user)
+        workflow.measure_again(revision, user)
     assert 1.15 < progress_of(revision).comparison.gain.value < 1.25
     page = text(client, revision.get_absolute_url())
     assert ("<b>1.100×" in page, "<b>1.300×" in page) == (True, True)
@@ -64,7 +64,7 @@ def test_repeats_pool_and_each_shows_its_own_gain(client, revision, runner, user
 
 def test_the_same_files_in_a_new_review_show_the_earlier_attempts(client, revision, user, run):
     run("serving")
-    again = services.submit(example("rms_norm/c"), user)
+    again = workflow.submit(example("rms_norm/c"), user)
     elsewhere = text(client, again.get_absolute_url()).split('id="same-code"')[1]
     assert f'href="{revision.get_absolute_url()}#runs"' in elsewhere
     assert "rejected</span> at serving" in elsewhere

@@ -6,11 +6,11 @@ from django.core.management import call_command
 from django.db import transaction
 from django.test import Client
 
+from portal import workflow
 from portal.audit.models import Entry
 from portal.notifications.models import Webhook
 from portal.people.models import Invitation
 from portal.people.roles import Role
-from portal.reviews import services
 from portal.reviews.checklists.template import template_for
 from tests.people import PASSWORD, browser, person, program
 from tests.portal.memory import exported
@@ -30,7 +30,7 @@ def news():
 
 def test_every_decision_is_there_with_its_reason(admin, revision, run):
     run()
-    services.save_checklist(revision, admin, dict.fromkeys(template_for(revision).points, "yes"))
+    workflow.save_checklist(revision, admin, dict.fromkeys(template_for(revision).points, "yes"))
     api, review = program(admin), f"reviews/{revision.review_id}"
     news()
     for action, body in (

@@ -6,12 +6,12 @@ import pytest
 from django.core.management import call_command
 
 from kernels.targets import TARGETS
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.notifications.models import Delivery, Webhook
 from portal.rejections.models import Cause
-from portal.reviews import services
+from portal.reviews.heads import current_head
 from portal.reviews.models import Revision
-from portal.targets.queries import current_head
+from portal.workflow import jobs
 from runner.results.evidence import TIMED_RUNGS, Status
 from tests.evidence import A_VLLM, ladder_records, ratio, survey
 from tests.kernels import on_target
@@ -29,7 +29,7 @@ SENTENCE = (
 @pytest.fixture
 def judged(user, runner):
     def judged(name="rms_norm/c", engine=A_VLLM, stops_at=None, **microbenchmark):
-        revision = services.submit(on_target(name, TARGET), user)
+        revision = workflow.submit(on_target(name, TARGET), user)
         attempt = claim(runner, "cpu")
         for each in ladder_records(stops_at, target=TARGET, submission=revision.submission_id, head=attempt.job.head):
             changes = {"engine": engine} if each.rung in TIMED_RUNGS and each.status is not Status.SKIPPED else {}
@@ -41,8 +41,8 @@ def judged(user, runner):
 
 
 def accept(revision, user):
-    services.save_checklist(revision, user, ALL_YES)
-    services.accept(revision, user)
+    workflow.save_checklist(revision, user, ALL_YES)
+    workflow.accept(revision, user)
 
 
 def test_pages_exports_the_api_and_webhooks_give_the_same_sentence(client, user, judged):
@@ -115,7 +115,7 @@ def test_a_kernel_that_wins_its_region_is_not_said_to_lose_to_a_fusion(client, j
 
 
 def test_with_nothing_timed_the_sentence_says_what_would_be_the_baseline(user):
-    revision = services.submit(on_target("rms_norm/triton", "qwen3-8b-vllm-h200"), user)
+    revision = workflow.submit(on_target("rms_norm/triton", "qwen3-8b-vllm-h200"), user)
     result = program().get("reviews/1/revisions/1").json()
     assert result["baseline"].startswith(
         "Nothing was timed. The baseline would be stock vLLM, head qwen3-8b-vllm-h200@0"

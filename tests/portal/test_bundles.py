@@ -16,29 +16,27 @@ from django.db import connection, transaction
 from kernels.manifest import MANIFEST, ManifestError
 from kernels.submission import from_texts
 from kernels.targets import TARGETS
-from portal import first_start
+from portal import workflow
 from portal.attachments import services as attachments
 from portal.attachments.models import Attachment
-from portal.jobs import services as jobs
+from portal.bundles import files, samples
+from portal.bundles import services as bundles
+from portal.bundles.exporting import bundle_of
+from portal.core.upgrade import migrated
 from portal.jobs.models import Evidence, Job, Runner, Survey
 from portal.jobs.queries import progress_of
-from portal.operators import lessons
 from portal.overview import home
-from portal.rejections import holds
+from portal.rejections import holds, lessons
 from portal.rejections import services as rejections
 from portal.rejections.models import Rejection
 from portal.rejections.queries import lacking_a_conclusion
-from portal.reviews import services
+from portal.reviews.heads import current_head, imported_heads
 from portal.reviews.models import Decision, Origin, Review, Revision
 from portal.search import queries as search
 from portal.search import similar
-from portal.sharing.bundles import files, samples
-from portal.sharing.bundles import services as bundles
-from portal.sharing.bundles.exporting import bundle_of
-from portal.targets import services as targets
-from portal.targets.history import imported_heads
-from portal.targets.queries import all_targets, current_head, find_target
-from portal.upgrade import migrated
+from portal.site import first_start
+from portal.targets.queries import all_targets, find_target
+from portal.workflow import jobs, targets
 from runner.results.verdict import Verdict
 from tests.evidence import survey
 from tests.kernels import example
@@ -84,36 +82,36 @@ def elsewhere(run, runner):
         jobs.record_survey(attempt, survey(attempt.job.head))
 
     def accept(revision):
-        services.save_checklist(revision, ada, ALL_YES)
-        services.accept(revision, ada, "Worth having.")
+        workflow.save_checklist(revision, ada, ALL_YES)
+        workflow.accept(revision, ada, "Worth having.")
         survey_the_head()
 
     with transaction.atomic():
         ada = person("ada")
-        first = services.submit(example("rms_norm/c"), ada)
+        first = workflow.submit(example("rms_norm/c"), ada)
         run("parity")
         second = revise(first)
         run()
-        thread = services.comment(second.review, ada, "Why two passes?", path="kernel.c", line=2)
-        services.reply(thread, ada, "For the mean.")
-        services.resolve(thread, ada)
+        thread = workflow.comment(second.review, ada, "Why two passes?", path="kernel.c", line=2)
+        workflow.reply(thread, ada, "For the mean.")
+        workflow.resolve(thread, ada)
         attachments.attach(second, ada, side="after", name="mine.json", text='{"output_throughput": 812.5}')
-        services.submit(changed("# goes stale"), ada)
+        workflow.submit(changed("# goes stale"), ada)
         run()
         accept(second)
-        reverted = services.submit(example("silu_mul/c"), ada)
+        reverted = workflow.submit(example("silu_mul/c"), ada)
         run()
         accept(reverted)
         targets.revert(reverted.moves.get(), ada, "It broke a build.")
         survey_the_head()
-        services.submit(changed("# is eligible"), ada)
+        workflow.submit(changed("# is eligible"), ada)
         run()
-        slow = services.submit(example(ON_A_GPU), ada)
+        slow = workflow.submit(example(ON_A_GPU), ada)
         run("serving", "h100")
-        services.reject(slow, ada, "The zeppelin hides it.", cause="overlapped", retry_when="Graphs are off.")
+        workflow.reject(slow, ada, "The zeppelin hides it.", cause="overlapped", retry_when="Graphs are off.")
         rejections.pin(slow.rejection, ada)
-        services.file_claim(ada, title="A draft", operator="rms_norm", claim=first.manifest.claim)
-        services.submit(changed("# is queued"), ada)
+        workflow.file_claim(ada, title="A draft", operator="rms_norm", claim=first.manifest.claim)
+        workflow.submit(changed("# is queued"), ada)
         made = files.dump(bundle_of(name="team", is_model_written=True)), reading_of(Review.objects.all())
         transaction.set_rollback(True)
     return made
@@ -154,7 +152,7 @@ def test_an_imported_history_reads_as_it_did(elsewhere, revision, client):
 
 def test_a_draft_of_a_fusion_travels_too(user, client):
     kernel = example("add_rms_norm/c-fp8-groups").manifest
-    services.file_claim(user, title="Fused", operator=kernel.operator, claim=kernel.claim)
+    workflow.file_claim(user, title="Fused", operator=kernel.operator, claim=kernel.claim)
     draft = add(files.dump(bundle_of(name="team")))[0].reviews.get()
     assert kernel.operator in client.get(draft.get_absolute_url()).text
 
@@ -195,18 +193,18 @@ def test_it_decides_nothing_here(origin, user, run):
         [],
     )
 
-    same_files = services.submit(changed("# is eligible"), user)
+    same_files = workflow.submit(changed("# is eligible"), user)
     assert (progress_of(same_files).verdict, progress_of(same_files).rungs) == (Verdict.INCOMPLETE, {})
     run()
     assert "Pooled" not in progress_of(same_files).rungs["serving"].summary
 
-    repeat = services.submit(example(ON_A_GPU), user)
+    repeat = workflow.submit(example(ON_A_GPU), user)
     assert not holds.is_held(repeat)
     assert similar.to_revision(repeat)[0].rejection.conclusion == "The zeppelin hides it."
 
     content = example("rms_norm/c").files
     with pytest.raises(ManifestError):
-        services.submit(from_texts({**content, MANIFEST: content[MANIFEST].replace("tiny-cpu", THERE)}.items()), user)
+        workflow.submit(from_texts({**content, MANIFEST: content[MANIFEST].replace("tiny-cpu", THERE)}.items()), user)
 
 
 @pytest.mark.slow
@@ -218,24 +216,24 @@ def test_not_even_an_administrator_can_change_or_run_it(origin, admin):
         Rejection.objects.filter(concluded_by=None).get(),
     )
     for attempt in (
-        lambda: services.save_checklist(eligible, admin, ALL_YES),
-        lambda: services.accept(eligible, admin),
-        lambda: services.reject(eligible, admin, "No."),
-        lambda: services.measure_again(eligible, admin),
-        lambda: services.revise(review, changed("# mine"), admin),
-        lambda: services.withdraw(review, admin),
-        lambda: services.reopen(origin.reviews.get(state="rejected"), admin),
-        lambda: services.link(review, admin, "https://example.org/1"),
-        lambda: services.add_reviewer(review, admin, admin),
-        lambda: services.comment(review, admin, "Hello."),
-        lambda: services.reply(thread, admin, "Hello."),
-        lambda: services.resolve(thread, admin, False),
+        lambda: workflow.save_checklist(eligible, admin, ALL_YES),
+        lambda: workflow.accept(eligible, admin),
+        lambda: workflow.reject(eligible, admin, "No."),
+        lambda: workflow.measure_again(eligible, admin),
+        lambda: workflow.revise(review, changed("# mine"), admin),
+        lambda: workflow.withdraw(review, admin),
+        lambda: workflow.reopen(origin.reviews.get(state="rejected"), admin),
+        lambda: workflow.link(review, admin, "https://example.org/1"),
+        lambda: workflow.add_reviewer(review, admin, admin),
+        lambda: workflow.comment(review, admin, "Hello."),
+        lambda: workflow.reply(thread, admin, "Hello."),
+        lambda: workflow.resolve(thread, admin, False),
         lambda: rejections.conclude(rejection, admin, conclusion="Mine."),
         lambda: targets.revert(head.moves[0], admin, "Because."),
         lambda: targets.survey(head, admin),
         lambda: bundle_of([review.pk]),
     ):
-        with pytest.raises(services.NotAllowed):
+        with pytest.raises(workflow.NotAllowed):
             attempt()
     assert row_counts() == before
 
@@ -285,11 +283,11 @@ def test_removal_leaves_every_table_as_it_was(elsewhere, revision, run, django_c
 
 
 def test_a_review_takes_along_those_that_made_its_heads(user, run, client):
-    accepted = services.submit(example("rms_norm/c"), user)
+    accepted = workflow.submit(example("rms_norm/c"), user)
     run()
-    services.save_checklist(accepted, user, ALL_YES)
-    services.accept(accepted, user)
-    asked, _ = (services.submit(changed(marker), user).review for marker in ("# asked", "# not asked"))
+    workflow.save_checklist(accepted, user, ALL_YES)
+    workflow.accept(accepted, user)
+    asked, _ = (workflow.submit(changed(marker), user).review for marker in ("# asked", "# not asked"))
     content = client.get(f"/reviews/{asked.pk}/bundle.json.gz").content
     assert [each.id for each in files.read(io.BytesIO(content)).reviews] == [accepted.review_id, asked.pk]
     assert program().get(f"bundle?review={asked.pk}").json() == json.loads(gzip.decompress(content))
@@ -380,7 +378,7 @@ def test_an_administrator_imports_exports_and_removes_on_the_page(elsewhere, cli
     assert "Imported 7 reviews as ours" in post(bundle=io.BytesIO(elsewhere[0]), name=" Ours").text
     assert "is JSON" in post(bundle=io.BytesIO(b"hello")).text
     assert "no reviews to export" in client.get("/reviews/bundle.json.gz", follow=True).text
-    services.submit(example("rms_norm/c"), user)
+    workflow.submit(example("rms_norm/c"), user)
     assert len(files.read(io.BytesIO(client.get("/reviews/bundle.json.gz?target=tiny-cpu").content)).reviews) == 1
     client.force_login(user)
     assert post(remove="ours").status_code == client.get("/reviews/bundle.json.gz").status_code == 403

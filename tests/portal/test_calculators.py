@@ -12,10 +12,10 @@ from kernels.model_config import read_config, write_config
 from kernels.targets import QWEN3_8B
 from portal.calculators.ceiling import Ceiling
 from portal.calculators.config import read_dimensions
-from portal.calculators.fields import Number
-from portal.calculators.forms import CeilingForm, FusionForm, ModelForm, RooflineForm
 from portal.calculators.occupancy import occupancy
-from portal.calculators.plot import Axis, plot
+from portal.pages.calculators.fields import Number
+from portal.pages.calculators.forms import CeilingForm, FusionForm, ModelForm, RooflineForm
+from portal.pages.calculators.plot import Axis, plot
 from portal.targets.sizing import parameters
 from tests.samples import sample
 

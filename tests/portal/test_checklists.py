@@ -5,12 +5,12 @@ import pytest
 from kernels import operators
 from kernels.targets import HARDWARE
 from knowledge import catalog
+from portal import workflow
 from portal.jobs.queries import progress_of
-from portal.reviews import services
+from portal.pages.reviews.facts import facts
 from portal.reviews.checklists import template
-from portal.reviews.checklists.facts import facts
 from portal.reviews.models import Checklist
-from portal.reviews.services import NotAllowed
+from portal.workflow import NotAllowed
 from tests.portal.reviewing import ALL_YES, blocking, kinds, revise
 from tests.portal.test_pages import text
 
@@ -68,7 +68,7 @@ def test_not_applicable_needs_a_note_and_no_is_never_complete(revision, user, ru
         ({}, {"tails": "It has no blocks."}, []),
         ({"eps": "no"}, {"eps": "Outside the root."}, ["checklist"]),
     ):
-        services.save_checklist(revision, user, answers, notes)
+        workflow.save_checklist(revision, user, answers, notes)
         assert blocking(revision, user) == blocked
 
 
@@ -77,12 +77,12 @@ def test_not_applicable_needs_a_note_and_no_is_never_complete(revision, user, ru
 )
 def test_what_is_no_answer_is_refused(revision, user, answers, notes):
     with pytest.raises(NotAllowed):
-        services.save_checklist(revision, user, answers, notes)
+        workflow.save_checklist(revision, user, answers, notes)
     assert not Checklist.objects.exists()
 
 
 def test_a_new_revision_makes_answers_stale_until_they_are_confirmed(signed_in, revision, user, run):
-    services.save_checklist(revision, user, ALL_YES)
+    workflow.save_checklist(revision, user, ALL_YES)
     second = revise(revision)
     run()
     assert blocking(second, user) == ["checklist"]
@@ -99,10 +99,10 @@ def test_a_refused_form_keeps_what_was_typed(signed_in, revision):
 
 
 def test_old_answers_keep_their_wording_and_do_not_carry_to_a_new_one(signed_in, revision, user, reword):
-    services.save_checklist(revision, user, ALL_YES)
+    workflow.save_checklist(revision, user, ALL_YES)
     reword()
     assert "Newly worded." not in text(signed_in, revision.get_absolute_url())
-    carried = services.carry_over(revise(revision), user)
+    carried = workflow.carry_over(revise(revision), user)
     assert [point.text for point in carried.standing.unanswered] == ["Newly worded."]
 
 

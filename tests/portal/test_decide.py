@@ -1,7 +1,7 @@
 import pytest
 
+from portal import workflow
 from portal.jobs.models import Job
-from portal.reviews import services
 from portal.reviews.models import Checklist, Decision, Review, Revision
 from runner.results.evidence import Status
 from tests.kernels import example
@@ -42,7 +42,7 @@ def test_accepting_needs_every_answer(signed_in, revision, run, change):
 
 def test_a_revision_that_has_been_replaced_cannot_be_accepted(signed_in, revision, run):
     run()
-    services.revise(revision.review, example("rms_norm/c-eps-outside-root"), revision.author)
+    workflow.revise(revision.review, example("rms_norm/c-eps-outside-root"), revision.author)
     assert_refused(post(signed_in, revision, "accept"), "newer revision")
 
 

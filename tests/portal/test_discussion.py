@@ -1,9 +1,11 @@
 import pytest
 
+from portal import workflow
+from portal.pages.reviews import markdown
 from portal.people.roles import Role
-from portal.reviews import diff, markdown, services
+from portal.reviews import diff
 from portal.reviews.models import Comment
-from portal.reviews.services import Forbidden, NotAllowed
+from portal.workflow import Forbidden, NotAllowed
 from tests.kernels import example
 from tests.portal.reviewing import ALL_YES, blocking, changed, kinds, person, revise
 from tests.portal.test_pages import text
@@ -58,9 +60,9 @@ def test_any_two_revisions_compare_in_code_and_evidence(client, revision, run):
 def test_the_head_is_the_engines_own_code_until_a_kernel_is_accepted(client, revision, user, run):
     assert "runs the code of transformers itself" in text(client, at(revision, "compare/"))
     run()
-    services.save_checklist(revision, user, ALL_YES)
-    services.accept(revision, user)
-    assert changes(client, services.submit(changed(), user), old="head") == {("kernel.py", "kernel.py"): (1, 1)}
+    workflow.save_checklist(revision, user, ALL_YES)
+    workflow.accept(revision, user)
+    assert changes(client, workflow.submit(changed(), user), old="head") == {("kernel.py", "kernel.py"): (1, 1)}
 
 
 @pytest.mark.parametrize("query", ["old=9", "new=0", "old=x", "new=head"])
@@ -77,9 +79,9 @@ def test_odd_files_keep_their_lines_and_a_huge_one_is_shown_plain():
 @pytest.mark.parametrize("place", ["r1:2:kernel.py", "h1:2:kernel.py"])
 def test_a_thread_on_either_side_of_a_diff_is_answered_and_resolved(signed_in, revision, user, run, place):
     run()
-    services.save_checklist(revision, user, ALL_YES)
-    services.accept(revision, user)
-    revision = services.submit(example("rms_norm/c", files={"kernel.py": "# Another\n# kernel\n"}), user)
+    workflow.save_checklist(revision, user, ALL_YES)
+    workflow.accept(revision, user)
+    revision = workflow.submit(example("rms_norm/c", files={"kernel.py": "# Another\n# kernel\n"}), user)
     page = at(revision, "compare/?old=head")
     assert f'name="place" value="{place}"' in text(signed_in, at(revision, "compare/"), on=place)
     fields = {"body": "Why *this*?", "place": place, "revision": 1, "needs_resolving": "on", "next": page}
@@ -116,11 +118,11 @@ def test_a_form_returns_only_to_this_portal(signed_in, revision):
 
 
 def test_a_general_remark_blocks_nothing_and_a_bystander_resolves_nothing(revision, user):
-    services.comment(revision.review, user, "Nice.")
+    workflow.comment(revision.review, user, "Nice.")
     assert "threads" not in blocking(revision, user)
     with pytest.raises(Forbidden):
-        services.resolve(
-            services.comment(revision.review, user, "Hm.", needs_resolving=True), person("x", Role.SUBMITTER)
+        workflow.resolve(
+            workflow.comment(revision.review, user, "Hm.", needs_resolving=True), person("x", Role.SUBMITTER)
         )
 
 
@@ -130,7 +132,7 @@ def test_reviewers_are_asked_once_and_need_the_role(signed_in, revision, user):
         signed_in.post(at(revision, "reviewers"), {change: reviewer.pk})
     assert kinds(revision.review)[1:] == ["reviewer_added", "reviewer_removed"]
     with pytest.raises(NotAllowed, match="reviewer role"):
-        services.add_reviewer(revision.review, user, person("reader", Role.READER))
+        workflow.add_reviewer(revision.review, user, person("reader", Role.READER))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
+from portal import workflow
 from portal.jobs.models import Job
-from portal.reviews import services
 from portal.reviews.models import Review
 from tests.kernels import example
 from tests.portal.reviewing import kinds
@@ -46,7 +46,7 @@ def test_code_joins_the_filed_claim_and_both_dates_show(signed_in, draft, user):
         "One pass",
         "c",
     )
-    services.revise(draft, example("rms_norm/c"), user)
+    workflow.revise(draft, example("rms_norm/c"), user)
     page = text(signed_in, draft.get_absolute_url())
     for words in ("before any code", "First uploaded", "changed since", "Fewer calls"):
         assert words in page
@@ -78,6 +78,6 @@ def test_a_withdrawn_draft_reopens_as_a_draft(signed_in, draft):
 
 
 def test_withdrawing_takes_a_review_out_of_the_queue(signed_in, revision, user):
-    services.withdraw(revision.review, user)
+    workflow.withdraw(revision.review, user)
     assert Job.objects.get().state == "cancelled"
     assert 'class="badge withdrawn"' in text(signed_in, revision.get_absolute_url())

@@ -7,11 +7,12 @@ import pytest
 from kernels.cards import Card, Measurement
 from kernels.model_config import write_config
 from kernels.targets import ADD_VLLM, QWEN3_06B, QWEN3_8B, TARGETS, TINY, TINY_FOR_VLLM
-from portal import first_start
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.jobs.models import Job, Runner
-from portal.reviews import services
-from portal.targets.queries import current_head, find_target
+from portal.reviews.heads import current_head
+from portal.site import first_start
+from portal.targets.queries import find_target
+from portal.workflow import jobs
 from runner.results.evidence import RUNGS, TIMED_RUNGS
 from runner.worker.protocol import ANY_TARGET, VLLM_ENGINE, Assignment
 from tests.evidence import record
@@ -63,7 +64,7 @@ def test_what_an_engine_or_a_card_cannot_serve_is_refused(signed_in, changes, fi
 
 
 def test_without_vllm_the_checks_run_and_the_timing_waits_for_it(client, user, runner):
-    revision = services.submit(on_target("rms_norm/c", "tiny-vllm-cpu"), user)
+    revision = workflow.submit(on_target("rms_norm/c", "tiny-vllm-cpu"), user)
     assert finish(jobs.assign(runner, offer(without=VLLM))).rungs == RUNGS[: -len(TIMED_RUNGS)]
     jobs.enqueue_survey(current_head(revision.target))
     assert jobs.assign(runner, offer(without=VLLM)) is None
@@ -78,7 +79,7 @@ def test_without_vllm_the_checks_run_and_the_timing_waits_for_it(client, user, r
 
 @pytest.mark.parametrize("target", ["qwen3-8b-vllm-h100", "qwen3-8b-vllm-h200"])
 def test_a_runner_of_an_earlier_release_gets_no_job_of_a_vllm_target(user, runner, target):
-    services.submit(on_target("rms_norm/triton", target), user)
+    workflow.submit(on_target("rms_norm/triton", target), user)
     assert jobs.claim(runner, ["cpu", "h100"], knows_heads=True) is None
     assert jobs.assign(runner, offer("cpu", "h100", without=[ANY_TARGET, *VLLM])) is None
     assert jobs.assign(runner, offer())
@@ -96,7 +97,7 @@ def test_a_card_that_no_table_knows_is_shown_asked_for_and_times_its_target(sign
     assert "sm_89 · 24 GiB · measured 900 GB/s and 160 TFLOP/s" in text(signed_in, "/runners/")
     target = make(signed_in, hardware=RTX.kind, config=write_config(QWEN3_06B))
     assert (target.hardware, target.per_token_bar) == (RTX.hardware, 0.075)
-    revision = services.submit(on_target("rms_norm/triton", "mine", ("sm_90", "sm_89")), user)
+    revision = workflow.submit(on_target("rms_norm/triton", "mine", ("sm_90", "sm_89")), user)
     for path in ("/", "/runners/", "/metrics", "/targets/mine/", revision.get_absolute_url()):
         assert "4090" in signed_in.get(path).text
     assert api("claim", offer(without=[ANY_TARGET]), by="two").status_code == 204
@@ -112,7 +113,7 @@ def test_a_card_that_no_table_knows_is_shown_asked_for_and_times_its_target(sign
 
 
 def test_a_first_check_may_use_another_card_but_never_the_name_of_the_targets(user):
-    revision = services.submit(example("rms_norm/triton"), user)
+    revision = workflow.submit(example("rms_norm/triton"), user)
     attempt = jobs.assign(online("far"), offer("cpu", RTX.kind, card=RTX))
     about = {"submission": revision.submission_id, "target": revision.target_name}
     with pytest.raises(jobs.Refused):

@@ -15,16 +15,15 @@ from django.db.models import F
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.jobs import turns
 from portal.jobs.forecast import Forecast
 from portal.jobs.models import Attempt, Evidence, Job, Runner
 from portal.jobs.queries import progress_of
 from portal.overview.models import Figures
 from portal.people import tokens
-from portal.reviews import services
-from portal.targets import services as targets
-from portal.targets.queries import current_head
+from portal.reviews.heads import current_head
+from portal.workflow import jobs, targets
 from runner.results.evidence import RUNGS, TIMED_RUNGS
 from runner.system import logs
 from runner.worker import broker
@@ -56,7 +55,7 @@ def online(name, *hardware, **options):
 
 
 def submit(author, name="rms_norm/c"):
-    return services.submit(example(name, files={"note.py": f"NUMBER = {secrets.randbits(32)}"}), author)
+    return workflow.submit(example(name, files={"note.py": f"NUMBER = {secrets.randbits(32)}"}), author)
 
 
 def finish(attempt, stops_at=None):
@@ -191,7 +190,7 @@ def test_a_runner_writes_only_to_the_job_that_it_holds(api, revision, user, endi
         case "handed back" | "crashed":
             api("release", {"ticket": message.ticket, "is_leaving": ending == "handed back"})
         case "cancelled":
-            services.cancel_runs(revision, user)
+            workflow.cancel_runs(revision, user)
         case "revoked":
             call_command("remove_runner", "one")
         case _:
@@ -302,7 +301,7 @@ def test_a_job_s_life_is_in_the_log_as_json(revision, runner, caplog, django_cap
     ],
 )
 def test_a_fault_of_the_machine_is_named_on_the_page(client, monkeypatch, error, status, words):
-    monkeypatch.setattr("portal.jobs.views.Forecast", Mock(side_effect=error))
+    monkeypatch.setattr("portal.pages.runners.Forecast", Mock(side_effect=error))
     client.raise_request_exception = False
     response = client.get("/runners/")
     assert (response.status_code, words in response.text, "secret" in response.text) == (status, True, False)

@@ -26,7 +26,7 @@ from kernels.targets import QWEN3_06B, TARGETS, TINY_MOE
 from kernels.traces import TraceError, read_trace
 from portal.backups import BackupError, archive
 from portal.calculators.config import read_dimensions
-from portal.reviews import markdown
+from portal.pages.reviews import markdown
 from portal.search import queries, similar
 from portal.targets.forms import fields_of
 from runner import profiles

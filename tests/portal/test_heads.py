@@ -2,15 +2,13 @@ import pytest
 
 from kernels.heads import Head
 from kernels.targets import TARGETS
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.jobs.models import Job
 from portal.jobs.queries import progress_of
-from portal.reviews import services
-from portal.reviews.models import Decision, Review
-from portal.reviews.services import decisions
-from portal.targets.history import history
-from portal.targets.models import Move
-from portal.targets.queries import current_head
+from portal.pages.targets.history import history
+from portal.reviews.heads import current_head
+from portal.reviews.models import Decision, Move, Review
+from portal.workflow import decisions, jobs
 from runner.results.evidence import RUNGS, Status
 from runner.worker.protocol import Assignment
 from tests.evidence import ladder_records, ratio, record
@@ -25,7 +23,7 @@ OFFER = {"hardware": ["cpu"], "knows_heads": True}
 @pytest.fixture
 def eligible(user, run):
     def eligible(kernel, author=user):
-        revision = services.submit(example(kernel) if isinstance(kernel, str) else kernel, author)
+        revision = workflow.submit(example(kernel) if isinstance(kernel, str) else kernel, author)
         run(hardware=revision.target.hardware.kind)
         return revision
 
@@ -108,7 +106,7 @@ def test_a_kernel_that_was_too_slow_gets_another_chance_on_a_new_head(signed_in,
     for each in ladder_records("microbenchmark", submission=revision.submission_id):
         jobs.record(attempt, each.model_copy(update={"operator_seconds": ratio(0.5)}) if each.failure else each)
     accepted("silu_mul/c")
-    services.measure_again(revision, revision.author)
+    workflow.measure_again(revision, revision.author)
     revert(signed_in, 1)  # Another move must not cancel the job of a rejected revision.
     assert run().job.head == "tiny-cpu@2"
     assert progress_of(revision).verdict == "eligible"
@@ -117,7 +115,7 @@ def test_a_kernel_that_was_too_slow_gets_another_chance_on_a_new_head(signed_in,
 def test_a_wrong_kernel_stays_rejected(revision, run, accepted):
     run("numerics")
     accepted("silu_mul/c")
-    assert (progress_of(revision).verdict, services.can_measure_again(progress_of(revision))) == ("rejected", False)
+    assert (progress_of(revision).verdict, workflow.can_measure_again(progress_of(revision))) == ("rejected", False)
 
 
 def test_the_whole_ladder_is_climbed_again_if_an_earlier_rung_does_not_stand(revision, runner, accepted):
@@ -125,13 +123,13 @@ def test_the_whole_ladder_is_climbed_again_if_an_earlier_rung_does_not_stand(rev
     for each in ladder_records(submission=revision.submission_id):
         jobs.record(attempt, each.model_copy(update={"status": Status.SKIPPED}) if each.rung == "controls" else each)
     accepted("silu_mul/c")
-    services.measure_again(revision, revision.author)
+    workflow.measure_again(revision, revision.author)
     assert revision.jobs.get(state="queued").rungs == RUNGS
 
 
 def test_a_job_takes_the_head_of_the_moment_it_is_claimed_and_keeps_it(signed_in, user, eligible):
     winner = eligible("rms_norm/c")
-    running, waiting = (services.submit(example("silu_mul/c"), user) for _ in range(2))
+    running, waiting = (workflow.submit(example("silu_mul/c"), user) for _ in range(2))
     attempt = jobs.claim(jobs.register("early")[0], ["cpu"])
     post(signed_in, winner, "accept")
     for each in ladder_records(submission=running.submission_id):
@@ -172,14 +170,14 @@ def test_the_history_says_what_a_fusion_displaces(client, accepted):
 
 def test_a_runner_that_knows_no_heads_gets_nothing_on_a_later_one(api, user, accepted):
     accepted("rms_norm/c")
-    services.submit(example("silu_mul/c"), user)
+    workflow.submit(example("silu_mul/c"), user)
     assert api("claim", {"hardware": ["cpu"]}).status_code == 204
     assert api("claim", OFFER).json()["files"]
 
 
 def test_an_unconfined_runner_gets_no_head_that_holds_other_peoples_code(api, signed_in, admin_user, accepted):
     accepted("rms_norm/c")
-    services.submit(example("silu_mul/c"), admin_user)
+    workflow.submit(example("silu_mul/c"), admin_user)
     assert api("claim", OFFER | {"own_code_only": True}).status_code == 204
     revert(signed_in, 1)
     for by in ("one", "two"):  # The review, then a survey.
@@ -189,7 +187,7 @@ def test_an_unconfined_runner_gets_no_head_that_holds_other_peoples_code(api, si
 
 def test_evidence_on_a_later_head_offers_that_heads_file(client, user, accepted, run):
     first = accepted("rms_norm/c")
-    second = services.submit(example("silu_mul/c"), user)
+    second = workflow.submit(example("silu_mul/c"), user)
     run("numerics")
     urls = [client.get(each.get_absolute_url()).context["steps"][0].head_url for each in (first, second)]
     assert urls == ["", "/targets/tiny-cpu/heads/1/head.json"]

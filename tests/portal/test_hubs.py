@@ -5,13 +5,13 @@ from django.test.utils import CaptureQueriesContext
 from kernels import operators
 from kernels.targets import TARGETS
 from knowledge import catalog
+from portal import workflow
 from portal.jobs.models import Attempt, Evidence, Job, Survey
 from portal.operators import best, reference, roofline
 from portal.operators.focus import Focus
 from portal.operators.reading import LONGEST, reading_list
 from portal.rejections import services as rejections
 from portal.rejections.models import Rejection
-from portal.reviews import services
 from runner.results.ceiling import Paired
 from runner.results.evidence import Roofline, Status, Table
 from tests.evidence import ladder_records, record, survey
@@ -45,7 +45,7 @@ def timed(user, runner):
     """A new kernel, with a made-up climb in which these records take the place of their rungs'."""
 
     def timed(*records):
-        revision = services.submit(
+        revision = workflow.submit(
             example("rms_norm/c", ("import torch", f"import torch\n_ = {Job.objects.count()}")), user
         )
         attempt, given = finished(revision.jobs.get(), runner), {each.rung: each for each in records}
@@ -94,7 +94,7 @@ def test_a_faster_kernel_that_is_not_known_to_be_right_is_not_the_best(timed, sp
 
 def test_nor_is_one_that_a_reviewer_found_wrong(timed):
     right, fast, reviewer = timed(timing(3e-4)), timed(timing(1e-5)), person("reviewer")
-    services.reject(fast, reviewer, "Too much to keep up.")
+    workflow.reject(fast, reviewer, "Too much to keep up.")
     assert winners() == [fast]
     rejections.conclude(Rejection.objects.get(), reviewer, cause="wrong")
     assert winners() == [right]
@@ -146,7 +146,7 @@ def test_the_queries_do_not_grow_with_the_reviews(client, timed, url):
     for more in (1, 9):
         for _ in range(more):
             timed(timing(1e-4))
-            services.reject(timed(timing(2e-4)), reviewer, "Slower.")
+            workflow.reject(timed(timing(2e-4)), reviewer, "Slower.")
             rejections.pin(Rejection.objects.latest("pk"), reviewer)
         with CaptureQueriesContext(connection) as queries:
             assert "Slower." in client.get(url).text

@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.jobs.models import Attempt, Evidence, Job
 from portal.jobs.queries import progress_of
-from portal.reviews import services
+from portal.workflow import jobs
 from runner.results.evidence import Status
 from runner.worker import broker
 from tests.evidence import record
@@ -74,7 +74,7 @@ def test_shutdowns_do_not_use_up_attempts(revision, runner):
 
 
 def test_a_gpu_target_is_checked_on_a_cpu_and_then_waits_for_its_gpu(user, run):
-    revision = services.submit(example("rms_norm/triton"), user)
+    revision = workflow.submit(example("rms_norm/triton"), user)
     run("microbenchmark", status=Status.SKIPPED)
     assert (progress_of(revision).verdict, progress_of(revision).activity) == ("incomplete", "Waits for a GPU runner")
     run(hardware="h100")
@@ -82,13 +82,13 @@ def test_a_gpu_target_is_checked_on_a_cpu_and_then_waits_for_its_gpu(user, run):
 
 
 def test_a_rejection_on_the_cpu_saves_the_gpu_its_time(user, run):
-    services.submit(example("rms_norm/triton"), user)
+    workflow.submit(example("rms_norm/triton"), user)
     run("boundaries")
     assert states(Job) == ["cancelled", "done"]
 
 
 def test_a_gpu_runner_makes_the_cpu_check_needless(user, runner):
-    services.submit(example("rms_norm/triton"), user)
+    workflow.submit(example("rms_norm/triton"), user)
     claim(runner, "cpu", "h100")
     assert states(Job) == ["running", "cancelled"]
 
@@ -106,15 +106,15 @@ def test_a_broker_that_is_down_loses_no_submission(
 ):
     monkeypatch.setenv("HEADROOM_BROKER_URL", f"redis+socket://{tmp_path}/nothing-listens")
     with django_capture_on_commit_callbacks(execute=True):
-        services.submit(example("rms_norm/c"), user)
+        workflow.submit(example("rms_norm/c"), user)
     assert states(Job) == ["queued"]
     assert "cannot be reached" in caplog.text
 
 
 def test_an_unconfined_runner_gets_only_the_examples_and_administrators_code(api, user, admin_user):
-    services.submit(example("silu_mul/c"), user)
-    services.revise(services.submit(example("rms_norm/c"), None).review, example("rms_norm/c-eps-outside-root"), user)
-    own = [services.submit(example("rms_norm/c"), author) for author in (None, admin_user)]
+    workflow.submit(example("silu_mul/c"), user)
+    workflow.revise(workflow.submit(example("rms_norm/c"), None).review, example("rms_norm/c-eps-outside-root"), user)
+    own = [workflow.submit(example("rms_norm/c"), author) for author in (None, admin_user)]
     offer = {"hardware": ["cpu"], "own_code_only": True}
     claimed = [api("claim", offer, by=name).json()["attempt"] for name in ("one", "two")]
     assert [Attempt.objects.get(pk=pk).job.revision for pk in claimed] == own

@@ -5,15 +5,14 @@ from dataclasses import replace
 import pytest
 
 from kernels.targets import TARGETS
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.jobs.models import Job
 from portal.jobs.queries import head_of, progress_of
 from portal.overview.insights import rejections_by_rung_and_cause
 from portal.rejections.models import Cause
-from portal.reviews import services
+from portal.reviews.heads import current_head
 from portal.search import similar
-from portal.targets import services as targets
-from portal.targets.queries import current_head
+from portal.workflow import jobs, targets
 from runner.ladder.run import run_ladder
 from runner.results.evidence import RUNGS
 from tests.kernels import DROPS_ONE, as_a_fix, example, wrapped
@@ -57,9 +56,9 @@ def judge(runner):
 
 def accept(revision):
     reviewer = person(f"reviewer of {revision}")
-    points = services.answers.checklist_of(revision, reviewer).template.points
-    services.save_checklist(revision, reviewer, answers=dict.fromkeys(points, "yes"))
-    services.accept(revision, reviewer)
+    points = workflow.answers.checklist_of(revision, reviewer).template.points
+    workflow.save_checklist(revision, reviewer, answers=dict.fromkeys(points, "yes"))
+    workflow.accept(revision, reviewer)
     Job.objects.filter(revision=None).delete()  # The new head's survey.
 
 
@@ -76,14 +75,14 @@ def entry(q, k, positions, cos_sin):
             assert frame.f_locals["args"][0] is q, "the seat made a copy"
     return right(q, k, positions, cos_sin)
 """
-    revision = services.submit(wrapped("rope/c-in-place", code, brief("tiny-cpu")), user)
+    revision = workflow.submit(wrapped("rope/c-in-place", code, brief("tiny-cpu")), user)
     assert_eligible(judge())
     accept(revision)
 
 
 def test_a_new_fusion_is_seated_and_accepted(user, brief, judge, client):
     kernel = example("add_rms_norm/c-fp8-groups", brief("tiny-fp8-cpu"), ("[claim]", '[claim]\nkind = "refactor"'))
-    revision = services.submit(kernel, user)
+    revision = workflow.submit(kernel, user)
     progress = judge()
     assert_eligible(progress)
     assert "0 fallbacks, and left 0 calls" in progress.rungs["integration"].summary
@@ -97,23 +96,23 @@ def test_a_new_fusion_is_seated_and_accepted(user, brief, judge, client):
 
 def test_a_fix_fails_on_the_head_and_its_case_then_faces_everyone(user, brief, judge, run):
     on_brief = brief("tiny-cpu")
-    flawed = services.submit(example("silu_mul/c", on_brief, DROPS_ONE), user)
+    flawed = workflow.submit(example("silu_mul/c", on_brief, DROPS_ONE), user)
     run()
     accept(flawed)
-    waiting = services.submit(example("silu_mul/c", DROPS_ONE), user)  # On another target.
+    waiting = workflow.submit(example("silu_mul/c", DROPS_ONE), user)  # On another target.
     assert judge("boundaries").rungs["boundaries"].status == "pass"
-    services.measure_again(waiting, user)
+    workflow.measure_again(waiting, user)
     run()
 
-    fix = services.submit(example("silu_mul/c", on_brief, as_a_fix("dims = { tokens = 2, intermediate = 4999 }")), user)
+    fix = workflow.submit(example("silu_mul/c", on_brief, as_a_fix("dims = { tokens = 2, intermediate = 4999 }")), user)
     progress = judge()
     assert_eligible(progress)
     assert progress.rungs["boundaries"].summary.startswith("The fix's case fails on the head, and passes here.")
-    assert "evidence" not in [each.key for each in services.blockers(waiting, user)]
+    assert "evidence" not in [each.key for each in workflow.blockers(waiting, user)]
     accept(fix)
 
-    assert "has not faced the case of an accepted fix" in str(services.blockers(waiting, user)[0])
-    services.measure_again(waiting, user)
+    assert "has not faced the case of an accepted fix" in str(workflow.blockers(waiting, user)[0])
+    workflow.measure_again(waiting, user)
     record = judge().rungs["boundaries"]
     assert (record.status, record.failure.case.partition(" (")[0]) == ("fail", "fixed: whole chunks")
     assert "--head" in record.reproduce("kernel")
@@ -127,7 +126,7 @@ def test_a_kernel_that_is_slower_at_batch_1_is_rejected_and_passes_with_the_prop
 ):
     slow_alone = "entry = lambda x, *a: len(x) == 1 and time.sleep(0.05) or right(x, *a)"
     kernel = wrapped("silu_mul/c", slow_alone, brief("tiny-cpu", 4), ("[claim]", '[claim]\nkind = "refactor"'))
-    revision = services.submit(kernel, user)
+    revision = workflow.submit(kernel, user)
     assert judge().deciding.summary.startswith("On the guard workload (1 concurrent")
     assert "tokens = { min = 4 }" in signed_in.get(revision.get_absolute_url()).text
     signed_in.post(f"{revision.get_absolute_url()}narrow")
@@ -139,12 +138,12 @@ def test_a_swap_of_libraries_is_out_of_scope_and_is_no_failed_idea(user, judge, 
     code = "import torch\ndef rms_norm(x, w, eps):\n    return torch.nn.functional.rms_norm(x, w.shape, w, eps)\n"
     with_a_kernel = example("rms_norm/c", files={"kernel.py": code})
     swap = type(with_a_kernel)({name: text for name, text in with_a_kernel.files.items() if name != "kernel.c"})
-    revision = services.submit(swap, user)
+    revision = workflow.submit(swap, user)
     assert judge().verdict == "rejected"
     assert revision.rejection.cause == Cause.OUT_OF_SCOPE
     assert "Why it is out of scope" in client.get(revision.get_absolute_url()).text
     assert (rejections_by_rung_and_cause(), similar.to_claim("rms_norm", revision.hypothesis)) == ({}, [])
 
-    unused = services.submit(with_a_kernel, user)
+    unused = workflow.submit(with_a_kernel, user)
     judge()
     assert unused.rejection.cause == Cause.NOT_A_KERNEL

@@ -1,11 +1,10 @@
 import pytest
 
-from portal.operators import lessons
+from portal import workflow
 from portal.people.roles import Role
-from portal.rejections import services
+from portal.rejections import lessons, services
 from portal.rejections.models import Rejection
-from portal.reviews import services as reviews
-from portal.reviews.errors import Forbidden, NotAllowed
+from portal.workflow.errors import Forbidden, NotAllowed
 from tests.portal.memory import elsewhere
 from tests.portal.reviewing import person
 
@@ -61,9 +60,9 @@ def test_a_draft_is_confirmed_before_it_is_pinned(revision, run, reviewer):
 
 
 def test_a_rejection_that_is_set_aside_is_a_lesson_no_longer(revision, reviewer):
-    reviews.reject(revision, reviewer, "Not worth it.")
+    workflow.reject(revision, reviewer, "Not worth it.")
     rejection = services.pin(Rejection.objects.get(), reviewer)
-    reviews.reopen(revision.review, reviewer, "It may be after all.")
+    workflow.reopen(revision.review, reviewer, "It may be after all.")
     assert lessons.pinned() == []
     with pytest.raises(NotAllowed, match="set aside"):
         services.pin(rejection, reviewer)

@@ -2,11 +2,11 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
+from portal import workflow
 from portal.notifications import mail
 from portal.notifications.models import Email, Notification
 from portal.people import invitations
 from portal.people.roles import Role
-from portal.reviews import services
 from tests.kernels import example
 from tests.people import browser, person
 from tests.servers import dead_port, mail_server
@@ -37,10 +37,10 @@ def told(user):
 
 def test_those_concerned_are_told_and_nobody_of_their_own_act(revision, user, reviewer, run):
     bystander = person("bystander")
-    services.add_reviewer(revision.review, user, reviewer)
+    workflow.add_reviewer(revision.review, user, reviewer)
     run()
-    services.reply(services.comment(revision.review, reviewer, "Why fp32?"), user, "For the sum.")
-    services.reject(revision, reviewer, "Not worth it.")
+    workflow.reply(workflow.comment(revision.review, reviewer, "Why fp32?"), user, "For the sum.")
+    workflow.reject(revision, reviewer, "Not worth it.")
     assert told(user) == ["The run ended: eligible", "reviewer commented", "reviewer rejected it"]
     assert told(reviewer) == ["author asked you to review it", "The run ended: eligible", "author commented"]
     assert told(bystander) == []
@@ -48,7 +48,7 @@ def test_those_concerned_are_told_and_nobody_of_their_own_act(revision, user, re
 
 def test_following_a_notification_reads_it(revision, user, reviewer, run):
     run("parity")
-    services.comment(services.submit(example("silu_mul/c"), user).review, reviewer, "<b>bold</b>")
+    workflow.comment(workflow.submit(example("silu_mul/c"), user).review, reviewer, "<b>bold</b>")
     session, (second, first) = browser(user), user.notifications.all()
     page = session.get("/notifications/").text
     assert "rejected at parity" in page
@@ -62,7 +62,7 @@ def test_following_a_notification_reads_it(revision, user, reviewer, run):
 
 def test_a_change_that_is_rolled_back_tells_nobody(mailbox, revision, reviewer):
     with transaction.atomic():
-        services.comment(revision.review, reviewer, "Never mind.")
+        workflow.comment(revision.review, reviewer, "Never mind.")
         transaction.set_rollback(True)
     assert not Notification.objects.exists()
     assert not Email.objects.exists()
@@ -70,7 +70,7 @@ def test_a_change_that_is_rolled_back_tells_nobody(mailbox, revision, reviewer):
 
 def test_e_mail_leaves_after_the_request_and_a_title_adds_no_header(mailbox, revision, reviewer):
     type(revision.review).objects.update(title="Größer\r\nBcc: spy@example.org")
-    comment = services.comment(revision.review, reviewer, "a < b & c")
+    comment = workflow.comment(revision.review, reviewer, "a < b & c")
     assert mailbox.received == []
     mail.send_due()
     mail.send_due()
@@ -83,7 +83,7 @@ def test_e_mail_leaves_after_the_request_and_a_title_adds_no_header(mailbox, rev
 
 def test_e_mail_can_be_switched_off(mailbox, revision, user, reviewer):
     browser(user).post("/settings/", {"email": user.email})
-    services.comment(revision.review, reviewer, "Hello.")
+    workflow.comment(revision.review, reviewer, "Hello.")
     assert told(user) == ["reviewer commented"]
     assert not Email.objects.exists()
 

@@ -8,10 +8,10 @@ from django.db import transaction
 from drf_spectacular.drainage import GENERATOR_STATS
 from drf_spectacular.validation import validate_schema
 
+from portal import workflow
 from portal.notifications import webhooks
 from portal.notifications.models import Webhook
 from portal.people.roles import Role
-from portal.reviews import services
 from tests.kernels import example
 from tests.people import person, program
 
@@ -50,7 +50,7 @@ def test_nothing_changes_without_a_token_and_a_private_portal_tells_nothing(docu
 @pytest.mark.slow
 def test_bad_input_gets_an_answer_in_json_and_never_a_crash(document, run):
     admin = person("boss", Role.ADMIN)
-    services.comment(services.submit(example("rms_norm/c"), admin).review, admin, "A thread.")
+    workflow.comment(workflow.submit(example("rms_norm/c"), admin).review, admin, "A thread.")
     run("serving")
     webhooks.ping(Webhook.objects.create(url="https://example.org/"))
     api = program(admin)

@@ -1,8 +1,8 @@
 import pytest
 
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.overview import home, insights
-from portal.reviews import services
+from portal.workflow import jobs
 from runner.results.evidence import Status
 from tests.evidence import ratio, record
 from tests.kernels import example
@@ -27,11 +27,11 @@ def test_visitors_get_the_list_and_people_their_home_above_it(client, revision, 
 
 def test_what_waits_follows_the_review(revision, user, run, django_user_model):
     asked, other = (django_user_model.objects.create_user(name) for name in ("asked", "other"))
-    services.add_reviewer(revision.review, user, asked)
+    workflow.add_reviewer(revision.review, user, asked)
     assert (todo(user), todo(asked), todo(other)) == ([], ["Your review was asked for"], [])
     run()
     assert (todo(user), todo(asked), todo(other)) == ([], ["Eligible: review and decide"], [])
-    services.revise(revision.review, example("rms_norm/c-eps-outside-root"), user)
+    workflow.revise(revision.review, example("rms_norm/c-eps-outside-root"), user)
     run("numerics")
     assert (todo(user), todo(asked)) == (["Confirm the drafted conclusion"], [])
 
@@ -44,7 +44,7 @@ def test_insights_say_when_there_is_nothing(client):
 
 def test_claims_that_were_never_served_are_plotted_too(revision, user, run, runner, client):
     run()
-    services.submit(example("rms_norm/c"), user)
+    workflow.submit(example("rms_norm/c"), user)
     run_with(
         runner, "cpu", record("microbenchmark", Status.FAIL, operator_seconds=ratio(2), removal_seconds=ratio(1.02))
     )
@@ -68,14 +68,14 @@ def test_rejections_are_counted_by_rung_and_cause(revision, run, user, client):
 
 def test_saved_time_is_estimated_only_from_a_whole_climb_on_the_gpu(user, run, client):
     """Each made-up rung takes a second."""
-    services.submit(example(ON_A_GPU), user)
+    workflow.submit(example(ON_A_GPU), user)
     run("parity", hardware="cpu")
-    services.submit(example("rms_norm/c"), user)
+    workflow.submit(example("rms_norm/c"), user)
     run("parity")
     assert [(each.rejections, each.used, each.saved) for each in insights.gpu_time_saved()] == [(1, 0, None)]
     assert "nothing to base an estimate on" in text(client, "/insights/")
 
-    services.submit(example(ON_A_GPU, ("256, 1", "128, 1")), user)
+    workflow.submit(example(ON_A_GPU, ("256, 1", "128, 1")), user)
     run(hardware="h100")
     assert "About 11 s" in text(client, "/insights/")
     assert exported(client, "/insights/", table="savings")[0]["gpu_seconds_saved"] == "11.0"

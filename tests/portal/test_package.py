@@ -7,7 +7,7 @@ import subprocess
 import sys
 import zipfile
 
-from portal.reviews import services
+from portal import workflow
 from tests.people import program
 from tests.portal.reviewing import ALL_YES
 
@@ -16,8 +16,8 @@ def test_the_page_the_api_and_the_command_give_one_wheel_that_pip_installs(
     revision, user, run, live_server, client, tmp_path
 ):
     run()
-    services.save_checklist(revision, user, ALL_YES)
-    services.accept(revision, user)
+    workflow.save_checklist(revision, user, ALL_YES)
+    workflow.accept(revision, user)
     link = re.search(r'href="([^"]+\.whl)"', client.get("/targets/tiny-cpu/heads/1/").text)[1]
     (tmp_path / "head.json").write_bytes(client.get("/targets/tiny-cpu/heads/1/head.json").content)
     for arguments in (

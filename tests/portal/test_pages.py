@@ -9,8 +9,8 @@ from django.test.utils import CaptureQueriesContext
 
 from kernels import operators, submission
 from knowledge import catalog
-from portal.reviews import services
-from portal.reviews.chart import chart
+from portal import workflow
+from portal.pages.reviews.chart import chart
 from runner.results.ceiling import Interval
 from runner.results.comparison import Comparison
 from tests.kernels import example
@@ -47,11 +47,11 @@ def test_a_failure_comes_with_the_command_and_the_files_to_reproduce_it(client, 
 def test_what_users_write_stays_text(signed_in, user, run):
     markup = "<i id=x>"
     kernel = example("rms_norm/c", ("RMSNorm in C", markup), ("On short rows", markup), ("import torch", f"# {markup}"))
-    revision = services.submit(kernel, user)
+    revision = workflow.submit(kernel, user)
     run("build", summary=markup)
-    services.save_checklist(revision, user, {"runs": "no"}, {"own_code": markup})
-    services.comment(revision.review, user, markup, path="kernel.py", line=1)
-    services.reject(revision, user, markup)
+    workflow.save_checklist(revision, user, {"runs": "no"}, {"own_code": markup})
+    workflow.comment(revision.review, user, markup, path="kernel.py", line=1)
+    workflow.reject(revision, user, markup)
     for url in (
         "/",
         "/rejections/",
@@ -83,12 +83,12 @@ def test_what_does_not_exist_is_not_found(signed_in, url):
 
 
 def test_the_list_takes_no_more_queries_as_it_grows(client, user, django_assert_max_num_queries):
-    services.submit(example("rms_norm/c"), user)
+    workflow.submit(example("rms_norm/c"), user)
     with CaptureQueriesContext(connection) as with_one:
         text(client, "/")
     most = len(with_one)
     for _ in range(34):
-        services.submit(example("rms_norm/c"), user)
+        workflow.submit(example("rms_norm/c"), user)
     with django_assert_max_num_queries(most):
         assert "Page 1 of 2" in text(client, "/")
 
@@ -108,7 +108,7 @@ def test_the_migrations_match_the_models():
 
 def test_the_portal_runs_without_importing_torch():
     code = (
-        "import django, sys; django.setup(); import portal.urls, portal.management.commands.up;"
+        "import django, sys; django.setup(); import portal.site.urls, portal.site.management.commands.up;"
         "from kernels import operators as o; [o.spec(name) for name in o.names()]; assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,14 +8,13 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from kernels.manifest import ManifestError
 from kernels.submission import from_texts
 from kernels.targets import TARGETS
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.jobs.models import Job
-from portal.jobs.queries import progress_of
+from portal.jobs.queries import hardware_on_offer, progress_of
 from portal.rejections import holds
-from portal.reviews import services
-from portal.targets import services as targets
+from portal.reviews.heads import current_head
 from portal.targets.forms import TargetForm, fields_of
-from portal.targets.queries import current_head
+from portal.workflow import jobs, targets
 from runner.worker.protocol import Offer
 from tests.evidence import ladder_records
 from tests.kernels import example
@@ -35,7 +34,7 @@ def target(admin_user):
 @pytest.fixture
 def judged(target, admin_user, runner):
     def judged(edit, stops_at=None):
-        revision = services.submit(patch(diff_of(edit), COMMIT[:9]), admin_user)
+        revision = workflow.submit(patch(diff_of(edit), COMMIT[:9]), admin_user)
         assert not jobs.claim(runner, ["cpu"], knows_heads=True), "It went to a runner without the engine."
         attempt = jobs.assign(runner, Offer(hardware=["cpu"], knows_heads=True, offers=["engine:toy"]))
         about = {"submission": revision.submission_id, "target": target.name, "head": attempt.job.head}
@@ -48,7 +47,7 @@ def judged(target, admin_user, runner):
 
 def test_a_target_names_an_engine_and_a_whole_commit_and_is_not_surveyed(target):
     def made(like=target, **values):
-        return TargetForm(fields_of(like) | {"name": "next"} | values)
+        return TargetForm(fields_of(like) | {"name": "next"} | values, available=hardware_on_offer())
 
     assert not Job.objects.exists()
     form = made(commit="A" * 40)
@@ -76,7 +75,7 @@ def test_a_patch_and_a_kernel_each_need_their_kind_of_target(target, user):
         ),
     ]:
         with pytest.raises(ManifestError, match=words):
-            services.submit(content, user)
+            workflow.submit(content, user)
 
 
 def test_a_patch_is_uploaded_and_revised_as_files(target, admin_client):
@@ -93,8 +92,8 @@ def test_a_patch_is_uploaded_and_revised_as_files(target, admin_client):
 
 def test_accepting_moves_the_head_and_reverting_moves_it_back(judged, target, admin_user):
     first, second = judged(FASTER), judged(OTHER)
-    services.save_checklist(first, admin_user, answers=ALL_YES | {"one_hypothesis": "yes"})
-    services.accept(first, admin_user)
+    workflow.save_checklist(first, admin_user, answers=ALL_YES | {"one_hypothesis": "yes"})
+    workflow.accept(first, admin_user)
     head = current_head(target)
     assert [each.files["change.diff"] for each in head.content.submissions] == [diff_of(FASTER)]
     assert progress_of(second).is_stale
@@ -118,7 +117,7 @@ def test_only_the_same_diff_repeats_a_rejection(judged, admin_user):
     rejected = judged(FASTER, "parity")
 
     def repeats(diff, **keys):
-        return holds.repeated(services.submit(patch(diff, COMMIT, **keys), admin_user))
+        return holds.repeated(workflow.submit(patch(diff, COMMIT, **keys), admin_user))
 
     assert repeats(f"Subject: Again\n\n{diff_of(FASTER)}").revision == rejected
     assert not repeats(diff_of(OTHER))
@@ -128,8 +127,8 @@ def test_only_the_same_diff_repeats_a_rejection(judged, admin_user):
 
 def test_every_page_shows_patches(judged, admin_client, admin_user):
     accepted, _ = judged(FASTER), judged(OTHER, "serving")
-    services.save_checklist(accepted, admin_user, answers=ALL_YES | {"one_hypothesis": "yes"})
-    services.accept(accepted, admin_user)
+    workflow.save_checklist(accepted, admin_user, answers=ALL_YES | {"one_hypothesis": "yes"})
+    workflow.accept(accepted, admin_user)
     review = f"reviews/{accepted.review_id}"
     pages = ["", "operators/rms_norm/", "targets/", "targets/toy-cpu/", "targets/new/?like=toy-cpu", "insights/"]
     pages += [current_head(accepted.target).get_absolute_url()[1:], "rejections/", "calculators/model/"]

@@ -4,14 +4,14 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
+from portal import workflow
 from portal.overview.models import Figures
 from portal.people.roles import Role
 from portal.rejections import services
 from portal.rejections.models import Cause, Rejection
 from portal.rejections.queries import lacking_a_conclusion
-from portal.reviews import services as reviews
-from portal.reviews.errors import Forbidden, NotAllowed
 from portal.search.queries import search
+from portal.workflow.errors import Forbidden, NotAllowed
 from runner.results.evidence import Status, WorkloadRun
 from runner.results.verdict import score
 from runner.system.errors import Failure
@@ -35,12 +35,12 @@ def rejection(revision, run):
 
 @pytest.fixture
 def found(client, user, run):
-    failed = reviews.submit(example("rms_norm/c-eps-outside-root"), user)
+    failed = workflow.submit(example("rms_norm/c-eps-outside-root"), user)
     run("numerics")
-    reviews.revise(failed.review, example("rms_norm/c"), user)  # The rejected revision is kept.
+    workflow.revise(failed.review, example("rms_norm/c"), user)  # The rejected revision is kept.
     run()
-    concluded = reviews.submit(example("silu_mul/c"), user)
-    reviews.reject(concluded, user, "The share is 100% too small to matter.")
+    concluded = workflow.submit(example("silu_mul/c"), user)
+    workflow.reject(concluded, user, "The share is 100% too small to matter.")
     names = {failed: "failed", concluded: "concluded"}
     return lambda **query: [
         names[hit.document.rejection.revision] for hit in client.get("/rejections/", query).context["page"]
@@ -130,7 +130,7 @@ def test_only_reviewers_and_the_author_conclude_and_a_reviewer_has_the_last_word
     reader, author, reviewer = (
         person(django_user_model, role) for role in (Role.READER, Role.SUBMITTER, Role.REVIEWER)
     )
-    revision = reviews.submit(example("rms_norm/c"), author)
+    revision = workflow.submit(example("rms_norm/c"), author)
     run("parity")
     client.force_login(reader)
     assert client.post(f"/rejections/{revision.rejection.pk}/conclude/", {"confirm": ""}).status_code == 403
@@ -143,12 +143,12 @@ def test_only_reviewers_and_the_author_conclude_and_a_reviewer_has_the_last_word
 
 def test_a_reviewers_rejection_is_concluded_and_a_reopening_sets_it_aside(revision, user):
     with pytest.raises(NotAllowed, match="cause is one of"):
-        reviews.reject(revision, user, "No.", cause="whim")
-    reviews.reject(revision, user, "Too much code.", cause="upkeep", retry_when="It is shorter.")
+        workflow.reject(revision, user, "No.", cause="whim")
+    workflow.reject(revision, user, "Too much code.", cause="upkeep", retry_when="It is shorter.")
     assert Rejection.objects.values_list("cause", "conclusion", "retry_when", "concluded_by", "stands").get() == (
         "upkeep", "Too much code.", "It is shorter.", user.pk, True
     )  # fmt: skip
-    reviews.reopen(revision.review, user)
+    workflow.reopen(revision.review, user)
     assert not Rejection.objects.get().stands
 
 

@@ -10,10 +10,10 @@ from django.utils import timezone
 
 from benchmarks import synthetic_reviews
 from benchmarks.search import PAGES
-from portal import planner
+from portal import workflow
+from portal.core import planner
+from portal.pages import listing as reviews
 from portal.rejections.models import Rejection
-from portal.reviews import queries as reviews
-from portal.reviews import services
 from portal.reviews.models import Review, Revision
 from portal.search import frequencies, listing, queries, receivers, shortlist, similar
 from portal.search.models import Frequency
@@ -88,7 +88,7 @@ def test_a_shortlist_is_the_same_whether_the_second_word_is_read_or_looked_up(ma
 
 
 def test_a_list_that_is_not_counted_to_its_end_is_still_paged_and_exported_whole(many, client, monkeypatch):
-    monkeypatch.setattr("portal.search.views._PAGE_SIZE", 5)
+    monkeypatch.setattr("portal.pages.search.views._PAGE_SIZE", 5)
     assert "Over 50 rejections" in " ".join(client.get("/rejections/?hardware=h100").text.split())
     last = client.get("/rejections/?hardware=h100&page=16").context["page"]
     assert (last.number, last.has_next(), last.paginator.count) == (16, False, 80)
@@ -100,7 +100,7 @@ def test_a_list_that_is_not_counted_to_its_end_is_still_paged_and_exported_whole
 def test_the_list_goes_by_the_last_upload_however_old_the_review(client, user, monkeypatch, query):
     synthetic_reviews.fill(150)
     planner.analyze()
-    services.file_claim(user, title="No code", operator="rms_norm", claim=example("rms_norm/c").manifest.claim)
+    workflow.file_claim(user, title="No code", operator="rms_norm", claim=example("rms_norm/c").manifest.claim)
     oldest = list(Review.objects.order_by("pk")[:11])
     Revision.objects.filter(review__in=oldest).update(created_at=F("created_at") + timedelta(days=1))
     exact = client.get("/", query).context["rows"]

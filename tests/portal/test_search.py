@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 
 from kernels import operators
 from knowledge import catalog
-from portal.reviews import services
+from portal import workflow
 from portal.search import language, receivers
 from portal.search.models import Document
 from portal.search.queries import Filters, search
@@ -25,10 +25,10 @@ QUERIES = Path(__file__).resolve().parents[3] / "shared" / "queries.md"
 def past(user, run, django_capture_on_commit_callbacks):
     """A few reviews and rejections beside the articles."""
     with django_capture_on_commit_callbacks(execute=True):
-        services.submit(example("rms_norm/c-eps-outside-root"), user)
+        workflow.submit(example("rms_norm/c-eps-outside-root"), user)
         run("numerics")
         for name in ("rms_norm/triton", "silu_mul/triton", "rope/triton", "lm_head/triton"):
-            services.submit(example(name), user)
+            workflow.submit(example(name), user)
         elsewhere(
             user, "Persistent tiles", "qkv_projection", "The vendor library stayed ahead at every served shape.",
             cause="slower", rung="microbenchmark", hardware="sm_90", model="Qwen3-8B", dtype="bf16",
@@ -167,7 +167,7 @@ def test_filters_in_the_url_narrow_the_page_and_its_export(past, client, query):
 
 def test_a_comment_is_found_as_its_review_and_stays_text(client, revision, user):
     for _ in range(2):
-        services.comment(revision.review, user, "Try <script>swizzling</script> the banks.")
+        workflow.comment(revision.review, user, "Try <script>swizzling</script> the banks.")
     [hit] = [hit for hit in search("swizzled") if hit.document.kind != "article"]
     assert (hit.document.kind, hit.document.title) == ("comment", revision.title)
     assert "&lt;script&gt;<mark>swizzling</mark>&lt;/script&gt;" in client.get("/search/?q=swizzle").text
@@ -184,7 +184,7 @@ def test_a_snippet_marks_another_spelling_far_into_the_text(user):
 
 def test_a_claim_without_code_is_found(user):
     claim = example("rope/triton").manifest.claim
-    services.file_claim(user, title="Zigzag pairs", operator="rope", claim=claim)
+    workflow.file_claim(user, title="Zigzag pairs", operator="rope", claim=claim)
     assert titles("zigzag", hardware="h100") == ["Zigzag pairs"]
 
 
@@ -211,9 +211,9 @@ def test_a_bad_filter_is_explained(client, url, query):
 )
 def test_more_results_take_no_more_queries(signed_in, user, run, url):
     def count():
-        services.submit(example("rms_norm/c"), user)
+        workflow.submit(example("rms_norm/c"), user)
         run()
-        services.submit(example("rms_norm/c"), user)
+        workflow.submit(example("rms_norm/c"), user)
         run("numerics")
         with CaptureQueriesContext(connection) as queries:
             assert signed_in.get(url).status_code == 200

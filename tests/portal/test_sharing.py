@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from portal.reviews import services
+from portal import workflow
 from portal.sharing.export import plain
 from tests.kernels import example
 from tests.people import person
@@ -17,7 +17,7 @@ def test_the_export_and_the_badge_follow_the_review(client, revision, run):
     assert badge(client) == "Headroom: queued"
     run()
     assert badge(client) == "Headroom: eligible 1.200× over tiny-cpu@0 in Headroom's former decoder"
-    services.reject(revision, person("reviewer"), "Hard to *maintain*.")
+    workflow.reject(revision, person("reviewer"), "Hard to *maintain*.")
     assert badge(client) == "Headroom: rejected"
     markdown = client.get("/reviews/1/export.md").text
     assert "| End-to-end gain |  | 1.200× (1.199× to 1.201×) |" in markdown
@@ -27,7 +27,7 @@ def test_the_export_and_the_badge_follow_the_review(client, revision, run):
 
 def test_a_draft_exports_its_claim(client, user):
     claim = example("rms_norm/c").manifest.claim
-    services.file_claim(user, title="An idea", operator="rms_norm", claim=claim)
+    workflow.file_claim(user, title="An idea", operator="rms_norm", claim=claim)
     assert plain(claim.falsifier) in client.get("/reviews/1/export.md").text
     assert badge(client) == "Headroom: draft"
 

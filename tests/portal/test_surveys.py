@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from portal import first_start
+from portal import workflow
 from portal.jobs.models import Attempt, Job, Survey
-from portal.reviews import services
+from portal.site import first_start
 from tests.evidence import record, survey
 from tests.kernels import example
 from tests.portal.test_heads import OFFER
@@ -58,7 +58,7 @@ def test_a_survey_that_does_not_fit_the_job_is_refused(api, take):
 
 def test_a_reviews_job_comes_first_and_takes_no_survey(signed_in, user, api):
     signed_in.post(f"{PAGE}measure")
-    services.submit(example("rms_norm/c"), user)
+    workflow.submit(example("rms_norm/c"), user)
     given = api("claim", OFFER).json()
     assert given["files"]
     assert api(f"attempts/{given['attempt']}/survey", survey("tiny-cpu@0")).status_code == 409

@@ -12,8 +12,8 @@ from huggingface_hub import constants
 
 from kernels.model_config import write_config
 from kernels.targets import QWEN3_8B, QWEN3_30B_A3B, SMOLLM2_135M, TARGETS, TINY, Arrival, Workload
+from portal import workflow
 from portal.jobs.models import Job
-from portal.reviews import services
 from portal.targets import sizing
 from portal.targets.models import MadeTarget
 from runner.worker.protocol import Assignment
@@ -228,7 +228,7 @@ def test_offline_the_form_asks_for_the_config(signed_in, monkeypatch):
 
 def test_a_made_target_takes_reviews(signed_in, user, api, django_assert_max_num_queries):
     target = make(signed_in, margin=7)
-    revisions = [services.submit(example("rms_norm/c", ("tiny-cpu", "mine")), user) for _ in range(2)]
+    revisions = [workflow.submit(example("rms_norm/c", ("tiny-cpu", "mine")), user) for _ in range(2)]
     assert api("claim", {"hardware": ["cpu"]}).status_code == 204
     assert Assignment.model_validate_json(api("claim", OFFER).content).head.target == target
     assert "1.07×" in text(signed_in, revisions[0].get_absolute_url())
@@ -237,7 +237,7 @@ def test_a_made_target_takes_reviews(signed_in, user, api, django_assert_max_num
         with CaptureQueriesContext(connection) as before:
             text(signed_in, url)
         most = len(before)
-        services.submit(example("rms_norm/c", ("tiny-cpu", "mine")), user)
+        workflow.submit(example("rms_norm/c", ("tiny-cpu", "mine")), user)
         with django_assert_max_num_queries(most):
             assert "mine" in text(signed_in, url)
 

@@ -5,10 +5,10 @@ from django.db.models import F
 from django.test import Client
 
 from portal.audit.models import Entry
-from portal.people import throttle
 from portal.people.models import Tally
 from portal.people.roles import Role
 from portal.reviews.models import Review
+from portal.site import throttle
 from tests import routes
 from tests.kernels import example
 from tests.people import PASSWORD, browser, person, program

@@ -1,15 +1,15 @@
 import pytest
 
 from kernels import submission
+from portal import workflow
 from portal.jobs.queries import progress_of
 from portal.people.roles import Role
 from portal.rejections import holds
-from portal.reviews import events, services
-from portal.reviews.errors import Forbidden
+from portal.reviews.heads import current_head
 from portal.reviews.models import Event
 from portal.search import similar
-from portal.targets import services as targets
-from portal.targets.queries import current_head
+from portal.workflow import events, targets
+from portal.workflow.errors import Forbidden
 from runner.results.evidence import Status
 from tests.evidence import record
 from tests.kernels import example
@@ -28,13 +28,13 @@ def renamed(*edits):
 
 @pytest.fixture
 def earlier(user, run):
-    revision = services.submit(example(ON_A_GPU), user)
+    revision = workflow.submit(example(ON_A_GPU), user)
     run("numerics", hardware="h100")
     return revision.rejection
 
 
 def test_a_renamed_copy_gets_no_gpu_until_its_author_says_why(earlier, user, runner, signed_in):
-    copy = services.submit(renamed(), user)
+    copy = workflow.submit(renamed(), user)
     assert claim(runner, "h100") is None
     page = text(signed_in, copy.get_absolute_url())
     assert "Held: this kernel was rejected before" in page
@@ -44,15 +44,15 @@ def test_a_renamed_copy_gets_no_gpu_until_its_author_says_why(earlier, user, run
     url = f"{copy.get_absolute_url()}run-anyway"
     assert "Write a reason first" in signed_in.post(url, {"reason": " "}, follow=True).text
     assert "run it anyway: A newer Triton." in signed_in.post(url, {"reason": "A newer Triton."}, follow=True).text
-    services.cancel_runs(copy, user)
-    services.measure_again(copy, user)
+    workflow.cancel_runs(copy, user)
+    workflow.measure_again(copy, user)
     assert claim(runner, "h100").job.revision == copy
 
 
 def test_cancelling_and_running_again_does_not_get_round_a_hold(earlier, user, django_user_model):
-    copy = services.submit(renamed(), user)
-    services.cancel_runs(copy, user)
-    services.measure_again(copy, user)
+    copy = workflow.submit(renamed(), user)
+    workflow.cancel_runs(copy, user)
+    workflow.measure_again(copy, user)
     assert progress_of(copy).activity == "Held: tried before"
     with pytest.raises(Forbidden):
         holds.run_anyway(copy, person(django_user_model, Role.SUBMITTER), "Why not.")
@@ -68,23 +68,23 @@ def test_cancelling_and_running_again_does_not_get_round_a_hold(earlier, user, d
     ],
 )
 def test_another_constant_target_or_envelope_is_only_similar(earlier, user, edit, reason):
-    other = services.submit(renamed(edit), user)
+    other = workflow.submit(renamed(edit), user)
     assert not holds.is_held(other)
     [found] = similar.to_revision(other)
     assert (found.rejection, found.reasons[0]) == (earlier, reason)
 
 
 def test_a_copy_that_was_already_queued_is_held_when_the_verdict_comes(user, run):
-    services.submit(example(ON_A_GPU), user)
-    copy = services.submit(renamed(), user)
+    workflow.submit(example(ON_A_GPU), user)
+    copy = workflow.submit(renamed(), user)
     assert not holds.is_held(copy)
     run("parity", hardware="h100")
     assert holds.is_held(copy)
 
 
 def test_a_hold_ends_when_the_head_moves(earlier, user):
-    copy = services.submit(renamed(), user)
-    other = services.submit(example("silu_mul/triton"), user)
+    copy = workflow.submit(renamed(), user)
+    other = workflow.submit(example("silu_mul/triton"), user)
     assert other.target == copy.target
     targets.seat(current_head(other.target), other, None, user)
     events.record(Event.Kind.ACCEPTED, other, user, conclusion="", head=current_head(other.target).name)
@@ -92,9 +92,9 @@ def test_a_hold_ends_when_the_head_moves(earlier, user):
 
 
 def test_a_mended_claim_is_not_held(user, runner):
-    services.submit(example(ON_A_GPU), user)
+    workflow.submit(example(ON_A_GPU), user)
     run_with(runner, "h100", record("manifest", Status.FAIL))
-    assert not holds.is_held(services.submit(renamed(), user))
+    assert not holds.is_held(workflow.submit(renamed(), user))
 
 
 def test_the_form_is_answered_by_operator_hypothesis_and_code(earlier, user, signed_in):

@@ -5,10 +5,10 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
+from portal import workflow
 from portal.jobs.queries import progress_of
-from portal.reviews import services
+from portal.reviews.heads import current_head
 from portal.reviews.models import Revision
-from portal.targets.queries import current_head
 from tests.evidence import ladder_records
 from tests.kernels import example
 from tests.portal.test_decide import post
@@ -54,7 +54,7 @@ def test_its_reviews_stay_as_they_were_and_carry_on(signed_in, user, api):
     assert accepted.checklists.get().standing.is_complete
     for words in ("It holds on tails, strides", "checklist version 1", "Worth having.", "The same code was run"):
         assert words in text(signed_in, accepted.get_absolute_url())
-    assert services.blockers(eligible, user) == []
+    assert workflow.blockers(eligible, user) == []
     assert "Checklist version 1" in text(signed_in, eligible.get_absolute_url())
     assert api("claim", {"hardware": ["cpu"]}).json()["files"] == queued.submission.files
     assert post(signed_in, eligible, "accept").status_code == 302

@@ -2,10 +2,10 @@ import pytest
 import standardwebhooks
 from django.utils import timezone
 
+from portal import workflow
 from portal.notifications import outbox, webhooks
 from portal.notifications.models import Delivery, Webhook
 from portal.people.roles import Role
-from portal.reviews import services
 from tests.kernels import example
 from tests.people import browser, person
 from tests.servers import Receiver, dead_port, serving
@@ -34,7 +34,7 @@ def send_now(webhook):
 
 
 def test_an_independent_library_verifies_each_event(webhook, receiver, user, run):
-    services.submit(example("rms_norm/c"), user)
+    workflow.submit(example("rms_norm/c"), user)
     run("parity")
     assert receiver.received == []
     webhooks.send_due(webhook)
@@ -49,7 +49,7 @@ def test_an_independent_library_verifies_each_event(webhook, receiver, user, run
 
 def test_a_webhook_gets_only_the_kinds_it_asks_for(admin, webhook, receiver, user):
     admin.post(webhook.get_absolute_url(), {"url": receiver.url, "kinds": ["withdrawn"]})
-    services.withdraw(services.submit(example("rms_norm/c"), user).review, user)
+    workflow.withdraw(workflow.submit(example("rms_norm/c"), user).review, user)
     assert [delivery.type for delivery in webhook.deliveries.all()] == ["review.withdrawn"]
 
 

@@ -3,8 +3,8 @@
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from portal.jobs import services as jobs
 from portal.reviews.models import Revision
+from portal.workflow import jobs
 from runner.results import controls as records
 from runner.results.controls import Cell, Result
 from runner.results.evidence import Status

@@ -10,8 +10,10 @@ from django.utils import timezone
 
 from kernels.targets import TARGETS
 from knowledge import catalog
+from portal import workflow
 from portal.attachments import services as attachments
-from portal.jobs import services as jobs
+from portal.bundles import services as imports
+from portal.bundles.exporting import bundle_of
 from portal.jobs.models import Attempt
 from portal.notifications import webhooks
 from portal.notifications.models import Email, Webhook
@@ -20,13 +22,10 @@ from portal.people.models import Invitation
 from portal.people.roles import Role
 from portal.profiles import services as profiles
 from portal.rejections import services as rejections
-from portal.reviews import services
 from portal.reviews.checklists.template import template_for
-from portal.sharing.bundles import services as imports
-from portal.sharing.bundles.exporting import bundle_of
-from portal.targets import services as targets
+from portal.reviews.heads import current_head
 from portal.targets.forms import fields_of
-from portal.targets.queries import current_head
+from portal.workflow import jobs, targets
 from tests import evidence, traces
 from tests.kernels import example
 from tests.people import PASSWORD, person
@@ -84,45 +83,45 @@ class World:
         def approve(revision, *by):
             for each in by:
                 answers = dict.fromkeys(template_for(revision).points, "yes")
-                services.save_checklist(revision, each, answers, dict.fromkeys(answers, MARKUP))
+                workflow.save_checklist(revision, each, answers, dict.fromkeys(answers, MARKUP))
 
-        seated = services.submit(example("silu_mul/c"), author)
+        seated = workflow.submit(example("silu_mul/c"), author)
         self._run()
         approve(seated, admin)
-        services.accept(seated, admin, MARKUP)
+        workflow.accept(seated, admin, MARKUP)
         jobs.record_survey(self._claim(), evidence.survey(current_head(TARGETS["tiny-cpu"]).name))
 
         kernel = example(
             "rms_norm/c", ("RMSNorm in C", MARKUP), ("On short rows", MARKUP), ("import torch", f"# {MARKUP}")
         )
-        eligible = services.submit(kernel, author)
+        eligible = workflow.submit(kernel, author)
         self._run()
         approve(eligible, reviewer, admin)
-        self.thread = services.comment(
+        self.thread = workflow.comment(
             eligible.review, reviewer, MARKUP, path="kernel.py", line=1, needs_resolving=False
         )
 
-        first = services.submit(changed("# first"), author)
+        first = workflow.submit(changed("# first"), author)
         self._run("numerics")
         approve(first, reviewer, admin)
-        revised = services.revise(first.review, changed(f"# {MARKUP}"), author)
+        revised = workflow.revise(first.review, changed(f"# {MARKUP}"), author)
         self._run()
 
-        closed = services.submit(example("rms_norm/triton"), author)
+        closed = workflow.submit(example("rms_norm/triton"), author)
         self._run("microbenchmark", "h100")
-        services.reject(closed, reviewer, MARKUP, retry_when=MARKUP)
-        held = services.submit(example("rms_norm/triton"), author)
+        workflow.reject(closed, reviewer, MARKUP, retry_when=MARKUP)
+        held = workflow.submit(example("rms_norm/triton"), author)
         jobs.cancel_queued(held.jobs.filter(hardware="cpu"))
 
-        running = services.submit(changed("# running"), author)
+        running = workflow.submit(changed("# running"), author)
         self.running = self._claim()
         targets.survey(current_head(TARGETS["qwen3-8b-h100"]), author)
         survey = jobs.claim(self.runners["another_runner"][0], ["h100"], knows_heads=True)
         Attempt.objects.update(runner=self.runners["holder"][0])  # A second claim of its own would end its first.
         self.attempts = {"": self.running.pk, "surveying": survey.pk}
         self.survey = evidence.survey(survey.job.head, hardware="h100")
-        services.submit(changed("# queued"), author)
-        self.draft = services.file_claim(author, title=MARKUP, operator="rms_norm", claim=kernel.manifest.claim)
+        workflow.submit(changed("# queued"), author)
+        self.draft = workflow.file_claim(author, title=MARKUP, operator="rms_norm", claim=kernel.manifest.claim)
         self.revisions = {"eligible": eligible, "revised": revised, "closed": closed, "held": held, "running": running}
 
     def _bodies(self):

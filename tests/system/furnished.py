@@ -4,16 +4,16 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from kernels import submission
 from kernels.targets import TARGETS
-from portal.jobs import services as jobs
+from portal import workflow
 from portal.notifications import webhooks
 from portal.notifications.models import Email, Webhook
 from portal.people import invitations, tokens
 from portal.people.roles import Role
 from portal.profiles import services as profiles
 from portal.rejections import services as rejections
-from portal.reviews import services
 from portal.reviews.checklists.template import template_for
-from portal.targets.queries import current_head
+from portal.reviews.heads import current_head
+from portal.workflow import jobs
 from tests import evidence, traces
 from tests.kernels import example
 from tests.people import person
@@ -34,28 +34,28 @@ def furnish():
     webhooks.ping(Webhook.objects.create(url="https://example.org/hook"))
     kernel = example("rms_norm/c")
     entry = kernel.manifest.entry.partition(":")[0]
-    review = services.submit(kernel, admin).review
+    review = workflow.submit(kernel, admin).review
     run("parity")
     changed = {**kernel.files, entry: "# Changed.\n" + kernel.files[entry].partition("\n")[2]}
-    services.revise(review, submission.from_texts(changed.items()), admin)
+    workflow.revise(review, submission.from_texts(changed.items()), admin)
     run()
-    services.add_reviewer(review, admin, other)
-    thread = services.comment(review, other, "Why **this**? See [the notes](https://example.org).", path=entry, line=1)
-    services.reply(thread, admin, f"```c\nfloat sum = {' + '.join(['x'] * 80)};\n```")
-    services.save_checklist(review.latest(), other, {next(iter(template_for(review.latest()).points)): "no"})
+    workflow.add_reviewer(review, admin, other)
+    thread = workflow.comment(review, other, "Why **this**? See [the notes](https://example.org).", path=entry, line=1)
+    workflow.reply(thread, admin, f"```c\nfloat sum = {' + '.join(['x'] * 80)};\n```")
+    workflow.save_checklist(review.latest(), other, {next(iter(template_for(review.latest()).points)): "no"})
 
-    accepted = services.submit(example("silu_mul/c"), other)
+    accepted = workflow.submit(example("silu_mul/c"), other)
     run()
-    services.save_checklist(accepted, admin, dict.fromkeys(template_for(accepted).points, "yes"))
-    services.accept(accepted, admin, "One call in place of two.")
+    workflow.save_checklist(accepted, admin, dict.fromkeys(template_for(accepted).points, "yes"))
+    workflow.accept(accepted, admin, "One call in place of two.")
     survey = jobs.claim(runner, ["cpu"], knows_heads=True)
     jobs.record_survey(survey, evidence.survey(current_head(TARGETS["tiny-cpu"]).name))
 
-    rejected = services.submit(example("rms_norm/triton"), other)
+    rejected = workflow.submit(example("rms_norm/triton"), other)
     run("microbenchmark", "h100")
-    services.reject(rejected, admin, "Slower than the head.")
-    services.submit(example("rms_norm/triton"), admin)  # Held, as a repeat.
-    services.file_claim(admin, title="An idea", operator="rms_norm", claim=kernel.manifest.claim)
+    workflow.reject(rejected, admin, "Slower than the head.")
+    workflow.submit(example("rms_norm/triton"), admin)  # Held, as a repeat.
+    workflow.file_claim(admin, title="An idea", operator="rms_norm", claim=kernel.manifest.claim)
     elsewhere = {"link": "https://example.org/1", "operator": "rope", "cause": "slower", "conclusion": "No gain."}
     recorded = rejections.record_from_elsewhere(admin, title="RoPE in place", **elsewhere)
 

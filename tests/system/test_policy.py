@@ -2,7 +2,7 @@
 
 import pytest
 
-from portal.reviews import services
+from portal import workflow
 from tests.people import browser
 from tests.portal.test_access import RULES
 from tests.portal.world import World
@@ -19,7 +19,7 @@ addEventListener("securitypolicyviolation", each => violations.push(`${each.viol
 def visits(transactional_db):
     """Each with the session to see it by. Django will not query beside a running browser."""
     world = World()
-    services.reply(world.thread, world.people["author"], "| left | right |\n|:--|--:|\n| 1 | 2 |")
+    workflow.reply(world.thread, world.people["author"], "| left | right |\n|:--|--:|\n| 1 | 2 |")
     found = []
     for route, rule in RULES.items():
         client = browser(world.people["author" if rule.get("GET") == "author" else "admin"])

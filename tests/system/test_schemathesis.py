@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from portal.people import throttle, tokens
+from portal.people import tokens
+from portal.site import throttle
 from tests.portal.test_fuzzing import SEED, TIMES
 from tests.portal.world import World
 

@@ -46,7 +46,7 @@ def test_a_rejection_reaches_the_command_a_webhook_and_a_mailbox(tmp_path):
         smtp = {f"HEADROOM_SMTP_{name}": value for name, value in smtp.items()}
         with portal.running(home, "--no-examples", environment=smtp) as site, as_owner(site, home) as api:
             address = "from django.contrib.auth.models import User; User.objects.update(email='admin@example.org')"
-            shell = [sys.executable, "-m", "django", "shell", "--settings", "portal.settings", "-c", address]
+            shell = [sys.executable, "-m", "django", "shell", "--settings", "portal.site.settings", "-c", address]
             subprocess.run(shell, env=os.environ | {"HEADROOM_HOME": str(home)}, check=True)
             api.post("webhooks", json={"url": f"http://127.0.0.1:{dead}/"})
             secret = api.post("webhooks", json={"url": receiver.url, "kinds": ["run_finished"]}).json()["secret"]

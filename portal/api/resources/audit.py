@@ -5,8 +5,7 @@ from rest_framework.response import Response
 
 from portal.api.access import IsAdministrator
 from portal.api.base import Resource, Shape, given
-from portal.audit.models import Entry
-from portal.audit.views import COLUMNS, LOOKUPS
+from portal.audit.models import COLUMNS, LOOKUPS, Entry
 
 
 class AuditEntrySerializer(serializers.ModelSerializer[Entry]):

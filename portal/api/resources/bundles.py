@@ -9,10 +9,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal.api.base import Resource, Shape
+from portal.bundles import files, services
+from portal.bundles.exporting import bundle_of
 from portal.people.roles import Role
-from portal.reviews.errors import require
-from portal.sharing.bundles import files, services
-from portal.sharing.bundles.exporting import bundle_of
+from portal.workflow.errors import require
 
 
 class BundleQuery(Shape):

@@ -5,11 +5,11 @@ from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from portal import workflow
 from portal.api.base import Resource, Shape
-from portal.reviews import services
 from portal.reviews.checklists.points import ANSWERS
 from portal.reviews.models import Checklist
-from portal.reviews.services.answers import checklist_of
+from portal.workflow.answers import checklist_of
 
 
 class PointSerializer(Shape):
@@ -62,10 +62,10 @@ class Checklists(Resource):
     @mine.mapping.patch
     def answer(self, request: Request, review: int, number: int) -> Response:
         """Change the given points and keep the rest. "" clears one."""
-        return self.one(services.save_checklist(self.revision, self.user, **self.body(AnswersSerializer)))
+        return self.one(workflow.save_checklist(self.revision, self.user, **self.body(AnswersSerializer)))
 
     @extend_schema(request=None)
     @action(detail=False, methods=["post"], url_path="mine/carry-over")
     def carry_over(self, request: Request, review: int, number: int) -> Response:
         """Confirm your answers on an earlier revision for this one."""
-        return self.one(services.carry_over(self.revision, self.user))
+        return self.one(workflow.carry_over(self.revision, self.user))

@@ -7,9 +7,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from kernels.manifest import Claim
+from portal import workflow
 from portal.api.base import Resource, Shape
 from portal.api.resources.reviews import ReviewSerializer
-from portal.reviews import services
 
 
 @extend_schema_field(Claim)  # type: ignore[arg-type]  # It takes Pydantic's models too.
@@ -47,7 +47,7 @@ class Drafts(Resource):
     @extend_schema(request=DraftSerializer)
     def create(self, request: Request) -> Response:
         """File a dated claim before any code exists. Its first revision opens the review."""
-        return self.one(services.file_claim(self.user, **self.body(DraftSerializer)), status=201)
+        return self.one(workflow.file_claim(self.user, **self.body(DraftSerializer)), status=201)
 
 
 class Claims(Resource):
@@ -60,5 +60,5 @@ class Claims(Resource):
     @extend_schema(request=AmendmentSerializer, responses={201: ReviewSerializer})
     def create(self, request: Request, review: int) -> Response:
         """Change the claim. Once there is code, this makes a revision."""
-        services.amend_claim(self.review, self.user, **self.body(AmendmentSerializer))
+        workflow.amend_claim(self.review, self.user, **self.body(AmendmentSerializer))
         return self.one(self.review, ReviewSerializer, status=201)

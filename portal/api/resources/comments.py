@@ -5,8 +5,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from portal import workflow
 from portal.api.base import Link, Resource, Shape
-from portal.reviews import services
 from portal.reviews.models import Comment
 
 
@@ -64,23 +64,23 @@ class Threads(Resource):
         body = self.body(NewThreadSerializer)
         if "revision" in body:
             body["revision"] = get_object_or_404(self.review.revisions, number=body["revision"])
-        return self.one(services.comment(self.review, self.user, **body), status=201)
+        return self.one(workflow.comment(self.review, self.user, **body), status=201)
 
     @extend_schema(request=ReplySerializer, responses={201: ThreadSerializer})
     @action(detail=True, methods=["post"])
     def replies(self, request: Request, review: int, thread: int) -> Response:
-        services.reply(self.thread, self.user, **self.body(ReplySerializer))
+        workflow.reply(self.thread, self.user, **self.body(ReplySerializer))
         return self.one(self.thread, status=201)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def resolve(self, request: Request, review: int, thread: int) -> Response:
-        services.resolve(self.thread, self.user)
+        workflow.resolve(self.thread, self.user)
         return self.one(self.thread)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def reopen(self, request: Request, review: int, thread: int) -> Response:
         """Make it block acceptance."""
-        services.resolve(self.thread, self.user, resolved=False)
+        workflow.resolve(self.thread, self.user, resolved=False)
         return self.one(self.thread)

@@ -4,10 +4,10 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from portal import workflow
 from portal.api.base import Resource, Shape
 from portal.api.resources.reviews import ReviewSerializer
 from portal.rejections.models import Cause
-from portal.reviews import services
 from portal.reviews.models import Decision
 from runner.results.evidence import RUNGS
 
@@ -49,7 +49,7 @@ class Decisions(Resource):
     @action(detail=True)
     def blockers(self, request: Request, review: int, number: int) -> Response:
         """What keeps you from accepting the revision."""
-        found = services.blockers(self.revision, request.user)
+        found = workflow.blockers(self.revision, request.user)
         return self.one({"can_accept": not found, "blockers": found}, BlockersSerializer)
 
     @extend_schema(responses=DecisionSerializer(many=True))
@@ -62,11 +62,11 @@ class Decisions(Resource):
     @action(detail=True, methods=["post"])
     def accept(self, request: Request, review: int, number: int) -> Response:
         """Seat the kernel in the head. Refused while anything blocks it, and there is no override."""
-        services.accept(self.revision, self.user, **self.body(AcceptSerializer))
+        workflow.accept(self.revision, self.user, **self.body(AcceptSerializer))
         return self.one(self.review)
 
     @extend_schema(request=RejectSerializer)
     @action(detail=True, methods=["post"])
     def reject(self, request: Request, review: int, number: int) -> Response:
-        services.reject(self.revision, self.user, **self.body(RejectSerializer))
+        workflow.reject(self.revision, self.user, **self.body(RejectSerializer))
         return self.one(self.review)

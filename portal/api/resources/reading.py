@@ -7,9 +7,9 @@ from rest_framework.response import Response
 from kernels import operators
 from knowledge import catalog
 from portal.api.base import Link, Resource, Shape
-from portal.operators import lessons
 from portal.operators.focus import Focus
 from portal.operators.reading import reading_list
+from portal.rejections import lessons
 from portal.targets.queries import all_targets
 
 

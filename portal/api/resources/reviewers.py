@@ -4,9 +4,9 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from portal import workflow
 from portal.api.base import Resource
 from portal.api.resources.reviews import ReviewSerializer
-from portal.reviews import services
 
 
 class Reviewers(Resource):
@@ -17,10 +17,10 @@ class Reviewers(Resource):
     @extend_schema(request=None)
     def update(self, request: Request, review: int, username: str) -> Response:
         """Ask somebody to review."""
-        services.add_reviewer(self.review, self.user, get_object_or_404(User, username=username))
+        workflow.add_reviewer(self.review, self.user, get_object_or_404(User, username=username))
         return self.one(self.review)
 
     def destroy(self, request: Request, review: int, username: str) -> Response:
         """Their answers and threads stay."""
-        services.remove_reviewer(self.review, self.user, get_object_or_404(User, username=username))
+        workflow.remove_reviewer(self.review, self.user, get_object_or_404(User, username=username))
         return Response(status=204)

@@ -7,9 +7,9 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from portal import workflow
 from portal.api.base import Link, ReasonSerializer, Resource, Shape, given
 from portal.api.resources.revisions import RevisionSerializer, UploadSerializer
-from portal.reviews import services
 from portal.reviews.models import Event, Review, Revision
 from portal.sharing.export import as_markdown
 
@@ -103,7 +103,7 @@ class Reviews(Resource):
     def create(self, request: Request) -> Response:
         """Submit a kernel. Its run starts at once: poll the revision until `is_finished`."""
         body = self.body(NewReviewSerializer)
-        return self.one(services.submit(body["files"], self.user, pull_request=body["pull_request"]).review, status=201)
+        return self.one(workflow.submit(body["files"], self.user, pull_request=body["pull_request"]).review, status=201)
 
     def retrieve(self, request: Request, review: int) -> Response:
         return self.one(self.review)
@@ -112,20 +112,20 @@ class Reviews(Resource):
     @action(detail=True, methods=["put"], url_path="pull-request")
     def pull_request(self, request: Request, review: int) -> Response:
         """Link the pull request, or with "" unlink it."""
-        services.link(self.review, self.user, self.body(PullRequestSerializer)["pull_request"])
+        workflow.link(self.review, self.user, self.body(PullRequestSerializer)["pull_request"])
         return self.one(self.review)
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
     def withdraw(self, request: Request, review: int) -> Response:
-        services.withdraw(self.review, self.user, **self.body(ReasonSerializer))
+        workflow.withdraw(self.review, self.user, **self.body(ReasonSerializer))
         return self.one(self.review)
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
     def reopen(self, request: Request, review: int) -> Response:
         """Its decisions and evidence stay."""
-        services.reopen(self.review, self.user, **self.body(ReasonSerializer))
+        workflow.reopen(self.review, self.user, **self.body(ReasonSerializer))
         return self.one(self.review)
 
     @extend_schema(responses=EventSerializer(many=True))

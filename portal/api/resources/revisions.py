@@ -7,9 +7,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from kernels import submission
+from portal import workflow
 from portal.api.base import Baseline, Link, Resource, Shape
 from portal.api.result import ResultSerializer, result_of
-from portal.reviews import services
 from portal.reviews.models import Revision
 from runner.results.verdict import Verdict
 
@@ -58,7 +58,7 @@ class Revisions(Resource):
     @extend_schema(request=UploadSerializer, responses={201: ResultSerializer})
     def create(self, request: Request, review: int) -> Response:
         """Upload new code, or a draft's first. Its run starts at once."""
-        revision = services.revise(self.review, self.body(UploadSerializer)["files"], self.user)
+        revision = workflow.revise(self.review, self.body(UploadSerializer)["files"], self.user)
         return self.one(result_of(revision), ResultSerializer, status=201)
 
     @extend_schema(responses=ResultSerializer)

@@ -7,11 +7,11 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from portal import workflow
 from portal.api.base import ReasonSerializer, Resource, Shape, given
 from portal.api.result import ResultSerializer, result_of
 from portal.jobs.models import Attempt, Evidence
 from portal.rejections import holds
-from portal.reviews import services
 from runner.results import evidence
 
 
@@ -92,14 +92,14 @@ class Runs(Resource):
     @action(detail=True, methods=["post"])
     def repeat(self, request: Request, review: int, number: int) -> Response:
         """Run it again. Timings pool with the earlier ones, and a failure stands."""
-        services.measure_again(self.revision, self.user)
+        workflow.measure_again(self.revision, self.user)
         return self.one(result_of(self.revision))
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, review: int, number: int) -> Response:
         """The evidence so far stays, and counts."""
-        services.cancel_runs(self.revision, self.user, **self.body(ReasonSerializer))
+        workflow.cancel_runs(self.revision, self.user, **self.body(ReasonSerializer))
         return self.one(result_of(self.revision))
 
     @extend_schema(request=ReasonSerializer)

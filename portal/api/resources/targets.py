@@ -10,14 +10,16 @@ from rest_framework.response import Response
 
 from kernels.targets import dump_target
 from portal.api.base import Baseline, IntervalSerializer, Link, ReasonSerializer, Resource, Shape
-from portal.jobs.queries import surveying
+from portal.jobs.queries import hardware_on_offer, surveying
 from portal.people.roles import Role
-from portal.reviews.errors import require
-from portal.targets import services
+from portal.reviews.heads import Head, current_head, current_heads
+from portal.reviews.models import Move
+from portal.sharing.wheel import wheel_response
 from portal.targets.forms import TargetForm, fields_of
-from portal.targets.models import MadeTarget, Move
-from portal.targets.queries import Head, all_targets, current_head, current_heads, find_target
-from portal.targets.views.head import wheel_response
+from portal.targets.models import MadeTarget
+from portal.targets.queries import all_targets, find_target
+from portal.workflow import targets
+from portal.workflow.errors import require
 from runner.export.wheel import NoPackage
 
 
@@ -102,10 +104,10 @@ class Targets(Resource):
         require(self.user, Role.SUBMITTER, "make a target")  # Before the form, which may fetch a model's config.
         body = self.body(NewTargetSerializer)
         like = _current(body["like"]).target if "like" in body else None
-        form = TargetForm((fields_of(like) if like else {}) | body["values"], like=like)
+        form = TargetForm((fields_of(like) if like else {}) | body["values"], like=like, available=hardware_on_offer())
         if not form.is_valid():
             raise serializers.ValidationError({"values": dict(form.errors)})
-        services.make(form.target, self.user)
+        targets.make(form.target, self.user)
         return self.one(Head(form.target), status=201)
 
     def retrieve(self, request: Request, target: str) -> Response:
@@ -159,7 +161,7 @@ class Heads(Resource):
     @extend_schema(request=None, responses={202: SurveyingSerializer})
     @survey.mapping.post
     def measure(self, request: Request, target: str, number: int) -> Response:
-        services.survey(self.shown, self.user)
+        targets.survey(self.shown, self.user)
         return self.one(surveying(self.shown), SurveyingSerializer, status=202)
 
     @extend_schema(request=ReasonSerializer)
@@ -167,5 +169,5 @@ class Heads(Resource):
     def revert(self, request: Request, target: str, number: int) -> Response:
         """Undo the acceptance that made this head. Answers with the new head."""
         acceptance = get_object_or_404(Move, target_name=target, number=number, is_revert=False)
-        services.revert(acceptance, self.user, **self.body(ReasonSerializer))
+        targets.revert(acceptance, self.user, **self.body(ReasonSerializer))
         return self.one(_current(target))

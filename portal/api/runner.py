@@ -1,0 +1,99 @@
+"""What runners call, each with its own token."""
+
+from collections.abc import Callable
+from functools import wraps
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404
+from django.urls import path
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST
+from pydantic import ValidationError
+
+from portal.jobs.models import Runner
+from portal.jobs.queries import head_of
+from portal.workflow import jobs
+from runner.results.breakdown import Survey
+from runner.results.evidence import RUNGS, Evidence
+from runner.worker.protocol import Assignment, Heartbeat, Offer, Release, Welcome
+
+
+def _endpoint(handle: Callable[..., HttpResponse | None]) -> Callable[..., HttpResponse]:
+    @csrf_exempt
+    @require_POST
+    @wraps(handle)
+    def view(request: HttpRequest, **arguments: int) -> HttpResponse:
+        runner = jobs.authenticate(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        if runner is None:
+            return JsonResponse({"error": "This is not a runner's token."}, status=401)
+        if jobs.outage.is_set():
+            return JsonResponse({"error": "The portal's database has just failed. Try again."}, status=503)
+        try:
+            return handle(runner, request.body, **arguments) or HttpResponse(status=204)
+        except ValidationError as error:
+            return JsonResponse({"error": str(error)}, status=400)
+        except jobs.Refused as error:
+            return JsonResponse({"error": str(error)}, status=409)
+
+    return view
+
+
+@_endpoint
+def register(runner: Runner, body: bytes) -> HttpResponse:
+    jobs.check_in(runner, Offer.model_validate_json(body))
+    return JsonResponse(Welcome(name=runner.name, queue=runner.queue).model_dump())
+
+
+@_endpoint
+def claim(runner: Runner, body: bytes) -> HttpResponse | None:
+    attempt = jobs.assign(runner, Offer.model_validate_json(body))
+    if attempt is None:
+        return None
+    job = attempt.job
+    assignment = Assignment(
+        attempt=attempt.pk,
+        target=job.target_name,
+        files=job.revision.submission.files if job.revision else {},
+        head=head_of(job).content,
+        first_rung=job.rungs[0],
+        hardware=job.hardware,
+    )
+    return JsonResponse(assignment.model_dump(mode="json"))
+
+
+@_endpoint
+def heartbeat(runner: Runner, body: bytes, attempt: int) -> None:
+    jobs.heartbeat(get_object_or_404(runner.attempts, pk=attempt), Heartbeat.model_validate_json(body).doing)
+    jobs.note_alive(runner)
+
+
+@_endpoint
+def evidence(runner: Runner, body: bytes, attempt: int) -> HttpResponse | None:
+    """205 tells the runner that the job ends here, before the top of the ladder."""
+    held, result = get_object_or_404(runner.attempts, pk=attempt), Evidence.model_validate_json(body)
+    jobs.record(held, result)
+    return HttpResponse(status=205) if result.rung == held.job.last_rung != RUNGS[-1] else None
+
+
+@_endpoint
+def survey(runner: Runner, body: bytes, attempt: int) -> None:
+    jobs.record_survey(get_object_or_404(runner.attempts, pk=attempt), Survey.model_validate_json(body))
+
+
+@_endpoint
+def release(runner: Runner, body: bytes) -> None:
+    said = Release.model_validate_json(body)
+    if said.is_leaving:
+        jobs.leave(runner, said.ticket)
+    else:
+        jobs.release(runner, is_fault=True, ticket=said.ticket)
+
+
+urlpatterns = [
+    path("register", register),
+    path("claim", claim),
+    path("release", release),
+    path("attempts/<int:attempt>/heartbeat", heartbeat),
+    path("attempts/<int:attempt>/evidence", evidence),
+    path("attempts/<int:attempt>/survey", survey),
+]

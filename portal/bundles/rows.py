@@ -1,0 +1,318 @@
+"""From a bundle to rows. Every key is made here, so nothing in a bundle can name a row that the portal has."""
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, TypeVar
+
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.models import User
+from django.db.models import Model
+from django.utils.dateformat import format as format_date
+from pydantic import ValidationError
+
+from kernels import operators, submission
+from kernels.manifest import build_claim
+from kernels.targets import ELEMENT_BYTES, KIND_PATTERN, dump_target, load_target
+from portal.attachments.models import Attachment
+from portal.bundles import format
+from portal.bundles.files import BundleError, problem_in
+from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
+from portal.rejections import holds
+from portal.rejections import services as rejections
+from portal.rejections.models import Rejection
+from portal.reviews.models import (
+    Checklist,
+    ChecklistTemplate,
+    Comment,
+    Decision,
+    Event,
+    FiledClaim,
+    Move,
+    Origin,
+    Review,
+    Revision,
+    Submission,
+    code_digest,
+)
+from portal.targets import names
+from portal.targets.models import MadeTarget
+from portal.workflow import jobs
+from portal.workflow.lifecycle import checked_url
+from runner.results import breakdown, evidence
+from runner.system.records import printable
+
+Row = TypeVar("Row", bound=Model)
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+_MAX_TARGET = 64
+_DATES = ("created_at", "updated_at", "started_at", "received_at")
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Whatever a bundle's values break, in code that expects this portal's own, is the bundle's fault."""
+    try:
+        yield
+    except Exception as error:
+        problem = problem_in(error) if isinstance(error, ValidationError) else str(error)[:300] or type(error).__name__
+        raise BundleError(f"Nothing was imported. In {what}: {printable(problem)}") from error
+
+
+def runner_key(origin: Origin) -> str:
+    """How the token hashes of its runners start. No token hashes to that."""
+    return f"{names.MARK}{origin.name}{names.MARK}"
+
+
+class Writer:
+    """Call `write` once, in a transaction. It leaves no event's signal, so nobody is notified and nothing is run."""
+
+    def __init__(self, bundle: format.Bundle, origin: Origin) -> None:
+        self.bundle, self.origin = bundle, origin
+        self.targets = {target.name: target for target in bundle.targets}
+        self.people: dict[str, User] = {}
+        self.runners: dict[str, Runner] = {}
+        self.revisions: dict[tuple[int, int], Revision] = {}
+
+    def write(self) -> None:
+        for target in self.bundle.targets:
+            with reading(f"target {target.name}"):
+                self._target(target)
+        with reading("the list of reviews"):
+            _check(len({each.id for each in self.bundle.reviews}) == len(self.bundle.reviews), "A number is repeated.")
+        for review in self.bundle.reviews:
+            with reading(f"review {review.id}"):
+                self._review(review)
+        for target in self.bundle.targets:
+            with reading(f"the heads of {target.name}"):
+                self._moves(target)
+                self._surveys(target)
+        for review in self.bundle.reviews:  # A verdict depends on the heads, which depend on all the reviews.
+            with reading(f"the evidence of review {review.id}"):
+                for number, revision in enumerate(review.revisions, 1):
+                    self._derive(Revision.objects.get(pk=self.revisions[review.id, number].pk), revision.rejection)
+
+    def _here(self, target: str) -> str:
+        _check(target in self.targets, f"The bundle lacks the target {target}.")
+        return names.here(target, self.origin.name)
+
+    def _person(self, name: str | None) -> User | None:
+        return None if name is None else self._account(name)
+
+    def _account(self, name: str) -> User:
+        """The brackets keep the name apart from any that an account can have."""
+        if name not in self.people:
+            label = f"{self.origin}, model-written" if self.bundle.is_model_written else self.origin.name
+            self.people[name] = User.objects.create(
+                username=_suffixed(name, f" ({label})", 150), password=make_password(None), is_active=False
+            )
+            self.origin.people.add(self.people[name])
+        return self.people[name]
+
+    def _runner(self, name: str) -> Runner:
+        if name not in self.runners:
+            self.runners[name] = Runner.with_imported.create(
+                name=_suffixed(name, f" ({self.origin})", 100),
+                token_hash=runner_key(self.origin) + secrets.token_hex(8),
+            )
+        return self.runners[name]
+
+    def _target(self, part: format.Target) -> None:
+        target, name = load_target(part.definition), self._here(part.name)
+        _check(target.name == part.name, "Its definition is of another target.")
+        _check(target.dtype in ELEMENT_BYTES, "This Headroom does not know its dtype.")
+        _check(len(name) <= _MAX_TARGET, f"{name} is over {_MAX_TARGET} characters. Import under a shorter name.")
+        data = dump_target(replace(target, name=name))
+        MadeTarget.objects.create(name=name, data=data, author=self._account("Headroom"))
+
+    def _review(self, part: format.Review) -> None:
+        _check(bool(part.revisions or part.filed_claims), "It has neither a claim nor code.")
+        states = ("open", "accepted", "rejected", "withdrawn") if part.revisions else ("draft", "withdrawn")
+        _check(part.state in states, f"It cannot be {part.state} with {len(part.revisions)} revisions.")
+        _check(bool(part.revisions) or operators.is_known(part.operator), "Its operator is unknown.")
+        review = _save(
+            Review,
+            part,
+            "operator state",
+            title=_labelled(part.title),
+            author=self._person(part.author),
+            pull_request=checked_url(part.pull_request),
+            origin=self.origin,
+            provenance=self._provenance(part),
+            is_model_written=self.bundle.is_model_written,
+        )
+        review.reviewers.set(map(self._account, part.reviewers))
+        for filed in part.filed_claims:
+            self._here(build_claim(filed.data).target)
+            _save(FiledClaim, filed, "data", review=review)
+        revisions: dict[int | None, Revision | None] = {None: None}
+        for number, revision in enumerate(part.revisions, 1):
+            revisions[number] = self.revisions[part.id, number] = self._revision(revision, review, number)
+        self._discussion(part, review, revisions)
+
+    def _provenance(self, part: format.Review) -> str:
+        runs = [attempt for revision in part.revisions for job in revision.jobs for attempt in job.attempts]
+        results = sorted((result for run in runs for result in run.results), key=lambda result: result.received_at)
+        # A CPU may have had a first look at a GPU's kernel.
+        places = [evidence.Environment.model_validate(result.data.get("environment")) for result in results]
+        places = [place for place in places if place.hardware != "cpu"] or places
+        devices = ", ".join(dict.fromkeys(place.device for place in places))[:200] or "never run"
+        day = format_date(results[-1].received_at if results else part.created_at, "j M Y")
+        return f"{'Sample' if self.origin.is_sample else f'Imported from {self.origin}'} · {devices} · {day}"
+
+    def _revision(self, part: format.Revision, review: Review, number: int) -> Revision:
+        content = submission.from_texts(part.files.items())
+        manifest = content.manifest
+        _check(manifest.operator == review.operator, f"Revision {number} is about another operator.")
+        stored, _ = Submission.objects.get_or_create(
+            digest=content.digest, defaults={"files": dict(content.files), "code_digest": code_digest(content.files)}
+        )
+        revision = _save(
+            Revision,
+            part,
+            review=review,
+            number=number,
+            submission=stored,
+            author=self._person(part.author),
+            title=manifest.title,
+            target_name=self._here(manifest.claim.target),
+            hypothesis=manifest.claim.hypothesis,
+        )
+        target = self.targets[manifest.claim.target]
+        for attempt, result in self._results(part.jobs, target, revision):
+            record = evidence.Evidence.model_validate(result.data)
+            is_its_own = (record.submission, record.target) == (content.digest, target.name)
+            _check(is_its_own, f"The evidence of revision {number} is about other files or another target.")
+            _check(_has_head(target, record.head), f"The bundle lacks the head that revision {number} was run on.")
+            _save(Evidence, result, "data", attempt=attempt, rung=record.rung)
+        for attached in part.attachments:
+            data = [result.model_dump() for result in attached.results]
+            _save(Attachment, attached, "side name", revision=revision, author=self._person(attached.author), data=data)
+        for checklist in part.checklists:
+            reviewer, template = self._person(checklist.reviewer), self._template(checklist)
+            _check({*checklist.answers, *checklist.notes} <= set(template.points), "An answer is to no point.")
+            _save(Checklist, checklist, "answers notes", revision=revision, reviewer=reviewer, template=template)
+        for decision in part.decisions:
+            reviewer = self._person(decision.reviewer)
+            saved = _save(Decision, decision, "outcome conclusion", revision=revision, reviewer=reviewer)
+            if decision.is_in_force:
+                Revision.objects.filter(pk=revision.pk).update(decision=saved)
+        return revision
+
+    def _results(
+        self, parts: list[format.Job], target: format.Target, revision: Revision | None
+    ) -> list[tuple[Attempt, format.Result]]:
+        """Saves jobs and attempts. What they found is returned in the order that it came, on which verdicts depend."""
+        attempts = []
+        for part in parts:
+            _check(part.head <= len(target.moves), f"The bundle lacks head {part.head} of {target.name}.")
+            _check(bool(re.fullmatch(KIND_PATTERN, part.hardware)), "A job names no kind of hardware.")
+            head = f"{self._here(target.name)}@{part.head}"
+            job = _save(Job, part, "first_rung last_rung hardware state", revision=revision, head=head)
+            attempts += [(attempt, job) for attempt in part.attempts]
+        results = []
+        for each, job in sorted(attempts, key=lambda pair: pair[0].started_at):
+            runner = self._runner(each.runner)
+            attempt = _save(Attempt, each, "state doing", job=job, runner=runner, lease_until=each.started_at)
+            results += [(attempt, result) for result in each.results]
+        return sorted(results, key=lambda pair: pair[1].received_at)
+
+    def _template(self, part: format.Checklist) -> ChecklistTemplate:
+        data = [question.model_dump(mode="json") for question in part.questions]
+        digest = hashlib.sha256(json.dumps([runner_key(self.origin), part.version, data]).encode()).hexdigest()
+        defaults = {"version": part.version, "data": data}
+        return ChecklistTemplate.objects.get_or_create(digest=digest, defaults=defaults)[0]
+
+    def _discussion(self, part: format.Review, review: Review, revisions: dict[int | None, Revision | None]) -> None:
+        comments: dict[object, Comment] = {}
+        for comment in part.comments:
+            first = None if comment.thread is None else _find(comments, comment.thread, "comment")
+            comments[comment.id] = _save(
+                Comment,
+                comment,
+                "body path line head quote needs_resolving",
+                review=review,
+                revision=_find(revisions, comment.revision, "revision"),
+                thread=first and (first.thread or first),
+                author=self._person(comment.author),
+                resolved_by=self._person(comment.resolved_by),
+            )
+        for event in part.events:
+            data = dict(event.data)
+            if "comment" in data:
+                data["comment"] = _find(comments, data["comment"], "comment").pk
+            revision, actor = _find(revisions, event.revision, "revision"), self._person(event.actor)
+            _save(Event, event, "kind", review=review, revision=revision, actor=actor, data=data)
+
+    def _moves(self, part: format.Target) -> None:
+        name, accepted = self._here(part.name), set()
+        for number, move in enumerate(part.moves, 1):
+            revision = _find(self.revisions, (move.review, move.revision), "review and revision")
+            _check(revision.target_name == name, f"The kernel of head {number} is for another target.")
+            _check(move.is_revert == (revision in accepted), f"Head {number} does not follow from those before it.")
+            accepted.add(revision)
+            by = self._person(move.by)
+            _save(Move, move, "is_revert reason measured", target_name=name, number=number, revision=revision, by=by)
+
+    def _surveys(self, part: format.Target) -> None:
+        for attempt, result in self._results(part.surveys, part, None):
+            head = f"{part.name}@{attempt.job.head.rpartition('@')[2]}"
+            _check(breakdown.Survey.model_validate(result.data).head == head, "A survey is of another head.")
+            _save(Survey, result, "data", attempt=attempt)
+
+    def _derive(self, revision: Revision, part: format.Rejection | None) -> None:
+        jobs.summarise(revision)
+        holds.fingerprint_of(revision)
+        target = revision.target
+        rejection = part and Rejection(
+            **part.model_dump(exclude={"concluded_by", "pinned_by"}),
+            concluded_by=self._person(part.concluded_by),
+            pinned_by=self._person(part.pinned_by),
+            revision=revision,
+            operator=revision.review.operator,
+            hypothesis=revision.hypothesis,
+            hardware=target.hardware.kind,
+            model=target.model.label[:200],
+            dtype=revision.manifest.dtype_on(target),
+        )
+        if rejection := rejection or rejections.draft(revision):
+            rejection.title = _labelled(revision.title)
+            rejection.save()
+
+
+def _save(model: type[Row], part: format.Part, copied: str = "", **given: Any) -> Row:
+    """With the part's `copied` fields and its date, which saving alone would replace with now."""
+    dates: dict[str, datetime] = {name: getattr(part, name) for name in _DATES if hasattr(part, name)}
+    row = model(**{name: getattr(part, name) for name in copied.split()}, **given)
+    row.save()
+    model._default_manager.filter(pk=row.pk).update(**dates)
+    return row
+
+
+def _labelled(title: str) -> str:
+    """Search, lessons, the API and spreadsheets all show this title."""
+    return _suffixed(title, " [imported]", 200)
+
+
+def _suffixed(text: str, suffix: str, limit: int) -> str:
+    return text[: limit - len(suffix)] + suffix
+
+
+def _has_head(target: format.Target, head: str) -> bool:
+    return head in (f"{target.name}@{number}" for number in range(len(target.moves) + 1))
+
+
+def _find(found: Mapping[Key, Value], key: Key, what: str) -> Value:
+    _check(key in found, f"The bundle lacks {what} {key}.")
+    return found[key]
+
+
+def _check(holds: bool, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)

@@ -1,0 +1,44 @@
+"""Sample history: the bundles that come with Headroom."""
+
+import logging
+from pathlib import Path
+
+from django.db import transaction
+
+from portal.bundles import files, services
+from portal.reviews.models import Origin
+
+logger = logging.getLogger(__name__)
+
+FOLDER = Path(__file__).resolve().with_name("sample_history")
+
+
+def shipped() -> list[Path]:
+    return sorted(FOLDER.glob("*.json.gz"))
+
+
+def offer() -> None:
+    """For a new portal, unless it has had them before. It starts without them rather than not at all."""
+    try:
+        if not Origin.objects.filter(is_sample=True).exists():
+            load()
+    except files.BundleError as error:
+        logger.warning("The sample history was not loaded. %s", error)
+
+
+@transaction.atomic
+def load() -> str:
+    """Those of an earlier release make way. Returns what happened, in words."""
+    reports = []
+    for path in shipped():
+        with path.open("rb") as stream:
+            reports.append(services.report(*services.add(files.read(stream), replace=True, is_sample=True)))
+    return " ".join(reports) or "This copy of Headroom comes with no sample history."
+
+
+@transaction.atomic
+def remove() -> str:
+    loaded = list(services.origins().filter(is_sample=True))
+    for origin in loaded:
+        services.remove(origin)
+    return "The sample history is removed." if loaded else "There is no sample history to remove."

@@ -1,0 +1,114 @@
+"""Importing a bundle, and removing it again. Callers see to it that an administrator asks."""
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Count, QuerySet
+from django.dispatch import Signal
+
+from portal.attachments.models import Attachment
+from portal.bundles import rows
+from portal.bundles.exporting import check_name
+from portal.bundles.files import BundleError
+from portal.bundles.format import Bundle
+from portal.core import planner
+from portal.core.upgrade import migrated
+from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
+from portal.rejections.models import Rejection
+from portal.reviews.models import (
+    Checklist,
+    ChecklistTemplate,
+    Comment,
+    Decision,
+    Event,
+    FiledClaim,
+    Move,
+    Origin,
+    Revision,
+    Submission,
+)
+from portal.search.models import Document, Word
+from portal.targets import names
+from portal.targets.models import MadeTarget
+
+imported = Signal()
+"""Sent with `origin` before an import is committed. A receiver refuses the import by raising BundleError."""
+
+_BATCH = 500
+
+
+def origins() -> QuerySet[Origin]:
+    """Each with `count`, of its reviews."""
+    return Origin.objects.exclude(digest="").annotate(count=Count("reviews")).order_by("name")
+
+
+@transaction.atomic
+def add(bundle: Bundle, *, name: str = "", replace: bool = False, is_sample: bool = False) -> tuple[Origin, bool]:
+    """All of it or nothing. Also returns whether it is new: a bundle that is here already changes nothing."""
+    name, digest = name or bundle.name, bundle.digest
+    check_name(name)
+    if same := Origin.objects.filter(digest=digest).first():
+        return same, False
+    if taken := origins().filter(name=name).first():
+        if not replace or (is_sample and not taken.is_sample):
+            raise BundleError(f"Another bundle was imported as {name}. Replace it, or import under another name.")
+        remove(taken)
+    Origin.objects.filter(name=name, digest="").delete()
+    with rows.reading("its name"):  # Somebody else may be importing it at this moment.
+        origin = Origin.objects.create(name=name, digest=digest, is_sample=is_sample)
+    rows.Writer(bundle, origin).write()
+    planner.analyze()
+    with rows.reading("its text and figures"):
+        migrated.send(Origin)  # Search and insights add what they lack.
+    if not is_sample:  # The tests draw those, which spares every first start the time.
+        imported.send(Origin, origin=origin)
+    return origin, True
+
+
+def report(origin: Origin, is_new: bool) -> str:
+    count = origin.reviews.count()
+    if is_new:
+        return f"Imported {count} review{'s' * (count != 1)} as {origin}."
+    return f"This bundle is here already, as {origin}. Nothing changed."
+
+
+@transaction.atomic
+def remove(origin: Origin) -> None:
+    """With all that came with it, and all that was derived from it."""
+    reviews, suffix = origin.reviews.all(), names.here("", origin.name)
+    revisions = Revision.objects.filter(review__origin=origin)
+    jobs = Job.objects.filter(head__contains=f"{suffix}@")
+    submissions = list(revisions.values_list("submission", flat=True))
+    templates = list(Checklist.objects.filter(revision__in=revisions).values_list("template", flat=True))
+    _unindex(Document.objects.filter(review_id__in=reviews.values("pk")))
+    revisions.update(decision=None)
+    Comment.objects.filter(review__in=reviews).update(thread=None)
+    for found in (
+        *(model.objects.filter(attempt__job__in=jobs) for model in (Evidence, Survey)),
+        Attempt.objects.filter(job__in=jobs),
+        jobs,
+        *(model.objects.filter(revision__in=revisions) for model in (Move, Rejection, Checklist, Decision, Attachment)),
+        *(model.objects.filter(review__in=reviews) for model in (Event, Comment, FiledClaim)),
+        revisions,
+        reviews,
+        Submission.objects.filter(pk__in=submissions, revision=None),
+        ChecklistTemplate.objects.filter(pk__in=templates, checklist=None),
+        MadeTarget.objects.filter(name__endswith=suffix),
+        Runner.with_imported.filter(token_hash__startswith=rows.runner_key(origin)),
+        User.objects.filter(origins=origin),
+    ):
+        found.delete()
+    if origin.is_sample:
+        Origin.objects.filter(pk=origin.pk).update(digest="")
+    else:
+        Origin.objects.filter(pk=origin.pk).delete()
+
+
+def _unindex(documents: QuerySet[Document]) -> None:
+    """Also the words that only they had, or a typo would still be corrected to one."""
+    words = {word for line in documents.values_list("words", flat=True) for word in line.split()}
+    documents.delete()
+    for line in Document.objects.values_list("words", flat=True).iterator():
+        words.difference_update(line.split())
+    unused = sorted(words)
+    for start in range(0, len(unused), _BATCH):
+        Word.objects.filter(pk__in=unused[start : start + _BATCH]).delete()

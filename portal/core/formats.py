@@ -1,0 +1,49 @@
+"""Template filters for figures and source code."""
+
+from django import template
+from django.utils.safestring import SafeString, mark_safe
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import TextLexer, find_lexer_class_for_filename
+
+register = template.Library()
+
+_HIGHLIGHTED_CHARACTERS = 50_000
+
+
+@register.filter
+def gain(ratio: float) -> str:
+    return f"{ratio:.3f}×" if ratio < 10 else f"{ratio:,.1f}×"
+
+
+@register.filter
+def speedup(ratio: float) -> str:
+    return f"{ratio:,.2f}×"
+
+
+@register.filter
+def percent(fraction: float) -> str:
+    return f"{fraction:.1%}"
+
+
+@register.filter
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:,.10g} ms"
+
+
+@register.filter
+def exact_percent(fraction: float) -> str:
+    """For a threshold that somebody chose, which must not be rounded."""
+    return f"{fraction * 100:g}%"
+
+
+def highlighted_lines(text: str, filename: str) -> list[SafeString]:
+    """Pygments escapes the text. A very long file is left plain, to keep the page quick."""
+    lexer = find_lexer_class_for_filename(filename) if len(text) < _HIGHLIGHTED_CHARACTERS else None
+    html = highlight(text, (lexer or TextLexer)(stripnl=False), HtmlFormatter(nowrap=True))
+    return [mark_safe(line) for line in html.removesuffix("\n").split("\n")] if text else []
+
+
+@register.filter
+def highlighted(text: str, filename: str) -> SafeString:
+    return mark_safe("".join(f'<span class="line">{line}\n</span>' for line in highlighted_lines(text, filename)))

@@ -1,0 +1,1 @@
+"""The calculators' pages, forms and plots."""

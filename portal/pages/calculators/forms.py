@@ -1,0 +1,224 @@
+"""Each calculator's inputs. A form that is valid has an `answer`."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from typing import Any
+
+from django import forms
+from django.utils.http import urlencode
+
+from kernels import operators
+from kernels.families.fp8_spec import QUANTISERS
+from kernels.gpus import gpus
+from kernels.model_config import MAX_BYTES, ConfigError
+from kernels.targets import ELEMENT_BYTES, QWEN3_8B, TARGETS
+from portal.calculators.ceiling import Ceiling
+from portal.calculators.config import read_dimensions
+from portal.calculators.fusion import Fusion
+from portal.calculators.model import Dimensions, Serving
+from portal.calculators.roofline import REQUEST_TOKENS, Call, Roofs, presets, roofs_of
+from portal.pages.calculators.fields import Fraction, Number, Ratio, Whole, choice, switch
+from portal.pages.templatetags.units import duration
+
+_DTYPES = {name: name for name in ELEMENT_BYTES}
+_LARGE = 2**24
+
+
+def _margin() -> Fraction:
+    return Fraction("Margin", "1%", 0, 0.99, "The gain that the target asks for.")
+
+
+def _launch() -> Number:
+    return Number("One launch, µs", "", 0, 1000, "Left empty: as measured in a CUDA graph. Eager costs more.")
+
+
+class Calculator(forms.Form):
+    """Always bound. What the address leaves out has its default, so that a short link works."""
+
+    answer: Any = None
+
+    def __init__(self, given: Mapping[str, Any], **more: forms.Field) -> None:
+        super().__init__({})
+        self.fields |= more
+        self.data = {name: str(given.get(name, field.initial)) for name, field in self.fields.items()}
+
+    @property
+    def query(self) -> str:
+        """Every input, so that a link outlives a change of the defaults."""
+        return urlencode(self.data)
+
+    def clean(self) -> None:
+        if not self.errors:
+            self.answer = self.solve(self.cleaned_data)
+
+    def solve(self, values: dict[str, Any]) -> object:
+        """Raises ValidationError for inputs that contradict each other."""
+        raise NotImplementedError
+
+
+class CeilingForm(Calculator):
+    share = Fraction("Share of the critical path, f", "13%", 1e-6, 0.9999, "Such as 0.13, or 13%.")
+    speedup = Ratio("Local speedup, s", "2.5x", 0.01, 1e6, "Over the head. Such as 2.5, or 2.5x.")
+    margin = _margin()
+
+    def solve(self, values: dict[str, Any]) -> Ceiling:
+        return Ceiling(**values)
+
+
+class OnAGpu(Calculator):
+    gpu = choice("GPU", {key: gpu.name for key, gpu in gpus().items()})
+    roofs = choice("Roofs", {"measured": "Measured", "sheet": "Data sheet"}, "The data sheet fills any gaps.")
+    dtype = choice("Dtype", _DTYPES)
+
+    @property
+    def hardware(self) -> dict[str, str]:
+        """What a link to another shape keeps."""
+        return {name: self.data[name] for name in ("gpu", "roofs")}
+
+    def roofs_for(self, dtype: str) -> Roofs:
+        values = self.cleaned_data
+        measured = values["roofs"] == "measured"
+        return roofs_of(gpus()[values["gpu"]], dtype, measured=measured, launch_us=values.get("launch_us"))
+
+
+class RooflineForm(OnAGpu):
+    """It has a field for each of the operator's dimensions."""
+
+    operator = forms.ChoiceField(
+        label="Operator",
+        choices={name: name for name in operators.names() if not operators.spec(name).transport},
+        initial="rms_norm",
+        error_messages={"invalid_choice": "Choose a listed operator. The interconnect bounds a collective."},
+    )
+    time_us = Number("Your time, µs", "", 0.001, 1e9, "Optional. Time it the way that the target runs it.")
+    launch_us = _launch()
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        name = given.get("operator")
+        known = name in operators.names() and not operators.spec(name).transport
+        self.spec = spec = operators.spec(str(name) if known else "rms_norm")
+        served = next(presets(spec, TARGETS.values()), None)
+        usual = served.shape.dims if served else {dim: axis.shrunk for dim, axis in spec.axes.items()}
+        self.shape = {dim: Whole(dim, usual[dim], 1, 2**34) for dim in spec.dims}
+        if spec.name in REQUEST_TOKENS:
+            self.shape["request_tokens"] = Whole("Tokens a request", "", 1, 2**34, REQUEST_TOKENS[spec.name])
+        super().__init__(given, **self.shape)
+        self.order_fields(["operator", *self.shape])
+
+    def solve(self, values: dict[str, Any]) -> Call:
+        spec, time = self.spec, values["time_us"]
+        dims = {dim: values[dim] for dim in spec.dims}
+        for dim, other in spec.multiples.items():
+            if dims[dim] % dims[other]:
+                raise forms.ValidationError({dim: f"It must be a multiple of {other}, {dims[other]:,}."})
+        whole = "context" if "context" in dims else "tokens"
+        if (values.get("request_tokens") or 0) > dims[whole]:
+            raise forms.ValidationError({"request_tokens": f"It cannot be above {whole}, {dims[whole]:,}."})
+        if spec.name in (*QUANTISERS, "block_scaled_gemm") and values["dtype"] == "float32":
+            raise forms.ValidationError({"dtype": f"The traffic of {spec.name} is counted only for 16-bit inputs."})
+        return Call(spec, dims, self.roofs_for(values["dtype"]), values.get("request_tokens"), time and time / 1e6)
+
+
+class FusionForm(OnAGpu):
+    """The traffic by default is that of a residual add and a norm, at 4096 × 4096 in bfloat16."""
+
+    kernels = Whole("Kernels before", 2, 2, 1000, "They become one.")
+    before_mb = Number("Traffic before, MB", 167.8, 1e-6, 1e6, "All their reads and writes.")
+    after_mb = Number("Traffic after, MB", 134.2, 1e-6, 1e6, "The fused kernel's, without spills.")
+    gflop = Number("Matrix products, GFLOP", 0, 0, 1e9, "The same before and after.")
+    threads = Whole("Threads a block", 256, 1, 1024, "In Triton, num_warps times the warp size.")
+    registers = Whole("Registers a thread", 64, 1, 1024, "Those that it uses, and those that it spills.")
+    shared_kib = Number("Shared memory a block, KiB", 16, 0, 1e6)
+    blocks = Whole("Blocks in the grid", 4096, 1, 2**31, "To count the traffic of spills.")
+    saturation = Fraction("Occupancy for full bandwidth", "50%", 0.01, 1, "An assumption. Deep pipelines need less.")
+    launch_us = _launch()
+    calls = Whole("Calls a step", 72, 1, 100_000)
+    step_ms = Number("The step, ms", 100, 0.001, 1e6, "Before the fusion.")
+    margin = _margin()
+
+    def solve(self, values: dict[str, Any]) -> Fusion:
+        fusion = Fusion(
+            roofs=self.roofs_for(values["dtype"]),
+            bytes_before=values["before_mb"] * 1e6,
+            bytes_after=values["after_mb"] * 1e6,
+            flops=values["gflop"] * 1e9,
+            step_seconds=values["step_ms"] / 1e3,
+            **{field.name: values[field.name] for field in fields(Fusion) if field.name in values.keys() - {"roofs"}},
+        )
+        if fusion.share >= 1:
+            least = duration(fusion.calls * fusion.before)
+            raise forms.ValidationError({"step_ms": f"These calls alone take at least {least}, so the step is longer."})
+        return fusion
+
+
+class ModelForm(OnAGpu):
+    SERVING = ("gpu", "roofs", "batch", "context", "fp8_cache", "usable")
+
+    batch = Whole("Requests at once", 8, 1, 2**16)
+    context = Whole("Context, tokens", 4096, 1, _LARGE, "Of each request.")
+    fp8_cache = switch("FP8 cache", help_text="The engine's choice. FP8 weights do not imply it.")
+    usable = Fraction("Usable memory", "90%", 0.01, 1, "The rest is for activations and graphs.")
+
+    layers = Whole("Layers", QWEN3_8B.layers, 1, 1024)
+    hidden = Whole("Hidden size", QWEN3_8B.hidden, 1, _LARGE)
+    q_heads = Whole("Query heads", QWEN3_8B.q_heads, 1, 1024)
+    kv_heads = Whole("KV heads", QWEN3_8B.kv_heads, 1, 1024)
+    head_dim = Whole("Head size", QWEN3_8B.head_dim, 1, 2**14)
+    vocab = Whole("Vocabulary", QWEN3_8B.vocab, 1, _LARGE)
+    intermediate = Whole("MLP width", QWEN3_8B.intermediate, 0, _LARGE, "0 if there are only experts.")
+    fp8_weights = switch("FP8 weights")
+    tied = switch("Tied embeddings")
+    qk_norm = switch("QK norm", initial=True)
+    experts = Whole("Experts", 0, 0, 2**14)
+    experts_per_token = Whole("Experts a token", 0, 0, 1024)
+    expert_intermediate = Whole("Expert width", 0, 0, _LARGE)
+    window_layers = Whole("Layers with a window", 0, 0, 1024)
+    window = Whole("Window, tokens", 0, 0, _LARGE)
+    global_kv_heads = Whole("KV heads of full layers", 0, 0, 1024, "0 if as in the others.")
+    global_head_dim = Whole("Head size of full layers", 0, 0, 2**14, "0 if as in the others.")
+    k_is_v = switch("Full layers project K and V as one")
+
+    def solve(self, values: dict[str, Any]) -> Serving:
+        model = Dimensions(**{field.name: values[field.name] for field in fields(Dimensions)})
+        divides = f"It must divide the {model.q_heads} query heads."
+        rules = {
+            "kv_heads": (model.q_heads % model.kv_heads, divides),
+            "global_kv_heads": (model.q_heads % (model.global_kv_heads or 1), divides),
+            "window_layers": (model.window_layers > model.layers, f"There are only {model.layers} layers."),
+            "window": (model.window_layers and not model.window, "Layers with a window need its size."),
+            "intermediate": (not (model.intermediate or model.experts), "A model without experts needs an MLP."),
+            "expert_intermediate": (model.experts and not model.expert_intermediate, "Experts need a width."),
+            "experts_per_token": (
+                not min(1, model.experts) <= model.experts_per_token <= model.experts,
+                f"It must be from 1 to {model.experts}." if model.experts else "There are no experts.",
+            ),
+        }
+        if problems := {name: message for name, (is_broken, message) in rules.items() if is_broken}:
+            raise forms.ValidationError(problems)
+        has_fp8 = model.fp8_weights and "fp8" in gpus()[values["gpu"]].tflops
+        roofs = self.roofs_for("fp8" if has_fp8 else model.dtype)
+        return Serving(model, roofs, values["batch"], values["context"], values["fp8_cache"], values["usable"])
+
+
+class ConfigForm(forms.Form):
+    upload = forms.FileField(label="Upload a config.json", required=False)
+    config = forms.CharField(
+        label="Or paste it", required=False, widget=forms.Textarea({"rows": 3, "class": "code", "spellcheck": "false"})
+    )
+
+    def clean(self) -> dict[str, Any] | None:
+        """The model's dimensions, as the inputs of a ModelForm."""
+        if self.errors:
+            return None
+        upload, text = self.cleaned_data["upload"], self.cleaned_data["config"]
+        source = "upload" if upload else "config"
+        if not (upload or text):
+            raise forms.ValidationError({source: "Choose a file, or paste its text."})
+        if upload and upload.size > MAX_BYTES:
+            raise forms.ValidationError({source: f"A config holds at most {MAX_BYTES >> 10} KiB."})
+        try:
+            return asdict(read_dimensions(upload.read().decode("utf-8-sig") if upload else text.lstrip("\ufeff")))
+        except UnicodeDecodeError:
+            raise forms.ValidationError({source: "This file is not UTF-8 text. Save it as UTF-8."}) from None
+        except ConfigError as error:
+            raise forms.ValidationError({source: str(error)}) from None

@@ -1,0 +1,50 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from portal.calculators.roofline import presets
+from portal.calculators.shapes import shapes
+from portal.pages.calculators import plots
+from portal.pages.calculators.forms import Calculator, CeilingForm, ConfigForm, FusionForm, ModelForm, RooflineForm
+from portal.pages.calculators.plot import Plot
+from portal.targets.queries import all_targets
+
+
+@require_safe
+def ceiling(request: HttpRequest) -> HttpResponse:
+    return _page(request, "ceiling", CeilingForm(request.GET), plots.of_ceiling)
+
+
+@require_safe
+def roofline(request: HttpRequest) -> HttpResponse:
+    form = RooflineForm(request.GET)
+    return _page(request, "roofline", form, plots.of_call, presets=list(presets(form.spec, all_targets().values())))
+
+
+@require_safe
+def fusion(request: HttpRequest) -> HttpResponse:
+    return _page(request, "fusion", FusionForm(request.GET), plots.of_fusion)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def model(request: HttpRequest) -> HttpResponse:
+    """A config is posted, and not kept: its dimensions go into the address."""
+    config = ConfigForm(request.POST, request.FILES) if request.method == "POST" else ConfigForm()
+    if config.is_valid():
+        return redirect(f"{request.path}?{ModelForm(request.GET.dict() | config.cleaned_data).query}")
+    form = ModelForm(request.GET)
+    parts = form.is_valid() and shapes(form.answer.model, form.answer.batch, form.answer.context)
+    return _page(request, "model", form, plots.of_serving, config=config, parts=parts)
+
+
+def _page(
+    request: HttpRequest, name: str, form: Calculator, draw: Callable[[Any], list[Plot]], **context: object
+) -> HttpResponse:
+    # After a refused config, the last model's figures would pass for its own.
+    if request.method != "POST" and form.is_valid():
+        link = request.build_absolute_uri(f"{request.path}?{form.query}")
+        context |= {"answer": form.answer, "plots": draw(form.answer), "link": link}
+    return render(request, f"calculators/{name}.html", {"form": form, **context})

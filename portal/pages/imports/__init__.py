@@ -1,0 +1,1 @@
+"""The page of imported bundles, and their downloads."""

@@ -1,0 +1,33 @@
+"""Drawing the pages that an import bears on, before it is committed."""
+
+from typing import Any
+
+from django.contrib.auth.models import AnonymousUser
+from django.dispatch import receiver
+from django.http import HttpRequest
+from django.urls import resolve, reverse
+
+from kernels import operators
+from portal.bundles.rows import reading
+from portal.bundles.services import imported
+from portal.reviews.heads import imported_heads
+from portal.reviews.models import Origin, Revision
+
+
+@receiver(imported)
+def draw_pages(origin: Origin, **kwargs: Any) -> None:
+    """Well-formed figures can still be absurd, and one such bundle must not take down pages that everybody uses."""
+    revisions = Revision.objects.filter(review__origin=origin)
+    paths = [reverse("revision", args=pair) for pair in revisions.values_list("review", "number")]
+    paths += [review.get_absolute_url() for review in origin.reviews.filter(revisions=None)]
+    for head in imported_heads():
+        if head.came_from(origin.name):
+            paths.append(reverse("target", args=[head.target.name]))
+            paths += [head.at(number).get_absolute_url() for number in range(head.number + 1)]
+    paths += [reverse("operator", args=[name]) for name in operators.names()]
+    for path in [*paths, reverse("reviews"), reverse("insights")]:
+        request = HttpRequest()
+        request.method, request.path, request.user = "GET", path, AnonymousUser()
+        request.resolver_match = match = resolve(path)
+        with reading(f"what {path} would show"):
+            match.func(request, *match.args, **match.kwargs)

@@ -1,0 +1,1 @@
+"""The pages of operators, hardware and models, the reading list and the matrix of controls."""

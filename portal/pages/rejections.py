@@ -1,0 +1,77 @@
+"""Recording, concluding and pinning a rejection, and releasing a hold."""
+
+from typing import cast
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from portal.people.roles import Role, has_role
+from portal.rejections import holds, queries, services
+from portal.rejections.forms import ElsewhereForm
+from portal.reviews.models import Revision
+from portal.workflow.errors import Forbidden, NotAllowed
+
+
+def rejection(request: HttpRequest, pk: int) -> HttpResponse:
+    found = get_object_or_404(queries.rejections(), pk=pk)
+    return redirect(found) if found.revision else render(request, "rejections/rejection.html", {"rejection": found})
+
+
+@login_required
+def record(request: HttpRequest) -> HttpResponse:
+    if not has_role(request.user, Role.SUBMITTER):
+        raise PermissionDenied("To record a rejection you need the submitter role. Ask an administrator for it.")
+    form = ElsewhereForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        return redirect(services.record_from_elsewhere(cast(User, request.user), **form.cleaned_data))
+    return render(request, "rejections/edit.html", {"form": form}, status=400 if form.is_bound else 200)
+
+
+@login_required
+def conclude(request: HttpRequest, pk: int) -> HttpResponse:
+    found = get_object_or_404(queries.rejections(), pk=pk)
+    if not services.may_conclude(found, request.user):
+        raise PermissionDenied("Only a reviewer can change this conclusion. Say what you would change in a comment.")
+    form = services.form_for(found, request.POST if request.method == "POST" else None)
+    if "confirm" in request.POST:  # As it stands.
+        form = services.form_for(found, form.initial)
+    if form.is_valid():
+        services.conclude(found, cast(User, request.user), **form.cleaned_data)
+        messages.success(request, "The conclusion is recorded.")
+        return redirect(found)
+    context = {"form": form, "rejection": found}
+    return render(request, "rejections/edit.html", context, status=400 if form.is_bound else 200)
+
+
+@login_required
+def pin(request: HttpRequest, pk: int) -> HttpResponse:
+    found, user = get_object_or_404(queries.rejections(), pk=pk), cast(User, request.user)
+    try:
+        if "unpin" in request.POST:
+            services.unpin(found, user)
+            messages.success(request, "It is no longer a lesson.")
+        elif request.method == "POST":
+            services.pin(found, user)
+            messages.success(request, f"It is pinned to {found.operator} as a lesson.")
+    except Forbidden as error:
+        raise PermissionDenied(str(error)) from None
+    except NotAllowed as error:
+        messages.error(request, str(error))
+    return redirect(found)
+
+
+@login_required
+def run_anyway(request: HttpRequest, pk: int, number: int) -> HttpResponse:
+    revision = get_object_or_404(Revision, review=pk, number=number)
+    try:
+        if request.method == "POST":
+            holds.run_anyway(revision, cast(User, request.user), request.POST.get("reason", ""))
+    except Forbidden as error:
+        raise PermissionDenied(str(error)) from None
+    except NotAllowed as error:
+        messages.error(request, str(error))
+    return redirect(revision)

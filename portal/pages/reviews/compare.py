@@ -1,0 +1,39 @@
+"""A revision beside another, or beside the head's kernel."""
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from portal.jobs.queries import progress_of
+from portal.pages.reviews.context import commenting, side_of
+from portal.reviews import diff
+from portal.reviews.head_code import head_code
+from portal.reviews.models import Review, Revision
+from portal.reviews.threads import threads_of
+from runner.results.evidence import RUNGS
+
+
+def compare(request: HttpRequest, pk: int) -> HttpResponse:
+    """`new` is a revision's number, by default the latest. `old` is one too, or "head"."""
+    revisions = {str(each.number): each for each in Revision.objects.filter(review=pk).order_by("number")}
+    new = revisions.get(request.GET.get("new", str(len(revisions))))
+    if new is None:
+        raise Http404
+    review: Review = new.review
+    chosen = request.GET.get("old", str(new.number - 1 or "head"))
+    if chosen != "head" and chosen not in revisions:
+        raise Http404
+    progress = progress_of(new)
+    context = {"review": review, "revision": new, "revisions": revisions.values(), "max_lines": diff.MAX_LINES}
+    if old := revisions.get(chosen):
+        before, theirs = side_of(old), progress_of(old)
+        rungs = {rung: [theirs.rungs.get(rung), progress.rungs.get(rung)] for rung in RUNGS}
+        context |= {"old": old, "sides": [(old, theirs), (new, progress)], "rungs": rungs}
+        context["are_comparable"] = theirs.timed_on.name == progress.timed_on.name and (
+            not (old.engine and new.engine) or old.engine == new.engine
+        )
+    else:
+        code = head_code(progress.head, new.manifest)
+        before = diff.Side(f"h{progress.head.number}", code.files, code.entry)
+        context |= {"head": progress.head, "origin": code.origin}
+    context["files"] = diff.diff(before, side_of(new), threads_of(review, request.user))
+    return render(request, "reviews/compare.html", context | commenting(request, review))

@@ -1,0 +1,90 @@
+"""What the pages of a review share: its people, threads, timeline, checklists and box."""
+
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+
+from portal import workflow
+from portal.jobs.queries import Progress
+from portal.pages.reviews import attempts
+from portal.pages.reviews.sheet import sheet
+from portal.people.roles import Role, has_role
+from portal.rejections.models import Cause
+from portal.reviews.checklists.points import ANSWERS, MAX_NOTE
+from portal.reviews.diff import Side
+from portal.reviews.models import Checklist, Comment, Review, Revision
+from portal.reviews.permissions import may_steer, may_withdraw
+from portal.reviews.threads import Place
+from portal.workflow.answers import checklist_of, stale_checklist
+from portal.workflow.decisions import authors_of
+from portal.workflow.guards import MAX_PROSE
+
+_SAME_CODE_SHOWN = 20
+
+
+def side_of(revision: Revision) -> Side:
+    return Side(f"r{revision.number}", revision.submission.files, revision.manifest.entry.partition(":")[0])
+
+
+def commenting(request: HttpRequest, review: Review | None = None) -> dict[str, Any]:
+    """Without a script, a line's link asks for the page again, with the form `on` that line."""
+    query = request.GET.copy()
+    asked = Place.parse(query.pop("on", [""])[-1])
+    return {
+        "may_comment": has_role(request.user, Role.SUBMITTER) and not (review and review.is_imported),
+        "asked_place": asked,
+        "query": query.urlencode(),
+        "back": f"{request.path}?{query.urlencode()}".removesuffix("?") if request.method == "GET" else "",
+        "max_comment": Comment.MAX_LENGTH,
+        "max_prose": MAX_PROSE,
+    }
+
+
+def about(request: HttpRequest, review: Review) -> dict[str, Any]:
+    reviewers, steers = list(review.reviewers.order_by("username")), may_steer(review, request.user)
+    people = User.objects.select_related("person").order_by("username") if steers and not review.is_closed else ()
+    return commenting(request, review) | {
+        "review": review,
+        "reviewers": reviewers,
+        "candidates": [
+            each for each in people if has_role(each, Role.REVIEWER) and each not in [*reviewers, review.author]
+        ],
+        "filed": list(review.filed_claims.order_by("pk")),
+        "may_steer": steers,
+        "may_revise": review.may_be_revised_by(request.user) and has_role(request.user, Role.SUBMITTER),
+        "may_withdraw": may_withdraw(review, request.user),
+    }
+
+
+def timeline(review: Review) -> dict[str, Any]:
+    return {"events": review.events.select_related("actor", "revision")}
+
+
+def judging(request: HttpRequest, revision: Revision, progress: Progress) -> dict[str, Any]:
+    """The box, and all that a reviewer weighs beside the ladder."""
+    user, results, same_code = request.user, attempts.results(revision, progress), attempts.same_code(revision)
+    so_far = Checklist.objects.filter(revision__review=revision.review_id, revision__number__lte=revision.number)
+    checklists = so_far.exclude(answers={}).select_related("reviewer", "template", "revision")
+    found = {
+        "blockers": {each.key: each for each in workflow.blockers(revision, user, progress)},
+        "unresolved": revision.review.comments.filter(needs_resolving=True, resolved_by=None),
+        "checklists": list(checklists.order_by("-revision__number", "pk")),
+        "results": results,
+        "cut_short": sum(result.was_cut_short for result in results),
+        "same_code": same_code[:_SAME_CODE_SHOWN],
+        "same_code_count": same_code.count(),
+    }
+    if not (isinstance(user, User) and has_role(user, Role.REVIEWER)):
+        return found
+    own, stale, posted = checklist_of(revision, user), stale_checklist(revision, user), request.POST.dict()
+    return found | {
+        "own": own,
+        "own_counts": user.pk not in authors_of(revision.review),
+        "stale": stale,
+        "sheet": sheet(own, progress, stale, posted),
+        "conclusion": posted.get("conclusion", own.conclusion),
+        "answers": ANSWERS,
+        "causes": Cause.choices,
+        "max_note": MAX_NOTE,
+    }

@@ -1,0 +1,179 @@
+"""The submission form: a manifest as fields, and source as panes or uploads."""
+
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+import tomli_w
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+
+from kernels import imports, operators, submission
+from kernels.envelope import LAYOUTS, Envelope
+from kernels.languages import LANGUAGES
+from kernels.manifest import MANIFEST, Claim, Manifest, ManifestError, build_claim, build_manifest
+from kernels.submission import Submission
+from kernels.targets import ELEMENT_BYTES, Target
+from portal.targets.queries import all_targets
+from portal.workflow.errors import NotAllowed
+from portal.workflow.lifecycle import checked_url
+
+_CODE = {"spellcheck": "false", "autocapitalize": "off", "class": "code"}
+
+
+def _text(label: str, help_text: str = "", *, rows: int = 0, attrs: Mapping[str, str] | None = None) -> forms.CharField:
+    widget = forms.Textarea({"rows": rows, **(attrs or {})}) if rows else forms.TextInput(dict(attrs or {}))
+    return forms.CharField(label=label, help_text=help_text, widget=widget, required=False)
+
+
+def _boxes(label: str, names: tuple[str, ...], help_text: str = "") -> forms.MultipleChoiceField:
+    choices = [(name, name) for name in names]
+    widget = forms.CheckboxSelectMultiple
+    return forms.MultipleChoiceField(label=label, help_text=help_text, choices=choices, widget=widget, required=False)
+
+
+def _choice(label: str, choices: Mapping[str, str]) -> forms.ChoiceField:
+    return forms.ChoiceField(label=label, choices=list(choices.items()), required=False)
+
+
+class ClaimForm(forms.Form):
+    """Each field is the manifest's key of that name. The rules are the manifest's, and are not repeated here."""
+
+    title = _text("Title")
+    operator = _choice("Operator", {name: name for name in operators.names()})
+    pull_request = _text("Pull request", "Its address, if there is one yet.", attrs={"inputmode": "url"})
+
+    kind = _choice("Kind", {"speedup": "Speedup", "fix": "Fix", "refactor": "Refactor"})
+    target = _choice("Target", {})
+    hypothesis = _text("Hypothesis", "One idea for each review.", rows=2)
+    evidence = _text("Evidence", "Why you expect it to matter.", rows=2)
+    share = _text("Share of the critical path, f", "Such as 0.13, or 13%.", attrs={"inputmode": "decimal"})
+    local_speedup = _text("Local speedup, s", "Such as 2.5.", attrs={"inputmode": "decimal"})
+    risks = _text("Risks", "How it could be wrong.", rows=2)
+    falsifier = _text("Falsifier", "The cheapest observation that would end the idea.", rows=2)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.targets: dict[str, Target] = all_targets()
+        self.fields["target"] = _choice("Target", {name: name for name in self.targets})
+
+    def claim(self) -> Claim:
+        """Raises ManifestError. The form must be valid."""
+        return build_claim({name: value for name in Claim.model_fields if (value := self.cleaned_data[name]) != ""})
+
+    def clean_pull_request(self) -> str:
+        try:
+            return checked_url(self.cleaned_data["pull_request"])
+        except NotAllowed as error:
+            raise forms.ValidationError(str(error)) from None
+
+    def clean_share(self) -> float | str:
+        text: str = self.cleaned_data["share"]
+        return round(_number(text[:-1]) / 100, 12) if text.endswith("%") else text and _number(text)
+
+    def clean_local_speedup(self) -> float | str:
+        text: str = self.cleaned_data["local_speedup"]
+        return text and _number(text.rstrip("xX×"))
+
+    def show(self, error: ManifestError) -> None:
+        """Put each problem beside its field."""
+        for key, problem in error.problems.items():
+            name = next((part for part in key.split(".") if part in self.fields), None)
+            subject = self.fields[name].label if name and key.endswith(name) else key or MANIFEST
+            self.add_error(name, f"{subject}: {problem}.")
+
+
+class ManifestForm(ClaimForm):
+    language = _choice(
+        "Language", {name: each.label + ", for CPU targets" * (not each.on_gpu) for name, each in LANGUAGES.items()}
+    )
+    entry = _text("Entry", "The file and function to call. Left empty: kernel.py and the operator's name.", attrs=_CODE)
+
+    dtypes = _boxes("Dtypes", tuple(ELEMENT_BYTES))
+    layouts = _boxes("Layouts", LAYOUTS, "rows: the last dimension is dense. strided: any strides.")
+    hardware = _text("Architectures", "Such as sm_90 or cpu. Left empty: the target's.", attrs=_CODE)
+    deterministic = forms.BooleanField(label="Repeats are bit-identical", required=False)
+    dims = _text("Size limits", "One a line, such as hidden = { max = 16384, multiple_of = 8 }", rows=2, attrs=_CODE)
+    variants = _text("Variants", "One a line, such as one_plus_weight = true. Usually none.", rows=2, attrs=_CODE)
+    mutates = _text("Inputs that it overwrites", "Their names. Usually none.", attrs=_CODE)
+    fallback = _text("Fallback", "When library code runs instead. It must call warnings.warn.")
+
+    def manifest(self) -> Manifest:
+        """Raises ManifestError. The form must be valid."""
+        values = {name: value for name, value in self.cleaned_data.items() if value != "" and name != "pull_request"}
+        values.setdefault("entry", f"kernel.py:{values.get('operator', 'kernel')}")
+        target = self.targets.get(values.get("target", ""))
+        values.setdefault("hardware", target.hardware.architectures[0] if target else "")
+        for name in ("hardware", "mutates"):
+            values[name] = values.get(name, "").replace(",", " ").split()
+        for name in ("dims", "variants"):
+            try:
+                values[name] = tomllib.loads(values.get(name, ""))
+            except (tomllib.TOMLDecodeError, RecursionError) as error:
+                raise ManifestError({f"envelope.{name}": f"is not valid TOML: {error}"}) from None
+        envelope = {name: values.pop(name) for name in Envelope.model_fields if name in values}
+        claim = {name: values.pop(name) for name in Claim.model_fields if name in values}
+        return build_manifest({**values, "envelope": envelope, "claim": claim})
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise forms.ValidationError("Write a number, with a point for decimals, such as 2.5.") from None
+
+
+def fields_of(manifest: Manifest) -> dict[str, Any]:
+    """The initial values of a ManifestForm."""
+    values = manifest.model_dump(mode="json")
+    values |= values.pop("envelope") | values.pop("claim")
+    dims = manifest.envelope.model_dump(mode="json", exclude_defaults=True).get("dims", {})
+    lines = [
+        f"{dim} = {{ {', '.join(f'{key} = {size}' for key, size in limits.items())} }}" for dim, limits in dims.items()
+    ]
+    values["variants"] = tomli_w.dumps(manifest.envelope.variants.model_dump(exclude_defaults=True))
+    return values | {"dims": "\n".join(lines)} | {name: " ".join(values[name]) for name in ("hardware", "mutates")}
+
+
+def blank_patch(target: Target) -> dict[str, str]:
+    """The files of a patch to a target's engine, to be filled in."""
+    claim = dict.fromkeys(["hypothesis", "evidence"], "") | {"share": 0.0, "local_speedup": 0.0, "risks": ""}
+    tables = {
+        "patch": {"base": target.commit, "kernels": ""},
+        "claim": {"target": target.name, **claim, "falsifier": ""},
+    }
+    return {MANIFEST: tomli_w.dumps({"title": "", "operator": "", **tables}), "change.diff": ""}
+
+
+class PaneForm(forms.Form):
+    name = _text("File name", attrs=_CODE)
+    text = forms.CharField(
+        label="Source", widget=forms.Textarea({"rows": 16, "wrap": "off", **_CODE}), strip=False, required=False
+    )
+
+
+Panes = forms.formset_factory(PaneForm, extra=1, max_num=submission.MAX_FILES + 1)
+
+
+def panes_of(files: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"name": name, "text": text} for name, text in sorted(files.items(), key=_python_first)]
+
+
+def _python_first(file: tuple[str, str]) -> tuple[bool, str]:
+    return not file[0].endswith(".py"), file[0]
+
+
+def read_files(panes: list[dict[str, str]], uploads: "list[UploadedFile[bytes]]") -> Submission:
+    """Uploads replace the panes of the same name, or all of them if they bring a manifest or are imported."""
+    if len(uploads) == 1 and str(uploads[0].name).lower().endswith(".zip"):
+        uploaded = submission.from_zip(uploads[0])
+    else:
+        uploaded = submission.from_streams((str(upload.name), upload) for upload in uploads)
+    if imports.recognises(uploaded.files):
+        return imports.convert(uploaded.files)
+    if MANIFEST in uploaded.files:
+        return uploaded
+    # A pane with a name and no text is an empty file, such as __init__.py.
+    pasted = [(pane["name"], pane["text"]) for pane in panes if pane and (pane["name"] or pane["text"].strip())]
+    kept = [(name, text) for name, text in pasted if name not in uploaded.files and (text or not uploads)]
+    return submission.from_texts([*kept, *uploaded.files.items()])

@@ -1,0 +1,43 @@
+"""All reviews."""
+
+from django.core.paginator import Paginator
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import render
+
+from portal.core import exports
+from portal.jobs.models import Job
+from portal.pages.listing import by_last_upload, latest_revisions
+from portal.reviews.models import Review, Revision
+
+_PAGE_SIZE = 30
+
+
+def reviews(request: HttpRequest) -> HttpResponseBase:
+    state = request.GET.get("state") if request.GET.get("state") in Review.State.values else ""
+    found = Review.objects.filter(state=state) if state else Review.objects.all()
+    if exports.is_wanted(request):
+        return _export(found)
+    page = Paginator(found.order_by("pk"), _PAGE_SIZE).get_page(request.GET.get("page"))
+    end = page.number * _PAGE_SIZE
+    page.object_list = by_last_upload(found, page.paginator.count, end).prefetch_related("author")[
+        end - _PAGE_SIZE : end
+    ]
+    latest = {revision.review_id: revision for revision in latest_revisions().filter(review__in=list(page))}
+    context = {
+        "page": page,
+        "rows": [(review, latest.get(review.pk)) for review in page],
+        "state": state,
+        "states": Review.State.choices,
+        "is_changing": Job.objects.filter(state__in=Job.PENDING, revision__isnull=False).exists(),
+    }
+    return render(request, "reviews/list.html", context)
+
+
+def _export(reviews: QuerySet[Review]) -> HttpResponseBase:
+    own = ["id", "title", "operator", "author__username", "state", "created_at"]
+    latest = ["number", "target_name", "verdict", "failed_rung", "gain", "baseline"]
+    revision = Revision.objects.filter(review=OuterRef("pk")).order_by("-number")
+    rows = reviews.order_by("-pk").values_list(*own, *(Subquery(revision.values(name)[:1]) for name in latest))
+    columns = ["review", "title", "operator", "author", "state", "created", "revision", "target", *latest[2:]]
+    return exports.response("reviews", columns, rows.iterator())

@@ -1,0 +1,143 @@
+"""A review's page, the parts of it that change while a job runs, and its downloads."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
+
+from portal import workflow
+from portal.jobs.models import Evidence
+from portal.jobs.queries import Progress, progress_of
+from portal.pages.reviews import context
+from portal.pages.reviews.chart import chart
+from portal.pages.reviews.serving import serving
+from portal.reviews import diff
+from portal.reviews.heads import number_of
+from portal.reviews.models import Review, Revision
+from portal.reviews.permissions import may_steer
+from portal.reviews.threads import threads_of
+from runner.results import evidence
+from runner.results.ceiling import CONFIDENCE
+from runner.results.evidence import RUNGS, TIMED_RUNGS
+
+
+@dataclass(frozen=True)
+class Step:
+    """One row of the ladder."""
+
+    rung: str
+    record: evidence.Evidence | None
+    is_running: bool
+    command: str
+    head_url: str
+    """Of the file that the command names, if it needs one."""
+    is_stale: bool
+
+
+def find(pk: int, number: int) -> Revision:
+    return get_object_or_404(get_object_or_404(Review, pk=pk).revisions, number=number)
+
+
+def review(request: HttpRequest, pk: int, number: int | None = None) -> HttpResponse:
+    if number is not None:
+        return page(request, find(pk, number))
+    found = get_object_or_404(Review, pk=pk)
+    if latest := found.revisions.order_by("number").last():
+        return page(request, latest)
+    shown = {"claim": found.claim(), "threads": threads_of(found, request.user)}
+    return render(request, "reviews/draft.html", context.about(request, found) | context.timeline(found) | shown)
+
+
+def page(request: HttpRequest, revision: Revision, error: str = "", status: int = 200) -> HttpResponse:
+    """With `error`, the page shows the checklist as it was posted, and why that was refused."""
+    threads = threads_of(revision.review, request.user)
+    files = diff.listing(context.side_of(revision), threads)
+    in_source = {thread.first.pk for file in files for thread in file.threads}
+    shown = {
+        "error": error,
+        "files": files,
+        "max_lines": diff.MAX_LINES,
+        "threads": [thread for thread in threads if thread.first.pk not in in_source],
+        "revisions": list(revision.review.revisions.order_by("number").only("review_id", "number", "created_at")),
+    }
+    shown |= context.about(request, revision.review) | _live_context(request, revision)
+    return render(request, "reviews/review.html", shown, status=status)
+
+
+def live(request: HttpRequest, pk: int, number: int) -> HttpResponse:
+    return render(request, "reviews/live.html", _live_context(request, find(pk, number)))
+
+
+def source(request: HttpRequest, pk: int, number: int) -> HttpResponse:
+    revision = find(pk, number)
+    return HttpResponse(
+        revision.submission.content.to_zip(str(revision)),
+        content_type="application/zip",
+        headers={"Content-Disposition": f'attachment; filename="{revision}.zip"'},
+    )
+
+
+def built_file(request: HttpRequest, pk: int, number: int, name: str) -> HttpResponse:
+    build = progress_of(find(pk, number)).rungs.get("build")
+    if build is None or name not in build.files:
+        raise Http404
+    return HttpResponse(build.files[name], content_type="text/plain; charset=utf-8")
+
+
+def raw_evidence(request: HttpRequest, pk: int, number: int) -> HttpResponse:
+    revision = find(pk, number)
+    progress = progress_of(revision)
+    rows = Evidence.objects.filter(attempt__job__revision=revision).order_by("pk")
+    return JsonResponse(
+        {
+            "verdict": progress.verdict,
+            "activity": progress.activity,
+            "evidence": [{"attempt": row.attempt_id, **row.data} for row in rows],
+        }
+    )
+
+
+def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
+    progress = progress_of(revision)
+    required = revision.manifest.claim.required_gain(revision.target)
+    is_current = revision.is_current
+    moves = {move.is_revert: move for move in revision.moves.select_related("by")}
+    steers = may_steer(revision.review, request.user)
+    return {
+        "revision": revision,
+        "review": revision.review,
+        "claim": revision.manifest.claim,
+        "progress": progress,
+        "comparison": progress.comparison,
+        "steps": _steps(revision, progress),
+        "required_gain": required,
+        "confidence": f"{CONFIDENCE:.0%}",
+        "chart": chart(progress.comparison, required),
+        "serving": serving(progress.rungs.get("serving"), revision.manifest, revision.target),
+        "is_current": is_current,
+        "acceptance": moves.get(False),
+        "revert": moves.get(True),
+        "can_measure_again": is_current and steers and workflow.can_measure_again(progress),
+        "may_narrow": revision.review.may_be_revised_by(request.user),
+        "can_cancel": steers and progress.pending,
+        **context.timeline(revision.review),
+        **context.judging(request, revision, progress),
+    }
+
+
+def _steps(revision: Revision, progress: Progress) -> list[Step]:
+    steps, running = [], progress.running_rung
+    for rung in RUNGS:
+        record = progress.rungs.get(rung)
+        command = shlex.join(["headroom", *record.reproduce(str(revision))]) if record else ""
+        is_stale = progress.is_stale and rung in TIMED_RUNGS
+        head_url = _head_url(revision, record) if record else ""
+        steps.append(Step(rung, record, rung == running, command, head_url, is_stale))
+    return steps
+
+
+def _head_url(revision: Revision, record: evidence.Evidence) -> str:
+    return reverse("head-json", args=[revision.target_name, number_of(record.head)]) if record.needs_its_head else ""

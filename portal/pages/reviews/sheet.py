@@ -1,0 +1,70 @@
+"""A checklist as its page shows it, and as its form posts it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from django.urls import reverse
+
+from knowledge import catalog
+from portal.jobs.queries import Progress
+from portal.pages.reviews.facts import facts
+from portal.reviews.checklists.points import Point, Question
+from portal.reviews.models import Checklist
+from portal.workflow.answers import same_points
+from runner.results.evidence import Evidence, Rung
+
+_BARE_QUESTIONS = ("runs", "shapes", "semantics", "fallback", "like", "faster")
+
+
+@dataclass(frozen=True)
+class Entry:
+    point: Point
+    answer: str
+    note: str
+    evidence: dict[Rung, Evidence | None]
+    fact: str
+    stale_answer: str
+    stale_note: str
+
+    @property
+    def article(self) -> tuple[str, str] | None:
+        """Its title and address."""
+        slug, _, section = self.point.article.partition("#")
+        article = catalog.articles().get(slug)
+        if article is None:
+            return None
+        return f"{article.title}: {section.replace('-', ' ')}", f"{reverse('article', args=[slug])}#{section}"
+
+
+def sheet(
+    checklist: Checklist, progress: Progress, stale: Checklist | None, posted: Mapping[str, str]
+) -> list[tuple[Question, list[Entry]]]:
+    """What was posted and refused stands in place of what is saved."""
+    known, same = facts(checklist.revision, progress), same_points(stale, checklist) if stale else set()
+
+    def entry(point: Point) -> Entry:
+        key = point.key
+        return Entry(
+            point,
+            answer=posted.get(f"answer-{key}", checklist.answers.get(key, "")),
+            note=posted.get(f"note-{key}", checklist.notes.get(key, "")),
+            evidence={rung: progress.rungs.get(rung) for rung in point.rungs},
+            fact=known.get(point.shows, ""),
+            stale_answer=stale.answers.get(key, "") if stale and key in same else "",
+            stale_note=stale.notes.get(key, "") if stale and key in same else "",
+        )
+
+    return [(question, list(map(entry, question.points))) for question in checklist.template.questions]
+
+
+def read(posted: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Answers and notes. A post that names no template answers whole questions, in fields named after them."""
+    if "template" in posted:
+        return _prefixed(posted, "answer-"), _prefixed(posted, "note-")
+    answers = {key: posted.get(key, "") for key in _BARE_QUESTIONS}
+    is_confirmed = posted.get("one_hypothesis", "").lower() not in ("", "false")
+    return answers | {"one_hypothesis": "yes" if is_confirmed else ""}, {}
+
+
+def _prefixed(posted: Mapping[str, str], prefix: str) -> dict[str, str]:
+    return {name.removeprefix(prefix): posted[name] for name in posted if name.startswith(prefix)}

@@ -1,0 +1,142 @@
+"""A new review, or a new revision of one."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from kernels import operators, submission
+from kernels.manifest import MANIFEST, ManifestError
+from kernels.submission import Submission, SubmissionError
+from portal import workflow
+from portal.operators.examples import starting_points
+from portal.pages.reviews import prefill
+from portal.pages.reviews.forms import ManifestForm, Panes, blank_patch, fields_of, panes_of, read_files
+from portal.people.roles import Role, has_role
+from portal.reviews.models import Review
+from portal.targets.queries import all_targets
+
+
+@login_required
+def submit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
+    review = own_review(request, pk)
+    if request.method == "POST":
+        return _receive(request, review)
+    latest = review.revisions.order_by("number").last() if review else None
+    if start := _example(request.GET.get("example")) or (latest.submission.content if latest else None):
+        return _filled_from(request, review, start)
+    if not review and (target := all_targets().get(request.GET.get("target", ""))) and target.takes_patches:
+        return _page(request, review, ManifestForm(), _panes(blank_patch(target)))
+    blank = {"dtypes": ["bfloat16", "float16", "float32"], "layouts": ["contiguous"], "deterministic": True}
+    return _page(request, review, _form(request, review, blank), _panes({"kernel.py": ""}))
+
+
+def own_review(request: HttpRequest, pk: int | None) -> Review | None:
+    """Refuses before a form is filled what the services would refuse after."""
+    review = None if pk is None else get_object_or_404(Review, pk=pk)
+    if not has_role(request.user, Role.SUBMITTER):
+        raise PermissionDenied("To submit you need the submitter role. Ask an administrator for it.")
+    if review and not review.may_be_revised_by(request.user):
+        raise PermissionDenied("Only its author can revise a review.")
+    return review
+
+
+def _receive(request: HttpRequest, review: Review | None) -> HttpResponse:
+    form, uploads = ManifestForm(request.POST), request.FILES.getlist("upload")
+    # A program that uploads a whole submission sends no panes.
+    panes = Panes(
+        request.POST if "form-TOTAL_FORMS" in request.POST else {"form-TOTAL_FORMS": 0, "form-INITIAL_FORMS": 0}
+    )
+    has_fields = form.is_valid()
+    if not panes.is_valid():
+        form.add_error(None, "The source holds characters that are not text.")
+        return _page(request, review, form, panes, status=400)
+    try:
+        content = read_files(panes.cleaned_data, uploads)
+    except SubmissionError as error:
+        form.add_error(None, str(error))
+        return _page(request, review, form, panes, status=400)
+
+    # From here on the files are in the panes, so that an error costs no second upload.
+    panes, has_manifest = _panes(content.files), MANIFEST in content.files
+    try:
+        if "load" in request.POST:
+            if not has_manifest:
+                return _page(request, review, form, panes)
+            return _filled_from(
+                request, review, content, said=f"Loaded {len(content.files)} files. Check them, then submit."
+            )
+        if not has_manifest:
+            if not has_fields:
+                return _page(request, review, form, panes, status=400)
+            content = submission.from_texts([*content.files.items(), (MANIFEST, form.manifest().to_toml())])
+        user, url = cast(User, request.user), request.POST.get("pull_request", "")
+        revision = (
+            workflow.revise(review, content, user) if review else workflow.submit(content, user, pull_request=url)
+        )
+    except (ManifestError, SubmissionError, workflow.NotAllowed) as error:
+        if isinstance(error, ManifestError) and not has_manifest:
+            form.show(error)
+        else:
+            form.add_error(
+                None, f"{MANIFEST} needs mending below. {error}" if isinstance(error, ManifestError) else str(error)
+            )
+        return _page(request, review, form, panes, status=400)
+    return redirect(revision.review)
+
+
+def _example(name: str | None) -> Submission | None:
+    if name is None:
+        return None
+    operator, _, folder = name.partition("/")
+    if operator not in operators.names() or folder not in operators.examples(operator):
+        raise Http404
+    return submission.from_folder(operators.examples(operator)[folder])
+
+
+def _filled_from(request: HttpRequest, review: Review | None, content: Submission, said: str = "") -> HttpResponse:
+    if said:
+        messages.success(request, said)
+    if not content.manifest.fits_a_form:  # The fields cannot hold it, so the manifest is edited as a file.
+        return _page(request, review, ManifestForm(), _panes(content.files))
+    source = {name: text for name, text in content.files.items() if name != MANIFEST}
+    return _page(request, review, _form(request, review, fields_of(content.manifest)), _panes(source))
+
+
+def _form(request: HttpRequest, review: Review | None, initial: Mapping[str, Any]) -> ManifestForm:
+    form, query = ManifestForm(), request.GET.dict()
+    if review and review.state == Review.State.DRAFT and request.method == "GET":  # An upload brings its own claim.
+        claim = review.claim().model_dump()
+        query["target"] = claim.pop("target")
+        initial = {"operator": review.operator, **initial, **claim, "title": review.title}
+    form.initial = prefill.prefilled(initial, query, form.targets) | {"pull_request": request.POST.get("pull_request")}
+    return form
+
+
+def _panes(files: Mapping[str, str]) -> Any:
+    return Panes(initial=panes_of(files))
+
+
+def _page(
+    request: HttpRequest, review: Review | None, form: ManifestForm, panes: Any, status: int = 200
+) -> HttpResponse:
+    context = {
+        "review": review,
+        "form": form,
+        "panes": panes,
+        "examples": {
+            name: starting_points(name) for name in operators.names() if not review or name == review.operator
+        },
+        "brought": {key: request.GET[key] for key in prefill.KEYS if key in request.GET},
+        "picked": request.GET.get("example") or f"{form['operator'].value()}/{form['language'].value() or 'triton'}",
+        "has_manifest": any(pane["name"].value() == MANIFEST for pane in panes),
+        "margins": {name: target.margin for name, target in form.targets.items()},
+        "max_files": submission.MAX_FILES,
+        "max_bytes": submission.MAX_BYTES,
+    }
+    return render(request, "reviews/submit.html", context, status=status)

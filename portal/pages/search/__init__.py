@@ -1,0 +1,1 @@
+"""The search page and the list of rejections."""

@@ -1,0 +1,84 @@
+"""The search page, the list of rejections, and "tried before" while a claim is typed."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+from django.contrib.auth.decorators import login_required
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.views.decorators.http import require_POST
+
+from kernels.submission import MAX_BYTES, MAX_FILES
+from portal.core import exports, links
+from portal.pages.search.forms import SearchForm
+from portal.rejections import fingerprint
+from portal.rejections.queries import lacking_a_conclusion
+from portal.search import queries, similar
+from portal.search.models import Document
+from portal.search.queries import Hit
+
+_PAGE_SIZE, _PAGES_AHEAD = 30, 10
+_OF_A_REJECTION = ("title", "operator", "hardware", "model", "dtype", "cause", "rung", "conclusion", "retry_when")
+
+
+def search(request: HttpRequest) -> HttpResponseBase:
+    def row(hit: Hit) -> list[object]:
+        found, passage = hit.document, "".join(part.text for part in hit.snippet)
+        return [found.kind, found.title, " ".join(found.operators), found.date, passage]
+
+    form = SearchForm(request.GET)
+    del form.fields["conclusion"]
+    return _results(request, form, "search", ["kind", "title", "operators", "date", "passage"], row)
+
+
+def rejections(request: HttpRequest) -> HttpResponseBase:
+    def row(hit: Hit) -> list[object]:
+        rejection = hit.document.rejection
+        assert rejection
+        stated = (getattr(rejection, name) for name in _OF_A_REJECTION)
+        return [*stated, rejection.is_draft, rejection.stands, hit.document.date, rejection.link]
+
+    form = SearchForm(request.GET)
+    del form.fields["kind"]
+    columns = [*_OF_A_REJECTION, "is_draft", "stands", "date", "link"]
+    return _results(request, form, "rejections", columns, row, kind=Document.Kind.REJECTION)
+
+
+@login_required
+@require_POST
+def tried_before(request: HttpRequest) -> HttpResponse:
+    """Takes the submit form as it stands, however unfinished."""
+    typed = request.POST
+    panes = ((typed.get(f"form-{at}-name", ""), typed.get(f"form-{at}-text", "")) for at in range(MAX_FILES + 1))
+    files = {name.strip(): text.replace("\r\n", "\n") for name, text in panes if text.strip()}
+    code = fingerprint.of(files, [typed.get("entry", "")]) if 0 < sum(map(len, files.values())) <= MAX_BYTES else None
+    found = similar.to_claim(
+        typed.get("operator", ""), f"{typed.get('title', '')}. {typed.get('hypothesis', '')}", code
+    )
+    return render(request, "search/similar.html", {"similar": found, "is_live": True})
+
+
+def _results(
+    request: HttpRequest,
+    form: SearchForm,
+    name: str,
+    columns: Sequence[str],
+    row: Callable[[Hit], list[object]],
+    **fixed: str,
+) -> HttpResponseBase:
+    context: dict[str, Any] = {"form": form, "lacking": lacking_a_conclusion()}
+    if not form.is_valid():
+        return render(request, f"search/{name}.html", context, status=400)
+    number = request.GET.get("page", "")
+    reach = _PAGE_SIZE * (_PAGES_AHEAD + (int(number) - 1 if number.isdecimal() and len(number) < 9 else 0))
+    results = queries.search(form.cleaned_data["q"], form.filters(**fixed), reach)
+    if exports.is_wanted(request):
+        rows = ([*row(hit), links.absolute(hit.document.url, request), _baseline(hit)] for hit in results)
+        return exports.response(name, [*columns, "url", "baseline"], rows)
+    page = Paginator(cast(Sequence[Hit], results), _PAGE_SIZE).get_page(number)
+    return render(request, f"search/{name}.html", context | {"results": results, "page": page})
+
+
+def _baseline(hit: Hit) -> str:
+    return hit.document.rejection.baseline if hit.document.rejection else ""

@@ -1,0 +1,36 @@
+from typing import Any
+
+from django import template
+
+from portal.people.roles import Role, has_role
+from portal.rejections import holds, queries, services
+from portal.rejections.models import Hold, Rejection
+from portal.reviews.models import Revision
+from portal.reviews.permissions import may_steer
+
+register = template.Library()
+
+
+@register.inclusion_tag("rejections/card.html", takes_context=True)
+def rejection_card(context: template.Context, about: Revision | Rejection) -> dict[str, Any]:
+    """Nothing, for a revision that was never rejected."""
+    rejection = about if isinstance(about, Rejection) else queries.rejections().filter(revision=about).first()
+    return {
+        "rejection": rejection,
+        "may_conclude": rejection and services.may_conclude(rejection, context["user"]),
+        "may_pin": rejection
+        and rejection.stands
+        and not rejection.is_draft
+        and has_role(context["user"], Role.REVIEWER),
+    }
+
+
+@register.inclusion_tag("rejections/hold.html", takes_context=True)
+def hold_notice(context: template.Context, revision: Revision) -> dict[str, Any]:
+    hold = Hold.objects.filter(revision=revision).select_related("rejection__revision__review", "released_by").first()
+    return {
+        "revision": revision,
+        "hold": hold,
+        "is_held": hold and holds.is_held(revision),
+        "may_release": may_steer(revision.review, context["user"]),
+    }

@@ -1,0 +1,23 @@
+from django import template
+
+from portal.pages.reviews import markdown
+from portal.reviews.checklists.points import ANSWERS, Point
+from portal.reviews.models import Checklist
+from runner.results.comparison import claimed_ceiling
+
+register = template.Library()
+
+register.filter("markdown", markdown.render)
+register.filter("ceiling", claimed_ceiling)
+
+
+@register.filter
+def answer_label(answer: str) -> str:
+    return ANSWERS.get(answer, "Unanswered")
+
+
+@register.filter
+def answered(checklist: Checklist) -> list[tuple[Point, str, str]]:
+    """Each point, in the wording that its reviewer saw, with the answer and the note."""
+    points = checklist.template.points
+    return [(point, checklist.answers.get(key, ""), checklist.notes.get(key, "")) for key, point in points.items()]

@@ -1,0 +1,19 @@
+"""Who may do what to a review. The workflow enforces these rules, and pages use them to choose what to show."""
+
+from django.contrib.auth.models import AnonymousUser, User
+
+from portal.people.roles import Role, has_role
+from portal.reviews.models import Comment, Review
+
+
+def may_steer(review: Review, user: User | AnonymousUser, others: Role = Role.REVIEWER) -> bool:
+    """Its author may, and those of a higher role."""
+    return not review.is_imported and has_role(user, Role.SUBMITTER if review.may_be_revised_by(user) else others)
+
+
+def may_withdraw(review: Review, user: User | AnonymousUser) -> bool:
+    return not review.is_imported and has_role(user, Role.SUBMITTER if user.pk == review.author_id else Role.ADMIN)
+
+
+def may_resolve(thread: Comment, user: User | AnonymousUser) -> bool:
+    return has_role(user, Role.SUBMITTER) if user.pk == thread.author_id else may_steer(thread.review, user)

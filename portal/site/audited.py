@@ -1,0 +1,128 @@
+"""What is logged. It hangs on events and on the models, so pages, the API, /admin/ and commands all leave entries."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.contrib.auth.models import User
+from django.contrib.auth.signals import user_logged_in
+from django.db.models import Model
+from django.db.models.signals import post_delete, post_save, pre_save
+from django.dispatch import receiver
+from django.urls import reverse
+
+from portal.audit.log import Kind, record
+from portal.jobs.models import Runner
+from portal.notifications.models import Webhook
+from portal.people.models import Identity, Invitation, Person, Token
+from portal.profiles.models import Profile
+from portal.reviews.models import Event
+from portal.targets import names
+from portal.targets.models import MadeTarget
+from portal.workflow.events import event_recorded
+from portal.workflow.jobs import LOCAL_RUNNER
+
+_DECISIONS = {
+    "accepted": "accepted",
+    "rejected": "rejected",
+    "withdrawn": "withdrew",
+    "reopened": "reopened",
+    "reverted": "reverted",
+    "run_cancelled": "cancelled a run of",
+}
+_FLAGS = {
+    "is_active": ("deactivated {}", "activated {}"),
+    "is_superuser": ("took the role of administrator from {}", "made {} an administrator"),
+}
+
+
+@receiver(event_recorded)
+def decided(event: Event, **kwargs: Any) -> None:
+    if verb := _DECISIONS.get(event.kind):
+        number = f", revision {event.revision.number}" if event.revision else ""
+        head = f", which made {event.data['head']}" if event.data.get("head") else ""
+        record(
+            Kind.DECISION,
+            f"{verb} review {event.review_id}{number}{head}",
+            by=event.actor,
+            detail=event.data.get("conclusion") or event.data.get("reason", ""),
+            path=(event.revision or event.review).get_absolute_url(),
+        )
+
+
+@receiver(user_logged_in)
+def signed_in(user: User, **kwargs: Any) -> None:
+    record(Kind.SIGN_IN, "signed in", by=user)
+
+
+@receiver(pre_save, sender=User)
+def account_changes(instance: User, update_fields: frozenset[str] | None, **kwargs: Any) -> None:
+    if instance.pk is None:
+        record(Kind.ACCOUNT, f"made the account {instance}{', an administrator' * instance.is_superuser}")
+        return
+    before = _changed(instance, update_fields, "username", "is_staff", *_FLAGS)
+    for flag in _FLAGS.keys() & before:
+        record(Kind.ACCOUNT, _FLAGS[flag][getattr(instance, flag)].format(instance))
+    if "is_staff" in before and "is_superuser" not in before:
+        record(Kind.ACCOUNT, f"{'opened' if instance.is_staff else 'closed'} /admin/ to {instance}")
+    if "username" in before:
+        record(Kind.ACCOUNT, f"renamed {before['username']} to {instance}")
+    if getattr(instance, "_password", None) is not None:  # Unset when Django only hashes the same one anew.
+        record(Kind.ACCOUNT, f"changed the password of {instance}")
+
+
+@receiver(pre_save, sender=Person)
+def role_changes(instance: Person, update_fields: frozenset[str] | None, **kwargs: Any) -> None:
+    if (instance._state.adding or _changed(instance, update_fields, "role")) and not instance.user.is_superuser:
+        record(Kind.ACCOUNT, f"gave {instance} the role of {instance.get_role_display().lower()}")
+
+
+@receiver(pre_save, sender=Runner)
+def runner_changes(instance: Runner, update_fields: frozenset[str] | None, **kwargs: Any) -> None:
+    if instance.name == LOCAL_RUNNER or instance.token_hash.startswith(names.MARK):  # The latter came with a bundle.
+        return
+    if instance.pk is None or _changed(instance, update_fields, "token_hash"):
+        record(Kind.RUNNER, f"{'added' if instance.pk is None else 'replaced the token of'} the runner {instance}")
+    elif instance.is_revoked and _changed(instance, update_fields, "is_revoked"):
+        record(Kind.RUNNER, f"revoked the runner {instance}")
+
+
+@receiver(post_save, sender=Webhook)
+@receiver(post_save, sender=Token)
+@receiver(post_save, sender=Invitation)
+@receiver(post_save, sender=Identity)
+@receiver(post_save, sender=MadeTarget)
+def saved(instance: Model, created: bool, **kwargs: Any) -> None:
+    kind, thing = _described(instance)
+    path = reverse("target", args=[instance.pk]) if isinstance(instance, MadeTarget) else ""
+    record(kind, f"{'made' if created else 'changed'} {thing}", path=path)
+
+
+@receiver(post_delete, sender=Webhook)
+@receiver(post_delete, sender=Token)
+@receiver(post_delete, sender=Profile)
+@receiver(post_delete, sender=User)
+def deleted(instance: Model, **kwargs: Any) -> None:
+    kind, thing = _described(instance)
+    record(kind, f"{'revoked' if kind == Kind.TOKEN else 'deleted'} {thing}")
+
+
+def _described(thing: Model) -> tuple[Kind, str]:
+    match thing:
+        case Webhook():  # The rest of its address is often the receiver's secret.
+            return Kind.WEBHOOK, f"webhook {thing.pk}, to {urlsplit(thing.url).hostname}"
+        case Token():
+            return Kind.TOKEN, f"the token “{thing}” of {thing.user}"
+        case Invitation():
+            return Kind.INVITATION, thing.description
+        case Identity():
+            return Kind.ACCOUNT, f"single sign-on as {thing} lead to {thing.user}"
+        case User():
+            return Kind.ACCOUNT, f"the account {thing}"
+    return Kind.DATA, f"the {'target' if isinstance(thing, MadeTarget) else 'profile'} “{thing}”"
+
+
+def _changed(instance: Model, saved: frozenset[str] | None, *watched: str) -> dict[str, Any]:
+    """The stored values of those fields that are about to change."""
+    names = [name for name in watched if saved is None or name in saved]
+    stored = type(instance)._default_manager.filter(pk=instance.pk).values(*names).first() if names else None
+    return {name: value for name, value in (stored or {}).items() if value != getattr(instance, name)}

@@ -1,0 +1,57 @@
+"""What a new portal begins with: an administrator, and for the runner, the examples to judge and a head to survey."""
+
+import secrets
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from kernels import operators, submission
+from kernels.targets import TARGETS
+from portal import workflow
+from portal.bundles import samples
+from portal.core import local
+from portal.people import tokens
+from portal.reviews.heads import current_head
+from portal.reviews.models import Review
+from portal.workflow import jobs
+
+ADMIN = "admin"
+_EXAMPLES = (
+    ("rms_norm", "c-eps-outside-root"),
+    ("rms_norm", "c"),
+    ("silu_mul", "c"),
+    ("rms_norm", "triton"),
+)
+
+
+def admin_password() -> str | None:
+    """The generated password, until it is changed. Creates the account if there is no administrator."""
+    kept = settings.HOME / "initial-password"
+    if not User.objects.filter(is_superuser=True).exists() and not User.objects.filter(username=ADMIN).exists():
+        kept.touch(mode=0o600)
+        kept.write_text(secrets.token_urlsafe(12))
+        User.objects.create_superuser(ADMIN, password=kept.read_text())
+    admin = User.objects.filter(username=ADMIN).first()
+    if admin and kept.exists() and admin.check_password(kept.read_text()):
+        return kept.read_text()
+    kept.unlink(missing_ok=True)
+    return None
+
+
+def owner_token() -> str:
+    """For `submit` on this machine: the last one while it works, or else a new one of the first administrator."""
+    last = local.last_published()
+    if last and tokens.owner_of(last.token):
+        return last.token
+    owner = User.objects.filter(is_superuser=True, is_active=True).order_by("pk").first()
+    return tokens.create(owner, "submit, on the portal's own machine")[1] if owner else ""
+
+
+@transaction.atomic
+def submit_examples() -> None:
+    if not Review.objects.exists():
+        for operator, name in _EXAMPLES:
+            workflow.submit(submission.from_folder(operators.examples(operator)[name]), author=None)
+        jobs.enqueue_survey(current_head(TARGETS["tiny-cpu"]))
+        samples.offer()

@@ -1,0 +1,16 @@
+from django.contrib import admin
+from django.urls import include, path
+
+from portal.site import health, metrics
+
+admin.site.site_header = admin.site.site_title = "Headroom accounts"
+handler500 = health.server_error
+
+urlpatterns = [
+    path("", include("portal.pages.urls")),
+    path("api/runner/", include("portal.api.runner")),
+    path("api/v1/", include("portal.api.urls")),
+    path("healthz", health.healthz),
+    path("metrics", metrics.page),
+    path("admin/", admin.site.urls),
+]

@@ -1,0 +1,77 @@
+"""Filling a checklist."""
+
+from collections.abc import Mapping
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from portal.people.roles import Role
+from portal.reviews.checklists.points import ANSWERS, MAX_NOTE
+from portal.reviews.checklists.template import template_for
+from portal.reviews.models import Checklist, ChecklistTemplate, Event, Revision
+from portal.workflow import events
+from portal.workflow.errors import NotAllowed, checked_text, require
+from portal.workflow.guards import MAX_PROSE, lock_as_latest
+
+
+@transaction.atomic
+def save_checklist(
+    revision: Revision,
+    reviewer: User,
+    answers: Mapping[str, str],
+    notes: Mapping[str, str] | None = None,
+    conclusion: str | None = None,
+) -> Checklist:
+    """Change the given points and keep the rest. "" clears one, and a question's key answers all its points."""
+    require(reviewer, Role.REVIEWER, "fill a checklist")
+    lock_as_latest(revision)
+    checklist = checklist_of(revision, reviewer)
+    template, before = checklist.template, checklist.standing.state if checklist.answers else None
+    whole = {each.key: answers[q.key] for q in template.questions if q.key in answers for each in q.points}
+    questions = {question.key for question in template.questions}
+    answers = whole | {key: answer for key, answer in answers.items() if key not in questions}
+    notes = {key: checked_text(note, "note", MAX_NOTE) for key, note in (notes or {}).items()}
+    if unknown := [key for key in (*answers, *notes) if key not in template.points]:
+        raise NotAllowed(f"This checklist has no point {unknown[0][:40]!r}. It has {', '.join(template.points)}.")
+    if not set(answers.values()) <= {"", *ANSWERS}:
+        raise NotAllowed("Answer each point with yes, no or n/a.")
+    checklist.answers = {key: answer for key, answer in (checklist.answers | answers).items() if answer}
+    checklist.notes = {key: note for key, note in (checklist.notes | notes).items() if note}
+    if conclusion is not None:
+        checklist.conclusion = checked_text(conclusion, "conclusion", MAX_PROSE)
+    ChecklistTemplate.objects.bulk_create([template], ignore_conflicts=True)
+    checklist.save()
+    # One entry for each answer would drown the timeline.
+    if (checklist.standing.state if checklist.answers else None) != before:
+        events.record(Event.Kind.ANSWERED, revision, reviewer, state=checklist.standing.state)
+    return checklist
+
+
+@transaction.atomic
+def carry_over(revision: Revision, reviewer: User) -> Checklist:
+    """Confirm one's stale answers for this revision, on the points that are unanswered and still worded the same."""
+    require(reviewer, Role.REVIEWER, "fill a checklist")
+    own = checklist_of(revision, reviewer)
+    if (stale := stale_checklist(revision, reviewer)) is None:
+        raise NotAllowed("You have no answers on an earlier revision.")
+    keys = same_points(stale, own) - set(own.answers)
+    answers = {key: answer for key, answer in stale.answers.items() if key in keys}
+    notes = {key: note for key, note in stale.notes.items() if key in keys and key not in own.notes}
+    return save_checklist(revision, reviewer, answers, notes)
+
+
+def checklist_of(revision: Revision, reviewer: User) -> Checklist:
+    """One that is begun keeps its template. Otherwise it is unsaved, on today's."""
+    begun = revision.checklists.filter(reviewer=reviewer).select_related("template").first()
+    return begun or Checklist(revision=revision, reviewer=reviewer, template=template_for(revision))
+
+
+def stale_checklist(revision: Revision, reviewer: User) -> Checklist | None:
+    earlier = Checklist.objects.filter(revision__review=revision.review_id, revision__number__lt=revision.number)
+    earlier = earlier.filter(reviewer=reviewer).exclude(answers={})
+    return earlier.select_related("template", "revision").order_by("revision__number").last()
+
+
+def same_points(one: Checklist, other: Checklist) -> set[str]:
+    theirs = other.template.points
+    return {key for key, point in one.template.points.items() if key in theirs and theirs[key].text == point.text}

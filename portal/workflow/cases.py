@@ -1,0 +1,16 @@
+"""Whether a revision has faced the cases that fixes have brought."""
+
+from portal.jobs.queries import Progress
+from portal.reviews.fix_cases import accepted_cases
+from portal.reviews.models import Revision
+
+
+def unfaced(revision: Revision, progress: Progress) -> str:
+    """Why its `boundaries` no longer stands, if it does not."""
+    if not (record := progress.rungs.get("boundaries")) or not progress.head.target.has_engine:
+        return ""
+    if revision.manifest.case and record.head != progress.head.name:
+        return f"Its case has not been shown to fail on {progress.head.name}."
+    cases = accepted_cases().get(revision.review.operator, ())
+    missed = [each.name for each in cases if each.digest not in record.cases]
+    return f"It has not faced the case of an accepted fix, “{missed[0]}”." if missed else ""

@@ -1,0 +1,147 @@
+"""What blocks acceptance, and accepting and rejecting."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from django.conf import settings
+from django.contrib.auth.models import AnonymousUser, User
+from django.db import transaction
+
+from portal.jobs.models import Job
+from portal.jobs.queries import Progress, progress_of
+from portal.people.roles import Role, has_role
+from portal.reviews.models import Decision, Event, Review, Revision
+from portal.workflow import events, jobs, targets
+from portal.workflow.cases import unfaced
+from portal.workflow.errors import NotAllowed, checked_text, require
+from portal.workflow.guards import MAX_PROSE, lock_as_latest
+from portal.workflow.runs import measure_again
+from runner.results.evidence import RUNGS
+from runner.results.verdict import Verdict
+
+Condition = Literal["state", "evidence", "checklist", "threads", "role"]
+
+
+@dataclass(frozen=True)
+class Blocker:
+    key: Condition
+    text: str
+    """What is wrong, and what to do next."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def blockers(revision: Revision, user: User | AnonymousUser, progress: Progress | None = None) -> list[Blocker]:
+    """Why `user` cannot accept the revision now. `accept` asks the same, and nothing overrides the answer."""
+    found: dict[Condition, str] = {
+        "state": _on_the_state(revision),
+        "evidence": _on_the_evidence(revision, progress or progress_of(revision)),
+        "checklist": _on_the_checklists(revision, user),
+        "threads": _on_the_threads(revision),
+        "role": "" if has_role(user, Role.REVIEWER) else "Only someone with the reviewer role can accept.",
+    }
+    return [Blocker(key, text) for key, text in found.items() if text]
+
+
+def accept(revision: Revision, reviewer: User, conclusion: str = "") -> None:
+    """A stale revision is refused and measured again. That job outlasts the refusal, so this is no transaction."""
+    require(reviewer, Role.REVIEWER, "accept a review")
+    try:
+        _accept(revision, reviewer, checked_text(conclusion, "conclusion", MAX_PROSE))
+    except targets.HeadMoved:
+        with suppress(NotAllowed):  # One is under way.
+            measure_again(revision, reviewer)
+        raise NotAllowed(
+            "This revision is stale: the head has moved since it was timed. It is being measured again on the "
+            "current head, and can be accepted if it is eligible there."
+        ) from None
+
+
+@transaction.atomic
+def reject(
+    revision: Revision, reviewer: User, conclusion: str, *, cause: str = "", rung: str = "", retry_when: str = ""
+) -> None:
+    require(reviewer, Role.REVIEWER, "reject a review")
+    lock_as_latest(revision)
+    if not (conclusion := checked_text(conclusion, "conclusion", MAX_PROSE)):
+        raise NotAllowed("To reject, write a conclusion.")
+    if rung and rung not in RUNGS:
+        raise NotAllowed(f"The deciding rung is one of {', '.join(RUNGS)}.")
+    cause, retry_when = checked_text(cause, "cause", 64), checked_text(retry_when, "condition to retry", MAX_PROSE)
+    _decide(revision, reviewer, Review.State.REJECTED, conclusion)
+    events.record(
+        Event.Kind.REJECTED, revision, reviewer, conclusion=conclusion, cause=cause, rung=rung, retry_when=retry_when
+    )
+
+
+def authors_of(review: Review) -> set[int | None]:
+    """Whose checklists do not count."""
+    if settings.ALLOW_SELF_REVIEW:
+        return set()
+    return {review.author_id, *review.revisions.values_list("author", flat=True)}
+
+
+@transaction.atomic
+def _accept(revision: Revision, reviewer: User, conclusion: str) -> None:
+    targets.lock_head(revision.target_name)
+    lock_as_latest(revision)
+    progress = progress_of(revision)
+    if progress.is_stale and not _on_the_state(revision):
+        raise targets.HeadMoved
+    if found := blockers(revision, reviewer, progress):
+        raise NotAllowed(" ".join(map(str, found)))
+    _decide(revision, reviewer, Review.State.ACCEPTED, conclusion)
+    move = targets.seat(progress.head, revision, progress.comparison.gain, reviewer)
+    events.record(Event.Kind.ACCEPTED, revision, reviewer, conclusion=conclusion, head=str(move))
+
+
+def _decide(revision: Revision, reviewer: User, outcome: Review.State, conclusion: str) -> None:
+    decision = Decision.objects.create(revision=revision, reviewer=reviewer, outcome=outcome, conclusion=conclusion)
+    Review.objects.filter(pk=revision.review_id).update(state=outcome)
+    Revision.objects.filter(pk=revision.pk).update(decision=decision)
+    jobs.cancel_queued(Job.objects.filter(revision__review_id=revision.review_id))
+    jobs.summarise(revision)
+
+
+def _on_the_state(revision: Revision) -> str:
+    if not revision.is_current:
+        return "Only the latest revision of an open review can be accepted."
+    return "This revision was accepted and reverted. Upload a new one." if revision.moves.exists() else ""
+
+
+def _on_the_evidence(revision: Revision, progress: Progress) -> str:
+    if progress.is_stale:
+        return f"It was timed on {progress.timed_on.name}, and must be measured again on {progress.head.name}."
+    if progress.verdict is Verdict.ELIGIBLE:
+        if progress.pending:
+            return "A run is still under way. Wait for its result."
+        reason = unfaced(revision, progress) if revision.is_current else ""
+        return reason and f"{reason} Run it again."
+    if progress.verdict is Verdict.REJECTED:
+        advice = f"It failed at {progress.comparison.stopped_at}, and needs a new revision."
+    elif progress.pending:
+        advice = "Wait for the run to end."
+    else:
+        advice = f"Run it again: all eleven rungs must pass on {progress.head.target.hardware.kind}, serving too."
+    return f"Only an eligible revision can be accepted, and this one is {progress.verdict}. {advice}"
+
+
+def _on_the_checklists(revision: Revision, user: User | AnonymousUser) -> str:
+    authors = authors_of(revision.review)
+    checklists = revision.checklists.exclude(answers={}).select_related("template", "reviewer").order_by("pk")
+    counted = [each for each in checklists if each.reviewer_id not in authors]
+    if any(each.standing.is_complete for each in counted):
+        return ""
+    who = "a reviewer" if settings.ALLOW_SELF_REVIEW else "a reviewer other than the author"
+    text = f"To accept, {who} must complete the checklist."
+    text += "".join(f" {each.reviewer}: {each.standing}." for each in counted)
+    if user.pk in authors and has_role(user, Role.ADMIN):
+        text += " If you work alone, start the portal with HEADROOM_ALLOW_SELF_REVIEW=1."
+    return text
+
+
+def _on_the_threads(revision: Revision) -> str:
+    count = revision.review.comments.filter(needs_resolving=True, resolved_by=None).count()
+    return f"Resolve the {'open thread' if count == 1 else f'{count} open threads'}." if count else ""

@@ -1,0 +1,108 @@
+"""Comments, their threads, and who is asked to review."""
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from portal.people.roles import Role, has_role
+from portal.reviews.head_code import head_code
+from portal.reviews.heads import current_head
+from portal.reviews.models import Comment, Event, Review, Revision
+from portal.reviews.permissions import may_resolve
+from portal.workflow import events
+from portal.workflow.errors import Forbidden, NotAllowed, checked_text, require
+from portal.workflow.guards import lock, require_steering
+
+_MAX_QUOTE = 300
+
+
+@transaction.atomic
+def comment(
+    review: Review,
+    author: User,
+    body: str,
+    *,
+    revision: Revision | None = None,
+    path: str = "",
+    line: int | None = None,
+    head: int | None = None,
+    needs_resolving: bool | None = None,
+) -> Comment:
+    """Start a thread, by default on the latest revision. Unless told, only one on a line needs resolving.
+
+    With `head`, the line is in the kernel that the head of that number has for the operator.
+    """
+    lock(review)  # An acceptance sees this thread, or has ended before it.
+    revision = revision or review.revisions.order_by("number").last()
+    if revision and revision.review_id != review.pk:
+        raise NotAllowed("That revision is of another review.")
+    first = Comment(review=review, revision=revision)
+    if path or line is not None:
+        first.path, first.line, first.head, first.quote = path, line, head, _quote(revision, path, line, head)
+    first.needs_resolving = bool(path) if needs_resolving is None else needs_resolving
+    return _post(first, author, body)
+
+
+@transaction.atomic
+def reply(thread: Comment, author: User, body: str) -> Comment:
+    """`thread` is any of its comments."""
+    return _post(Comment(review=thread.review, revision=thread.revision, thread=thread.thread or thread), author, body)
+
+
+@transaction.atomic
+def resolve(thread: Comment, user: User, resolved: bool = True) -> None:
+    """Or, with `resolved` false, make it block acceptance again."""
+    lock(thread.review)
+    thread = Comment.objects.get(pk=thread.thread_id or thread.pk)
+    if not may_resolve(thread, user):
+        raise Forbidden("Only whoever started a thread, the review's author or a reviewer can resolve or reopen it.")
+    if thread.is_unresolved == resolved:
+        thread.needs_resolving, thread.resolved_by = True, user if resolved else None
+        thread.save(update_fields=["needs_resolving", "resolved_by"])
+        kind = Event.Kind.RESOLVED if resolved else Event.Kind.UNRESOLVED
+        events.record(kind, thread.revision or thread.review, user, comment=thread.pk)
+
+
+@transaction.atomic
+def add_reviewer(review: Review, user: User, reviewer: User) -> None:
+    require_steering(review, user, "ask for a review")
+    if not has_role(reviewer, Role.REVIEWER):
+        raise NotAllowed(f"{reviewer} does not have the reviewer role. An administrator can give it.")
+    if not lock(review).reviewers.contains(reviewer):
+        review.reviewers.add(reviewer)
+        events.record(Event.Kind.REVIEWER_ADDED, review, user, reviewer=reviewer.pk, name=reviewer.username)
+
+
+@transaction.atomic
+def remove_reviewer(review: Review, user: User, reviewer: User) -> None:
+    """Their answers and threads stay."""
+    require_steering(review, user, "remove a reviewer")
+    if lock(review).reviewers.contains(reviewer):
+        review.reviewers.remove(reviewer)
+        events.record(Event.Kind.REVIEWER_REMOVED, review, user, reviewer=reviewer.pk, name=reviewer.username)
+
+
+def _post(new: Comment, author: User, body: str) -> Comment:
+    require(author, Role.SUBMITTER, "comment")
+    new.author, new.body = author, checked_text(body, "comment", Comment.MAX_LENGTH, required=True)
+    new.save()
+    events.record(Event.Kind.COMMENTED, new.revision or new.review, author, comment=new.pk)
+    return new
+
+
+def _quote(revision: Revision | None, path: str, line: int | None, head: int | None) -> str:
+    if revision is None:
+        raise NotAllowed("A draft has no lines yet. Comment on the review as a whole.")
+    files = revision.submission.files
+    if head is not None:
+        current = current_head(revision.target)
+        if not 0 <= head <= current.number:
+            raise NotAllowed(f"The heads of {current.target.name} are numbered 0 to {current.number}.")
+        files = head_code(current.at(head), revision.manifest).files
+        if not files:
+            raise NotAllowed(f"Head {head} has no kernel for this operator, and so no line to comment on.")
+    if path not in files:
+        raise NotAllowed(f"There is no file {path[:100]!r}. Choose one of {', '.join(files)}.")
+    lines: list[str] = files[path].removesuffix("\n").split("\n")
+    if line is None or not 1 <= line <= len(lines):
+        raise NotAllowed(f"Choose a line of {path}, from 1 to {len(lines)}.")
+    return lines[line - 1][:_MAX_QUOTE]

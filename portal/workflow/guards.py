@@ -1,0 +1,35 @@
+"""What the services check first: who may act, and that nobody else is acting on the review."""
+
+from django.contrib.auth.models import User
+
+from portal.reviews.models import Review, Revision
+from portal.reviews.permissions import may_steer
+from portal.workflow.errors import Forbidden, NotAllowed, require_own
+
+MAX_PROSE = 4000
+
+
+def lock(review: Review) -> Review:
+    """Hold a review until the transaction ends, so that of two changes at once the second sees the first."""
+    require_own(review.is_imported)
+    return Review.objects.select_for_update(no_key=True).get(pk=review.pk)
+
+
+def lock_unclosed(review: Review) -> Review:
+    review = lock(review)
+    if review.is_closed:
+        raise NotAllowed(f"This review has already been {review.state}.")
+    return review
+
+
+def lock_as_latest(revision: Revision) -> Review:
+    review = lock_unclosed(revision.review)
+    if review.latest() != revision:
+        raise NotAllowed("There is a newer revision. Look at that one first.")
+    return review
+
+
+def require_steering(review: Review, user: User, action: str) -> None:
+    require_own(review.is_imported)
+    if not may_steer(review, user):
+        raise Forbidden(f"Only the review's author or a reviewer can {action}.")

@@ -1,0 +1,328 @@
+"""Every change of a job's state. The database is the truth; the broker only wakes runners.
+
+Whatever changes a revision's jobs locks its review first, as the reviews' own services do.
+"""
+
+import logging
+import secrets
+import threading
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from kernels.targets import CPU
+from portal.jobs import routing, turns
+from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
+from portal.jobs.queries import Progress, baseline_columns, progress_of
+from portal.jobs.waking import wake_on_commit, wake_runners
+from portal.people.tokens import digest
+from portal.reviews.heads import Head, current_head
+from portal.reviews.models import Event, Review, Revision
+from portal.workflow import events
+from runner.results import breakdown, evidence
+from runner.results.evidence import RUNGS, TIMED_RUNGS, Rung, Status
+from runner.results.verdict import Verdict
+from runner.system.records import printable
+from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, Offer
+
+logger = logging.getLogger(__name__)
+
+LOCAL_RUNNER = "local"
+MAX_FAULTY_ATTEMPTS = 3
+_SHARED_TOKEN = "Another process is at work with this token. Each runner needs one of its own."
+_LAST_CHECK = RUNGS[-len(TIMED_RUNGS) - 1]
+
+outage = threading.Event()
+"""Set while the database fails, until leases are renewed. A runner that called sooner could find its own expired."""
+
+
+class Refused(Exception):
+    """The attempt has ended, or the evidence does not belong to it."""
+
+
+def register(name: str) -> tuple[Runner, str]:
+    """A runner and its new token, of which only a hash is kept."""
+    token = secrets.token_urlsafe(32)
+    values = {"token_hash": digest(token), "is_revoked": False, "has_left": True}
+    return Runner.objects.update_or_create(name=name, defaults=values)[0], token
+
+
+def revoke(runner: Runner) -> None:
+    """Its evidence stays, under its name."""
+    runner.is_revoked = True
+    runner.save(update_fields=["is_revoked"])
+    release(runner, is_fault=False)
+
+
+def authenticate(token: str) -> Runner | None:
+    return Runner.objects.filter(token_hash=digest(token), is_revoked=False).first()
+
+
+def check_in(runner: Runner, offer: Offer) -> None:
+    runner.offers = sorted(routing.offered(offer))
+    runner.machine, runner.problem, runner.is_registered = offer.machine, offer.problem, offer.offers is not None
+    runner.card = offer.card.model_dump(mode="json") if offer.card else None
+    runner.seen_at, runner.has_left = timezone.now(), False
+    runner.save(update_fields=["offers", "machine", "card", "problem", "is_registered", "seen_at", "has_left"])
+
+
+def enqueue(revision: Revision, *, precheck: bool, first_rung: Rung = RUNGS[0]) -> None:
+    """With `precheck`, a GPU target also gets a CPU job, which can reject it while it waits for a GPU."""
+    head = current_head(revision.target)
+    for hardware in dict.fromkeys([head.target.hardware.kind, *([CPU.kind] if precheck else [])]):
+        _log("Job queued", turns.line_up(revision, head.name, hardware, first_rung))
+    wake_on_commit()
+
+
+def enqueue_survey(head: Head) -> None:
+    """Unless one is under way, or no engine serves the target."""
+    if head.target.has_engine:
+        defaults = {"hardware": head.target.hardware.kind, "lane": Job.Lane.SURVEYS}
+        Job.objects.get_or_create(revision=None, head=head.name, state__in=Job.PENDING, defaults=defaults)
+        wake_on_commit()
+
+
+def cancel_queued(jobs: QuerySet[Job]) -> None:
+    jobs.filter(state=Job.State.QUEUED).update(state=Job.State.CANCELLED)
+
+
+def hold(jobs: QuerySet[Job], is_held: bool) -> None:
+    jobs.update(is_held=is_held)
+    wake_on_commit()
+
+
+@transaction.atomic
+def cancel(jobs: QuerySet[Job]) -> None:
+    """Running jobs too: their runners are refused from now on. An attempt keeps its evidence and its last words."""
+    cancel_queued(jobs)
+    running = Attempt.objects.filter(job__in=jobs, state=Attempt.State.RUNNING)
+    running.update(state=Attempt.State.CANCELLED, ended_at=timezone.now())
+    jobs.filter(state__in=Job.PENDING).update(state=Job.State.CANCELLED)
+
+
+def claim(
+    runner: Runner, hardware: Iterable[str], *, own_code_only: bool = False, knows_heads: bool = False
+) -> Attempt | None:
+    """As a runner of the first release claims."""
+    return assign(runner, Offer(hardware=list(hardware), own_code_only=own_code_only, knows_heads=knows_heads))
+
+
+def assign(runner: Runner, offer: Offer) -> Attempt | None:
+    """The first job in line that the runner fits. The same ticket again gets the same attempt."""
+    held = _held_by(runner).first()
+    if held and offer.ticket and held.ticket == offer.ticket:
+        return held
+    if held and offer.ticket and _was_just_renewed(held):
+        raise Refused(_SHARED_TOKEN)
+    if held:  # A runner does one job at a time, so it has lost this one.
+        _end(held, Attempt.State.LOST)
+    check_in(runner, offer)
+    while not offer.problem and (job := routing.Line().next_for(set(runner.offers))):
+        if attempt := _take(runner, job, offer.ticket):
+            if not runner.is_registered:  # It has used up the one task on its hardware's queue.
+                wake_on_commit()
+            return attempt
+    return None
+
+
+def heartbeat(attempt: Attempt, doing: str) -> None:
+    held = Attempt.objects.filter(pk=attempt.pk, state=Attempt.State.RUNNING, lease_until__gte=timezone.now())
+    if not held.update(lease_until=_new_lease(), doing=printable(doing)):
+        raise Refused("This attempt has ended, or its lease has expired.")
+
+
+def note_alive(runner: Runner) -> None:
+    now = timezone.now()
+    if runner.seen_at is None or now - runner.seen_at > timedelta(seconds=POLL_SECONDS):
+        Runner.objects.filter(pk=runner.pk).update(seen_at=now)
+
+
+@transaction.atomic
+def record(attempt: Attempt, result: evidence.Evidence) -> None:
+    """Store a rung's evidence. Sending the same again changes nothing, and the job's last rung ends the attempt."""
+    _lock(attempt.job)
+    stored = [row.record for row in attempt.evidence.order_by("pk")]
+    if result in stored:
+        return
+    heartbeat(attempt, "")
+    job, revision = attempt.job, attempt.job.revision
+    if revision is None:
+        raise Refused("This job is a survey.")
+    if (result.submission, result.target, result.head) != (revision.submission_id, job.target_name, job.head):
+        raise Refused("The evidence is about another submission, target or head.")
+    if result.environment.hardware not in _may_run_on(attempt, revision):
+        raise Refused(f"The job is for {job.hardware}, and the evidence is from {result.environment.hardware}.")
+    if result.rung != job.rungs[len(stored)]:
+        raise Refused(f"The next rung is {job.rungs[len(stored)]}.")
+    Evidence.objects.create(attempt=attempt, rung=result.rung, data=result.model_dump(mode="json"))
+    _log("Rung judged", job, attempt, rung=result.rung, status=result.status.value, seconds=result.seconds)
+    statuses = {each.status for each in [*stored, result]}
+    if result.rung == _LAST_CHECK and not statuses & {Status.FAIL, Status.INVALID} and _makes_way(attempt, revision):
+        job.last_rung = _LAST_CHECK
+        job.save(update_fields=["last_rung"])
+        if revision.is_current:
+            enqueue(revision, precheck=False, first_rung=TIMED_RUNGS[0])
+    if result.rung == job.last_rung:
+        _end(attempt, Attempt.State.INVALID if Status.INVALID in statuses else Attempt.State.DONE)
+    else:
+        summarise(revision)
+
+
+@transaction.atomic
+def record_survey(attempt: Attempt, result: breakdown.Survey) -> None:
+    """Store a survey, which ends the attempt. Sending the same again changes nothing."""
+    _lock(attempt.job)
+    if result in [row.record for row in Survey.objects.filter(attempt=attempt)]:
+        return
+    heartbeat(attempt, "")
+    job = attempt.job
+    if job.revision_id or result.head != job.head:
+        raise Refused(f"This job is not a survey of {result.head}.")
+    if result.environment.hardware != job.hardware:
+        raise Refused(f"The job is for {job.hardware}, and the survey is from {result.environment.hardware}.")
+    Survey.objects.create(attempt=attempt, data=result.model_dump(mode="json"))
+    _end(attempt, Attempt.State.DONE if result.breakdown else Attempt.State.INVALID)
+
+
+def summarise(revision: Revision) -> Progress:
+    """Bring up to date what lists show of a revision, after new evidence or a move of the head."""
+    progress = progress_of(revision)
+    failed, gain = progress.comparison.stopped_at, progress.comparison.gain
+    Revision.objects.filter(pk=revision.pk).update(
+        verdict=progress.verdict,
+        is_stale=progress.is_stale,
+        failed_rung=failed or "",
+        failure=progress.rungs[failed].summary if failed else "",
+        gain=gain.value if gain else None,
+        **baseline_columns(progress),
+    )
+    if progress.verdict is Verdict.REJECTED and not progress.is_stale:
+        cancel_queued(revision.jobs.all())
+    return progress
+
+
+def release(runner: Runner, *, is_fault: bool, ticket: str | None = None) -> None:
+    """Put back what a runner held when it stopped, or only what it got for one ticket."""
+    for attempt in _held_by(runner):
+        if ticket in (None, attempt.ticket):
+            _end(attempt, Attempt.State.LOST if is_fault else Attempt.State.INTERRUPTED)
+
+
+def leave(runner: Runner, ticket: str | None = None) -> None:
+    Runner.objects.filter(pk=runner.pk).update(has_left=True)
+    release(runner, is_fault=False, ticket=ticket)
+
+
+def renew_leases() -> None:
+    """After the portal was away. No heartbeat could arrive meanwhile, and that is no fault of the runners."""
+    Attempt.objects.filter(state=Attempt.State.RUNNING).update(lease_until=_new_lease())
+
+
+def sweep() -> None:
+    """End attempts whose lease has run out, and wake runners for the jobs that nobody holds."""
+    for attempt in Attempt.objects.filter(state=Attempt.State.RUNNING, lease_until__lt=timezone.now()):
+        _end(attempt, Attempt.State.LOST)
+    wake_runners()
+
+
+@transaction.atomic
+def _take(runner: Runner, job: Job, ticket: str) -> Attempt | None:
+    """None if another runner was quicker."""
+    Runner.objects.select_for_update(no_key=True).get(pk=runner.pk)
+    if held := _held_by(runner).first():  # It has made two claims at once.
+        if ticket and held.ticket == ticket:
+            return held
+        raise Refused(_SHARED_TOKEN)
+    _lock(job)
+    line = routing.Line()
+    job.state, job.head = Job.State.RUNNING, line.head_of(job).name
+    if not runner.fits(line.needs(job)) or not line.jobs.filter(pk=job.pk).update(state=job.state, head=job.head):
+        return None
+    if job.revision and job.hardware != CPU.kind:
+        cancel_queued(job.revision.jobs.filter(hardware=CPU.kind))
+    attempt = Attempt.objects.create(job=job, runner=runner, lease_until=_new_lease(), ticket=ticket)
+    _log("Attempt begun", job, attempt, waited=round((attempt.started_at - job.created_at).total_seconds(), 3))
+    return attempt
+
+
+def _may_run_on(attempt: Attempt, revision: Revision) -> set[str]:
+    """A GPU target's first check may use its runner's card, but not in the name of the target's own."""
+    kinds, wanted = {attempt.job.hardware, CPU.kind, "gpu"}, revision.target.hardware
+    card = attempt.runner.described_card
+    return kinds | {card.kind} if card and wanted.is_gpu and card.kind != wanted.kind else kinds
+
+
+def _makes_way(attempt: Attempt, revision: Revision) -> bool:
+    """Whether the long, timed rungs go back in line. A runner of the first release cannot be told to stop."""
+    if not attempt.ticket or attempt.job.hardware != revision.target.hardware.kind:
+        return False
+    if not attempt.runner.fits(routing.timing_needs(revision.target)):
+        return True
+    waiting = routing.Line().next_for(set(attempt.runner.offers))
+    return waiting is not None and waiting.revision is not None and revision.is_current
+
+
+@transaction.atomic
+def _end(attempt: Attempt, state: Attempt.State) -> None:
+    job = attempt.job
+    _lock(job)
+    running = Attempt.objects.filter(pk=attempt.pk, state=Attempt.State.RUNNING)
+    if not running.update(state=state, doing="", ended_at=timezone.now()):
+        return
+    faults = job.attempts.filter(state__in=(Attempt.State.INVALID, Attempt.State.LOST)).count()
+    if state == Attempt.State.DONE:
+        job.state = Job.State.DONE
+    elif job.revision and not job.revision.is_current:  # Nobody waits for another attempt.
+        job.state = Job.State.CANCELLED
+    else:
+        job.state = Job.State.QUEUED if faults < MAX_FAULTY_ATTEMPTS else Job.State.GIVEN_UP
+    job.save(update_fields=["state"])
+    _log("Attempt ended", job, attempt, outcome=state.value)
+    if job.state == Job.State.QUEUED:
+        wake_on_commit()
+    if job.revision:
+        progress = summarise(job.revision)
+        pending = list(job.revision.jobs.filter(state__in=Job.PENDING))
+        if job not in pending and job.last_rung == RUNGS[-1]:
+            events.record(
+                Event.Kind.RUN_FINISHED,
+                job.revision,
+                None,
+                verdict=progress.verdict.value,
+                rung=progress.deciding.rung if progress.deciding else "",
+                summary=progress.deciding.summary if progress.deciding else "",
+                attempt=attempt.pk,
+                hardware=job.hardware,
+                is_last=not pending,
+            )
+
+
+def _lock(job: Job) -> None:
+    if job.revision:
+        Review.objects.select_for_update(no_key=True).get(pk=job.revision.review_id)
+    else:
+        Job.objects.select_for_update(no_key=True).get(pk=job.pk)
+
+
+def _held_by(runner: Runner) -> QuerySet[Attempt]:
+    return runner.attempts.filter(state=Attempt.State.RUNNING)
+
+
+def _new_lease() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
+
+
+def _was_just_renewed(attempt: Attempt) -> bool:
+    return attempt.lease_until > max(timezone.now(), _new_lease() - timedelta(seconds=4 * HEARTBEAT_SECONDS))
+
+
+def _log(message: str, job: Job, attempt: Attempt | None = None, **facts: object) -> None:
+    """Once it is true: a transaction that is rolled back says nothing."""
+    facts |= {"job": job.pk, "state": str(job.state), "hardware": job.hardware, "head": job.head}
+    facts |= {"review": job.revision.review_id} if job.revision else {}
+    facts |= {"attempt": attempt.pk, "runner": attempt.runner.name} if attempt else {}
+    transaction.on_commit(lambda: logger.info(message, extra={"facts": facts}))
