@@ -74,7 +74,7 @@ class _Liger(Operators):
 
     def rope(self, q: Tensor, k: Tensor, positions: Tensor, cos_sin: Tensor) -> Any:
         by_head = (each.transpose(0, 1)[None] for each in (q, k))
-        return tuple(each[0].transpose(0, 1) for each in _liger("Rope")(*by_head, self._cos[None], self._sin[None]))
+        return tuple(each[0].transpose(0, 1) for each in _liger("Rope")(*by_head, self.cos[None], self.sin[None]))
 
     def silu_mul(self, gate: Tensor, up: Tensor) -> Any:
         return _liger("SiLUMul")(gate, up)

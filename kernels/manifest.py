@@ -26,8 +26,6 @@ from kernels.supplied import Entry, Reference
 from kernels.targets import NAME_PATTERN, TARGETS, VLLM_CONTEXT, Target
 
 MANIFEST = "kernel.toml"
-_ONCE_FREE = ("attention", "moe_layer")
-"""Operators that came with vLLM's targets. On the others, an author's own may have these names."""
 _NAME_TAKEN = "{} has Headroom's own reference: remove [reference], or choose another name"
 
 Prose = Annotated[str, Field(min_length=1, max_length=4000)]
@@ -121,7 +119,7 @@ class Manifest(Section):
                 )
             if not operators.is_known(name):
                 raise ValueError(f"{name!r} is not one of {', '.join(operators.names())}, and has no [reference]")
-        elif name in operators.names() and name not in _ONCE_FREE:
+        elif name in operators.names() and not operators.spec(name).name_was_free:
             raise ValueError(_NAME_TAKEN.format(name))
         elif not (name.isascii() and name.isidentifier() and len(name) <= 64):
             raise ValueError("must be at most 64 ASCII letters, digits and underscores")
@@ -187,7 +185,7 @@ class Manifest(Section):
         """Raise ManifestError unless the target would call this kernel."""
         if target.takes_patches:
             raise ManifestError({"claim.target": f"{target.name} is served by {target.engine}, and takes only patches"})
-        if self.reference and self.operator in _ONCE_FREE and target.seats_in_vllm:
+        if self.reference and self.operator in operators.names() and target.seats_in_vllm:
             raise ManifestError({"operator": _NAME_TAKEN.format(self.operator)})
         if not self.spec.served(target):
             raise ManifestError({"claim.target": self._why_never_called(target)})

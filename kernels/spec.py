@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from kernels.targets import ELEMENT_BYTES, ENGINES, Step, Target
+from kernels.targets import ELEMENT_BYTES, Step, Target
 
 Dims = Mapping[str, int]
 Scalar = bool | int | float
@@ -47,6 +48,43 @@ class Shape:
     @property
     def label(self) -> str:
         return " × ".join(str(size) for size in self.dims.values())
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Where one engine calls an operator. The wheel carries this to that engine's adapter."""
+
+    place: str = ""
+    """The place in a transformers model, in words for the wheel's README."""
+    sites: tuple[str, ...] = ()
+    """The calls in vLLM's compiled graph that the operator replaces. Empty if it lies outside that graph."""
+    in_place: tuple[str, ...] = ()
+    """The leading arguments that have the shapes of the results, and so can hold them in a compiled graph."""
+    is_padded: bool = False
+    """Set if vLLM pads these calls, so that only a kernel that was checked on a vLLM target may take them."""
+
+
+@dataclass(frozen=True)
+class NamePattern:
+    """A regular expression that recognises the operator among a profile's names, which are put in lower case first."""
+
+    regex: str
+    order: int = 0
+    """Where several operators' patterns match, the lowest order wins."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChecklistPoint:
+    """A statement that reviewers must confirm about every kernel for an operator."""
+
+    key: str
+    """Answers are stored under the key, so keep it only while the point's meaning stays."""
+    question: Literal["shapes", "semantics"]
+    text: str
+    rungs: tuple[str, ...]
+    """The rungs whose evidence bears on the point."""
+    article: str = "#how-it-goes-silently-wrong"
+    """A link as `slug#section`. Without the slug it leads into the operator's own article."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,10 +142,22 @@ class Spec:
     """Elements and FLOPs as served, given the tokens of a request, where the two above are only upper bounds."""
     step: Callable[[Target, Step], Iterable[Shape]]
     """The calls in one forward pass."""
-    engines: tuple[str, ...] = tuple(ENGINES)
-    """Those that have a seat for it."""
+    request_tokens_help: str = ""
+    """The calculator's help for the tokens of a request. Set it only if the work depends on them."""
+    counts_only_16_bits: bool = False
+    """Set if `elements` counts FP8 codes as half an element, which is right only in a 16-bit call."""
+
+    seats: Mapping[str, Seat] = field(default_factory=dict)
+    """The seat in each engine that has one. Empty for an operator that is judged without a model."""
     instead: str = ""
-    """The operator that does its work in the others."""
+    """The operator that does this one's work where it has no seat."""
+    kernel_names: NamePattern | None = None
+    """Recognises the operator's kernels in a profile."""
+    scope_names: NamePattern | None = None
+    """Recognises the modules, functions and PyTorch operators that launch its kernels."""
+    checklist: tuple[ChecklistPoint, ...] = ()
+    name_was_free: bool = False
+    """Set if a release let authors give this name to their own operators. They still may, except on vLLM's targets."""
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -119,7 +169,7 @@ class Spec:
 
     def has_seat(self, target: Target) -> bool:
         """A patch needs none. It names its operator in transformers' terms, or in those of vLLM."""
-        return target.takes_patches or target.engine_name in self.engines
+        return target.takes_patches or not self.seats or target.engine_name in self.seats
 
     def served(self, target: Target) -> list[Shape]:
         """The calls in one block of the target's workload. A target on several ranks serves only collectives."""

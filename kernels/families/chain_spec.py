@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from kernels.families.fp8_spec import QUANTISERS
-from kernels.spec import Dims, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.spec import Dims, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
 CHAINS = (
     *((norm, then) for norm in ("rms_norm", "add_rms_norm") for then in (*QUANTISERS, "qkv_projection", "gated_mlp")),
@@ -64,6 +64,10 @@ class Chain:
             elements=lambda dims: both(lambda spec: spec.elements, dims) - 2 * dims["tokens"] * dims[self.width],
             flops=lambda dims: both(lambda spec: spec.flops, dims),
             step=self._step,
+            seats={
+                TRANSFORMERS: Seat(f"wherever {second.name} follows {first.name}"),
+                VLLM: Seat(sites=(*first.seats[VLLM].sites, *second.seats[VLLM].sites)),
+            },
         )
 
     def _own(self, dim: str) -> str:

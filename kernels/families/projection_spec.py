@@ -1,7 +1,9 @@
 """The spec of `x @ weight.T`, under the names that its dimensions have in each seat."""
 
 from collections.abc import Callable
+from typing import Any
 
+from kernels.families import checklist
 from kernels.spec import Axis, Shape, Spec
 from kernels.targets import Step, Target
 
@@ -22,9 +24,9 @@ def projection(
     depth: str,
     width: str,
     call: Callable[[Target, Step], tuple[int, int, int, int]],
-    aliases: tuple[str, ...] = (),
+    **fields: Any,
 ) -> Spec:
-    """`call` gives the tokens, depth and width of a step's calls, and how many there are."""
+    """Build a projection's spec. `call` gives the tokens, depth and width of a step's calls, and their number."""
 
     def shapes(target: Target, step: Step) -> list[Shape]:
         *sizes, calls = call(target, step)
@@ -36,7 +38,6 @@ def projection(
         summary=summary,
         signature=f"{name}(x[T, K], weight[N, K]) -> y[T, N]",
         formula=f"y = x @ weight.T, where K is {depth} and N is {width}",
-        aliases=aliases,
         axes={"tokens": TOKENS, depth: DEPTH, width: WIDTH},
         reduced=depth,
         several_tiles={"tokens": 71, depth: 201, width: 139},
@@ -46,4 +47,6 @@ def projection(
         elements=lambda dims: dims["tokens"] * (dims[depth] + dims[width]) + dims[depth] * dims[width],
         flops=lambda dims: 2 * dims["tokens"] * dims[depth] * dims[width],
         step=shapes,
+        checklist=(checklist.ACCUMULATION,),
+        **fields,
     )

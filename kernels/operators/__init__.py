@@ -1,4 +1,13 @@
-"""One folder for each operator, found by name: `spec.py`, `contract.py` and `examples/`."""
+"""The built-in operators. Each is one folder, found by its name, and nothing else lists it.
+
+spec.py               dimensions, arguments, traffic, seats, names in profiles and checklist points, without torch
+contract.py           the reference, the cases' values and the controls
+baseline.py           transformers' own code for the operator, which kernels are timed against
+transformers_seat.py  optional: takes over a module's forward pass, as part of the wheel's adapter for transformers
+vllm_seat.py          optional: the same for vLLM
+controls.json         the output of `headroom controls NAME --json`, which is its column of the shipped matrix
+examples/             submissions to start from
+"""
 
 import pkgutil
 from dataclasses import replace
@@ -50,7 +59,16 @@ def contract(name: str, variants: Variants | None = None) -> "Contract":
     return replace(cast("Contract", built), variants=variants)
 
 
+def files(filename: str) -> dict[str, Path]:
+    """Return the file of this name for each operator that has one."""
+    return {name: path for name in names() if (path := folder(name) / filename).exists()}
+
+
+def folder(name: str) -> Path:
+    return Path(__file__).parent / name
+
+
 def examples(name: str) -> dict[str, Path]:
     """The operator's shipped submission folders, by folder name."""
-    manifests = (Path(__file__).parent / name / "examples").glob("*/kernel.toml")
+    manifests = (folder(name) / "examples").glob("*/kernel.toml")
     return {manifest.parent.name: manifest.parent for manifest in sorted(manifests)}

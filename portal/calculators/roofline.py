@@ -8,13 +8,6 @@ from kernels.spec import Dims, Shape, Spec
 from kernels.targets import Target
 from runner.results.evidence import Roofline
 
-REQUEST_TOKENS = {
-    "attention": "The mean context of the requests. Left empty: all are as long as the longest.",
-    "attention_decode": "The mean context of the requests. Left empty: all are as long as the longest.",
-    "attention_prefill": "The length of each prompt. Left empty: all the tokens are one prompt.",
-}
-"""The operators whose work depends on more than the shape."""
-
 
 @dataclass(frozen=True)
 class Roofs:
@@ -108,6 +101,6 @@ def presets(spec: Spec, targets: Iterable[Target]) -> Iterator[Preset]:
             for step in target.workload.steps:
                 for shape in spec.step(target, step):
                     query: dict[str, object] = {"operator": spec.name, **shape.dims, "dtype": target.dtype}
-                    if spec.name in REQUEST_TOKENS:
+                    if spec.request_tokens_help:
                         query["request_tokens"] = (target.workload.prompt_tokens + step.context + 1) // 2
                     yield Preset(target, "prefill" if step.is_prefill else "decode", shape, query)

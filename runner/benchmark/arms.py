@@ -15,8 +15,7 @@ from kernels.heads import Head
 from kernels.submission import Submission
 from kernels.targets import TRANSFORMERS, Model, dump_target
 from runner.benchmark.scenario import Side
-from runner.export.places import why_no_place
-from runner.export.wheel import package_of
+from runner.export.wheel import package_of, why_no_place
 from runner.results.evidence import Engine, Roofline
 from runner.sandbox.children import Children
 from runner.sandbox.process import Child
@@ -49,7 +48,7 @@ class Arms:
     def __init__(
         self, head: Head, submission: Submission | None, children: Children, progress: Callable[[str], None]
     ) -> None:
-        if submission and (why := why_no_place(submission.manifest.operator)):
+        if submission and (why := why_no_place(submission.manifest.spec)):
             raise CannotJudge(f"{submission.manifest.operator} cannot be served by transformers, as {why}.")
         self._siblings, self._progress = children, progress
         self._head, self._submission, self._device = head, submission, children.device

@@ -8,12 +8,11 @@ from contextlib import closing
 
 from kernels import operators, traffic
 from kernels.heads import Head
-from kernels.targets import Target
+from kernels.targets import TRANSFORMERS, Target
 from runner.benchmark import shares
 from runner.benchmark.arms import Arms
 from runner.benchmark.calls import ServedCall, served_calls
 from runner.benchmark.scenario import Scenario, Side
-from runner.export.places import PLACES
 from runner.hardware import machine, monitor
 from runner.results import latency
 from runner.results.breakdown import OperatorShare, StepBreakdown, Survey
@@ -58,7 +57,7 @@ def _measure(head: Head, children: Children, progress: Callable[[str], None], sa
     scenario = Scenario(target.model.vocab, random.Random(), progress)
     scenario.warm_up(workload, [arms.head])
     sides: dict[Side, list[ServedCall]] = {}
-    placed = [operators.spec(name) for name in operators.names() if name in PLACES]
+    placed = [spec for spec in map(operators.spec, operators.names()) if TRANSFORMERS in spec.seats]
     for spec in (spec for spec in placed if spec.served(target)):
         side = arms.without(spec.name, everywhere=True)
         if calls := served_calls(spec, target, scenario.warm_up(workload, [side])[side].activity.calls):

@@ -14,12 +14,13 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from kernels import operators
 from kernels.heads import Head
 from kernels.manifest import Manifest, ManifestError
 from kernels.patches import PatchManifest
+from kernels.spec import Seat, Spec
 from kernels.submission import SubmissionError
-from kernels.targets import BLOCK_TOKENS, VLLM_RELEASES, Target
-from runner.export.places import PLACES, why_no_place
+from kernels.targets import BLOCK_TOKENS, TRANSFORMERS, VLLM, VLLM_RELEASES, Target
 
 # runtime/transformers/ restates the forward passes of this release's modules.
 _TRANSFORMERS = "transformers>=5.17,<5.18"
@@ -79,6 +80,9 @@ class Package:
     def _code(self) -> dict[str, str]:
         runtime = sorted(_RUNTIME.rglob("*.py"))
         code = {each.relative_to(_RUNTIME).as_posix(): each.read_text(encoding="utf-8") for each in runtime}
+        for engine in (TRANSFORMERS, VLLM):  # All of them, since a survey seats stand-ins where a head has no kernel.
+            seats = operators.files(f"{engine}_seat.py")
+            code |= {f"{engine}/seats/{name}.py": path.read_text(encoding="utf-8") for name, path in seats.items()}
         kernels = [_described(*each, self.head.target) for each in zip(self.folders, self.manifests, strict=True)]
         for kernel, content in zip(kernels, self.head.submissions, strict=True):
             code |= {f"kernels/{kernel['folder']}/{name}": text for name, text in sorted(content.files.items())}
@@ -129,16 +133,29 @@ def package_of(head: Head) -> Package:
     return Package(head, manifests)
 
 
+def why_no_place(spec: Spec) -> str:
+    """Say why a transformers model has no seat for the operator. The result is empty if it has one."""
+    if TRANSFORMERS in spec.seats:
+        return ""
+    return (
+        "a model on one device calls no collective" if spec.transport else "transformers has no module that computes it"
+    )
+
+
 def _described(folder: str, manifest: Manifest, target: Target) -> dict[str, Any]:
     """The fields of `runtime.dispatch.Kernel`."""
     spec, envelope = manifest.spec, manifest.envelope
+    in_vllm = spec.seats.get(VLLM, Seat())
     return {
         "operator": manifest.operator,
         "title": manifest.title,
         "folder": folder,
         "language": manifest.language,
         "entry": manifest.entry,
-        "no_place": why_no_place(manifest.operator),
+        "no_place": why_no_place(spec),
+        "sites": in_vllm.sites,
+        "in_place": in_vllm.in_place,
+        "is_padded": in_vllm.is_padded,
         "arguments": spec.arguments,
         "tensors": dict(spec.tensors),
         "own_dtypes": dict(spec.own_dtypes),
@@ -159,7 +176,7 @@ def _row(manifest: Manifest) -> str:
     ]
     switches = [f"{name} = {value}" for name, value in envelope.variants.model_dump(exclude_defaults=True).items()]
     promise = "; ".join([", ".join(envelope.dtypes), ", ".join(envelope.hardware), *limits, *switches])
-    place = PLACES.get(manifest.operator) or f"**None:** {why_no_place(manifest.operator)}"
+    place = f"**None:** {why}" if (why := why_no_place(manifest.spec)) else manifest.spec.seats[TRANSFORMERS].place
     call = f"`{manifest.operator}({', '.join(manifest.spec.arguments)})`"
     return f"| {call} | {_line(manifest.title)} | {_line(promise)} | {place} |"
 

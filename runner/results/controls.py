@@ -3,13 +3,12 @@
 from datetime import date
 from enum import StrEnum
 from pathlib import Path
+from statistics import mode
 from typing import Literal
 
+from kernels.operators import files
 from runner.system.home import home
 from runner.system.records import Record, Text
-
-SHIPPED = Path(__file__).with_name("controls.json")
-"""A run that comes with the release, shown until the command has been run here."""
 
 
 class Result(StrEnum):
@@ -59,4 +58,18 @@ def kept() -> Path:
 
 
 def latest() -> Matrix:
-    return Matrix.model_validate_json((kept() if kept().exists() else SHIPPED).read_bytes())
+    """Return this machine's last whole run, or the shipped matrix if there has been none."""
+    return Matrix.model_validate_json(kept().read_bytes()) if kept().exists() else shipped()
+
+
+def shipped() -> Matrix:
+    """Join the runs that the operators' folders hold. The most common run heads the matrix, and the rest are noted."""
+    runs = {name: Matrix.model_validate_json(path.read_bytes()) for name, path in files("controls.json").items()}
+    device, day, seed = mode((run.device, run.day, run.seed) for run in runs.values())
+    elsewhere = {
+        name: run.device if (run.day, run.seed) == (day, seed) else f"{run.device}, {run.day}, seed {run.seed}"
+        for name, run in runs.items()
+        if (run.device, run.day, run.seed) != (device, day, seed)
+    }
+    cells = {name: run.operators[name] for name, run in runs.items()}
+    return Matrix(device=device, day=day, seed=seed, operators=cells, elsewhere=elsewhere)

@@ -77,18 +77,17 @@ def test_the_layer_of_experts_is_qwen3s():
     torch.testing.assert_close(got, torch.func.functional_call(experts, named, (x, ids.long(), weights)))
 
 
-def test_the_collectives_give_values_worked_out_by_hand():
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("all_reduce", [[11, 22], [11, 22]]),
+        ("all_gather", [[1, 2, 10, 20], [1, 2, 10, 20]]),
+        ("reduce_scatter", [[11], [22]]),
+    ],
+)
+def test_the_collectives_give_values_worked_out_by_hand(name, expected):
     x = torch.tensor([[[1.0], [2.0]], [[10.0], [20.0]]])
-    results = {
-        name: operators.contract(name).reference(x, None)
-        for name in operators.names()
-        if operators.spec(name).transport
-    }
-    assert {name: each.flatten(1).tolist() for name, each in results.items()} == {
-        "all_reduce": [[11, 22], [11, 22]],
-        "all_gather": [[1, 2, 10, 20], [1, 2, 10, 20]],
-        "reduce_scatter": [[11], [22]],
-    }
+    assert operators.contract(name).reference(x, None).flatten(1).tolist() == expected
 
 
 def test_an_all_reduce_must_give_every_rank_the_same_bits():

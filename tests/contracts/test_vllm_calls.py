@@ -22,8 +22,12 @@ def called_by(target):
 
 
 def test_each_engine_calls_its_own_operators():
-    assert called_by(VLLM) - called_by(TRANSFORMERS) == {"attention", "moe_layer"}
-    assert called_by(TRANSFORMERS) - called_by(VLLM) == {"attention_prefill", "moe_grouped_gemm", "silu_mul", "topk"}
+    only_vllm, only_transformers = called_by(VLLM) - called_by(TRANSFORMERS), called_by(TRANSFORMERS) - called_by(VLLM)
+    assert only_vllm >= {"attention", "moe_layer"}
+    assert only_transformers >= {"attention_prefill", "moe_grouped_gemm", "silu_mul", "topk"}
+    for names, other in ((only_vllm, TRANSFORMERS), (only_transformers, VLLM)):
+        for spec in map(operators.spec, names):
+            assert not spec.has_seat(other) or spec.instead in called_by(other)
     assert not called_by(TARGETS["tiny-vllm-cpu"]) & {"attention", "attention_decode", "kv_cache_append"}
 
 

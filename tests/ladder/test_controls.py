@@ -16,7 +16,7 @@ from runner.results import controls as records
 from runner.results.controls import Result
 from runner.system.errors import CannotJudge
 
-SHIPPED = records.Matrix.model_validate_json(records.SHIPPED.read_bytes())
+SHIPPED = records.shipped()
 
 
 def broken(name, **envelope):

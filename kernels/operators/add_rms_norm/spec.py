@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from kernels.spec import TOKENS, WIDTH, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.families import checklist
+from kernels.spec import TOKENS, WIDTH, ChecklistPoint, NamePattern, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
@@ -29,4 +30,20 @@ SPEC = Spec(
     elements=lambda dims: (4 * dims["tokens"] + 1) * dims["hidden"],
     flops=lambda dims: 5 * dims["tokens"] * dims["hidden"],
     step=_step,
+    seats={
+        TRANSFORMERS: Seat("each residual add and the norm after it, but for the model's last"),
+        VLLM: Seat(sites=("add_rms_norm",), in_place=("x", "residual")),
+    },
+    kernel_names=NamePattern(r"add_?rms_?norm", order=70),
+    scope_names=NamePattern(r"::\w*add_rms_?norm", order=20),
+    checklist=(
+        checklist.EPS,
+        ChecklistPoint(
+            key="residual",
+            question="semantics",
+            text="The norm is of the sum, and the sum is returned too.",
+            rungs=("parity",),
+            article="rms-norm#fused-forms",
+        ),
+    ),
 )

@@ -1,4 +1,5 @@
 from kernels.families.collective_spec import MOVES, collective
+from kernels.spec import NamePattern
 
 SPEC = collective(
     "all_gather",
@@ -6,5 +7,7 @@ SPEC = collective(
     "R · T",
     "y = the ranks' x, end to end in the order of their ranks",
     share=lambda tokens, ranks: max(1, tokens // ranks),
+    adds=False,
     transport=MOVES,
+    kernel_names=NamePattern(r"all_?gather", order=40),
 )

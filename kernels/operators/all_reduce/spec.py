@@ -1,4 +1,5 @@
 from kernels.families.collective_spec import GATHERS, MOVES, collective
+from kernels.spec import NamePattern
 
 SPEC = collective(
     "all_reduce",
@@ -7,4 +8,5 @@ SPEC = collective(
     "y = the sum of x over the R ranks",
     share=lambda tokens, ranks: tokens,
     transport=MOVES + GATHERS,
+    kernel_names=NamePattern(r"all_?reduce|cross_device_reduce", order=30),
 )

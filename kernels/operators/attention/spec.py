@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
+from kernels.families import checklist
 from kernels.families import heads_spec as heads
-from kernels.spec import Axis, Dims, Shape, Spec
+from kernels.spec import Axis, ChecklistPoint, Dims, NamePattern, Seat, Shape, Spec
 from kernels.targets import VLLM, Step, Target
 
 
@@ -64,6 +65,26 @@ SPEC = Spec(
     flops=_flops,
     served_work=_served_work,
     step=_step,
-    engines=(VLLM,),
     instead="attention_decode",
+    seats={VLLM: Seat()},
+    kernel_names=NamePattern(
+        r"flash_?(fwd|attn)|fmha|attention|attn_fwd|sdpa|batchprefillwith|merge_?(attn_)?states"
+        r"|^reduce_segments",
+        order=120,
+    ),
+    scope_names=NamePattern(r"^aten::\w*(scaled_dot_product|flash_attention)|::unified_attention", order=120),
+    checklist=(
+        checklist.UNUSED_CACHE,
+        ChecklistPoint(
+            key="padding_rows",
+            question="shapes",
+            text="Empty requests and rows of NaN, which fill a CUDA graph's batch, cannot reach the other rows.",
+            rungs=("boundaries",),
+            article="attention#in-vllm",
+        ),
+        checklist.SOFTMAX,
+        checklist.CAUSAL,
+    ),
+    name_was_free=True,
+    request_tokens_help="The mean context of the requests. Left empty: all are as long as the longest.",
 )

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
+from kernels.families import checklist
 from kernels.families import heads_spec as heads
-from kernels.spec import ORDINARY, Axis, Dims, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.spec import ORDINARY, Axis, Dims, NamePattern, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
@@ -51,4 +52,18 @@ SPEC: Spec = Spec(
     flops=lambda dims: 4 * dims["tokens"] * dims["q_heads"] * dims["context"] * dims["head_dim"],
     served_work=_served_work,
     step=_step,
+    seats={
+        TRANSFORMERS: Seat(
+            "attention for one new token, with no sliding window. Outside continuous batching it needs "
+            "the sdpa implementation and no padding, and the default cache is then kept in blocks"
+        ),
+        VLLM: Seat(is_padded=True),
+    },
+    kernel_names=NamePattern(
+        r"paged_attention_(v[12]|ll4mi)|(batch|single)decodewith|attention_decode|decode_attention"
+        r"|_fwd_(grouped_)?kernel_stage[12]|masked_multihead_attention|\bpa_(fwd|bf16|fp16)",
+        order=100,
+    ),
+    checklist=(checklist.UNUSED_CACHE, checklist.SOFTMAX),
+    request_tokens_help="The mean context of the requests. Left empty: all are as long as the longest.",
 )

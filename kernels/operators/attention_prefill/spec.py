@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
+from kernels.families import checklist
 from kernels.families import heads_spec as heads
-from kernels.spec import Axis, Dims, Shape, Spec
+from kernels.spec import Axis, Dims, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, Step, Target
 
 _KEYS = ("keys", "kv_heads", "head_dim")
@@ -40,6 +41,17 @@ SPEC: Spec = Spec(
     flops=lambda dims: 2 * dims["tokens"] ** 2 * dims["q_heads"] * dims["head_dim"],  # If it is all one request.
     served_work=_served_work,
     step=_step,
-    engines=(TRANSFORMERS,),
     instead="attention",
+    seats={
+        TRANSFORMERS: Seat(
+            "attention over prompts, with no sliding window. Outside continuous batching it needs the "
+            "sdpa implementation and no padding"
+        )
+    },
+    # FlashAttention's kernels, and FlashInfer's "prefill" ones, serve decode steps too.
+    kernel_names=NamePattern(
+        r"attention_prefill|singleprefillwith|batchprefillwithragged|context_attention", order=110
+    ),
+    checklist=(checklist.SOFTMAX, checklist.CAUSAL),
+    request_tokens_help="The length of each prompt. Left empty: all the tokens are one prompt.",
 )

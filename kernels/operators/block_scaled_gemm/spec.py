@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from kernels.spec import Axis, Shape, Spec
-from kernels.targets import FP8_BLOCK, Step, Target
+from kernels.families import checklist
+from kernels.spec import Axis, Seat, Shape, Spec
+from kernels.targets import FP8_BLOCK, TRANSFORMERS, VLLM, Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
@@ -48,4 +49,10 @@ SPEC: Spec = Spec(
     flops=lambda dims: 2 * dims["tokens"] * dims["in_features"] * dims["out_features"],
     flop_rate=2,
     step=_step,
+    seats={
+        TRANSFORMERS: Seat("the product of each FP8Linear that has a scale for each block"),
+        VLLM: Seat(sites=("block_scaled_gemm",)),
+    },
+    checklist=(checklist.GROUPS,),
+    counts_only_16_bits=True,
 )

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from kernels.spec import Axis, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.families import checklist
+from kernels.spec import Axis, NamePattern, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
@@ -36,4 +37,13 @@ SPEC = Spec(
     elements=lambda dims: (2 * dims["tokens"] + 3 * dims["intermediate"]) * dims["hidden"],
     flops=lambda dims: 6 * dims["tokens"] * dims["hidden"] * dims["intermediate"],
     step=_step,
+    seats={
+        TRANSFORMERS: Seat("each dense MLP"),
+        VLLM: Seat(sites=("gate_up_projection", "silu_mul", "down_projection")),
+    },
+    # Named models only: many others, vision towers among them, have an MLP with no gate or with GELU.
+    scope_names=NamePattern(
+        r"^nn\.module: (llama|qwen[23](moe)?|mistral|smollm3|phi3|olmo2?|deepseekv[23])mlp_", order=100
+    ),
+    checklist=(checklist.GATE, checklist.ACCUMULATION),
 )

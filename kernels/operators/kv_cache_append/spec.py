@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from kernels.families import heads_spec as heads
-from kernels.spec import Axis, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.spec import Axis, ChecklistPoint, NamePattern, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
@@ -36,4 +36,23 @@ SPEC = Spec(
     elements=lambda dims: 4 * dims["tokens"] * dims["kv_heads"] * dims["head_dim"],
     flops=lambda dims: 0,
     step=_step,
+    seats={
+        TRANSFORMERS: Seat("adding new tokens to the cache, under the same conditions as attention_decode"),
+        VLLM: Seat(is_padded=True),
+    },
+    kernel_names=NamePattern(
+        r"reshape_and_cache|concat_and_cache|store_kv_?cache|append_?paged_?kv|set_(mla_)?kv_buffer"
+        r"|kv_cache_append",
+        order=90,
+    ),
+    scope_names=NamePattern(r"::(reshape_and_cache|unified_kv_cache_update)|cache_utils\.py\(\d+\): update$", order=60),
+    checklist=(
+        ChecklistPoint(
+            key="padding_slots",
+            question="shapes",
+            text="A slot of -1 writes nothing, and no write lands in another request's block.",
+            rungs=("boundaries", "numerics"),
+            article="kv-cache#how-it-goes-silently-wrong",
+        ),
+    ),
 )

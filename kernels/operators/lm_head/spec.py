@@ -1,4 +1,6 @@
 from kernels.families.projection_spec import projection
+from kernels.spec import NamePattern, Seat
+from kernels.targets import TRANSFORMERS, VLLM
 
 SPEC = projection(
     "lm_head",
@@ -7,4 +9,6 @@ SPEC = projection(
     depth="hidden",
     width="vocab",
     call=lambda target, step: (step.requests, target.model.hidden, target.model.vocab // target.tensor_parallel, 1),
+    seats={TRANSFORMERS: Seat("lm_head"), VLLM: Seat()},
+    scope_names=NamePattern(r"^nn\.module: (logitsprocessor|parallellmhead)_|: compute_logits$", order=80),
 )

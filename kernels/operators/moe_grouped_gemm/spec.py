@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from kernels.spec import Axis, Dims, Shape, Spec
+from kernels.families import checklist
+from kernels.spec import Axis, Dims, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, Step, Target
 
 
@@ -47,6 +48,10 @@ SPEC: Spec = Spec(
     flops=lambda dims: 2 * dims["tokens"] * dims["in_features"] * dims["out_features"],
     served_work=_served_work,
     step=_step,
-    engines=(TRANSFORMERS,),
     instead="moe_layer",
+    seats={TRANSFORMERS: Seat("both products of the experts")},
+    kernel_names=NamePattern(
+        r"fused_moe_kernel|grouped_?(gemm|mm)|group_?gemm|matmul_ogs|moe_?gemm|marlin_moe|moe_wna16", order=140
+    ),
+    checklist=(checklist.EMPTY_EXPERTS, checklist.ACCUMULATION),
 )

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from kernels.spec import Axis, Dims, Shape, Spec
+from kernels.families import checklist
+from kernels.spec import Axis, ChecklistPoint, Dims, NamePattern, Seat, Shape, Spec
 from kernels.targets import VLLM, Step, Target
 
 
@@ -53,6 +54,21 @@ SPEC: Spec = Spec(
     flops=lambda dims: 6 * dims["tokens"] * dims["top_k"] * dims["hidden"] * dims["intermediate"],
     served_work=_served_work,
     step=_step,
-    engines=(VLLM,),
     instead="moe_grouped_gemm",
+    seats={VLLM: Seat()},
+    kernel_names=NamePattern(r"moe_layer|fused_experts", order=160),
+    scope_names=NamePattern(r"::\w*fused_experts|: fused_experts(_impl)?$", order=110),
+    checklist=(
+        ChecklistPoint(
+            key="no_expert",
+            question="shapes",
+            text="An expert id of -1 adds nothing, ids may be int32 or int64, "
+            "and a row of NaN cannot reach the others.",
+            rungs=("boundaries",),
+            article="moe#in-vllm",
+        ),
+        checklist.EMPTY_EXPERTS,
+        checklist.ACCUMULATION,
+    ),
+    name_was_free=True,
 )

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from kernels.spec import Axis, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.families import checklist
+from kernels.spec import Axis, NamePattern, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
@@ -31,4 +32,9 @@ SPEC = Spec(
     elements=lambda dims: dims["tokens"] * dims["experts"],
     flops=lambda dims: 4 * dims["tokens"] * dims["experts"],
     step=_step,
+    seats={TRANSFORMERS: Seat("the choice of experts"), VLLM: Seat(is_padded=True)},
+    kernel_names=NamePattern(
+        r"topk_?gating|topk_?softmax|moe_?(topk|softmax|router|fused_gate)|grouped_topk", order=150
+    ),
+    checklist=(checklist.TIES,),
 )

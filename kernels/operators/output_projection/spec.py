@@ -1,4 +1,6 @@
 from kernels.families.projection_spec import projection, unquantised_layers
+from kernels.spec import Seat
+from kernels.targets import TRANSFORMERS, VLLM
 
 SPEC = projection(
     "output_projection",
@@ -12,4 +14,5 @@ SPEC = projection(
         target.model.hidden,
         unquantised_layers(target),
     ),
+    seats={TRANSFORMERS: Seat("o_proj"), VLLM: Seat(sites=("output_projection",))},
 )

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
+from kernels.families import checklist
 from kernels.families import heads_spec as heads
-from kernels.spec import Axis, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.spec import Axis, NamePattern, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
 TOKENS = Axis(3, 2**16, 32, 2)
 
@@ -34,4 +35,7 @@ SPEC = Spec(
     elements=lambda dims: 2 * heads.q_and_k_elements(dims) + 2 * dims["head_dim"],
     flops=lambda dims: 4 * heads.q_and_k_elements(dims),
     step=step,
+    seats={TRANSFORMERS: Seat("Qwen3's norms of q and k"), VLLM: Seat(sites=("rms_norm", "rope"), in_place=("q", "k"))},
+    kernel_names=NamePattern(r"qk_?(rms)?_?norm", order=60),
+    checklist=(checklist.EPS,),
 )

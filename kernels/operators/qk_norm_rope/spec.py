@@ -1,7 +1,10 @@
 from dataclasses import replace
 
+from kernels.families import checklist
 from kernels.families import heads_spec as heads
 from kernels.operators.qk_norm.spec import SPEC as QK_NORM
+from kernels.spec import NamePattern, Seat
+from kernels.targets import TRANSFORMERS, VLLM
 
 SPEC = replace(
     QK_NORM,
@@ -17,4 +20,11 @@ SPEC = replace(
     elements=lambda dims: QK_NORM.elements(dims) + dims["tokens"] * dims["head_dim"],
     flops=lambda dims: 7 * heads.q_and_k_elements(dims),
     step=lambda target, step: [replace(each, values=heads.angles(target)) for each in QK_NORM.step(target, step)],
+    seats={
+        TRANSFORMERS: Seat("Qwen3's norms and rotation of q and k"),
+        VLLM: Seat(sites=("rms_norm", "rope"), in_place=("q", "k")),
+    },
+    kernel_names=NamePattern(r"qk_?(rms)?_?norm_?rope", order=50),
+    scope_names=NamePattern(r"::\w*qk_norm_rope", order=10),
+    checklist=(checklist.EPS, checklist.PAIRING),
 )

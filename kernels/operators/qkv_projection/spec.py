@@ -1,4 +1,6 @@
 from kernels.families.projection_spec import projection, unquantised_layers
+from kernels.spec import NamePattern, Seat
+from kernels.targets import TRANSFORMERS, VLLM
 
 SPEC = projection(
     "qkv_projection",
@@ -12,4 +14,9 @@ SPEC = projection(
         (target.model.q_heads + 2 * target.model.kv_heads) * target.model.head_dim,
         unquantised_layers(target),
     ),
+    seats={
+        TRANSFORMERS: Seat("q_proj, k_proj and v_proj, whose weights become views of one matrix"),
+        VLLM: Seat(sites=("qkv_projection",)),
+    },
+    scope_names=NamePattern(r"^nn\.module: qkvparallellinear", order=70),
 )

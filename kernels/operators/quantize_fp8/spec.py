@@ -1,5 +1,6 @@
 from kernels.families.fp8_spec import quantisations
-from kernels.spec import TOKENS, WIDTH, Spec
+from kernels.spec import TOKENS, WIDTH, ChecklistPoint, NamePattern, Seat, Spec
+from kernels.targets import TRANSFORMERS, VLLM
 
 SPEC = Spec(
     name="quantize_fp8",
@@ -17,4 +18,19 @@ SPEC = Spec(
     elements=lambda dims: 3 * dims["tokens"] * dims["hidden"] // 2,  # A byte out for two bytes in.
     flops=lambda dims: 3 * dims["tokens"] * dims["hidden"],
     step=lambda target, step: quantisations(target, step) if target.fp8_activations and not target.fp8_blocks else (),
+    seats={
+        TRANSFORMERS: Seat("the input of each FP8Linear that has a scale for each row"),
+        VLLM: Seat(sites=("quantize_fp8",)),
+    },
+    kernel_names=NamePattern(r"per_token_(scaled_)?(fp8_quant|quant_fp8)|quantize_fp8", order=190),
+    checklist=(
+        ChecklistPoint(
+            key="scale",
+            question="semantics",
+            text="Each token has its own scale, a row of zeros gives no NaN, and large values saturate.",
+            rungs=("numerics",),
+            article="quantisation#how-it-goes-silently-wrong",
+        ),
+    ),
+    counts_only_16_bits=True,
 )

@@ -1,6 +1,7 @@
+from kernels.families import checklist
 from kernels.families.fp8_spec import quantisations
-from kernels.spec import Axis, Spec
-from kernels.targets import FP8_BLOCK
+from kernels.spec import Axis, Seat, Spec
+from kernels.targets import FP8_BLOCK, TRANSFORMERS, VLLM
 
 SPEC = Spec(
     name="quantize_fp8_groups",
@@ -19,4 +20,10 @@ SPEC = Spec(
     elements=lambda dims: 3 * dims["tokens"] * dims["hidden"] // 2,  # A byte out for two bytes in.
     flops=lambda dims: 3 * dims["tokens"] * dims["hidden"],
     step=lambda target, step: quantisations(target, step) if target.fp8_blocks else (),
+    seats={
+        TRANSFORMERS: Seat("the input of each FP8Linear that has a scale for each block"),
+        VLLM: Seat(sites=("quantize_fp8_groups",)),
+    },
+    checklist=(checklist.GROUPS,),
+    counts_only_16_bits=True,
 )

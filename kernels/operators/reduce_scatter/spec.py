@@ -1,4 +1,6 @@
 from kernels.families.collective_spec import GATHERS, MOVES, collective
+from kernels.spec import NamePattern
+from kernels.targets import RANKS
 
 SPEC = collective(
     "reduce_scatter",
@@ -6,5 +8,7 @@ SPEC = collective(
     "T / R",
     "y = the sum of x over the R ranks; rank r keeps the r-th part of the rows",
     share=lambda tokens, ranks: tokens,
+    tokens_step=RANKS,
     transport=MOVES + GATHERS,
+    kernel_names=NamePattern(r"reduce_?scatter", order=20),
 )

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from kernels.spec import TOKENS, WIDTH, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.families import checklist
+from kernels.spec import TOKENS, WIDTH, NamePattern, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
@@ -33,4 +34,8 @@ SPEC = Spec(
     elements=lambda dims: (2 * dims["tokens"] + 1) * dims["hidden"],
     flops=lambda dims: 4 * dims["tokens"] * dims["hidden"],
     step=_step,
+    seats={TRANSFORMERS: Seat("every RMSNorm that no fusion takes"), VLLM: Seat(sites=("rms_norm",), in_place=("x",))},
+    kernel_names=NamePattern(r"rms_?norm|rms_layernorm", order=80),
+    scope_names=NamePattern(r"^nn\.module: \w*rmsnorm|::\w*rms_?norm", order=30),
+    checklist=(checklist.EPS,),
 )

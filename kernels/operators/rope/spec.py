@@ -1,6 +1,8 @@
+from kernels.families import checklist
 from kernels.families import heads_spec as heads
 from kernels.operators.qk_norm.spec import TOKENS
-from kernels.spec import Shape, Spec
+from kernels.spec import NamePattern, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM
 
 SPEC = Spec(
     name="rope",
@@ -29,4 +31,8 @@ SPEC = Spec(
             values=heads.angles(target),
         )
     ],
+    seats={TRANSFORMERS: Seat("the rotation of q and k"), VLLM: Seat(sites=("rope",), in_place=("q", "k"))},
+    kernel_names=NamePattern(r"rotary|(?<![a-z])m?rope(?![a-z])", order=130),
+    scope_names=NamePattern(r"^nn\.module: \w*rotaryembedding|: apply_rotary_pos_emb$|::rotary_embedding", order=40),
+    checklist=(checklist.PAIRING,),
 )

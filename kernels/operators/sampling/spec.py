@@ -1,5 +1,6 @@
 from kernels.operators.topk.spec import VOCAB
-from kernels.spec import Axis, Shape, Spec
+from kernels.spec import Axis, ChecklistPoint, NamePattern, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM
 
 SPEC = Spec(
     name="sampling",
@@ -20,4 +21,21 @@ SPEC = Spec(
     elements=lambda dims: dims["tokens"] * dims["vocab"],
     flops=lambda dims: 4 * dims["tokens"] * dims["vocab"],
     step=lambda target, step: [Shape("after the LM head", {"tokens": step.requests, "vocab": target.model.vocab}, 1)],
+    seats={
+        TRANSFORMERS: Seat(
+            "the sampler of continuous batching. generate() applies the caller's logits processors instead"
+        ),
+        VLLM: Seat(),
+    },
+    kernel_names=NamePattern(r"sampling|top_?k_?top_?p|top[kp]renorm|topkmask|multinomial|gumbel", order=200),
+    scope_names=NamePattern(r"^nn\.module: (topktopp)?sampler_", order=90),
+    checklist=(
+        ChecklistPoint(
+            key="filters",
+            question="semantics",
+            text="Top-k comes before top-p, and a temperature of 0 is greedy.",
+            rungs=("parity", "numerics"),
+            article="sampling#how-it-is-judged",
+        ),
+    ),
 )

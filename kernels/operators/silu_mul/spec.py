@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from kernels.spec import TOKENS, WIDTH, Shape, Spec
-from kernels.targets import Step, Target
+from kernels.families import checklist
+from kernels.spec import TOKENS, WIDTH, NamePattern, Seat, Shape, Spec
+from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
@@ -28,4 +29,11 @@ SPEC = Spec(
     flops=lambda dims: 5 * dims["tokens"] * dims["intermediate"],
     step=_step,
     instead="moe_layer",
+    seats={
+        TRANSFORMERS: Seat("the activation of each MLP and of the experts"),
+        VLLM: Seat(sites=("silu_mul",), in_place=("gate",)),
+    },
+    kernel_names=NamePattern(r"silu_(and_)?mul|mul_silu|swiglu|act_and_mul.*silu", order=180),
+    scope_names=NamePattern(r"^nn\.module: siluandmul|::silu_and_mul", order=50),
+    checklist=(checklist.GATE,),
 )

@@ -1,4 +1,5 @@
-from kernels.spec import Axis, Shape, Spec
+from kernels.families import checklist
+from kernels.spec import Axis, NamePattern, Seat, Shape, Spec
 from kernels.targets import TOP_K, TRANSFORMERS
 
 VOCAB = Axis(300, 2**17, 2**13, 2**13)
@@ -24,6 +25,12 @@ SPEC = Spec(
     step=lambda target, step: [
         Shape("before sampling", {"tokens": step.requests, "vocab": target.model.vocab}, 1, {"k": TOP_K})
     ],
-    engines=(TRANSFORMERS,),
     instead="sampling",
+    seats={
+        TRANSFORMERS: Seat(
+            "the sampler of continuous batching. generate() applies the caller's logits processors instead"
+        )
+    },
+    kernel_names=NamePattern(r"top_?k", order=210),
+    checklist=(checklist.TIES,),
 )

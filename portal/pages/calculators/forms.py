@@ -8,7 +8,6 @@ from django import forms
 from django.utils.http import urlencode
 
 from kernels import operators
-from kernels.families.fp8_spec import QUANTISERS
 from kernels.gpus import gpus
 from kernels.model_config import MAX_BYTES, ConfigError
 from kernels.targets import ELEMENT_BYTES, QWEN3_8B, TARGETS
@@ -16,7 +15,7 @@ from portal.calculators.ceiling import Ceiling
 from portal.calculators.config import read_dimensions
 from portal.calculators.fusion import Fusion
 from portal.calculators.model import Dimensions, Serving
-from portal.calculators.roofline import REQUEST_TOKENS, Call, Roofs, presets, roofs_of
+from portal.calculators.roofline import Call, Roofs, presets, roofs_of
 from portal.pages.calculators.fields import Fraction, Number, Ratio, Whole, choice, switch
 from portal.pages.templatetags.units import duration
 
@@ -100,8 +99,8 @@ class RooflineForm(OnAGpu):
         served = next(presets(spec, TARGETS.values()), None)
         usual = served.shape.dims if served else {dim: axis.shrunk for dim, axis in spec.axes.items()}
         self.shape = {dim: Whole(dim, usual[dim], 1, 2**34) for dim in spec.dims}
-        if spec.name in REQUEST_TOKENS:
-            self.shape["request_tokens"] = Whole("Tokens a request", "", 1, 2**34, REQUEST_TOKENS[spec.name])
+        if spec.request_tokens_help:
+            self.shape["request_tokens"] = Whole("Tokens a request", "", 1, 2**34, spec.request_tokens_help)
         super().__init__(given, **self.shape)
         self.order_fields(["operator", *self.shape])
 
@@ -114,7 +113,7 @@ class RooflineForm(OnAGpu):
         whole = "context" if "context" in dims else "tokens"
         if (values.get("request_tokens") or 0) > dims[whole]:
             raise forms.ValidationError({"request_tokens": f"It cannot be above {whole}, {dims[whole]:,}."})
-        if spec.name in (*QUANTISERS, "block_scaled_gemm") and values["dtype"] == "float32":
+        if spec.counts_only_16_bits and values["dtype"] == "float32":
             raise forms.ValidationError({"dtype": f"The traffic of {spec.name} is counted only for 16-bit inputs."})
         return Call(spec, dims, self.roofs_for(values["dtype"]), values.get("request_tokens"), time and time / 1e6)
 

@@ -1,5 +1,6 @@
 # Raise the version with every change of wording. Keep a point's key only while its meaning stays.
-# `only` lists the operators or hardware that get a point. "supplied" is an operator with its author's reference.
+# `only` lists the hardware that gets a point, or "supplied" for an operator with its author's reference.
+# `- operator` stands for the points that the operator's spec adds to that question.
 # An article of just "#section" is the operator's own.
 version: 2
 questions:
@@ -36,31 +37,7 @@ questions:
         text: It writes every output element and nothing else, and its offsets cannot overflow 32 bits.
         rungs: [numerics]
         article: "#how-it-goes-silently-wrong"
-      - key: padding_slots
-        text: A slot of -1 writes nothing, and no write lands in another request's block.
-        only: [kv_cache_append]
-        rungs: [boundaries, numerics]
-        article: kv-cache#how-it-goes-silently-wrong
-      - key: unused_cache
-        text: Cache past a sequence's length, and table entries of -1, cannot reach the result, even as NaN.
-        only: [attention, attention_decode]
-        rungs: [boundaries, numerics]
-        article: attention#how-it-goes-silently-wrong
-      - key: padding_rows
-        text: Empty requests and rows of NaN, which fill a CUDA graph's batch, cannot reach the other rows.
-        only: [attention]
-        rungs: [boundaries]
-        article: attention#in-vllm
-      - key: no_expert
-        text: An expert id of -1 adds nothing, ids may be int32 or int64, and a row of NaN cannot reach the others.
-        only: [moe_layer]
-        rungs: [boundaries]
-        article: moe#in-vllm
-      - key: empty_experts
-        text: Experts with no rows, and one expert with all of them, are right.
-        only: [moe_grouped_gemm, moe_layer]
-        rungs: [boundaries]
-        article: moe#how-it-goes-silently-wrong
+      - operator
       - key: architecture
         text: Its instructions, shared memory and block sizes fit every architecture that it declares.
         only: [gpu]
@@ -86,66 +63,7 @@ questions:
         rungs: [numerics, determinism, controls]
         shows: dtypes
         article: "#how-it-goes-silently-wrong"
-      - key: eps
-        text: The given eps is added inside the root, and the squares are summed in fp32.
-        only: [rms_norm, add_rms_norm, qk_norm, qk_norm_rope]
-        rungs: [numerics]
-        article: rms-norm#how-it-goes-silently-wrong
-      - key: residual
-        text: The norm is of the sum, and the sum is returned too.
-        only: [add_rms_norm]
-        rungs: [parity]
-        article: rms-norm#fused-forms
-      - key: pairing
-        text: It pairs elements as the model does, and takes each token's angle from its position, not its row.
-        only: [rope, qk_norm_rope]
-        rungs: [parity]
-        article: rope#where-models-differ
-      - key: gate
-        text: SiLU is applied to the gate and not to up, and large values of either sign give no NaN.
-        only: [silu_mul, gated_mlp]
-        rungs: [parity, numerics]
-        article: silu-mul#how-it-goes-silently-wrong
-      - key: softmax
-        text: Softmax subtracts a running maximum, and each query head reads the KV head of its group.
-        only: [attention, attention_decode, attention_prefill]
-        rungs: [parity, numerics]
-        article: attention#how-it-goes-silently-wrong
-      - key: causal
-        text: The causal mask is aligned bottom right, and no sequence sees another.
-        only: [attention, attention_prefill]
-        rungs: [parity, boundaries]
-        article: attention#how-it-goes-silently-wrong
-      - key: accumulation
-        text: Products accumulate in fp32, and the tail of the inner dimension is masked.
-        only: [qkv_projection, output_projection, lm_head, gated_mlp, moe_grouped_gemm, moe_layer]
-        rungs: [numerics, boundaries]
-        article: gemm#how-it-goes-silently-wrong
-      - key: ties
-        text: Ties and -inf give valid, distinct indices.
-        only: [topk, moe_router]
-        rungs: [numerics]
-        article: "#how-it-goes-silently-wrong"
-      - key: filters
-        text: Top-k comes before top-p, and a temperature of 0 is greedy.
-        only: [sampling]
-        rungs: [parity, numerics]
-        article: sampling#how-it-is-judged
-      - key: scale
-        text: Each token has its own scale, a row of zeros gives no NaN, and large values saturate.
-        only: [quantize_fp8]
-        rungs: [numerics]
-        article: quantisation#how-it-goes-silently-wrong
-      - key: groups
-        text: Each group and block has its own scale, read in the layout that it is given, and zeros give no NaN.
-        only: [quantize_fp8_groups, block_scaled_gemm]
-        rungs: [boundaries, numerics]
-        article: block-scaling#how-it-goes-silently-wrong
-      - key: ranks
-        text: No rank reads a buffer before its peer has written it, or reuses one that a peer still reads.
-        only: [all_reduce, all_gather, reduce_scatter]
-        rungs: [determinism]
-        article: collectives#how-it-goes-silently-wrong
+      - operator
       - key: reference
         text: The author's reference is the operator that the claim is about.
         only: [supplied]

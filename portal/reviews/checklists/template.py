@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import yaml
 
 from kernels import operators
+from kernels.spec import ChecklistPoint
 from kernels.targets import Hardware
 from knowledge import catalog
 from portal.reviews.checklists.points import Point, Question
@@ -24,13 +26,14 @@ def template_for(revision: Revision) -> ChecklistTemplate:
 def compose(operator: str, hardware: Hardware, *, is_supplied: bool = False) -> ChecklistTemplate:
     source = _source()
     links = operators.fusions().get(operator, (operator,))
-    scopes = {"supplied": operator} if is_supplied else {link: link for link in links}
+    own = {} if is_supplied or not operators.is_known(operator) else _own_points(links)
+    scopes = {"supplied": operator} if is_supplied else {}
     scopes |= dict.fromkeys([hardware.kind, "gpu" if hardware.is_gpu else "cpu"], hardware.kind)
     questions = []
     for question in source["questions"]:
         entries = []
-        for entry in map(dict, question["points"]):
-            scope = next((scopes[name] for name in entry.get("only", ()) if name in scopes), "")
+        for entry in _entries(question, own):
+            scope = next((scopes[name] for name in entry.get("only", ()) if name in scopes), entry.get("scope", ""))
             if not entry.pop("only", None) or scope:
                 entries.append(Point(**entry | {"scope": scope, "article": _article(entry["article"], links[0])}))
         questions.append(Question(**question | {"points": entries}).model_dump(mode="json"))
@@ -40,14 +43,32 @@ def compose(operator: str, hardware: Hardware, *, is_supplied: bool = False) -> 
 
 def article_links(articles: Mapping[str, catalog.Article]) -> list[str]:
     """Every `slug#section` that a checklist can link to."""
-    points, names = [point for each in _source()["questions"] for point in each["points"]], set(operators.names())
+    own = {"supplied": {}} | {name: _own_points([name]) for name in operators.names()}
     return sorted(
         {
-            _article(point["article"], operator, articles)
-            for point in points
-            for operator in names.intersection(point.get("only", ())) or {*names, "supplied"}
+            _article(entry["article"], operator, articles)
+            for operator, points in own.items()
+            for question in _source()["questions"]
+            for entry in _entries(question, points)
         }
     )
+
+
+def _own_points(names: Sequence[str]) -> dict[ChecklistPoint, str]:
+    """Return the points that these operators' specs add, each with the operator that adds it."""
+    return {point: name for name in names for point in operators.spec(name).checklist}
+
+
+def _entries(question: Mapping[str, Any], own: Mapping[ChecklistPoint, str]) -> Iterator[dict[str, Any]]:
+    """Yield a question's points, with the operator's own where `points.yaml` leaves a place for them."""
+    for entry in question["points"]:
+        if entry != "operator":
+            yield dict(entry)
+            continue
+        for point, operator in own.items():
+            fields = asdict(point)
+            if fields.pop("question") == question["key"]:
+                yield fields | {"scope": operator}
 
 
 def _article(link: str, operator: str, articles: Mapping[str, catalog.Article] | None = None) -> str:

@@ -46,6 +46,13 @@ class Kernel:
     language: str
     entry: str
     no_place: str
+    """Why transformers has no seat for the operator, or empty if it has one."""
+    sites: list[str]
+    """The calls in vLLM's compiled graph that the operator replaces."""
+    in_place: list[str]
+    """The leading arguments that can hold the results in that graph."""
+    is_padded: bool
+    """Set if vLLM pads the operator's calls."""
     arguments: list[str]
     tensors: dict[str, list[str]]
     """The arguments that have the call's dtype, with their dimensions. Other tensors are always dense."""

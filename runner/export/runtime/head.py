@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from .dispatch import Kernel
 
@@ -15,7 +17,13 @@ VLLM_RELEASES: list[str] = _HEAD["vllm_releases"]
 KERNELS = [Kernel(**each) for each in _HEAD["kernels"]]
 
 
+def seat_modules(adapter: str) -> dict[str, ModuleType]:
+    """Import the modules that operators add to an adapter, by operator. The wheel has them under `ADAPTER/seats/`."""
+    names = sorted(path.stem for path in Path(__file__).with_name(adapter).glob("seats/*.py"))
+    return {name: import_module(f".{adapter}.seats.{name}", __package__) for name in names}
+
+
 def digest() -> str:
     """Of the envelopes and the code that seats kernels, which together decide what an engine compiles."""
-    sources = sorted(Path(__file__).parent.glob("*.py")) + sorted(Path(__file__).with_name("vllm").glob("*.py"))
+    sources = sorted(Path(__file__).parent.glob("*.py")) + sorted(Path(__file__).with_name("vllm").rglob("*.py"))
     return hashlib.sha256(b"".join([_TEXT.encode(), *(each.read_bytes() for each in sources)])).hexdigest()

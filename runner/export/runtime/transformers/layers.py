@@ -3,17 +3,19 @@
 Each offers its call to the widest kernel first, so a fusion displaces the seats inside it.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ..dispatch import Seats
 from . import fp8
 from .modules import WATCHED, are_unwatched, is_fp8, own, rows
 
 ACTIVATION_FUSIONS = tuple(f"silu_mul+{each}" for each in fp8.QUANTISERS)
+
+Forward = Callable[..., Any]
 
 
 def norm(seats: Seats, module: Any, hidden_states: Tensor) -> Any:
@@ -22,9 +24,15 @@ def norm(seats: Seats, module: Any, hidden_states: Tensor) -> Any:
     return own(module, hidden_states) if y is None else y
 
 
-def linear(seats: Seats, operator: str, module: Any, x: Tensor) -> Any:
-    y = seats.offer(operator, rows(x), module.weight)
-    return own(module, x) if y is None else y.reshape(*x.shape[:-1], y.shape[-1])
+def by_seat(
+    seats: Seats, operator: str, forward: Forward, otherwise: Forward, module: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Run the forward pass that an operator's own seat gives, or else the one that the module had before."""
+    if module._modules and not are_unwatched(*list(module.modules())[1:]):
+        seats.fall_back(operator, *WATCHED)
+    elif (y := forward(module, *args, **kwargs)) is not None:
+        return y
+    return otherwise(module, *args, **kwargs)
 
 
 def mlp(seats: Seats, module: Any, x: Tensor) -> Any:
@@ -40,12 +48,6 @@ def mlp(seats: Seats, module: Any, x: Tensor) -> Any:
 
 def is_silu(module: Any) -> bool:
     return module.config.hidden_act in ("silu", "swish")
-
-
-def router(seats: Seats, module: Any, hidden_states: Tensor) -> Any:
-    logits = functional.linear(rows(hidden_states), module.weight)
-    chosen = seats.offer("moe_router", logits, module.top_k, bool(module.norm_topk_prob))
-    return own(module, hidden_states) if chosen is None else (logits, chosen[0].to(logits.dtype), chosen[1])
 
 
 def experts(seats: Seats, module: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Any:

@@ -13,12 +13,22 @@ _STOCK = ("transformers.models.", "transformers.activations")
 
 def is_stock(module: Any) -> bool:
     """Whether it computes what its class in transformers, or a Linear with no bias, does."""
-    kind, attributes = type(module), vars(module)
+    kind = type(module)
     if kind is nn.Linear or kind is FP8Linear:
         if module.bias is not None:
             return False
     elif kind is not nn.SiLU and not kind.__module__.startswith(_STOCK):
         return False
+    return _has_own_forward(module)
+
+
+def is_unmodified(module: Any) -> bool:
+    """Return whether the module's class is torch's or transformers', and nobody else has replaced its forward pass."""
+    return type(module).__module__.startswith(("torch.nn.modules.", *_STOCK)) and _has_own_forward(module)
+
+
+def _has_own_forward(module: Any) -> bool:
+    attributes = vars(module)
     forward = attributes.get("forward")
     return forward is None or getattr(forward, "__func__", None) is attributes.get(MARK, False)
 

@@ -7,8 +7,9 @@ from types import MethodType
 from typing import Any, Self
 
 from ..dispatch import Seats
+from ..head import seat_modules
 from . import attention, batching, fp8, layers, paged_cache, residual, sampler, step
-from .modules import MARK, is_fp8, is_stock
+from .modules import MARK, is_fp8, is_stock, is_unmodified
 
 FAMILIES = ("llama", "qwen3", "qwen3_moe")
 _HEAD = "_patched_with"
@@ -101,18 +102,29 @@ class Patch:
                 self._put(layer, residual.NEXT, tuple(base.layers[number + 1 : number + 2]))
             self._seat_attention(layer.self_attn, block_tokens, residual.fusions_with(followers[0]))
             self._seat_mlp(layer.mlp, is_silu=layers.is_silu(base))
-        if hasattr(model, "lm_head"):
-            self._seat_linear(model.lm_head, "lm_head")
+        for operator, seat in seat_modules("transformers").items():
+            if seats.has(operator):
+                self._seat_modules(model, operator, seat)
         if hasattr(model, batching.START) and seats.has(*sampler.OPERATORS, *paged_cache.OPERATORS):
             self._put(model, batching.START, MethodType(_Forward(batching.start, seats), model))
             self._placed.update(sampler.OPERATORS)
 
-    def _seat_linear(self, module: Any, operator: str) -> None:
-        if not is_fp8(module):
-            self._seat(module, layers.linear, operator, given=[operator])
+    def _seat_modules(self, model: Any, operator: str, seat: Any) -> None:
+        """Seat an operator that brings its own code. That is a module with two functions:
+
+        matches(path, module)            says if the operator computes this module's forward pass
+        forward(offer, module, *inputs)  returns the module's result, or None if `offer(*arguments)` returned None
+        """
+        offer = partial(self._seats.offer, operator)
+        for path, module in model.named_modules():
+            if seat.matches(path, module) and is_unmodified(module):
+                otherwise = vars(module).get(MARK, type(module).forward)
+                self._replace(
+                    module, _Forward(layers.by_seat, self._seats, operator, partial(seat.forward, offer), otherwise)
+                )
+                self._placed.add(operator)
 
     def _seat_attention(self, module: Any, block_tokens: int, fusions: list[str]) -> None:
-        self._seat_linear(module.o_proj, "output_projection")
         lacking = set() if hasattr(module, "q_norm") else {"qk_norm", "qk_norm_rope"}
         if not all(is_stock(each) and not is_fp8(each) for each in attention.projections(module)):
             lacking.add("qkv_projection")
@@ -128,7 +140,6 @@ class Patch:
                 widest = f"silu_mul+{quantiser}" if is_fp8(module.down_proj) else "gated_mlp"
                 self._seat(module, layers.mlp, widest, "silu_mul")
             return
-        self._seat(module.gate, layers.router, "moe_router")
         self._seat(module.experts, layers.experts, "moe_grouped_gemm")
         if is_silu and self._seats.has("silu_mul") and is_stock(module.experts):
             gate = MethodType(_Forward(layers.experts_gate, self._seats), module.experts)

@@ -11,7 +11,6 @@ from .. import head
 from ..dispatch import Kernel, Seats
 from .plugin import SEATS
 from .rewriting import rewrite
-from .sites import parts_of
 
 _HOOK = "joint_custom_pre_pass"
 """It comes before every fusion of Inductor's and of vLLM's, so none of them ever meets a mark."""
@@ -31,14 +30,14 @@ class SeatKernels(InductorPass):  # type: ignore[misc]
 
     def uuid(self) -> str:
         """Part of the compile cache's key. A kernel that does not build leaves another graph, so that counts too."""
-        built = [kernel.builds() for kernel in head.KERNELS if parts_of(kernel.operator)]
+        built = [kernel.builds() for kernel in head.KERNELS if kernel.sites]
         return f"{head.digest()} {self._most_tokens} {built}"
 
 
 def prepare(config: Any, seats: Seats) -> str:
     """Call it before the model is built, which copies these settings. Returns why no kernel can enter the graph."""
     compilation, most = config.compilation_config, config.scheduler_config.max_num_batched_tokens
-    kernels = [kernel for operator in filter(parts_of, seats.kernels) for kernel in seats.kernels[operator]]
+    kernels = [kernel for kernels in seats.kernels.values() for kernel in kernels if kernel.sites]
     if not (kernels and compilation.mode):
         return ""
     if compilation.backend != "inductor" or compilation.mode == CompilationMode.STOCK_TORCH_COMPILE:

@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Mapping
 from ..dispatch import Seats
 
 UNKNOWN = "this release of vLLM has code there that the package does not know"
-_ONLY_VLLM_PADS = ("attention_decode", "kv_cache_append", "moe_router")
-"""vLLM calls these in ways that a kernel for another engine's target has not met."""
 
 
 def first_of(reasons: Mapping[str, object]) -> str:
@@ -29,7 +27,8 @@ def seat_each(seats: Seats, places: Mapping[str, Callable[[], str]]) -> dict[str
     """Each place seats its operator and returns nothing, or changes nothing and returns why."""
     report = {}
     for operator in filter(seats.has, places):
-        if operator in _ONLY_VLLM_PADS and not seats.kernels[operator][0].checked_for_vllm:
+        newest = seats.kernels[operator][0]
+        if newest.is_padded and not newest.checked_for_vllm:
             report[operator] = "it was judged on a target of another engine, without vLLM's padding and cache"
             continue
         try:

@@ -18,7 +18,7 @@ from vllm.model_executor.layers.rotary_embedding import RotaryEmbedding
 from ..dispatch import Seats
 from . import ops
 from .plugin import SEATS
-from .sites import DOWN, GATE_UP, needed_sites, parts_of
+from .sites import DOWN, GATE_UP, KERNELS, MODULE_SEATS, needed_sites
 
 _FP8_BLOCK = 128
 _LINEARS = {"qkv_proj": "qkv_projection", "o_proj": "output_projection", "gate_up_proj": GATE_UP, "down_proj": DOWN}
@@ -42,11 +42,10 @@ def seat(worker: Any, seats: Seats, graph_obstacle: str) -> dict[str, str]:
     is_eager = not worker.vllm_config.compilation_config.mode
     sites = list(_sites(worker.get_model()))
     present, found = {name for name, *_ in sites}, {}
-    for operator in filter(parts_of, seats.kernels):
-        parts = parts_of(operator)
+    for operator in (each for each in seats.kernels if KERNELS[each].sites):
         if not present >= needed_sites([operator]):
             found[operator] = "no layer of this model computes it in the form that the kernel was checked in"
-        elif is_eager and len(parts) > 1:
+        elif is_eager and len(KERNELS[operator].sites) > 1:
             found[operator] = "it spans several layers, which only the compiled graph shows, and vLLM runs eagerly"
         else:
             found[operator] = graph_obstacle
@@ -70,6 +69,10 @@ def _sites(model: Any) -> Iterator[Site]:
                 yield "rope", module, "forward", _rope
         elif isinstance(module, LinearBase):
             yield from _linear_sites(path.rpartition(".")[2], module)
+        else:
+            for operator, seat in MODULE_SEATS.items():
+                if seat.matches(path, module):
+                    yield operator, module, "forward", _module_forward(operator, seat.arguments)
 
 
 def _linear_sites(name: str, layer: Any) -> Iterator[Site]:
@@ -91,6 +94,23 @@ def _quantiser_site(module: Any) -> str:
     if module.static or module.use_ue8m0 or module.tma_aligned_scales or module.num_token_padding:
         return ""
     return {(1, _FP8_BLOCK): "quantize_fp8_groups", (1, -1): "quantize_fp8"}.get(tuple(module.group_shape), "")
+
+
+def _module_forward(operator: str, arguments: Callable[..., tuple[Any, ...]]) -> Callable[..., Any]:
+    """Make the forward pass of a module whose results are the operator's outputs."""
+
+    def forward(module: Any, *inputs: Any, **named: Any) -> Any:
+        args, own = arguments(module, *inputs, **named), type(module).forward
+        if torch.compiler.is_compiling():
+            tensors, number = (args[:-1], args[-1]) if isinstance(args[-1], float) else (args, 0.0)
+            begun, y = ops.begin(operator, list(tensors), number), own(module, *inputs, **named)
+            return ops.end(begun, [y])[0] if isinstance(y, Tensor) else tuple(ops.end(begun, list(y)))
+        y = SEATS.offer(operator, *(each.data if isinstance(each, Tensor) else each for each in args))
+        if y is None:
+            return own(module, *inputs, **named)
+        return y.contiguous() if isinstance(y, Tensor) else tuple(each.contiguous() for each in y)
+
+    return forward
 
 
 def _norm(module: Any, x: Tensor, residual: Tensor | None = None) -> Any:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from .plugin import SEATS
-from .sites import IN_PLACE
+from .sites import KERNELS
 
 _NAMESPACE = "headroom"
 _AS_THEY_LIE = [torch.Tag.needs_exact_strides]
@@ -77,14 +77,14 @@ def _call(text: str, tensors: list[Tensor]) -> list[Tensor]:
 def _overwrite(text: str, written: list[Tensor], tensors: list[Tensor]) -> None:
     """For a kernel that works in place. Inductor copies an argument first only if something else still reads it."""
     signature = _parse(text)
-    results = _run(signature, [*written, *tensors], IN_PLACE[signature.operator])
+    results = _run(signature, [*written, *tensors], KERNELS[signature.operator].in_place)
     moved = [(home, each) for home, each in zip(written, results, strict=True) if not home.is_set_to(each)]
     # A kernel may leave each result in the other's argument.
     for home, each in [(home, each.clone() if len(moved) > 1 else each) for home, each in moved]:
         home.copy_(each)
 
 
-def _run(signature: Signature, tensors: list[Tensor], overwrite: tuple[str, ...] = ()) -> Sequence[Tensor]:
+def _run(signature: Signature, tensors: list[Tensor], overwrite: Sequence[str] = ()) -> Sequence[Tensor]:
     plain = [each if type(each) is Tensor else each.data for each in tensors]  # Weights are of vLLM's own classes.
     result = SEATS.offer(signature.operator, *signature.bind(plain), overwrite=overwrite)
     if result is None:

@@ -16,7 +16,7 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from ..dispatch import Seats
 from . import ops
-from .sites import DOWN, GATE_UP, IN_PLACE
+from .sites import DOWN, GATE_UP, KERNELS, MODULE_SEATS
 
 aten = torch.ops.aten
 _VIEWS = (aten.view.default, aten.reshape.default, aten._unsafe_view.default, aten.alias.default)
@@ -60,18 +60,19 @@ def _options(call: Call, seats: Seats, tokens: range) -> Iterator[list[Call]]:
         yield [Call("qk_norm_rope", [*norms.args, *call.args[2:]], call.results), call]
         yield [norms]  # If the fusion has been seated, nothing reads these any more.
         return
-    call = _gated_mlp(call) or call
-    fused = []
+    last = [call] if (mlp := _gated_mlp(call)) else []  # A kernel may take the MLP's last product by itself.
+    call, fused = mlp or call, []
     if (first := _producer(call.args[0])) and _shape(call.args[0]) == _shape(_outputs(first.results[0][0])[0]):
         firsts = [first] if _is_taken(first, seats, tokens) else _with_add_apart(first)
         fused = [_chain(each, call) for each in firsts]
-    yield [*fused, *_with_add_apart(call)]
+    yield [*fused, *_with_add_apart(call), *last]
 
 
 def _marked(end: fx.Node) -> Call:
     begun: Any = end.args[0]
     name, tensors, eps = begun.args
-    scalars = [eps] if name in _NORMS else [_value(_outputs(end)[0]).dtype] if name == "block_scaled_gemm" else []
+    has_float = name in _NORMS or (name in MODULE_SEATS and len(tensors) < len(KERNELS[name].arguments))
+    scalars = [eps] if has_float else [_value(_outputs(end)[0]).dtype] if name == "block_scaled_gemm" else []
     return Call(name, [*tensors, *scalars], [(end, index) for index in range(len(_outputs(end)))])
 
 
@@ -146,7 +147,7 @@ def _seat(call: Call, seats: Seats) -> None:
     ]
     signature = ops.Signature(call.operator, scalars, list(map(_described, own)))
     graph = tensors[0].graph
-    homes = IN_PLACE.get(call.operator, ())
+    homes = KERNELS[call.operator].in_place
     if homes and set(homes) <= set(seats.kernels[call.operator][0].mutates):
         split = {"signature": str(signature), "written": tensors[: len(homes)], "tensors": tensors[len(homes) :]}
         node = _emit(builtin.getitem, graph, _emit(auto_functionalized, graph, ops.overwrite, **split), 1)

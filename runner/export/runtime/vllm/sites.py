@@ -1,35 +1,22 @@
-"""The sites in vLLM's layers that each operator spans. A site is one layer's call."""
+"""The sites in vLLM's layers that the head's operators replace. A site is one layer's call, named as an operator is."""
 
 from collections.abc import Iterable
 
+from .. import head
+
 GATE_UP, DOWN = "gate_up_projection", "down_projection"
-"""Sites that are no operator by themselves."""
+"""The two products of a gated MLP."""
 
-IN_PLACE = {
-    "rms_norm": ("x",),
-    "add_rms_norm": ("x", "residual"),
-    "silu_mul": ("gate",),
-    **dict.fromkeys(("rope", "qk_norm", "qk_norm_rope"), ("q", "k")),
-}
-"""The leading arguments that have the shapes of an operator's results, and so can hold them."""
+KERNELS = {kernel.operator: kernel for kernel in head.KERNELS}
+"""A kernel of each operator, which carries what the operator's spec says of its seat."""
+MODULE_SEATS = {name: seat for name, seat in head.seat_modules("vllm").items() if name in KERNELS}
+"""The operators that bring a site of their own, which is one module's forward pass. Each seat has two functions:
 
-_SINGLE = (
-    "rms_norm", "add_rms_norm", "rope", "silu_mul", "qkv_projection", "output_projection",
-    "quantize_fp8", "quantize_fp8_groups", "block_scaled_gemm",
-)  # fmt: skip
-_PARTS = {
-    **{operator: (operator,) for operator in _SINGLE},
-    "gated_mlp": (GATE_UP, "silu_mul", DOWN),
-    "qk_norm": ("rms_norm", "rope"),  # The norms of q and k are known by the rotation that follows them.
-    "qk_norm_rope": ("rms_norm", "rope"),
-}
-
-
-def parts_of(operator: str) -> tuple[str, ...]:
-    """Empty for an operator that lies outside the compiled graph."""
-    return tuple(part for link in operator.split("+") for part in _PARTS.get(link, ()))
+matches(path, module)       says if the operator computes this module's forward pass
+arguments(module, *inputs)  returns the operator's arguments: tensors, and then at most one float
+"""
 
 
 def needed_sites(operators: Iterable[str]) -> set[str]:
-    """One layer makes both kinds of norm."""
-    return {"rms_norm" if part == "add_rms_norm" else part for operator in operators for part in parts_of(operator)}
+    """Return the sites to mark for these operators. One layer makes both kinds of norm, so they count as one site."""
+    return {"rms_norm" if site == "add_rms_norm" else site for each in operators for site in KERNELS[each].sites}

@@ -1,0 +1,15 @@
+"""Takes over the model's `lm_head`. The wheel ships this file, so it imports nothing of Headroom."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor, nn
+
+
+def matches(path: str, module: Any) -> bool:
+    return path == "lm_head" and type(module) is nn.Linear and module.bias is None
+
+
+def forward(offer: Callable[..., Any], module: Any, x: Tensor) -> Any:
+    y = offer(x.reshape(-1, x.shape[-1]), module.weight)
+    return None if y is None else y.reshape(*x.shape[:-1], y.shape[-1])
