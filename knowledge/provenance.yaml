@@ -17,7 +17,7 @@ profiling:
     url: https://github.com/vllm-project/vllm/blob/07b13497a9b52274d334090a9a8e04d5ec9ca7e9/docs/contributing/profiling.md
     how: read
     used_for: the options of nsys for a server, and what happens when its duration ends
-  - title: Headroom's docs/profiles.md
+  - title: Headroom's docs/reference/profiles.md
     how: read
     used_for: the formats and ranges that it reads
   - title: NVIDIA, Nsight Python, the reference for its Nsight Compute collector

@@ -16,7 +16,8 @@ from tests.patches import FASTER, Toy, diff_of, git, patch
 from tests.servers import Receiver, serving
 
 ROOT = Path(__file__).parents[2]
-MAKE_TARGET, JUDGE = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/pull-requests.md").read_text(), re.DOTALL)
+PAGE = ROOT / "docs/how-to/judge-pull-requests.md"
+MAKE_TARGET, JUDGE = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
 SAMPLE = ROOT / "tests/results/vllm.json"
 
 pytestmark = [
