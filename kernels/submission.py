@@ -16,6 +16,7 @@ from kernels import diffs
 from kernels.languages import SUFFIXES
 from kernels.manifest import MANIFEST, Manifest, ManifestError
 from kernels.patches import PatchManifest, parse_any_manifest
+from kernels.text import decode
 
 MAX_FILES = 32
 MAX_BYTES = 1024 * 1024
@@ -141,7 +142,7 @@ def _check_name(name: str, taken: Iterable[str]) -> None:
 
 def _text(name: str, content: bytes) -> str:
     try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+        text = decode(content)
     except UnicodeDecodeError:
         raise SubmissionError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     if "\0" in text:

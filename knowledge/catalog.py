@@ -12,6 +12,7 @@ import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, ValidationError, field_validator
 
 from kernels import operators as known_operators
+from kernels.text import decode
 
 ROOT = Path(__file__).parent
 
@@ -145,7 +146,7 @@ def about(operator: str, among: Mapping[str, Article] | None = None) -> list[Art
 
 def read(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return decode(path.read_bytes())
     except OSError as error:
         raise Broken(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:

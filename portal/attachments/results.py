@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from math import isfinite
 from typing import IO, Any, Literal
 
+from kernels.tables import Layout, Row, TableError, find_table
+from kernels.text import decode
 from runner.system.records import Record, Text
 
 MAX_BYTES = 2 * 2**20
@@ -71,7 +73,7 @@ def text_of(file: IO[bytes]) -> str:
     content = file.read(MAX_BYTES + 1)
     _check_size(len(content))
     try:
-        return content.decode("utf-8-sig")
+        return decode(content)
     except UnicodeDecodeError:
         raise ResultError("This is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -84,10 +86,11 @@ def read(text: str) -> list[Result]:
         objects = _objects(text[start.start() :].partition("\n```")[0])
         found = [_evaluated(each) if "results" in each else _served(each) for each in objects]
     else:
-        found = [
-            *(_served(_printed(block)) for block in _SERVING_TITLE.split(text, MAX_RESULTS + 1)[1:]),
-            _tabled(text),
-        ]
+        found = [_served(_printed(block)) for block in _SERVING_TITLE.split(text, MAX_RESULTS + 1)[1:]]
+        try:
+            found.append(_tabled(text))
+        except TableError as error:
+            raise ResultError(str(error)) from None
     if not (found := [each for each in found if each.figures]):
         raise ResultError(f"It holds no result of {TOOLS_IN_WORDS}. Give the JSON that it saves, or what it prints.")
     if len(found) > MAX_RESULTS or any(len(each.figures) > MAX_FIGURES for each in found):
@@ -152,17 +155,26 @@ def _evaluated(values: dict[str, Any]) -> Result:
 
 
 def _tabled(text: str) -> Result:
-    """lm_eval's Markdown table, which names a task only in its first row."""
-    figures, columns, task = dict[str, Figure](), list[str](), ""
-    for line in text.splitlines():
-        cells = [cell.strip() for cell in line.strip().strip(">").strip().removeprefix("|").split("|")]
-        if {"metric", "value"} <= set(headings := [cell.lower() for cell in cells]):
-            columns = headings
-        elif columns and len(cells) >= len(columns) - 1 and len(figures) <= MAX_FIGURES:
-            row, task = dict(zip(columns, cells, strict=False)), cells[0].lstrip("- ") or task
-            found = (row.get(name, "") for name in ("n-shot", "metric", "filter", "value", "stderr"))
-            figures |= {figure.name: figure for figure in _score(task, *found)}
+    """Read lm_eval's Markdown table, which names a task only in its first row."""
+    layout = Layout(
+        lambda keys: ["metric", "value"] if {"metric", "value"} <= set(keys) else [], skips_ragged_rows=True
+    )
+    figures, task = dict[str, Figure](), ""
+    if table := find_table((line.lstrip("> ") for line in text.splitlines()), layout):
+        task_column = next(filter(None, table.headings))
+        for row in table.rows:
+            task = row.cells[task_column].lstrip("- ") or task
+            shots, metric, extraction = (row.cells.get(name, "") for name in ("nshot", "metric", "filter"))
+            scores = _score(task, shots, metric, extraction, _cell_number(row, "value"), _cell_number(row, "stderr"))
+            figures |= {figure.name: figure for figure in scores}
+            if len(figures) > MAX_FIGURES:
+                break
     return Result(tool="lm_eval", figures=list(figures.values()))
+
+
+def _cell_number(row: Row, heading: str) -> float | None:
+    """Return None for a cell with no digit, such as N/A or the rule under the header."""
+    return row.number(heading) if re.search(r"\d", row.cells.get(heading, "")) else None
 
 
 def _score(task: str, shots: object, metric: str, extraction: str, value: object, error: object) -> Iterator[Figure]:

@@ -9,6 +9,7 @@ from typing import IO
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from kernels.text import decode
 from portal.bundles.format import FORMAT, VERSION, Bundle
 from portal.workflow.errors import NotAllowed
 
@@ -42,7 +43,7 @@ def read(stream: IO[bytes]) -> Bundle:
     if b"\\u0000" in text and _NUL.search(text):
         raise BundleError("The bundle holds NUL characters, which no portal exports.")
     try:
-        values = from_json(text.decode("utf-8-sig"), allow_inf_nan=False)
+        values = from_json(decode(text), allow_inf_nan=False)
     except UnicodeDecodeError:
         raise BundleError("A bundle is UTF-8 text, which may be gzipped, and this is not.") from None
     except ValueError as error:

@@ -25,6 +25,7 @@ from kernels.targets import (
     Traffic,
     Workload,
 )
+from kernels.text import decode
 from portal.targets import hub, sizing
 from portal.targets.queries import is_taken
 
@@ -204,7 +205,7 @@ class TargetForm(forms.Form):
                 self.add_error(f"{name}_file", f"This file is larger than {max_bytes / 2**20:g} MiB.")
                 continue
             try:
-                kept[name] = self.fields[name].clean(upload.read().decode("utf-8-sig"))
+                kept[name] = self.fields[name].clean(decode(upload.read()))
             except (UnicodeDecodeError, forms.ValidationError):
                 self.add_error(f"{name}_file", "This file is not UTF-8 text. Save it as UTF-8.")
         if "trace" in kept:

@@ -6,6 +6,7 @@ import httpx
 from huggingface_hub import errors, hf_hub_download
 
 from kernels.model_config import MAX_BYTES
+from kernels.text import open_text
 
 _INSTEAD = "Upload its config.json instead, with random weights."
 
@@ -17,7 +18,7 @@ class Unavailable(Exception):
 def fetch_config(repository: str) -> str:
     """Raises Unavailable."""
     try:
-        with Path(hf_hub_download(repository, "config.json")).open(encoding="utf-8-sig", errors="replace") as file:
+        with open_text(Path(hf_hub_download(repository, "config.json")).open("rb"), errors="replace") as file:
             return file.read(MAX_BYTES + 1)
     except errors.HFValidationError:
         raise Unavailable("Write the name as on Hugging Face, such as Qwen/Qwen3-8B.") from None

@@ -1,9 +1,10 @@
 """A user's own profile becomes an account. The format is told from the content, never from the file's name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from runner.profiles import kineto, ncu, nsys, source, table
+from kernels.tables import Layout, TableError, find_table
+from runner.profiles import kineto, ncu, nsys, source
 from runner.profiles.limits import ProfileError
 from runner.results.breakdown import StepBreakdown
 
@@ -11,14 +12,25 @@ __all__ = ["ProfileError", "read"]
 
 
 def read(path: Path, progress: Callable[[float], None] = lambda fraction: None) -> StepBreakdown:
-    """`progress` hears of each further hundredth of the file. An exception from it ends the reading."""
+    """Read a profile. `progress` is called after each hundredth of the file, and may raise to end the reading."""
     with source.opened(path, progress) as text:
-        if kineto.begins(text.head):
+        if kineto.is_trace(text.head):
             return kineto.read(text)
-        found = table.find(text.lines(), lambda headings: nsys.heads(headings) or ncu.heads(headings))
-        if found is None:
-            raise ProfileError(
-                "This is not a PyTorch trace, and has no header row of `nsys stats --format csv` "
-                "(report cuda_gpu_kern_sum or cuda_gpu_trace) or of `ncu --csv`."
-            )
-        return ncu.read(found) if ncu.heads(found.headings) else nsys.read(found)
+        try:
+            return _read_table(text.lines())
+        except TableError as error:
+            raise ProfileError(str(error)) from None
+
+
+def _read_table(lines: Iterator[str]) -> StepBreakdown:
+    layout = Layout(
+        required=lambda keys: nsys.required_columns(keys) or ncu.required_columns(keys),
+        is_other_header=nsys.is_report_header,
+        log_prefixes=("==", "Processing ["),
+    )
+    if (table := find_table(lines, layout)) is None:
+        raise ProfileError(
+            "This is not a PyTorch trace, and has no header row of `nsys stats --format csv` "
+            "(report cuda_gpu_kern_sum or cuda_gpu_trace) or of `ncu --csv`."
+        )
+    return ncu.read(table) if ncu.required_columns(table.headings) else nsys.read(table)

@@ -25,8 +25,8 @@ _DEVICES = re.compile(r'"deviceProperties"\s*:\s*')
 _CHUNKS_SEARCHED_FOR_DEVICES = 8
 
 
-def begins(head: str) -> bool:
-    """A log line above a table may begin with a bracket too."""
+def is_trace(head: str) -> bool:
+    """Tell from its start whether a file is JSON. A log line above a table may begin with a bracket too."""
     return bool(re.match(r"\s*(\{|\[\s*[{\]])", head))
 
 

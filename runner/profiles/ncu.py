@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from kernels.tables import Row, Table, key
 from runner.profiles import limits, summary
+from runner.profiles.cells import MICROSECONDS, amount, kernel_name
 from runner.profiles.limits import ProfileError
-from runner.profiles.table import MICROSECONDS, Row, Table, key
 from runner.results.breakdown import StepBreakdown
 
 _METRICS = {
@@ -27,8 +28,10 @@ _METRICS = {
 _key = lru_cache(4096)(key)
 
 
-def heads(headings: list[str]) -> bool:
-    return {"id", "kernelname"} <= set(headings)
+def required_columns(headings: list[str]) -> list[str]:
+    """Return the columns that every row of an ncu page has, or none if these headings are not ncu's."""
+    found = [each for each in ("id", "kernelname", "metricvalue") if each in headings]
+    return found if found[:2] == ["id", "kernelname"] else []
 
 
 def read(table: Table) -> StepBreakdown:
@@ -36,7 +39,7 @@ def read(table: Table) -> StepBreakdown:
     launches: dict[tuple[int, str, str], dict[str, float]] = {}
     for row, column, metric, unit in _details(table) if "metricvalue" in table.headings else _raw(table):
         launch = launches.setdefault(
-            (names[row.name("kernelname")], row.cells.get("processid", ""), row.cells["id"]), {}
+            (names[kernel_name(row, "kernelname")], row.cells.get("processid", ""), row.cells["id"]), {}
         )
         if len(launches) > limits.MAX_NCU_LAUNCHES:
             raise limits.too_many("launches", limits.MAX_NCU_LAUNCHES)
@@ -45,10 +48,10 @@ def read(table: Table) -> StepBreakdown:
             continue
         if meaning == "time":
             if unit not in MICROSECONDS:
-                raise ProfileError(f"Line {row.line}: a duration needs a unit such as us, and has {unit[:40]!r}.")
-            launch["time"] = row.number(column) * MICROSECONDS[unit]
+                raise ProfileError(f"{row.place}: a duration needs a unit such as us, and has {unit[:40]!r}.")
+            launch["time"] = amount(row, column) * MICROSECONDS[unit]
         elif unit == "%":  # "Memory Throughput" also comes in bytes a second.
-            launch[meaning] = max(launch.get(meaning, 0), min(row.number(column) / 100, 1))
+            launch[meaning] = max(launch.get(meaning, 0), min(amount(row, column) / 100, 1))
 
     timed = {launch: metrics for launch, metrics in launches.items() if "time" in metrics}
     if not timed:

@@ -1,18 +1,27 @@
 """`nsys stats --format csv`: the reports cuda_gpu_kern_sum and cuda_gpu_trace."""
 
+from kernels.tables import Table
 from runner.profiles import summary, timeline
+from runner.profiles.cells import MICROSECONDS, amount, kernel_name
 from runner.profiles.limits import ProfileError
 from runner.profiles.recording import Recording
-from runner.profiles.table import MICROSECONDS, Table
 from runner.results.breakdown import StepBreakdown
 
 
-def heads(headings: list[str]) -> bool:
-    has = {word for word in ("totaltime", "start", "duration") if any(h.startswith(word) for h in headings)}
-    is_summary = "totaltime" in has and "instances" in headings
+def required_columns(headings: list[str]) -> list[str]:
+    """Return the columns that are read from a report with these headings, or none for a report of another kind."""
+    total, start, duration = (
+        next((each for each in headings if each.startswith(word)), "") for word in ("totaltime", "start", "duration")
+    )
+    if "name" in headings and "instances" in headings and total:
+        return ["name", "instances", total]
     # The traces of API calls and of NVTX ranges have these columns too, and a thread where this has a stream.
-    is_trace = has >= {"start", "duration"} and "tid" not in headings
-    return "name" in headings and (is_summary or is_trace)
+    return ["name", start, duration] if "name" in headings and start and duration and "tid" not in headings else []
+
+
+def is_report_header(keys: list[str]) -> bool:
+    """Recognise the header of any report. nsys prints its reports one after another, each under its own header."""
+    return not {"name", "kernelname", "operation", "range"}.isdisjoint(keys) and not any(map(str.isdigit, keys))
 
 
 def read(table: Table) -> StepBreakdown:
@@ -23,10 +32,10 @@ def _summary(table: Table) -> StepBreakdown:
     time, unit = _time_column(table, "Total Time")
     totals: dict[str, summary.Total] = {}
     for row in table.rows:
-        calls = row.number("instances")
+        calls = amount(row, "instances")
         if not calls.is_integer():
-            raise ProfileError(f"Line {row.line}: {row.cells['instances']!r} is not a whole number of instances.")
-        summary.add(totals, row.name("name"), summary.Total(int(calls), row.number(time) * unit))
+            raise row.error("instances", "a whole number")
+        summary.add(totals, kernel_name(row, "name"), summary.Total(int(calls), amount(row, time) * unit))
     return summary.breakdown("nsys", totals, ["For a timeline, export the report cuda_gpu_trace."])
 
 
@@ -34,8 +43,8 @@ def _trace(table: Table) -> StepBreakdown:
     (start, start_unit), (duration, duration_unit) = _time_column(table, "Start"), _time_column(table, "Duration")
     recording = Recording()
     for row in table.rows:
-        name, device = row.name("name"), row.cells.get("device", "")
-        span = row.number(start) * start_unit, row.number(duration) * duration_unit
+        name, device = kernel_name(row, "name"), row.cells.get("device", "")
+        span = amount(row, start) * start_unit, amount(row, duration) * duration_unit
         if name.casefold().startswith(("[cuda memcpy", "[cuda memset", "[cuda unified")):
             recording.add(recording.gpu(device).transfers, *span)
         else:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernels.text import open_text
 from runner.profiles import limits
 from runner.profiles.limits import ProfileError
 
@@ -50,7 +51,7 @@ def opened(path: Path, progress: Callable[[float], None]) -> Iterator[Source]:
         with path.open("rb") as raw:
             binary = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(b"\x1f\x8b") else raw
             # Profilers copy kernel names byte for byte, so one bad byte must not cost the whole trace.
-            with io.TextIOWrapper(binary, encoding="utf-8-sig", errors="replace") as stream:
+            with open_text(binary, errors="replace") as stream:
                 head = stream.read(_CHUNK)
                 _require_text(head)
                 stream.seek(0)

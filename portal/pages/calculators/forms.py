@@ -11,6 +11,7 @@ from kernels import operators
 from kernels.gpus import gpus
 from kernels.model_config import MAX_BYTES, ConfigError
 from kernels.targets import ELEMENT_BYTES, QWEN3_8B, TARGETS
+from kernels.text import decode
 from portal.calculators.ceiling import Ceiling
 from portal.calculators.config import read_dimensions
 from portal.calculators.fusion import Fusion
@@ -216,7 +217,7 @@ class ConfigForm(forms.Form):
         if upload and upload.size > MAX_BYTES:
             raise forms.ValidationError({source: f"A config holds at most {MAX_BYTES >> 10} KiB."})
         try:
-            return asdict(read_dimensions(upload.read().decode("utf-8-sig") if upload else text.lstrip("\ufeff")))
+            return asdict(read_dimensions(decode(upload.read()) if upload else text.lstrip("\ufeff")))
         except UnicodeDecodeError:
             raise forms.ValidationError({source: "This file is not UTF-8 text. Save it as UTF-8."}) from None
         except ConfigError as error:

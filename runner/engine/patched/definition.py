@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from kernels.targets import NAME_PATTERN
+from kernels.text import decode
 from runner.sandbox import confinement
 from runner.system.errors import CannotJudge, InfrastructureError
 from runner.system.home import home
@@ -134,7 +135,7 @@ def _names() -> list[str]:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    return tomllib.loads(decode(path.read_bytes()))
 
 
 def _matches(path: str, patterns: Iterable[str]) -> bool:
