@@ -18,7 +18,7 @@ from kernels.heads import Head
 from kernels.targets import TARGETS, Target
 from runner.benchmark.arms import Arms
 from runner.benchmark.scenario import Block, Scenario, Side, paired
-from runner.cli.verify import read_head
+from runner.cli.parameters import read_head
 from runner.hardware import machine, monitor
 from runner.results.breakdown import StepBreakdown
 from runner.sandbox.children import Children

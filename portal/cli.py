@@ -36,16 +36,13 @@ def main(program: str = "headroom") -> None:
     arguments = sys.argv[1:]
     if not arguments or arguments[0] in ("-h", "--help"):
         print(_USAGE.format(program=program))
-    elif arguments[0] in ("verify", "import", "controls", "runner", "profile", "engine"):
+    elif arguments[0] in ("verify", "import", "controls", "runner", "profile", "engine", "package"):
         os.execve(sys.executable, *runner_command(program, *arguments))
     elif arguments[0] == "submit":
-        from portal.client import command
+        from portal.client.command import submit
+        from runner.cli.tree import run
 
-        sys.exit(command.main(program, arguments[1:]))
-    elif arguments[0] == "package":
-        from runner.cli import package
-
-        sys.exit(package.main(program, arguments[1:]))
+        sys.exit(run(submit, f"{program} submit", arguments[1:]))
     else:
         from django.core.management import execute_from_command_line
 

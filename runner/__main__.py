@@ -1,15 +1,8 @@
-"""`python -m runner PROGRAM COMMAND ...`, which the commands that need no portal hand over to."""
+"""`python -m runner PROGRAM COMMAND ...` is the process to which `headroom` hands the commands that need no portal."""
 
 import sys
-from importlib import import_module
 
-_MODULES = {"import": "importing"}
-"""The commands whose module in `runner.cli` has another name."""
+from runner.cli import main
 
 if __name__ == "__main__":
-    program, command, *arguments = sys.argv[1:]
-    module = import_module(f"runner.cli.{_MODULES.get(command, command)}")
-    try:
-        sys.exit(module.main(program, arguments))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    sys.exit(main(sys.argv[1], sys.argv[2:]))

@@ -20,7 +20,7 @@ from benchmarks.fleet import synthetic
 from kernels.heads import Head
 from kernels.submission import Submission
 from kernels.targets import Target
-from runner.cli import runner
+from runner import cli
 from runner.results.evidence import RUNGS, Evidence, Rung, Status
 from runner.system.patching import replaced
 from runner.worker import service
@@ -59,4 +59,4 @@ if __name__ == "__main__":
     os.environ["HEADROOM_ALLOW_UNCONFINED"] = "1"  # No submitted code is run.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     with replaced(service, "run_ladder", run_ladder), replaced(Portal, "_post", post):
-        sys.exit(runner.main("headroom", sys.argv[3:]))
+        sys.exit(cli.main("headroom", ["runner", *sys.argv[3:]]))

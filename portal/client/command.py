@@ -1,20 +1,26 @@
-import argparse
+"""`headroom submit` uploads a submission through the API, follows its run, and exits by the verdict."""
+
 import json
 import os
 import sys
 import textwrap
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlencode
 
+import click
+
 from kernels import submission as submissions
-from kernels.manifest import MANIFEST
 from kernels.submission import Submission, SubmissionError
 from portal.attachments import results
 from portal.client.http import Portal, Refused, Unavailable
 from portal.client.report import Report, Result
+from runner.cli.parameters import submission_folder
+from runner.cli.tree import CommandError
 from runner.results.baseline import NO_MANIFEST
 from runner.results.evidence import RUNGS
 from runner.system.records import printable
@@ -24,6 +30,7 @@ _GPU_GRACE_SECONDS = 5
 """An idle runner takes a job within this time."""
 _OUTAGE_SECONDS = 90
 """Long enough for a portal to restart."""
+_ATTACH = f"Attach your own result of {results.TOOLS_IN_WORDS} from {{}} the change. May be repeated."
 
 
 class Exit(IntEnum):
@@ -34,20 +41,76 @@ class Exit(IntEnum):
     UNDECIDED = 4
 
 
-def main(program: str, argv: Sequence[str]) -> int:
-    parser = _parser(program)
-    options = parser.parse_args(argv)
-    folder = options.folder.parent if options.folder.name == MANIFEST else options.folder
-    if not folder.is_dir() or not any(path.name.lower() == MANIFEST for path in folder.iterdir()):
-        parser.error(f"{options.folder} is not a folder with a {MANIFEST}")
+def _read_result(name: str) -> tuple[str, str]:
+    """Read an attachment now, so that a wrong file is refused before anything is submitted."""
+    try:
+        with Path(name).open("rb") as file:
+            text = results.text_of(file)
+        results.read(text)
+    except (OSError, results.ResultError) as error:
+        raise ValueError(f"{name}: {getattr(error, 'strerror', error)}") from None
+    return Path(name).name, text
+
+
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise ValueError("Give a number of seconds, such as 600.")
+    return float(text)
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: Path
+    url: str
+    review: int | None
+    pull_request: str
+    same_review: bool
+    before: Sequence[tuple[str, str]]
+    after: Sequence[tuple[str, str]]
+    summary: Path | None
+    as_json: bool
+    timeout: float
+    no_wait: bool
+    require: str | None
+
+
+@click.command(
+    epilog="Exit status: 0 nothing failed, 1 rejected, 2 usage, 3 invalid or no answer from the portal, "
+    "4 timed out, cancelled, held, or short of what --require demands."
+)
+@click.argument("folder", metavar="DIR", type=submission_folder)
+@click.option("--url", metavar="URL", envvar="HEADROOM_URL", default="", show_envvar=True, help="The portal.")
+@click.option("--review", metavar="N", type=int, help="Add a revision to this review.")
+@click.option("--pull-request", metavar="URL", default="", help="Link the review to a pull request.")
+@click.option("--same-review", is_flag=True, help="Revise that pull request's open review, if it has one.")
+@click.option("--before", metavar="FILE", type=_read_result, multiple=True, help=_ATTACH.format("before"))
+@click.option("--after", metavar="FILE", type=_read_result, multiple=True, help=_ATTACH.format("after"))
+@click.option("--summary", metavar="FILE", type=Path, help="Write the review as Markdown, for the pull request.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option("--timeout", metavar="SECONDS", type=_seconds, default="3600", show_default=True, help="For the run.")
+@click.option("--no-wait", is_flag=True, help="Upload, and do not follow the run.")
+@click.option("--require", type=click.Choice(["eligible"]), help="Wait for a GPU too, and exit 0 for nothing less.")
+def submit(**given: Any) -> int:
+    """Upload DIR, a folder with kernel.toml and the source, to a portal and follow its run.
+
+    HEADROOM_TOKEN says who you are. With no address, it goes to the portal that `up` runs from this HEADROOM_HOME, as
+    its administrator.
+    """
+    options = Options(**given)
+    if options.no_wait and options.require:
+        raise click.UsageError("Give --no-wait or --require, not both.")
     if options.same_review and (options.review is not None or not options.pull_request):
-        parser.error("--same-review needs --pull-request, and takes the place of --review")
+        raise click.UsageError("--same-review needs --pull-request, and takes the place of --review.")
     if options.summary and (options.summary.is_dir() or not os.access(options.summary.parent, os.W_OK)):
-        parser.error(f"{options.summary} cannot be written")
-    report = Report(sys.stderr if options.json else sys.stdout)  # With --json, stdout carries the result alone.
+        raise click.UsageError(f"{options.summary} cannot be written.")
+    return _submit(options)
+
+
+def _submit(options: Options) -> int:
+    report = Report(sys.stderr if options.as_json else sys.stdout)  # With --json, stdout carries the result alone.
     try:
         portal = Portal(options.url.strip(), os.environ.get("HEADROOM_TOKEN", "").strip())
-        result = _upload(portal, submissions.from_folder(folder), options)
+        result = _upload(portal, submissions.from_folder(options.folder), options)
         report.say(f"Review {result['review']}, revision {result['number']}: {result['url']}")
         path = f"reviews/{result['review']}"
         for side in ("before", "after"):
@@ -61,68 +124,24 @@ def main(program: str, argv: Sequence[str]) -> int:
         summary = portal.get(f"{path}/export")["markdown"] if options.summary else ""
     except (SubmissionError, Refused, Unavailable) as error:
         if not (isinstance(error, SubmissionError) or getattr(error, "code", "") == "bad_submission"):
-            Report(sys.stderr).say(f"{parser.prog}: {error}")
-            return Exit.INVALID if isinstance(error, Unavailable) else Exit.USAGE
+            raise CommandError(str(error), Exit.INVALID if isinstance(error, Unavailable) else Exit.USAGE) from None
         result = _refused_at_manifest(str(error))
         report.progress(result)
         quoted = textwrap.indent(printable(str(error)), "    ", lambda line: True)
         summary = f"**Rejected at manifest.** Headroom made no review of this.\n\n{quoted}\n"
     except KeyboardInterrupt:
         report.say("Stopped following. A run that has been submitted goes on.")
-        return 130
+        raise
     if result["is_finished"] or not options.no_wait:
         report.ending(result)
     if options.summary:
         options.summary.write_text(summary, encoding="utf-8")
-    if options.json:
+    if options.as_json:
         print(json.dumps(result))
     return _exit_status(result, options)
 
 
-def _parser(program: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog=f"{program} submit",
-        description="Upload a submission folder to a portal and follow its run. HEADROOM_TOKEN says who you are. "
-        "With no address, it goes to the portal that `up` runs from this HEADROOM_HOME, as its administrator.",
-        epilog="Exit status: 0 nothing failed, 1 rejected, 2 usage, 3 invalid or no answer from the portal, "
-        "4 timed out, cancelled, held, or short of what --require demands.",
-    )
-    add = parser.add_argument
-    add("folder", metavar="DIR", type=Path, help=f"a folder with {MANIFEST} and the source")
-    add("--url", default=os.environ.get("HEADROOM_URL", ""), help="the portal (default: HEADROOM_URL)")
-    add("--review", metavar="N", type=int, help="add a revision to this review")
-    add("--pull-request", metavar="URL", default="", help="link the review to a pull request")
-    add("--same-review", action="store_true", help="revise that pull request's open review, if it has one")
-    for side in ("before", "after"):
-        what = f"attach your own result of {results.TOOLS_IN_WORDS} from {side} the change; may be repeated"
-        add(f"--{side}", metavar="FILE", type=_result, action="append", default=[], help=what)
-    add("--summary", metavar="FILE", type=Path, help="write the review as Markdown, for a comment on the pull request")
-    add("--json", action="store_true", help="print the result as JSON")
-    add("--timeout", metavar="SECONDS", type=_seconds, default=3600, help="for the run (default: 3600)")
-    waiting = parser.add_mutually_exclusive_group()
-    waiting.add_argument("--no-wait", action="store_true", help="upload, and do not follow the run")
-    waiting.add_argument("--require", choices=["eligible"], help="wait for a GPU too, and exit 0 for nothing less")
-    return parser
-
-
-def _seconds(text: str) -> float:
-    if not text.replace(".", "", 1).isdecimal():
-        raise argparse.ArgumentTypeError("must be a number of seconds, such as 600")
-    return float(text)
-
-
-def _result(name: str) -> tuple[str, str]:
-    """Read at once, so that a wrong file is refused before anything is submitted."""
-    try:
-        with Path(name).open("rb") as file:
-            text = results.text_of(file)
-        results.read(text)
-    except (OSError, results.ResultError) as error:
-        raise argparse.ArgumentTypeError(f"{name}: {getattr(error, 'strerror', error)}") from None
-    return Path(name).name, text
-
-
-def _upload(portal: Portal, submission: Submission, options: argparse.Namespace) -> Result:
+def _upload(portal: Portal, submission: Submission, options: Options) -> Result:
     files, link = {"files": dict(submission.files)}, {"pull_request": options.pull_request}
     number = options.review
     if options.same_review:
@@ -140,7 +159,7 @@ def _upload(portal: Portal, submission: Submission, options: argparse.Namespace)
     return dict(portal.post(f"{path}/revisions", files))
 
 
-def _follow(portal: Portal, result: Result, report: Report, options: argparse.Namespace) -> Result:
+def _follow(portal: Portal, result: Result, report: Report, options: Options) -> Result:
     started = answered = active = time.monotonic()
     while True:
         report.progress(result)
@@ -165,14 +184,14 @@ def _follow(portal: Portal, result: Result, report: Report, options: argparse.Na
 
 
 def _refused_at_manifest(problem: str) -> Result:
-    """As `verify` reports it. No review is made."""
+    """Describe a submission that the portal refused, as `verify` would. No review is made of it."""
     rungs = [{"name": name, "status": "skipped", "summary": "Not run: manifest failed."} for name in RUNGS]
     rungs[0] |= {"status": "fail", "summary": problem}
     untimed = {"baseline": NO_MANIFEST, "gain": None}
     return {"review": None, "verdict": "rejected", "run": "done", "is_finished": True, "rungs": rungs} | untimed
 
 
-def _exit_status(result: Result, options: argparse.Namespace) -> Exit:
+def _exit_status(result: Result, options: Options) -> Exit:
     if result["verdict"] == "rejected" and result["is_finished"]:
         return Exit.REJECTED
     if result.get("timed_out") or result["run"] in ("cancelled", "held"):

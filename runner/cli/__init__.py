@@ -1,1 +1,20 @@
-"""The commands that need no portal, one module each."""
+"""The commands that need no portal, one module each. None of them imports torch before its arguments are checked."""
+
+from collections.abc import Sequence
+
+from runner.cli.tree import Entry, LazyGroup, run
+
+COMMANDS = {
+    "verify": Entry("runner.cli.verify:verify", "Run the ladder on a submission."),
+    "import": Entry("runner.cli.importing:import_", "Convert a KernelBench or FlashInfer Trace solution."),
+    "profile": Entry("runner.cli.profile:profile", "Break down a PyTorch trace, or CSV from nsys or ncu."),
+    "package": Entry("runner.cli.package:package", "Make a downloaded head into a wheel."),
+    "engine": Entry("runner.cli.engine:engine", "Add an engine, such as vLLM, to this machine."),
+    "controls": Entry("runner.cli.controls:controls", "Test the ladder itself, on every operator."),
+    "runner": Entry("runner.cli.runner:runner", "Take jobs from a portal on another machine."),
+}
+
+
+def main(program: str, arguments: Sequence[str]) -> int:
+    """Run one of these commands in this process, and return its exit status."""
+    return run(LazyGroup(sections={"Commands": COMMANDS}), program, arguments)

@@ -1,48 +1,47 @@
-"""`headroom controls`: the whole matrix, operator by fault."""
+"""`headroom controls` tries every negative control of every operator."""
 
-import argparse
 import secrets
 from collections.abc import Sequence
 from datetime import date
 
+import click
 from rich.console import Console
 from rich.table import Table
 
 from kernels import operators
-from runner.cli.verify import read_seed
+from runner.cli.parameters import SEED
 from runner.results import controls as records
 from runner.results.controls import Cell, Matrix
 
 
-def main(program: str, argv: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog=f"{program} controls",
-        description="Break each operator on purpose, and show that the ladder's cases catch it.",
-        epilog="Exit status: 0 the matrix holds, 1 it does not, 2 usage. A whole run is kept for the portal's page.",
-    )
-    parser.add_argument("names", nargs="*", metavar="OPERATOR", type=str.lower, help="all of them by default")
-    parser.add_argument("--json", action="store_true", help="print the matrix as JSON")
-    parser.add_argument("--seed", type=read_seed, default=secrets.randbits(48), help="repeat an earlier run")
-    options = parser.parse_args(argv)
-    if unknown := [name for name in options.names if not operators.is_known(name)]:
-        parser.error(f"{unknown[0]} is not one of {', '.join(operators.names())}")
+@click.command(epilog="Exit status: 0 the matrix holds, 1 it does not, 2 usage.")
+@click.argument("names", nargs=-1, metavar="[OPERATOR]...", type=str.lower)
+@click.option("--json", "as_json", is_flag=True, help="Print the matrix as JSON.")
+@click.option("--seed", metavar="N", type=SEED, default=lambda: secrets.randbits(48), help="Repeat an earlier run.")
+def controls(names: Sequence[str], as_json: bool, seed: int) -> int:
+    """Break each operator on purpose, and show that the ladder's cases catch it.
+
+    With no OPERATOR, all of them are tried, and the result is kept for the portal's page.
+    """
+    if unknown := [name for name in names if not operators.is_known(name)]:
+        raise click.UsageError(f"{unknown[0]} is not one of {', '.join(operators.names())}.")
 
     from runner.hardware import machine  # These import torch, which a usage error should not wait for.
     from runner.ladder.controls.matrix import try_operator
 
-    console = Console(stderr=options.json, markup=False, highlight=False)
+    console = Console(stderr=as_json, markup=False, highlight=False)
     device, found = machine.gpu() or machine.cpu(), {}
-    for name in options.names or operators.names():
+    for name in names or operators.names():
         with console.status(name):
-            found[name] = try_operator(name, "cpu" if device is machine.cpu() else "cuda", options.seed)
+            found[name] = try_operator(name, "cpu" if device is machine.cpu() else "cuda", seed)
         console.print(_table(name, found[name]))
-    matrix = Matrix(device=device.name, day=date.today(), seed=options.seed, operators=found)
-    if not options.names:
+    matrix = Matrix(device=device.name, day=date.today(), seed=seed, operators=found)
+    if not names:
         records.kept().parent.mkdir(parents=True, exist_ok=True)
         records.kept().write_text(matrix.model_dump_json())
     held = sum(cell.holds for cell in matrix.cells)
     console.print(f"{held} of {len(matrix.cells)} cells hold, on {device.name}, with seed {matrix.seed}.", style="bold")
-    if options.json:
+    if as_json:
         print(matrix.model_dump_json())
     return 0 if matrix.holds else 1
 

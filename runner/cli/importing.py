@@ -1,49 +1,41 @@
-"""`headroom import FILE... --out DIR`: a kernel in another project's format becomes a submission folder."""
+"""`headroom import` makes a submission folder of a kernel in another project's format."""
 
-import argparse
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
+
+import click
 
 from kernels import imports
 from kernels.manifest import MANIFEST
 from kernels.submission import MAX_BYTES, SubmissionError
-from kernels.targets import TARGETS
+from kernels.text import decode
+from runner.cli.parameters import TARGET
+from runner.cli.tree import CommandError, program_name
 
 
-def main(program: str, argv: Sequence[str]) -> int:
-    options = _parser(program).parse_args(argv)
-    folder: Path = options.out
+@click.command("import", epilog="Exit status: 0 imported, 2 usage or bad input.")
+@click.argument("files", metavar="FILE...", type=Path, nargs=-1, required=True)
+@click.option("--out", "folder", metavar="DIR", type=Path, required=True, help="A new or empty folder.")
+@click.option("--target", metavar="NAME", type=TARGET, default=imports.DEFAULT_TARGET, help="Whose hardware to run on.")
+@click.option("--exact-sizes", is_flag=True, help="Promise only the sizes that the files give.")
+def import_(files: Sequence[Path], folder: Path, target: str, exact_sizes: bool) -> None:
+    """Make a submission from another project's files, given in any order.
+
+    They are a KernelBench problem and its ModelNew, or a FlashInfer Trace definition, its solution and optionally its
+    workloads.
+    """
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise SubmissionError(f"{folder} exists and is not an empty folder. Choose another --out.")
-        submission = imports.convert(_read(options.files), target=options.target, exact_sizes=options.exact_sizes)
+        submission = imports.convert(_read(files), target=target, exact_sizes=exact_sizes)
         submission.write(folder)
     except (SubmissionError, OSError) as error:
-        print(f"{program} import: error: {error}", file=sys.stderr)
-        return 2
+        raise CommandError(str(error), 2) from None
     manifest = submission.manifest
     print(f"Imported {manifest.title} ({manifest.language}, {manifest.envelope.dtypes[0]}).")
     print(f"Check the sizes and the envelope in {folder / MANIFEST}, then run:")
-    print(f"  {program} verify {shlex.quote(str(folder))}")
-    return 0
-
-
-def _parser(program: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog=f"{program} import",
-        description="Make a submission from a KernelBench problem and its ModelNew, "
-        "or from a FlashInfer Trace definition, its solution and optionally its workloads.",
-        epilog="Exit status: 0 imported, 2 usage or bad input.",
-    )
-    parser.add_argument("files", metavar="FILE", type=Path, nargs="+", help="in any order")
-    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new or empty folder")
-    parser.add_argument(
-        "--target", type=str.lower, choices=TARGETS, default=imports.DEFAULT_TARGET, help="whose hardware to run on"
-    )
-    parser.add_argument("--exact-sizes", action="store_true", help="promise only the sizes that the files give")
-    return parser
+    print(f"  {program_name()} verify {shlex.quote(str(folder))}")
 
 
 def _read(paths: Sequence[Path]) -> dict[str, str]:
@@ -58,7 +50,7 @@ def _read(paths: Sequence[Path]) -> dict[str, str]:
         while name in files:
             name = f"{Path(name).stem}_2{path.suffix}"
         try:
-            files[name] = content.decode()
+            files[name] = decode(content)
         except UnicodeDecodeError:
             raise SubmissionError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     return files

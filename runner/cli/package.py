@@ -1,28 +1,24 @@
-"""`headroom package`."""
+"""`headroom package` builds a head's wheel."""
 
-import argparse
 from pathlib import Path
 
-from pydantic import ValidationError
+import click
 
 from kernels.heads import Head
+from runner.cli.parameters import read_head
+from runner.cli.tree import CommandError
 from runner.export.wheel import NoPackage, package_of
 
 
-def main(program: str, arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        f"{program} package", description="Make a head into a wheel for vLLM and transformers."
-    )
-    parser.add_argument("head", type=Path, metavar="FILE", help="a head, as its page offers it")
-    parser.add_argument("--into", type=Path, default=Path(), metavar="DIR", help="default: the current folder")
-    options = parser.parse_args(arguments)
+@click.command(epilog="Exit status: 0 written, 2 usage or bad input.")
+@click.argument("head", metavar="FILE", type=read_head)
+@click.option("--into", metavar="DIR", type=Path, default=".", help="Where to write it.  [default: here]")
+def package(head: Head, into: Path) -> None:
+    """Make FILE, a head downloaded from its page, into a wheel for vLLM and transformers."""
     try:
-        package = package_of(Head.model_validate_json(options.head.read_text(encoding="utf-8-sig")))
-        options.into.mkdir(parents=True, exist_ok=True)
-        (path := options.into / package.filename).write_bytes(package.wheel())
-    except (ValidationError, UnicodeDecodeError):
-        parser.error(f"{options.head} is not a head. Download one from a head's page.")
+        built = package_of(head)
+        into.mkdir(parents=True, exist_ok=True)
+        (path := into / built.filename).write_bytes(built.wheel())
     except (NoPackage, OSError) as error:
-        parser.error(str(error))
+        raise CommandError(str(error), 2) from None
     print(path)
-    return 0

@@ -1,55 +1,47 @@
-"""`headroom profile FILE`: the account of a profile, with no portal."""
+"""`headroom profile` prints the step breakdown of a profile, with no portal."""
 
-import argparse
 import io
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import click
+
+from runner.cli.tree import CommandError
 from runner.profiles import ProfileError, answer, naming, read
 from runner.results.breakdown import PARTS, StepBreakdown
-from runner.system.records import printable
 
 _KERNELS_SHOWN = 10
 _QUIET_SECONDS = 0.5
 
 
-def main(program: str, argv: Sequence[str]) -> int:
-    options = _parser(program).parse_args(argv)
+@click.command(epilog="Exit status: 0 read, 2 usage or bad input.")
+@click.argument("file", type=Path)
+@click.option("--json", "as_json", is_flag=True, help="Print the whole breakdown as JSON.")
+def profile(file: Path, as_json: bool) -> None:
+    """Say where a step's time goes, and which operators have headroom.
+
+    FILE is a PyTorch trace, or CSV from `nsys stats` or `ncu`, and may be gzipped.
+    """
     try:
-        breakdown = read(options.file, _progress())
+        breakdown = read(file, _progress())
     except ProfileError as error:
-        print(printable(f"{program} profile: error: {options.file}: {error}"), file=sys.stderr)
-        return 2
+        raise CommandError(f"{file}: {error}", 2) from None
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every locale has µ and ×.
-    print(json.dumps(breakdown.model_dump(mode="json"), indent=2) if options.json else "\n".join(_report(breakdown)))
-    return 0
-
-
-def _parser(program: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog=f"{program} profile",
-        description="Say where a step's time goes, and which operators have headroom.",
-        epilog="Exit status: 0 read, 2 usage or bad input.",
-    )
-    parser.add_argument(
-        "file", metavar="FILE", type=Path, help="a PyTorch trace, or CSV from nsys stats or ncu; plain or gzip"
-    )
-    parser.add_argument("--json", action="store_true", help="print the whole account as JSON")
-    return parser
+    print(json.dumps(breakdown.model_dump(mode="json"), indent=2) if as_json else "\n".join(_report(breakdown)))
 
 
 def _progress() -> Callable[[float], None]:
-    """Silent for a file that is read at once. On a terminal, each report overwrites the last."""
-    last, has_spoken = time.monotonic(), False
+    """Make a reporter that is silent for a quick read. On a terminal, each report overwrites the last."""
+    last, has_reported = time.monotonic(), False
 
     def report(fraction: float) -> None:
-        nonlocal last, has_spoken
-        if time.monotonic() - last > _QUIET_SECONDS or (has_spoken and fraction == 1):
-            last, has_spoken = time.monotonic(), True
+        nonlocal last, has_reported
+        if time.monotonic() - last > _QUIET_SECONDS or (has_reported and fraction == 1):
+            last, has_reported = time.monotonic(), True
             end = "\r" if sys.stderr.isatty() and fraction < 1 else "\n"
             print(f"Reading: {fraction:.0%}", end=end, file=sys.stderr, flush=True)
 

@@ -1,21 +1,15 @@
-"""`headroom runner`: takes jobs from a portal."""
+"""`headroom runner` takes jobs from a portal."""
 
-import argparse
-import logging
 import logging.config
 import os
-from collections.abc import Sequence
 
+import click
 import httpx
 
-from runner.hardware import gpus
+from runner.cli.tree import CommandError
 from runner.sandbox import confinement
 from runner.system import logs
 from runner.system.lifetime import die_with_parent
-from runner.worker import capabilities, client
-from runner.worker.service import Worker
-
-logger = logging.getLogger(__name__)
 
 _HOW_TO_ALLOW = "Install bubblewrap, or set HEADROOM_ALLOW_UNCONFINED=1 to run anyone's code with your rights."
 _ADVICE = {
@@ -24,32 +18,36 @@ _ADVICE = {
 }
 
 
-def main(program: str, argv: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog=f"{program} runner",
-        description="Take jobs from a portal. Set HEADROOM_PORTAL_URL, HEADROOM_RUNNER_TOKEN, HEADROOM_BROKER_URL.",
-        epilog="SIGTERM or Ctrl-C hands its job back and stops it. SIGUSR1 stops it once its job has ended.",
-    )
-    parser.add_argument("--gpu", help="the card to use, by nvidia-smi's number or a UUID (default: the first free one)")
-    parser.add_argument("--checks-only", action="store_true", help="leave the timed rungs and surveys to other runners")
-    parser.add_argument("--with-parent", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args(argv)
-    if options.with_parent:
+@click.command(epilog="SIGTERM or Ctrl-C hands its job back and stops it. SIGUSR1 stops it once its job has ended.")
+@click.option("--gpu", metavar="ID", help="The GPU, by nvidia-smi's number or a UUID.  [default: the first free one]")
+@click.option("--checks-only", is_flag=True, help="Leave the timed rungs and surveys to other runners.")
+@click.option("--with-parent", is_flag=True, hidden=True)
+def runner(gpu: str | None, checks_only: bool, with_parent: bool) -> None:
+    """Take jobs from a portal.
+
+    Set HEADROOM_PORTAL_URL, HEADROOM_RUNNER_TOKEN and HEADROOM_BROKER_URL.
+    """
+    if with_parent:
         die_with_parent()
     logging.config.dictConfig(logs.configuration({}))
     url, token = (os.environ.get(name, "").strip() for name in ("HEADROOM_PORTAL_URL", "HEADROOM_RUNNER_TOKEN"))
     if not (url and token):
-        parser.error("set HEADROOM_PORTAL_URL and HEADROOM_RUNNER_TOKEN")
+        raise CommandError("Set HEADROOM_PORTAL_URL and HEADROOM_RUNNER_TOKEN.", 2)
     takes_any_code = confinement.has_bubblewrap() or os.environ.get("HEADROOM_ALLOW_UNCONFINED") == "1"
-    if not (takes_any_code or options.with_parent):
-        parser.error(f"this runner cannot confine submitted code. {_HOW_TO_ALLOW}")
+    if not (takes_any_code or with_parent):
+        raise CommandError(f"This runner cannot confine submitted code. {_HOW_TO_ALLOW}", 2)
+
+    from runner.hardware import gpus  # These import torch, which a usage error should not wait for.
+    from runner.worker import capabilities, client
+    from runner.worker.service import Worker
+
     try:
-        gpus.take(options.gpu)
+        gpus.take(gpu)
     except gpus.NoGpu as problem:
-        if options.gpu is not None:
-            parser.error(str(problem))
+        if gpu is not None:
+            raise CommandError(str(problem), 2) from None
         print(f"{problem} This one uses no GPU.", flush=True)
-    offer = capabilities.describe(own_code_only=not takes_any_code, checks_only=options.checks_only)
+    offer = capabilities.describe(own_code_only=not takes_any_code, checks_only=checks_only)
     print(f"Runner ready for {' and '.join(offer.hardware)} jobs. Confinement: {confinement.describe()}.", flush=True)
     if not takes_any_code:
         print(f"It takes only the examples and administrators' kernels. {_HOW_TO_ALLOW}", flush=True)
@@ -58,6 +56,5 @@ def main(program: str, argv: Sequence[str]) -> int:
     except httpx.HTTPError as error:
         status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
         advice = _ADVICE.get(status, "Check HEADROOM_PORTAL_URL, and that the portal is no older than the runner.")
-        logger.error("The portal at %s cannot be used: %s. %s", url, client.describe(error).rstrip("."), advice)
-        return 2 if client.is_final(error) else 1
-    return 0
+        message = f"The portal at {url} cannot be used: {client.describe(error).rstrip('.')}. {advice}"
+        raise CommandError(message, 2 if client.is_final(error) else 1) from None

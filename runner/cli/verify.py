@@ -1,14 +1,14 @@
-"""`headroom verify DIR`: the ladder on this machine, with no portal."""
+"""`headroom verify` runs the ladder on this machine, with no portal."""
 
-import argparse
 import json
 import shlex
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+import click
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
@@ -16,9 +16,11 @@ from rich.text import Text
 
 from kernels import submission as submissions
 from kernels.heads import Head
-from kernels.manifest import MANIFEST, ManifestError
+from kernels.manifest import ManifestError
 from kernels.submission import Submission, SubmissionError
 from kernels.targets import TARGETS, Target
+from runner.cli.parameters import SEED, TARGET, read_head, submission_folder
+from runner.cli.tree import program_name
 from runner.engine.vllm import installation
 from runner.results import crossover
 from runner.results.baseline import NO_MANIFEST, baseline_of
@@ -31,33 +33,54 @@ _EXIT_CODES = {Verdict.REJECTED: 1, Verdict.INVALID: 3}
 _COLOURS = {Status.PASS: "green", Status.FAIL: "bold red", Status.SKIPPED: "dim"}
 
 
-def main(program: str, argv: Sequence[str]) -> int:
-    parser = _parser(program)
-    options = parser.parse_args(argv)
-    folder = options.folder.parent if options.folder.name == MANIFEST else options.folder
-    if not folder.is_dir() or not any(path.name.lower() == MANIFEST for path in folder.iterdir()):
-        parser.error(f"{options.folder} is not a folder with a {MANIFEST}")
+def _usable_head(name: str) -> Head:
+    """Read a head, and parse its kernels' manifests now, so that a fault in one is not blamed on the submission."""
+    head = read_head(name)
+    try:
+        _ = [each.manifest for each in head.submissions]
+    except ValueError:
+        raise ValueError(f"{name} is not a head that this release can read.") from None
+    return head
+
+
+@click.command(epilog="Exit status: 0 nothing failed, 1 rejected, 2 usage, 3 invalid.")
+@click.argument("folder", metavar="DIR", type=submission_folder)
+@click.option("--json", "as_json", is_flag=True, help="Print the verdict and the evidence as JSON.")
+@click.option(
+    "--through",
+    metavar="RUNG",
+    type=click.Choice(RUNGS, case_sensitive=False),
+    default=RUNGS[-1],
+    help=f"The last rung to run: {', '.join(RUNGS)}.",
+)
+@click.option("--target", metavar="NAME", type=TARGET, help=f"In place of the claim's target: {', '.join(TARGETS)}.")
+@click.option("--head", metavar="FILE", type=_usable_head, help="A head to judge against, downloaded from its page.")
+@click.option("--seed", metavar="N", type=SEED, help="Repeat the cases of an earlier run.")
+def verify(folder: Path, as_json: bool, through: Rung, target: str | None, head: Head | None, seed: int | None) -> int:
+    """Run the ladder on DIR, a folder with kernel.toml and the source."""
+    if target and head:
+        raise click.UsageError("Give --target or --head, not both: a head brings its target.")
     # With --json, stdout carries the result alone.
-    console = Console(stderr=options.json, markup=False, highlight=False, emoji=False)
+    console = Console(stderr=as_json, markup=False, highlight=False, emoji=False)
     outcomes: dict[Rung, Outcome] = {}
     try:
         submission = submissions.from_folder(folder)
         claim = submission.manifest.claim
-        head = options.head or Head.first(TARGETS[options.target] if options.target else claim.find_target(TARGETS))
+        head = head or Head.first(TARGETS[target] if target else claim.find_target(TARGETS))
     except (SubmissionError, ManifestError) as error:
         outcomes = dict.fromkeys(RUNGS, Outcome(status=Status.SKIPPED, summary="Not run: manifest failed."))
         outcomes["manifest"] = Outcome(status=Status.FAIL, summary=str(error))
         _show_rung(console, "manifest", outcomes["manifest"])
         result, gain, baseline = Verdict.REJECTED, None, NO_MANIFEST
     else:
-        standings = {record.rung: record for record in _run_ladder(console, submission, head, options)}
+        standings = {record.rung: record for record in _run_ladder(console, submission, head, through, seed)}
         for record in standings.values():
             if record.failure:
-                command = f"{program} {shlex.join(record.reproduce(str(folder)))}"
+                command = f"{program_name()} {shlex.join(record.reproduce(str(folder)))}"
                 _show_failure(console, record.failure, command)
         comparison = compare(claim, standings)
         gain = comparison.gain
-        baseline = str(baseline_of(standings, head.target, head.name, _installed(head.target, standings)))
+        baseline = str(baseline_of(standings, head.target, head.name, _engine_version(head.target, standings)))
         _show_comparison(console, comparison)
         for finding in crossover.findings(standings["serving"], submission.manifest, head.target):
             console.print(f"\n{finding}")
@@ -65,47 +88,14 @@ def main(program: str, argv: Sequence[str]) -> int:
         result = verdict(standings, head.target, head.name)
         console.print(f"\n{baseline}", soft_wrap=True)
     console.print(f"\nVerdict: {result}", style="bold")
-    if options.json:
+    if as_json:
         rungs = [{"name": name, **outcome.model_dump(mode="json")} for name, outcome in outcomes.items()]
         print(json.dumps({"verdict": result, "baseline": baseline, "gain": gain and asdict(gain), "rungs": rungs}))
     return _EXIT_CODES.get(result, 0)
 
 
-def _parser(program: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog=f"{program} verify",
-        description="Run the ladder on a submission folder.",
-        epilog="Exit status: 0 nothing failed, 1 rejected, 2 usage, 3 invalid.",
-    )
-    parser.add_argument("folder", metavar="DIR", type=Path, help=f"a folder with {MANIFEST} and the source")
-    parser.add_argument("--json", action="store_true", help="print the verdict and the evidence as JSON")
-    parser.add_argument("--through", type=str.lower, choices=RUNGS, default=RUNGS[-1], help="the last rung to run")
-    baseline = parser.add_mutually_exclusive_group()
-    baseline.add_argument("--target", type=str.lower, choices=TARGETS, help="in place of the claim's target")
-    baseline.add_argument("--head", metavar="FILE", type=read_head, help="a head, downloaded from its page")
-    parser.add_argument("--seed", type=read_seed, help="repeat the cases of an earlier run")
-    return parser
-
-
-def read_seed(text: str) -> int:
-    if not (text.isdecimal() and int(text) < 2**63):
-        raise argparse.ArgumentTypeError("must be a whole number from 0 to 2^63 - 1")
-    return int(text)
-
-
-def read_head(name: str) -> Head:
-    try:
-        head = Head.model_validate_json(Path(name).read_text(encoding="utf-8-sig"))
-        _ = [each.manifest for each in head.submissions]
-    except OSError as error:
-        raise argparse.ArgumentTypeError(f"{name}: {error.strerror}. Download it from the head's page") from None
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{name} is not a head that this release can read") from None
-    return head
-
-
 def _run_ladder(
-    console: Console, submission: Submission, head: Head, options: argparse.Namespace
+    console: Console, submission: Submission, head: Head, through: Rung, seed: int | None
 ) -> Iterator[Evidence]:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # Unwinds, and so cleans up.
     console.print(
@@ -118,15 +108,15 @@ def _run_ladder(
         from runner.ladder.run import run_ladder  # Imports torch, which a usage error should not wait for.
 
         for record in run_ladder(
-            submission, head.target, head=head, through=options.through, seed=options.seed, progress=spinner.update
+            submission, head.target, head=head, through=through, seed=seed, progress=spinner.update
         ):
             _show_rung(console, record.rung, record)
-            spinner.update("climbing")
+            spinner.update("running")
             yield record
 
 
-def _installed(target: Target, standings: Mapping[Rung, Evidence]) -> str:
-    """The version of the target's engine on this machine, or "" if it has none."""
+def _engine_version(target: Target, standings: Mapping[Rung, Evidence]) -> str:
+    """Return the version of the target's engine on this machine, or "" if it has none."""
     if named := [record.engine.version for record in standings.values() if record.engine]:
         return named[-1]
     if target.seats_in_vllm:

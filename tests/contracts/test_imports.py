@@ -8,7 +8,7 @@ import torch
 
 from kernels import imports, submission
 from kernels.submission import SubmissionError
-from runner.cli import importing
+from runner import cli
 from tests import foreign
 from tests.foreign import KERNELBENCH, KERNELBENCH_CUDA, KERNELBENCH_WITH_PARAMETERS, edited, flashinfer
 
@@ -145,8 +145,8 @@ def test_importing_runs_nothing_and_loads_no_torch(tmp_path):
     for name, text in KERNELBENCH.items():
         (tmp_path / name).write_text(f"raise SystemExit(9)\n{text}")
     script = (
-        "import sys; from runner.cli.importing import main; "
-        "assert main('headroom', sys.argv[1:]) == 0; assert not {'torch', 'django'} & set(sys.modules)"
+        "import sys; from runner.cli import main; "
+        "assert main('headroom', ['import', *sys.argv[1:]]) == 0; assert not {'torch', 'django'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, *tmp_path.iterdir(), "--out", tmp_path / "out"], check=True)
 
@@ -347,11 +347,11 @@ def test_the_command_writes_a_folder_once_and_names_the_next_step(tmp_path, caps
         path.parent.mkdir()
         path.write_text(text)
     out = tmp_path / "out"
-    argv = [*map(str, paths), "--out", str(out), "--target", "tiny-cpu"]
-    assert importing.main("headroom", argv) == 0
+    argv = ["import", *map(str, paths), "--out", str(out), "--target", "tiny-cpu"]
+    assert cli.main("headroom", argv) == 0
     assert f"headroom verify {out}" in capsys.readouterr().out
     assert submission.from_folder(out).manifest.envelope.hardware == ("cpu",)
-    assert importing.main("headroom", argv) == 2
+    assert cli.main("headroom", argv) == 2
     assert "not an empty folder" in capsys.readouterr().err
 
 
@@ -359,6 +359,6 @@ def test_the_command_writes_a_folder_once_and_names_the_next_step(tmp_path, caps
 def test_the_command_writes_nothing_for_bad_input(content, words, tmp_path, capsys):
     if content is not None:
         (tmp_path / "in.py").write_bytes(content)
-    assert importing.main("headroom", [str(tmp_path / "in.py"), "--out", str(tmp_path / "out")]) == 2
+    assert cli.main("headroom", ["import", str(tmp_path / "in.py"), "--out", str(tmp_path / "out")]) == 2
     assert words in capsys.readouterr().err
     assert not (tmp_path / "out").exists()

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks import large_trace
 from portal.core.processes import runner_command
-from runner import profiles
-from runner.cli import profile as command
+from runner import cli, profiles
 from runner.profiles import ProfileError, answer, limits, naming, spans
 from tests.traces import SAMPLES, SUMMARY, event, kernel, launch, mark, needs_samples, trace
 
@@ -317,14 +316,14 @@ def test_every_sample_opens():
 
 def test_the_command_prints_text_or_json_and_exits_2_on_bad_input(tmp_path, capsys):
     path = tmp_path / "trace"
-    assert command.main("headroom", [str(path)]) == 2
+    assert cli.main("headroom", ["profile", str(path)]) == 2
     assert "No such file" in capsys.readouterr().err
     path.write_text(trace(kernel("\x1b[2Jrope", 0, 1), kernel("k", 9, 1)))
-    assert command.main("headroom", [str(path)]) == 0
+    assert cli.main("headroom", ["profile", str(path)]) == 0
     text = capsys.readouterr().out
     assert "Gaps outweigh kernels" in text
     assert "\x1b" not in text
-    assert command.main("headroom", [str(path), "--json"]) == 0
+    assert cli.main("headroom", ["profile", str(path), "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed["kernel_us"] == 2
     assert printed["kernels"][1].items() >= {"name": "k", "operator": None, "calls": 1, "total_us": 1}.items()

@@ -9,12 +9,13 @@ from contextlib import closing
 import pytest
 
 from kernels.targets import TARGETS
-from runner.cli import runner
+from runner import cli
 from runner.results.evidence import Status
 from runner.sandbox import confinement
 from runner.sandbox.limits import Limits
 from runner.sandbox.messages import Mode
 from runner.sandbox.process import Child
+from runner.worker.service import Worker
 from tests.kernels import assert_rejected, example, run_rungs, wrapped
 
 pytestmark = pytest.mark.usefixtures("fresh_children")
@@ -92,10 +93,9 @@ def test_a_runner_that_can_confine_nothing_needs_its_owners_word(monkeypatch, ca
     monkeypatch.setattr(confinement, "has_bubblewrap", lambda: False)
     monkeypatch.setenv("HEADROOM_PORTAL_URL", "http://portal.invalid")
     monkeypatch.setenv("HEADROOM_RUNNER_TOKEN", "made-up")
-    monkeypatch.setattr(runner.Worker, "serve", lambda worker: sys.exit("it went on to its portal"))
-    with pytest.raises(SystemExit, match="2"):
-        runner.main("headroom", [])
+    monkeypatch.setattr(Worker, "serve", lambda worker: sys.exit("it went on to its portal"))
+    assert cli.main("headroom", ["runner"]) == 2
     assert "HEADROOM_ALLOW_UNCONFINED=1" in capsys.readouterr().err
     monkeypatch.setenv("HEADROOM_ALLOW_UNCONFINED", "1")
-    with pytest.raises(SystemExit, match="went on"):
-        runner.main("headroom", [])
+    assert cli.main("headroom", ["runner"]) == 1
+    assert "went on" in capsys.readouterr().err

@@ -11,8 +11,8 @@ import pytest
 
 from kernels.heads import Head
 from kernels.targets import TARGETS
+from runner import cli
 from runner.benchmark.vllm_servers import VllmServers
-from runner.cli import engine
 from runner.engine.vllm import installation
 from runner.export.wheel import package_of
 from runner.ladder.run import run_ladder
@@ -45,7 +45,7 @@ def fake_vllm(tmp_path, monkeypatch):
 
 
 def add(python=sys.executable):
-    return engine.main("headroom", ["add", "vllm", "--python", str(python)])
+    return cli.main("headroom", ["engine", "add", "vllm", "--python", str(python)])
 
 
 def timed():
@@ -72,8 +72,7 @@ def test_without_the_engine_the_checks_run_and_the_rest_name_the_command(fake_vl
 def test_an_environment_that_cannot_serve_is_refused_with_the_cause(fake_vllm, capsys, vllm, python, words):
     if vllm:
         fake_vllm(*vllm)
-    with pytest.raises(SystemExit, match="2"):
-        add(python)
+    assert add(python) == 2
     assert words in capsys.readouterr().err
     assert not installation.is_added()
 

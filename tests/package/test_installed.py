@@ -13,8 +13,8 @@ import pytest
 from kernels import operators
 from kernels.heads import Head
 from kernels.targets import TARGETS
+from runner import cli
 from runner.child import compilers
-from runner.cli import package as command
 from runner.export.wheel import package_of
 from runner.hardware import machine
 from tests.kernels import example, in_pytorch
@@ -91,7 +91,7 @@ def run(*arguments, **options):
 def check_installed(folder, **environment):
     for name, kernels in heads().items():
         (file := folder / "head.json").write_text(head_of(kernels, name).model_dump_json(), encoding="utf-8-sig")
-        assert command.main("headroom", [str(file), "--into", str(folder / "wheels")]) == 0
+        assert cli.main("headroom", ["package", str(file), "--into", str(folder / "wheels")]) == 0
     run("pip", "install", "--no-index", "--no-deps", "--target", folder / "site", *(folder / "wheels").iterdir())
     shutil.copy(Path(__file__).with_name("installed.py"), folder / "test_it.py")
     ours = {name: value for name, value in os.environ.items() if not name.startswith(("DJANGO", "PYTEST", "TRITON_I"))}
@@ -132,7 +132,6 @@ def test_the_readme_says_where_each_kernel_sits_or_why_it_does_not(tmp_path):
 )
 def test_what_cannot_be_a_package_is_refused_with_the_cause(tmp_path, capsys, text, words):
     (tmp_path / "head.json").write_text(text())
-    with pytest.raises(SystemExit, match="2"):
-        command.main("headroom", [str(tmp_path / "head.json"), "--into", str(tmp_path)])
+    assert cli.main("headroom", ["package", str(tmp_path / "head.json"), "--into", str(tmp_path)]) == 2
     assert words in capsys.readouterr().err
     assert not list(tmp_path.glob("*.whl"))

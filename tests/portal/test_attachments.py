@@ -15,10 +15,11 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from portal.attachments import results, services
 from portal.attachments.comparison import pairs
 from portal.attachments.models import Attachment
-from portal.client import command
+from portal.client.command import submit
 from portal.jobs.queries import progress_of
 from portal.people import tokens
 from portal.workflow.errors import Forbidden, NotAllowed
+from runner.cli.tree import run as run_command
 from runner.results.verdict import Verdict
 from tests.kernels import example
 from tests.portal.reviewing import blocking, person
@@ -129,12 +130,11 @@ def test_submit_attaches_through_the_api(transactional_db, live_server, client, 
     secret = tokens.create(user, "CI")[1]
     monkeypatch.setenv("HEADROOM_TOKEN", secret)
     arguments = [str(tmp_path / "kernel"), "--url", live_server.url, "--no-wait", "--after"]
-    with pytest.raises(SystemExit, match="2"):
-        command.main("headroom", [*arguments, str(tmp_path / "kernel/kernel.toml")])
+    assert run_command(submit, "headroom", [*arguments, str(tmp_path / "kernel/kernel.toml")]) == 2
     assert "no result of" in capsys.readouterr().err
     assert not user.review_set.exists()
 
-    assert command.main("headroom", [*arguments, str(tmp_path / "lm.txt")]) == 0
+    assert run_command(submit, "headroom", [*arguments, str(tmp_path / "lm.txt")]) == 0
     path = f"/api/v1/reviews/{user.review_set.get().pk}/revisions/1/attachments"
     (found,) = client.get(path).json()["results"]
     assert (found["author"], found["side"], found["results"][0]["tool"]) == ("author", "after", "lm_eval")

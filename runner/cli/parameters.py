@@ -1,0 +1,35 @@
+"""The types of the parameters that several commands take. click reports their ValueError as a usage error."""
+
+from pathlib import Path
+
+import click
+
+from kernels.heads import Head
+from kernels.manifest import MANIFEST
+from kernels.targets import TARGETS
+from kernels.text import decode
+
+SEED = click.IntRange(0, 2**63 - 1)
+TARGET = click.Choice(list(TARGETS), case_sensitive=False)
+
+
+def submission_folder(name: str) -> Path:
+    """Accept a submission's folder, or the manifest inside it."""
+    folder = path.parent if (path := Path(name)).name == MANIFEST else path
+    try:
+        if folder.is_dir() and any(each.name.lower() == MANIFEST for each in folder.iterdir()):
+            return folder
+    except OSError as error:
+        raise ValueError(f"{name}: {error.strerror}.") from None
+    raise ValueError(f"{name} is not a folder with a {MANIFEST}.")
+
+
+def read_head(name: str) -> Head:
+    """Read a head that was downloaded from its page."""
+    try:
+        head = Head.model_validate_json(decode(Path(name).read_bytes()))
+    except OSError as error:
+        raise ValueError(f"{name}: {error.strerror}. Download it from the head's page.") from None
+    except ValueError:
+        raise ValueError(f"{name} is not a head that this release can read. Download one from its page.") from None
+    return head
