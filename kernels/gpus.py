@@ -13,7 +13,7 @@ class _Entry(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Sheet(_Entry):
+class DataSheet(_Entry):
     title: str
     url: str
 
@@ -26,24 +26,24 @@ class Measured(_Entry):
 
 
 class Bounds(_Entry):
-    """What no card of a kind exceeds. A timing that beats these did not do the work."""
+    """Rates that no GPU of a kind exceeds. A kernel whose timing beats them did not do the work."""
 
     bandwidth_gb_s: PositiveFloat
     tflops: PositiveFloat
-    """Of dense 16-bit products."""
+    """The bound for dense 16-bit matrix products."""
     l2_mib: PositiveFloat
 
 
 class Gpu(_Entry):
     name: str
     kind: str = ""
-    """As targets name it. Empty for a card that no runner can use."""
+    """The name by which targets ask for it. It is empty for a GPU that no runner can use."""
     architecture: str
     family: str
     memory_gb: PositiveFloat
     bandwidth_gb_s: PositiveFloat
     tflops: dict[str, PositiveFloat]
-    """Dense, by dtype."""
+    """The dense rate for each dtype."""
     sms: PositiveInt
     l2_mib: PositiveFloat
     shared_kib_per_sm: PositiveInt
@@ -52,19 +52,19 @@ class Gpu(_Entry):
     max_registers_per_thread: PositiveInt
     max_threads_per_sm: PositiveInt
     warp_size: PositiveInt
-    source: Sheet
+    source: DataSheet
     bounds: Bounds | None = None
     measured: Measured | None = None
 
     @property
     def upper_bounds(self) -> Bounds:
-        """Unless they are given, the data sheet's, with room for clocks above those that it assumes."""
+        """The stated bounds, or else the data sheet's rates with a margin for higher clocks than it assumes."""
         bandwidth, tflops = self.bandwidth_gb_s * _ABOVE_THE_SHEET, self.tflops["float16"] * _ABOVE_THE_SHEET
         return self.bounds or Bounds(bandwidth_gb_s=bandwidth, tflops=tflops, l2_mib=self.l2_mib)
 
 
 @cache
 def gpus() -> dict[str, Gpu]:
-    """By key, in the file's order."""
+    """Return every GPU by its key, in the file's order."""
     entries = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))
     return {key: Gpu(**entry) for key, entry in entries.items()}

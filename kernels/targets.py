@@ -47,7 +47,7 @@ class Hardware:
     """What an envelope may list to cover this hardware. The first is the one to compile for."""
     devices: int = 1
     peak_bandwidth: float | None = None
-    """Bytes a second that no card of this kind exceeds."""
+    """Bytes a second that no GPU of this kind exceeds."""
     peak_flops: float | None = None
     """The same, for dense 16-bit products at the highest clock."""
     cache_bytes: int = 0
@@ -61,7 +61,7 @@ class Hardware:
 
 
 def architectures_of(architecture: str) -> tuple[str, ...]:
-    """From Hopper on, a card also runs code that is built for its architecture alone, such as sm_90a."""
+    """From Hopper on, a GPU also runs code that is built for its architecture alone, such as sm_90a."""
     return (architecture, f"{architecture}a") if int(architecture.removeprefix("sm_")) >= 90 else (architecture,)
 
 
@@ -74,12 +74,12 @@ def _known(gpu: Gpu) -> Hardware:
     )  # fmt: skip
 
 
-KNOWN_CARDS = {gpu.kind: _known(gpu) for gpu in gpus().values() if gpu.kind}
+KNOWN_GPUS = {gpu.kind: _known(gpu) for gpu in gpus().values() if gpu.kind}
 CPU = Hardware("cpu", "CPU", ("cpu", "x86_64", "aarch64"), cache_bytes=32 * 2**20, memory_bytes=16 * 2**30)
-H100, H200 = KNOWN_CARDS["h100"], KNOWN_CARDS["h200"]
+H100, H200 = KNOWN_GPUS["h100"], KNOWN_GPUS["h200"]
 FOUR_H100 = replace(H100, kind="h100x4", label="4 × H100", devices=RANKS)
-HARDWARE = {hardware.kind: hardware for hardware in (CPU, *KNOWN_CARDS.values(), FOUR_H100)}
-"""What a target can name. For any other card, it holds what a runner said of it: see `kernels.cards`."""
+HARDWARE = {hardware.kind: hardware for hardware in (CPU, *KNOWN_GPUS.values(), FOUR_H100)}
+"""What a target can name. For any other GPU, it holds what a runner said of it: see `kernels.gpu_info`."""
 
 
 def hardware_label(kind: str) -> str:
@@ -93,8 +93,8 @@ def _load_hardware(stored: object) -> object:
 
 
 def _check_hardware(hardware: Hardware) -> Hardware:
-    is_a_card = hardware.is_gpu and hardware.devices == 1 and re.fullmatch(r"sm_[0-9]{2,3}", hardware.architectures[0])
-    if not (is_a_card or hardware in HARDWARE.values()):
+    is_one_gpu = hardware.is_gpu and hardware.devices == 1 and re.fullmatch(r"sm_[0-9]{2,3}", hardware.architectures[0])
+    if not (is_one_gpu or hardware in HARDWARE.values()):
         raise ValueError("should describe one NVIDIA card")
     return hardware
 

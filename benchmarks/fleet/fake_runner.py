@@ -24,11 +24,11 @@ from runner import cli
 from runner.results.evidence import RUNGS, Evidence, Rung, Status
 from runner.system.patching import replaced
 from runner.worker import service
-from runner.worker.client import Portal
+from runner.worker.client import PortalClient
 from runner.worker.protocol import Assignment
 
 CALL_SECONDS = 12
-_post = Portal._post
+_post = PortalClient._post
 
 
 def run_ladder(
@@ -46,7 +46,7 @@ def run_ladder(
         yield synthetic.evidence(job, rung, status)
 
 
-def post(portal: Portal, path: str, message: BaseModel, *patience: Any) -> httpx.Response:
+def post(portal: PortalClient, path: str, message: BaseModel, *patience: Any) -> httpx.Response:
     for _ in range(1 + (random.random() < 0.2)):
         response = _post(portal, path, message, *patience)
         if isinstance(message, Evidence):
@@ -58,5 +58,5 @@ def post(portal: Portal, path: str, message: BaseModel, *patience: Any) -> httpx
 if __name__ == "__main__":
     os.environ["HEADROOM_ALLOW_UNCONFINED"] = "1"  # No submitted code is run.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    with replaced(service, "run_ladder", run_ladder), replaced(Portal, "_post", post):
+    with replaced(service, "run_ladder", run_ladder), replaced(PortalClient, "_post", post):
         sys.exit(cli.main("headroom", ["runner", *sys.argv[3:]]))

@@ -164,7 +164,7 @@ def run(cluster: Cluster, lease: int, jobs: int, runners: int, faults: Sequence[
     this = FaultInjector(cluster, lease)
     for name in cluster.add_runners(*(f"runner-{number}" for number in range(runners))):
         cluster.start_runner(name, RUNG_SECONDS)
-    until(lambda: len(cluster.query("SELECT 1 FROM jobs_runner WHERE is_registered")) == runners)
+    until(lambda: len(cluster.query("SELECT 1 FROM jobs_runner WHERE seen_at IS NOT NULL")) == runners)
     with ThreadPoolExecutor(1) as submitter:
         for index, fault in enumerate(faults):
             share = range(index * jobs // len(faults), (index + 1) * jobs // len(faults))

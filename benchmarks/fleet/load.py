@@ -26,7 +26,7 @@ from benchmarks.fleet import synthetic
 from benchmarks.fleet.cluster import Cluster, kill, running, until
 from runner.results.evidence import RUNGS, Status
 from runner.worker import protocol
-from runner.worker.protocol import Assignment, Heartbeat, Offer, Release
+from runner.worker.protocol import Assignment, Claim, Heartbeat, Release
 
 RUNNERS, READERS, JOBS = 100, 50, 200
 RUNG_SECONDS = 6
@@ -63,15 +63,15 @@ class Crowd:
                 self._send("readers", http, "GET", random.choice(_PAGES).format(random.randint(1, JOBS)))
 
     def run(self, token: str) -> None:
-        headers = {"Authorization": f"Bearer {token}"}
+        headers = {"Authorization": f"Bearer {token}", protocol.VERSION_HEADER: str(protocol.VERSION)}
         with httpx.Client(base_url=self.url, headers=headers, timeout=30, trust_env=False, verify=False) as http:
 
             def post(path: str, message: BaseModel) -> httpx.Response:
                 return self._send("runners", http, "POST", f"/api/runner/{path}", message.model_dump_json())
 
             while not self.stopped.wait(protocol.POLL_SECONDS * random.random()):
-                ticket, offers = secrets.token_hex(16), ["language:c", protocol.TIMING]
-                claimed = post("claim", Offer(hardware=["cpu"], knows_heads=True, offers=offers, ticket=ticket))
+                ticket, tags = secrets.token_hex(16), ["language:c", protocol.TIMING]
+                claimed = post("claim", Claim(hardware=["cpu"], tags=tags, ticket=ticket))
                 if claimed.status_code == httpx.codes.OK:
                     self._run_ladder(post, Assignment.model_validate_json(claimed.content))
                     post("release", Release(ticket=ticket))

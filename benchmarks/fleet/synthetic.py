@@ -31,7 +31,7 @@ def evidence(job: Assignment, rung: Rung, status: Status) -> Evidence:
         summary="Made up.",
         failure=Failure(problem="Made up.") if status is Status.FAIL else None,
         submission=Submission(job.files).digest,
-        target=job.target,
+        target=job.head.target.name,
         head=job.head.name,
         seed=0,
         seconds=0,

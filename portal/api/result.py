@@ -9,7 +9,7 @@ from kernels.targets import CPU
 from portal.api.base import Figure, IntervalSerializer, Link, Shape
 from portal.jobs.models import Job, Runner
 from portal.jobs.queries import Progress, progress_of
-from portal.jobs.routing import Line
+from portal.jobs.routing import Queue
 from portal.reviews.models import Revision
 from runner.results.evidence import RUNGS, Outcome, Rung, Status
 from runner.results.verdict import Verdict
@@ -102,8 +102,8 @@ def _run(revision: Revision, pending: list[Job]) -> str:
         return "running"
     if all(job.is_held for job in pending):
         return "held"
-    line, runners = Line(), Runner.objects.ready()
-    gaps = [needs.difference(runner.offers) for needs in map(line.needs, pending) for runner in runners]
+    queue, runners = Queue(), Runner.objects.ready()
+    gaps = [needs.difference(runner.tags) for needs in map(queue.needs, pending) for runner in runners]
     if set() in gaps:
         return "queued"
     if any(all(word.startswith(VLLM_ENGINE) for word in gap) for gap in gaps):

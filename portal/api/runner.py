@@ -1,4 +1,4 @@
-"""What runners call, each with its own token."""
+"""The HTTP API that runners call, each with its own token."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -15,19 +15,23 @@ from portal.jobs.queries import head_of
 from portal.workflow import jobs
 from runner.results.breakdown import Survey
 from runner.results.evidence import RUNGS, Evidence
-from runner.worker.protocol import Assignment, Heartbeat, Offer, Release, Welcome
+from runner.worker import protocol
+from runner.worker.protocol import Assignment, Capabilities, Claim, Heartbeat, Registration, Release
 
 
 def _endpoint(handle: Callable[..., HttpResponse | None]) -> Callable[..., HttpResponse]:
-    @csrf_exempt
-    @require_POST
-    @wraps(handle)
-    def view(request: HttpRequest, **arguments: int) -> HttpResponse:
+    """Make a view that checks the runner's token and protocol version before it calls `handle`."""
+
+    def respond(request: HttpRequest, **arguments: int) -> HttpResponse:
         runner = jobs.authenticate(request.headers.get("Authorization", "").removeprefix("Bearer "))
         if runner is None:
             return JsonResponse({"error": "This is not a runner's token."}, status=401)
         if jobs.outage.is_set():
             return JsonResponse({"error": "The portal's database has just failed. Try again."}, status=503)
+        theirs = request.headers.get(protocol.VERSION_HEADER, "")
+        if problem := protocol.version_problem(runner=theirs, portal=str(protocol.VERSION)):
+            jobs.turn_away(runner, problem)
+            return JsonResponse({"error": problem}, status=426)
         try:
             return handle(runner, request.body, **arguments) or HttpResponse(status=204)
         except ValidationError as error:
@@ -35,24 +39,31 @@ def _endpoint(handle: Callable[..., HttpResponse | None]) -> Callable[..., HttpR
         except jobs.Refused as error:
             return JsonResponse({"error": str(error)}, status=409)
 
+    @csrf_exempt
+    @require_POST
+    @wraps(handle)
+    def view(request: HttpRequest, **arguments: int) -> HttpResponse:
+        response = respond(request, **arguments)
+        response[protocol.VERSION_HEADER] = str(protocol.VERSION)
+        return response
+
     return view
 
 
 @_endpoint
 def register(runner: Runner, body: bytes) -> HttpResponse:
-    jobs.check_in(runner, Offer.model_validate_json(body))
-    return JsonResponse(Welcome(name=runner.name, queue=runner.queue).model_dump())
+    jobs.check_in(runner, Capabilities.model_validate_json(body))
+    return JsonResponse(Registration(name=runner.name, queue=runner.queue).model_dump())
 
 
 @_endpoint
 def claim(runner: Runner, body: bytes) -> HttpResponse | None:
-    attempt = jobs.assign(runner, Offer.model_validate_json(body))
+    attempt = jobs.assign(runner, Claim.model_validate_json(body))
     if attempt is None:
         return None
     job = attempt.job
     assignment = Assignment(
         attempt=attempt.pk,
-        target=job.target_name,
         files=job.revision.submission.files if job.revision else {},
         head=head_of(job).content,
         first_rung=job.rungs[0],
@@ -69,7 +80,7 @@ def heartbeat(runner: Runner, body: bytes, attempt: int) -> None:
 
 @_endpoint
 def evidence(runner: Runner, body: bytes, attempt: int) -> HttpResponse | None:
-    """205 tells the runner that the job ends here, before the top of the ladder."""
+    """Store a rung's evidence. Status 205 tells the runner that the job ends here, before the top of the ladder."""
     held, result = get_object_or_404(runner.attempts, pk=attempt), Evidence.model_validate_json(body)
     jobs.record(held, result)
     return HttpResponse(status=205) if result.rung == held.job.last_rung != RUNGS[-1] else None

@@ -1,4 +1,4 @@
-"""Who is doing what, and when each waiting job should start, going by how long recent ones took."""
+"""Shows what each runner is doing, and estimates from recent jobs when each waiting job will start."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -9,18 +9,18 @@ from django.utils import timezone
 
 from kernels.targets import ADD_VLLM
 from portal.jobs.models import Attempt, Job, Runner
-from portal.jobs.routing import Line
+from portal.jobs.routing import Queue
 from runner.results.evidence import TIMED_RUNGS
 from runner.worker.protocol import VLLM_ENGINE
 
 SHOWN = 100
-"""Of each hardware's line."""
+"""The number of jobs that are shown for each kind of hardware."""
 _RECENT_ATTEMPTS = 100
 _UNKNOWN = float("inf")
 
 
 @dataclass(frozen=True)
-class Post:
+class RunnerStatus:
     runner: Runner
     attempt: Attempt | None
 
@@ -28,65 +28,68 @@ class Post:
     def state(self) -> str:
         runner = self.runner
         if not runner.is_alive:
-            is_mute = runner.seen_at and not (runner.is_registered or runner.has_left or self.attempt)
-            return "unknown" if is_mute else "offline"
+            return "offline"
         return "busy" if self.attempt else "paused" if runner.problem else "idle"
 
 
 @dataclass(frozen=True)
-class Place:
+class QueuedJob:
     job: Job
     position: int | None
-    """From 1. None past `SHOWN`."""
+    """It counts from 1, and is None past `SHOWN`."""
     lacks: list[str]
-    """If no runner that is online fits the job, what the nearest one does not offer."""
+    """The tags that the best-matching online runner lacks. It is empty if one fits."""
     seconds: float | None
-    """Until it starts. None if there is nothing to go by."""
+    """The estimated wait, or None if no similar job has run."""
 
     @property
     def missing_command(self) -> str:
-        """What a runner's owner has to run for this job to start."""
-        return ADD_VLLM if any(word.startswith(VLLM_ENGINE) for word in self.lacks) else ""
+        """The command that a runner's owner has to run for this job to start."""
+        return ADD_VLLM if any(tag.startswith(VLLM_ENGINE) for tag in self.lacks) else ""
 
 
 class Forecast:
     def __init__(self) -> None:
-        self.line = Line()
+        self.queue = Queue()
 
     @cached_property
-    def posts(self) -> list[Post]:
+    def statuses(self) -> list[RunnerStatus]:
         running = Attempt.objects.filter(state=Attempt.State.RUNNING).select_related("job__revision")
         held = {attempt.runner_id: attempt for attempt in running}
-        return [Post(each, held.get(each.pk)) for each in Runner.objects.filter(is_revoked=False).order_by("name")]
+        return [
+            RunnerStatus(each, held.get(each.pk)) for each in Runner.objects.filter(is_revoked=False).order_by("name")
+        ]
 
-    def places(self, hardware: str) -> list[Place]:
-        """Plays the line through: each job goes to the first runner to be free among those that fit it."""
-        free = {post.runner: self._remaining(post.attempt) for post in self._ready}
+    def places(self, hardware: str) -> list[QueuedJob]:
+        """Simulate the queue: each job goes to the first runner to be free among those that fit it."""
+        free = {status.runner: self._remaining(status.attempt) for status in self._ready}
         fitting: dict[frozenset[str], list[Runner]] = {}
         places = []
-        for position, job in enumerate(self.line.on(hardware)[:SHOWN], 1):
-            needs = frozenset(self.line.needs(job))
+        for position, job in enumerate(self.queue.on(hardware)[:SHOWN], 1):
+            needs = frozenset(self.queue.needs(job))
             if needs not in fitting:
                 fitting[needs] = [runner for runner in free if runner.fits(needs)]
             runner = min(fitting[needs], key=free.__getitem__, default=None)
             start = free[runner] if runner else _UNKNOWN
-            places.append(Place(job, position, [] if runner else self.lacks(job), None if start == _UNKNOWN else start))
+            places.append(
+                QueuedJob(job, position, [] if runner else self.lacks(job), None if start == _UNKNOWN else start)
+            )
             if runner:
                 free[runner] += self._duration(job)
         return places
 
-    def place_of(self, job: Job) -> Place:
+    def place_of(self, job: Job) -> QueuedJob:
         found = (place for place in self.places(job.hardware) if place.job == job)
-        return next(found, None) or Place(job, None, self.lacks(job), None)
+        return next(found, None) or QueuedJob(job, None, self.lacks(job), None)
 
     def lacks(self, job: Job) -> list[str]:
-        needs, hardware = self.line.needs(job), f"hardware:{job.hardware}"
-        gaps = [needs.difference(post.runner.offers) for post in self._ready if hardware in post.runner.offers]
+        needs, hardware = self.queue.needs(job), f"hardware:{job.hardware}"
+        gaps = [needs.difference(status.runner.tags) for status in self._ready if hardware in status.runner.tags]
         return min(map(sorted, gaps), key=len, default=[hardware, *needs & {VLLM_ENGINE}])
 
     @cached_property
-    def _ready(self) -> list[Post]:
-        return [post for post in self.posts if post.state in ("busy", "idle")]
+    def _ready(self) -> list[RunnerStatus]:
+        return [status for status in self.statuses if status.state in ("busy", "idle")]
 
     @cached_property
     def _durations(self) -> dict[tuple[str, ...], float]:
@@ -94,12 +97,12 @@ class Forecast:
         samples = defaultdict(list)
         for attempt in done.order_by("-pk")[:_RECENT_ATTEMPTS]:
             assert attempt.ended_at
-            for likeness in _likenesses(attempt.job):
-                samples[likeness].append((attempt.ended_at - attempt.started_at).total_seconds())
-        return {likeness: fmean(seconds) for likeness, seconds in samples.items()}
+            for key in _duration_keys(attempt.job):
+                samples[key].append((attempt.ended_at - attempt.started_at).total_seconds())
+        return {key: fmean(seconds) for key, seconds in samples.items()}
 
     def _duration(self, job: Job) -> float:
-        return next((self._durations[each] for each in _likenesses(job) if each in self._durations), _UNKNOWN)
+        return next((self._durations[each] for each in _duration_keys(job) if each in self._durations), _UNKNOWN)
 
     def _remaining(self, attempt: Attempt | None) -> float:
         if attempt is None:
@@ -107,7 +110,7 @@ class Forecast:
         return max(1, self._duration(attempt.job) - (timezone.now() - attempt.started_at).total_seconds())
 
 
-def _likenesses(job: Job) -> list[tuple[str, ...]]:
-    """What it has in common with jobs that take about as long, the closest first."""
-    work = "survey" if job.revision_id is None else "timing" if job.first_rung in TIMED_RUNGS else "climb"
+def _duration_keys(job: Job) -> list[tuple[str, ...]]:
+    """Return the keys under which jobs of a similar duration are grouped, the most specific first."""
+    work = "survey" if job.revision_id is None else "timing" if job.first_rung in TIMED_RUNGS else "ladder"
     return [(job.hardware, work, job.target_name), (job.hardware, work)]

@@ -5,23 +5,23 @@ from functools import cached_property
 from django.db import models
 from django.utils import timezone
 
-from kernels.cards import Card
+from kernels.gpu_info import GpuInfo
 from portal.reviews.models import Revision
 from portal.targets.names import MARK
 from runner.results import breakdown, evidence
 from runner.worker.protocol import POLL_SECONDS
 
-_SILENCE = timedelta(seconds=4 * POLL_SECONDS)
+_OFFLINE_AFTER = timedelta(seconds=4 * POLL_SECONDS)
 
 
-class Runners(models.Manager["Runner"]):
+class RunnerManager(models.Manager["Runner"]):
     def get_queryset(self) -> models.QuerySet["Runner"]:
-        """Without those that came with a bundle."""
+        """Leave out the runners that were imported with a bundle."""
         return super().get_queryset().exclude(token_hash__startswith=MARK)
 
     def ready(self) -> models.QuerySet["Runner"]:
-        """Those that would take a job, now or after the one that they hold."""
-        return self.filter(seen_at__gt=timezone.now() - _SILENCE, has_left=False, is_revoked=False, problem="")
+        """Return the runners that would take a job, now or after their current one."""
+        return self.filter(seen_at__gt=timezone.now() - _OFFLINE_AFTER, has_left=False, is_revoked=False, problem="")
 
 
 class Runner(models.Model):
@@ -29,17 +29,15 @@ class Runner(models.Model):
     token_hash = models.CharField(max_length=64, unique=True)
     is_revoked = models.BooleanField(default=False)
 
-    # What it last said.
+    # The runner reports these with each claim.
     seen_at = models.DateTimeField(null=True)
-    is_registered = models.BooleanField(default=False)
-    """False for a runner of the first release, which says nothing while it is idle."""
     has_left = models.BooleanField(default=False)
-    offers = models.JSONField(default=list)
+    tags = models.JSONField(default=list, db_column="offers")
     machine = models.JSONField(default=dict)
-    card = models.JSONField(null=True)
+    gpu = models.JSONField(null=True)
     problem = models.TextField(default="", blank=True)
 
-    objects = Runners()
+    objects = RunnerManager()
     with_imported = models.Manager["Runner"]()
 
     def __str__(self) -> str:
@@ -51,18 +49,18 @@ class Runner(models.Model):
 
     @property
     def is_alive(self) -> bool:
-        return self.seen_at is not None and self.seen_at > timezone.now() - _SILENCE and not self.has_left
+        return self.seen_at is not None and self.seen_at > timezone.now() - _OFFLINE_AFTER and not self.has_left
 
     @cached_property
-    def described_card(self) -> Card | None:
-        return Card.model_validate(self.card) if self.card else None
+    def gpu_info(self) -> GpuInfo | None:
+        return GpuInfo.model_validate(self.gpu) if self.gpu else None
 
     def fits(self, needs: Set[str]) -> bool:
-        return needs <= set(self.offers)
+        return needs <= set(self.tags)
 
 
 class Job(models.Model):
-    """A revision to take up the ladder against a head, or a head to survey, on one kind of hardware."""
+    """A run of the ladder on a revision, or a survey of a head, on one kind of hardware."""
 
     class State(models.TextChoices):
         QUEUED = "queued"
@@ -81,16 +79,17 @@ class Job(models.Model):
     revision = models.ForeignKey(Revision, models.PROTECT, related_name="jobs", null=True)
     """None for a survey."""
     head = models.CharField(max_length=100, db_index=True)
-    """A revision's job takes the current one each time it is claimed."""
+    """A revision's job is set to the current head each time it is claimed."""
     first_rung = models.CharField(max_length=32, default=evidence.RUNGS[0])
     last_rung = models.CharField(max_length=32, default=evidence.RUNGS[-1])
-    """An earlier one if the job made way for others after its checks, and left its timing to a new job."""
+    """This is the last untimed rung if the timed ones were put back in the queue as a new job."""
     lane = models.PositiveSmallIntegerField(choices=Lane, default=Lane.ORDINARY)
-    turn = models.PositiveBigIntegerField(default=0)
+    round = models.PositiveBigIntegerField(default=0, db_column="turn")
+    """Its round in the lane's round-robin among authors."""
     hardware = models.CharField(max_length=32)
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
     is_held = models.BooleanField(default=False)
-    """Queued, but given to no runner: it repeats a rejected kernel."""
+    """A job that repeats a rejected kernel stays queued, and is given to no runner."""
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -116,7 +115,7 @@ class Job(models.Model):
 
 
 class Attempt(models.Model):
-    """One runner's hold on a job."""
+    """One runner's try at a job, which it holds under a lease."""
 
     class State(models.TextChoices):
         RUNNING = "running"
@@ -134,7 +133,7 @@ class Attempt(models.Model):
     ended_at = models.DateTimeField(null=True)
     lease_until = models.DateTimeField()
     ticket = models.CharField(max_length=32, default="", blank=True)
-    """Of the claim that began it. Runners of the first release send none."""
+    """The idempotency key of the claim that began it."""
 
     def __str__(self) -> str:
         return f"Attempt {self.pk}"
@@ -160,7 +159,7 @@ class Evidence(models.Model):
 
 
 class Survey(models.Model):
-    """What one attempt found out about a head. Rows are only ever added."""
+    """The result of one attempt to survey a head. Rows are only ever added."""
 
     attempt = models.OneToOneField(Attempt, models.PROTECT, related_name="survey")
     data = models.JSONField()

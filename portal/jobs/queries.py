@@ -1,4 +1,4 @@
-"""Where a revision or a survey stands, worked out from jobs and what they found."""
+"""Works out the progress of a revision or a survey from its jobs and their results."""
 
 from dataclasses import dataclass
 
@@ -22,9 +22,9 @@ class Progress:
     pending: list[Job]
     attempts: list[Attempt]
     rows: list[Evidence]
-    """Of all the attempts, oldest first."""
+    """The evidence of all attempts, oldest first."""
     head: Head
-    """That the verdict is about."""
+    """The head that the verdict is about."""
     is_stale: bool
 
     @property
@@ -39,7 +39,7 @@ class Progress:
 
     @property
     def needs_only_timing(self) -> bool:
-        """Whether every rung that no head bears on has passed on the target's own hardware."""
+        """True if every untimed rung has passed on the target's own hardware."""
         records = [self.rungs.get(rung) for rung in RUNGS if rung not in TIMED_RUNGS]
         kind = self.head.target.hardware.kind
         return all(each and each.status is Status.PASS and each.environment.hardware == kind for each in records)
@@ -53,7 +53,7 @@ class Progress:
         return self.unfinished(self.running) if self.running else None
 
     def unfinished(self, attempt: Attempt) -> Rung | None:
-        """The first rung of its job that it has not reported."""
+        """Return the first rung of the attempt's job that it has not reported."""
         return next(iter(attempt.job.rungs[sum(row.attempt_id == attempt.pk for row in self.rows) :]), None)
 
     @property
@@ -71,11 +71,11 @@ class Progress:
 @dataclass(frozen=True)
 class Surveying:
     latest: Survey | None
-    """The last that has an account."""
+    """The latest survey that succeeded."""
     pending: list[Job]
     doing: str
     problem: str
-    """Why the last job gave up, if it did."""
+    """The reason why the latest job was given up, if it was."""
 
     @property
     def activity(self) -> str:
@@ -83,7 +83,7 @@ class Surveying:
 
 
 def activity(pending: list[Job]) -> str:
-    """What unfinished jobs are doing, or "" if there are none."""
+    """Say what the unfinished jobs are doing. Returns "" if there are none."""
     if any(job.state == Job.State.RUNNING for job in pending):
         return "Running"
     if pending and all(job.is_held for job in pending):
@@ -108,10 +108,10 @@ def progress_of(revision: Revision) -> Progress:
     return Progress(rungs, judged, comparison, pending, attempts, rows, head, is_stale(rungs, met.name))
 
 
-def hardware_on_offer() -> dict[str, Hardware]:
-    """By kind, what a new target can ask for: what Headroom knows, and the cards that runners have described."""
-    runners = Runner.objects.filter(is_revoked=False, card__isnull=False).order_by("seen_at")
-    described = (runner.described_card.hardware for runner in runners if runner.described_card)
+def available_hardware() -> dict[str, Hardware]:
+    """Return, by kind, the hardware that a new target can ask for: what is known, and what runners have described."""
+    runners = Runner.objects.filter(is_revoked=False, gpu__isnull=False).order_by("seen_at")
+    described = (runner.gpu_info.hardware for runner in runners if runner.gpu_info)
     return {each.kind: each for each in (*HARDWARE.values(), *described) if each and each.devices == 1}
 
 
@@ -138,7 +138,7 @@ def surveying(head: Head) -> Surveying:
 
 
 def surveyed_throughput(target: Target) -> dict[str, tuple[float | None, str]]:
-    """Output tokens per second by head, and in which engine, from the last survey of each."""
+    """Return each head's output tokens per second and its engine, from its latest survey."""
     done = Survey.objects.filter(attempt__job__head__startswith=f"{target.name}@", attempt__state=Attempt.State.DONE)
     rows = done.order_by("pk").values_list(
         "attempt__job__head", "data__account__tokens_per_second", "data__account__engine"

@@ -1,4 +1,4 @@
-"""Telling idle runners that there is work. Nothing depends on it but how soon they start."""
+"""Tells idle runners that there is work. They also poll, so this only makes them start sooner."""
 
 import logging
 
@@ -6,7 +6,7 @@ from django.db import transaction
 
 from kernels.targets import CPU
 from portal.jobs.models import Attempt, Runner
-from portal.jobs.routing import Line
+from portal.jobs.routing import Queue
 from runner.worker import broker
 
 logger = logging.getLogger(__name__)
@@ -19,22 +19,20 @@ def wake_on_commit() -> None:
 
 
 def wake_runners() -> None:
-    """One for each job, the least equipped that fits. Those of the first release listen on their hardware's queue."""
-    line = Line()
-    if not (kinds := line.hardware()):
+    """Wake one idle runner for each waiting job: the one with the fewest tags among those that fit it."""
+    queue, chosen = Queue(), []
+    if not (kinds := queue.hardware()):
         return
     busy = Attempt.objects.filter(state=Attempt.State.RUNNING).values("runner")
-    idle = list(Runner.objects.ready().filter(is_registered=True).exclude(pk__in=busy).order_by("-seen_at"))
-    idle.sort(key=lambda runner: len(runner.offers))
+    idle = sorted(Runner.objects.ready().exclude(pk__in=busy).order_by("-seen_at"), key=lambda each: len(each.tags))
     for hardware in sorted(kinds, key=lambda kind: kind == CPU.kind):
-        queues = []
-        for job in line.on(hardware)[:_LOOKAHEAD] if idle else ():
-            needs = line.needs(job)
-            if chosen := next((runner for runner in idle if runner.fits(needs)), None):
-                idle.remove(chosen)
-                queues.append(chosen.queue)
-        try:
-            broker.wake(hardware, queues)
-        except Exception as error:  # The job is safe in the database, and runners ask for it unwoken.
-            logger.warning("The broker cannot be reached: %s", error)
-            return
+        for job in queue.on(hardware)[:_LOOKAHEAD] if idle else ():
+            needs = queue.needs(job)
+            if runner := next((each for each in idle if each.fits(needs)), None):
+                idle.remove(runner)
+                chosen.append(runner.queue)
+    try:
+        if chosen:
+            broker.wake(chosen)
+    except Exception as error:  # The job is safe in the database, and runners also poll for it.
+        logger.warning("The broker cannot be reached: %s", error)

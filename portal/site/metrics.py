@@ -27,16 +27,16 @@ Handler = Callable[[HttpRequest], HttpResponse]
 class _Fleet(Collector):
     def collect(self) -> Iterator[Metric]:
         forecast = Forecast()
-        states = Counter(post.state for post in forecast.posts)
+        states = Counter(status.state for status in forecast.statuses)
         runners = GaugeMetricFamily("headroom_runners", "Runners, by state.", labels=["state"])
-        for state in ("idle", "busy", "paused", "offline", "unknown"):
+        for state in ("idle", "busy", "paused", "offline"):
             runners.add_metric([state], states[state])
 
         rows = Job.objects.values_list("hardware", "state", "is_held").annotate(Count("pk"))
         counts = Counter[tuple[str, str]]()
         for hardware, state, is_held, count in rows:
             counts[hardware, "held" if is_held and state == Job.State.QUEUED else state] += count
-        oldest = dict(forecast.line.jobs.order_by().values_list("hardware").annotate(Min("created_at")))
+        oldest = dict(forecast.queue.jobs.order_by().values_list("hardware").annotate(Min("created_at")))
         jobs = GaugeMetricFamily("headroom_jobs", "Jobs, by hardware and state.", labels=["hardware", "state"])
         waits = GaugeMetricFamily("headroom_longest_wait_seconds", "Of the jobs in line.", labels=["hardware"])
         unfit = GaugeMetricFamily("headroom_unfit_jobs", "In line, and no online runner fits.", labels=["hardware"])

@@ -6,7 +6,6 @@ Whatever changes a revision's jobs locks its review first, as the reviews' own s
 import logging
 import secrets
 import threading
-from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -15,7 +14,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from kernels.targets import CPU
-from portal.jobs import routing, turns
+from portal.jobs import fair_queue, routing
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.jobs.queries import Progress, baseline_columns, progress_of
 from portal.jobs.waking import wake_on_commit, wake_runners
@@ -27,7 +26,7 @@ from runner.results import breakdown, evidence
 from runner.results.evidence import RUNGS, TIMED_RUNGS, Rung, Status
 from runner.results.verdict import Verdict
 from runner.system.records import printable
-from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, Offer
+from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, Capabilities, Claim
 
 logger = logging.getLogger(__name__)
 
@@ -45,14 +44,14 @@ class Refused(Exception):
 
 
 def register(name: str) -> tuple[Runner, str]:
-    """A runner and its new token, of which only a hash is kept."""
+    """Create or reset a runner, and return it with its new token. Only the token's hash is stored."""
     token = secrets.token_urlsafe(32)
     values = {"token_hash": digest(token), "is_revoked": False, "has_left": True}
     return Runner.objects.update_or_create(name=name, defaults=values)[0], token
 
 
 def revoke(runner: Runner) -> None:
-    """Its evidence stays, under its name."""
+    """Revoke a runner's token, and queue its job again. Its evidence stays, under its name."""
     runner.is_revoked = True
     runner.save(update_fields=["is_revoked"])
     release(runner, is_fault=False)
@@ -62,24 +61,31 @@ def authenticate(token: str) -> Runner | None:
     return Runner.objects.filter(token_hash=digest(token), is_revoked=False).first()
 
 
-def check_in(runner: Runner, offer: Offer) -> None:
-    runner.offers = sorted(routing.offered(offer))
-    runner.machine, runner.problem, runner.is_registered = offer.machine, offer.problem, offer.offers is not None
-    runner.card = offer.card.model_dump(mode="json") if offer.card else None
+def check_in(runner: Runner, capabilities: Capabilities) -> None:
+    """Store what a runner says of itself, and note that it is online."""
+    runner.tags = sorted(routing.runner_tags(capabilities))
+    runner.machine, runner.problem = capabilities.machine, capabilities.problem
+    runner.gpu = capabilities.gpu.model_dump(mode="json") if capabilities.gpu else None
     runner.seen_at, runner.has_left = timezone.now(), False
-    runner.save(update_fields=["offers", "machine", "card", "problem", "is_registered", "seen_at", "has_left"])
+    runner.save(update_fields=["tags", "machine", "gpu", "problem", "seen_at", "has_left"])
+
+
+def turn_away(runner: Runner, problem: str) -> None:
+    """Mark a runner that cannot be used as stopped, with the reason. Its job is queued again, as after a shutdown."""
+    Runner.objects.filter(pk=runner.pk).update(problem=problem, seen_at=timezone.now())
+    leave(runner)
 
 
 def enqueue(revision: Revision, *, precheck: bool, first_rung: Rung = RUNGS[0]) -> None:
-    """With `precheck`, a GPU target also gets a CPU job, which can reject it while it waits for a GPU."""
+    """Queue a run. With `precheck`, a GPU target also gets a CPU job, which can reject before a GPU is free."""
     head = current_head(revision.target)
     for hardware in dict.fromkeys([head.target.hardware.kind, *([CPU.kind] if precheck else [])]):
-        _log("Job queued", turns.line_up(revision, head.name, hardware, first_rung))
+        _log("Job queued", fair_queue.create_job(revision, head.name, hardware, first_rung))
     wake_on_commit()
 
 
 def enqueue_survey(head: Head) -> None:
-    """Unless one is under way, or no engine serves the target."""
+    """Queue a survey of the head, unless one is pending or no engine serves the target."""
     if head.target.has_engine:
         defaults = {"hardware": head.target.hardware.kind, "lane": Job.Lane.SURVEYS}
         Job.objects.get_or_create(revision=None, head=head.name, state__in=Job.PENDING, defaults=defaults)
@@ -97,34 +103,24 @@ def hold(jobs: QuerySet[Job], is_held: bool) -> None:
 
 @transaction.atomic
 def cancel(jobs: QuerySet[Job]) -> None:
-    """Running jobs too: their runners are refused from now on. An attempt keeps its evidence and its last words."""
+    """Cancel queued and running jobs. Their runners are refused from now on, and what they reported is kept."""
     cancel_queued(jobs)
     running = Attempt.objects.filter(job__in=jobs, state=Attempt.State.RUNNING)
     running.update(state=Attempt.State.CANCELLED, ended_at=timezone.now())
     jobs.filter(state__in=Job.PENDING).update(state=Job.State.CANCELLED)
 
 
-def claim(
-    runner: Runner, hardware: Iterable[str], *, own_code_only: bool = False, knows_heads: bool = False
-) -> Attempt | None:
-    """As a runner of the first release claims."""
-    return assign(runner, Offer(hardware=list(hardware), own_code_only=own_code_only, knows_heads=knows_heads))
-
-
-def assign(runner: Runner, offer: Offer) -> Attempt | None:
-    """The first job in line that the runner fits. The same ticket again gets the same attempt."""
-    held = _held_by(runner).first()
-    if held and offer.ticket and held.ticket == offer.ticket:
-        return held
-    if held and offer.ticket and _was_just_renewed(held):
-        raise Refused(_SHARED_TOKEN)
-    if held:  # A runner does one job at a time, so it has lost this one.
-        _end(held, Attempt.State.LOST)
-    check_in(runner, offer)
-    while not offer.problem and (job := routing.Line().next_for(set(runner.offers))):
-        if attempt := _take(runner, job, offer.ticket):
-            if not runner.is_registered:  # It has used up the one task on its hardware's queue.
-                wake_on_commit()
+def assign(runner: Runner, claim: Claim) -> Attempt | None:
+    """Start an attempt at the first queued job that the runner fits. A repeated claim gets the same attempt."""
+    if held := _held_by(runner).first():
+        if held.ticket == claim.ticket:
+            return held
+        if _was_just_renewed(held):
+            raise Refused(_SHARED_TOKEN)
+        _end(held, Attempt.State.LOST)  # A runner does one job at a time, so it has lost this one.
+    check_in(runner, claim)
+    while not claim.problem and (job := routing.Queue().next_for(set(runner.tags))):
+        if attempt := _take(runner, job, claim.ticket):
             return attempt
     return None
 
@@ -161,7 +157,11 @@ def record(attempt: Attempt, result: evidence.Evidence) -> None:
     Evidence.objects.create(attempt=attempt, rung=result.rung, data=result.model_dump(mode="json"))
     _log("Rung judged", job, attempt, rung=result.rung, status=result.status.value, seconds=result.seconds)
     statuses = {each.status for each in [*stored, result]}
-    if result.rung == _LAST_CHECK and not statuses & {Status.FAIL, Status.INVALID} and _makes_way(attempt, revision):
+    if (
+        result.rung == _LAST_CHECK
+        and not statuses & {Status.FAIL, Status.INVALID}
+        and _defers_timing(attempt, revision)
+    ):
         job.last_rung = _LAST_CHECK
         job.save(update_fields=["last_rung"])
         if revision.is_current:
@@ -189,7 +189,7 @@ def record_survey(attempt: Attempt, result: breakdown.Survey) -> None:
 
 
 def summarise(revision: Revision) -> Progress:
-    """Bring up to date what lists show of a revision, after new evidence or a move of the head."""
+    """Update the revision's columns that lists show, after new evidence or a move of the head."""
     progress = progress_of(revision)
     failed, gain = progress.comparison.stopped_at, progress.comparison.gain
     Revision.objects.filter(pk=revision.pk).update(
@@ -206,7 +206,7 @@ def summarise(revision: Revision) -> Progress:
 
 
 def release(runner: Runner, *, is_fault: bool, ticket: str | None = None) -> None:
-    """Put back what a runner held when it stopped, or only what it got for one ticket."""
+    """End the attempts that a runner holds, or only the one for `ticket`, so that their jobs are queued again."""
     for attempt in _held_by(runner):
         if ticket in (None, attempt.ticket):
             _end(attempt, Attempt.State.LOST if is_fault else Attempt.State.INTERRUPTED)
@@ -218,7 +218,7 @@ def leave(runner: Runner, ticket: str | None = None) -> None:
 
 
 def renew_leases() -> None:
-    """After the portal was away. No heartbeat could arrive meanwhile, and that is no fault of the runners."""
+    """Extend every lease after the portal was down, since no heartbeat could arrive meanwhile."""
     Attempt.objects.filter(state=Attempt.State.RUNNING).update(lease_until=_new_lease())
 
 
@@ -231,16 +231,16 @@ def sweep() -> None:
 
 @transaction.atomic
 def _take(runner: Runner, job: Job, ticket: str) -> Attempt | None:
-    """None if another runner was quicker."""
+    """Give the job to the runner. Returns None if another runner was quicker."""
     Runner.objects.select_for_update(no_key=True).get(pk=runner.pk)
     if held := _held_by(runner).first():  # It has made two claims at once.
-        if ticket and held.ticket == ticket:
+        if held.ticket == ticket:
             return held
         raise Refused(_SHARED_TOKEN)
     _lock(job)
-    line = routing.Line()
-    job.state, job.head = Job.State.RUNNING, line.head_of(job).name
-    if not runner.fits(line.needs(job)) or not line.jobs.filter(pk=job.pk).update(state=job.state, head=job.head):
+    queue = routing.Queue()
+    job.state, job.head = Job.State.RUNNING, queue.head_of(job).name
+    if not runner.fits(queue.needs(job)) or not queue.jobs.filter(pk=job.pk).update(state=job.state, head=job.head):
         return None
     if job.revision and job.hardware != CPU.kind:
         cancel_queued(job.revision.jobs.filter(hardware=CPU.kind))
@@ -250,19 +250,19 @@ def _take(runner: Runner, job: Job, ticket: str) -> Attempt | None:
 
 
 def _may_run_on(attempt: Attempt, revision: Revision) -> set[str]:
-    """A GPU target's first check may use its runner's card, but not in the name of the target's own."""
+    """List the hardware that evidence may name. A precheck may use the runner's GPU, unless the target asks for it."""
     kinds, wanted = {attempt.job.hardware, CPU.kind, "gpu"}, revision.target.hardware
-    card = attempt.runner.described_card
-    return kinds | {card.kind} if card and wanted.is_gpu and card.kind != wanted.kind else kinds
+    gpu = attempt.runner.gpu_info
+    return kinds | {gpu.kind} if gpu and wanted.is_gpu and gpu.kind != wanted.kind else kinds
 
 
-def _makes_way(attempt: Attempt, revision: Revision) -> bool:
-    """Whether the long, timed rungs go back in line. A runner of the first release cannot be told to stop."""
-    if not attempt.ticket or attempt.job.hardware != revision.target.hardware.kind:
+def _defers_timing(attempt: Attempt, revision: Revision) -> bool:
+    """Return True if the slow, timed rungs go back in the queue: this runner cannot time, or others are waiting."""
+    if attempt.job.hardware != revision.target.hardware.kind:
         return False
     if not attempt.runner.fits(routing.timing_needs(revision.target)):
         return True
-    waiting = routing.Line().next_for(set(attempt.runner.offers))
+    waiting = routing.Queue().next_for(set(attempt.runner.tags))
     return waiting is not None and waiting.revision is not None and revision.is_current
 
 
@@ -321,7 +321,7 @@ def _was_just_renewed(attempt: Attempt) -> bool:
 
 
 def _log(message: str, job: Job, attempt: Attempt | None = None, **facts: object) -> None:
-    """Once it is true: a transaction that is rolled back says nothing."""
+    """Log when the transaction commits, so that a rollback logs nothing."""
     facts |= {"job": job.pk, "state": str(job.state), "hardware": job.hardware, "head": job.head}
     facts |= {"review": job.revision.review_id} if job.revision else {}
     facts |= {"attempt": attempt.pk, "runner": attempt.runner.name} if attempt else {}

@@ -47,14 +47,15 @@ def runner(gpu: str | None, checks_only: bool, with_parent: bool) -> None:
         if gpu is not None:
             raise CommandError(str(problem), 2) from None
         print(f"{problem} This one uses no GPU.", flush=True)
-    offer = capabilities.describe(own_code_only=not takes_any_code, checks_only=checks_only)
-    print(f"Runner ready for {' and '.join(offer.hardware)} jobs. Confinement: {confinement.describe()}.", flush=True)
+    detected = capabilities.detect(own_code_only=not takes_any_code, checks_only=checks_only)
+    kinds = " and ".join(detected.hardware)
+    print(f"Runner ready for {kinds} jobs. Confinement: {confinement.describe()}.", flush=True)
     if not takes_any_code:
         print(f"It takes only the examples and administrators' kernels. {_HOW_TO_ALLOW}", flush=True)
     try:
-        Worker(url, token, offer).serve()
+        Worker(url, token, detected).serve()
     except httpx.HTTPError as error:
         status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
-        advice = _ADVICE.get(status, "Check HEADROOM_PORTAL_URL, and that the portal is no older than the runner.")
+        advice = _ADVICE.get(status, "" if isinstance(error, client.WrongVersion) else "Check HEADROOM_PORTAL_URL.")
         message = f"The portal at {url} cannot be used: {client.describe(error).rstrip('.')}. {advice}"
-        raise CommandError(message, 2 if client.is_final(error) else 1) from None
+        raise CommandError(message.rstrip(), 2 if client.is_final(error) else 1) from None

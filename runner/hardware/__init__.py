@@ -1,1 +1,1 @@
-"""The machine and its cards."""
+"""The machine and its GPUs."""

@@ -1,6 +1,6 @@
-"""The host's cards, by nvidia-smi: a process that has asked CUDA cannot fork.
+"""Lists the host's GPUs with nvidia-smi, because a process that has initialised CUDA cannot fork.
 
-One runner to a GPU. A runner takes one of the host's cards for itself, and then sees no other.
+Each runner reserves one GPU for itself, and hides the others from CUDA.
 """
 
 import errno
@@ -12,27 +12,27 @@ import subprocess
 
 import psutil
 
-from kernels.cards import Card
+from kernels.gpu_info import GpuInfo
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _locks: list[socket.socket] = []
 
 
 class NoGpu(Exception):
-    """The card that was asked for is missing or taken, or with none asked for, all are taken."""
+    """The requested GPU is missing or reserved. If none was requested, all are reserved."""
 
 
 def take(wanted: str | None) -> None:
-    """By nvidia-smi's number or a UUID, or else the first that is free. Call it before anything asks CUDA."""
-    cards = _cards()
-    if wanted is not None and wanted not in (*cards, *cards.values()):
-        raise NoGpu(f"There is no GPU {wanted}. nvidia-smi lists {', '.join(cards) or 'none'}.")
-    allowed = os.environ.get(_VISIBLE, ",".join(cards)) if wanted is None else wanted
-    names = [name.strip() for name in allowed.split(",")] if cards else []
-    # CUDA may number the cards otherwise than nvidia-smi does. A UUID means the same to both.
-    uuids = [uuid for uuid in (_uuid(name, cards) for name in names) if uuid]
+    """Reserve a GPU by its index or UUID, or else the first free one. Call this before CUDA is initialised."""
+    gpus = _uuids_by_index()
+    if wanted is not None and wanted not in (*gpus, *gpus.values()):
+        raise NoGpu(f"There is no GPU {wanted}. nvidia-smi lists {', '.join(gpus) or 'none'}.")
+    allowed = os.environ.get(_VISIBLE, ",".join(gpus)) if wanted is None else wanted
+    names = [name.strip() for name in allowed.split(",")] if gpus else []
+    # CUDA may number the GPUs otherwise than nvidia-smi does. A UUID means the same to both.
+    uuids = [uuid for uuid in (_uuid(name, gpus) for name in names) if uuid]
     mine = next(filter(_lock, uuids), "")
-    if cards:
+    if gpus:
         os.environ[_VISIBLE] = mine
     if uuids and not mine:
         raise NoGpu(f"Another runner on this host has GPU {' and '.join(names)}.")
@@ -42,61 +42,63 @@ def hide() -> None:
     os.environ[_VISIBLE] = ""
 
 
-def in_use() -> Card | None:
-    """The card that CUDA will use. Among mixed cards CUDA has an order of its own, so it is then told the UUID."""
-    numbers = _cards()
-    cards = {uuid: _card(*facts) for uuid, *facts in _query("uuid", "name", "compute_cap", "memory.total")}
+def in_use() -> GpuInfo | None:
+    """Describe the GPU that CUDA will use. CUDA orders mixed GPUs in its own way, so that one is pinned by UUID."""
+    numbers = _uuids_by_index()
+    gpus = {uuid: _describe(*facts) for uuid, *facts in _query("uuid", "name", "compute_cap", "memory.total")}
     first = os.environ.get(_VISIBLE, next(iter(numbers), "")).split(",")[0].strip()
     uuid = _uuid(first, numbers)
     if uuid.startswith("MIG-"):
-        return _slice(uuid, cards)
-    if uuid in cards and len(set(cards.values())) > 1:
+        return _mig_instance(uuid, gpus)
+    if uuid in gpus and len(set(gpus.values())) > 1:
         os.environ[_VISIBLE] = uuid
-    return cards.get(uuid)
+    return gpus.get(uuid)
 
 
-def _card(name: str, capability: str, mebibytes: str) -> Card:
-    """A card that shares the host's memory reports none of its own."""
+def _describe(name: str, capability: str, mebibytes: str) -> GpuInfo:
+    """Build a GpuInfo from nvidia-smi's fields. A GPU that shares the host's memory reports none of its own."""
     memory = int(mebibytes) * 2**20 if mebibytes.isdecimal() else psutil.virtual_memory().total
-    return Card(name=name, architecture=f"sm_{capability.replace('.', '')}", memory_bytes=memory)
+    return GpuInfo(name=name, architecture=f"sm_{capability.replace('.', '')}", memory_bytes=memory)
 
 
-def _slice(uuid: str, cards: dict[str, Card]) -> Card | None:
-    """A MIG instance is named for its profile, so that no timing on it counts as the whole card's."""
+def _mig_instance(uuid: str, gpus: dict[str, GpuInfo]) -> GpuInfo | None:
+    """Describe a MIG instance. Its name includes its profile, so that its timings never count as the whole GPU's."""
     whole = None
-    for line in _ask("-L"):
-        whole = next((card for its, card in cards.items() if its in line), whole)
+    for line in _nvidia_smi("-L"):
+        whole = next((gpu for its, gpu in gpus.items() if its in line), whole)
         if whole and uuid in line and (profile := re.search(r"MIG \S*?(\d+)gb\S*", line)):
             name, memory = f"{whole.name} {profile[0]}", int(profile[1]) * 10**9
-            return Card(name=name, architecture=whole.architecture, memory_bytes=memory)
+            return GpuInfo(name=name, architecture=whole.architecture, memory_bytes=memory)
     return None
 
 
-def _cards() -> dict[str, str]:
+def _uuids_by_index() -> dict[str, str]:
     return {row[0]: row[1] for row in _query("index", "uuid")}
 
 
 def _query(*fields: str) -> list[list[str]]:
-    rows = [line.split(", ") for line in _ask(f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits")]
+    rows = [
+        line.split(", ") for line in _nvidia_smi(f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits")
+    ]
     return [row for row in rows if len(row) == len(fields)]
 
 
-def _ask(*arguments: str) -> list[str]:
+def _nvidia_smi(*arguments: str) -> list[str]:
     if not shutil.which("nvidia-smi"):
         return []
     answer = subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True, check=False)
     return answer.stdout.splitlines() if answer.returncode == 0 else []
 
 
-def _uuid(name: str, cards: dict[str, str]) -> str:
-    """CUDA also accepts the start of a UUID, and a MIG instance, which nvidia-smi does not list here."""
+def _uuid(name: str, gpus: dict[str, str]) -> str:
+    """Resolve an entry of CUDA_VISIBLE_DEVICES: an index, the start of a UUID, or a MIG instance."""
     if name.startswith(("GPU-", "MIG-")):
-        return next((uuid for uuid in cards.values() if uuid.startswith(name)), name)
-    return cards.get(name, "")
+        return next((uuid for uuid in gpus.values() if uuid.startswith(name)), name)
+    return gpus.get(name, "")
 
 
 def _lock(uuid: str) -> bool:
-    """A name in Linux's abstract namespace: all users share it, and it is free again when its holder is gone."""
+    """Lock a GPU with an abstract socket. All users share that namespace, and the lock ends with its process."""
     lock = socket.socket(socket.AF_UNIX)
     try:
         lock.bind(f"\0headroom/{uuid}")

@@ -1,4 +1,4 @@
-"""What this machine is."""
+"""Describes this machine, and chooses the device on which a target's work runs."""
 
 import platform
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from kernels.cards import Card
+from kernels.gpu_info import GpuInfo
 from kernels.languages import LANGUAGES
 from kernels.targets import CPU, Hardware, architectures_of
 from runner.hardware import gpus
@@ -23,19 +23,19 @@ from runner.system.errors import CannotJudge
 @dataclass(frozen=True)
 class Device:
     kind: str
-    """As a target asks for it."""
+    """The name by which a target asks for it."""
     name: str
     architecture: str
 
 
 @cache
-def card() -> Card | None:
-    """The one in use, if torch can use it. Nothing here touches CUDA."""
+def gpu_info() -> GpuInfo | None:
+    """Describe the GPU in use, if torch can use it, without initialising CUDA."""
     return gpus.in_use() if torch.version.cuda and torch.cuda.device_count() else None
 
 
 def gpu() -> Device | None:
-    found = card()
+    found = gpu_info()
     return Device(found.kind, found.name, found.architecture) if found else None
 
 
@@ -47,21 +47,21 @@ def cpu() -> Device:
 
 
 def device_for(hardware: Hardware, listed: Collection[str] = ()) -> Device:
-    """The GPU, if its architecture is the target's or is `listed` by the kernel's envelope.
+    """Choose the GPU if its architecture is the target's, or is `listed` by the kernel's envelope.
 
-    Otherwise the CPU, where collectives are judged too.
+    Otherwise choose the CPU. Collectives are always judged on the CPU.
     """
     found = gpu() if hardware.is_gpu and hardware.devices == 1 else None
     return found if found and {*architectures_of(found.architecture)} & {*hardware.architectures, *listed} else cpu()
 
 
 def kinds() -> list[str]:
-    """The hardware kinds whose jobs this machine can finish."""
+    """List the kinds of hardware whose jobs this machine can finish."""
     return [device.kind for device in (cpu(), gpu()) if device]
 
 
 def languages() -> list[str]:
-    """Those that this runner offers: Headroom's own, and each further one whose package is installed."""
+    """List the kernel languages that work here: the built-in ones, and each optional one that is installed."""
     return [name for name, language in LANGUAGES.items() if not language.package or find_spec(language.package)]
 
 
@@ -73,14 +73,14 @@ def environment(hardware: Hardware, listed: Collection[str] = ()) -> Environment
 
 
 def require(hardware: Hardware, environment: Environment, to: str) -> None:
-    """Raises CannotJudge unless the work is done on the hardware that the target asks for."""
+    """Raise CannotJudge unless the work is done on the hardware that the target asks for."""
     if environment.hardware != hardware.kind:
-        here = f"this one has {found.label}" if (found := card()) else "this one has no GPU"
+        here = f"this one has {found.label}" if (found := gpu_info()) else "this one has no GPU"
         raise CannotJudge(f"Waits for a GPU runner with the target's card, {hardware.label}, to {to}: {here}.")
 
 
 def device_of(environment: Environment) -> str:
-    """As torch names it."""
+    """Return torch's name for the device on which this evidence was gathered."""
     return "cpu" if environment.hardware == CPU.kind else "cuda"
 
 

@@ -1,4 +1,4 @@
-"""What else happens on the GPU while something is timed: clocks, throttling and other processes."""
+"""Monitors the GPU's clocks, throttling and other processes while something is timed."""
 
 import os
 import threading
@@ -17,7 +17,7 @@ from runner.system.lifetime import process_tree
 
 _POLL_SECONDS = 0.5
 _POWER_CAP = 0x4
-"""Large matrix products reach it on a healthy card, in both arms alike."""
+"""Large matrix products reach it on a healthy GPU, with or without the kernel."""
 _SLOWDOWNS = {0x8: "a hardware slowdown", 0x20: "heat", 0x40: "heat, in hardware", 0x80: "the power brake"}
 
 
@@ -32,13 +32,13 @@ class Reading:
 
 
 @dataclass
-class Log:
+class GpuLog:
     readings: list[Reading] = field(default_factory=list)
     others: int = 0
-    """The most processes on the card that were not ours."""
+    """The largest number of other programs' processes that were on the GPU at once."""
 
     def count_others(self, ours: set[int], expected: int) -> None:
-        """In a container NVML gives the host's ids, and only their number can be held against ours."""
+        """Count other programs' processes. In a container NVML gives the host's ids, so only totals can be compared."""
         seen = [each.processes for each in self.readings]
         self.others = max([0, *(len(each - ours) if each & ours else len(each) - expected for each in seen)])
 
@@ -67,21 +67,21 @@ class Log:
 
 
 @contextmanager
-def undisturbed(device: str, children: int) -> Iterator[Log]:
-    """Raises InfrastructureError afterwards if the timings cannot be trusted, whether they favour the kernel or not."""
-    log = Log()
+def undisturbed(device: str, children: int) -> Iterator[GpuLog]:
+    """Monitor the block, then raise InfrastructureError if its timings cannot be trusted, either way."""
+    log = GpuLog()
     if device != "cuda":
         yield log
         return
     pynvml.nvmlInit()
-    card = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{torch.cuda.get_device_properties(0).uuid}")
+    handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{torch.cuda.get_device_properties(0).uuid}")
     done = threading.Event()
 
     def poll() -> None:
         while not done.wait(_POLL_SECONDS):
-            log.readings.append(_read(card))
+            log.readings.append(_read(handle))
 
-    log.readings.append(_read(card))
+    log.readings.append(_read(handle))
     watcher = threading.Thread(target=poll, daemon=True)
     watcher.start()
     try:
@@ -89,16 +89,16 @@ def undisturbed(device: str, children: int) -> Iterator[Log]:
     finally:
         done.set()
         watcher.join()
-    log.readings.append(_read(card))
+    log.readings.append(_read(handle))
     log.count_others({process.pid for process in process_tree(os.getpid())}, expected=1 + children)
     log.check()
 
 
-def _read(card: Any) -> Reading:
+def _read(handle: Any) -> Reading:
     return Reading(
-        pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_SM),
-        pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_MEM),
-        pynvml.nvmlDeviceGetTemperature(card, pynvml.NVML_TEMPERATURE_GPU),
-        pynvml.nvmlDeviceGetCurrentClocksEventReasons(card),
-        frozenset(process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(card)),
+        pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM),
+        pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_MEM),
+        pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU),
+        pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle),
+        frozenset(process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)),
     )

@@ -15,7 +15,7 @@ WAKE = "headroom.wake"
 
 
 def connect() -> Celery:
-    """The broker named by HEADROOM_BROKER_URL, or else a folder under HEADROOM_HOME."""
+    """Connect to the broker named by HEADROOM_BROKER_URL, or else to a folder under HEADROOM_HOME."""
     url = os.environ.get("HEADROOM_BROKER_URL")
     app = Celery("headroom", broker=url or "filesystem://localhost", set_as_current=False, fixups=[])
     app.conf.update(task_ignore_result=True, worker_enable_remote_control=False, task_publish_retry=False)
@@ -35,18 +35,18 @@ def connect() -> Celery:
     return app
 
 
-def wake(hardware: str, queues: Iterable[str] = ()) -> None:
-    """Have a task waiting on each of the runners' queues, and on their hardware's. No more than one piles up."""
+def wake(queues: Iterable[str]) -> None:
+    """Put a task on each of these runners' queues, unless one is waiting there already."""
     with connect() as app, app.connection_for_write(connect_timeout=2) as connection:
         connection.ensure_connection(max_retries=0)
         channel: Any = connection.default_channel
-        for queue in (*queues, hardware):
+        for queue in queues:
             if not channel.queue_declare(queue, durable=True).message_count:
                 app.send_task(WAKE, queue=queue, connection=connection)
 
 
 def listen(queue: str, on_wake: Callable[[], object]) -> None:
-    """Be a Celery worker, for good. Its task returns at once, so no timeout of the broker's bears on a job."""
+    """Run a Celery worker until killed. Its task returns at once, so the broker's timeouts cannot affect a job."""
     app = connect()
     app.conf.update(
         broker_connection_retry_on_startup=True,

@@ -1,4 +1,4 @@
-"""What a runner tells the portal of itself."""
+"""Finds out what this runner can do, for the portal to route jobs by."""
 
 import platform
 import re
@@ -9,39 +9,39 @@ from runner.engine.patched import definition
 from runner.engine.vllm import installation
 from runner.hardware import machine
 from runner.sandbox import confinement
-from runner.worker import measuring
-from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer, vllm_words
+from runner.worker import gpu_benchmark
+from runner.worker.protocol import NVCC, TIMING, Capabilities, Claim, vllm_tags
 
 
-def offers() -> set[str]:
-    """What it can judge, besides its hardware. `portal.jobs.routing` has the other side."""
-    words = {f"language:{name}" for name in machine.languages() if name != "c" or _find("cc")}
-    words |= {f"engine:{name}" for name in definition.offered()}
+def installed_tags() -> set[str]:
+    """List the installed languages, tools and engines. `portal.jobs.routing` lists those that a job needs."""
+    tags = {f"language:{name}" for name in machine.languages() if name != "c" or _find("cc")}
+    tags |= {f"engine:{name}" for name in definition.offered()}
     if vllm := installation.added():
-        words |= vllm_words(vllm.build.device)
+        tags |= vllm_tags(vllm.build.device)
     if _find("nvcc"):
-        words.add(NVCC)
-    return words
+        tags.add(NVCC)
+    return tags
 
 
-def describe(*, own_code_only: bool, checks_only: bool) -> Offer:
-    card = machine.card()
-    facts = {"host": platform.node(), "cpu": machine.cpu().name, **({"gpu": card.name} if card else {})}
+def detect(*, own_code_only: bool, checks_only: bool) -> Capabilities:
+    """Describe this machine, and measure its GPU if it has one."""
+    gpu = machine.gpu_info()
+    facts = {"host": platform.node(), "cpu": machine.cpu().name, **({"gpu": gpu.name} if gpu else {})}
     tools = {tool: _version(path) for tool in ("cc", "nvcc") if (path := _find(tool))}
-    return Offer(
+    return Capabilities(
         hardware=machine.kinds(),
         own_code_only=own_code_only,
-        knows_heads=True,
-        offers=sorted({ANY_TARGET, *offers(), *[TIMING] * (not checks_only)}),
+        tags=sorted(installed_tags() | (set() if checks_only else {TIMING})),
         machine=facts | machine.versions() | tools,
-        card=measuring.measured(card) if card else None,
+        gpu=gpu_benchmark.with_measurement(gpu) if gpu else None,
     )
 
 
-def refreshed(offer: Offer) -> Offer:
-    """With what is installed now, so that an engine that is added needs no restart."""
-    kept = {ANY_TARGET, TIMING}.intersection(offer.offers or ())
-    return offer.model_copy(update={"offers": sorted(offers() | kept)})
+def make_claim(detected: Capabilities, ticket: str, problem: str) -> Claim:
+    """Build a claim from what is installed now, so that adding an engine needs no restart."""
+    tags = sorted(installed_tags() | {TIMING}.intersection(detected.tags))
+    return Claim(**dict(detected) | {"tags": tags, "ticket": ticket, "problem": problem})
 
 
 def _find(program: str) -> str | None:
@@ -49,5 +49,5 @@ def _find(program: str) -> str | None:
 
 
 def _version(program: str) -> str:
-    said = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
-    return next(iter(re.findall(r"\d+\.\d+\.\d+", said)), "unknown")
+    output = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
+    return next(iter(re.findall(r"\d+\.\d+\.\d+", output)), "unknown")

@@ -11,11 +11,12 @@ from pydantic import BaseModel
 
 from runner.results.breakdown import Survey
 from runner.results.evidence import Evidence
-from runner.worker.protocol import Assignment, Heartbeat, Offer, Release, Welcome
+from runner.worker import protocol
+from runner.worker.protocol import Assignment, Capabilities, Claim, Heartbeat, Registration, Release
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 900
+_RETRY_SECONDS = 900
 _LEAVING_SECONDS = 3
 
 
@@ -23,40 +24,49 @@ class LeaseLost(BaseException):
     """The attempt is no longer this runner's. Like an interrupt, it passes through the rung that is running."""
 
 
-class Portal:
+class WrongVersion(httpx.HTTPError):
+    """The portal speaks another version of the protocol. The message says which side to upgrade."""
+
+
+class PortalClient:
     def __init__(self, url: str, token: str) -> None:
         self._http = httpx.Client(
             base_url=f"{url.rstrip('/')}/api/runner/",
-            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            verify=_authorities(),
+            headers={
+                "Authorization": f"Bearer {token}",
+                "Content-Type": "application/json",
+                protocol.VERSION_HEADER: str(protocol.VERSION),
+            },
+            verify=_ssl_context(),
             trust_env=False,  # A proxy for the internet cannot reach a portal on this machine or network.
         )
 
-    def register(self, offer: Offer) -> Welcome:
-        return Welcome.model_validate_json(self._post("register", offer, math.inf).content)
+    def register(self, capabilities: Capabilities) -> Registration:
+        return Registration.model_validate_json(self._post("register", capabilities, math.inf).content)
 
-    def claim(self, offer: Offer) -> Assignment | None:
-        response = self._post("claim", offer, math.inf)
+    def claim(self, claim: Claim) -> Assignment | None:
+        response = self._post("claim", claim, math.inf)
         return Assignment.model_validate_json(response.content) if response.content else None
 
     def heartbeat(self, attempt: int, doing: str) -> None:
         self._post(f"attempts/{attempt}/heartbeat", Heartbeat(doing=doing[:200]))
 
     def report(self, attempt: int, result: Evidence | Survey) -> bool:
-        """Whether the portal wants the next rung too."""
+        """Send a result. Returns True if the portal wants the next rung too."""
         response = self._post(f"attempts/{attempt}/{'survey' if isinstance(result, Survey) else 'evidence'}", result)
         return response.status_code != httpx.codes.RESET_CONTENT
 
     def release(self, ticket: str, *, is_leaving: bool = False) -> None:
-        patience = _LEAVING_SECONDS if is_leaving else _PATIENCE_SECONDS
-        self._post("release", Release(ticket=ticket, is_leaving=is_leaving), patience)
+        retry_seconds = _LEAVING_SECONDS if is_leaving else _RETRY_SECONDS
+        self._post("release", Release(ticket=ticket, is_leaving=is_leaving), retry_seconds)
 
-    def _post(self, path: str, message: BaseModel, patience: float = _PATIENCE_SECONDS) -> httpx.Response:
-        """Keeps trying, so that a restart of the portal or its database loses nothing. Any message can be repeated."""
-        deadline, has_warned = time.monotonic() + patience, False
+    def _post(self, path: str, message: BaseModel, retry_seconds: float = _RETRY_SECONDS) -> httpx.Response:
+        """Post with retries, so that a restart of the portal or its database loses nothing. Messages are idempotent."""
+        deadline, has_warned = time.monotonic() + retry_seconds, False
         while True:
             try:
-                response = self._http.post(path, content=message.model_dump_json(), timeout=min(30, patience))
+                response = self._http.post(path, content=message.model_dump_json(), timeout=min(30, retry_seconds))
+                _check_version(response)
                 if response.status_code == httpx.codes.CONFLICT:
                     raise LeaseLost(response.text)
                 return response.raise_for_status()
@@ -69,19 +79,27 @@ class Portal:
             time.sleep(1)
 
 
+def _check_version(response: httpx.Response) -> None:
+    """Raise WrongVersion if the portal has another. Other errors may come from a proxy, which names no version."""
+    if response.is_success or response.status_code == httpx.codes.UPGRADE_REQUIRED:
+        theirs = response.headers.get(protocol.VERSION_HEADER, "")
+        if problem := protocol.version_problem(runner=str(protocol.VERSION), portal=theirs):
+            raise WrongVersion(problem)
+
+
 @cache
-def _authorities() -> ssl.SSLContext:
-    """The system's too, and SSL_CERT_FILE: a team's portal may have a certificate from the team's own authority."""
+def _ssl_context() -> ssl.SSLContext:
+    """Also trust the system's certificates and SSL_CERT_FILE, since a team may have an authority of its own."""
     context = httpx.create_ssl_context(trust_env=False)
     context.load_default_certs()
     return context
 
 
 def is_final(error: httpx.HTTPError) -> bool:
-    """Whether trying again would get the same answer."""
+    """Return True if a retry would get the same answer."""
     if isinstance(error, httpx.HTTPStatusError):
         return not error.response.is_server_error and error.response.status_code != httpx.codes.TOO_MANY_REQUESTS
-    return isinstance(error, httpx.UnsupportedProtocol)
+    return isinstance(error, httpx.UnsupportedProtocol | WrongVersion)
 
 
 def describe(error: httpx.HTTPError) -> str:

@@ -1,4 +1,4 @@
-"""Faults of the runner's own machine that look like a kernel's: a full disk, or a runner that stood still."""
+"""Detects faults of the runner's machine that look like a kernel's: a full disk, or a stalled runner."""
 
 import shutil
 import tempfile
@@ -19,23 +19,23 @@ def full_disk() -> str:
     return f"The runner's disk is full: {folder} has {free >> 20} MiB free." if free < _LEAST_FREE_BYTES else ""
 
 
-def excusing(records: Iterable[Evidence]) -> Iterator[Evidence]:
-    """The same evidence, but a rung that fails during such a fault is invalid, and so is tried again."""
-    pulse, excused = _Pulse(), None
+def invalidate_failures(records: Iterable[Evidence]) -> Iterator[Evidence]:
+    """Mark a failure invalid if the disk was full or the runner stalled, so that it is retried."""
+    detector, invalid_rung = _StallDetector(), None
     try:
         for evidence in records:
-            if excused:
-                evidence = evidence.model_copy(update={"summary": f"Not run: {excused} was invalid."})
-            elif evidence.status is Status.FAIL and (doubt := full_disk() or pulse.stall()):
-                failure, excused = Failure(problem=doubt, detail=evidence.summary), evidence.rung
-                evidence = evidence.model_copy(update={"status": Status.INVALID, "summary": doubt, "failure": failure})
+            if invalid_rung:
+                evidence = evidence.model_copy(update={"summary": f"Not run: {invalid_rung} was invalid."})
+            elif evidence.status is Status.FAIL and (fault := full_disk() or detector.stall()):
+                failure, invalid_rung = Failure(problem=fault, detail=evidence.summary), evidence.rung
+                evidence = evidence.model_copy(update={"status": Status.INVALID, "summary": fault, "failure": failure})
             yield evidence
     finally:
-        pulse.stopped.set()
+        detector.stopped.set()
 
 
-class _Pulse:
-    """Notices if this process is suspended, or gets no time. A kernel's deadline runs on meanwhile."""
+class _StallDetector:
+    """Notices if this process is suspended, or gets no time. A kernel's time limit keeps running meanwhile."""
 
     def __init__(self) -> None:
         self.stopped, self._last, self._longest = threading.Event(), time.monotonic(), 0.0

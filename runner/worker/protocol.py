@@ -1,69 +1,84 @@
-"""What a runner and a portal say to each other, besides evidence. Fields may be added with defaults."""
+"""The messages between a runner and the portal, besides evidence and surveys."""
 
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from kernels.cards import Card
+from kernels.gpu_info import GpuInfo
 from kernels.heads import Head
-from runner.results.evidence import RUNGS, Rung
+from runner.results.evidence import Rung
 from runner.system.records import Text
+
+VERSION = 2
+"""Raise it when a runner or a portal of the previous version would misread a message, a head or a target."""
+VERSION_HEADER = "Headroom-Protocol"
+"""Every request and every answer carries its sender's version here. Version 1 sent no such header."""
 
 LEASE_SECONDS = 90
 HEARTBEAT_SECONDS = 2
 POLL_SECONDS = 10
-"""An idle runner asks for a job this often, woken or not. That is also how it is known to be alive."""
+"""An idle runner asks for a job this often, even if nothing woke it. That also tells the portal that it is alive."""
 
 TIMING = "rungs:timed"
 NVCC = "tool:nvcc"
 VLLM_ENGINE = "kernel-engine:vllm"
-"""It has a vLLM to seat kernels in."""
-ANY_TARGET = "runner:any-target"
-"""It reads targets that seat kernels in vLLM, or ask for another card than an H100. Earlier releases misread them."""
 
-Word = Annotated[str, Field(pattern=r"^[!-~]{1,200}$")]
-Ticket = Annotated[str, Field(pattern=r"^[0-9a-f]{0,32}$")]
+Tag = Annotated[str, Field(pattern=r"^[!-~]{1,200}$")]
+Ticket = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
 
-def vllm_words(device: str) -> set[str]:
-    """For a vLLM that serves on this device, as torch names it. One build serves on a GPU, and another on a CPU."""
+def version_problem(*, runner: str, portal: str) -> str:
+    """Say which side to upgrade, given the header that each sent. Returns "" if the versions are the same."""
+    of_runner, of_portal = (int(each) if each.isdecimal() and len(each) < 10 else 1 for each in (runner, portal))
+    if of_runner == of_portal:
+        return ""
+    older, newer = ("runner", "portal") if of_runner < of_portal else ("portal", "runner")
+    advice = f"Upgrade the {older} to the {newer}'s release."
+    return f"The runner speaks protocol {of_runner} and the portal {of_portal}. {advice}"
+
+
+def vllm_tags(device: str) -> set[str]:
+    """Return the tags of a runner whose vLLM serves on `device`. vLLM has separate builds for "cuda" and "cpu"."""
     return {VLLM_ENGINE, f"{VLLM_ENGINE}:{device}"}
 
 
-class Offer(BaseModel):
-    hardware: list[Word] = Field(max_length=16)
-    """The kinds whose jobs the runner can take."""
+class Capabilities(BaseModel):
+    """A runner's description of itself."""
+
+    hardware: list[Tag] = Field(max_length=16)
+    """The kinds of hardware whose jobs it can take."""
+    tags: list[Tag] = Field(max_length=200)
+    """Its languages, tools and engines. It gets only jobs that need no others."""
     own_code_only: bool = False
-    """It cannot confine code, so it takes only the shipped examples and what administrators submit."""
-    knows_heads: bool = False
-    """Without this it takes only whole climbs on a built-in target's first head."""
-    offers: list[Word] | None = Field(None, max_length=200)
-    """It gets only jobs that need nothing else. None from a runner of the first release."""
-    machine: dict[Word, Text] = Field({}, max_length=50)
-    """Its devices and its toolchain, for people to read."""
-    card: Card | None = None
+    """True if it has no sandbox, and so takes only the shipped examples and what administrators submit."""
+    machine: dict[Tag, Text] = Field({}, max_length=50)
+    """Its devices and toolchain, for display."""
+    gpu: GpuInfo | None = None
     problem: Text = ""
-    """Why it can take nothing for now."""
-    ticket: Ticket = ""
-    """New for each claim, so that one whose answer was lost can be repeated."""
+    """The reason why it can take no job for now, if there is one."""
 
 
-class Welcome(BaseModel):
+class Claim(Capabilities):
+    """A runner's request for a job."""
+
+    ticket: Ticket
+    """An idempotency key: a claim whose answer was lost can be sent again, and gets the same attempt."""
+
+
+class Registration(BaseModel):
     name: str
     queue: str
-    """Where the portal wakes this runner."""
+    """The Celery queue on which the portal wakes this runner."""
 
 
 class Assignment(BaseModel):
     attempt: int
-    target: str
     files: dict[str, str]
-    """Empty for a survey of the head."""
-    head: Head | None = None
-    """None stands for the first head of the built-in target."""
-    first_rung: Rung = RUNGS[0]
-    hardware: str = ""
-    """The kind that the job is for. A GPU's target also has a job for a CPU."""
+    """The submission. It is empty for a survey of the head."""
+    head: Head
+    first_rung: Rung
+    hardware: str
+    """The kind of hardware that the job is for. A GPU target also has a job for a CPU."""
 
 
 class Heartbeat(BaseModel):
@@ -71,8 +86,8 @@ class Heartbeat(BaseModel):
 
 
 class Release(BaseModel):
-    """The runner has stopped working on what it got for this ticket, if anything."""
+    """Tells the portal that the runner has stopped working on whatever it got for this ticket."""
 
     ticket: Ticket
     is_leaving: bool = False
-    """It is shutting down. Otherwise an attempt that has not ended by now has crashed."""
+    """True if the runner is shutting down. Otherwise an attempt that has not ended by now has crashed."""

@@ -18,16 +18,15 @@ from multiprocessing.process import BaseProcess
 
 import httpx
 
-from kernels.heads import Head
 from kernels.submission import from_texts
-from kernels.targets import CPU, TARGETS
+from kernels.targets import CPU
 from runner.benchmark import survey
 from runner.hardware import gpus, machine
 from runner.ladder.run import run_ladder
 from runner.system.lifetime import die_with_parent, signal_tree
 from runner.worker import broker, capabilities, host_faults
-from runner.worker.client import LeaseLost, Portal
-from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, Assignment, Offer
+from runner.worker.client import LeaseLost, PortalClient
+from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, Assignment, Capabilities
 
 logger = logging.getLogger(__name__)
 
@@ -35,19 +34,19 @@ _STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Worker:
-    def __init__(self, url: str, token: str, offer: Offer) -> None:
-        self._url, self._token, self._offer = url, token, offer
-        self._portal, self._ticket, self._is_draining = Portal(url, token), "", False
-        self._woken, self._bell = multiprocessing.Pipe(duplex=False)
-        os.set_blocking(self._bell.fileno(), False)
+    def __init__(self, url: str, token: str, detected: Capabilities) -> None:
+        self._url, self._token, self._capabilities = url, token, detected
+        self._portal, self._ticket, self._is_draining = PortalClient(url, token), secrets.token_hex(16), False
+        self._woken, self._waker = multiprocessing.Pipe(duplex=False)
+        os.set_blocking(self._waker.fileno(), False)
 
     def serve(self) -> None:
         for number in _STOPS:
             signal.signal(number, self._stop)
         signal.signal(signal.SIGUSR1, self._drain)
         with suppress(KeyboardInterrupt):
-            queue = self._portal.register(self._offer).queue
-            with _forked(lambda: broker.listen(queue, self._ring)):
+            queue = self._portal.register(self._capabilities).queue
+            with _forked(lambda: broker.listen(queue, self._wake)):
                 while not self._is_draining:
                     if not self._take_a_job():
                         self._woken.poll(POLL_SECONDS)
@@ -60,15 +59,14 @@ class Worker:
         self._ticket, problem = secrets.token_hex(16), host_faults.full_disk()
         if problem:
             logger.error("%s It takes no job until there is room.", problem)
-        offer = capabilities.refreshed(self._offer).model_copy(update={"ticket": self._ticket, "problem": problem})
         try:
-            assignment = self._portal.claim(offer)
+            assignment = self._portal.claim(capabilities.make_claim(self._capabilities, self._ticket, problem))
         except LeaseLost as refusal:
             logger.warning("The portal refused a claim: %s", refusal)
             return False
         if assignment is None:
             return False
-        facts = {"attempt": assignment.attempt, "target": assignment.target}
+        facts = {"attempt": assignment.attempt, "target": assignment.head.target.name}
         logger.info("Attempt begun", extra={"facts": facts})
         with (
             tempfile.TemporaryDirectory(prefix="headroom-job-", ignore_cleanup_errors=True) as scratch,
@@ -81,30 +79,33 @@ class Worker:
         return True
 
     def _work_in(self, scratch: str, assignment: Assignment) -> None:
-        tempfile.tempdir, card = scratch, machine.gpu()
-        wanted = _head_of(assignment).target.hardware
-        if assignment.hardware == CPU.kind and card and card.kind == wanted.kind:  # The card's own job is being held.
+        tempfile.tempdir, gpu = scratch, machine.gpu()
+        wanted = assignment.head.target.hardware
+        if assignment.hardware == CPU.kind and gpu and gpu.kind == wanted.kind:  # The GPU's own job is on hold.
             gpus.hide()
-            machine.card.cache_clear()
-        work(Portal(self._url, self._token), assignment)
+            machine.gpu_info.cache_clear()
+        work(PortalClient(self._url, self._token), assignment)
 
-    def _ring(self) -> None:
-        with suppress(BlockingIOError):  # A full pipe rings already.
-            self._bell.send_bytes(b"")
+    def _wake(self) -> None:
+        with suppress(BlockingIOError):  # A full pipe wakes the reader already.
+            self._waker.send_bytes(b"")
 
     def _drain(self, *_: object) -> None:
         self._is_draining = True
-        self._ring()
+        self._wake()
 
     def _stop(self, *_: object) -> None:
-        for number in _STOPS:  # A second one must not cut the clearing up short.
+        for number in _STOPS:  # A second one must not cut the clean-up short.
             signal.signal(number, signal.SIG_IGN)
         raise KeyboardInterrupt
 
 
 @contextmanager
 def _forked(function: Callable[[], None]) -> Iterator[BaseProcess]:
-    """It ends with the block, or with this process, and before its own children: it cannot blame them for ending."""
+    """Run `function` in a fork that ends with the block, or with this process.
+
+    The fork is killed before its own children, so that it cannot report their deaths as a kernel's crash.
+    """
 
     def run() -> None:
         die_with_parent()
@@ -126,11 +127,7 @@ def _forked(function: Callable[[], None]) -> Iterator[BaseProcess]:
             process.join()
 
 
-def _head_of(assignment: Assignment) -> Head:
-    return assignment.head or Head.first(TARGETS[assignment.target])
-
-
-def work(portal: Portal, assignment: Assignment) -> None:
+def work(portal: PortalClient, assignment: Assignment) -> None:
     doing, done, lost = "", threading.Event(), threading.Event()
 
     def progress(now: str) -> None:
@@ -147,7 +144,7 @@ def work(portal: Portal, assignment: Assignment) -> None:
             lost.set()
 
     threading.Thread(target=keep_lease, daemon=True).start()
-    head = _head_of(assignment)
+    head = assignment.head
     try:
         if not assignment.files:
             portal.report(assignment.attempt, survey.run(head, progress))
@@ -155,7 +152,7 @@ def work(portal: Portal, assignment: Assignment) -> None:
         submission = from_texts(assignment.files.items())
         records = run_ladder(submission, head.target, head=head, first=assignment.first_rung, progress=progress)
         with closing(records):
-            for evidence in host_faults.excusing(records):
+            for evidence in host_faults.invalidate_failures(records):
                 progress("")
                 if not portal.report(assignment.attempt, evidence):
                     return

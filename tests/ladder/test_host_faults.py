@@ -7,15 +7,15 @@ import time
 SCRIPT = """
 import os, signal
 from runner.worker import host_faults
-from tests.evidence import climb
+from tests.evidence import ladder_records
 
 def stalling():
     os.kill(os.getpid(), signal.SIGSTOP)
-    yield from climb("build")
+    yield from ladder_records("build")
 
-print(*(each.status for each in host_faults.excusing(climb("build"))))
+print(*(each.status for each in host_faults.invalidate_failures(ladder_records("build"))))
 host_faults._STALL_SECONDS = 1
-print(*(each.summary for each in host_faults.excusing(stalling())), sep="|")
+print(*(each.summary for each in host_faults.invalidate_failures(stalling())), sep="|")
 """
 
 

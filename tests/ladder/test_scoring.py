@@ -8,7 +8,7 @@ import pytest
 from benchmarks.noise import false_passes
 from kernels import traffic
 from kernels.targets import TARGETS
-from runner.hardware.monitor import Log, Reading
+from runner.hardware.monitor import GpuLog, Reading
 from runner.results import latency
 from runner.results.causes import causes
 from runner.results.ceiling import Paired, share_by
@@ -136,7 +136,7 @@ def test_another_head_can_mend_slowness_and_never_wrong_output():
     ids=["the power cap", "ours in a container", "a stranger", "a stranger in a container", "heat"],
 )
 def test_throttling_and_strangers_disturb_a_timing(reasons, processes, words):
-    log = Log([Reading(1980, 2619, 40, 0, frozenset({1})), Reading(1700, 2619, 80, reasons, frozenset(processes))])
+    log = GpuLog([Reading(1980, 2619, 40, 0, frozenset({1})), Reading(1700, 2619, 80, reasons, frozenset(processes))])
     log.count_others({1, 2}, expected=2)
     if words:
         with pytest.raises(InfrastructureError, match=words):

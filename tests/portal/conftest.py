@@ -4,7 +4,8 @@ from portal import workflow
 from portal.workflow import jobs
 from tests.evidence import ladder_records
 from tests.kernels import example
-from tests.portal.reviewing import claim
+from tests.portal.reviewing import claim, report
+from tests.runners import runner_headers
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +40,7 @@ def api(client):
 
     def post(path, body, by="one"):
         body = body if isinstance(body, dict) else body.model_dump_json()
-        headers = {"Authorization": f"Bearer {tokens[by]}"}
+        headers = runner_headers(tokens[by])
         return client.post(f"/api/runner/{path}", body, content_type="application/json", headers=headers)
 
     return post
@@ -53,9 +54,7 @@ def run(runner):
         attempt = claim(runner, hardware)
         revision = attempt.job.revision
         about = {"submission": revision.submission_id, "target": revision.target.name, "hardware": hardware}
-        for record in ladder_records(stops_at, head=attempt.job.head, **about, **options):
-            if record.rung in attempt.job.rungs:
-                jobs.record(attempt, record)
+        report(attempt, ladder_records(stops_at, head=attempt.job.head, **about, **options))
         revision.refresh_from_db()
         return attempt
 

@@ -3,11 +3,12 @@
 from django.contrib.auth.models import User
 
 from portal import workflow
+from portal.jobs.models import Job
 from portal.people.models import Person
 from portal.people.roles import Role
 from portal.workflow import jobs
-from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer, vllm_words
 from tests.kernels import example
+from tests.runners import new_claim
 
 ALL_YES = dict.fromkeys(["runs", "shapes", "semantics", "fallback", "like", "faster"], "yes")
 
@@ -34,8 +35,15 @@ def kinds(review):
     return list(review.events.values_list("kind", flat=True))
 
 
-def claim(runner, *hardware):
-    """As a runner that has every language and engine, and climbs the whole ladder in one go."""
-    words = {*(f"language:{name}" for name in ("c", "cuda", "ptx", "triton")), NVCC, TIMING, ANY_TARGET}
-    offers = sorted(words | vllm_words("cpu") | vllm_words("cuda"))
-    return jobs.assign(runner, Offer(hardware=hardware, knows_heads=True, offers=offers))
+def claim(runner, *hardware, **options):
+    return jobs.assign(runner, new_claim(*hardware, **options))
+
+
+def report(attempt, records):
+    """Store the records of the attempt's rungs. Other jobs are held meanwhile, so that the timing is not deferred."""
+    others = list(Job.objects.filter(state="queued", is_held=False).values_list("pk", flat=True))
+    Job.objects.filter(pk__in=others).update(is_held=True)
+    for record in records:
+        if record.rung in attempt.job.rungs:
+            jobs.record(attempt, record)
+    Job.objects.filter(pk__in=others).update(is_held=False)

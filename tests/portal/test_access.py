@@ -18,6 +18,7 @@ from portal.people.roles import Role
 from tests import routes
 from tests.people import browser, person
 from tests.portal.world import World
+from tests.runners import runner_headers
 
 TABLE = yaml.safe_load(Path(__file__).with_name("access.yaml").read_text())
 RULES = {route: rule if isinstance(rule, dict) else {"GET": rule} for route, rule in TABLE.items()}
@@ -69,7 +70,7 @@ class Walker:
         if who in self.sessions and (is_forged or not is_api):
             client.cookies["sessionid"] = self.sessions[who]
         elif who in self.tokens:
-            options["headers"] = {"Authorization": f"Bearer {self.tokens[who]}"}
+            options["headers"] = runner_headers(self.tokens[who])
         if method != "GET":
             body = self.world.fill(rule.get("body", {}))
             options |= {"data": json.dumps(body), "content_type": "application/json"} if is_api else {"data": body}

@@ -6,10 +6,10 @@ from kernels.manifest import MANIFEST
 from portal import workflow
 from portal.people.roles import Role
 from portal.reviews.models import Review
-from portal.workflow import jobs
 from runner.results.evidence import RUNGS
 from tests.kernels import example
 from tests.people import person, program
+from tests.portal.reviewing import claim
 
 FILES = dict(example("rms_norm/c").files)
 CHANGED = FILES | {"notes.md": "Unrolled.\n"}
@@ -92,7 +92,7 @@ def test_a_claim_comes_before_the_code_and_revisions_are_compared(author, run):
 
 
 def test_a_run_is_cancelled_and_repeated_and_every_attempt_stays(author, revision, runner, run):
-    jobs.claim(runner, ["cpu"])
+    claim(runner, "cpu")
     assert author.send(f"{FIRST}/cancel").json()["run"] == "cancelled"
     assert author.send(f"{FIRST}/repeat").json()["run"] == "queued"
     run()

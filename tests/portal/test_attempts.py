@@ -7,12 +7,13 @@ from portal.workflow import jobs
 from runner.results.evidence import Status
 from tests.evidence import ladder_records, served
 from tests.kernels import example
-from tests.portal.reviewing import kinds
+from tests.portal.reviewing import claim, kinds
 from tests.portal.test_pages import text
+from tests.runners import new_claim
 
 
 def test_a_cancelled_runner_is_refused_and_its_attempt_stays_in_view(signed_in, revision, api):
-    attempt = api("claim", {"hardware": ["cpu"]}).json()["attempt"]
+    attempt = api("claim", new_claim()).json()["attempt"]
     *before, serving = ladder_records(submission=revision.submission_id)
     for record in before:
         api(f"attempts/{attempt}/evidence", record)
@@ -21,7 +22,7 @@ def test_a_cancelled_runner_is_refused_and_its_attempt_stays_in_view(signed_in, 
 
     assert api(f"attempts/{attempt}/heartbeat", {"doing": ""}).status_code == 409
     assert api(f"attempts/{attempt}/evidence", serving).status_code == 409
-    assert api("claim", {"hardware": ["cpu"]}).status_code == 204
+    assert api("claim", new_claim()).status_code == 204
     assert (len(progress_of(revision).rungs), revision.events.last().data["rung"]) == (10, "serving")
     page = text(signed_in, revision.get_absolute_url())
     for words in ("cancelled, in serving", "block 5 of 8", "while being timed", "Run again"):
@@ -29,7 +30,7 @@ def test_a_cancelled_runner_is_refused_and_its_attempt_stays_in_view(signed_in, 
 
 
 def test_cancelling_does_not_hide_a_failure(revision, runner, user):
-    attempt = jobs.claim(runner, ["cpu"])
+    attempt = claim(runner, "cpu")
     for record in ladder_records("build", submission=revision.submission_id)[:2]:
         jobs.record(attempt, record)
     workflow.cancel_runs(revision, user)
@@ -49,7 +50,7 @@ def test_a_repeat_leaves_out_the_checks_once_all_have_passed(revision, run, user
 
 def test_repeats_pool_and_each_shows_its_own_gain(client, revision, runner, user):
     for gain in (1.1, 1.3):
-        attempt = jobs.claim(runner, ["cpu"], knows_heads=True)
+        attempt = claim(runner, "cpu")
         records = [
             *ladder_records(submission=revision.submission_id)[:-1],
             served(gain, submission=revision.submission_id),
@@ -73,7 +74,7 @@ def test_the_same_files_in_a_new_review_show_the_earlier_attempts(client, revisi
 def test_a_run_ends_on_the_timeline_only_when_its_job_does(revision, runner):
     for _ in range(jobs.MAX_FAULTY_ATTEMPTS):
         assert kinds(revision.review) == ["submitted"]
-        jobs.claim(runner, ["cpu"])
+        claim(runner, "cpu")
         jobs.release(runner, is_fault=True)
     assert (Job.objects.get().state, Attempt.objects.count()) == ("given_up", 3)
     assert revision.events.get(kind="run_finished").data["verdict"] == "incomplete"

@@ -42,7 +42,7 @@ from tests.evidence import survey
 from tests.kernels import example
 from tests.people import program
 from tests.portal.memory import ON_A_GPU
-from tests.portal.reviewing import ALL_YES, changed, person, revise
+from tests.portal.reviewing import ALL_YES, changed, claim, person, revise
 
 THERE = "tiny-cpu~team"
 
@@ -78,7 +78,7 @@ def elsewhere(run, runner):
     """The bundle of a portal with a bit of everything, and how that read. The portal itself is then gone."""
 
     def survey_the_head():
-        attempt = jobs.claim(runner, ["cpu"], knows_heads=True)
+        attempt = claim(runner, "cpu")
         jobs.record_survey(attempt, survey(attempt.job.head))
 
     def accept(revision):

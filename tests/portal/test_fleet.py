@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from unittest.mock import Mock
 
+import httpx
 import pytest
 from django.core.management import CommandError, call_command
 from django.db import OperationalError, connection
@@ -16,7 +17,7 @@ from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 from portal import workflow
-from portal.jobs import turns
+from portal.jobs import fair_queue
 from portal.jobs.forecast import Forecast
 from portal.jobs.models import Attempt, Evidence, Job, Runner
 from portal.jobs.queries import progress_of
@@ -26,22 +27,15 @@ from portal.reviews.heads import current_head
 from portal.workflow import jobs, targets
 from runner.results.evidence import RUNGS, TIMED_RUNGS
 from runner.system import logs
-from runner.worker import broker
-from runner.worker.protocol import ANY_TARGET, NVCC, TIMING, Offer, vllm_words
+from runner.worker import broker, protocol
+from runner.worker.client import PortalClient, WrongVersion
+from runner.worker.protocol import NVCC, TIMING
 from tests.evidence import ladder_records, record, survey
 from tests.kernels import example
 from tests.people import person, program
 from tests.portal.reviewing import kinds
 from tests.portal.test_pages import text
-
-VLLM = vllm_words("cpu") | vllm_words("cuda")
-EVERYTHING = ("language:c", "language:triton", "language:cuda", NVCC, TIMING, ANY_TARGET, *VLLM)
-
-
-def offer(*hardware, without=(), **fields):
-    words = [word for word in EVERYTHING if word not in without]
-    fields = {"ticket": secrets.token_hex(16)} | fields
-    return Offer(hardware=hardware or ["cpu"], knows_heads=True, offers=words, **fields)
+from tests.runners import new_claim
 
 
 def bearer(user):
@@ -50,7 +44,7 @@ def bearer(user):
 
 def online(name, *hardware, **options):
     runner = jobs.register(name)[0]
-    jobs.check_in(runner, offer(*hardware, **options))
+    jobs.check_in(runner, new_claim(*hardware, **options))
     return runner
 
 
@@ -69,22 +63,22 @@ def finish(attempt, stops_at=None):
 
 
 def drain(runner, stops_at=None):
-    while attempt := jobs.assign(runner, offer()):
+    while attempt := jobs.assign(runner, new_claim()):
         yield finish(attempt, stops_at)
 
 
 @pytest.mark.parametrize("lacking", ["language:cuda", NVCC])
 def test_a_job_goes_only_to_a_runner_that_offers_all_it_needs(client, user, runner, lacking):
     revision = submit(user, "rms_norm/cuda")
-    finish(jobs.assign(runner, offer(without=[NVCC])), None)  # Its check on a CPU needs no compiler.
-    assert jobs.assign(runner, offer("h100", without=[lacking])) is None
+    finish(jobs.assign(runner, new_claim(without=[NVCC])), None)  # Its check on a CPU needs no compiler.
+    assert jobs.assign(runner, new_claim("h100", without=[lacking])) is None
     for path in ("/runners/", revision.get_absolute_url()):
         assert f"No runner fits.</b> None that is online offers <code>{lacking}</code>" in text(client, path)
     assert program().get("reviews/1/revisions/1").json()["run"] == "waits_for_gpu"
     online("equipped", "h100")
     assert "No runner fits" not in text(client, "/runners/")
     assert program().get("reviews/1/revisions/1").json()["run"] == "queued"
-    assert jobs.assign(runner, offer("h100")).job.revision == revision
+    assert jobs.assign(runner, new_claim("h100")).job.revision == revision
 
 
 def test_a_job_that_nobody_fits_holds_up_no_other(user, runner, monkeypatch):
@@ -92,32 +86,47 @@ def test_a_job_that_nobody_fits_holds_up_no_other(user, runner, monkeypatch):
     for _ in range(5):
         submit(user)
     last = submit(user, "rms_norm/triton")
-    assert jobs.assign(runner, offer(without=["language:c"])).job.revision == last
+    assert jobs.assign(runner, new_claim(without=["language:c"])).job.revision == last
 
 
 def test_the_kernels_of_the_head_count_among_the_needs(revision, user, runner):
-    job = finish(jobs.assign(runner, offer()))
+    job = finish(jobs.assign(runner, new_claim()))
     head = current_head(revision.target)
     targets.seat(head, job.revision, progress_of(revision).comparison.gain, user)
     assert Job.objects.get(state="queued").revision is None  # The survey of the new head.
-    assert jobs.assign(runner, offer(without=["language:c"])) is None
-    assert jobs.assign(runner, offer()).job.head == "tiny-cpu@1"
+    assert jobs.assign(runner, new_claim(without=["language:c"])) is None
+    assert jobs.assign(runner, new_claim()).job.head == "tiny-cpu@1"
 
 
-def test_a_runner_of_the_first_release_gets_work_and_is_never_told_to_stop_early(api, user, client):
-    first, _ = submit(user), submit(user)
-    attempt = api("claim", {"hardware": ["cpu"]}).json()["attempt"]
-    answers = {
-        api(f"attempts/{attempt}/evidence", each).status_code for each in ladder_records(submission=first.submission_id)
-    }
-    assert (answers, progress_of(first).verdict) == ({204}, "eligible")
-    Runner.objects.update(seen_at=F("seen_at") - timedelta(minutes=5))
-    assert "An older runner" in text(client, "/runners/")
+@pytest.mark.parametrize(("version", "older"), [(None, "runner"), ("1", "runner"), ("x", "runner"), ("3", "portal")])
+def test_a_runner_of_another_protocol_version_is_told_what_to_upgrade(client, revision, version, older):
+    runner, token = jobs.register("other")
+    attempt = jobs.assign(runner, new_claim())  # It began this job before the portal was upgraded.
+    headers = {"Authorization": f"Bearer {token}"} | ({protocol.VERSION_HEADER: version} if version else {})
+    for path in (f"attempts/{attempt.pk}/heartbeat", "register", "claim", "release"):
+        response = client.post(f"/api/runner/{path}", {"hardware": ["cpu"]}, "application/json", headers=headers)
+        assert (response.status_code, f"Upgrade the {older} to" in response.json()["error"]) == (426, True)
+    assert (Attempt.objects.get().state, Job.objects.get().state) == ("interrupted", "queued")
+    assert f"Upgrade the {older} to" in text(client, "/runners/")
+    assert jobs.assign(runner, new_claim()).job.revision == revision
+    assert "Upgrade" not in text(client, "/runners/")
+
+
+def test_a_runner_stops_at_a_portal_that_names_no_protocol_version():
+    portal = PortalClient("http://127.0.0.1", "token")
+    welcome = httpx.Response(200, json={"name": "new", "queue": "runner-1"})
+    portal._http._transport = httpx.MockTransport(lambda _: welcome)
+    with pytest.raises(WrongVersion, match=r"the portal 1\. Upgrade the portal"):
+        portal.register(new_claim())
+
+
+def test_a_claim_needs_a_ticket(api, revision):
+    assert api("claim", new_claim().model_dump() | {"ticket": ""}).status_code == 400
 
 
 def test_checks_go_before_timing_and_the_two_halves_make_one_result(user, runner):
     first, second = submit(user, "rms_norm/triton"), submit(person("other"), "rms_norm/triton")
-    ran = [finish(attempt) for attempt in iter(lambda: jobs.assign(runner, offer("cpu", "h100")), None)]
+    ran = [finish(attempt) for attempt in iter(lambda: jobs.assign(runner, new_claim("cpu", "h100")), None)]
     checks = RUNGS[: -len(TIMED_RUNGS)]
     expected = [(first, checks), (second, checks), (first, TIMED_RUNGS), (second, TIMED_RUNGS)]
     assert [(job.revision, job.rungs) for job in ran] == expected
@@ -126,11 +135,11 @@ def test_checks_go_before_timing_and_the_two_halves_make_one_result(user, runner
 
 
 def test_a_runner_for_checks_is_told_to_stop_and_leaves_the_timing(api, revision, runner):
-    attempt = api("claim", offer(without=[TIMING])).json()["attempt"]
+    attempt = api("claim", new_claim(without=[TIMING])).json()["attempt"]
     checks = ladder_records(submission=revision.submission_id)[:8]
     answers = [api(f"attempts/{attempt}/evidence", each).status_code for each in [*checks, checks[-1]]]
     assert answers == [204] * 7 + [205, 205]
-    assert api("claim", offer(without=[TIMING])).status_code == 204
+    assert api("claim", new_claim(without=[TIMING])).status_code == 204
     assert (progress_of(revision).verdict, progress_of(revision).activity) == ("incomplete", "Queued")
     assert [job.rungs for job in drain(runner)] == [TIMED_RUNGS]
 
@@ -140,10 +149,10 @@ def test_with_nobody_waiting_a_climb_is_one_job(revision, runner):
 
 
 def test_a_flood_delays_others_by_one_job_and_starves_nobody_s_timing(user, runner, monkeypatch):
-    monkeypatch.setattr(turns, "EXPRESS_AN_HOUR", 3)
+    monkeypatch.setattr(fair_queue, "EXPRESS_AN_HOUR", 3)
     for _ in range(12):
         submit(user)
-    running, theirs = jobs.assign(runner, offer()), submit(person("other"))
+    running, theirs = jobs.assign(runner, new_claim()), submit(person("other"))
     finish(running, "parity")
     order = [job.revision for job in drain(runner)]
     checked, timed = (index for index, revision in enumerate(order) if revision == theirs)
@@ -153,36 +162,36 @@ def test_a_flood_delays_others_by_one_job_and_starves_nobody_s_timing(user, runn
 
 
 def test_a_trickle_from_others_does_not_starve_a_flood(user, runner, monkeypatch):
-    monkeypatch.setattr(turns, "EXPRESS_AN_HOUR", 0)
+    monkeypatch.setattr(fair_queue, "EXPRESS_AN_HOUR", 0)
     flood, served = [submit(user) for _ in range(3)], []
     for name in ("one", "two"):
         submit(person(name))
     for _ in range(12):
-        served.append(finish(jobs.assign(runner, offer()), "parity").revision)
+        served.append(finish(jobs.assign(runner, new_claim()), "parity").revision)
         if served[-1].author != user:
             submit(served[-1].author)
     assert set(flood) <= set(served)
 
 
 def test_a_claim_whose_answer_was_lost_gets_the_same_attempt(api, revision):
-    message = offer()
+    message = new_claim()
     assert api("claim", message).json() == api("claim", message).json()
     assert Attempt.objects.get().state == "running"
 
 
 def test_a_second_process_with_the_same_token_takes_nothing_from_the_first(api, revision):
-    api("claim", offer())
-    second = offer()
+    api("claim", new_claim())
+    second = new_claim()
     assert "Another process" in api("claim", second).json()["error"]
     api("release", {"ticket": second.ticket, "is_leaving": True})
     assert Attempt.objects.get().state == "running"
     Attempt.objects.update(lease_until=F("lease_until") - timedelta(seconds=10))  # The first has died.
-    assert api("claim", offer()).json()["attempt"] == 2
+    assert api("claim", new_claim()).json()["attempt"] == 2
 
 
 @pytest.mark.parametrize("ending", ["another's", "expired", "handed back", "crashed", "cancelled", "revoked"])
 def test_a_runner_writes_only_to_the_job_that_it_holds(api, revision, user, ending):
-    message = offer()
+    message = new_claim()
     attempt = api("claim", message).json()["attempt"]
     match ending:
         case "expired":
@@ -211,7 +220,8 @@ def test_a_runner_writes_only_to_the_job_that_it_holds(api, revision, user, endi
 def test_neither_kind_of_token_does_for_the_other(client, admin_user, runner):
     personal = bearer(admin_user)
     assert (
-        client.post("/api/runner/claim", offer().model_dump(), "application/json", headers=personal).status_code == 401
+        client.post("/api/runner/claim", new_claim().model_dump(), "application/json", headers=personal).status_code
+        == 401
     )
     theirs = {"Authorization": f"Bearer {jobs.register('far')[1]}"}
     assert client.post("/api/v1/reviews", {}, "application/json", headers=theirs).status_code == 401
@@ -220,14 +230,14 @@ def test_neither_kind_of_token_does_for_the_other(client, admin_user, runner):
 
 
 def test_what_a_runner_says_of_itself_stays_text(api, client):
-    assert api("register", offer(machine={"gpu": "<b>\x00"}, problem="<i>")).json()["name"] == "one"
+    assert api("register", new_claim(machine={"gpu": "<b>\x00"}, problem="<i>")).json()["name"] == "one"
     page = client.get("/runners/").text
     assert ("&lt;b&gt;\ufffd" in page, "&lt;i&gt;" in page, "Paused" in page) == (True, True, True)
     assert api("register", {"hardware": ["cpu\x00"]}).status_code == 400
 
 
 def test_a_runner_with_a_problem_gets_no_job(revision, runner):
-    assert jobs.assign(runner, offer(problem="The runner's disk is full.")) is None
+    assert jobs.assign(runner, new_claim(problem="The runner's disk is full.")) is None
 
 
 def test_one_idle_runner_that_fits_is_woken_for_a_job(user):
@@ -244,11 +254,11 @@ def test_one_idle_runner_that_fits_is_woken_for_a_job(user):
 
 def test_waits_are_estimated_from_recent_jobs(client, user, runner):
     first, *_, last = [submit(user) for _ in range(5)]
-    attempt = jobs.assign(runner, offer())
+    attempt = jobs.assign(runner, new_claim())
     assert "No estimate of its start yet" in text(client, last.get_absolute_url())
     finish(attempt, "parity")
     Attempt.objects.update(started_at=F("ended_at") - timedelta(minutes=10))
-    jobs.assign(runner, offer())
+    jobs.assign(runner, new_claim())
     Attempt.objects.filter(state="running").update(started_at=timezone.now() - timedelta(minutes=4))
     assert [round(place.seconds / 60) for place in Forecast().places("cpu")] == [6, 16, 26]
     online("second")
@@ -260,7 +270,7 @@ def test_waits_are_estimated_from_recent_jobs(client, user, runner):
 
 def test_a_silent_runner_is_offline_and_heartbeats_keep_a_busy_one_online(api, client, user):
     submit(user), submit(user)
-    attempt = api("claim", offer()).json()["attempt"]
+    attempt = api("claim", new_claim()).json()["attempt"]
     Runner.objects.update(seen_at=F("seen_at") - timedelta(minutes=1))
     assert "None that is online offers <code>hardware:cpu</code>" in text(client, "/runners/")
     api(f"attempts/{attempt}/heartbeat", {"doing": "block 5 of 8"})
@@ -270,7 +280,7 @@ def test_a_silent_runner_is_offline_and_heartbeats_keep_a_busy_one_online(api, c
 
 def test_metrics_count_the_fleet_and_follow_the_portal_s_privacy(client, user, runner, settings):
     submit(user), submit(user, "rms_norm/triton")
-    finish(jobs.assign(runner, offer()), "parity")
+    finish(jobs.assign(runner, new_claim()), "parity")
     client.get("/reviews/1/")
     families = text_string_to_metric_families(client.get("/metrics").text)
     found = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
@@ -285,7 +295,7 @@ def test_metrics_count_the_fleet_and_follow_the_portal_s_privacy(client, user, r
 
 def test_a_job_s_life_is_in_the_log_as_json(revision, runner, caplog, django_capture_on_commit_callbacks):
     with caplog.at_level(logging.INFO, "portal"), django_capture_on_commit_callbacks(execute=True):
-        finish(jobs.assign(runner, offer()), "parity")
+        finish(jobs.assign(runner, new_claim()), "parity")
     lines = [json.loads(logs.Json().format(each)) for each in caplog.records]
     assert [line["message"] for line in lines] == ["Attempt begun", *["Rung judged"] * 11, "Attempt ended"]
     assert {"review": 1, "runner": "tester", "rung": "parity", "status": "fail"}.items() <= lines[4].items()
@@ -323,7 +333,7 @@ def test_runners_that_race_and_repeat_themselves_leave_one_result_a_job(user):
             return list(pair.map(call, range(2)))
 
     def work(runner):
-        while attempt := twice(jobs.assign, runner, offer())[0]:
+        while attempt := twice(jobs.assign, runner, new_claim())[0]:
             for each in ladder_records("parity", submission=attempt.job.revision.submission_id):
                 twice(jobs.record, attempt, each)
         connection.close()

@@ -13,11 +13,12 @@ from runner.results.evidence import RUNGS, Status
 from runner.worker.protocol import Assignment
 from tests.evidence import ladder_records, ratio, record
 from tests.kernels import example
+from tests.portal.reviewing import claim, report
 from tests.portal.test_decide import post
 from tests.portal.test_pages import text
+from tests.runners import new_claim
 
 TINY = TARGETS["tiny-cpu"]
-OFFER = {"hardware": ["cpu"], "knows_heads": True}
 
 
 @pytest.fixture
@@ -80,7 +81,7 @@ def test_accepting_a_stale_revision_queues_one_job_and_says_so(signed_in, stale,
     for _ in range(2):
         assert "being measured again" in post(signed_in, stale, "accept").content.decode()
     assert stale.jobs.filter(state="queued").count() == 1
-    given = Assignment.model_validate_json(api("claim", OFFER).content)
+    given = Assignment.model_validate_json(api("claim", new_claim()).content)
     assert (given.first_rung, given.head.name, len(given.head.kernels)) == ("microbenchmark", "tiny-cpu@1", 1)
     steps = signed_in.get(stale.get_absolute_url()).context["steps"]
     assert [step.rung for step in steps if step.is_running] == ["microbenchmark"]
@@ -102,7 +103,7 @@ def test_of_two_acceptances_at_once_the_second_is_stale(signed_in, eligible, mon
 
 
 def test_a_kernel_that_was_too_slow_gets_another_chance_on_a_new_head(signed_in, revision, run, accepted):
-    attempt = jobs.claim(jobs.register("slow")[0], ["cpu"])
+    attempt = claim(jobs.register("slow")[0], "cpu")
     for each in ladder_records("microbenchmark", submission=revision.submission_id):
         jobs.record(attempt, each.model_copy(update={"operator_seconds": ratio(0.5)}) if each.failure else each)
     accepted("silu_mul/c")
@@ -119,7 +120,7 @@ def test_a_wrong_kernel_stays_rejected(revision, run, accepted):
 
 
 def test_the_whole_ladder_is_climbed_again_if_an_earlier_rung_does_not_stand(revision, runner, accepted):
-    attempt = jobs.claim(runner, ["cpu"])
+    attempt = claim(runner, "cpu")
     for each in ladder_records(submission=revision.submission_id):
         jobs.record(attempt, each.model_copy(update={"status": Status.SKIPPED}) if each.rung == "controls" else each)
     accepted("silu_mul/c")
@@ -130,12 +131,11 @@ def test_the_whole_ladder_is_climbed_again_if_an_earlier_rung_does_not_stand(rev
 def test_a_job_takes_the_head_of_the_moment_it_is_claimed_and_keeps_it(signed_in, user, eligible):
     winner = eligible("rms_norm/c")
     running, waiting = (workflow.submit(example("silu_mul/c"), user) for _ in range(2))
-    attempt = jobs.claim(jobs.register("early")[0], ["cpu"])
+    attempt = claim(jobs.register("early")[0], "cpu")
     post(signed_in, winner, "accept")
-    for each in ladder_records(submission=running.submission_id):
-        jobs.record(attempt, each)
+    report(attempt, ladder_records(submission=running.submission_id))
     assert progress_of(running).is_stale
-    job = jobs.claim(jobs.register("late")[0], ["cpu"], knows_heads=True).job
+    job = claim(jobs.register("late")[0], "cpu").job
     assert (job.revision, job.head) == (waiting, "tiny-cpu@1")
 
 
@@ -168,20 +168,13 @@ def test_the_history_says_what_a_fusion_displaces(client, accepted):
     assert "displaces the seats of rms_norm" in text(client, f"/targets/{fusion.target_name}/")
 
 
-def test_a_runner_that_knows_no_heads_gets_nothing_on_a_later_one(api, user, accepted):
-    accepted("rms_norm/c")
-    workflow.submit(example("silu_mul/c"), user)
-    assert api("claim", {"hardware": ["cpu"]}).status_code == 204
-    assert api("claim", OFFER).json()["files"]
-
-
 def test_an_unconfined_runner_gets_no_head_that_holds_other_peoples_code(api, signed_in, admin_user, accepted):
     accepted("rms_norm/c")
     workflow.submit(example("silu_mul/c"), admin_user)
-    assert api("claim", OFFER | {"own_code_only": True}).status_code == 204
+    assert api("claim", new_claim(own_code_only=True)).status_code == 204
     revert(signed_in, 1)
     for by in ("one", "two"):  # The review, then a survey.
-        assert api("claim", OFFER | {"own_code_only": True}, by=by).json()["head"]["number"] == 2
+        assert api("claim", new_claim(own_code_only=True), by=by).json()["head"]["number"] == 2
     assert Job.objects.get(state="queued").head == "tiny-cpu@1"
 
 

@@ -12,11 +12,12 @@ from runner.worker import broker
 from tests.evidence import record
 from tests.kernels import example
 from tests.portal.reviewing import claim
+from tests.runners import new_claim
 
 
 @pytest.fixture
 def held(api, revision):
-    return f"attempts/{api('claim', {'hardware': ['cpu']}).json()['attempt']}"
+    return f"attempts/{api('claim', new_claim()).json()['attempt']}"
 
 
 def states(model):
@@ -24,10 +25,10 @@ def states(model):
 
 
 def test_a_job_goes_to_one_runner_of_its_hardware(api, revision):
-    assert api("claim", {"hardware": ["cpu"]}, by="nobody").status_code == 401
-    assert api("claim", {"hardware": ["h100"]}).status_code == 204
-    assert api("claim", {"hardware": ["cpu"]}).json()["files"] == revision.submission.files
-    assert api("claim", {"hardware": ["cpu"]}, by="two").status_code == 204
+    assert api("claim", new_claim(), by="nobody").status_code == 401
+    assert api("claim", new_claim("h100")).status_code == 204
+    assert api("claim", new_claim()).json()["files"] == revision.submission.files
+    assert api("claim", new_claim(), by="two").status_code == 204
 
 
 def test_evidence_sent_twice_is_stored_once_and_cannot_be_changed(api, held, revision):
@@ -55,7 +56,7 @@ def test_an_expired_attempt_is_refused_and_its_job_is_offered_again(api, held, r
     assert api(f"{held}/heartbeat", {}).status_code == 409
     assert api(f"{held}/evidence", record("manifest", submission=revision.submission_id)).status_code == 409
     jobs.sweep()
-    assert api("claim", {"hardware": ["cpu"]}, by="two").status_code == 200
+    assert api("claim", new_claim(), by="two").status_code == 200
     assert states(Attempt) == ["lost", "running"]
 
 
@@ -68,7 +69,7 @@ def test_three_invalid_attempts_end_a_job_without_rejecting_it(revision, run):
 
 def test_shutdowns_do_not_use_up_attempts(revision, runner):
     for _ in range(4):
-        jobs.claim(runner, ["cpu"])
+        claim(runner, "cpu")
         jobs.release(runner, is_fault=False)
     assert states(Job) == ["queued"]
 
@@ -93,17 +94,20 @@ def test_a_gpu_runner_makes_the_cpu_check_needless(user, runner):
     assert states(Job) == ["running", "cancelled"]
 
 
-def test_sweeps_leave_one_task_for_a_queue_that_nobody_serves(revision, monkeypatch, tmp_path):
+def test_sweeps_leave_one_task_for_a_runner_that_does_not_listen(revision, runner, monkeypatch, tmp_path):
     monkeypatch.setenv("HEADROOM_HOME", str(tmp_path))
+    jobs.check_in(runner, new_claim())
     for _ in range(3):
         jobs.sweep()
     with broker.connect().connection() as connection:
-        assert connection.default_channel.queue_declare("cpu").message_count == 1
+        assert connection.default_channel.queue_declare(runner.queue).message_count == 1
+        assert connection.default_channel.queue_declare("cpu").message_count == 0
 
 
 def test_a_broker_that_is_down_loses_no_submission(
-    user, monkeypatch, tmp_path, django_capture_on_commit_callbacks, caplog
+    user, runner, monkeypatch, tmp_path, django_capture_on_commit_callbacks, caplog
 ):
+    jobs.check_in(runner, new_claim())
     monkeypatch.setenv("HEADROOM_BROKER_URL", f"redis+socket://{tmp_path}/nothing-listens")
     with django_capture_on_commit_callbacks(execute=True):
         workflow.submit(example("rms_norm/c"), user)
@@ -115,7 +119,6 @@ def test_an_unconfined_runner_gets_only_the_examples_and_administrators_code(api
     workflow.submit(example("silu_mul/c"), user)
     workflow.revise(workflow.submit(example("rms_norm/c"), None).review, example("rms_norm/c-eps-outside-root"), user)
     own = [workflow.submit(example("rms_norm/c"), author) for author in (None, admin_user)]
-    offer = {"hardware": ["cpu"], "own_code_only": True}
-    claimed = [api("claim", offer, by=name).json()["attempt"] for name in ("one", "two")]
+    claimed = [api("claim", new_claim(own_code_only=True), by=name).json()["attempt"] for name in ("one", "two")]
     assert [Attempt.objects.get(pk=pk).job.revision for pk in claimed] == own
-    assert jobs.claim(jobs.register("three")[0], ["cpu"], own_code_only=True) is None
+    assert claim(jobs.register("three")[0], "cpu", own_code_only=True) is None

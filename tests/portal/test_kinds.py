@@ -16,7 +16,7 @@ from portal.workflow import jobs, targets
 from runner.ladder.run import run_ladder
 from runner.results.evidence import RUNGS
 from tests.kernels import DROPS_ONE, as_a_fix, example, wrapped
-from tests.portal.reviewing import person
+from tests.portal.reviewing import claim, person
 
 pytestmark = pytest.mark.slow
 
@@ -41,7 +41,7 @@ def judge(runner):
     """Takes the next job, as a worker does."""
 
     def judge(through=RUNGS[-1]):
-        attempt = jobs.claim(runner, ["cpu"], knows_heads=True)
+        attempt = claim(runner, "cpu")
         job, head = attempt.job, head_of(attempt.job).content
         head = type(head).model_validate_json(head.model_dump_json())
         for record in list(

@@ -2,11 +2,11 @@ import pytest
 
 from portal import workflow
 from portal.overview import home, insights
-from portal.workflow import jobs
 from runner.results.evidence import Status
 from tests.evidence import ratio, record
 from tests.kernels import example
 from tests.portal.memory import ON_A_GPU, elsewhere, exported, run_with
+from tests.portal.reviewing import claim
 from tests.portal.test_pages import text
 
 
@@ -19,7 +19,7 @@ def test_visitors_get_the_list_and_people_their_home_above_it(client, revision, 
     assert revision.title in text(client, "/")
     client.force_login(user)
     assert "0 running, 1 queued" in text(client, "/")
-    jobs.claim(runner, ["cpu"])
+    claim(runner, "cpu")
     page = text(client, "/")
     assert "1 running, 0 queued" in page
     assert f'Runs <a href="{revision.get_absolute_url()}">' in page

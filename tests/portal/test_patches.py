@@ -10,16 +10,17 @@ from kernels.submission import from_texts
 from kernels.targets import TARGETS
 from portal import workflow
 from portal.jobs.models import Job
-from portal.jobs.queries import hardware_on_offer, progress_of
+from portal.jobs.queries import available_hardware, progress_of
 from portal.rejections import holds
 from portal.reviews.heads import current_head
 from portal.targets.forms import TargetForm, fields_of
 from portal.workflow import jobs, targets
-from runner.worker.protocol import Offer
+from runner.worker.protocol import TIMING
 from tests.evidence import ladder_records
 from tests.kernels import example
 from tests.patches import FASTER, diff_of, patch, toy_target
-from tests.portal.reviewing import ALL_YES
+from tests.portal.reviewing import ALL_YES, claim
+from tests.runners import new_claim
 
 COMMIT = "c0ffee" * 6 + "c0de"
 OTHER = ("toy/kernels.py", "np.exp(-gate)", "np.exp2(-gate * 1.4427)")
@@ -35,8 +36,8 @@ def target(admin_user):
 def judged(target, admin_user, runner):
     def judged(edit, stops_at=None):
         revision = workflow.submit(patch(diff_of(edit), COMMIT[:9]), admin_user)
-        assert not jobs.claim(runner, ["cpu"], knows_heads=True), "It went to a runner without the engine."
-        attempt = jobs.assign(runner, Offer(hardware=["cpu"], knows_heads=True, offers=["engine:toy"]))
+        assert not claim(runner, "cpu"), "It went to a runner without the engine."
+        attempt = jobs.assign(runner, new_claim(tags=["engine:toy", TIMING]))
         about = {"submission": revision.submission_id, "target": target.name, "head": attempt.job.head}
         for record in ladder_records(stops_at, hardware="cpu", **about):
             jobs.record(attempt, record)
@@ -47,7 +48,7 @@ def judged(target, admin_user, runner):
 
 def test_a_target_names_an_engine_and_a_whole_commit_and_is_not_surveyed(target):
     def made(like=target, **values):
-        return TargetForm(fields_of(like) | {"name": "next"} | values, available=hardware_on_offer())
+        return TargetForm(fields_of(like) | {"name": "next"} | values, available=available_hardware())
 
     assert not Job.objects.exists()
     form = made(commit="A" * 40)

@@ -11,6 +11,7 @@ from portal.people import invitations, tokens
 from portal.people.models import Invitation, Token
 from portal.people.roles import Role, has_role, role_of
 from tests.people import PASSWORD, browser, person, program
+from tests.runners import new_claim
 
 NEWCOMER = {"username": "newcomer", "password1": PASSWORD, "password2": PASSWORD}
 
@@ -121,4 +122,4 @@ def test_a_private_portal_shows_a_visitor_only_the_ways_in(settings, api, revisi
     assert {visitor.get(f"/api/v1/{path}").status_code for path in ("reviews", "search", "openapi.json")} == {401}
     for path in ("/healthz", "/accounts/login/", "/admin/login/", invitations.invite(admin, Role.READER)):
         assert visitor.get(path).status_code == 200
-    assert api("claim", {"hardware": ["cpu"]}).status_code == 200
+    assert api("claim", new_claim()).status_code == 200

@@ -10,8 +10,8 @@ from portal.jobs.models import Attempt, Job, Survey
 from portal.site import first_start
 from tests.evidence import record, survey
 from tests.kernels import example
-from tests.portal.test_heads import OFFER
 from tests.portal.test_pages import text
+from tests.runners import new_claim
 
 PAGE = "/targets/tiny-cpu/heads/0/"
 
@@ -20,7 +20,7 @@ PAGE = "/targets/tiny-cpu/heads/0/"
 def take(signed_in, api):
     def take():
         signed_in.post(f"{PAGE}measure")
-        given = api("claim", OFFER).json()
+        given = api("claim", new_claim()).json()
         assert (given["files"], given["head"]["target"]["name"]) == ({}, "tiny-cpu")
         return f"attempts/{given['attempt']}"
 
@@ -59,10 +59,10 @@ def test_a_survey_that_does_not_fit_the_job_is_refused(api, take):
 def test_a_reviews_job_comes_first_and_takes_no_survey(signed_in, user, api):
     signed_in.post(f"{PAGE}measure")
     workflow.submit(example("rms_norm/c"), user)
-    given = api("claim", OFFER).json()
+    given = api("claim", new_claim()).json()
     assert given["files"]
     assert api(f"attempts/{given['attempt']}/survey", survey("tiny-cpu@0")).status_code == 409
-    assert api("claim", {"hardware": ["cpu"]}, by="two").status_code == 204
+    assert api("claim", new_claim(), by="two").json()["files"] == {}
 
 
 def test_three_surveys_without_an_account_give_up_and_the_last_account_stays(client, api, take):

@@ -18,8 +18,8 @@ from portal.targets import sizing
 from portal.targets.models import MadeTarget
 from runner.worker.protocol import Assignment
 from tests.kernels import example
-from tests.portal.test_heads import OFFER
 from tests.portal.test_pages import text
+from tests.runners import new_claim
 from tests.samples import sample
 
 FILLED = {"name": "mine", "hardware": "cpu", "config": write_config(TINY)} | dict.fromkeys(sizing.GUARDS, "on")
@@ -229,8 +229,7 @@ def test_offline_the_form_asks_for_the_config(signed_in, monkeypatch):
 def test_a_made_target_takes_reviews(signed_in, user, api, django_assert_max_num_queries):
     target = make(signed_in, margin=7)
     revisions = [workflow.submit(example("rms_norm/c", ("tiny-cpu", "mine")), user) for _ in range(2)]
-    assert api("claim", {"hardware": ["cpu"]}).status_code == 204
-    assert Assignment.model_validate_json(api("claim", OFFER).content).head.target == target
+    assert Assignment.model_validate_json(api("claim", new_claim()).content).head.target == target
     assert "1.07×" in text(signed_in, revisions[0].get_absolute_url())
     assert '"mine": 0.07' in text(signed_in, "/reviews/new/")
     for url in ("/", "/targets/", "/targets/mine/", "/operators/rms_norm/", reverse("upload-profile")):

@@ -13,6 +13,7 @@ from tests.evidence import ladder_records
 from tests.kernels import example
 from tests.portal.test_decide import post
 from tests.portal.test_pages import text
+from tests.runners import new_claim
 
 RELEASED = [("reviews", "0001_initial"), ("jobs", "0001_initial")]
 ANSWERS = dict.fromkeys(["runs", "shapes", "semantics", "like", "faster"], "yes") | {"fallback": "n/a"}
@@ -56,7 +57,7 @@ def test_its_reviews_stay_as_they_were_and_carry_on(signed_in, user, api):
         assert words in text(signed_in, accepted.get_absolute_url())
     assert workflow.blockers(eligible, user) == []
     assert "Checklist version 1" in text(signed_in, eligible.get_absolute_url())
-    assert api("claim", {"hardware": ["cpu"]}).json()["files"] == queued.submission.files
+    assert api("claim", new_claim()).json()["files"] == queued.submission.files
     assert post(signed_in, eligible, "accept").status_code == 302
     assert [move.revision for move in current_head(accepted.target).seated] == [eligible]
     assert progress_of(accepted).verdict == "eligible"

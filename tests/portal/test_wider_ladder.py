@@ -11,6 +11,7 @@ from runner.results.evidence import Status
 from runner.system.errors import Failure
 from tests import foreign
 from tests.evidence import record
+from tests.portal.reviewing import claim
 from tests.portal.test_submit import NEW, shown
 
 
@@ -30,7 +31,7 @@ def test_the_matrix_shows_the_shipped_run_until_one_is_made_here(client, monkeyp
 
 
 def test_a_review_offers_the_ptx_as_text_and_pictures_a_failure(client, revision, runner):
-    attempt, about = jobs.claim(runner, ["cpu"]), {"submission": revision.submission_id}
+    attempt, about = claim(runner, "cpu"), {"submission": revision.submission_id}
     failure = Failure(problem="wrong", picture="0 ··█<b>", smallest="tokens=1")
     jobs.record(attempt, record("manifest", **about))
     jobs.record(attempt, record("build", files={"1-rows.ptx": "<script>"}, **about))

@@ -116,7 +116,7 @@ class World:
         running = workflow.submit(changed("# running"), author)
         self.running = self._claim()
         targets.survey(current_head(TARGETS["qwen3-8b-h100"]), author)
-        survey = jobs.claim(self.runners["another_runner"][0], ["h100"], knows_heads=True)
+        survey = claim(self.runners["another_runner"][0], "h100")
         Attempt.objects.update(runner=self.runners["holder"][0])  # A second claim of its own would end its first.
         self.attempts = {"": self.running.pk, "surveying": survey.pk}
         self.survey = evidence.survey(survey.job.head, hardware="h100")

@@ -11,6 +11,7 @@ from kernels.submission import Submission
 from runner.results.evidence import RUNGS
 from runner.worker.protocol import Assignment
 from tests.evidence import ladder_records, survey
+from tests.runners import new_claim, runner_headers
 
 expect.set_options(timeout=30_000)  # A runner beside the browser may have every core.
 
@@ -35,18 +36,22 @@ def work(site, tmp_path):
     """Plays the runner of the test's `site`, and passes all that is queued with made-up results."""
     environment = {**os.environ, "HEADROOM_HOME": str(tmp_path / "home")}
     token = subprocess.check_output([*portal.MANAGE, "add_runner", "tester"], env=environment, text=True).strip()
-    headers = {"Authorization": f"Bearer {token}"}
+    headers = runner_headers(token)
     with httpx.Client(base_url=f"{site.url}/api/runner/", headers=headers, trust_env=False) as http:
 
         def work():
-            while claimed := http.post("claim", json={"hardware": ["cpu"], "knows_heads": True}).content:
+            while claimed := http.post("claim", json=new_claim().model_dump()).content:
                 job = Assignment.model_validate_json(claimed)
                 path, results = "survey", [survey(job.head.name)]
                 if job.files:
                     digest = Submission(job.files).digest
-                    whole = ladder_records(target=job.target, hardware="cpu", head=job.head.name, submission=digest)
+                    whole = ladder_records(
+                        target=job.head.target.name, hardware="cpu", head=job.head.name, submission=digest
+                    )
                     path, results = "evidence", whole[RUNGS.index(job.first_rung) :]
                 for result in results:
-                    http.post(f"attempts/{job.attempt}/{path}", content=result.model_dump_json()).raise_for_status()
+                    answer = http.post(f"attempts/{job.attempt}/{path}", content=result.model_dump_json())
+                    if answer.raise_for_status().status_code == httpx.codes.RESET_CONTENT:
+                        break
 
         yield work

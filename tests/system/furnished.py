@@ -48,7 +48,7 @@ def furnish():
     run()
     workflow.save_checklist(accepted, admin, dict.fromkeys(template_for(accepted).points, "yes"))
     workflow.accept(accepted, admin, "One call in place of two.")
-    survey = jobs.claim(runner, ["cpu"], knows_heads=True)
+    survey = claim(runner, "cpu")
     jobs.record_survey(survey, evidence.survey(current_head(TARGETS["tiny-cpu"]).name))
 
     rejected = workflow.submit(example("rms_norm/triton"), other)

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from kernels.targets import dump_target
 from portal.api.base import Baseline, IntervalSerializer, Link, ReasonSerializer, Resource, Shape
-from portal.jobs.queries import hardware_on_offer, surveying
+from portal.jobs.queries import available_hardware, surveying
 from portal.people.roles import Role
 from portal.reviews.heads import Head, current_head, current_heads
 from portal.reviews.models import Move
@@ -104,7 +104,7 @@ class Targets(Resource):
         require(self.user, Role.SUBMITTER, "make a target")  # Before the form, which may fetch a model's config.
         body = self.body(NewTargetSerializer)
         like = _current(body["like"]).target if "like" in body else None
-        form = TargetForm((fields_of(like) if like else {}) | body["values"], like=like, available=hardware_on_offer())
+        form = TargetForm((fields_of(like) if like else {}) | body["values"], like=like, available=available_hardware())
         if not form.is_valid():
             raise serializers.ValidationError({"values": dict(form.errors)})
         targets.make(form.target, self.user)

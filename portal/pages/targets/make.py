@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from kernels.targets import ENGINES, TARGETS
-from portal.jobs.queries import hardware_on_offer
+from portal.jobs.queries import available_hardware
 from portal.pages.targets.target import find
 from portal.people.access import require
 from portal.people.roles import Role
@@ -23,7 +23,7 @@ def make(request: HttpRequest) -> HttpResponse:
     like = find(name).target if (name := request.GET.get("like")) else None
     if request.method == "POST":
         require(request.user, Role.SUBMITTER)  # Before the form, which may fetch a model's config.
-        form = TargetForm(request.POST, request.FILES, like=like, available=hardware_on_offer())
+        form = TargetForm(request.POST, request.FILES, like=like, available=available_hardware())
         try:
             if form.is_valid():
                 targets.make(form.target, cast(User, request.user))
@@ -31,6 +31,6 @@ def make(request: HttpRequest) -> HttpResponse:
         except targets.NotAllowed as error:
             form.add_error("name", str(error))
     else:
-        form = TargetForm(initial=fields_of(like) if like else {}, like=like, available=hardware_on_offer())
+        form = TargetForm(initial=fields_of(like) if like else {}, like=like, available=available_hardware())
     context = {"form": form, "engines": ENGINES, "usual": [TARGETS[name] for name in _SHOWN_AS_USUAL]}
     return render(request, "targets/make.html", context, status=400 if form.errors else 200)

@@ -13,7 +13,7 @@ register.filter("activity", activity)
 
 @register.inclusion_tag("jobs/places.html")
 def places(pending: list[Job]) -> dict[str, Any]:
-    """Where a revision's or a survey's jobs stand in line."""
+    """Show where a revision's or a survey's jobs stand in the queue."""
     forecast, waiting = Forecast(), [job for job in pending if job.state == Job.State.QUEUED and not job.is_held]
     return {"places": [(hardware_label(job.hardware), forecast.place_of(job)) for job in waiting], "shown": SHOWN}
 

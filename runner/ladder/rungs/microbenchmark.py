@@ -78,7 +78,7 @@ def _against_the_head(run: LadderRun) -> Outcome:
 
 
 def _outcome(
-    run: LadderRun, timings: Timings, log: monitor.Log, roofline: Roofline | None = None, **found: Any
+    run: LadderRun, timings: Timings, log: monitor.GpuLog, roofline: Roofline | None = None, **found: Any
 ) -> Outcome:
     def in_a_block(side: str) -> list[float]:
         weighted = ([call.count * seconds for seconds in timed[side].seconds] for call, timed in timings)

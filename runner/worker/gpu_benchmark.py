@@ -1,4 +1,4 @@
-"""What the runner's card reaches. A child measures it, because the worker must not touch CUDA before it forks."""
+"""Measures the GPU's bandwidth and FLOP/s in a child process, because the worker must not use CUDA before it forks."""
 
 import logging
 import multiprocessing
@@ -6,23 +6,23 @@ from multiprocessing.connection import Connection
 
 import torch
 
-from kernels.cards import Card, Measurement
+from kernels.gpu_info import GpuInfo, Measurement
 from runner.child import roofline
 from runner.system.lifetime import die_with_parent
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
-def measured(card: Card) -> Card:
-    """If the measurement fails, the card as it was given."""
+def with_measurement(gpu: GpuInfo) -> GpuInfo:
+    """Return `gpu` with its measured rates, or unchanged if the measurement fails."""
     answers, answer = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=_measure, args=[answer])
     child.start()
     answer.close()
     try:
-        found = answers.recv() if answers.poll(_PATIENCE_SECONDS) else f"no answer in {_PATIENCE_SECONDS} s"
+        found = answers.recv() if answers.poll(_TIMEOUT_SECONDS) else f"no answer in {_TIMEOUT_SECONDS} s"
     except EOFError:
         found = "its process ended"
     finally:
@@ -30,9 +30,9 @@ def measured(card: Card) -> Card:
         child.join()
         answers.close()
     if isinstance(found, Measurement):
-        return card.model_copy(update={"measured": found})
-    logger.warning("The bandwidth and FLOP/s of the %s could not be measured: %s", card.name, found)
-    return card
+        return gpu.model_copy(update={"measured": found})
+    logger.warning("The bandwidth and FLOP/s of the %s could not be measured: %s", gpu.name, found)
+    return gpu
 
 
 def _measure(answer: Connection) -> None:

@@ -1,10 +1,10 @@
-"""A target asks for an engine and a card, and its jobs go to runners that have them."""
+"""A target asks for an engine and a GPU, and its jobs go to runners that have them."""
 
 from dataclasses import replace
 
 import pytest
 
-from kernels.cards import Card, Measurement
+from kernels.gpu_info import GpuInfo, Measurement
 from kernels.model_config import write_config
 from kernels.targets import ADD_VLLM, QWEN3_06B, QWEN3_8B, TARGETS, TINY, TINY_FOR_VLLM
 from portal import workflow
@@ -14,15 +14,16 @@ from portal.site import first_start
 from portal.targets.queries import find_target
 from portal.workflow import jobs
 from runner.results.evidence import RUNGS, TIMED_RUNGS
-from runner.worker.protocol import ANY_TARGET, VLLM_ENGINE, Assignment
+from runner.worker.protocol import VLLM_ENGINE, Assignment
 from tests.evidence import record
 from tests.kernels import example, on_target
 from tests.people import program
-from tests.portal.test_fleet import VLLM, finish, offer, online
+from tests.portal.test_fleet import finish, online
 from tests.portal.test_pages import text
 from tests.portal.test_targets import LARGE, make, problems
+from tests.runners import VLLM, new_claim
 
-RTX = Card(
+RTX = GpuInfo(
     name="NVIDIA GeForce RTX 4090",
     architecture="sm_89",
     memory_bytes=24564 * 2**20,
@@ -59,30 +60,22 @@ def test_a_variant_on_another_engine_gets_that_engines_usual(user):
         (LARGE | {"hardware": RTX.kind}, "hardware", "valid choice"),
     ],
 )
-def test_what_an_engine_or_a_card_cannot_serve_is_refused(signed_in, changes, field, words):
+def test_what_an_engine_or_a_gpu_cannot_serve_is_refused(signed_in, changes, field, words):
     assert words in problems(signed_in, **changes)[field]
 
 
 def test_without_vllm_the_checks_run_and_the_timing_waits_for_it(client, user, runner):
     revision = workflow.submit(on_target("rms_norm/c", "tiny-vllm-cpu"), user)
-    assert finish(jobs.assign(runner, offer(without=VLLM))).rungs == RUNGS[: -len(TIMED_RUNGS)]
+    assert finish(jobs.assign(runner, new_claim(without=VLLM))).rungs == RUNGS[: -len(TIMED_RUNGS)]
     jobs.enqueue_survey(current_head(revision.target))
-    assert jobs.assign(runner, offer(without=VLLM)) is None
+    assert jobs.assign(runner, new_claim(without=VLLM)) is None
     for path in (revision.get_absolute_url(), "/runners/", "/targets/tiny-vllm-cpu/heads/0/"):
         assert ADD_VLLM in text(client, path)
     result = program().get("reviews/1/revisions/1").json()
     assert (result["run"], result["is_finished"], result["verdict"]) == ("waits_for_engine", False, "incomplete")
-    assert jobs.assign(runner, offer(without=[f"{VLLM_ENGINE}:cpu"])) is None  # Its vLLM is the build for a GPU.
-    assert finish(jobs.assign(runner, offer())).rungs == TIMED_RUNGS
-    assert jobs.assign(runner, offer()).job.revision is None
-
-
-@pytest.mark.parametrize("target", ["qwen3-8b-vllm-h100", "qwen3-8b-vllm-h200"])
-def test_a_runner_of_an_earlier_release_gets_no_job_of_a_vllm_target(user, runner, target):
-    workflow.submit(on_target("rms_norm/triton", target), user)
-    assert jobs.claim(runner, ["cpu", "h100"], knows_heads=True) is None
-    assert jobs.assign(runner, offer("cpu", "h100", without=[ANY_TARGET, *VLLM])) is None
-    assert jobs.assign(runner, offer())
+    assert jobs.assign(runner, new_claim(without=[f"{VLLM_ENGINE}:cpu"])) is None  # Its vLLM is the build for a GPU.
+    assert finish(jobs.assign(runner, new_claim())).rungs == TIMED_RUNGS
+    assert jobs.assign(runner, new_claim()).job.revision is None
 
 
 def test_a_first_start_queues_no_survey_that_needs_a_set_up():
@@ -91,8 +84,8 @@ def test_a_first_start_queues_no_survey_that_needs_a_set_up():
     assert [job.head for job in Job.objects.filter(revision=None, state="queued")] == ["tiny-cpu@0"]
 
 
-def test_a_card_that_no_table_knows_is_shown_asked_for_and_times_its_target(signed_in, user, api):
-    described = offer("cpu", RTX.kind, card=RTX)
+def test_a_gpu_that_no_table_knows_is_shown_asked_for_and_times_its_target(signed_in, user, api):
+    described = new_claim("cpu", RTX.kind, gpu=RTX)
     api("register", described)
     assert "sm_89 · 24 GiB · measured 900 GB/s and 160 TFLOP/s" in text(signed_in, "/runners/")
     target = make(signed_in, hardware=RTX.kind, config=write_config(QWEN3_06B))
@@ -100,7 +93,7 @@ def test_a_card_that_no_table_knows_is_shown_asked_for_and_times_its_target(sign
     revision = workflow.submit(on_target("rms_norm/triton", "mine", ("sm_90", "sm_89")), user)
     for path in ("/", "/runners/", "/metrics", "/targets/mine/", revision.get_absolute_url()):
         assert "4090" in signed_in.get(path).text
-    assert api("claim", offer(without=[ANY_TARGET]), by="two").status_code == 204
+    assert api("claim", new_claim("h100"), by="two").status_code == 204
     assignment = Assignment.model_validate_json(api("claim", described).content)
     assert (assignment.hardware, assignment.head.target) == (RTX.kind, target)
     finish(Runner.objects.get(name="one").attempts.get())
@@ -112,9 +105,9 @@ def test_a_card_that_no_table_knows_is_shown_asked_for_and_times_its_target(sign
     assert find_target("other") == replace(target, name="other")
 
 
-def test_a_first_check_may_use_another_card_but_never_the_name_of_the_targets(user):
+def test_a_first_check_may_use_another_gpu_but_never_the_name_of_the_targets(user):
     revision = workflow.submit(example("rms_norm/triton"), user)
-    attempt = jobs.assign(online("far"), offer("cpu", RTX.kind, card=RTX))
+    attempt = jobs.assign(online("far"), new_claim("cpu", RTX.kind, gpu=RTX))
     about = {"submission": revision.submission_id, "target": revision.target_name}
     with pytest.raises(jobs.Refused):
         jobs.record(attempt, record("manifest", hardware="h100", **about))

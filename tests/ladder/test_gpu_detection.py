@@ -1,4 +1,4 @@
-"""Which card a machine has, and what it does with it. A script answers for nvidia-smi."""
+"""Which GPU a machine has, and what it does with it. A script answers for nvidia-smi."""
 
 import logging
 import os
@@ -7,14 +7,14 @@ from dataclasses import replace
 import pytest
 import torch
 
-from kernels.cards import Card, Measurement
+from kernels.gpu_info import GpuInfo, Measurement
 from kernels.targets import H100, H200, TARGETS, dump_target, load_target
 from runner.child import compilers, roofline
 from runner.hardware import gpus, machine
 from runner.results.evidence import Roofline
 from runner.system.errors import CannotJudge
-from runner.worker import capabilities, measuring
-from runner.worker.protocol import ANY_TARGET, TIMING, VLLM_ENGINE
+from runner.worker import capabilities, gpu_benchmark
+from runner.worker.protocol import TIMING, VLLM_ENGINE
 from tests.kernels import example
 
 AN_H100, AN_H200 = "NVIDIA H100 80GB HBM3, 9.0, 81559", "NVIDIA H200, 9.0, 143771"
@@ -23,9 +23,9 @@ AN_RTX = "NVIDIA GeForce RTX 4090, 8.9, 24564"
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
-    def host(*cards, visible=None, listing=""):
-        numbers = "\n".join(f"{number}, GPU-{number}{number}" for number in range(len(cards)))
-        facts = "\n".join(f"GPU-{number}{number}, {card}" for number, card in enumerate(cards))
+    def host(*gpus, visible=None, listing=""):
+        numbers = "\n".join(f"{number}, GPU-{number}{number}" for number in range(len(gpus)))
+        facts = "\n".join(f"GPU-{number}{number}, {gpu}" for number, gpu in enumerate(gpus))
         answers = {"--query-gpu=index,uuid": numbers, "--query-gpu=uuid,name,compute_cap,memory.total": facts}
         cases = "".join(f"{asked}) echo '{answer}';;" for asked, answer in (answers | {"-L": listing}).items())
         (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\ncase $1 in {cases} *) exit 2;; esac\n")
@@ -35,11 +35,11 @@ def host(tmp_path, monkeypatch):
         if visible is None:
             monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
         monkeypatch.setattr(torch.version, "cuda", "13.0")
-        monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards))
-        machine.card.cache_clear()
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: len(gpus))
+        machine.gpu_info.cache_clear()
 
     yield host
-    machine.card.cache_clear()
+    machine.gpu_info.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -65,14 +65,14 @@ def host(tmp_path, monkeypatch):
         (AN_RTX, "rtx-4090"),
     ],
 )
-def test_cards_are_told_apart(host, said, kind):
+def test_gpus_are_told_apart(host, said, kind):
     host(said)
     assert machine.kinds() == ["cpu", kind]
 
 
 def test_long_names_stay_apart_and_fit_a_job():
     names = [f"NVIDIA RTX PRO 6000 Blackwell {end} Edition" for end in ("Workstation", "Workstation Max-Q")]
-    kinds = {Card(name=name, architecture="sm_120", memory_bytes=2**36).kind for name in names}
+    kinds = {GpuInfo(name=name, architecture="sm_120", memory_bytes=2**36).kind for name in names}
     assert [len(kind) for kind in kinds] == [32, 32]
 
 
@@ -80,24 +80,24 @@ def test_long_names_stay_apart_and_fit_a_job():
     ("visible", "kind", "pinned"),
     [(None, "h100", "GPU-00"), ("1", "h200", "GPU-11"), ("1,0", "h200", "GPU-11"), ("GPU-1", "h200", "GPU-11")],
 )
-def test_among_mixed_cards_the_one_named_is_the_one_that_cuda_gets(host, visible, kind, pinned):
+def test_among_mixed_gpus_the_one_named_is_the_one_that_cuda_gets(host, visible, kind, pinned):
     host(AN_H100, AN_H200, visible=visible)
     assert (gpus.in_use().kind, os.environ["CUDA_VISIBLE_DEVICES"]) == (kind, pinned)
 
 
 @pytest.mark.parametrize("visible", ["", "-1", "2"])
-def test_a_hidden_card_is_not_in_use(host, visible):
+def test_a_hidden_gpu_is_not_in_use(host, visible):
     host(AN_H100, AN_H200, visible=visible)
     assert gpus.in_use() is None
 
 
-def test_a_slice_of_a_card_is_not_that_card(host):
+def test_a_slice_of_a_gpu_is_not_that_gpu(host):
     listing = "GPU 0: NVIDIA H200 (UUID: GPU-00)\n  MIG 7g.141gb    Device  0: (UUID: MIG-77)"
     host(AN_H200, visible="MIG-77", listing=listing)
     assert machine.kinds() == ["cpu", "h200-mig-7g-141gb"]
 
 
-def test_any_card_checks_a_kernel_that_lists_it_and_times_only_its_own_targets(host):
+def test_any_gpu_checks_a_kernel_that_lists_it_and_times_only_its_own_targets(host):
     host(AN_RTX)
     assert machine.environment(H100, ["sm_90"]).hardware == "cpu"
     here = machine.environment(H100, ["sm_90", "sm_89"])
@@ -109,15 +109,15 @@ def test_any_card_checks_a_kernel_that_lists_it_and_times_only_its_own_targets(h
     machine.require(H200, machine.environment(H200), to="time it")
 
 
-def test_code_is_compiled_for_the_card_at_hand(monkeypatch):
+def test_code_is_compiled_for_the_gpu_at_hand(monkeypatch):
     manifest, target = example("rms_norm/cuda", ('["sm_90"]', '["sm_90", "sm_89"]')).manifest, TARGETS["qwen3-8b-h100"]
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (8, 9))
-    for has_card, architecture in ((False, "sm_90"), (True, "sm_89")):
-        monkeypatch.setattr(torch.cuda, "is_available", lambda has_card=has_card: has_card)
+    for has_gpu, architecture in ((False, "sm_90"), (True, "sm_89")):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda has_gpu=has_gpu: has_gpu)
         assert compilers.architecture_for(manifest, target) == architecture
 
 
-def test_a_runner_describes_its_card_as_another_process_measured_it(host, monkeypatch):
+def test_a_runner_describes_its_gpu_as_another_process_measured_it(host, monkeypatch):
     class Properties:
         major, L2_cache_size = 8, 72 * 2**20
 
@@ -126,28 +126,28 @@ def test_a_runner_describes_its_card_as_another_process_measured_it(host, monkey
     monkeypatch.setattr(
         roofline, "measure", lambda *_: Roofline(bytes_per_second=os.getpid(), flops_per_second=2, launch_seconds=0)
     )
-    offer = capabilities.describe(own_code_only=False, checks_only=False)
-    assert (offer.hardware, offer.card.memory_bytes) == (["cpu", "rtx-4090"], 24564 * 2**20)
-    assert (offer.card.measured.cache_bytes, offer.card.measured.flops_per_second) == (72 * 2**20, 2)
-    assert offer.card.measured.bytes_per_second != os.getpid()
-    monkeypatch.setattr(capabilities, "offers", lambda: {VLLM_ENGINE})
-    assert set(capabilities.refreshed(offer).offers) == {ANY_TARGET, TIMING, VLLM_ENGINE}
+    detected = capabilities.detect(own_code_only=False, checks_only=False)
+    assert (detected.hardware, detected.gpu.memory_bytes) == (["cpu", "rtx-4090"], 24564 * 2**20)
+    assert (detected.gpu.measured.cache_bytes, detected.gpu.measured.flops_per_second) == (72 * 2**20, 2)
+    assert detected.gpu.measured.bytes_per_second != os.getpid()
+    monkeypatch.setattr(capabilities, "installed_tags", lambda: {VLLM_ENGINE})
+    assert set(capabilities.make_claim(detected, "0" * 32, "").tags) == {TIMING, VLLM_ENGINE}
 
 
-def test_a_card_that_cannot_be_measured_is_still_described(monkeypatch, caplog):
+def test_a_gpu_that_cannot_be_measured_is_still_described(monkeypatch, caplog):
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: 1 / 0)
-    card = Card(name="NVIDIA A10", architecture="sm_86", memory_bytes=2**34)
+    gpu = GpuInfo(name="NVIDIA A10", architecture="sm_86", memory_bytes=2**34)
     with caplog.at_level(logging.WARNING):
-        assert (measuring.measured(card), card.hardware) == (card, None)
+        assert (gpu_benchmark.with_measurement(gpu), gpu.hardware) == (gpu, None)
     assert "ZeroDivisionError" in caplog.text
 
 
-def test_a_stored_target_names_a_known_card_and_carries_any_other():
+def test_a_stored_target_names_a_known_gpu_and_carries_any_other():
     known, measured = TARGETS["qwen3-8b-h100"], Measurement(bytes_per_second=5e11, flops_per_second=1e14, cache_bytes=9)
     assert (dump_target(known)["hardware"], load_target(dump_target(known))) == ("h100", known)
     assert (H100.peak_bandwidth, H100.peak_flops, H100.memory_bytes) == (3.9e12, 1.1e15, 80 * 10**9)
-    card = Card(name="NVIDIA A10", architecture="sm_86", memory_bytes=2**34, measured=measured)
-    other = replace(known, hardware=card.hardware)
+    gpu = GpuInfo(name="NVIDIA A10", architecture="sm_86", memory_bytes=2**34, measured=measured)
+    other = replace(known, hardware=gpu.hardware)
     stored = dump_target(other)
     assert load_target(stored) == other
     for hardware in ("a10", stored["hardware"] | {"kind": "cpu"}, stored["hardware"] | {"architectures": ["x"]}):

@@ -1,4 +1,4 @@
-"""A card as its runner describes it, and the hardware that a target asks for to be timed on it."""
+"""A GPU as its runner describes it, and the `Hardware` that a target asks for in order to be timed on it."""
 
 import hashlib
 import re
@@ -6,14 +6,14 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from kernels.targets import HARDWARE, KNOWN_CARDS, START_NOISE, Hardware, architectures_of
+from kernels.targets import HARDWARE, KNOWN_GPUS, START_NOISE, Hardware, architectures_of
 
 _BRANDS = re.compile(r"\b(nvidia|geforce|tesla)\b ?", re.IGNORECASE)
 _MAX_KIND = 32
 _LEAST_MEMORY = 0.9
-"""Of a known card's. One that has less is a slice of that card, or another model."""
+"""A GPU with less than this share of a known model's memory is a slice of it, or another model."""
 _ABOVE_MEASURED_BANDWIDTH, _ABOVE_MEASURED_FLOPS = 1.5, 4
-"""From what was measured to what cannot be beaten. A power cap halves a long product, and so does float32's sum."""
+"""These factors turn measured rates into upper bounds. A power cap can halve FLOP/s, and so can summing in float32."""
 
 Rate = Annotated[float, Field(gt=0, le=1e20)]
 
@@ -23,15 +23,15 @@ class Measurement(BaseModel):
 
     bytes_per_second: Rate
     flops_per_second: Rate
-    """Of a large 16-bit product."""
+    """The rate of a large 16-bit matrix product."""
     cache_bytes: int = Field(ge=0, le=2**40)
 
 
-class Card(BaseModel):
+class GpuInfo(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str = Field(pattern=r"^[ -~]{1,100}$")
-    """As nvidia-smi gives it."""
+    """The name that nvidia-smi prints."""
     architecture: str = Field(pattern=r"^sm_[0-9]{2,3}$")
     memory_bytes: int = Field(gt=0, le=2**50)
     measured: Measurement | None = None
@@ -42,9 +42,9 @@ class Card(BaseModel):
 
     @property
     def kind(self) -> str:
-        """A known card's, or else one made from its name. Whole words count, so a GH200 is no H200."""
+        """The kind of a known GPU, or else one made from the name. Whole words must match, so a GH200 is no H200."""
         words = re.findall(r"[a-z0-9]+", self.label.lower())
-        for known in KNOWN_CARDS.values():
+        for known in KNOWN_GPUS.values():
             is_named = set(known.kind.split("-")) <= set(words) and "mig" not in words
             is_whole = self.memory_bytes >= _LEAST_MEMORY * known.memory_bytes
             if is_named and is_whole and self.architecture in known.architectures:
@@ -58,9 +58,9 @@ class Card(BaseModel):
 
     @property
     def hardware(self) -> Hardware | None:
-        """None for an unknown card that was not measured: nothing would say which timings on it are impossible."""
-        if self.kind in KNOWN_CARDS or not self.measured:
-            return KNOWN_CARDS.get(self.kind)
+        """None for an unknown GPU that was not measured, because impossible timings on it could not be detected."""
+        if self.kind in KNOWN_GPUS or not self.measured:
+            return KNOWN_GPUS.get(self.kind)
         return Hardware(
             self.kind,
             self.label,

@@ -1,4 +1,4 @@
-"""A new job's place in line: by lane, then in rounds, in each of which every person has one turn."""
+"""Places a new job in the queue: by lane, and within a lane round-robin among authors."""
 
 from datetime import timedelta
 
@@ -10,22 +10,22 @@ from portal.reviews.models import Revision
 from runner.results.evidence import TIMED_RUNGS, Rung
 
 EXPRESS_AN_HOUR = 10
-"""For each person and kind of hardware. With no limit, one person's new kernels could keep everybody from timing."""
+"""The limit for each person and kind of hardware. Without one, a flood of new kernels could starve all timing."""
 
 
-def line_up(revision: Revision, head: str, hardware: str, first_rung: Rung) -> Job:
+def create_job(revision: Revision, head: str, hardware: str, first_rung: Rung) -> Job:
     theirs = Q(revision__author=revision.author_id) if revision.author_id else Q(revision__author__isnull=True)
     jobs = Job.objects.filter(hardware=hardware)
     recent = jobs.filter(theirs, lane=Job.Lane.EXPRESS, created_at__gt=timezone.now() - timedelta(hours=1))
     is_express = first_rung not in TIMED_RUNGS and recent.count() < EXPRESS_AN_HOUR
     lane = Job.Lane.EXPRESS if is_express else Job.Lane.ORDINARY
-    turns = jobs.filter(lane=lane, state__in=Job.PENDING, is_held=False).aggregate(
-        running=Min("turn", filter=Q(state=Job.State.RUNNING)),
-        first=Min("turn", default=0),
-        own=Max("turn", filter=theirs, default=0),
+    rounds = jobs.filter(lane=lane, state__in=Job.PENDING, is_held=False).aggregate(
+        running=Min("round", filter=Q(state=Job.State.RUNNING)),
+        first=Min("round", default=0),
+        own=Max("round", filter=theirs, default=0),
     )
     # Nobody joins the round that is under way, so it ends. A job that no runner fits must not be taken for it.
-    turn = max(turns["running"] or turns["first"], turns["own"]) + 1
+    joins = max(rounds["running"] or rounds["first"], rounds["own"]) + 1
     return Job.objects.create(
-        revision=revision, head=head, hardware=hardware, first_rung=first_rung, lane=lane, turn=turn
+        revision=revision, head=head, hardware=hardware, first_rung=first_rung, lane=lane, round=joins
     )
