@@ -1,4 +1,7 @@
-"""Loads `catalog.yaml`, `provenance.yaml` and the articles that they describe: ours, and then a team's own."""
+"""Loads `catalog.yaml`, `provenance.yaml` and the articles that they describe: ours, and then a team's own.
+
+A built-in article may carry its entry and its sources as front matter instead, so that adding one edits no list.
+"""
 
 import os
 import re
@@ -29,6 +32,7 @@ MODELS = {"qwen3": "Qwen3", "qwen3-moe": "Qwen3 MoE", "llama": "Llama", "gemma":
 
 NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 """Of an article or a figure. It is a file's name and part of an address."""
+_FRONT_MATTER = re.compile(r"---\n(.*?\n)---\n", re.DOTALL)
 
 
 class Broken(Exception):
@@ -84,6 +88,8 @@ class Article(_Entry):
     sources: tuple[Source, ...]
     markdown: str
     folder: Path = Field(exclude=True)
+    skipped_lines: int = Field(0, exclude=True)
+    """The lines of front matter that stand before `markdown` in the file."""
 
     @property
     def path(self) -> Path:
@@ -155,6 +161,9 @@ def read(path: Path) -> str:
 
 def _articles_in(folder: Path) -> list[Article]:
     entries, provenance = _mapping(folder / "catalog.yaml"), _mapping(folder / "provenance.yaml")
+    if folder == ROOT:  # In a team's folder, a file that catalog.yaml does not list is a draft.
+        for slug, entry in _front_matters():
+            entries[slug], provenance[slug] = entry, entry.pop("sources", None)
     problems = [f"{folder}/provenance.yaml: {slug}: not in catalog.yaml" for slug in provenance if slug not in entries]
     found = []
     for slug, entry in entries.items():
@@ -164,7 +173,14 @@ def _articles_in(folder: Path) -> list[Article]:
             problems += error.args
     if problems:
         raise Broken(*problems)
-    return found
+    return sorted(found, key=lambda article: list(KINDS).index(article.kind)) if folder == ROOT else found
+
+
+def _front_matters() -> list[tuple[str, dict[str, Any]]]:
+    """Return the built-in articles that carry their own entry, by its optional `order`, and then those without one."""
+    fronts = {path: _FRONT_MATTER.match(read(path)) for path in sorted(ROOT.glob("articles/*.md"))}
+    found = [(path.stem, _mapping(path, front[1])) for path, front in fronts.items() if front]
+    return sorted(found, key=lambda each: float(each[1].pop("order", "inf")))
 
 
 def _article(folder: Path, slug: str, entry: Any, sources: Any) -> Article:
@@ -174,11 +190,11 @@ def _article(folder: Path, slug: str, entry: Any, sources: Any) -> Article:
         raise Broken(f"{folder}/catalog.yaml: {slug}: expected title, summary and when")
     if not sources:
         raise Broken(f"{folder}/provenance.yaml: {slug}: no sources")
-    markdown = read(folder / "articles" / f"{slug}.md")
+    text = read(folder / "articles" / f"{slug}.md")
+    start = front.end() if folder == ROOT and (front := _FRONT_MATTER.match(text)) else 0
+    body = {"markdown": text[start:], "skipped_lines": text.count("\n", 0, start)}
     try:
-        return Article.model_validate(
-            entry | {"slug": slug, "sources": sources, "markdown": markdown, "folder": folder}
-        )
+        return Article.model_validate(entry | {"slug": slug, "sources": sources, "folder": folder} | body)
     except ValidationError as error:
         files: dict[int | str, str] = {"sources": "provenance.yaml", "markdown": f"articles/{slug}.md"}
         problems = [
@@ -190,10 +206,10 @@ def _article(folder: Path, slug: str, entry: Any, sources: Any) -> Article:
         raise Broken(*problems) from None
 
 
-def _mapping(path: Path) -> dict[str, Any]:
+def _mapping(path: Path, text: str = "") -> dict[str, Any]:
     try:
         # Every value here is text, so `4090` and `no` stay as they were typed.
-        found = yaml.load(read(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {}
+        found = yaml.load(text or read(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {}
     except yaml.YAMLError as error:
         raise Broken(f"{path}: not YAML: {' '.join(str(error).split())}") from None
     if not isinstance(found, dict):

@@ -1,3 +1,5 @@
+# An operator's article is not listed here: it has its entry and its sources as front matter.
+
 kernel-problem:
   title: Is it a kernel problem?
   summary: The parts of a serving step, what overlaps, and how to tell whether a kernel is what holds it up.
@@ -69,90 +71,6 @@ reviewing:
   summary: What to look for in the source and the evidence that the ladder cannot see, and how to write a conclusion.
   when: before you review a kernel
   kind: guide
-
-attention:
-  title: Attention
-  summary: Paged decode, packed prefill and mixed batches, their masks, and how context length sets their share.
-  when: before you write or review an attention kernel
-  kind: operator
-  operators: [attention, attention_decode, attention_prefill]
-
-kv-cache:
-  title: KV cache append
-  summary: Slots, padding and cache layouts, and how a write lands in another request's context.
-  when: before you write or review a kernel that writes to a paged cache
-  kind: operator
-  operators: [kv_cache_append]
-
-gemm:
-  title: Projections and the gated MLP
-  summary: The matrix products of a step, and the floor that reading their weights sets.
-  when: before you write or review a matrix product
-  kind: operator
-  operators: [qkv_projection, output_projection, lm_head, gated_mlp]
-
-rms-norm:
-  title: RMSNorm
-  summary: The formula and its fused forms, where models differ, what bounds it, and how it goes silently wrong.
-  when: before you write or review a normalisation kernel
-  kind: operator
-  operators: [rms_norm, add_rms_norm, qk_norm, qk_norm_rope]
-
-rope:
-  title: RoPE
-  summary: The rotation, the two ways to pair elements, and its fusion with the QK norm.
-  when: before you write or review a rotary embedding kernel
-  kind: operator
-  operators: [rope, qk_norm_rope]
-
-silu-mul:
-  title: SiLU and multiply
-  summary: The gated activation, its layouts, and why a faster one seldom moves a server.
-  when: before you write or review an activation kernel
-  kind: operator
-  operators: [silu_mul]
-
-sampling:
-  title: Top-k and sampling
-  summary: The filters and their order, where engines differ on ties, and how a random draw is judged.
-  when: before you write or review a top-k or sampling kernel
-  kind: operator
-  operators: [topk, sampling]
-
-moe:
-  title: Mixture of experts
-  summary: The router, the grouped product and the whole layer, and why batching does little to spread their cost.
-  when: before you write or review a router, a grouped matrix product or a layer of experts
-  kind: operator
-  operators: [moe_router, moe_grouped_gemm, moe_layer]
-
-quantisation:
-  title: FP8 quantisation
-  summary: The formats, the scale of each token, and why equal bytes are the wrong test.
-  when: before you write or review a quantisation kernel
-  kind: operator
-  operators: [quantize_fp8]
-
-block-scaling:
-  title: FP8 by groups and blocks
-  summary: A scale for each 128 activations and each 128 × 128 weights, the product that takes them, and their layouts.
-  when: before you write or review a group quantiser or a block-scaled product
-  kind: operator
-  operators: [quantize_fp8_groups, block_scaled_gemm]
-
-data-movement:
-  title: Data movement
-  summary: Copies, gathers, transposes, block copies and host transfers, and how to do without them.
-  when: when a profile shows copies, or before you write a kernel that only moves data
-  kind: operator
-  operators: [kv_cache_append]
-
-collectives:
-  title: Collectives
-  summary: All-reduce and its two halves, when latency or the link bounds them, and what counts as a kernel.
-  when: before you write or review a kernel that spans several GPUs
-  kind: operator
-  operators: [all_reduce, all_gather, reduce_scatter]
 
 hopper:
   title: Hopper

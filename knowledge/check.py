@@ -12,7 +12,10 @@ from knowledge.markup import ARTICLE_LINK, FIGURE_LINK, Document
 
 def problems(catalog: Catalog, folder: Path, inbound: Mapping[str, str]) -> list[str]:
     """`folder` is searched for orphans. `inbound` has links from elsewhere, as `slug#anchor`, and where each is."""
-    documents = {slug: Document(article.markdown) for slug, article in catalog.articles.items()}
+    # Blank lines stand for the front matter, so that line numbers are the file's.
+    documents = {
+        slug: Document("\n" * article.skipped_lines + article.markdown) for slug, article in catalog.articles.items()
+    }
     places = {*documents, *(f"{slug}#{each.anchor}" for slug in documents for each in documents[slug].headings())}
     found, used = [], {article.path for article in catalog.articles.values()}
     for slug, document in documents.items():
