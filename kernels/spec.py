@@ -94,6 +94,9 @@ class Spec:
     summary: str
     signature: str
     formula: str
+    reference_source: tuple[str, ...] = ("reference",)
+    """The definitions that the operator's page shows as its reference. A name with a dot is relative to `kernels`, and
+    any other is in the operator's `contract.py`."""
     aliases: tuple[str, ...] = ()
 
     axes: Mapping[str, Axis]

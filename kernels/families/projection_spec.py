@@ -38,6 +38,7 @@ def projection(
         summary=summary,
         signature=f"{name}(x[T, K], weight[N, K]) -> y[T, N]",
         formula=f"y = x @ weight.T, where K is {depth} and N is {width}",
+        reference_source=("families.matmul.reference",),
         axes={"tokens": TOKENS, depth: DEPTH, width: WIDTH},
         reduced=depth,
         several_tiles={"tokens": 71, depth: 201, width: 139},

@@ -1,5 +1,7 @@
 """The references against other people's code, and against values worked out by hand."""
 
+import sys
+
 import pytest
 import torch
 from torch.nn import functional
@@ -10,7 +12,9 @@ from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeConfig, Qwe
 
 from kernels import operators
 from kernels.cases import Case
+from kernels.contract import outputs_of
 from kernels.targets import TARGETS
+from portal.operators import reference
 from runner.correctness.checker import Checker
 from runner.correctness.oracle import Oracle, widened
 from runner.system.errors import Rejection
@@ -22,6 +26,26 @@ def exact(name, dims):
     contract, case = operators.contract(name), Case("any", dims, "float32")
     arguments = contract.arguments(case, widened(contract.inputs(case, 0, "cpu")))
     return arguments, contract.reference(*arguments)
+
+
+@pytest.mark.parametrize("name", operators.names())
+def test_an_operators_page_shows_every_function_that_its_reference_runs(name):
+    contract, ran = operators.contract(name), set()
+    case = Case("any", {dim: axis.small for dim, axis in contract.spec.axes.items()}, "float32")
+    inputs = contract.inputs(case, 0, "cpu")
+    outputs = outputs_of(contract.spec, contract.plain(*contract.arguments(case, inputs)), inputs)
+    sys.setprofile(lambda frame, *_: ran.add((frame.f_globals["__name__"], frame.f_code.co_qualname.split(".")[0])))
+    try:
+        if contract.reference:
+            contract.reference(*contract.arguments(case, widened(inputs)))
+        if contract.bounds:
+            list(contract.bounds(outputs, *contract.arguments(case, inputs)))
+    finally:
+        sys.setprofile(None)
+    ours = {each for each in ran if each[0].startswith(("kernels.operators.", "kernels.families."))}
+    assert ours
+    for module, function in ours:
+        assert f"def {function}(" in reference.source(name)[f"{module.replace('.', '/')}.py"]
 
 
 def attention(q, k, v, scale):

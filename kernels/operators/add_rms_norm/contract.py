@@ -9,11 +9,15 @@ def _around(normalise: norm.Norm) -> Kernel:
     return lambda x, residual, weight, eps: (normalise(x + residual, weight, eps), x + residual)
 
 
+def reference(variants: Variants) -> Kernel:
+    return _around(norm.reference(variants))
+
+
 def build(variants: Variants) -> Contract:
     right = norm.plain(variants)
     return Contract(
         spec=SPEC,
-        reference=_around(norm.reference(variants)),
+        reference=reference(variants),
         plain=_around(right),
         ordinary=lambda draw: {
             "x": draw.normal("x"),

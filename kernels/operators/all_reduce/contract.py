@@ -10,6 +10,10 @@ from kernels.tolerance import Bound
 from kernels.variants import Variants
 
 
+def reference(x: Tensor, group: None) -> Tensor:
+    return x.cumsum(0)[-1].expand_as(x)
+
+
 def plain(x: Tensor, group: None) -> Tensor:
     return x.float().sum(0).to(x.dtype).repeat(len(x), 1, 1)
 
@@ -22,5 +26,5 @@ def _agreement(outputs: tuple[Tensor], x: Tensor, group: None) -> Iterator[Bound
 
 def build(variants: Variants) -> Contract:
     mean = Control("wrong reduction: the mean", "parity", lambda x, group: plain(x / len(x), group))
-    contract = collective(SPEC, lambda x, group: x.cumsum(0)[-1].expand_as(x), plain, sums=True, controls=(mean,))
+    contract = collective(SPEC, reference, plain, sums=True, controls=(mean,))
     return replace(contract, bounds=_agreement)

@@ -6,6 +6,7 @@ SPEC = collective(
     "Every rank gets the sum of all the ranks' tensors.",
     "T",
     "y = the sum of x over the R ranks",
+    reference_source=("reference", "_agreement"),
     share=lambda tokens, ranks: tokens,
     transport=MOVES + GATHERS,
     kernel_names=NamePattern(r"all_?reduce|cross_device_reduce", order=30),

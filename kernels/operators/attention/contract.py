@@ -93,6 +93,10 @@ def _hides_a_prompt(case: Case) -> bool:
     return case.values == _HIDDEN_PROMPT and case.dims["tokens"] == case.dims["requests"] > 2
 
 
+def reference(variants: Variants) -> Kernel:
+    return _mixed(attention.reference(variants.sliding_window), paged.by_token)
+
+
 def build(variants: Variants) -> Contract:
     window = variants.sliding_window
     right = attention.Plain(window)
@@ -111,7 +115,7 @@ def build(variants: Variants) -> Contract:
     four = {"tokens": 4, "requests": 4}
     return Contract(
         spec=SPEC,
-        reference=_mixed(attention.reference(window), paged.by_token),
+        reference=reference(variants),
         terms=_mixed(attention.reference(window, as_terms=True), paged.by_token),
         padding=_padding,
         plain=plain,

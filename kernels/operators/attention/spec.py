@@ -41,6 +41,13 @@ SPEC = Spec(
     formula="o = softmax(scale · q kᵀ) v. A request's queries are the last of its seq_lens tokens, whose keys are all "
     "in the cache. A request may be empty. Rows from cu_seqlens_q[R] on, unused slots and the table's padding hold "
     "anything",
+    reference_source=(
+        "reference",
+        "_mixed",
+        "_QUERIES_AT_ONCE",
+        "families.paged.by_token",
+        "families.attention.reference",
+    ),
     aliases=("unified attention",),
     # `context` is the length of the longest request, unless some request has more queries than that.
     axes={

@@ -53,6 +53,10 @@ def _with_padding(draw: Draw) -> Tensors:
     return batch
 
 
+def reference(variants: Variants) -> Kernel:
+    return _paged(attention.reference(variants.sliding_window), paged.by_token)
+
+
 def build(variants: Variants) -> Contract:
     window = variants.sliding_window
     right = attention.Plain(window)
@@ -66,7 +70,7 @@ def build(variants: Variants) -> Contract:
 
     return Contract(
         spec=SPEC,
-        reference=_paged(attention.reference(window), paged.by_token),
+        reference=reference(variants),
         terms=_paged(attention.reference(window, as_terms=True), paged.by_token),
         padding=lambda q, k, v, table, lengths, scale: lengths == 0,
         plain=plain,

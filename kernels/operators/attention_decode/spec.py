@@ -27,6 +27,7 @@ SPEC: Spec = Spec(
     "seq_lens[T] i32, scale) -> o",
     formula="o = softmax(scale · q kᵀ) v. Lengths are at least 1, the table is padded with -1, "
     "and unused slots hold anything. In vLLM the table's padding is anything too, and so is o for a length of 0",
+    reference_source=("reference", "_paged", "families.paged.by_token", "families.attention.reference"),
     aliases=("paged attention", "flash decoding"),
     # `context` is the length of the longest request.
     axes={

@@ -48,6 +48,10 @@ def _prompts(draw: Draw) -> Tensors:
     return _batch(draw, [draw.case.request_tokens] * requests + [rest] * bool(rest), [0])
 
 
+def reference(variants: Variants) -> Kernel:
+    return _packed(attention.reference(variants.sliding_window))
+
+
 def build(variants: Variants) -> Contract:
     window = variants.sliding_window
     right = attention.Plain(window)
@@ -58,7 +62,7 @@ def build(variants: Variants) -> Contract:
 
     return Contract(
         spec=SPEC,
-        reference=_packed(attention.reference(window)),
+        reference=reference(variants),
         terms=_packed(attention.reference(window, as_terms=True)),
         plain=plain,
         ordinary=_ragged,

@@ -26,6 +26,7 @@ SPEC: Spec = Spec(
     signature="attention_prefill(q[Tq, Hq, D], k[Tk, Hkv, D], v, cu_seqlens_q i32, cu_seqlens_k i32, scale) -> o",
     formula="o = softmax(scale · q kᵀ) v, with the causal mask aligned bottom right: a request's last query sees "
     "all its keys",
+    reference_source=("reference", "_packed", "families.attention.reference"),
     aliases=("flash attention", "varlen attention"),
     axes={"tokens": Axis(7, 2**11, 128, 70), **heads.AXES},
     reduced="tokens",

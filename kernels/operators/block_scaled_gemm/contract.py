@@ -58,6 +58,9 @@ def _same_sign(draw: Draw) -> Tensors:
     return {name: _SPREAD * draw.normal(name).abs() for name in ("x", "weight")}
 
 
+reference = _exactly(matmul.reference)
+
+
 def build(variants: Variants) -> Contract:
     plain, two_groups = _around(matmul.plain), reaches("in_features", 2 * FP8_BLOCK)
 
@@ -67,7 +70,7 @@ def build(variants: Variants) -> Contract:
     shared = {control.name: control for control in matmul.controls(_around, "in_features")}
     return Contract(
         spec=SPEC,
-        reference=_exactly(matmul.reference),
+        reference=reference,
         terms=_exactly(matmul.terms),
         # Hopper's tensor cores add FP8 products in about 14 bits, whatever the dtype of y.
         floor=FLOORS[torch.bfloat16],

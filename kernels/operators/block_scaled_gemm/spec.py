@@ -25,6 +25,7 @@ SPEC: Spec = Spec(
     signature="block_scaled_gemm(x[T, K] e4m3, x_scale[T, K / 128] f32, weight[N, K] e4m3, "
     "weight_scale[⌈N / 128⌉, K / 128] f32, dtype) -> y[T, N]",
     formula="y = (x · x_scale) @ (weight · weight_scale).T in dtype, where K is in_features and N is out_features",
+    reference_source=("reference", "_exactly", "families.matmul.reference"),
     aliases=("w8a8_block_fp8_matmul", "blockwise fp8 gemm", "block fp8"),
     axes={
         "tokens": Axis(6, 2**12, 128, 4),

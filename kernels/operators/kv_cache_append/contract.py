@@ -12,7 +12,7 @@ from kernels.tolerance import Bound
 from kernels.variants import Variants
 
 
-def _bounds(outputs: tuple[Tensor, ...], *inputs: Tensor) -> Iterator[Bound]:
+def bounds(outputs: tuple[Tensor, ...], *inputs: Tensor) -> Iterator[Bound]:
     """A copy has no tolerance, and every other slot must keep its contents."""
     k, v, k_cache, v_cache, slots = inputs
     for name, got, new, old in zip(SPEC.outputs, outputs, (k, v), (k_cache, v_cache), strict=True):
@@ -62,7 +62,7 @@ def _blended(k: Tensor, v: Tensor, k_cache: Tensor, *rest: Tensor) -> None:
 def build(variants: Variants) -> Contract:
     return Contract(
         spec=SPEC,
-        bounds=_bounds,
+        bounds=bounds,
         plain=plain,
         ordinary=_ordinary,
         edges={

@@ -19,6 +19,7 @@ SPEC = Spec(
     summary="Writes each token's key and value to its slot in a paged cache, in place.",
     signature="kv_cache_append(k[T, Hkv, D], v, k_cache[B, S, Hkv, D], v_cache, slots[T] i64) -> None",
     formula="k_cache[slot // S, slot % S] = k, and the same for v. A slot of -1 is padding",
+    reference_source=("bounds",),
     aliases=("reshape_and_cache",),
     axes={
         "tokens": Axis(6, 2**16, 64, 4),

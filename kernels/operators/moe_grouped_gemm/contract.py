@@ -38,6 +38,9 @@ def _ordinary(draw: Draw) -> Tensors:
     return {"x": draw.normal("x") + 0.1, "weight": matmul.weights(draw, "weight")} | _offsets(lambda all: all)(draw)
 
 
+reference = _grouped(matmul.reference)
+
+
 def build(variants: Variants) -> Contract:
     plain = _grouped(matmul.plain)
 
@@ -55,7 +58,7 @@ def build(variants: Variants) -> Contract:
     ]
     return Contract(
         spec=SPEC,
-        reference=_grouped(matmul.reference),
+        reference=reference,
         terms=_grouped(matmul.terms),
         plain=plain,
         ordinary=_ordinary,

@@ -29,6 +29,7 @@ SPEC: Spec = Spec(
     signature="moe_grouped_gemm(x[T, K], weight[E, N, K], offsets[E + 1] i32) -> y[T, N]",
     formula="y[offsets[e]:offsets[e + 1]] = x[the same] @ weight[e].T, where K is in_features and N is out_features. "
     "Experts may be empty",
+    reference_source=("reference", "_grouped", "families.matmul.reference"),
     aliases=("grouped gemm", "fused moe"),
     axes={
         "tokens": Axis(7, 2**12, 128, 32),

@@ -87,6 +87,9 @@ def _is_shared(case: Case) -> bool:
     return min(case.dims["top_k"], case.dims["experts"]) > 1
 
 
+reference = _exact(gated_mlp.reference)
+
+
 def build(variants: Variants) -> Contract:
     plain = _layer(matmul.plain)
 
@@ -112,7 +115,7 @@ def build(variants: Variants) -> Contract:
     ]
     return Contract(
         spec=SPEC,
-        reference=_exact(gated_mlp.reference),
+        reference=reference,
         terms=_exact(gated_mlp.terms, power=2),
         padding=lambda x, *rest: x.isnan().any(1),
         plain=plain,

@@ -33,6 +33,13 @@ SPEC: Spec = Spec(
     formula="y = Σ weights · gated_mlp(x, gate, up, down) over a token's experts, where gate is the first half of "
     "w_gate_up[expert]. An id of -1 adds nothing. A row of x that is NaN is padding: its ids may repeat, and its y may "
     "be anything",
+    reference_source=(
+        "reference",
+        "_exact",
+        "operators.gated_mlp.contract.reference",
+        "families.matmul.reference",
+        "operators.silu_mul.contract.reference",
+    ),
     aliases=("fused_experts", "expert layer"),
     axes={
         "tokens": Axis(5, 2**12, 64, 4),

@@ -15,7 +15,7 @@ Pair = tuple[Tensor, Tensor]
 _PADDING = "padding rows of NaN"
 
 
-def _bounds(outputs: Pair, logits: Tensor, k: int, renormalize: bool) -> Iterator[Bound]:
+def bounds(outputs: Pair, logits: Tensor, k: int, renormalize: bool) -> Iterator[Bound]:
     """The weights are float32 whatever the logits are, and are held to that. A padding row needs only valid experts."""
     weights, experts = outputs
     yield from rows.index_bounds("experts", experts, logits.shape[1])
@@ -55,7 +55,7 @@ def build(variants: Variants) -> Contract:
     plain = _router(lambda logits: logits.softmax(1))
     return Contract(
         spec=SPEC,
-        bounds=_bounds,
+        bounds=bounds,
         plain=plain,
         ordinary=lambda draw: {"logits": draw.normal("logits")},
         edges={

@@ -19,6 +19,7 @@ SPEC = Spec(
     signature="moe_router(logits[T, E], k, renormalize) -> (weights[T, k] f32, experts[T, k] i64)",
     formula="Softmax over all experts, then the top k in any order. With renormalize, the k weights sum to 1. "
     "In vLLM a padding row may hold NaN, and still needs k valid experts",
+    reference_source=("bounds", "families.logits.index_bounds"),
     aliases=("topk_softmax",),
     axes={"tokens": Axis(4, 2**16, 32, 4), "experts": Axis(20, 512, 512, 128)},
     reduced="experts",

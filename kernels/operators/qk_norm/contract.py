@@ -16,12 +16,16 @@ def ordinary(draw: Draw) -> Tensors:
     }
 
 
+def reference(variants: Variants) -> Kernel:
+    return _around(norm.reference(variants))
+
+
 def build(variants: Variants) -> Contract:
     right = norm.plain(variants)
     plain = _around(right)
     return Contract(
         spec=SPEC,
-        reference=_around(norm.reference(variants)),
+        reference=reference(variants),
         plain=plain,
         ordinary=ordinary,
         hard=norm.hard("q", "k"),

@@ -20,6 +20,7 @@ SPEC = Spec(
     summary="RMSNorm over each query head and key head, with one weight for queries and one for keys.",
     signature="qk_norm(q[T, Hq, D], k[T, Hkv, D], q_weight[D], k_weight[D], eps) -> (q, k)",
     formula="rms_norm(q, q_weight, eps), rms_norm(k, k_weight, eps)",
+    reference_source=("reference", "_around", "families.norm.reference"),
     aliases=("qk norm", "qknorm"),
     axes={"tokens": TOKENS, **heads.AXES},
     reduced="head_dim",

@@ -15,6 +15,10 @@ def _fused(normalise: norm.Norm, rotate: rotary.Rotate) -> Kernel:
     )
 
 
+def reference(variants: Variants) -> Kernel:
+    return _fused(norm.reference(variants), rotary.reference(variants))
+
+
 def build(variants: Variants) -> Contract:
     normalise, rotate, exact = norm.plain(variants), rotary.plain(variants), norm.reference(variants)
     plain = _fused(normalise, rotate)
@@ -24,7 +28,7 @@ def build(variants: Variants) -> Contract:
 
     return Contract(
         spec=SPEC,
-        reference=_fused(exact, rotary.reference(variants)),
+        reference=reference(variants),
         terms=_fused(exact, lambda x, positions, cos_sin: rotary.pair_sizes(variants, x, cos_sin)),
         plain=plain,
         ordinary=lambda draw: ordinary(draw) | rotary.positions(draw),

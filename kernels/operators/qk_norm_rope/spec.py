@@ -13,6 +13,13 @@ SPEC = replace(
     summary="The norm of each query head and key head, then its rotation, in one pass.",
     signature="qk_norm_rope(q, k, q_weight, k_weight, eps, positions, cos_sin) -> (q, k)",
     formula="rope(*qk_norm(q, k, q_weight, k_weight, eps), positions, cos_sin)",
+    reference_source=(
+        "reference",
+        "_fused",
+        "families.norm.reference",
+        "families.rotary.reference",
+        "families.rotary._pairs",
+    ),
     aliases=("fused_qk_norm_rope",),
     arguments=(*QK_NORM.arguments, "positions", "cos_sin"),
     variants=(*QK_NORM.variants, *heads.ROTARY),

@@ -1,4 +1,4 @@
-from kernels.families.fp8_spec import quantisations
+from kernels.families.fp8_spec import BOUNDS_SOURCE, quantisations
 from kernels.spec import TOKENS, WIDTH, ChecklistPoint, NamePattern, Seat, Spec
 from kernels.targets import TRANSFORMERS, VLLM
 
@@ -8,6 +8,7 @@ SPEC = Spec(
     summary="Scales each token's row to the range of e4m3, and rounds it.",
     signature="quantize_fp8(x[T, H]) -> (q[T, H] e4m3, scale[T] f32)",
     formula="scale = max(|x|) / 448; q = x / scale, rounded to the nearest. A row of zeros may have any finite scale",
+    reference_source=BOUNDS_SOURCE,
     aliases=("fp8 quant",),
     axes={"tokens": TOKENS, "hidden": WIDTH},
     reduced="hidden",

@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+
 from torch import Tensor
 
 from kernels.contract import Contract, Control, Edge
@@ -6,7 +8,12 @@ from kernels.families import fp8, norm
 from kernels.faults import common_controls, reaches, spoiled
 from kernels.operators.quantize_fp8_groups.spec import SPEC
 from kernels.targets import FP8_BLOCK
+from kernels.tolerance import Bound
 from kernels.variants import Variants
+
+
+def bounds(outputs: tuple[Tensor, ...], x: Tensor) -> Iterator[Bound]:
+    return fp8.bounds(outputs, x, fp8.LEAST_SCALE)
 
 
 def _zero_groups(draw: Draw) -> Tensors:
@@ -23,7 +30,7 @@ def build(variants: Variants) -> Contract:
     plain, two_groups = fp8.quantiser(FP8_BLOCK), reaches("hidden", 2 * FP8_BLOCK)
     return Contract(
         spec=SPEC,
-        bounds=lambda outputs, x: fp8.bounds(outputs, x, fp8.LEAST_SCALE),
+        bounds=bounds,
         plain=plain,
         ordinary=lambda draw: {"x": norm.rows(draw, "x")},
         edges={"the largest element last, and negative": Edge(fp8.negative_peak_last, {"hidden": 9 * FP8_BLOCK})},

@@ -1,5 +1,5 @@
 from kernels.families import checklist
-from kernels.families.fp8_spec import quantisations
+from kernels.families.fp8_spec import BOUNDS_SOURCE, quantisations
 from kernels.spec import Axis, Seat, Spec
 from kernels.targets import FP8_BLOCK, TRANSFORMERS, VLLM
 
@@ -10,6 +10,7 @@ SPEC = Spec(
     signature="quantize_fp8_groups(x[T, H]) -> (q[T, H] e4m3, scale[T, H / 128] f32)",
     formula="For each group of 128: scale = max(|x|) / 448; q = x / scale, rounded to the nearest. "
     "A scale may have a floor of up to 1 / (448 · 512), and a group of zeros may have any finite scale",
+    reference_source=("bounds", *BOUNDS_SOURCE, "families.fp8.LEAST_SCALE"),
     aliases=("per_token_group_quant", "group fp8", "act_quant"),
     axes={"tokens": Axis(6, 2**16, 128, 4), "hidden": Axis(3 * FP8_BLOCK, 2**15, 2**13, 2**13, FP8_BLOCK)},
     reduced="hidden",

@@ -21,6 +21,7 @@ SPEC = Spec(
     summary="Scales each row to unit root mean square, then by a learnt weight.",
     signature="rms_norm(x[..., H], weight[H], eps) -> y",
     formula="y = x * rsqrt(mean(x²) + eps) * weight",
+    reference_source=("families.norm.reference",),
     aliases=("rmsnorm", "rms norm", "rms-norm"),
     axes={"tokens": TOKENS, "hidden": WIDTH},
     reduced="hidden",

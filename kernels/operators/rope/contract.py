@@ -9,11 +9,15 @@ def _around(rotate: rotary.Rotate) -> Kernel:
     return lambda q, k, *table: (rotate(q, *table), rotate(k, *table))
 
 
+def reference(variants: Variants) -> Kernel:
+    return _around(rotary.reference(variants))
+
+
 def build(variants: Variants) -> Contract:
     right = rotary.plain(variants)
     return Contract(
         spec=SPEC,
-        reference=_around(rotary.reference(variants)),
+        reference=reference(variants),
         terms=_around(lambda x, positions, cos_sin: rotary.pair_sizes(variants, x, cos_sin)),
         plain=_around(right),
         ordinary=lambda draw: {"q": draw.normal("q"), "k": draw.normal("k")} | rotary.positions(draw),

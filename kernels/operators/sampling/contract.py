@@ -40,7 +40,7 @@ def _probabilities(logits: Tensor, temperature: Tensor, top_k: Tensor, top_p: Te
     return allowed / allowed.sum(1, keepdim=True)
 
 
-def _bounds(outputs: tuple[Tensor], *inputs: Tensor) -> Iterator[Bound]:
+def bounds(outputs: tuple[Tensor], *inputs: Tensor) -> Iterator[Bound]:
     (tokens,), (logits, *settings, uniform) = outputs, (each.double() for each in inputs)
     temperature, top_k, top_p = settings
     yield from rows.index_bounds("tokens", tokens, logits.shape[1])
@@ -178,7 +178,7 @@ def build(variants: Variants) -> Contract:
 
     return Contract(
         spec=SPEC,
-        bounds=_bounds,
+        bounds=bounds,
         remark=_remark,
         plain=plain,
         ordinary=_ordinary,

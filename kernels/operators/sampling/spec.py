@@ -9,6 +9,15 @@ SPEC = Spec(
     signature="sampling(logits[T, V], temperature[T] f32, top_k[T] i32, top_p[T] f32, uniform[T] f32) -> tokens[T] i64",
     formula="Keep the top_k (1 to V) of logits / temperature, renormalise, keep the fewest that reach top_p, and draw. "
     "Temperature 0 is greedy",
+    reference_source=(
+        "bounds",
+        "_probabilities",
+        "_is_one_row",
+        "_MASS_ERROR",
+        "_FEWEST_DRAWS",
+        "_STANDARD_ERRORS",
+        "families.logits.index_bounds",
+    ),
     aliases=("nucleus", "top-p"),
     axes={"tokens": Axis(3, 2**10, 8, 4), "vocab": VOCAB},
     reduced="vocab",

@@ -13,7 +13,7 @@ from kernels.variants import Variants
 Pair = tuple[Tensor, Tensor]
 
 
-def _bounds(outputs: Pair, logits: Tensor, k: int) -> Iterator[Bound]:
+def bounds(outputs: Pair, logits: Tensor, k: int) -> Iterator[Bound]:
     values, indices = outputs
     yield Bound("values", values, logits.sort(descending=True).values[:, :k])
     yield from rows.index_bounds("indices", indices, logits.shape[1])
@@ -47,7 +47,7 @@ def _last_of_ties(logits: Tensor, k: int) -> Pair:
 def build(variants: Variants) -> Contract:
     return Contract(
         spec=SPEC,
-        bounds=_bounds,
+        bounds=bounds,
         plain=plain,
         ordinary=lambda draw: {"logits": rows.ordinary(draw)},
         edges=rows.EDGES,

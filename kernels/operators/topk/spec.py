@@ -10,6 +10,7 @@ SPEC = Spec(
     summary="The k largest logits of each row and their indices, largest first.",
     signature="topk(logits[T, V], k) -> (values[T, k], indices[T, k] i64)",
     formula="Descending, with ties in any order. Logits may be -inf",
+    reference_source=("bounds", "families.logits.index_bounds"),
     aliases=("top-k", "top k"),
     axes={"tokens": Axis(3, 2**10, 16, 2), "vocab": VOCAB},
     reduced="vocab",
