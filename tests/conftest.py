@@ -45,6 +45,8 @@ def pytest_collection_modifyitems(config, items):
     is_chosen = config.args_source is pytest.Config.ArgsSource.ARGS or config.option.keyword or config.option.markexpr
     if not (config.option.all or is_chosen):
         config.option.markexpr = "not slow"
+    # The longest tests go first, so that no worker is left waiting for one at the end.
+    items.sort(key=lambda item: item.path.parent.name not in ("vllm", "system"))
 
 
 def pytest_collection_finish():

@@ -120,7 +120,7 @@
 
 /api/runner/register: {POST: runners}
 /api/runner/release: {POST: runners}
-/api/runner/claim: {POST: runners, body: {hardware: [cpu], tags: [], ticket: abcdefabcdefabcdefabcdefabcdefab}}
+/api/runner/claim: {POST: runners, body: $job_claim}
 /api/runner/attempts/*/heartbeat: {POST: holder, body: {doing: Building}}
 /api/runner/attempts/*/evidence: {POST: holder, body: $evidence}
 /api/runner/attempts/*/survey: {POST: holder, body: $survey, about: surveying}

@@ -135,7 +135,8 @@ def methods(route):
 
 
 @pytest.fixture
-def walker():
+def walker(settings):
+    settings.LEASE_SECONDS = 2 * 24 * 3600  # The holder's leases then look a day old, so it may claim again.
     return Walker()
 
 

@@ -30,6 +30,7 @@ from tests import evidence, traces
 from tests.kernels import example
 from tests.people import PASSWORD, person
 from tests.portal.reviewing import changed, claim
+from tests.runners import new_claim
 
 MARKUP = "hostile <i id=x>'><svg onload=x>"
 _RESULT = (Path(__file__).parents[1] / "results" / "vllm.json").read_text()
@@ -145,6 +146,7 @@ class World:
             "attachment": {"side": "after", "name": MARKUP, "text": _RESULT},
             "bundle": bundle_of([self.revisions["closed"].review_id]).model_dump(mode="json"),
             "evidence": self._run_ladder(self.running)[0].model_dump(mode="json"),
+            "job_claim": new_claim().model_dump(mode="json"),
             "survey": self.survey.model_dump(mode="json"),
         }
 

@@ -60,7 +60,8 @@ def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path):
         expect(page.locator(".why")).to_contain_text("The claim is too high")
 
         assert page.locator("#in-service circle").count() == 3
-        expect(page.locator("#in-service")).to_contain_text("16 of 16")
+        replayed = sum(16 for each in site.evidence(1)["evidence"] if each["rung"] == "serving" and each["replay"])
+        expect(page.locator("#in-service")).to_contain_text(f"{replayed} of {replayed}")  # Runs are pooled.
         rival = site.submit(wrapped("rms_norm/c", "entry = lambda *a: time.sleep(0.001) or right(*a)"))
         assert site.wait(rival)["verdict"] == "rejected"
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 from math import prod
 
 from kernels import layouts, traffic
@@ -108,9 +109,15 @@ def _on_the_device(run: VllmRun) -> str:
 
 
 def _table(cases: Sequence[tuple[Case, RecordedCall]]) -> Table:
-    rows = []
-    for _, call in sorted(cases, key=lambda pair: -pair[1].count)[:_MOST_ROWS]:
+    """List the most frequent calls. Each set of strides gets a row before any gets a second, so rare layouts show."""
+    by_strides = defaultdict[tuple[int, ...], list[list[str]]](list)
+    for _, call in sorted(cases, key=lambda pair: -pair[1].count):
         shape, strides, _offset = next(iter(call.tensors.values()))
-        rows.append([" × ".join(map(str, shape)), ", ".join(map(str, strides)), f"{call.count:,}"])
+        by_strides[strides].append([" × ".join(map(str, shape)), ", ".join(map(str, strides)), f"{call.count:,}"])
+    rows = [row for rank in zip_longest(*by_strides.values()) for row in rank if row][:_MOST_ROWS]
     columns = ["Shape of the first argument", "Strides", "Calls"]
-    return Table(title="The most frequent calls from Python. A graph's replay makes none", columns=columns, rows=rows)
+    return Table(
+        title="The most frequent calls from Python in each layout. A graph's replay makes none",
+        columns=columns,
+        rows=rows,
+    )
