@@ -13,7 +13,7 @@ from rest_framework.viewsets import GenericViewSet
 from portal.core.links import absolute
 from portal.reviews.models import Review, Revision
 
-Shape = serializers.Serializer[Any]
+Serializer = serializers.Serializer[Any]
 
 
 class Resource(GenericViewSet[Any]):
@@ -32,22 +32,24 @@ class Resource(GenericViewSet[Any]):
     def revision(self) -> Revision:
         return get_object_or_404(self.review.revisions, number=self.kwargs["number"])
 
-    def body(self, shape: type[Shape], *, partial: bool = False) -> dict[str, Any]:
-        return _checked(shape(data=self.request.data, partial=partial))
+    def body(self, serializer: type[Serializer], *, partial: bool = False) -> dict[str, Any]:
+        return _validated(serializer(data=self.request.data, partial=partial))
 
-    def query(self, shape: type[Shape]) -> dict[str, Any]:
-        return _checked(shape(data=self.request.query_params.dict()))
+    def query(self, serializer: type[Serializer]) -> dict[str, Any]:
+        return _validated(serializer(data=self.request.query_params.dict()))
 
-    def one(self, item: object, shape: type[Shape] | None = None, status: int = 200) -> Response:
-        return Response((shape or self.get_serializer_class())(item, context={"request": self.request}).data, status)
+    def respond(self, item: object, serializer: type[Serializer] | None = None, status: int = 200) -> Response:
+        return Response(
+            (serializer or self.get_serializer_class())(item, context={"request": self.request}).data, status
+        )
 
-    def many(self, items: Any, shape: type[Shape] | None = None) -> Response:
+    def respond_page(self, items: Any, serializer: type[Serializer] | None = None) -> Response:
         page, context = self.paginate_queryset(items), {"request": self.request}
-        shown = (shape or self.get_serializer_class())(page, many=True, context=context)
+        shown = (serializer or self.get_serializer_class())(page, many=True, context=context)
         return self.get_paginated_response(shown.data)
 
 
-class Link(serializers.URLField):
+class PageURLField(serializers.URLField):
     """The page of the thing, for a person."""
 
     def __init__(self, source: str | None = "get_absolute_url", **options: Any) -> None:
@@ -57,36 +59,36 @@ class Link(serializers.URLField):
         return absolute(value, self.context["request"])
 
 
-class Figure(serializers.FloatField):
+class FiniteFloatField(serializers.FloatField):
     """Null where it is unbounded, which JSON cannot say."""
 
     def to_representation(self, value: float) -> Any:
         return value if isfinite(value) else None
 
 
-class Baseline(serializers.CharField):
+class BaselineField(serializers.CharField):
     def __init__(self, **options: Any) -> None:
         explained = "The engine, version, head, card and workload of the timings. Empty if nothing was timed."
         super().__init__(read_only=True, help_text=explained, **options)
 
 
-class IntervalSerializer(Shape):
+class IntervalSerializer(Serializer):
     """A figure with its 99% interval."""
 
-    value = Figure()
-    low = Figure()
-    high = Figure(allow_null=True)
+    value = FiniteFloatField()
+    low = FiniteFloatField()
+    high = FiniteFloatField(allow_null=True)
 
 
-class ReasonSerializer(Shape):
+class ReasonSerializer(Serializer):
     reason = serializers.CharField(required=False, allow_blank=True, default="")
 
 
-def given(values: Mapping[str, Any], lookups: Mapping[str, str]) -> dict[str, Any]:
+def filter_arguments(values: Mapping[str, Any], lookups: Mapping[str, str]) -> dict[str, Any]:
     """The arguments of `filter` for those of a query's values that are there."""
     return {lookup: values[name] for name, lookup in lookups.items() if name in values}
 
 
-def _checked(shape: Shape) -> dict[str, Any]:
-    shape.is_valid(raise_exception=True)
-    return dict(shape.validated_data)
+def _validated(serializer: Serializer) -> dict[str, Any]:
+    serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)

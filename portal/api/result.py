@@ -6,7 +6,7 @@ from typing import Any
 from rest_framework import serializers
 
 from kernels.targets import CPU
-from portal.api.base import Figure, IntervalSerializer, Link, Shape
+from portal.api.base import FiniteFloatField, IntervalSerializer, PageURLField, Serializer
 from portal.jobs.models import Job, Runner
 from portal.jobs.queries import Progress, progress_of
 from portal.jobs.routing import Queue
@@ -19,7 +19,7 @@ RUN_STATES = ("queued", "running", "waits_for_gpu", "waits_for_engine", "held", 
 STATUSES = (*(status.value for status in Status), "pending")
 
 
-class RungFailureSerializer(Shape):
+class RungFailureSerializer(Serializer):
     problem = serializers.CharField()
     case = serializers.CharField()
     where = serializers.CharField()
@@ -30,7 +30,7 @@ class RungFailureSerializer(Shape):
     picture = serializers.CharField(help_text="Where the errors lie, in characters.")
 
 
-class RungSerializer(Shape):
+class RungSerializer(Serializer):
     name = serializers.ChoiceField(RUNGS)
     status = serializers.ChoiceField(STATUSES)
     summary = serializers.CharField()
@@ -39,17 +39,17 @@ class RungSerializer(Shape):
     reproduce = serializers.CharField(allow_null=True, help_text="Repeats the failure, in the submission's folder.")
 
 
-class CauseSerializer(Shape):
+class CauseSerializer(Serializer):
     name = serializers.CharField()
     evidence = serializers.CharField()
 
 
-class ComparisonSerializer(Shape):
+class ComparisonSerializer(Serializer):
     """The claim beside the measurement."""
 
-    claimed_share = Figure(source="claim.share", allow_null=True)
-    claimed_local_speedup = Figure(source="claim.local_speedup", allow_null=True)
-    claimed_ceiling = Figure(allow_null=True)
+    claimed_share = FiniteFloatField(source="claim.share", allow_null=True)
+    claimed_local_speedup = FiniteFloatField(source="claim.local_speedup", allow_null=True)
+    claimed_ceiling = FiniteFloatField(allow_null=True)
     share = IntervalSerializer(allow_null=True)
     local_speedup = IntervalSerializer(allow_null=True)
     measured_ceiling = IntervalSerializer(allow_null=True)
@@ -58,10 +58,10 @@ class ComparisonSerializer(Shape):
     causes = CauseSerializer(many=True)
 
 
-class ResultSerializer(Shape):
+class ResultSerializer(Serializer):
     review = serializers.IntegerField(source="revision.review_id")
     number = serializers.IntegerField(source="revision.number")
-    url = Link("revision.get_absolute_url")
+    url = PageURLField("revision.get_absolute_url")
     title = serializers.CharField(source="revision.title")
     submission = serializers.CharField(source="revision.submission_id")
     head = serializers.CharField(source="progress.head.name")

@@ -8,7 +8,7 @@ from portal.attachments.models import Attachment
 from portal.people.roles import Role, has_role
 from portal.reviews.models import Revision
 from portal.workflow.errors import Forbidden, NotAllowed, checked_text
-from portal.workflow.guards import lock_unclosed
+from portal.workflow.preconditions import lock_unclosed
 
 MAX_ATTACHMENTS = 16
 

@@ -100,7 +100,7 @@ class Writer:
 
     def _here(self, target: str) -> str:
         _check(target in self.targets, f"The bundle lacks the target {target}.")
-        return names.here(target, self.origin.name)
+        return names.qualified(target, self.origin.name)
 
     def _person(self, name: str | None) -> User | None:
         return None if name is None else self._account(name)

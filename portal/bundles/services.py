@@ -74,7 +74,7 @@ def report(origin: Origin, is_new: bool) -> str:
 @transaction.atomic
 def remove(origin: Origin) -> None:
     """With all that came with it, and all that was derived from it."""
-    reviews, suffix = origin.reviews.all(), names.here("", origin.name)
+    reviews, suffix = origin.reviews.all(), names.qualified("", origin.name)
     revisions = Revision.objects.filter(review__origin=origin)
     jobs = Job.objects.filter(head__contains=f"{suffix}@")
     submissions = list(revisions.values_list("submission", flat=True))

@@ -36,7 +36,7 @@ EVERYTHING = Scope()
 
 
 @dataclass(frozen=True)
-class Tally:
+class RejectionCount:
     key: str
     label: str
     count: int
@@ -49,13 +49,13 @@ class Saving:
     target: str
     rejections: int
     used: float
-    climbs: int
-    climb: float | None
+    full_runs: int
+    mean_run_seconds: float | None
     """The mean of a whole climb. Without one, nothing is estimated."""
 
     @property
     def saved(self) -> float | None:
-        return None if self.climb is None else max(0, self.rejections * self.climb - self.used)
+        return None if self.mean_run_seconds is None else max(0, self.rejections * self.mean_run_seconds - self.used)
 
 
 def claimed_against_measured(scope: Scope = EVERYTHING) -> QuerySet[Figures]:
@@ -84,15 +84,15 @@ def rejections_by_rung_and_cause(scope: Scope = EVERYTHING) -> dict[tuple[str, s
     return {(rung, cause): count for rung, cause, count in rows}
 
 
-def tallies(counts: dict[tuple[str, str], int]) -> tuple[list[Tally], list[Tally]]:
+def tallies(counts: dict[tuple[str, str], int]) -> tuple[list[RejectionCount], list[RejectionCount]]:
     """By rung, in the ladder's order, and by cause, the commonest first."""
     rungs, causes = Counter[str](), Counter[str]()
     for (rung, cause), count in counts.items():
         rungs[rung] += count
         causes[cause] += count
     return (
-        [Tally(rung, rung or "no rung", rungs[rung]) for rung in (*RUNGS, "") if rungs[rung]],
-        [Tally(cause, Cause(cause).label, count) for cause, count in causes.most_common()],
+        [RejectionCount(rung, rung or "no rung", rungs[rung]) for rung in (*RUNGS, "") if rungs[rung]],
+        [RejectionCount(cause, Cause(cause).label, count) for cause, count in causes.most_common()],
     )
 
 
@@ -100,6 +100,6 @@ def gpu_time_saved(scope: Scope = EVERYTHING) -> list[Saving]:
     """What revisions that failed before `serving` would have taken to climb all rungs, less what they did take."""
     early = scope.figures.filter(gpu_seconds__isnull=False, revision__failed_rung__in=RUNGS[:-1])
     whole = Figures.objects.filter(climb_seconds__isnull=False).values_list("revision__target_name")
-    climbs = {target: (count, mean) for target, count, mean in whole.annotate(Count("pk"), Avg("climb_seconds"))}
+    full_runs = {target: (count, mean) for target, count, mean in whole.annotate(Count("pk"), Avg("climb_seconds"))}
     rows = early.values_list("revision__target_name").annotate(Count("pk"), Sum("gpu_seconds"))
-    return [Saving(target, count, used, *climbs.get(target, (0, None))) for target, count, used in sorted(rows)]
+    return [Saving(target, count, used, *full_runs.get(target, (0, None))) for target, count, used in sorted(rows)]

@@ -19,25 +19,25 @@ from runner.results.evidence import RUNGS, Status
 @receiver(event_recorded)
 def follow(event: Event, **kwargs: Any) -> None:
     if event.revision and event.kind in (Event.Kind.RUN_FINISHED, Event.Kind.RUN_CANCELLED):
-        _note(event.revision)
+        _store_figures(event.revision)
 
 
 @receiver(migrated)
 def catch_up(**kwargs: Any) -> None:
     missing = Revision.objects.filter(figures=None, jobs__attempts__isnull=False).distinct()
     for pk in list(missing.values_list("pk", flat=True)):
-        _note(Revision.objects.get(pk=pk))
+        _store_figures(Revision.objects.get(pk=pk))
 
 
-def _note(revision: Revision) -> None:
+def _store_figures(revision: Revision) -> None:
     comparison, hardware = progress_of(revision).comparison, revision.target.hardware
     measured, attempts = comparison.gain or comparison.measured_ceiling, defaultdict[int, list[evidence.Evidence]](list)
     for row in Evidence.objects.filter(attempt__job__revision=revision, attempt__job__hardware=hardware.kind):
         attempts[row.attempt_id].append(row.record)
     seconds = {pk: hardware.devices * sum(record.seconds for record in records) for pk, records in attempts.items()}
-    climbs = [seconds[pk] for pk, records in attempts.items() if _is_whole(records, hardware.kind)]
+    full_runs = [seconds[pk] for pk, records in attempts.items() if _is_full_run(records, hardware.kind)]
     halves = pairwise(sorted(attempts))  # A climb that made way for others after its checks.
-    climbs += [seconds[a] + seconds[b] for a, b in halves if _is_whole(attempts[a] + attempts[b], hardware.kind)]
+    full_runs += [seconds[a] + seconds[b] for a, b in halves if _is_full_run(attempts[a] + attempts[b], hardware.kind)]
     Figures(
         revision=revision,
         claimed=comparison.claimed_ceiling,
@@ -46,10 +46,10 @@ def _note(revision: Revision) -> None:
         high=measured.high if measured else None,
         was_served=comparison.gain is not None,
         gpu_seconds=sum(seconds.values()) if hardware.is_gpu else None,
-        climb_seconds=min(climbs, default=None) if hardware.is_gpu else None,
+        climb_seconds=min(full_runs, default=None) if hardware.is_gpu else None,
     ).save()
 
 
-def _is_whole(records: list[evidence.Evidence], hardware: str) -> bool:
+def _is_full_run(records: list[evidence.Evidence], hardware: str) -> bool:
     ran = [each for each in records if each.status not in (Status.SKIPPED, Status.INVALID)]
     return Counter(each.rung for each in ran if each.environment.hardware == hardware) == Counter(RUNGS)

@@ -7,4 +7,4 @@ class PagesConfig(AppConfig):
     name = "portal.pages"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.imports.trial")
+        import_module(f"{self.name}.imports.smoke_test")

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
 from portal.audit.models import COLUMNS, LOOKUPS, Entry
-from portal.core import exports
+from portal.core import csv_export
 from portal.core.forms import PeriodForm, choice
 from portal.people.access import role_required
 from portal.people.roles import Role
@@ -25,7 +25,7 @@ def entries(request: HttpRequest) -> HttpResponseBase:
     if not form.is_valid():
         return render(request, "audit/entries.html", {"form": form}, status=400)
     found = Entry.objects.filter(**{LOOKUPS[name]: value for name, value in form.cleaned_data.items() if value})
-    if exports.is_wanted(request):
-        return exports.response("audit-log", COLUMNS, found.values_list(*COLUMNS).iterator())
+    if csv_export.is_requested(request):
+        return csv_export.response("audit-log", COLUMNS, found.values_list(*COLUMNS).iterator())
     page = Paginator(found, _PAGE_SIZE).get_page(request.GET.get("page"))
     return render(request, "audit/entries.html", {"form": form, "page": page})

@@ -11,7 +11,7 @@ from portal.pages.insights import views as insights
 from portal.pages.notifications import inbox, outgoing
 from portal.pages.operators import controls
 from portal.pages.operators import views as operators
-from portal.pages.people import entry, everyone, own
+from portal.pages.people import account, directory, sign_in
 from portal.pages.profiles import views as profiles
 from portal.pages.reviews import actions, claim, compare, decide, lists, review, submit
 from portal.pages.search import views as search
@@ -110,16 +110,16 @@ urlpatterns = [
     # People and their settings
     path("accounts/login/", auth.LoginView.as_view(), name="login"),
     path("accounts/logout/", auth.LogoutView.as_view(), name="logout"),
-    path("accounts/join/<str:secret>/", entry.join, name="join"),
-    path("accounts/sso/", entry.leave_for_provider, name="sso"),
-    path("accounts/sso/return/", entry.return_from_provider, name="sso-return"),
-    path("settings/", own.own_settings, name="settings"),
-    path("settings/password/", own.ChangePassword.as_view(), name="password"),
-    path("settings/tokens/", own.own_tokens, name="tokens"),
-    path("settings/tokens/<int:pk>/revoke", own.revoke, name="revoke-token"),
-    path("people/", everyone.people, name="people"),
-    path("people/<int:pk>/role", everyone.change_role, name="change-role"),
-    path("people/invitations/<int:pk>/withdraw", everyone.withdraw, name="withdraw-invitation"),
+    path("accounts/join/<str:secret>/", sign_in.join, name="join"),
+    path("accounts/sso/", sign_in.sso_start, name="sso"),
+    path("accounts/sso/return/", sign_in.sso_callback, name="sso-return"),
+    path("settings/", account.personal_settings, name="settings"),
+    path("settings/password/", account.ChangePassword.as_view(), name="password"),
+    path("settings/tokens/", account.personal_tokens, name="tokens"),
+    path("settings/tokens/<int:pk>/revoke", account.revoke, name="revoke-token"),
+    path("people/", directory.people, name="people"),
+    path("people/<int:pk>/role", directory.change_role, name="change-role"),
+    path("people/invitations/<int:pk>/withdraw", directory.withdraw, name="withdraw-invitation"),
     path("notifications/", inbox.notifications, name="notifications"),
     path("notifications/<int:pk>/", inbox.follow, name="notification"),
     path("notifications/<int:pk>/read", inbox.read, name="read-notifications"),

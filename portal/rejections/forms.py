@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from kernels import operators
 from portal.rejections.models import Rejection
-from portal.workflow.guards import MAX_PROSE
+from portal.workflow.preconditions import MAX_PROSE
 
 
 def _prose(label: str, rows: int, *, required: bool, help_text: str = "") -> forms.CharField:

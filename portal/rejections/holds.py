@@ -17,7 +17,7 @@ from portal.reviews.heads import current_head
 from portal.reviews.models import Revision
 from portal.workflow import jobs
 from portal.workflow.errors import NotAllowed, checked_text
-from portal.workflow.guards import MAX_PROSE, lock, require_steering
+from portal.workflow.preconditions import MAX_PROSE, lock, require_may_manage
 
 
 def fingerprint_of(revision: Revision) -> Fingerprint:
@@ -73,7 +73,7 @@ def is_held(revision: Revision) -> bool:
 
 @transaction.atomic
 def run_anyway(revision: Revision, user: User, reason: str) -> None:
-    require_steering(revision.review, user, "run it anyway")
+    require_may_manage(revision.review, user, "run it anyway")
     reason = checked_text(reason, "reason", MAX_PROSE, required=True)
     lock(revision.review)
     if not is_held(revision):

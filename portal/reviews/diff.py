@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString
 from kernels import diffs
 from kernels.manifest import MANIFEST
 from portal.core.formats import highlighted_lines
-from portal.reviews.threads import Place, Thread
+from portal.reviews.threads import Anchor, Thread
 
 MAX_LINES = 4000
 """Of one page. Matching lines takes quadratic time, and each costs the browser a link."""
@@ -21,7 +21,7 @@ _CONTEXT = 3
 @dataclass(frozen=True)
 class Side:
     key: str
-    """As a `Place` names it."""
+    """As a `Anchor` names it."""
     files: Mapping[str, str]
     entry: str = ""
 
@@ -32,7 +32,7 @@ class Row:
     old: int | None
     new: int | None
     html: SafeString
-    place: Place
+    anchor: Anchor
     threads: list[Thread]
 
 
@@ -40,7 +40,7 @@ class Row:
 class File:
     name: str
     old_name: str
-    runs: list[tuple[bool, list[Row]]] = field(default_factory=list)
+    hunks: list[tuple[bool, list[Row]]] = field(default_factory=list)
     """Each is folded away, or not."""
     plain: str | None = None
     """In place of rows, for a file that is too long."""
@@ -50,7 +50,7 @@ class File:
 
     @property
     def rows(self) -> list[Row]:
-        return [row for _, rows in self.runs for row in rows]
+        return [row for _, rows in self.hunks for row in rows]
 
     @property
     def added(self) -> int:
@@ -71,60 +71,68 @@ def listing(side: Side, threads: Iterable[Thread]) -> list[File]:
 
 def diff(old: Side, new: Side, threads: Iterable[Thread]) -> list[File]:
     """Files pair up by name, and the two entry files with each other if neither has a namesake."""
-    at: dict[Place | None, list[Thread]] = {}
+    by_anchor: dict[Anchor | None, list[Thread]] = {}
     for thread in threads:
-        at.setdefault(thread.place, []).append(thread)
+        by_anchor.setdefault(thread.anchor, []).append(thread)
     pairs = {name: name for name in (*new.files, *old.files)}
     if old.entry in old.files and old.entry not in new.files and new.entry not in old.files:
         pairs[new.entry] = pairs.pop(old.entry)
-    files, room = [], MAX_LINES
+    files, lines_left = [], MAX_LINES
     for name in sorted(pairs, key=lambda name: (name == MANIFEST, name != new.entry, name)):
         before, after = old.files.get(pairs[name], ""), new.files.get(name, "")
-        if (size := max(before.count("\n"), after.count("\n"))) > room:
+        if (size := max(before.count("\n"), after.count("\n"))) > lines_left:
             files.append(File(name, pairs[name], plain=after, is_changed=before != after))
             continue
-        room -= size
+        lines_left -= size
         if diffs.is_diff(name) and before in ("", after):
-            files += _patched(new, name, at)
+            files += _patched(new, name, by_anchor)
             continue
-        rows = list(_rows(old, pairs[name], new, name, at))
+        rows = list(_rows(old, pairs[name], new, name, by_anchor))
         files.append(
             File(name, pairs[name], _fold(rows) if before != after else [(False, rows)], None, before != after)
         )
     return files
 
 
-def _patched(side: Side, name: str, at: Mapping[Place | None, list[Thread]]) -> Iterator[File]:
+def _patched(side: Side, name: str, by_anchor: Mapping[Anchor | None, list[Thread]]) -> Iterator[File]:
     """A diff is shown as what it does to each file. Threads stand on the diff's own lines."""
     for change in diffs.changes(side.files[name]):
         text = "".join(f"{line.text[line.kind != 'same' or line.text[:1] == ' ' :]}\n" for line in change.lines)
         rows = [
-            Row(line.kind, None, line.number, html, place, at.get(place, []))
+            Row(line.kind, None, line.number, html, anchor, by_anchor.get(anchor, []))
             for line, html in zip(change.lines, highlighted_lines(text, change.path), strict=True)
-            for place in [Place(side.key, line.number, name)]
+            for anchor in [Anchor(side.key, line.number, name)]
         ]
         yield File(change.path or name, change.path or name, [(False, rows)], is_changed=True, is_in_a_patch=True)
 
 
-def _rows(old: Side, old_name: str, new: Side, name: str, at: Mapping[Place | None, list[Thread]]) -> Iterator[Row]:
+def _rows(
+    old: Side, old_name: str, new: Side, name: str, by_anchor: Mapping[Anchor | None, list[Thread]]
+) -> Iterator[Row]:
     before, after = old.files.get(old_name, ""), new.files.get(name, "")
     new_html = highlighted_lines(after, name)
     old_html = new_html if before == after else highlighted_lines(before, old_name)
     matcher = SequenceMatcher(None, before.split("\n")[: len(old_html)], after.split("\n")[: len(new_html)])
     for change, i1, i2, j1, j2 in matcher.get_opcodes():
-        olds = [Place(old.key, index + 1, old_name) for index in range(i1, i2)]
-        news = [Place(new.key, index + 1, name) for index in range(j1, j2)]
+        olds = [Anchor(old.key, index + 1, old_name) for index in range(i1, i2)]
+        news = [Anchor(new.key, index + 1, name) for index in range(j1, j2)]
         if change == "equal":
             for was, now in zip(olds, news, strict=True):
-                threads = [thread for place in dict.fromkeys([was, now]) for thread in at.get(place, [])]
+                threads = [thread for anchor in dict.fromkeys([was, now]) for thread in by_anchor.get(anchor, [])]
                 yield Row("same", was.line, now.line, new_html[now.line - 1], now, threads)
         else:
-            yield from (Row("removed", was.line, None, old_html[was.line - 1], was, at.get(was, [])) for was in olds)
-            yield from (Row("added", None, now.line, new_html[now.line - 1], now, at.get(now, [])) for now in news)
+            yield from (
+                Row("removed", was.line, None, old_html[was.line - 1], was, by_anchor.get(was, [])) for was in olds
+            )
+            yield from (
+                Row("added", None, now.line, new_html[now.line - 1], now, by_anchor.get(now, [])) for now in news
+            )
 
 
 def _fold(rows: list[Row]) -> list[tuple[bool, list[Row]]]:
     wanted = [index for index, row in enumerate(rows) if row.kind != "same" or row.threads]
     shown = {index + offset for index in wanted for offset in range(-_CONTEXT, _CONTEXT + 1)}
-    runs = [(is_far, [row for _, row in run]) for is_far, run in groupby(enumerate(rows), lambda x: x[0] not in shown)]
-    return [(is_far and len(run) > _CONTEXT, run) for is_far, run in runs]
+    hunks = [
+        (is_far, [row for _, row in hunk]) for is_far, hunk in groupby(enumerate(rows), lambda x: x[0] not in shown)
+    ]
+    return [(is_far and len(hunk) > _CONTEXT, hunk) for is_far, hunk in hunks]

@@ -19,8 +19,8 @@ def head_code(head: Head, manifest: Manifest) -> HeadCode:
     """The last kernel accepted for the operator. Else the engine runs its own, whose source only runners have."""
     target = head.target
     if target.takes_patches:  # A diff brings the lines that it changes.
-        accepted = "".join(f", #{move.revision.review_id}" for move in head.seated)
-        return HeadCode({}, "", f"{target.engine} at {target.commit[:12]}{accepted.replace(',', ' with', 1)}")
+        accepted = ", ".join(f"#{move.revision.review_id}" for move in head.seated)
+        return HeadCode({}, "", f"{target.engine} at {target.commit[:12]}" + (f" with {accepted}" if accepted else ""))
     for move in reversed(head.seated):
         if move.revision.review.operator == manifest.operator:
             entry = move.revision.manifest.entry.partition(":")[0]

@@ -38,12 +38,12 @@ class Head:
         return names.is_imported(self.target.name)
 
     def came_from(self, origin: str) -> bool:
-        return self.target.name.endswith(names.here("", origin))
+        return self.target.name.endswith(names.qualified("", origin))
 
     @property
     def as_measured(self) -> "Head":
         """Under the name that its evidence and its kernels' claims use, which differs if it was imported."""
-        return Head(replace(self.target, name=names.at_origin(self.target.name)), self.moves)
+        return Head(replace(self.target, name=names.unqualified(self.target.name)), self.moves)
 
     @property
     def seated(self) -> list[Move]:
@@ -62,11 +62,11 @@ class Head:
         return list(dict.fromkeys(move.revision.engine for move in self.seated if move.gain))
 
     @property
-    def has_former_gains(self) -> bool:
+    def has_former_decoder_gains(self) -> bool:
         return FORMER_DECODER in self.engines
 
     @property
-    def gain_is_over(self) -> str:
+    def gain_baseline(self) -> str:
         """The words that must follow `gain`."""
         if len(engines := self.engines) > 1:
             return f"as an estimate: it multiplies gains over different baselines, {' and '.join(engines)}"

@@ -132,7 +132,7 @@ class FiledClaim(models.Model):
     @cached_property
     def claim(self) -> Claim:
         claim, origin = Claim.model_validate(self.data), self.review.origin_id
-        return claim.model_copy(update={"target": names.here(claim.target, origin)}) if origin else claim
+        return claim.model_copy(update={"target": names.qualified(claim.target, origin)}) if origin else claim
 
 
 class Revision(models.Model):

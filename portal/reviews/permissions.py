@@ -6,7 +6,7 @@ from portal.people.roles import Role, has_role
 from portal.reviews.models import Comment, Review
 
 
-def may_steer(review: Review, user: User | AnonymousUser, others: Role = Role.REVIEWER) -> bool:
+def may_manage(review: Review, user: User | AnonymousUser, others: Role = Role.REVIEWER) -> bool:
     """Its author may, and those of a higher role."""
     return not review.is_imported and has_role(user, Role.SUBMITTER if review.may_be_revised_by(user) else others)
 
@@ -16,4 +16,4 @@ def may_withdraw(review: Review, user: User | AnonymousUser) -> bool:
 
 
 def may_resolve(thread: Comment, user: User | AnonymousUser) -> bool:
-    return has_role(user, Role.SUBMITTER) if user.pk == thread.author_id else may_steer(thread.review, user)
+    return has_role(user, Role.SUBMITTER) if user.pk == thread.author_id else may_manage(thread.review, user)

@@ -10,7 +10,7 @@ from portal.reviews.models import Comment, Review
 from portal.reviews.permissions import may_resolve
 
 
-class Place(NamedTuple):
+class Anchor(NamedTuple):
     side: str
     """r2 is revision 2, and h0 is the kernel of head 0."""
     line: int
@@ -35,11 +35,11 @@ class Thread:
         return self.comments[0]
 
     @property
-    def place(self) -> Place | None:
+    def anchor(self) -> Anchor | None:
         first = self.first
         if not (first.revision and first.line):
             return None
-        return Place(f"r{first.revision.number}" if first.head is None else f"h{first.head}", first.line, first.path)
+        return Anchor(f"r{first.revision.number}" if first.head is None else f"h{first.head}", first.line, first.path)
 
 
 def threads_of(review: Review, user: User | AnonymousUser) -> list[Thread]:

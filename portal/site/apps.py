@@ -7,4 +7,4 @@ class SiteConfig(AppConfig):
     name = "portal.site"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.audited")
+        import_module(f"{self.name}.auditing")

@@ -2,8 +2,11 @@
 
 import errno
 import shutil
+import sqlite3
 import sys
+from dataclasses import dataclass
 
+import psycopg
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.db import InterfaceError, OperationalError
@@ -12,11 +15,26 @@ from django.template.loader import render_to_string
 
 from portal.jobs.models import Job
 
-DISK_FULL = "The portal's disk is full, so this was not saved. Try again once an administrator has freed some space."
-NO_DATABASE = "The portal cannot reach its database. Try again in a moment."
-_BROKE = "Something went wrong in the portal. Its log has the cause."
 _LEAST_FREE_BYTES = 2**20
-_ANSWERS = {DISK_FULL: (507, "disk_full"), NO_DATABASE: (503, "unavailable"), _BROKE: (500, "server_error")}
+
+
+@dataclass(frozen=True)
+class Fault:
+    status: int
+    code: str
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+DISK_FULL = Fault(
+    507,
+    "disk_full",
+    "The portal's disk is full, so this was not saved. Try again once an administrator has freed some space.",
+)
+NO_DATABASE = Fault(503, "unavailable", "The portal cannot reach its database. Try again in a moment.")
+_UNKNOWN = Fault(500, "server_error", "Something went wrong in the portal. Its log has the cause.")
 
 
 @login_not_required
@@ -26,21 +44,22 @@ def healthz(request: HttpRequest) -> HttpResponse:
     return HttpResponse("ok\n", content_type="text/plain")
 
 
-def diagnose(error: BaseException | None) -> str:
-    """What is wrong with the machine, if that is the cause."""
+def diagnose(error: BaseException | None) -> Fault | None:
+    """Return the fault of the disk or the database that caused an error, or None if it has another cause."""
     if isinstance(error, OSError):
-        return DISK_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        return DISK_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else None
     if not isinstance(error, OperationalError | InterfaceError):
-        return ""
-    # SQLite may call it an I/O error, or a file that it cannot open.
-    is_full = shutil.disk_usage(settings.HOME).free < _LEAST_FREE_BYTES
-    return DISK_FULL if is_full or "disk is full" in str(error) or "No space left" in str(error) else NO_DATABASE
+        return None
+    cause = error.__cause__
+    if isinstance(cause, psycopg.errors.DiskFull) or getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+        return DISK_FULL
+    # SQLite may report a full disk as an I/O error, or as a file that it cannot open.
+    return DISK_FULL if shutil.disk_usage(settings.HOME).free < _LEAST_FREE_BYTES else NO_DATABASE
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    """Django calls this while it handles the exception. It must not touch the database."""
-    problem = diagnose(sys.exception()) or _BROKE
-    status, code = _ANSWERS[problem]
+    """Answer an unhandled exception, which Django is still handling. This must not touch the database."""
+    fault = diagnose(sys.exception()) or _UNKNOWN
     if request.path.startswith("/api/"):
-        return JsonResponse({"error": problem, "code": code, "problems": {}}, status=status)
-    return HttpResponse(render_to_string("unavailable.html", {"problem": problem}), status=status)
+        return JsonResponse({"error": fault.message, "code": fault.code, "problems": {}}, status=fault.status)
+    return HttpResponse(render_to_string("unavailable.html", {"problem": fault.message}), status=fault.status)

@@ -26,7 +26,7 @@ from kernels.targets import (
     Workload,
 )
 from kernels.text import decode
-from portal.targets import hub, sizing
+from portal.targets import huggingface, sizing
 from portal.targets.queries import is_taken
 
 _CODE = {"spellcheck": "false", "autocapitalize": "off", "class": "code"}
@@ -233,9 +233,9 @@ class TargetForm(forms.Form):
         if given and not repository:
             return given
         try:
-            named = read_config(hub.fetch_config(repository), label)
-        except (hub.Unavailable, ConfigError) as error:
-            if given and not is_real and isinstance(error, hub.Unavailable):
+            named = read_config(huggingface.fetch_config(repository), label)
+        except (huggingface.Unavailable, ConfigError) as error:
+            if given and not is_real and isinstance(error, huggingface.Unavailable):
                 return given
             raise _problem("repository", str(error)) from None
         if given and given != named:
@@ -249,7 +249,7 @@ class TargetForm(forms.Form):
         model, hardware = configured.model, self._hardware[self.cleaned_data["hardware"]]
         engine, commit = self._named_engine(), self.cleaned_data["commit"]
         dtypes = _dtypes(hardware, configured)
-        like = sizing.usual_target(model, hardware, in_vllm=engine == VLLM and not commit)
+        like = sizing.default_target(model, hardware, in_vllm=engine == VLLM and not commit)
         like = replace(like, dtype=dtypes[0], engine=engine, commit=commit)
         given = {name: self._given(name, getattr(like, name)) for name in (*_SCALES, "dtype", "window_seconds")}
         given |= {"name": self.cleaned_data["name"], "compiles": self._given("compiles", like.usually_compiles)}
@@ -262,7 +262,7 @@ class TargetForm(forms.Form):
 
         if target.dtype not in dtypes:
             raise _problem("dtype", f"On this hardware the engine serves this model in {' or '.join(dtypes)}.")
-        if not target.distinct_layers or sizing.longest_request(target) < 2 * sizing.MIN_OUTPUT:
+        if not target.distinct_layers or sizing.max_request_tokens(target) < 2 * sizing.MIN_OUTPUT:
             raise _problem("hardware", f"Not even one layer of this model fits this hardware in {target.dtype}.")
         if model.weights and target.distinct_layers < model.layers:
             fits = f"Only {target.distinct_layers} of its {model.layers} layers fit this hardware in {target.dtype}"
@@ -301,7 +301,7 @@ class TargetForm(forms.Form):
             if len(trace.arrivals) < (needed := self._given("requests", sizing.REQUESTS[0])):
                 raise _problem("requests", f"The trace has only {len(trace.arrivals):,} requests, not {needed:,}.")
             name, speed = self._given("trace_name", "a pasted trace"), self._given("speed", 1)
-            traffic = sizing.replay(trace, name, requests, speed, sizing.longest_request(target))
+            traffic = sizing.replay(trace, name, requests, speed, sizing.max_request_tokens(target))
             seconds = traffic.trace[-1].seconds
         if seconds > most:
             self.add_error(
@@ -316,17 +316,17 @@ class TargetForm(forms.Form):
             usual = replace(usual, prompt_tokens=prompt, output_tokens=output)
         usual = self._sized("", usual)
         if self.cleaned_data["concurrency"] is None:
-            most = sizing.most_concurrent(target, usual.prompt_tokens + usual.output_tokens)
+            most = sizing.max_concurrency(target, usual.prompt_tokens + usual.output_tokens)
             usual = replace(usual, concurrency=max(1, min(usual.concurrency, most)))
-        if problem := sizing.misfit(target, usual):
+        if problem := sizing.capacity_problem(target, usual):
             raise _problem("concurrency", problem)
         return usual
 
     def _guards(self, target: Target) -> Iterator[Workload]:
-        for key, usual in sizing.usual_guards(target, blocks=target.guards[0].blocks).items():
+        for key, usual in sizing.default_guards(target, blocks=target.guards[0].blocks).items():
             if self.cleaned_data[key]:
                 guard = self._sized(f"{key}_", usual)
-                if problem := sizing.misfit(target, guard):
+                if problem := sizing.capacity_problem(target, guard):
                     self.add_error(key, problem)
                 yield guard
 

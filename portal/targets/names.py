@@ -5,11 +5,11 @@ MAX_ORIGIN = 32
 ORIGIN_PATTERN = rf"[a-z0-9][a-z0-9._-]{{0,{MAX_ORIGIN - 1}}}"
 
 
-def here(target: str, origin: str) -> str:
+def qualified(target: str, origin: str) -> str:
     return f"{target}{MARK}{origin}"
 
 
-def at_origin(target: str) -> str:
+def unqualified(target: str) -> str:
     return target.partition(MARK)[0]
 
 

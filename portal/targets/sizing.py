@@ -30,7 +30,7 @@ def parameters(model: Model) -> int:
     return model.layers * model.layer_parameters + model.embedding_parameters
 
 
-def usual_target(model: Model, hardware: Hardware, *, in_vllm: bool) -> Target:
+def default_target(model: Model, hardware: Hardware, *, in_vllm: bool) -> Target:
     """The built-in target whose model is nearest in size, on this hardware. A slower card gets longer bars."""
     wanted = (H100 if hardware.is_gpu else CPU, in_vllm)
     alike = (target for target in TARGETS.values() if (target.hardware, target.seats_in_vllm) == wanted)
@@ -46,32 +46,32 @@ def usual_target(model: Model, hardware: Hardware, *, in_vllm: bool) -> Target:
     )
 
 
-def longest_request(target: Target) -> int:
+def max_request_tokens(target: Target) -> int:
     """Prompt and output together. The last block of a request may be all but empty."""
     return min(target.cache_tokens, MAX_CONTEXT) - BLOCK_TOKENS
 
 
-def most_concurrent(target: Target, tokens: int) -> int:
+def max_concurrency(target: Target, tokens: int) -> int:
     return min(target.cache_tokens // (tokens + BLOCK_TOKENS), MAX_CONCURRENCY)
 
 
-def misfit(target: Target, workload: Workload) -> str:
+def capacity_problem(target: Target, workload: Workload) -> str:
     """Why the engine could not hold the workload, or ""."""
     tokens = workload.prompt_tokens + workload.output_tokens
-    if tokens > longest_request(target):
-        return f"A request of {tokens:,} tokens is too long. Here one holds at most {longest_request(target):,}."
-    if workload.concurrency > (most := most_concurrent(target, tokens)):
+    if tokens > max_request_tokens(target):
+        return f"A request of {tokens:,} tokens is too long. Here one holds at most {max_request_tokens(target):,}."
+    if workload.concurrency > (most := max_concurrency(target, tokens)):
         return f"The cache of {target.cache_tokens:,} tokens holds at most {most} requests of {tokens:,} tokens."
     return ""
 
 
-def usual_guards(target: Target, blocks: int) -> dict[str, Workload]:
+def default_guards(target: Target, blocks: int) -> dict[str, Workload]:
     """By the keys of GUARDS. Each goes beyond the workload in its own direction, as far as fits."""
     workload = target.workload
     crowd, context = (32, 4096) if target.hardware.is_gpu else (8, 256)
     prompt, output = min(workload.prompt_tokens, 128), min(workload.output_tokens, 32)
-    crowd = min(max(crowd, 4 * workload.concurrency), most_concurrent(target, prompt + output))
-    context = min(max(context, 4 * workload.prompt_tokens), longest_request(target) - output)
+    crowd = min(max(crowd, 4 * workload.concurrency), max_concurrency(target, prompt + output))
+    context = min(max(context, 4 * workload.prompt_tokens), max_request_tokens(target) - output)
     sizes = ((1, prompt), (crowd, prompt), (1, context))
     return {key: Workload(*size, output, blocks) for key, size in zip(GUARDS, sizes, strict=True)}
 

@@ -1,6 +1,6 @@
 """Every change of a review's state. Each function takes who acts, enforces every rule, and raises NotAllowed."""
 
-from portal.workflow.answers import carry_over, save_checklist
+from portal.workflow.checklists import carry_over, save_checklist
 from portal.workflow.decisions import Blocker, accept, blockers, reject
 from portal.workflow.discussion import add_reviewer, comment, remove_reviewer, reply, resolve
 from portal.workflow.errors import Forbidden, NotAllowed

@@ -13,9 +13,9 @@ from portal.jobs.queries import Progress, progress_of
 from portal.people.roles import Role, has_role
 from portal.reviews.models import Decision, Event, Review, Revision
 from portal.workflow import events, jobs, targets
-from portal.workflow.cases import unfaced
 from portal.workflow.errors import NotAllowed, checked_text, require
-from portal.workflow.guards import MAX_PROSE, lock_as_latest
+from portal.workflow.fix_cases import untested_case
+from portal.workflow.preconditions import MAX_PROSE, lock_as_latest
 from portal.workflow.runs import measure_again
 from runner.results.evidence import RUNGS
 from runner.results.verdict import Verdict
@@ -117,7 +117,7 @@ def _on_the_evidence(revision: Revision, progress: Progress) -> str:
     if progress.verdict is Verdict.ELIGIBLE:
         if progress.pending:
             return "A run is still under way. Wait for its result."
-        reason = unfaced(revision, progress) if revision.is_current else ""
+        reason = untested_case(revision, progress) if revision.is_current else ""
         return reason and f"{reason} Run it again."
     if progress.verdict is Verdict.REJECTED:
         advice = f"It failed at {progress.comparison.stopped_at}, and needs a new revision."

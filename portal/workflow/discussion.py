@@ -10,7 +10,7 @@ from portal.reviews.models import Comment, Event, Review, Revision
 from portal.reviews.permissions import may_resolve
 from portal.workflow import events
 from portal.workflow.errors import Forbidden, NotAllowed, checked_text, require
-from portal.workflow.guards import lock, require_steering
+from portal.workflow.preconditions import lock, require_may_manage
 
 _MAX_QUOTE = 300
 
@@ -64,7 +64,7 @@ def resolve(thread: Comment, user: User, resolved: bool = True) -> None:
 
 @transaction.atomic
 def add_reviewer(review: Review, user: User, reviewer: User) -> None:
-    require_steering(review, user, "ask for a review")
+    require_may_manage(review, user, "ask for a review")
     if not has_role(reviewer, Role.REVIEWER):
         raise NotAllowed(f"{reviewer} does not have the reviewer role. An administrator can give it.")
     if not lock(review).reviewers.contains(reviewer):
@@ -75,7 +75,7 @@ def add_reviewer(review: Review, user: User, reviewer: User) -> None:
 @transaction.atomic
 def remove_reviewer(review: Review, user: User, reviewer: User) -> None:
     """Their answers and threads stay."""
-    require_steering(review, user, "remove a reviewer")
+    require_may_manage(review, user, "remove a reviewer")
     if lock(review).reviewers.contains(reviewer):
         review.reviewers.remove(reviewer)
         events.record(Event.Kind.REVIEWER_REMOVED, review, user, reviewer=reviewer.pk, name=reviewer.username)

@@ -18,7 +18,7 @@ def require(user: User | AnonymousUser, role: Role, action: str) -> None:
         raise Forbidden(f"To {action} you need the {role.name.lower()} role. Ask an administrator for it.")
 
 
-def require_own(is_imported: bool) -> None:
+def require_not_imported(is_imported: bool) -> None:
     if is_imported:
         raise NotAllowed("Imported history cannot be changed or run. To try a kernel here, download it and submit it.")
 

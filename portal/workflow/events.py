@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.dispatch import Signal
 
 from portal.reviews.models import Event, Review, Revision
-from portal.workflow.errors import require_own
+from portal.workflow.errors import require_not_imported
 
 event_recorded = Signal()
 """Sent with `event`, inside the transaction of the change and after its rows are written."""
@@ -14,7 +14,7 @@ event_recorded = Signal()
 
 def record(kind: Event.Kind, about: Review | Revision, actor: User | None, **data: Any) -> Event:
     """Receivers get the review and the revision as the database has them now."""
-    require_own(about.is_imported)  # This undoes the change, whichever service made it.
+    require_not_imported(about.is_imported)  # This undoes the change, whichever service made it.
     review, revision = (about.pk, None) if isinstance(about, Review) else (about.review_id, about.pk)
     event = Event.objects.create(kind=kind, review_id=review, revision_id=revision, actor=actor, data=data)
     event_recorded.send(Event, event=event)

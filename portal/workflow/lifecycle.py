@@ -16,7 +16,7 @@ from portal.reviews.permissions import may_withdraw
 from portal.targets.queries import all_targets
 from portal.workflow import events, jobs
 from portal.workflow.errors import Forbidden, NotAllowed, checked_text, require
-from portal.workflow.guards import MAX_PROSE, lock, lock_as_latest, lock_unclosed, require_steering
+from portal.workflow.preconditions import MAX_PROSE, lock, lock_as_latest, lock_unclosed, require_may_manage
 from runner.results.crossover import propose
 
 MAX_URL = 500
@@ -94,7 +94,7 @@ def revise(review: Review, content: submission.Submission, author: User) -> Revi
 @transaction.atomic
 def link(review: Review, user: User, url: str) -> None:
     """Set the address of the pull request, or clear it with ""."""
-    require_steering(review, user, "change its link")
+    require_may_manage(review, user, "change its link")
     url = checked_url(url)
     if Review.objects.filter(pk=review.pk).exclude(pull_request=url).update(pull_request=url):
         events.record(Event.Kind.LINKED, review, user, url=url)
@@ -113,7 +113,7 @@ def withdraw(review: Review, user: User, reason: str = "") -> None:
 @transaction.atomic
 def reopen(review: Review, user: User, reason: str = "") -> None:
     """Its decisions and its evidence stay, so a rung that failed still has."""
-    require_steering(review, user, "reopen it")
+    require_may_manage(review, user, "reopen it")
     reason, review = checked_text(reason, "reason", MAX_PROSE), lock(review)
     if not review.is_closed:
         raise NotAllowed("This review is not closed.")

@@ -7,9 +7,9 @@ from portal.jobs.models import Job
 from portal.jobs.queries import Progress, progress_of
 from portal.reviews.models import Event, Revision
 from portal.workflow import events, jobs
-from portal.workflow.cases import unfaced
 from portal.workflow.errors import NotAllowed, checked_text
-from portal.workflow.guards import MAX_PROSE, lock, lock_as_latest, require_steering
+from portal.workflow.fix_cases import untested_case
+from portal.workflow.preconditions import MAX_PROSE, lock, lock_as_latest, require_may_manage
 from runner.results.evidence import RUNGS, TIMED_RUNGS
 from runner.results.verdict import Verdict
 
@@ -23,7 +23,7 @@ def can_measure_again(progress: Progress) -> bool:
 @transaction.atomic
 def measure_again(revision: Revision, user: User) -> None:
     """The new samples pool with the earlier ones on the same head."""
-    require_steering(revision.review, user, "repeat a run")
+    require_may_manage(revision.review, user, "repeat a run")
     lock_as_latest(revision)
     progress = progress_of(revision)
     if not can_measure_again(progress):
@@ -32,7 +32,7 @@ def measure_again(revision: Revision, user: User) -> None:
             if progress.pending
             else "A failure stands, however often the run is repeated. Upload a new revision."
         )
-    rungs = TIMED_RUNGS if progress.needs_only_timing and not unfaced(revision, progress) else RUNGS
+    rungs = TIMED_RUNGS if progress.needs_only_timing and not untested_case(revision, progress) else RUNGS
     jobs.enqueue(revision, precheck=False, first_rung=rungs[0])
     events.record(Event.Kind.RUN_REQUESTED, revision, user)
 
@@ -40,7 +40,7 @@ def measure_again(revision: Revision, user: User) -> None:
 @transaction.atomic
 def cancel_runs(revision: Revision, user: User, reason: str = "") -> None:
     """Stop the revision's jobs, queued or running. Their evidence so far stays, and counts."""
-    require_steering(revision.review, user, "cancel a run")
+    require_may_manage(revision.review, user, "cancel a run")
     reason = checked_text(reason, "reason", MAX_PROSE)
     lock(revision.review)
     progress = progress_of(revision)

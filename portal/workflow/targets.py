@@ -12,7 +12,7 @@ from portal.reviews.models import Event, Move, Review, Revision
 from portal.targets.models import MadeTarget
 from portal.targets.queries import is_taken
 from portal.workflow import events, jobs
-from portal.workflow.errors import Forbidden, checked_text, require, require_own
+from portal.workflow.errors import Forbidden, checked_text, require, require_not_imported
 from portal.workflow.errors import NotAllowed as NotAllowed
 from runner.results.ceiling import Interval
 
@@ -33,7 +33,7 @@ def make(target: Target, author: User) -> None:
 @transaction.atomic
 def survey(head: Head, by: User) -> None:
     require(by, Role.SUBMITTER, "measure a head")
-    require_own(head.is_imported)
+    require_not_imported(head.is_imported)
     jobs.enqueue_survey(head)
 
 

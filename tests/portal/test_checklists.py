@@ -7,7 +7,7 @@ from kernels.targets import HARDWARE
 from knowledge import catalog
 from portal import workflow
 from portal.jobs.queries import progress_of
-from portal.pages.reviews.facts import facts
+from portal.pages.reviews.checklist_facts import facts
 from portal.reviews.checklists import template
 from portal.reviews.models import Checklist
 from portal.workflow import NotAllowed

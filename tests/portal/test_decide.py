@@ -6,9 +6,9 @@ from portal.reviews.models import Checklist, Decision, Review, Revision
 from runner.results.evidence import Status
 from tests.kernels import example
 
-# As a program posts it, with one answer for each whole question.
-COMPLETE = dict.fromkeys(["runs", "shapes", "semantics", "like", "faster"], "yes")
-COMPLETE |= {"fallback": "n/a", "one_hypothesis": "on"}
+# A question's key answers all its points.
+COMPLETE = {f"answer-{key}": "yes" for key in ("runs", "shapes", "semantics", "like", "faster", "one_hypothesis")}
+COMPLETE["answer-fallback"] = "n/a"
 
 
 def post(client, revision, action, **changes):
@@ -34,10 +34,10 @@ def test_nothing_is_accepted_without_a_serving_pass(signed_in, revision, run, st
     assert_refused(post(signed_in, revision, "accept"), "Only an eligible revision")
 
 
-@pytest.mark.parametrize("change", [{"runs": ""}, {"shapes": "no"}, {"faster": "n/a"}, {"one_hypothesis": ""}])
-def test_accepting_needs_every_answer(signed_in, revision, run, change):
+@pytest.mark.parametrize(("key", "answer"), [("runs", ""), ("shapes", "no"), ("faster", "n/a"), ("one_hypothesis", "")])
+def test_accepting_needs_every_answer(signed_in, revision, run, key, answer):
     run()
-    assert_refused(post(signed_in, revision, "accept", **change), "must complete the checklist")
+    assert_refused(post(signed_in, revision, "accept", **{f"answer-{key}": answer}), "must complete the checklist")
 
 
 def test_a_revision_that_has_been_replaced_cannot_be_accepted(signed_in, revision, run):

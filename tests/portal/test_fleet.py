@@ -4,11 +4,14 @@ import errno
 import json
 import logging
 import secrets
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 from unittest.mock import Mock
 
 import httpx
+import psycopg
 import pytest
 from django.core.management import CommandError, call_command
 from django.db import OperationalError, connection
@@ -301,10 +304,23 @@ def test_a_job_s_life_is_in_the_log_as_json(revision, runner, caplog, django_cap
     assert {"review": 1, "runner": "tester", "rung": "parity", "status": "fail"}.items() <= lines[4].items()
 
 
+def as_django_raises(cause):
+    error = OperationalError(*cause.args)
+    error.__cause__ = cause
+    return error
+
+
+def overfill_sqlite():
+    with closing(sqlite3.connect(":memory:")) as database, pytest.raises(sqlite3.OperationalError) as raised:
+        database.executescript("PRAGMA max_page_count = 1; CREATE TABLE t (x)")
+    return raised.value
+
+
 @pytest.mark.parametrize(
     ("error", "status", "words"),
     [
-        (OperationalError('could not extend file "base/5/16": No space left on device'), 507, "disk is full"),
+        (as_django_raises(psycopg.errors.DiskFull('could not extend file "base/5/16"')), 507, "disk is full"),
+        (as_django_raises(overfill_sqlite()), 507, "disk is full"),
         (OSError(errno.ENOSPC, "No space left on device"), 507, "disk is full"),
         (OperationalError("connection refused"), 503, "cannot reach its database"),
         (KeyError("a secret"), 500, "Its log has the cause"),

@@ -56,7 +56,7 @@ def judge(runner):
 
 def accept(revision):
     reviewer = person(f"reviewer of {revision}")
-    points = workflow.answers.checklist_of(revision, reviewer).template.points
+    points = workflow.checklists.checklist_of(revision, reviewer).template.points
     workflow.save_checklist(revision, reviewer, answers=dict.fromkeys(points, "yes"))
     workflow.accept(revision, reviewer)
     Job.objects.filter(revision=None).delete()  # The new head's survey.

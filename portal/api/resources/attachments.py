@@ -4,18 +4,18 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.api.base import Resource, Shape
+from portal.api.base import Resource, Serializer
 from portal.attachments import results, services
 from portal.attachments.models import Attachment
 
 
-class AuthorsFigureSerializer(Shape):
+class AuthorsFigureSerializer(Serializer):
     name = serializers.CharField()
     value = serializers.FloatField()
     error = serializers.FloatField(allow_null=True, help_text="One standard error, where the tool gives it.")
 
 
-class AuthorsResultSerializer(Shape):
+class AuthorsResultSerializer(Serializer):
     tool = serializers.ChoiceField(list(results.TOOLS))
     model = serializers.CharField()
     setting = serializers.CharField()
@@ -31,7 +31,7 @@ class AttachmentSerializer(serializers.ModelSerializer[Attachment]):
         fields = ["id", "author", "side", "name", "results", "created_at"]
 
 
-class NewAttachmentSerializer(Shape):
+class NewAttachmentSerializer(Serializer):
     side = serializers.ChoiceField(Attachment.Side.choices)
     name = serializers.CharField(default="", allow_blank=True)
     text = serializers.CharField(help_text=f"What {results.TOOLS_IN_WORDS} saved or printed.")
@@ -43,11 +43,11 @@ class Attachments(Resource):
 
     def list(self, request: Request, review: int, number: int) -> Response:
         """The author's own figures. They bear on no verdict."""
-        return self.many(Attachment.objects.filter(revision=self.revision).select_related("author"))
+        return self.respond_page(Attachment.objects.filter(revision=self.revision).select_related("author"))
 
     @extend_schema(request=NewAttachmentSerializer)
     def create(self, request: Request, review: int, number: int) -> Response:
-        return self.one(services.attach(self.revision, self.user, **self.body(NewAttachmentSerializer)), status=201)
+        return self.respond(services.attach(self.revision, self.user, **self.body(NewAttachmentSerializer)), status=201)
 
     def destroy(self, request: Request, review: int, number: int, attachment: int) -> Response:
         services.remove(get_object_or_404(Attachment, revision=self.revision, pk=attachment), self.user)

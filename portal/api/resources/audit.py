@@ -4,7 +4,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal.api.access import IsAdministrator
-from portal.api.base import Resource, Shape, given
+from portal.api.base import Resource, Serializer, filter_arguments
 from portal.audit.models import COLUMNS, LOOKUPS, Entry
 
 
@@ -14,7 +14,7 @@ class AuditEntrySerializer(serializers.ModelSerializer[Entry]):
         fields = COLUMNS
 
 
-class AuditQuery(Shape):
+class AuditQuery(Serializer):
     kind = serializers.ChoiceField(Entry.Kind.values, required=False)
     actor = serializers.CharField(required=False)
     since = serializers.DateField(required=False)
@@ -28,4 +28,4 @@ class Audit(Resource):
     @extend_schema(parameters=[AuditQuery])
     def list(self, request: Request) -> Response:
         """The audit log, newest first. For administrators."""
-        return self.many(Entry.objects.filter(**given(self.query(AuditQuery), LOOKUPS)))
+        return self.respond_page(Entry.objects.filter(**filter_arguments(self.query(AuditQuery), LOOKUPS)))

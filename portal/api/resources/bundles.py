@@ -8,25 +8,25 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.api.base import Resource, Shape
+from portal.api.base import Resource, Serializer
 from portal.bundles import files, services
 from portal.bundles.exporting import bundle_of
 from portal.people.roles import Role
 from portal.workflow.errors import require
 
 
-class BundleQuery(Shape):
+class BundleQuery(Serializer):
     review = serializers.IntegerField(required=False, help_text="Without it, this needs an administrator.")
     target = serializers.CharField(default="", help_text="The reviews of this target.")
 
 
-class NewImportSerializer(Shape):
+class NewImportSerializer(Serializer):
     bundle = serializers.JSONField(help_text="As /api/v1/bundle gives it.")
     name = serializers.CharField(default="", help_text="What to call it here, in place of the bundle's own name.")
     replace = serializers.BooleanField(default=False)
 
 
-class OriginSerializer(Shape):
+class OriginSerializer(Serializer):
     name = serializers.CharField()
     is_sample = serializers.BooleanField()
     count = serializers.IntegerField(help_text="Of its reviews.")
@@ -53,7 +53,7 @@ class Imports(Resource):
 
     def list(self, request: Request) -> Response:
         """The bundles that were imported, sample history too."""
-        return self.many(services.origins())
+        return self.respond_page(services.origins())
 
     @extend_schema(request=NewImportSerializer)
     def create(self, request: Request) -> Response:
@@ -64,7 +64,7 @@ class Imports(Resource):
             origin, is_new = services.add(files.read(io.BytesIO(json.dumps(body.pop("bundle")).encode())), **body)
         except files.BundleError as error:
             raise serializers.ValidationError({"bundle": [str(error)]}) from None
-        return self.one(services.origins().get(pk=origin.pk), status=201 if is_new else 200)
+        return self.respond(services.origins().get(pk=origin.pk), status=201 if is_new else 200)
 
     def destroy(self, request: Request, origin: str) -> Response:
         """With all that came with it."""

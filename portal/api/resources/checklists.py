@@ -6,13 +6,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal import workflow
-from portal.api.base import Resource, Shape
+from portal.api.base import Resource, Serializer
 from portal.reviews.checklists.points import ANSWERS
 from portal.reviews.models import Checklist
-from portal.workflow.answers import checklist_of
+from portal.workflow.checklists import checklist_of
 
 
-class PointSerializer(Shape):
+class PointSerializer(Serializer):
     key = serializers.CharField()
     text = serializers.CharField()
     rungs = serializers.ListField(child=serializers.CharField(), help_text="Where the evidence on it is.")
@@ -20,13 +20,13 @@ class PointSerializer(Shape):
     may_not_apply = serializers.BooleanField(help_text="Whether n/a needs no note.")
 
 
-class QuestionSerializer(Shape):
+class QuestionSerializer(Serializer):
     key = serializers.CharField()
     text = serializers.CharField()
     points = PointSerializer(many=True)
 
 
-class AnswersSerializer(Shape):
+class AnswersSerializer(Serializer):
     answers = serializers.DictField(
         child=serializers.ChoiceField(list(ANSWERS), allow_blank=True), default=dict, help_text="By a point's key."
     )
@@ -51,21 +51,21 @@ class Checklists(Resource):
 
     def list(self, request: Request, review: int, number: int) -> Response:
         """Every reviewer's answers on the revision."""
-        return self.many(self.revision.checklists.select_related("reviewer", "template").order_by("pk"))
+        return self.respond_page(self.revision.checklists.select_related("reviewer", "template").order_by("pk"))
 
     @action(detail=False, permission_classes=[IsAuthenticated])
     def mine(self, request: Request, review: int, number: int) -> Response:
         """The points to answer, and your answers so far."""
-        return self.one(checklist_of(self.revision, self.user))
+        return self.respond(checklist_of(self.revision, self.user))
 
     @extend_schema(request=AnswersSerializer)
     @mine.mapping.patch
     def answer(self, request: Request, review: int, number: int) -> Response:
         """Change the given points and keep the rest. "" clears one."""
-        return self.one(workflow.save_checklist(self.revision, self.user, **self.body(AnswersSerializer)))
+        return self.respond(workflow.save_checklist(self.revision, self.user, **self.body(AnswersSerializer)))
 
     @extend_schema(request=None)
     @action(detail=False, methods=["post"], url_path="mine/carry-over")
     def carry_over(self, request: Request, review: int, number: int) -> Response:
         """Confirm your answers on an earlier revision for this one."""
-        return self.one(workflow.carry_over(self.revision, self.user))
+        return self.respond(workflow.carry_over(self.revision, self.user))

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from kernels.manifest import Claim
 from portal import workflow
-from portal.api.base import Resource, Shape
+from portal.api.base import Resource, Serializer
 from portal.api.resources.reviews import ReviewSerializer
 
 
@@ -26,7 +26,7 @@ class ClaimField(serializers.JSONField):
             raise serializers.ValidationError(problems) from None
 
 
-class AmendmentSerializer(Shape):
+class AmendmentSerializer(Serializer):
     title = serializers.CharField(max_length=200)
     claim = ClaimField()
 
@@ -36,7 +36,7 @@ class DraftSerializer(AmendmentSerializer):
     pull_request = serializers.CharField(allow_blank=True, default="")
 
 
-class FiledClaimSerializer(Shape):
+class FiledClaimSerializer(Serializer):
     claim = ClaimField(source="data")
     created_at = serializers.DateTimeField()
 
@@ -47,7 +47,7 @@ class Drafts(Resource):
     @extend_schema(request=DraftSerializer)
     def create(self, request: Request) -> Response:
         """File a dated claim before any code exists. Its first revision opens the review."""
-        return self.one(workflow.file_claim(self.user, **self.body(DraftSerializer)), status=201)
+        return self.respond(workflow.file_claim(self.user, **self.body(DraftSerializer)), status=201)
 
 
 class Claims(Resource):
@@ -55,10 +55,10 @@ class Claims(Resource):
 
     def list(self, request: Request, review: int) -> Response:
         """Each wording that was filed before the code, oldest first. Later ones are in the revisions."""
-        return self.many(self.review.filed_claims.order_by("pk"))
+        return self.respond_page(self.review.filed_claims.order_by("pk"))
 
     @extend_schema(request=AmendmentSerializer, responses={201: ReviewSerializer})
     def create(self, request: Request, review: int) -> Response:
         """Change the claim. Once there is code, this makes a revision."""
         workflow.amend_claim(self.review, self.user, **self.body(AmendmentSerializer))
-        return self.one(self.review, ReviewSerializer, status=201)
+        return self.respond(self.review, ReviewSerializer, status=201)

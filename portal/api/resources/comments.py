@@ -6,12 +6,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal import workflow
-from portal.api.base import Link, Resource, Shape
+from portal.api.base import PageURLField, Resource, Serializer
 from portal.reviews.models import Comment
 
 
 class CommentSerializer(serializers.ModelSerializer[Comment]):
-    url = Link()
+    url = PageURLField()
     author = serializers.CharField()
 
     class Meta:
@@ -34,7 +34,7 @@ class ThreadSerializer(CommentSerializer):
         ]
 
 
-class ReplySerializer(Shape):
+class ReplySerializer(Serializer):
     body = serializers.CharField(trim_whitespace=False, help_text="Markdown.")
 
 
@@ -56,7 +56,7 @@ class Threads(Resource):
 
     def list(self, request: Request, review: int) -> Response:
         threads = self.review.comments.filter(thread=None).select_related("author", "revision", "resolved_by")
-        return self.many(threads.prefetch_related("replies__author"))
+        return self.respond_page(threads.prefetch_related("replies__author"))
 
     @extend_schema(request=NewThreadSerializer)
     def create(self, request: Request, review: int) -> Response:
@@ -64,23 +64,23 @@ class Threads(Resource):
         body = self.body(NewThreadSerializer)
         if "revision" in body:
             body["revision"] = get_object_or_404(self.review.revisions, number=body["revision"])
-        return self.one(workflow.comment(self.review, self.user, **body), status=201)
+        return self.respond(workflow.comment(self.review, self.user, **body), status=201)
 
     @extend_schema(request=ReplySerializer, responses={201: ThreadSerializer})
     @action(detail=True, methods=["post"])
     def replies(self, request: Request, review: int, thread: int) -> Response:
         workflow.reply(self.thread, self.user, **self.body(ReplySerializer))
-        return self.one(self.thread, status=201)
+        return self.respond(self.thread, status=201)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def resolve(self, request: Request, review: int, thread: int) -> Response:
         workflow.resolve(self.thread, self.user)
-        return self.one(self.thread)
+        return self.respond(self.thread)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def reopen(self, request: Request, review: int, thread: int) -> Response:
         """Make it block acceptance."""
         workflow.resolve(self.thread, self.user, resolved=False)
-        return self.one(self.thread)
+        return self.respond(self.thread)

@@ -5,19 +5,19 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal import workflow
-from portal.api.base import Resource, Shape
+from portal.api.base import Resource, Serializer
 from portal.api.resources.reviews import ReviewSerializer
 from portal.rejections.models import Cause
 from portal.reviews.models import Decision
 from runner.results.evidence import RUNGS
 
 
-class BlockerSerializer(Shape):
+class BlockerSerializer(Serializer):
     key = serializers.CharField(help_text="state, evidence, checklist, threads or role.")
     text = serializers.CharField()
 
 
-class BlockersSerializer(Shape):
+class BlockersSerializer(Serializer):
     can_accept = serializers.BooleanField()
     blockers = BlockerSerializer(many=True)
 
@@ -30,11 +30,11 @@ class DecisionSerializer(serializers.ModelSerializer[Decision]):
         fields = ["outcome", "reviewer", "conclusion", "created_at"]
 
 
-class AcceptSerializer(Shape):
+class AcceptSerializer(Serializer):
     conclusion = serializers.CharField(allow_blank=True, default="")
 
 
-class RejectSerializer(Shape):
+class RejectSerializer(Serializer):
     conclusion = serializers.CharField()
     cause = serializers.ChoiceField(Cause.values, required=False)
     rung = serializers.ChoiceField(RUNGS, required=False)
@@ -50,23 +50,23 @@ class Decisions(Resource):
     def blockers(self, request: Request, review: int, number: int) -> Response:
         """What keeps you from accepting the revision."""
         found = workflow.blockers(self.revision, request.user)
-        return self.one({"can_accept": not found, "blockers": found}, BlockersSerializer)
+        return self.respond({"can_accept": not found, "blockers": found}, BlockersSerializer)
 
     @extend_schema(responses=DecisionSerializer(many=True))
     @action(detail=True)
     def decisions(self, request: Request, review: int, number: int) -> Response:
         """Oldest first, with those that a reopening set aside."""
-        return self.many(self.revision.decisions.select_related("reviewer").order_by("pk"), DecisionSerializer)
+        return self.respond_page(self.revision.decisions.select_related("reviewer").order_by("pk"), DecisionSerializer)
 
     @extend_schema(request=AcceptSerializer)
     @action(detail=True, methods=["post"])
     def accept(self, request: Request, review: int, number: int) -> Response:
         """Seat the kernel in the head. Refused while anything blocks it, and there is no override."""
         workflow.accept(self.revision, self.user, **self.body(AcceptSerializer))
-        return self.one(self.review)
+        return self.respond(self.review)
 
     @extend_schema(request=RejectSerializer)
     @action(detail=True, methods=["post"])
     def reject(self, request: Request, review: int, number: int) -> Response:
         workflow.reject(self.revision, self.user, **self.body(RejectSerializer))
-        return self.one(self.review)
+        return self.respond(self.review)

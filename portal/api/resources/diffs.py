@@ -10,22 +10,22 @@ from rest_framework.response import Response
 
 from kernels import diffs
 from kernels.patches import PatchManifest
-from portal.api.base import Resource, Shape
+from portal.api.base import Resource, Serializer
 from portal.jobs.queries import progress_of
 from portal.reviews.diff import MAX_LINES
 from portal.reviews.head_code import head_code
 
 
-class DiffQuery(Shape):
+class DiffQuery(Serializer):
     base = serializers.IntegerField(required=False, help_text="Another revision's number. By default, the head.")
 
 
-class PatchSerializer(Shape):
+class PatchSerializer(Serializer):
     path = serializers.CharField()
     patch = serializers.CharField(allow_null=True, help_text=f"Unified. Null beyond {MAX_LINES:,} lines in all.")
 
 
-class DiffSerializer(Shape):
+class DiffSerializer(Serializer):
     base = serializers.CharField()
     files = PatchSerializer(many=True, help_text="Those that differ.")
 
@@ -45,11 +45,11 @@ class Diffs(Resource):
         else:
             head = progress_of(revision).head
             if isinstance(manifest := revision.manifest, PatchManifest):
-                return self.one(
+                return self.respond(
                     {"base": head.name, "files": _of_a_diff(revision.submission.files[manifest.patch.diff])}
                 )
             name, files = head.name, head_code(head, revision.manifest).files
-        return self.one({"base": name, "files": list(_patches(files, revision.submission.files))})
+        return self.respond({"base": name, "files": list(_patches(files, revision.submission.files))})
 
 
 def _of_a_diff(diff: str) -> list[dict[str, str]]:
@@ -58,9 +58,9 @@ def _of_a_diff(diff: str) -> list[dict[str, str]]:
 
 
 def _patches(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[dict[str, str | None]]:
-    room = MAX_LINES
+    lines_left = MAX_LINES
     for path in sorted(name for name in {*old, *new} if old.get(name) != new.get(name)):
         before, after = (side[path].removesuffix("\n").split("\n") if path in side else [] for side in (old, new))
-        room -= max(len(before), len(after))
+        lines_left -= max(len(before), len(after))
         lines = unified_diff(before, after, f"a/{path}", f"b/{path}", lineterm="")
-        yield {"path": path, "patch": "".join(f"{line}\n" for line in lines) if room >= 0 else None}
+        yield {"path": path, "patch": "".join(f"{line}\n" for line in lines) if lines_left >= 0 else None}

@@ -6,12 +6,12 @@ from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.api.base import Link, Resource, Shape, given
+from portal.api.base import PageURLField, Resource, Serializer, filter_arguments
 from portal.notifications.models import Notification
 
 
 class NotificationSerializer(serializers.ModelSerializer[Notification]):
-    url = Link("path")
+    url = PageURLField("path")
     review = serializers.IntegerField(source="event.review_id")
     kind = serializers.CharField(source="event.kind")
     created_at = serializers.DateTimeField(source="event.created_at")
@@ -21,7 +21,7 @@ class NotificationSerializer(serializers.ModelSerializer[Notification]):
         fields = ["id", "url", "review", "kind", "headline", "detail", "is_read", "created_at"]
 
 
-class NotificationQuery(Shape):
+class NotificationQuery(Serializer):
     is_read = serializers.BooleanField(required=False)
 
 
@@ -32,11 +32,11 @@ class Notifications(Resource):
     @extend_schema(parameters=[NotificationQuery])
     def list(self, request: Request) -> Response:
         """Yours, newest first."""
-        wanted = given(self.query(NotificationQuery), {"is_read": "is_read"})
-        return self.many(self.user.notifications.filter(**wanted).select_related("event"))
+        wanted = filter_arguments(self.query(NotificationQuery), {"is_read": "is_read"})
+        return self.respond_page(self.user.notifications.filter(**wanted).select_related("event"))
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def read(self, request: Request, pk: int) -> Response:
         self.user.notifications.filter(pk=pk).update(is_read=True)
-        return self.one(get_object_or_404(self.user.notifications, pk=pk))
+        return self.respond(get_object_or_404(self.user.notifications, pk=pk))

@@ -6,18 +6,18 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.api.base import Baseline, Figure, Link, Resource, Shape
-from portal.api.resources.reviews import ReviewSerializer, listed
+from portal.api.base import BaselineField, FiniteFloatField, PageURLField, Resource, Serializer
+from portal.api.resources.reviews import ReviewSerializer, with_related
 from portal.overview import home, insights
 
 
-class TaskSerializer(Shape):
+class TaskSerializer(Serializer):
     title = serializers.CharField()
-    url = Link(source=None)
+    url = PageURLField(source=None)
     todo = serializers.CharField()
 
 
-class QueueSerializer(Shape):
+class QueueSerializer(Serializer):
     hardware = serializers.CharField()
     running = serializers.IntegerField()
     queued = serializers.IntegerField()
@@ -25,7 +25,7 @@ class QueueSerializer(Shape):
     oldest = serializers.DateTimeField(allow_null=True)
 
 
-class RunnerSerializer(Shape):
+class RunnerSerializer(Serializer):
     """With its latest attempt."""
 
     name = serializers.CharField(source="runner.name")
@@ -34,7 +34,7 @@ class RunnerSerializer(Shape):
     started_at = serializers.DateTimeField(source="attempt.started_at", allow_null=True)
 
 
-class HomeSerializer(Shape):
+class HomeSerializer(Serializer):
     user = serializers.CharField(allow_null=True)
     waiting = TaskSerializer(many=True)
     reviews = ReviewSerializer(many=True)
@@ -42,42 +42,44 @@ class HomeSerializer(Shape):
     runners = RunnerSerializer(many=True)
 
 
-class ScopeQuery(Shape):
+class ScopeQuery(Serializer):
     operator = serializers.CharField(required=False)
     since = serializers.DateField(required=False)
     until = serializers.DateField(required=False)
 
 
-class TallySerializer(Shape):
+class TallySerializer(Serializer):
     key = serializers.CharField()
     count = serializers.IntegerField()
 
 
-class SavingSerializer(Shape):
+class SavingSerializer(Serializer):
     """What early rejection saved on a target."""
 
     target = serializers.CharField()
     rejections = serializers.IntegerField()
-    gpu_seconds_used = Figure(source="used")
-    gpu_seconds_saved = Figure(source="saved", allow_null=True, help_text="Estimated from the mean whole climb.")
+    gpu_seconds_used = FiniteFloatField(source="used")
+    gpu_seconds_saved = FiniteFloatField(
+        source="saved", allow_null=True, help_text="Estimated from the mean whole climb."
+    )
 
 
-class InsightsSerializer(Shape):
+class InsightsSerializer(Serializer):
     accuracy = serializers.DictField(child=serializers.IntegerField(), help_text="claims, too_high and too_low.")
     by_rung = TallySerializer(many=True)
     by_cause = TallySerializer(many=True)
     savings = SavingSerializer(many=True)
 
 
-class MeasuredClaimSerializer(Shape):
+class MeasuredClaimSerializer(Serializer):
     review = serializers.IntegerField(source="revision.review_id")
     revision = serializers.IntegerField(source="revision.number")
-    claimed = Figure(help_text="The claimed ceiling.")
-    measured = Figure(help_text="The served gain, or else the measured ceiling.")
-    low = Figure(allow_null=True)
-    high = Figure(allow_null=True)
+    claimed = FiniteFloatField(help_text="The claimed ceiling.")
+    measured = FiniteFloatField(help_text="The served gain, or else the measured ceiling.")
+    low = FiniteFloatField(allow_null=True)
+    high = FiniteFloatField(allow_null=True)
     was_served = serializers.BooleanField()
-    baseline = Baseline(source="revision.baseline")
+    baseline = BaselineField(source="revision.baseline")
 
 
 class Overview(Resource):
@@ -87,11 +89,11 @@ class Overview(Resource):
     def home(self, request: Request) -> Response:
         """What waits for you, your reviews, the queue and the runners."""
         user = self.user if request.user.is_authenticated else None
-        return self.one(
+        return self.respond(
             {
                 "user": user,
                 "waiting": home.waiting_for(user) if user else [],
-                "reviews": listed(home.reviews_of(user)) if user else [],
+                "reviews": with_related(home.reviews_of(user)) if user else [],
                 "queue": home.queue(),
                 "runners": [{"runner": runner, "attempt": attempt} for runner, attempt in home.runners()],
             }
@@ -104,11 +106,11 @@ class Overview(Resource):
         scope = insights.Scope(**self.query(ScopeQuery))
         by_rung, by_cause = insights.tallies(insights.rejections_by_rung_and_cause(scope))
         figures = {"accuracy": insights.accuracy(scope), "savings": insights.gpu_time_saved(scope)}
-        return self.one({"by_rung": by_rung, "by_cause": by_cause, **figures}, InsightsSerializer)
+        return self.respond({"by_rung": by_rung, "by_cause": by_cause, **figures}, InsightsSerializer)
 
     @extend_schema(parameters=[ScopeQuery], responses=MeasuredClaimSerializer(many=True))
     @action(detail=False, url_path="insights/claims")
     def claims(self, request: Request) -> Response:
         """Claimed against measured, for every revision that was timed."""
         scope = insights.Scope(**self.query(ScopeQuery))
-        return self.many(insights.claimed_against_measured(scope), MeasuredClaimSerializer)
+        return self.respond_page(insights.claimed_against_measured(scope), MeasuredClaimSerializer)

@@ -6,14 +6,14 @@ from rest_framework.response import Response
 
 from kernels import operators
 from knowledge import catalog
-from portal.api.base import Link, Resource, Shape
+from portal.api.base import PageURLField, Resource, Serializer
 from portal.operators.focus import Focus
 from portal.operators.reading import reading_list
 from portal.rejections import lessons
 from portal.targets.queries import all_targets
 
 
-class LessonQuery(Shape):
+class LessonQuery(Serializer):
     operator = serializers.ChoiceField(operators.names(), required=False, allow_blank=True)
 
 
@@ -22,26 +22,26 @@ class FocusQuery(LessonQuery):
     hardware = serializers.ChoiceField(list(catalog.HARDWARE), required=False, allow_blank=True)
 
 
-class LessonSerializer(Shape):
+class LessonSerializer(Serializer):
     operator = serializers.CharField()
     title = serializers.CharField()
     conclusion = serializers.CharField()
     retry_when = serializers.CharField()
     model = serializers.CharField()
     hardware = serializers.CharField()
-    url = Link(None)
+    url = PageURLField(None)
 
 
-class ReadingSerializer(Shape):
+class ReadingSerializer(Serializer):
     slug = serializers.CharField(source="article.slug")
     title = serializers.CharField(source="article.title")
     summary = serializers.CharField(source="article.summary")
     why = serializers.CharField()
-    url = Link(None)
-    markdown_url = Link(None)
+    url = PageURLField(None)
+    markdown_url = PageURLField(None)
 
 
-class ReadingListSerializer(Shape):
+class ReadingListSerializer(Serializer):
     lessons = LessonSerializer(many=True)
     articles = ReadingSerializer(many=True)
     targets = serializers.ListField(child=serializers.CharField(), help_text="Those that a claim on it can name.")
@@ -57,10 +57,10 @@ class Knowledge(Resource):
         focus = Focus(**self.query(FocusQuery))
         targets = list(filter(focus.includes, all_targets().values()))
         names = [target.name for target in targets]
-        return self.one({"lessons": focus.lessons(targets), "articles": reading_list(focus), "targets": names})
+        return self.respond({"lessons": focus.lessons(targets), "articles": reading_list(focus), "targets": names})
 
     @extend_schema(parameters=[LessonQuery], responses=LessonSerializer(many=True))
     @action(detail=False)
     def lessons(self, request: Request) -> Response:
         """The conclusions that reviewers have pinned to operators, newest first."""
-        return self.many(lessons.pinned(self.query(LessonQuery).get("operator")), LessonSerializer)
+        return self.respond_page(lessons.pinned(self.query(LessonQuery).get("operator")), LessonSerializer)

@@ -4,19 +4,19 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.api.base import Baseline, Link, Resource, Shape, given
+from portal.api.base import BaselineField, PageURLField, Resource, Serializer, filter_arguments
 from portal.rejections import queries, services
 from portal.rejections.models import Cause, Rejection
 from runner.results.evidence import RUNGS
 
 
 class RejectionSerializer(serializers.ModelSerializer[Rejection]):
-    url = Link()
+    url = PageURLField()
     review = serializers.IntegerField(source="revision.review_id", allow_null=True)
     revision = serializers.IntegerField(source="revision.number", allow_null=True)
     concluded_by = serializers.CharField(allow_null=True, help_text="Null while the conclusion is the portal's draft.")
     pinned_by = serializers.CharField(allow_null=True, help_text="Who made it a lesson of its operator, if anyone.")
-    baseline = Baseline()
+    baseline = BaselineField()
 
     class Meta:
         model = Rejection
@@ -27,7 +27,7 @@ class RejectionSerializer(serializers.ModelSerializer[Rejection]):
         ]
 
 
-class ConclusionSerializer(Shape):
+class ConclusionSerializer(Serializer):
     cause = serializers.ChoiceField(Cause.values)
     rung = serializers.ChoiceField(RUNGS, required=False, allow_blank=True)
     conclusion = serializers.CharField()
@@ -45,7 +45,7 @@ class ElsewhereSerializer(ConclusionSerializer):
     date = serializers.DateField(required=False)
 
 
-class RejectionQuery(Shape):
+class RejectionQuery(Serializer):
     operator = serializers.CharField(required=False)
     cause = serializers.ChoiceField(Cause.values, required=False)
     rung = serializers.ChoiceField(RUNGS, required=False)
@@ -62,36 +62,36 @@ class Rejections(Resource):
     @extend_schema(parameters=[RejectionQuery])
     def list(self, request: Request) -> Response:
         """Newest first. For words and other filters, use search with kind=rejection."""
-        return self.many(self.get_queryset().filter(**given(self.query(RejectionQuery), _LOOKUPS)))
+        return self.respond_page(self.get_queryset().filter(**filter_arguments(self.query(RejectionQuery), _LOOKUPS)))
 
     @extend_schema(responses=RejectionSerializer(many=True))
     @action(detail=False)
     def unconcluded(self, request: Request) -> Response:
         """Rejections by the ladder whose conclusion nobody has written or confirmed."""
-        return self.many(queries.lacking_a_conclusion())
+        return self.respond_page(queries.lacking_a_conclusion())
 
     @extend_schema(request=ElsewhereSerializer)
     def create(self, request: Request) -> Response:
         """Record one that came from elsewhere."""
-        return self.one(services.record_from_elsewhere(self.user, **self.body(ElsewhereSerializer)), status=201)
+        return self.respond(services.record_from_elsewhere(self.user, **self.body(ElsewhereSerializer)), status=201)
 
     def retrieve(self, request: Request, pk: int) -> Response:
-        return self.one(self.get_object())
+        return self.respond(self.get_object())
 
     @extend_schema(request=ConclusionSerializer)
     def partial_update(self, request: Request, pk: int) -> Response:
         """Confirm the conclusion, with any changes."""
         changes = self.body(ConclusionSerializer, partial=True)
-        return self.one(services.conclude(self.get_object(), self.user, **changes))
+        return self.respond(services.conclude(self.get_object(), self.user, **changes))
 
     @extend_schema(request=None)
     @action(detail=True, methods=["put"])
     def pin(self, request: Request, pk: int) -> Response:
         """Make a confirmed conclusion a lesson of its operator. For reviewers."""
-        return self.one(services.pin(self.get_object(), self.user))
+        return self.respond(services.pin(self.get_object(), self.user))
 
     @extend_schema(responses={200: RejectionSerializer})
     @pin.mapping.delete
     def unpin(self, request: Request, pk: int) -> Response:
         """It is a lesson no longer. For reviewers."""
-        return self.one(services.unpin(self.get_object(), self.user))
+        return self.respond(services.unpin(self.get_object(), self.user))

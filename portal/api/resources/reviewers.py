@@ -18,7 +18,7 @@ class Reviewers(Resource):
     def update(self, request: Request, review: int, username: str) -> Response:
         """Ask somebody to review."""
         workflow.add_reviewer(self.review, self.user, get_object_or_404(User, username=username))
-        return self.one(self.review)
+        return self.respond(self.review)
 
     def destroy(self, request: Request, review: int, username: str) -> Response:
         """Their answers and threads stay."""

@@ -8,14 +8,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal import workflow
-from portal.api.base import Link, ReasonSerializer, Resource, Shape, given
+from portal.api.base import PageURLField, ReasonSerializer, Resource, Serializer, filter_arguments
 from portal.api.resources.revisions import RevisionSerializer, UploadSerializer
 from portal.reviews.models import Event, Review, Revision
 from portal.sharing.export import as_markdown
 
 
 class ReviewSerializer(serializers.ModelSerializer[Review]):
-    url = Link()
+    url = PageURLField()
     author = serializers.CharField(allow_null=True, help_text="Null for a shipped example.")
     reviewers = serializers.ListField(source="reviewers.all", child=serializers.CharField())
     origin = serializers.CharField(source="origin_id", allow_null=True, help_text="Null unless it was imported.")
@@ -49,11 +49,11 @@ class NewReviewSerializer(UploadSerializer):
     pull_request = serializers.CharField(allow_blank=True, default="")
 
 
-class PullRequestSerializer(Shape):
+class PullRequestSerializer(Serializer):
     pull_request = serializers.CharField(allow_blank=True)
 
 
-class ReviewQuery(Shape):
+class ReviewQuery(Serializer):
     state = serializers.ChoiceField(Review.State.values, required=False)
     operator = serializers.CharField(required=False)
     author = serializers.CharField(required=False)
@@ -83,7 +83,7 @@ _LOOKUPS = {
 }
 
 
-def listed(reviews: QuerySet[Review]) -> QuerySet[Review]:
+def with_related(reviews: QuerySet[Review]) -> QuerySet[Review]:
     revisions = Prefetch("revisions", Revision.objects.select_related("author"))
     return reviews.select_related("author").prefetch_related("reviewers", revisions)
 
@@ -96,43 +96,45 @@ class Reviews(Resource):
     def list(self, request: Request) -> Response:
         """Newest first."""
         asked = self.query(ReviewQuery)
-        found = listed(Review.objects.filter(**given(asked, _LOOKUPS))).order_by("-pk")
-        return self.many(found.distinct() if "target" in asked else found)
+        found = with_related(Review.objects.filter(**filter_arguments(asked, _LOOKUPS))).order_by("-pk")
+        return self.respond_page(found.distinct() if "target" in asked else found)
 
     @extend_schema(request=NewReviewSerializer)
     def create(self, request: Request) -> Response:
         """Submit a kernel. Its run starts at once: poll the revision until `is_finished`."""
         body = self.body(NewReviewSerializer)
-        return self.one(workflow.submit(body["files"], self.user, pull_request=body["pull_request"]).review, status=201)
+        return self.respond(
+            workflow.submit(body["files"], self.user, pull_request=body["pull_request"]).review, status=201
+        )
 
     def retrieve(self, request: Request, review: int) -> Response:
-        return self.one(self.review)
+        return self.respond(self.review)
 
     @extend_schema(request=PullRequestSerializer)
     @action(detail=True, methods=["put"], url_path="pull-request")
     def pull_request(self, request: Request, review: int) -> Response:
         """Link the pull request, or with "" unlink it."""
         workflow.link(self.review, self.user, self.body(PullRequestSerializer)["pull_request"])
-        return self.one(self.review)
+        return self.respond(self.review)
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
     def withdraw(self, request: Request, review: int) -> Response:
         workflow.withdraw(self.review, self.user, **self.body(ReasonSerializer))
-        return self.one(self.review)
+        return self.respond(self.review)
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
     def reopen(self, request: Request, review: int) -> Response:
         """Its decisions and evidence stay."""
         workflow.reopen(self.review, self.user, **self.body(ReasonSerializer))
-        return self.one(self.review)
+        return self.respond(self.review)
 
     @extend_schema(responses=EventSerializer(many=True))
     @action(detail=True)
     def timeline(self, request: Request, review: int) -> Response:
         """Oldest first."""
-        return self.many(self.review.events.select_related("actor", "revision"), EventSerializer)
+        return self.respond_page(self.review.events.select_related("actor", "revision"), EventSerializer)
 
     @extend_schema(responses={200: {"type": "object", "properties": {"markdown": {"type": "string"}}}})
     @action(detail=True)

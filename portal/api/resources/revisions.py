@@ -8,13 +8,13 @@ from rest_framework.response import Response
 
 from kernels import submission
 from portal import workflow
-from portal.api.base import Baseline, Link, Resource, Shape
+from portal.api.base import BaselineField, PageURLField, Resource, Serializer
 from portal.api.result import ResultSerializer, result_of
 from portal.reviews.models import Revision
 from runner.results.verdict import Verdict
 
 
-class UploadSerializer(Shape):
+class UploadSerializer(Serializer):
     files = serializers.DictField(
         child=serializers.CharField(allow_blank=True, trim_whitespace=False),
         help_text="Each file's text by its path, with kernel.toml among them.",
@@ -25,11 +25,11 @@ class UploadSerializer(Shape):
 
 
 class RevisionSerializer(serializers.ModelSerializer[Revision]):
-    url = Link()
+    url = PageURLField()
     author = serializers.CharField(allow_null=True)
     target = serializers.CharField(source="target_name")
     verdict = serializers.ChoiceField([verdict.value for verdict in Verdict])
-    baseline = Baseline()
+    baseline = BaselineField()
 
     class Meta:
         model = Revision
@@ -39,7 +39,7 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
         ]
 
 
-class FilesSerializer(Shape):
+class FilesSerializer(Serializer):
     files = serializers.DictField(child=serializers.CharField())
     manifest = serializers.SerializerMethodField()
 
@@ -53,21 +53,21 @@ class Revisions(Resource):
     lookup_url_kwarg = "number"
 
     def list(self, request: Request, review: int) -> Response:
-        return self.many(self.review.revisions.select_related("author").order_by("number"))
+        return self.respond_page(self.review.revisions.select_related("author").order_by("number"))
 
     @extend_schema(request=UploadSerializer, responses={201: ResultSerializer})
     def create(self, request: Request, review: int) -> Response:
         """Upload new code, or a draft's first. Its run starts at once."""
         revision = workflow.revise(self.review, self.body(UploadSerializer)["files"], self.user)
-        return self.one(result_of(revision), ResultSerializer, status=201)
+        return self.respond(result_of(revision), ResultSerializer, status=201)
 
     @extend_schema(responses=ResultSerializer)
     def retrieve(self, request: Request, review: int, number: int) -> Response:
         """The verdict, each rung, and why it failed. Poll this until `is_finished`."""
-        return self.one(result_of(self.revision), ResultSerializer)
+        return self.respond(result_of(self.revision), ResultSerializer)
 
     @extend_schema(responses=FilesSerializer)
     @action(detail=True)
     def files(self, request: Request, review: int, number: int) -> Response:
         """The submission, and its manifest with the claim, parsed."""
-        return self.one(self.revision.submission.content, FilesSerializer)
+        return self.respond(self.revision.submission.content, FilesSerializer)

@@ -8,14 +8,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal import workflow
-from portal.api.base import ReasonSerializer, Resource, Shape, given
+from portal.api.base import ReasonSerializer, Resource, Serializer, filter_arguments
 from portal.api.result import ResultSerializer, result_of
 from portal.jobs.models import Attempt, Evidence
 from portal.rejections import holds
 from runner.results import evidence
 
 
-class FindingSerializer(Shape):
+class FindingSerializer(Serializer):
     rung = serializers.CharField()
     status = serializers.CharField(source="data.status")
     summary = serializers.CharField(source="data.summary")
@@ -44,16 +44,16 @@ class StoredEvidenceSerializer(serializers.ModelSerializer[Evidence]):
         fields = ["attempt", "rung", "received_at", "record"]
 
 
-class EvidenceQuery(Shape):
+class EvidenceQuery(Serializer):
     rung = serializers.ChoiceField(evidence.RUNGS, required=False)
     attempt = serializers.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
 
 
-class OtherRevisionQuery(Shape):
+class OtherRevisionQuery(Serializer):
     base = serializers.IntegerField(help_text="The number of the other revision.")
 
 
-class SideBySideSerializer(Shape):
+class SideBySideSerializer(Serializer):
     base = ResultSerializer()
     revision = ResultSerializer()
     changed = serializers.ListField(child=serializers.CharField(), help_text="The rungs whose status differs.")
@@ -68,15 +68,15 @@ class Runs(Resource):
     def attempts(self, request: Request, review: int, number: int) -> Response:
         """Every one, oldest first, the cancelled and the lost too."""
         attempts = Attempt.objects.filter(job__revision=self.revision).select_related("job", "runner")
-        return self.many(attempts.prefetch_related("evidence").order_by("pk"), AttemptSerializer)
+        return self.respond_page(attempts.prefetch_related("evidence").order_by("pk"), AttemptSerializer)
 
     @extend_schema(parameters=[EvidenceQuery], responses=StoredEvidenceSerializer(many=True))
     @action(detail=True)
     def evidence(self, request: Request, review: int, number: int) -> Response:
         """Each rung of each attempt, with its raw samples."""
-        wanted = given(self.query(EvidenceQuery), {"rung": "rung", "attempt": "attempt"})
+        wanted = filter_arguments(self.query(EvidenceQuery), {"rung": "rung", "attempt": "attempt"})
         rows = Evidence.objects.filter(attempt__job__revision=self.revision, **wanted)
-        return self.many(rows.order_by("pk"), StoredEvidenceSerializer)
+        return self.respond_page(rows.order_by("pk"), StoredEvidenceSerializer)
 
     @extend_schema(parameters=[OtherRevisionQuery], responses=SideBySideSerializer)
     @action(detail=True)
@@ -86,25 +86,25 @@ class Runs(Resource):
         result = result_of(self.revision)
         pairs = zip(base["rungs"], result["rungs"], strict=True)
         changed = [new["name"] for old, new in pairs if old["status"] != new["status"]]
-        return self.one({"base": base, "revision": result, "changed": changed}, SideBySideSerializer)
+        return self.respond({"base": base, "revision": result, "changed": changed}, SideBySideSerializer)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def repeat(self, request: Request, review: int, number: int) -> Response:
         """Run it again. Timings pool with the earlier ones, and a failure stands."""
         workflow.measure_again(self.revision, self.user)
-        return self.one(result_of(self.revision))
+        return self.respond(result_of(self.revision))
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, review: int, number: int) -> Response:
         """The evidence so far stays, and counts."""
         workflow.cancel_runs(self.revision, self.user, **self.body(ReasonSerializer))
-        return self.one(result_of(self.revision))
+        return self.respond(result_of(self.revision))
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"], url_path="run-anyway")
     def run_anyway(self, request: Request, review: int, number: int) -> Response:
         """Say why a revision that is held as a repeat deserves GPU time."""
         holds.run_anyway(self.revision, self.user, **self.body(ReasonSerializer))
-        return self.one(result_of(self.revision))
+        return self.respond(result_of(self.revision))

@@ -3,7 +3,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.api.base import Link, Resource, Shape
+from portal.api.base import PageURLField, Resource, Serializer
 from portal.api.resources.rejections import RejectionSerializer
 from portal.rejections.models import Cause
 from portal.search.models import Document
@@ -11,7 +11,7 @@ from portal.search.queries import Filters, Hit, search
 from runner.results.evidence import RUNGS
 
 
-class SearchQuery(Shape):
+class SearchQuery(Serializer):
     q = serializers.CharField(allow_blank=True, default="", help_text='Words, a question or a "phrase".')
     kind = serializers.ChoiceField(Document.Kind.values, required=False)
     operator = serializers.CharField(required=False)
@@ -24,10 +24,10 @@ class SearchQuery(Shape):
     until = serializers.DateField(required=False)
 
 
-class HitSerializer(Shape):
+class HitSerializer(Serializer):
     kind = serializers.ChoiceField(Document.Kind.values, source="document.kind")
     title = serializers.CharField(source="document.title")
-    url = Link("document.url")
+    url = PageURLField("document.url")
     operators = serializers.ListField(source="document.operators", child=serializers.CharField())
     snippet = serializers.SerializerMethodField()
     review = serializers.IntegerField(source="document.review_id", allow_null=True)
@@ -44,4 +44,4 @@ class Search(Resource):
     def list(self, request: Request) -> Response:
         """Rejections, reviews, comments and articles, best first."""
         filters = self.query(SearchQuery)
-        return self.many(search(filters.pop("q"), Filters(**filters)))
+        return self.respond_page(search(filters.pop("q"), Filters(**filters)))

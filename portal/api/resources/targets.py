@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from kernels.targets import dump_target
-from portal.api.base import Baseline, IntervalSerializer, Link, ReasonSerializer, Resource, Shape
+from portal.api.base import BaselineField, IntervalSerializer, PageURLField, ReasonSerializer, Resource, Serializer
 from portal.jobs.queries import available_hardware, surveying
 from portal.people.roles import Role
 from portal.reviews.heads import Head, current_head, current_heads
@@ -29,7 +29,7 @@ class MoveSerializer(serializers.ModelSerializer[Move]):
     operator = serializers.CharField(source="revision.review.operator")
     by = serializers.CharField()
     gain = IntervalSerializer(allow_null=True)
-    baseline = Baseline(source="revision.baseline")
+    baseline = BaselineField(source="revision.baseline")
 
     class Meta:
         model = Move
@@ -47,10 +47,10 @@ class MoveSerializer(serializers.ModelSerializer[Move]):
         ]
 
 
-class HeadSerializer(Shape):
+class HeadSerializer(Serializer):
     name = serializers.CharField()
     number = serializers.IntegerField()
-    url = Link()
+    url = PageURLField()
     gain = serializers.FloatField(help_text="Over head 0: the product of its kernels' gains.")
     engines = serializers.ListField(
         child=serializers.CharField(), help_text="In which those were measured. With several, `gain` is an estimate."
@@ -59,7 +59,7 @@ class HeadSerializer(Shape):
     moves = MoveSerializer(many=True)
 
 
-class TargetSerializer(Shape):
+class TargetSerializer(Serializer):
     name = serializers.CharField(source="target.name")
     definition = serializers.SerializerMethodField(help_text="Model, workloads, hardware, bars and margin.")
     head = HeadSerializer(source="*")
@@ -68,13 +68,13 @@ class TargetSerializer(Shape):
         return dict(dump_target(head.target))
 
 
-class SurveyingSerializer(Shape):
+class SurveyingSerializer(Serializer):
     activity = serializers.CharField(help_text="Empty unless one is under way.")
     problem = serializers.CharField()
     latest = serializers.DictField(source="latest.data", allow_null=True, help_text="The account of a step.")
 
 
-class NewTargetSerializer(Shape):
+class NewTargetSerializer(Serializer):
     like = serializers.CharField(required=False, help_text="A target whose values fill in those not given.")
     values = serializers.DictField(
         child=serializers.CharField(allow_blank=True),
@@ -96,7 +96,7 @@ class Targets(Resource):
 
     def list(self, request: Request) -> Response:
         """Each with its current head."""
-        return self.many(current_heads())
+        return self.respond_page(current_heads())
 
     @extend_schema(request=NewTargetSerializer)
     def create(self, request: Request) -> Response:
@@ -108,10 +108,10 @@ class Targets(Resource):
         if not form.is_valid():
             raise serializers.ValidationError({"values": dict(form.errors)})
         targets.make(form.target, self.user)
-        return self.one(Head(form.target), status=201)
+        return self.respond(Head(form.target), status=201)
 
     def retrieve(self, request: Request, target: str) -> Response:
-        return self.one(_current(target))
+        return self.respond(_current(target))
 
 
 class Heads(Resource):
@@ -132,10 +132,10 @@ class Heads(Resource):
     def list(self, request: Request, target: str) -> Response:
         """Newest first."""
         current = _current(target)
-        return self.many([current.at(number) for number in range(current.number, -1, -1)])
+        return self.respond_page([current.at(number) for number in range(current.number, -1, -1)])
 
     def retrieve(self, request: Request, target: str, number: int) -> Response:
-        return self.one(self.shown)
+        return self.respond(self.shown)
 
     @extend_schema(responses={200: dict})
     @action(detail=True)
@@ -156,13 +156,13 @@ class Heads(Resource):
     @action(detail=True)
     def survey(self, request: Request, target: str, number: int) -> Response:
         """Where a step's time goes, with each operator's share."""
-        return self.one(surveying(self.shown), SurveyingSerializer)
+        return self.respond(surveying(self.shown), SurveyingSerializer)
 
     @extend_schema(request=None, responses={202: SurveyingSerializer})
     @survey.mapping.post
     def measure(self, request: Request, target: str, number: int) -> Response:
         targets.survey(self.shown, self.user)
-        return self.one(surveying(self.shown), SurveyingSerializer, status=202)
+        return self.respond(surveying(self.shown), SurveyingSerializer, status=202)
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
@@ -170,4 +170,4 @@ class Heads(Resource):
         """Undo the acceptance that made this head. Answers with the new head."""
         acceptance = get_object_or_404(Move, target_name=target, number=number, is_revert=False)
         targets.revert(acceptance, self.user, **self.body(ReasonSerializer))
-        return self.one(_current(target))
+        return self.respond(_current(target))

@@ -5,7 +5,7 @@ from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.api.base import Resource, Shape
+from portal.api.base import Resource, Serializer
 from portal.people import tokens
 from portal.people.models import Token
 
@@ -16,12 +16,12 @@ class TokenSerializer(serializers.ModelSerializer[Token]):
         fields = ["id", "name", "created_at", "expires_at", "used_at"]
 
 
-class NewTokenSerializer(Shape):
+class NewTokenSerializer(Serializer):
     name = serializers.CharField(max_length=100)
     days = serializers.IntegerField(min_value=1, max_value=tokens.MAX_DAYS, default=90, allow_null=True)
 
 
-class SecretSerializer(Shape):
+class SecretSerializer(Serializer):
     token = TokenSerializer()
     secret = serializers.CharField(help_text="Shown only this once.")
 
@@ -31,12 +31,12 @@ class Tokens(Resource):
     permission_classes = [IsAuthenticated]
 
     def list(self, request: Request) -> Response:
-        return self.many(self.user.tokens.all())
+        return self.respond_page(self.user.tokens.all())
 
     @extend_schema(request=NewTokenSerializer, responses={201: SecretSerializer})
     def create(self, request: Request) -> Response:
         token, secret = tokens.create(self.user, **self.body(NewTokenSerializer))
-        return self.one({"token": token, "secret": secret}, SecretSerializer, status=201)
+        return self.respond({"token": token, "secret": secret}, SecretSerializer, status=201)
 
     def destroy(self, request: Request, pk: int) -> Response:
         """Revoke it."""

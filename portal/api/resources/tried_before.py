@@ -3,20 +3,20 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from portal.api.base import Resource, Shape
+from portal.api.base import Resource, Serializer
 from portal.api.resources.rejections import RejectionSerializer
 from portal.api.resources.revisions import UploadSerializer
 from portal.rejections import fingerprint
 from portal.search import similar
 
 
-class SimilarSerializer(Shape):
+class SimilarSerializer(Serializer):
     rejection = RejectionSerializer()
     is_same_code = serializers.BooleanField(help_text="But for its names, comments and layout.")
     reasons = serializers.ListField(child=serializers.CharField())
 
 
-class IdeaQuery(Shape):
+class IdeaQuery(Serializer):
     operator = serializers.CharField(default="")
     hypothesis = serializers.CharField(default="", max_length=4000)
 
@@ -28,7 +28,7 @@ class TriedBefore(Resource):
     def list(self, request: Request) -> Response:
         """The past rejections closest to an idea."""
         idea = self.query(IdeaQuery)
-        return self.many(similar.to_claim(idea["operator"], idea["hypothesis"]))
+        return self.respond_page(similar.to_claim(idea["operator"], idea["hypothesis"]))
 
     @extend_schema(request=UploadSerializer, responses={200: SimilarSerializer(many=True)})
     def create(self, request: Request) -> Response:
@@ -36,7 +36,9 @@ class TriedBefore(Resource):
         content = self.body(UploadSerializer)["files"]
         manifest = content.manifest
         code = fingerprint.of(content.files, [*manifest.entries.values()])
-        return self.many(similar.to_claim(manifest.operator, f"{manifest.title}. {manifest.claim.hypothesis}", code))
+        return self.respond_page(
+            similar.to_claim(manifest.operator, f"{manifest.title}. {manifest.claim.hypothesis}", code)
+        )
 
 
 class TriedBeforeReview(Resource):
@@ -44,4 +46,4 @@ class TriedBeforeReview(Resource):
 
     def list(self, request: Request, review: int) -> Response:
         """The past rejections closest to a review."""
-        return self.many(similar.to_review(self.review))
+        return self.respond_page(similar.to_review(self.review))

@@ -41,13 +41,13 @@ class Webhooks(Resource, ModelViewSet[Webhook]):
     @extend_schema(request=None, responses={202: DeliverySerializer})
     @action(detail=True, methods=["post"])
     def ping(self, request: Request, pk: int) -> Response:
-        return self.one(webhooks.ping(self.get_object()), DeliverySerializer, status=202)
+        return self.respond(webhooks.ping(self.get_object()), DeliverySerializer, status=202)
 
     @extend_schema(responses=DeliverySerializer(many=True))
     @action(detail=True)
     def deliveries(self, request: Request, pk: int) -> Response:
         """The log, newest first."""
-        return self.many(self.get_object().deliveries.all(), DeliverySerializer)
+        return self.respond_page(self.get_object().deliveries.all(), DeliverySerializer)
 
     @extend_schema(request=None, responses={202: DeliverySerializer})
     @action(detail=True, methods=["post"], url_path="deliveries/<int:delivery>/again")
@@ -55,4 +55,4 @@ class Webhooks(Resource, ModelViewSet[Webhook]):
         """Send it again, with the same id."""
         found = self.get_object().deliveries.filter(pk=delivery)
         outbox.send_again(found)
-        return self.one(get_object_or_404(found), DeliverySerializer, status=202)
+        return self.respond(get_object_or_404(found), DeliverySerializer, status=202)

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
 from kernels import operators
-from portal.core import exports
+from portal.core import csv_export
 from portal.core.forms import PeriodForm, choice
 from portal.overview import insights
 from portal.pages.insights.scatter import scatter
@@ -26,7 +26,7 @@ def page(request: HttpRequest) -> HttpResponseBase:
     if not form.is_valid():
         return render(request, "overview/insights.html", {"form": form}, status=400)
     scope = insights.Scope(**form.cleaned_data)
-    if exports.is_wanted(request):
+    if csv_export.is_requested(request):
         return _export(request, scope)
     claims, savings = insights.claimed_against_measured(scope), insights.gpu_time_saved(scope)
     by_rung, by_cause = insights.tallies(insights.rejections_by_rung_and_cause(scope))
@@ -49,7 +49,7 @@ def page(request: HttpRequest) -> HttpResponseBase:
 def _export(request: HttpRequest, scope: insights.Scope) -> HttpResponseBase:
     if request.GET.get("table") == "rejections":
         counts = insights.rejections_by_rung_and_cause(scope)
-        return exports.response(
+        return csv_export.response(
             "rejection-counts", ["rung", "cause", "count"], [(*key, n) for key, n in counts.items()]
         )
     if request.GET.get("table") == "savings":
@@ -62,11 +62,11 @@ def _export(request: HttpRequest, scope: insights.Scope) -> HttpResponseBase:
             "gpu_seconds_saved",
         ]
         savings = insights.gpu_time_saved(scope)
-        return exports.response("gpu-time-saved", columns, [(*astuple(each), each.saved) for each in savings])
+        return csv_export.response("gpu-time-saved", columns, [(*astuple(each), each.saved) for each in savings])
     of_revision = ["review_id", "number", "title", "review__operator", "target_name", "verdict"]
     figures = ["claimed", "measured", "low", "high", "was_served"]
     rows = insights.claimed_against_measured(scope).values_list(
         *(f"revision__{each}" for each in of_revision), *figures, "revision__baseline"
     )
     columns = ["review", "revision", "title", "operator", "target", "verdict", *figures, "baseline"]
-    return exports.response("claimed-against-measured", columns, rows.iterator())
+    return csv_export.response("claimed-against-measured", columns, rows.iterator())

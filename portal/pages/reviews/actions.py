@@ -14,7 +14,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 
 from portal import workflow
 from portal.reviews.models import Review, Revision
-from portal.reviews.threads import Place
+from portal.reviews.threads import Anchor
 
 _TYPED = {"body": "Comment", "reason": "Reason", "url": "Pull request"}
 
@@ -46,17 +46,17 @@ def _action(handle: Callable[..., str]) -> Callable[..., HttpResponse]:
 
 @_action
 def comment(review: Review, user: User, posted: QueryDict) -> str:
-    number, place = _number(posted.get("revision", "")), Place.parse(posted.get("place", ""))
-    head = int(place.side[1:]) if place and place.side.startswith("h") else None
-    if place and head is None:
-        number = int(place.side[1:])
+    number, anchor = _number(posted.get("revision", "")), Anchor.parse(posted.get("place", ""))
+    head = int(anchor.side[1:]) if anchor and anchor.side.startswith("h") else None
+    if anchor and head is None:
+        number = int(anchor.side[1:])
     new = workflow.comment(
         review,
         user,
         posted.get("body", ""),
         revision=get_object_or_404(review.revisions, number=number) if number else None,
-        path=place.path if place else "",
-        line=place.line if place else None,
+        path=anchor.path if anchor else "",
+        line=anchor.line if anchor else None,
         head=head,
         needs_resolving="needs_resolving" in posted,
     )

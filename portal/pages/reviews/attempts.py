@@ -23,7 +23,7 @@ class Result:
     stopped_in: Rung | None
 
     @property
-    def last_word(self) -> Evidence | None:
+    def deciding_record(self) -> Evidence | None:
         judged = [record for record in self.records if record.status is not Status.SKIPPED]
         return next((record for record in judged if record.status is not Status.PASS), judged[-1] if judged else None)
 

@@ -7,18 +7,17 @@ from django.http import HttpRequest
 
 from portal import workflow
 from portal.jobs.queries import Progress
-from portal.pages.reviews import attempts
-from portal.pages.reviews.sheet import sheet
+from portal.pages.reviews import attempts, checklist_form
 from portal.people.roles import Role, has_role
 from portal.rejections.models import Cause
 from portal.reviews.checklists.points import ANSWERS, MAX_NOTE
 from portal.reviews.diff import Side
 from portal.reviews.models import Checklist, Comment, Review, Revision
-from portal.reviews.permissions import may_steer, may_withdraw
-from portal.reviews.threads import Place
-from portal.workflow.answers import checklist_of, stale_checklist
+from portal.reviews.permissions import may_manage, may_withdraw
+from portal.reviews.threads import Anchor
+from portal.workflow.checklists import checklist_of, stale_checklist
 from portal.workflow.decisions import authors_of
-from portal.workflow.guards import MAX_PROSE
+from portal.workflow.preconditions import MAX_PROSE
 
 _SAME_CODE_SHOWN = 20
 
@@ -30,10 +29,10 @@ def side_of(revision: Revision) -> Side:
 def commenting(request: HttpRequest, review: Review | None = None) -> dict[str, Any]:
     """Without a script, a line's link asks for the page again, with the form `on` that line."""
     query = request.GET.copy()
-    asked = Place.parse(query.pop("on", [""])[-1])
+    asked = Anchor.parse(query.pop("on", [""])[-1])
     return {
         "may_comment": has_role(request.user, Role.SUBMITTER) and not (review and review.is_imported),
-        "asked_place": asked,
+        "asked_anchor": asked,
         "query": query.urlencode(),
         "back": f"{request.path}?{query.urlencode()}".removesuffix("?") if request.method == "GET" else "",
         "max_comment": Comment.MAX_LENGTH,
@@ -42,8 +41,8 @@ def commenting(request: HttpRequest, review: Review | None = None) -> dict[str, 
 
 
 def about(request: HttpRequest, review: Review) -> dict[str, Any]:
-    reviewers, steers = list(review.reviewers.order_by("username")), may_steer(review, request.user)
-    people = User.objects.select_related("person").order_by("username") if steers and not review.is_closed else ()
+    reviewers, manages = list(review.reviewers.order_by("username")), may_manage(review, request.user)
+    people = User.objects.select_related("person").order_by("username") if manages and not review.is_closed else ()
     return commenting(request, review) | {
         "review": review,
         "reviewers": reviewers,
@@ -51,7 +50,7 @@ def about(request: HttpRequest, review: Review) -> dict[str, Any]:
             each for each in people if has_role(each, Role.REVIEWER) and each not in [*reviewers, review.author]
         ],
         "filed": list(review.filed_claims.order_by("pk")),
-        "may_steer": steers,
+        "may_manage": manages,
         "may_revise": review.may_be_revised_by(request.user) and has_role(request.user, Role.SUBMITTER),
         "may_withdraw": may_withdraw(review, request.user),
     }
@@ -82,7 +81,7 @@ def judging(request: HttpRequest, revision: Revision, progress: Progress) -> dic
         "own": own,
         "own_counts": user.pk not in authors_of(revision.review),
         "stale": stale,
-        "sheet": sheet(own, progress, stale, posted),
+        "questions": checklist_form.questions(own, progress, stale, posted),
         "conclusion": posted.get("conclusion", own.conclusion),
         "answers": ANSWERS,
         "causes": Cause.choices,

@@ -9,10 +9,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from portal import workflow
-from portal.pages.reviews import sheet
+from portal.pages.reviews import checklist_form
 from portal.pages.reviews.review import find, live, page
 from portal.reviews.models import Revision
-from portal.workflow.answers import checklist_of
+from portal.workflow.checklists import checklist_of
 
 
 @login_required
@@ -47,4 +47,4 @@ def checklist(request: HttpRequest, pk: int, number: int) -> HttpResponse:
 def _save(revision: Revision, user: User, posted: dict[str, str]) -> None:
     if "template" in posted and posted["template"] != checklist_of(revision, user).template.digest:
         raise workflow.NotAllowed("The checklist was reworded after you opened it. Read it again, then save.")
-    workflow.save_checklist(revision, user, *sheet.read(posted), conclusion=posted.get("conclusion"))
+    workflow.save_checklist(revision, user, *checklist_form.read(posted), conclusion=posted.get("conclusion"))

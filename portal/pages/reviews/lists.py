@@ -5,7 +5,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
-from portal.core import exports
+from portal.core import csv_export
 from portal.jobs.models import Job
 from portal.pages.listing import by_last_upload, latest_revisions
 from portal.reviews.models import Review, Revision
@@ -16,7 +16,7 @@ _PAGE_SIZE = 30
 def reviews(request: HttpRequest) -> HttpResponseBase:
     state = request.GET.get("state") if request.GET.get("state") in Review.State.values else ""
     found = Review.objects.filter(state=state) if state else Review.objects.all()
-    if exports.is_wanted(request):
+    if csv_export.is_requested(request):
         return _export(found)
     page = Paginator(found.order_by("pk"), _PAGE_SIZE).get_page(request.GET.get("page"))
     end = page.number * _PAGE_SIZE
@@ -40,4 +40,4 @@ def _export(reviews: QuerySet[Review]) -> HttpResponseBase:
     revision = Revision.objects.filter(review=OuterRef("pk")).order_by("-number")
     rows = reviews.order_by("-pk").values_list(*own, *(Subquery(revision.values(name)[:1]) for name in latest))
     columns = ["review", "title", "operator", "author", "state", "created", "revision", "target", *latest[2:]]
-    return exports.response("reviews", columns, rows.iterator())
+    return csv_export.response("reviews", columns, rows.iterator())

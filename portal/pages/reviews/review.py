@@ -17,7 +17,7 @@ from portal.pages.reviews.serving import serving
 from portal.reviews import diff
 from portal.reviews.heads import number_of
 from portal.reviews.models import Review, Revision
-from portal.reviews.permissions import may_steer
+from portal.reviews.permissions import may_manage
 from portal.reviews.threads import threads_of
 from runner.results import evidence
 from runner.results.ceiling import CONFIDENCE
@@ -25,7 +25,7 @@ from runner.results.evidence import RUNGS, TIMED_RUNGS
 
 
 @dataclass(frozen=True)
-class Step:
+class RungRow:
     """One row of the ladder."""
 
     rung: str
@@ -105,14 +105,14 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
     required = revision.manifest.claim.required_gain(revision.target)
     is_current = revision.is_current
     moves = {move.is_revert: move for move in revision.moves.select_related("by")}
-    steers = may_steer(revision.review, request.user)
+    manages = may_manage(revision.review, request.user)
     return {
         "revision": revision,
         "review": revision.review,
         "claim": revision.manifest.claim,
         "progress": progress,
         "comparison": progress.comparison,
-        "steps": _steps(revision, progress),
+        "steps": _rung_rows(revision, progress),
         "required_gain": required,
         "confidence": f"{CONFIDENCE:.0%}",
         "chart": chart(progress.comparison, required),
@@ -120,22 +120,22 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
         "is_current": is_current,
         "acceptance": moves.get(False),
         "revert": moves.get(True),
-        "can_measure_again": is_current and steers and workflow.can_measure_again(progress),
+        "can_measure_again": is_current and manages and workflow.can_measure_again(progress),
         "may_narrow": revision.review.may_be_revised_by(request.user),
-        "can_cancel": steers and progress.pending,
+        "can_cancel": manages and progress.pending,
         **context.timeline(revision.review),
         **context.judging(request, revision, progress),
     }
 
 
-def _steps(revision: Revision, progress: Progress) -> list[Step]:
+def _rung_rows(revision: Revision, progress: Progress) -> list[RungRow]:
     steps, running = [], progress.running_rung
     for rung in RUNGS:
         record = progress.rungs.get(rung)
         command = shlex.join(["headroom", *record.reproduce(str(revision))]) if record else ""
         is_stale = progress.is_stale and rung in TIMED_RUNGS
         head_url = _head_url(revision, record) if record else ""
-        steps.append(Step(rung, record, rung == running, command, head_url, is_stale))
+        steps.append(RungRow(rung, record, rung == running, command, head_url, is_stale))
     return steps
 
 

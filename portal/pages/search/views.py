@@ -10,7 +10,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
 from kernels.submission import MAX_BYTES, MAX_FILES
-from portal.core import exports, links
+from portal.core import csv_export, links
 from portal.pages.search.forms import SearchForm
 from portal.rejections import fingerprint
 from portal.rejections.queries import lacking_a_conclusion
@@ -73,9 +73,9 @@ def _results(
     number = request.GET.get("page", "")
     reach = _PAGE_SIZE * (_PAGES_AHEAD + (int(number) - 1 if number.isdecimal() and len(number) < 9 else 0))
     results = queries.search(form.cleaned_data["q"], form.filters(**fixed), reach)
-    if exports.is_wanted(request):
+    if csv_export.is_requested(request):
         rows = ([*row(hit), links.absolute(hit.document.url, request), _baseline(hit)] for hit in results)
-        return exports.response(name, [*columns, "url", "baseline"], rows)
+        return csv_export.response(name, [*columns, "url", "baseline"], rows)
     page = Paginator(cast(Sequence[Hit], results), _PAGE_SIZE).get_page(number)
     return render(request, f"search/{name}.html", context | {"results": results, "page": page})
 

@@ -6,7 +6,7 @@ from portal.people.roles import Role, has_role
 from portal.rejections import holds, queries, services
 from portal.rejections.models import Hold, Rejection
 from portal.reviews.models import Revision
-from portal.reviews.permissions import may_steer
+from portal.reviews.permissions import may_manage
 
 register = template.Library()
 
@@ -32,5 +32,5 @@ def hold_notice(context: template.Context, revision: Revision) -> dict[str, Any]
         "revision": revision,
         "hold": hold,
         "is_held": hold and holds.is_held(revision),
-        "may_release": may_steer(revision.review, context["user"]),
+        "may_release": may_manage(revision.review, context["user"]),
     }

@@ -10,7 +10,7 @@ from django.http import HttpRequest, StreamingHttpResponse
 _FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
-def is_wanted(request: HttpRequest) -> bool:
+def is_requested(request: HttpRequest) -> bool:
     return request.GET.get("format") == "csv"
 
 
@@ -25,11 +25,11 @@ def _lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
     yield "\ufeff"  # Without it, Excel does not read UTF-8.
     for row in rows:
         # All text is quoted, so a spreadsheet that splits at semicolons finds no cell inside another.
-        csv.writer(line := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, row))
+        csv.writer(line := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerow(map(_escape_formula, row))
         yield line.getvalue()
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
-    is_live = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA) or cell.startswith(("\t", "\r", "\n")))
-    return f"'{cell}" if is_live else cell
+    is_formula = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA) or cell.startswith(("\t", "\r", "\n")))
+    return f"'{cell}" if is_formula else cell

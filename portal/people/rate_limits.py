@@ -12,29 +12,29 @@ from django.utils import timezone
 from portal.people.models import Tally
 
 
-class Exceeded(Exception):
+class RateLimitExceeded(Exception):
     """The message says which limit, and for how long."""
 
-    def __init__(self, rate: "Rate", seconds: int, *, is_first: bool) -> None:
+    def __init__(self, rate: "RateLimit", seconds: int, *, is_first: bool) -> None:
         wait = ceil(seconds / 60)
         super().__init__(
-            f"The limit is {rate.most:,} {rate.of} in {rate.minutes} minutes. "
+            f"The limit is {rate.limit:,} {rate.label} in {rate.minutes} minutes. "
             f"Try again in {wait} minute{'s' * (wait != 1)}."
         )
         self.seconds, self.is_first = seconds, is_first
 
 
 @dataclass(frozen=True)
-class Rate:
+class RateLimit:
     """The period starts with the first request that is counted."""
 
-    most: int
-    of: str
+    limit: int
+    label: str
     minutes: int
-    who: str
+    subject: str
 
     def count(self) -> None:
-        """Raises Exceeded."""
+        """Raises RateLimitExceeded."""
         now = timezone.now()
         with transaction.atomic():
             fresh = {"ends_at": now + timedelta(minutes=self.minutes)}
@@ -45,16 +45,18 @@ class Rate:
             tally.save()
         if is_new:
             Tally.objects.filter(ends_at__lte=now).delete()
-        if tally.count > self.most:
-            raise Exceeded(self, ceil((tally.ends_at - now).total_seconds()), is_first=tally.count == self.most + 1)
+        if tally.count > self.limit:
+            raise RateLimitExceeded(
+                self, ceil((tally.ends_at - now).total_seconds()), is_first=tally.count == self.limit + 1
+            )
 
-    def take_back(self) -> None:
+    def refund(self) -> None:
         Tally.objects.filter(key=self._key, count__gt=0).update(count=F("count") - 1)
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         Tally.objects.filter(key=self._key).delete()
 
     @property
     def _key(self) -> str:
         """A hash, since what is typed as a name may be a password."""
-        return hashlib.sha256(ascii((self.of, self.who)).encode()).hexdigest()
+        return hashlib.sha256(ascii((self.label, self.subject)).encode()).hexdigest()

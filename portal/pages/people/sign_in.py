@@ -40,7 +40,7 @@ def join(request: HttpRequest, secret: str) -> HttpResponse:
 
 @login_not_required
 @require_POST
-def leave_for_provider(request: HttpRequest) -> HttpResponse:
+def sso_start(request: HttpRequest) -> HttpResponse:
     if not settings.OIDC_ISSUER:
         raise Http404
     destination = request.POST.get("next", "")
@@ -54,7 +54,7 @@ def leave_for_provider(request: HttpRequest) -> HttpResponse:
 
 
 @login_not_required
-def return_from_provider(request: HttpRequest) -> HttpResponse:
+def sso_callback(request: HttpRequest) -> HttpResponse:
     if not settings.OIDC_ISSUER:
         raise Http404
     try:
@@ -69,15 +69,15 @@ def return_from_provider(request: HttpRequest) -> HttpResponse:
         else:
             auth.login(request, sso.account_for(claims))
     except sso.Refused as refusal:
-        return _turn_back(request, str(refusal))
+        return _redirect_with_error(request, str(refusal))
     return redirect(destination)
 
 
 def _failed(request: HttpRequest, error: Exception) -> HttpResponse:
     logger.warning("Single sign-on failed: %r", error)
-    return _turn_back(request, "Single sign-on failed. Try again; if it persists, the portal's log says why.")
+    return _redirect_with_error(request, "Single sign-on failed. Try again; if it persists, the portal's log says why.")
 
 
-def _turn_back(request: HttpRequest, reason: str) -> HttpResponse:
+def _redirect_with_error(request: HttpRequest, reason: str) -> HttpResponse:
     messages.error(request, reason)
     return redirect("settings" if request.user.is_authenticated else "login")

@@ -7,13 +7,11 @@ from django.urls import reverse
 
 from knowledge import catalog
 from portal.jobs.queries import Progress
-from portal.pages.reviews.facts import facts
+from portal.pages.reviews.checklist_facts import facts
 from portal.reviews.checklists.points import Point, Question
 from portal.reviews.models import Checklist
-from portal.workflow.answers import same_points
+from portal.workflow.checklists import same_points
 from runner.results.evidence import Evidence, Rung
-
-_BARE_QUESTIONS = ("runs", "shapes", "semantics", "fallback", "like", "faster")
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Entry:
         return f"{article.title}: {section.replace('-', ' ')}", f"{reverse('article', args=[slug])}#{section}"
 
 
-def sheet(
+def questions(
     checklist: Checklist, progress: Progress, stale: Checklist | None, posted: Mapping[str, str]
 ) -> list[tuple[Question, list[Entry]]]:
     """What was posted and refused stands in place of what is saved."""
@@ -58,12 +56,8 @@ def sheet(
 
 
 def read(posted: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
-    """Answers and notes. A post that names no template answers whole questions, in fields named after them."""
-    if "template" in posted:
-        return _prefixed(posted, "answer-"), _prefixed(posted, "note-")
-    answers = {key: posted.get(key, "") for key in _BARE_QUESTIONS}
-    is_confirmed = posted.get("one_hypothesis", "").lower() not in ("", "false")
-    return answers | {"one_hypothesis": "yes" if is_confirmed else ""}, {}
+    """Return the posted answers and notes, each by its point's key."""
+    return _prefixed(posted, "answer-"), _prefixed(posted, "note-")
 
 
 def _prefixed(posted: Mapping[str, str], prefix: str) -> dict[str, str]:

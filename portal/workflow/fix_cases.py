@@ -5,7 +5,7 @@ from portal.reviews.fix_cases import accepted_cases
 from portal.reviews.models import Revision
 
 
-def unfaced(revision: Revision, progress: Progress) -> str:
+def untested_case(revision: Revision, progress: Progress) -> str:
     """Why its `boundaries` no longer stands, if it does not."""
     if not (record := progress.rungs.get("boundaries")) or not progress.head.target.has_engine:
         return ""

@@ -3,15 +3,15 @@
 from django.contrib.auth.models import User
 
 from portal.reviews.models import Review, Revision
-from portal.reviews.permissions import may_steer
-from portal.workflow.errors import Forbidden, NotAllowed, require_own
+from portal.reviews.permissions import may_manage
+from portal.workflow.errors import Forbidden, NotAllowed, require_not_imported
 
 MAX_PROSE = 4000
 
 
 def lock(review: Review) -> Review:
     """Hold a review until the transaction ends, so that of two changes at once the second sees the first."""
-    require_own(review.is_imported)
+    require_not_imported(review.is_imported)
     return Review.objects.select_for_update(no_key=True).get(pk=review.pk)
 
 
@@ -29,7 +29,7 @@ def lock_as_latest(revision: Revision) -> Review:
     return review
 
 
-def require_steering(review: Review, user: User, action: str) -> None:
-    require_own(review.is_imported)
-    if not may_steer(review, user):
+def require_may_manage(review: Review, user: User, action: str) -> None:
+    require_not_imported(review.is_imported)
+    if not may_manage(review, user):
         raise Forbidden(f"Only the review's author or a reviewer can {action}.")

@@ -11,7 +11,7 @@ from portal.reviews.checklists.template import template_for
 from portal.reviews.models import Checklist, ChecklistTemplate, Event, Revision
 from portal.workflow import events
 from portal.workflow.errors import NotAllowed, checked_text, require
-from portal.workflow.guards import MAX_PROSE, lock_as_latest
+from portal.workflow.preconditions import MAX_PROSE, lock_as_latest
 
 
 @transaction.atomic

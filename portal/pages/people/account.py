@@ -19,7 +19,7 @@ from portal.people.roles import Role, role_of
 
 
 @role_required(Role.READER)
-def own_settings(request: SignedInRequest) -> HttpResponse:
+def personal_settings(request: SignedInRequest) -> HttpResponse:
     user = request.user
     person = Person.objects.filter(user=user).first() or Person(user=user)
     form = EmailForm(request.POST or None, initial={"email": user.email, "wants_email": person.wants_email})
@@ -41,7 +41,7 @@ class ChangePassword(SuccessMessageMixin, PasswordChangeView):  # type: ignore[t
 
 @role_required(Role.READER)
 @never_cache
-def own_tokens(request: SignedInRequest) -> HttpResponse:
+def personal_tokens(request: SignedInRequest) -> HttpResponse:
     form, secret = TokenForm(request.POST or None), ""
     if form.is_valid():
         form, secret = TokenForm(), tokens.create(request.user, **form.cleaned_data)[1]
