@@ -19,9 +19,10 @@ from kernels.contract import outputs_of
 from kernels.submission import Submission
 from kernels.targets import H100, TARGETS
 from runner.hardware import machine
-from runner.ladder.context import LadderRun
+from runner.ladder.engines.transformers.context import TransformersRun
 from runner.ladder.run import run_ladder
-from runner.results.evidence import RUNGS, Status
+from runner.ladder.rungs import RUNGS
+from runner.results.evidence import Status
 from runner.sandbox.messages import Call, unpack
 from runner.system.errors import Rejection
 
@@ -36,8 +37,8 @@ def ladder_says(kernel: Submission) -> str:
 
 
 def kernelbench_says(kernel: Submission) -> str:
-    with closing(LadderRun(kernel, TARGETS[kernel.manifest.claim.target], 0, lambda doing: None)) as run:
-        planner = run.planner
+    with closing(TransformersRun(kernel, TARGETS[kernel.manifest.claim.target], 0, lambda doing: None)) as run:
+        planner = run.load_planner()
         cases = [case for case in planner.parity() if planner.judges(case)]
         cases = [case for case in cases if planner.spec.elements(case.dims) <= _LARGEST] or [planner.sanitized({})[0]]
         case = max(cases, key=lambda case: case.dtype == "float32")  # Its default.
@@ -48,14 +49,14 @@ def kernelbench_says(kernel: Submission) -> str:
             return Status.FAIL
 
 
-def _is_close(run: LadderRun, case: Case) -> bool:
-    oracle = run.checker.oracle
+def _is_close(run: TransformersRun, case: Case) -> bool:
+    oracle = run.load_checker().oracle
     inputs = {
         name: torch.rand_like(each) if name in oracle.spec.tensors else each
         for name, each in oracle.inputs(case).items()
     }
     call = Call(case=case, arguments=oracle.request(case)[0].arguments)
-    got = unpack(run.harnesses[-1].probe("observe", call, inputs, launch=True)[1])
+    got = unpack(run.start_harnesses()[-1].probe("observe", call, inputs, launch=True)[1])
     expected = outputs_of(oracle.spec, oracle.contract.plain(*call.bind(inputs)), inputs)
     limit = 1e-4 if case.dtype == "float32" else 1e-2
     return len(got) == len(expected) and all(

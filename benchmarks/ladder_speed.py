@@ -17,7 +17,8 @@ from benchmarks.corpus import EXAMPLES
 from kernels.targets import H100, TARGETS
 from runner.hardware import machine
 from runner.ladder.run import run_ladder
-from runner.results.evidence import RUNGS, Status
+from runner.ladder.rungs import RUNGS
+from runner.results.evidence import Status
 
 _THROUGH = RUNGS.index("controls") + 1
 

@@ -14,9 +14,8 @@ from statistics import fmean, stdev, variance
 from benchmarks.corpus.edits import example
 from kernels.submission import Submission
 from kernels.targets import TARGETS, Target
-from runner.benchmark.arms import Arms
-from runner.ladder.context import LadderRun
-from runner.ladder.rungs import serving
+from runner.ladder.engines.transformers.arms import Arms
+from runner.ladder.engines.transformers.context import TransformersRun
 from runner.results.ceiling import Paired
 from runner.results.evidence import Status, WorkloadRun
 from runner.results.verdict import score
@@ -99,10 +98,10 @@ def _runs(target: Target, delay: float, must_exceed: float, count: int) -> Itera
                 stack.enter_context(closing(_Unchecked(kernel, target, secrets.randbits(48), lambda doing: None)))
                 for _ in range(min(_STARTED_TOGETHER, count - first))
             ]
-            _wait_for_imports([run.arms for run in runs])
+            _wait_for_imports([run.start_arms() for run in runs])
             while runs:
                 with closing(runs.pop()) as run:
-                    timed = serving.measure_gain(run, must_exceed)
+                    timed = run.measure_gain(must_exceed)
                 print(f"{timed.gain} after {len(timed.seconds.head)} pairs, on {run.environment.device}", flush=True)
                 yield timed
 
@@ -112,7 +111,7 @@ def _wait_for_imports(started: list[Arms]) -> None:
         arms.wait_for_imports()
 
 
-class _Unchecked(LadderRun):
+class _Unchecked(TransformersRun):
     def require_own_hardware(self) -> None:
         """The candidate is plain PyTorch, whatever its manifest says."""
 

@@ -28,11 +28,11 @@ from benchmarks.corpus.edits import example
 from kernels.heads import Head
 from kernels.targets import TARGETS, TEMPERATURE, TOP_K, TOP_P, Target
 from runner.benchmark.scenario import alternating
-from runner.benchmark.vllm_servers import kept_for
 from runner.engine import model
 from runner.engine.vllm import installation, server, weights
 from runner.export.wheel import package_of
 from runner.hardware import machine
+from runner.ladder.engines.vllm.servers import kept_for
 from runner.results.ceiling import Paired
 
 _ROUNDS = 8

@@ -9,8 +9,7 @@ from contextlib import closing
 
 from benchmarks.corpus.edits import example
 from kernels.targets import TARGETS
-from runner.ladder.context import LadderRun
-from runner.ladder.rungs import microbenchmark, serving
+from runner.ladder.engines import engine_for
 from runner.results.ceiling import measured_ceiling
 
 
@@ -20,11 +19,10 @@ def main() -> None:
     parser.add_argument("examples", nargs="+", metavar="OPERATOR/EXAMPLE")
     options = parser.parse_args()
     for name in options.examples:
-        with closing(
-            LadderRun(example(name), TARGETS[options.target], secrets.randbits(48), lambda doing: None)
-        ) as run:
+        engine = engine_for(target := TARGETS[options.target])
+        with closing(engine.run(example(name), target, secrets.randbits(48), lambda doing: None)) as run:
             # The rungs are called directly, so that a kernel that the first rejects is still served.
-            micro, gain = microbenchmark.evaluate(run), serving.measure_gain(run, run.required_gain).gain
+            micro, gain = engine.rungs["microbenchmark"](run), run.measure_gain(run.required_gain).gain
         assert micro.share
         assert micro.operator_seconds
         speedup = micro.operator_seconds.speedup()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kernels.heads import Head
 from kernels.targets import TARGETS
-from runner.benchmark import survey
+from runner.ladder import survey
 
 
 def main() -> None:

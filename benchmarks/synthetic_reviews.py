@@ -16,7 +16,7 @@ from portal.overview.models import Figures
 from portal.rejections import fingerprint
 from portal.rejections.models import Cause, Fingerprint, Rejection
 from portal.reviews.models import Event, Review, Revision, Submission, code_digest
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 
 _PEOPLE = 200
 _FIRST = 333

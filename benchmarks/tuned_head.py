@@ -16,10 +16,10 @@ from typing import Any
 from kernels import operators, submission, traffic
 from kernels.heads import Head
 from kernels.targets import TARGETS, Target
-from runner.benchmark.arms import Arms
 from runner.benchmark.scenario import Block, Scenario, Side, paired
 from runner.cli.parameters import read_head
 from runner.hardware import machine, monitor
+from runner.ladder.engines.transformers.arms import Arms
 from runner.results.breakdown import StepBreakdown
 from runner.sandbox.children import Children
 
@@ -51,27 +51,27 @@ def main() -> None:
             Arms(head, None, children, scenario.progress)
             for head, children in zip(heads.values(), families, strict=True)
         )
-        sides = [tuned.head, *(arms.head for arms in others)]
+        sides = [tuned.open_head(), *(arms.open_head() for arms in others)]
         scenario.warm_up(workload, sides)
         with monitor.undisturbed(device, children=len(sides)):
             rounds = scenario.interleave(workload, sides, lambda rounds: False)
         print(f"{target.name} on {environment.device}, {workload.label}")
         for name, side in zip(heads, sides, strict=True):
             blocks = [block.latencies for block in rounds[side]]
-            gain = f"; the tuned head has {paired(rounds[side], rounds[tuned.head]).speedup()} of that"
+            gain = f"; the tuned head has {paired(rounds[side], rounds[sides[0]]).speedup()} of that"
             print(
                 f"{name}: {sum(each.tokens for each in blocks) / sum(each.seconds for each in blocks):,.0f} tokens/s, "
                 f"{median(each.first_token[0] for each in blocks) * 1e3:.1f} ms to the first token, "
-                f"{_step(rounds[side]) * 1e3:.3f} ms a step{gain * (side != tuned.head)}",
+                f"{_step(rounds[side]) * 1e3:.3f} ms a step{gain * (side != sides[0])}",
                 flush=True,
             )
         for children in families[1:]:  # The teacher needs their memory.
             children.close()
-        size, bandwidth = _bytes_in_a_step(target), tuned.roofline().bytes_per_second
+        size, bandwidth = _bytes_in_a_step(target), tuned.measure_roofline().bytes_per_second
         print(f"A step reads {size / 1e9:.2f} GB: {size / bandwidth * 1e3:.3f} ms at {bandwidth / 1e9:,.0f} GB/s")
-        print(tuned.teacher.compare(rounds[sides[1]][-1].requests, rounds[tuned.head][-1].requests), flush=True)
+        print(tuned.load_teacher().compare(rounds[sides[1]][-1].requests, rounds[sides[0]][-1].requests), flush=True)
         if device == "cuda":
-            _print_a_step(tuned.head, scenario.requests(traffic.block(workload)))
+            _print_a_step(tuned.open_head(), scenario.requests(traffic.block(workload)))
 
 
 def critical_path(events: list[dict[str, Any]]) -> tuple[Counter[str], Counter[str]]:

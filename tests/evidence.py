@@ -1,9 +1,10 @@
 """Made-up evidence, for testing what is derived from it."""
 
 from kernels.targets import TARGETS
+from runner.ladder.rungs import LADDER, RUNGS, TIMED_RUNGS
 from runner.results.breakdown import OperatorShare, Phase, StepBreakdown, Survey
 from runner.results.ceiling import Interval, Paired
-from runner.results.evidence import RUNGS, TIMED_RUNGS, Engine, Environment, Evidence, Status, WorkloadRun
+from runner.results.evidence import Engine, Environment, Evidence, Status, WorkloadRun
 from runner.results.verdict import score
 from runner.system.errors import Failure
 
@@ -19,7 +20,7 @@ def record(rung, status=Status.PASS, *, target="tiny-cpu", hardware=None, submis
         hardware=hardware or TARGETS[target].hardware.kind, device="a made-up device", confinement="none", versions={}
     )
     failure = Failure(problem=f"{rung} went wrong", case="some case") if status is Status.FAIL else None
-    defaults = {"summary": f"{rung}: {status}", "failure": failure, "head": f"{target}@0"}
+    defaults = {"summary": f"{rung}: {status}", "failure": failure, "head": f"{target}@0", "ladder": LADDER}
     if rung in TIMED_RUNGS and target in TARGETS and TARGETS[target].seats_in_vllm:
         defaults["engine"] = A_VLLM
     return Evidence(
@@ -34,7 +35,7 @@ def served(gain, noise=0.001, **options):
 
 
 def ladder_records(stops_at=None, status=Status.FAIL, **options):
-    """Eleven records: a pass at 1.2×, or a climb that stops at a rung."""
+    """Return a record for each rung: a pass at 1.2×, or a run that stops at a rung."""
     timings = {"operator_seconds": ratio(6), "removal_seconds": ratio(1.25)}
     records = [record(rung, **options, **(timings if rung == "microbenchmark" else {})) for rung in RUNGS[:-1]]
     if stops_at is None:

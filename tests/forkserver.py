@@ -70,8 +70,8 @@ class ForkServers(ExitStack):
 
 
 def _serve(role):
-    import_module(f"runner.child.{role}")
-    for name in [name for name in sys.modules if name.startswith("runner.child")]:
+    import_module(role.partition(":")[0] if ":" in role else f"runner.child.{role}")
+    for name in [name for name in sys.modules if name.startswith(("runner.child", "runner.ladder"))]:
         del sys.modules[name]  # These note the working directory, so each fork imports them again.
     gc.freeze()
     requests = socket.socket(fileno=0)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from kernels import operators, submission
 from kernels.submission import Submission
-from runner.results.evidence import Rung
+from runner.results.ladder import Rung
 
 Edit = tuple[str, str]
 Fault = tuple[Submission, Rung, str]

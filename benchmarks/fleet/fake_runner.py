@@ -21,7 +21,9 @@ from kernels.heads import Head
 from kernels.submission import Submission
 from kernels.targets import Target
 from runner import cli
-from runner.results.evidence import RUNGS, Evidence, Rung, Status
+from runner.ladder.rungs import RUNGS
+from runner.results.evidence import Evidence, Status
+from runner.results.ladder import Rung
 from runner.system.patching import replaced
 from runner.worker import service
 from runner.worker.client import PortalClient

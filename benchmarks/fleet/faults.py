@@ -20,7 +20,7 @@ from celery import Celery
 
 from benchmarks.fleet import synthetic
 from benchmarks.fleet.cluster import Cluster, kill, running, until
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 from runner.system.lifetime import process_tree, signal_tree
 from runner.worker import broker
 

@@ -24,7 +24,8 @@ from pydantic import BaseModel
 
 from benchmarks.fleet import synthetic
 from benchmarks.fleet.cluster import Cluster, kill, running, until
-from runner.results.evidence import RUNGS, Status
+from runner.ladder.rungs import RUNGS
+from runner.results.evidence import Status
 from runner.worker import protocol
 from runner.worker.protocol import Assignment, Claim, Heartbeat, Release
 

@@ -2,7 +2,9 @@
 
 from kernels import operators, submission
 from kernels.submission import Submission
-from runner.results.evidence import Environment, Evidence, Rung, Status
+from runner.ladder.rungs import LADDER
+from runner.results.evidence import Environment, Evidence, Status
+from runner.results.ladder import Rung
 from runner.system.errors import Failure
 from runner.worker.protocol import Assignment
 
@@ -27,6 +29,7 @@ def evidence(job: Assignment, rung: Rung, status: Status) -> Evidence:
     assert job.head
     return Evidence(
         rung=rung,
+        ladder=LADDER,
         status=status,
         summary="Made up.",
         failure=Failure(problem="Made up.") if status is Status.FAIL else None,

@@ -11,7 +11,9 @@ from portal.jobs.models import Job, Runner
 from portal.jobs.queries import Progress, progress_of
 from portal.jobs.routing import Queue
 from portal.reviews.models import Revision
-from runner.results.evidence import RUNGS, Outcome, Rung, Status
+from runner.ladder.rungs import RUNGS
+from runner.results.evidence import Outcome, Status
+from runner.results.ladder import Rung
 from runner.results.verdict import Verdict
 from runner.worker.protocol import VLLM_ENGINE
 
@@ -76,7 +78,7 @@ class ResultSerializer(Serializer):
     gain = IntervalSerializer(source="progress.comparison.gain", allow_null=True)
     baseline = serializers.CharField(source="progress.baseline", help_text="Engine, version, head, card and workload.")
     deciding_rung = serializers.CharField(source="progress.deciding.rung", allow_null=True)
-    rungs = RungSerializer(many=True, help_text="All eleven, in order.")
+    rungs = RungSerializer(many=True, help_text="Every rung of the revision's ladder, in order.")
     comparison = ComparisonSerializer(source="progress.comparison")
 
 
@@ -89,7 +91,7 @@ def result_of(revision: Revision) -> dict[str, Any]:
         "progress": progress,
         "run": run,
         "is_finished": is_finished,
-        "rungs": [_rung(name, progress, is_finished) for name in RUNGS],
+        "rungs": [_rung(name, progress, is_finished) for name in progress.ladder],
     }
 
 

@@ -13,8 +13,9 @@ from pydantic import ValidationError
 from portal.jobs.models import Runner
 from portal.jobs.queries import head_of
 from portal.workflow import jobs
+from runner.ladder.rungs import RUNGS
 from runner.results.breakdown import Survey
-from runner.results.evidence import RUNGS, Evidence
+from runner.results.evidence import Evidence
 from runner.worker import protocol
 from runner.worker.protocol import Assignment, Capabilities, Claim, Heartbeat, Registration, Release
 

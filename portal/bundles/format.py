@@ -16,7 +16,7 @@ from portal.rejections.models import Cause
 from portal.reviews import models
 from portal.reviews.checklists.points import MAX_NOTE, Question
 from portal.targets.names import ORIGIN_PATTERN
-from runner.results.evidence import Rung
+from runner.results.ladder import Rung
 from runner.system.records import printable
 
 FORMAT, VERSION = "headroom-reviews", 1

@@ -21,8 +21,8 @@ from portal.client.http import Portal, Refused, Unavailable
 from portal.client.report import Report, Result
 from runner.cli.parameters import submission_folder
 from runner.cli.tree import CommandError
+from runner.ladder.rungs import RUNGS
 from runner.results.baseline import NO_MANIFEST
-from runner.results.evidence import RUNGS
 from runner.system.records import printable
 
 _POLL_SECONDS = 1

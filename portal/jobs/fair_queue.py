@@ -7,7 +7,8 @@ from django.utils import timezone
 
 from portal.jobs.models import Job
 from portal.reviews.models import Revision
-from runner.results.evidence import TIMED_RUNGS, Rung
+from runner.ladder.rungs import TIMED_RUNGS
+from runner.results.ladder import Rung
 
 EXPRESS_AN_HOUR = 10
 """The limit for each person and kind of hardware. Without one, a flood of new kernels could starve all timing."""

@@ -10,7 +10,7 @@ from django.utils import timezone
 from kernels.targets import ADD_VLLM
 from portal.jobs.models import Attempt, Job, Runner
 from portal.jobs.routing import Queue
-from runner.results.evidence import TIMED_RUNGS
+from runner.ladder.rungs import TIMED_RUNGS
 from runner.worker.protocol import VLLM_ENGINE
 
 SHOWN = 100

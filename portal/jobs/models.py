@@ -8,7 +8,9 @@ from django.utils import timezone
 from kernels.gpu_info import GpuInfo
 from portal.reviews.models import Revision
 from portal.targets.names import MARK
+from runner.ladder.rungs import RUNGS
 from runner.results import breakdown, evidence
+from runner.results.ladder import Rung
 from runner.worker.protocol import POLL_SECONDS
 
 _OFFLINE_AFTER = timedelta(seconds=4 * POLL_SECONDS)
@@ -80,8 +82,8 @@ class Job(models.Model):
     """None for a survey."""
     head = models.CharField(max_length=100, db_index=True)
     """A revision's job is set to the current head each time it is claimed."""
-    first_rung = models.CharField(max_length=32, default=evidence.RUNGS[0])
-    last_rung = models.CharField(max_length=32, default=evidence.RUNGS[-1])
+    first_rung = models.CharField(max_length=32, default=RUNGS[0])
+    last_rung = models.CharField(max_length=32, default=RUNGS[-1])
     """This is the last untimed rung if the timed ones were put back in the queue as a new job."""
     lane = models.PositiveSmallIntegerField(choices=Lane, default=Lane.ORDINARY)
     round = models.PositiveBigIntegerField(default=0, db_column="turn")
@@ -110,8 +112,8 @@ class Job(models.Model):
         return self.head.rpartition("@")[0]
 
     @property
-    def rungs(self) -> tuple[evidence.Rung, ...]:
-        return evidence.RUNGS[evidence.RUNGS.index(self.first_rung) : evidence.RUNGS.index(self.last_rung) + 1]
+    def rungs(self) -> tuple[Rung, ...]:
+        return RUNGS[RUNGS.index(self.first_rung) : RUNGS.index(self.last_rung) + 1]
 
 
 class Attempt(models.Model):

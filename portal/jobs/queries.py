@@ -7,10 +7,12 @@ from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.reviews.heads import Head, current_head, number_of
 from portal.reviews.models import Revision
 from portal.targets.queries import find_target
+from runner.ladder.rungs import LADDER
 from runner.results import evidence
 from runner.results.baseline import Baseline, baseline_of, engine_label
 from runner.results.comparison import Comparison, compare
-from runner.results.evidence import RUNGS, TIMED_RUNGS, Rung, Status
+from runner.results.evidence import Status
+from runner.results.ladder import Rung, merged
 from runner.results.verdict import Verdict, is_stale, standing, verdict
 
 
@@ -28,8 +30,14 @@ class Progress:
     is_stale: bool
 
     @property
+    def ladder(self) -> tuple[Rung, ...]:
+        """The rungs that the revision is judged by: those of its evidence, and today's if a run is still to come."""
+        ladders = [record.ladder for record in self.rungs.values()]
+        return merged([*ladders, LADDER] if self.pending or not ladders else ladders)
+
+    @property
     def timed_on(self) -> Head:
-        timed = self.rungs.get(TIMED_RUNGS[0])
+        timed = next((record for record in self.rungs.values() if record.is_timed), None)
         return self.head.at(number_of(timed.head)) if timed else self.head
 
     @property
@@ -40,7 +48,7 @@ class Progress:
     @property
     def needs_only_timing(self) -> bool:
         """True if every untimed rung has passed on the target's own hardware."""
-        records = [self.rungs.get(rung) for rung in RUNGS if rung not in TIMED_RUNGS]
+        records = [self.rungs.get(rung) for rung in LADDER.checks]
         kind = self.head.target.hardware.kind
         return all(each and each.status is Status.PASS and each.environment.hardware == kind for each in records)
 
@@ -54,7 +62,11 @@ class Progress:
 
     def unfinished(self, attempt: Attempt) -> Rung | None:
         """Return the first rung of the attempt's job that it has not reported."""
-        return next(iter(attempt.job.rungs[sum(row.attempt_id == attempt.pk for row in self.rows) :]), None)
+        reported = [row.record for row in self.rows if row.attempt_id == attempt.pk]
+        if not reported:
+            return attempt.job.first_rung
+        rung, rungs = reported[-1].rung, reported[-1].ladder.rungs
+        return None if rung in (attempt.job.last_rung, rungs[-1]) else rungs[rungs.index(rung) + 1]
 
     @property
     def deciding(self) -> evidence.Evidence | None:

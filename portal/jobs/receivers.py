@@ -7,7 +7,6 @@ from django.dispatch import receiver
 from portal.core.upgrade import migrated
 from portal.jobs.queries import baseline_columns, progress_of
 from portal.reviews.models import Revision
-from runner.results.evidence import TIMED_RUNGS
 
 
 @receiver(migrated)
@@ -15,7 +14,7 @@ def name_baselines(**kwargs: Any) -> None:
     """Of the timings that were stored without one. Verdicts stay as they are."""
     unnamed = Revision.objects.filter(
         baseline="",
-        jobs__attempts__evidence__rung=TIMED_RUNGS[0],
+        jobs__attempts__evidence__rung="microbenchmark",
         jobs__attempts__evidence__data__operator_seconds__head__isnull=False,
     )
     for pk in list(unnamed.distinct().values_list("pk", flat=True)):

@@ -13,7 +13,7 @@ from portal.jobs.models import Job
 from portal.reviews import models as reviews
 from portal.reviews.heads import Head, current_head, number_of
 from portal.targets.queries import find_target
-from runner.results.evidence import TIMED_RUNGS
+from runner.ladder.rungs import TIMED_RUNGS
 from runner.worker.protocol import NVCC, TIMING, Capabilities, vllm_tags
 
 CONFINEMENT = "runner:confined"

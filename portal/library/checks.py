@@ -8,13 +8,9 @@ from django.core import checks
 
 from knowledge import catalog, check
 from portal.reviews.checklists.template import article_links
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNG_SPECS
 
-RUNG_ARTICLES = dict.fromkeys(RUNGS, "verification") | {
-    "microbenchmark": "measuring",
-    "integration": "substituting",
-    "serving": "measuring",
-}
+RUNG_ARTICLES = {rung: spec.article for rung, spec in RUNG_SPECS.items() if spec.article}
 """Each has a section that is headed with the rung's name."""
 
 

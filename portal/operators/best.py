@@ -8,7 +8,7 @@ from statistics import median
 
 from django.db.models import Count, Exists, F, FloatField, OuterRef, Q, QuerySet, Subquery, Value, Window
 from django.db.models.fields.json import KT
-from django.db.models.functions import Cast, NullIf, RowNumber
+from django.db.models.functions import Cast, Coalesce, NullIf, RowNumber
 
 from kernels import operators
 from kernels.spec import Spec
@@ -19,11 +19,12 @@ from portal.operators.roofline import Call, Plot
 from portal.rejections.models import Cause
 from portal.reviews.heads import Head
 from portal.reviews.models import Revision
+from runner.ladder.rungs import LADDER
 from runner.results import evidence
 from runner.results.baseline import Baseline, baseline_of
-from runner.results.evidence import RUNGS, TIMED_RUNGS, Status
+from runner.results.evidence import Status
+from runner.results.ladder import FIRST_LADDER
 
-_CORRECTNESS = [rung for rung in RUNGS if rung not in TIMED_RUNGS]
 _WRONG = (Cause.WRONG, Cause.NONDETERMINISTIC, Cause.IN_THE_MODEL, Cause.NOT_A_KERNEL)
 _REVISION = "attempt__job__revision"
 _PLACE = (f"{_REVISION}__review__operator", f"{_REVISION}__target_name")
@@ -91,7 +92,9 @@ def _of_right_kernels() -> QuerySet[Evidence]:
     """Timings of kernels that passed every correctness rung on that hardware, and were never found wrong after."""
     its_own = Evidence.objects.filter(attempt__job__revision=OuterRef(_REVISION))
     passes = its_own.filter(
-        rung__in=_CORRECTNESS, data__status=Status.PASS.value, attempt__job__hardware=OuterRef("attempt__job__hardware")
+        rung__in=LADDER.checks,
+        data__status=Status.PASS.value,
+        attempt__job__hardware=OuterRef("attempt__job__hardware"),
     )
     passed = passes.values(_REVISION).annotate(rungs=Count("rung", distinct=True)).values("rungs")
     # As in the verdict: a failure that has no timings and counts no calls is not about speed.
@@ -106,10 +109,11 @@ def _of_right_kernels() -> QuerySet[Evidence]:
     )
     timed = Evidence.objects.filter(
         Q(data__status=Status.PASS.value) | Q(data__status=Status.FAIL.value),
-        rung=TIMED_RUNGS[0],
+        rung="microbenchmark",
         data__operator_seconds__other__0__isnull=False,
     )
-    return timed.alias(passed=Subquery(passed)).filter(~Exists(faults), ~Exists(disowned), passed=len(_CORRECTNESS))
+    required = Coalesce(_number("data__ladder__check_count"), float(FIRST_LADDER.check_count))
+    return timed.alias(passed=Subquery(passed)).filter(~Exists(faults), ~Exists(disowned), passed__gte=required)
 
 
 def _number(path: str) -> Cast:

@@ -8,7 +8,7 @@ from django.db.models import Avg, Count, F, Q, QuerySet, Sum
 
 from portal.overview.models import Figures
 from portal.rejections.models import Cause, Rejection
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 
 
 @dataclass(frozen=True)

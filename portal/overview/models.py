@@ -18,7 +18,7 @@ class Figures(models.Model):
     gpu_seconds = models.FloatField(null=True)
     """Over all its attempts. None on a CPU target."""
     climb_seconds = models.FloatField(null=True)
-    """Of its shortest attempt that ran all eleven rungs on the GPU."""
+    """Of its shortest attempt that ran every rung on the GPU."""
 
     class Meta:
         verbose_name_plural = "figures"

@@ -13,7 +13,8 @@ from portal.overview.models import Figures
 from portal.reviews.models import Event, Revision
 from portal.workflow.events import event_recorded
 from runner.results import evidence
-from runner.results.evidence import RUNGS, Status
+from runner.results.evidence import Status
+from runner.results.ladder import merged
 
 
 @receiver(event_recorded)
@@ -52,4 +53,5 @@ def _store_figures(revision: Revision) -> None:
 
 def _is_full_run(records: list[evidence.Evidence], hardware: str) -> bool:
     ran = [each for each in records if each.status not in (Status.SKIPPED, Status.INVALID)]
-    return Counter(each.rung for each in ran if each.environment.hardware == hardware) == Counter(RUNGS)
+    ladder = merged(each.ladder for each in records)
+    return Counter(each.rung for each in ran if each.environment.hardware == hardware) == Counter(ladder)

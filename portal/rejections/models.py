@@ -4,7 +4,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from portal.reviews.models import Revision
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 
 
 class Cause(models.TextChoices):
@@ -28,6 +28,11 @@ class Cause(models.TextChoices):
     OTHER = "other", "Other"
 
 
+def rung_choices() -> list[tuple[str, str]]:
+    """List the rungs. As a function they stay out of the migrations, so a new rung needs none."""
+    return [(rung, rung) for rung in RUNGS]
+
+
 class Rejection(models.Model):
     """Of a revision, by the ladder or by a reviewer. One from elsewhere has a link instead."""
 
@@ -45,7 +50,7 @@ class Rejection(models.Model):
     """What the failing rung reported."""
 
     cause = models.CharField(max_length=32, choices=Cause)
-    rung = models.CharField(max_length=32, choices=[(rung, rung) for rung in RUNGS], blank=True)
+    rung = models.CharField(max_length=32, choices=rung_choices, blank=True)
     conclusion = models.TextField()
     retry_when = models.TextField(blank=True)
     concluded_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")

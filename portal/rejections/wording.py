@@ -4,17 +4,10 @@ from dataclasses import dataclass
 
 from portal.jobs.queries import Progress
 from portal.rejections.models import Cause
+from runner.ladder.rungs import RUNG_SPECS
 from runner.results.comparison import Comparison, is_a_swap
 from runner.results.evidence import Evidence
 
-_BY_RUNG = {
-    "manifest": Cause.CLAIM,
-    "build": Cause.BUILD,
-    "dispatch": Cause.NOT_A_KERNEL,
-    "determinism": Cause.NONDETERMINISTIC,
-    "integration": Cause.IN_THE_MODEL,
-    "serving": Cause.IN_THE_MODEL,
-}
 _BY_SHORTFALL = {
     "the engine already fuses this": Cause.FUSED,
     "overlapped": Cause.OVERLAPPED,
@@ -71,7 +64,8 @@ def from_evidence(progress: Progress) -> Wording:
     elif failure and failure.expected and failure.got:
         sentences.append(f"Expected {failure.expected}, and got {failure.got}.")
     case = failure and failure.case
-    retry = _break_even(cause, comparison, required) or _RETRY[cause].format(case=case or "the case that failed")
+    usual = _RETRY.get(cause, "").format(case=case or "the case that failed")
+    retry = _break_even(cause, comparison, required) or usual
     facts = [*(f"{name}: {fact}" for name, fact in failure.facts.items()), failure.detail[-_DETAIL:]] if failure else []
     conclusion = " ".join(each[:_DETAIL].rstrip(".") + "." for each in sentences)
     return Wording(cause, record.rung, conclusion, retry[:_DETAIL], "\n".join([record.summary, *facts]).strip())
@@ -79,7 +73,8 @@ def from_evidence(progress: Progress) -> Wording:
 
 def _cause(record: Evidence, comparison: Comparison, required: float) -> Cause:
     if not (record.operator_seconds or record.workloads):
-        return Cause.SHAPE_NOT_SERVED if record.calls_left else _BY_RUNG.get(record.rung, Cause.WRONG)
+        spec = RUNG_SPECS.get(record.rung)  # An imported review may have a rung that this portal lacks.
+        return Cause.SHAPE_NOT_SERVED if record.calls_left else Cause(spec.cause) if spec else Cause.WRONG
     missed = next((run for run in record.workloads if run.gain.high < run.must_exceed), None)
     if record.workloads and not missed:
         return Cause.LATENCY if record.replay and record.replay.misses else Cause.IN_THE_MODEL

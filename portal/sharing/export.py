@@ -14,7 +14,6 @@ from portal.reviews.models import Review, Revision
 from portal.sharing.status import status_of
 from runner.results.ceiling import Interval
 from runner.results.comparison import Comparison
-from runner.results.evidence import RUNGS
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 _WORD_JOINER = "\u2060"
@@ -64,7 +63,7 @@ def _evidence(progress: Progress) -> Iterator[str]:
         )
     rows = [
         (name, record.status, plain(record.summary)) if (record := progress.rungs.get(name)) else (name, "not run", "")
-        for name in RUNGS
+        for name in progress.ladder
     ]
     yield _table(("Rung", "Status", "Summary"), *rows)
     if (deciding := progress.deciding) and deciding.failure:

@@ -17,7 +17,7 @@ from portal.workflow.errors import NotAllowed, checked_text, require
 from portal.workflow.fix_cases import untested_case
 from portal.workflow.preconditions import MAX_PROSE, lock_as_latest
 from portal.workflow.runs import measure_again
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 from runner.results.verdict import Verdict
 
 Condition = Literal["state", "evidence", "checklist", "threads", "role"]
@@ -124,7 +124,7 @@ def _on_the_evidence(revision: Revision, progress: Progress) -> str:
     elif progress.pending:
         advice = "Wait for the run to end."
     else:
-        advice = f"Run it again: all eleven rungs must pass on {progress.head.target.hardware.kind}, serving too."
+        advice = f"Run it again: every rung must pass on {progress.head.target.hardware.kind}, serving too."
     return f"Only an eligible revision can be accepted, and this one is {progress.verdict}. {advice}"
 
 

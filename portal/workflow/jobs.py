@@ -22,8 +22,10 @@ from portal.people.tokens import digest
 from portal.reviews.heads import Head, current_head
 from portal.reviews.models import Event, Review, Revision
 from portal.workflow import events
+from runner.ladder.rungs import LADDER, RUNGS, TIMED_RUNGS
 from runner.results import breakdown, evidence
-from runner.results.evidence import RUNGS, TIMED_RUNGS, Rung, Status
+from runner.results.evidence import Status
+from runner.results.ladder import Rung
 from runner.results.verdict import Verdict
 from runner.system.records import printable
 from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, Capabilities, Claim
@@ -33,7 +35,8 @@ logger = logging.getLogger(__name__)
 LOCAL_RUNNER = "local"
 MAX_FAULTY_ATTEMPTS = 3
 _SHARED_TOKEN = "Another process is at work with this token. Each runner needs one of its own."
-_LAST_CHECK = RUNGS[-len(TIMED_RUNGS) - 1]
+_OTHER_LADDER = "The runner's ladder is not this portal's. Install the same release on both."
+_LAST_CHECK = LADDER.checks[-1]
 
 outage = threading.Event()
 """Set while the database fails, until leases are renewed. A runner that called sooner could find its own expired."""
@@ -64,7 +67,8 @@ def authenticate(token: str) -> Runner | None:
 def check_in(runner: Runner, capabilities: Capabilities) -> None:
     """Store what a runner says of itself, and note that it is online."""
     runner.tags = sorted(routing.runner_tags(capabilities))
-    runner.machine, runner.problem = capabilities.machine, capabilities.problem
+    runner.machine = capabilities.machine
+    runner.problem = capabilities.problem if capabilities.ladder == LADDER else _OTHER_LADDER
     runner.gpu = capabilities.gpu.model_dump(mode="json") if capabilities.gpu else None
     runner.seen_at, runner.has_left = timezone.now(), False
     runner.save(update_fields=["tags", "machine", "gpu", "problem", "seen_at", "has_left"])
@@ -119,7 +123,7 @@ def assign(runner: Runner, claim: Claim) -> Attempt | None:
             raise Refused(_SHARED_TOKEN)
         _end(held, Attempt.State.LOST)  # A runner does one job at a time, so it has lost this one.
     check_in(runner, claim)
-    while not claim.problem and (job := routing.Queue().next_for(set(runner.tags))):
+    while not runner.problem and (job := routing.Queue().next_for(set(runner.tags))):
         if attempt := _take(runner, job, claim.ticket):
             return attempt
     return None
@@ -152,6 +156,8 @@ def record(attempt: Attempt, result: evidence.Evidence) -> None:
         raise Refused("The evidence is about another submission, target or head.")
     if result.environment.hardware not in _may_run_on(attempt, revision):
         raise Refused(f"The job is for {job.hardware}, and the evidence is from {result.environment.hardware}.")
+    if result.ladder != LADDER:
+        raise Refused(_OTHER_LADDER)
     if result.rung != job.rungs[len(stored)]:
         raise Refused(f"The next rung is {job.rungs[len(stored)]}.")
     Evidence.objects.create(attempt=attempt, rung=result.rung, data=result.model_dump(mode="json"))

@@ -10,7 +10,7 @@ from portal.workflow import events, jobs
 from portal.workflow.errors import NotAllowed, checked_text
 from portal.workflow.fix_cases import untested_case
 from portal.workflow.preconditions import MAX_PROSE, lock, lock_as_latest, require_may_manage
-from runner.results.evidence import RUNGS, TIMED_RUNGS
+from runner.ladder.rungs import RUNGS, TIMED_RUNGS
 from runner.results.verdict import Verdict
 
 

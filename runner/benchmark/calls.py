@@ -1,11 +1,12 @@
 """The calls that an engine made to an operator, as cases to time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kernels.cases import Case
 from kernels.spec import Spec
 from kernels.targets import Target
+from runner.results.evidence import Bound, Roofline
 from runner.sandbox.messages import CallCount
 
 
@@ -42,3 +43,9 @@ def served_calls(spec: Spec, target: Target, counted: Iterable[CallCount]) -> li
         )
         calls.append(ServedCall(spec, case, each.count))
     return sorted(calls, key=lambda call: call.count * call.work[0], reverse=True)
+
+
+def roofline_distance(seconds: float, calls: Sequence[ServedCall], roofline: Roofline) -> tuple[float, Bound]:
+    """Return how many times longer the calls took than the roofline allows, and what bounds the costliest of them."""
+    floors = [(call.count * least, bound) for call in calls for least, bound in [roofline.floor(*call.work)]]
+    return max(1, seconds / sum(least for least, _ in floors)), max(floors)[1]

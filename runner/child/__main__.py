@@ -1,4 +1,7 @@
-"""Answers the supervisor's requests, one at a time: `python -m runner.child ROLE MODE SOCKET MEMORY`."""
+"""Answers the supervisor's requests, one at a time: `python -m runner.child ROLE MODE SOCKET MEMORY`.
+
+ROLE names a module of this package or, for a handler that lies in an engine's folder, is `MODULE:CLASS`.
+"""
 
 import atexit
 import gc
@@ -6,7 +9,7 @@ import os
 import resource
 import socket
 import sys
-from importlib import import_module
+from pkgutil import resolve_name
 
 from runner.system.lifetime import die_with_parent
 
@@ -33,7 +36,7 @@ def main(role: str, mode: str, descriptor: str, memory: str) -> None:
 
     connection = socket.socket(fileno=int(descriptor))
     incoming = connection.makefile("rb")
-    serving = getattr(import_module(f"runner.child.{role}"), role.title().replace("_", ""))
+    serving = resolve_name(role if ":" in role else f"runner.child.{role}:{role.title().replace('_', '')}")
     gc.freeze()
     atexit.register(gc.unfreeze)  # Or Triton reports its frozen bindings as leaked.
     gc.enable()

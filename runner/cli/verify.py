@@ -22,10 +22,12 @@ from kernels.targets import TARGETS, Target
 from runner.cli.parameters import SEED, TARGET, read_head, submission_folder
 from runner.cli.tree import program_name
 from runner.engine.vllm import installation
+from runner.ladder.rungs import RUNGS
 from runner.results import crossover
 from runner.results.baseline import NO_MANIFEST, baseline_of
 from runner.results.comparison import Comparison, compare
-from runner.results.evidence import RUNGS, Evidence, Outcome, Rung, Status
+from runner.results.evidence import Evidence, Outcome, Status
+from runner.results.ladder import Rung
 from runner.results.verdict import Verdict, verdict
 from runner.system.errors import Failure
 

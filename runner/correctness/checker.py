@@ -12,7 +12,6 @@ from kernels.tolerance import Bound
 from runner.child.memory import bits
 from runner.correctness import error_map
 from runner.correctness.oracle import Oracle
-from runner.results.evidence import LIBRARY_ALONE
 from runner.sandbox.messages import Observation, Trace
 from runner.system.errors import Failure, Rejection, WrongValues
 
@@ -30,14 +29,18 @@ class Checker:
             return
         if self.envelope.fallback and trace.announced:
             return
+        is_library_only = False
         if not trace.library_calls:
             problem = "The call launched no kernel from the submission's own source."
         elif self.envelope.fallback:
             problem = "The fallback is silent: library code ran without a call to warnings.warn."
         elif trace.announced:
             problem = "The call fell back to library code, and the envelope declares no fallback."
+        elif trace.launches:
+            problem = "Library code computes the result, or a part of it."
         else:
-            problem = "Library code computes the result, or a part of it." if trace.launches else LIBRARY_ALONE
+            problem = "Library code computes the result, and no kernel of the submission's own is launched."
+            is_library_only = True
         raise Rejection(
             Failure(
                 problem=problem,
@@ -45,6 +48,7 @@ class Checker:
                 where=trace.library_site,
                 expected="your kernel, with only allocations, views and copies around it",
                 got=", ".join(dict.fromkeys(trace.library_calls)) or "no launch",
+                is_library_only=is_library_only,
             )
         )
 

@@ -1,12 +1,11 @@
-"""One climb of the ladder: what its rungs share, each part made when first needed."""
+"""The state that the rungs of one run share. Each process is started by the first rung that asks for it."""
 
 import gc
 import random
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 
 import torch
@@ -18,8 +17,9 @@ from kernels.manifest import Manifest
 from kernels.planner import Planner
 from kernels.submission import Submission
 from kernels.targets import Target
-from runner.benchmark.arms import Arms, Sides
 from runner.benchmark.scenario import Scenario
+from runner.benchmark.serving import ServingBenchmark
+from runner.benchmark.sides import Sides
 from runner.correctness import sanitizer
 from runner.correctness.candidate import Candidate
 from runner.correctness.checker import Checker
@@ -27,26 +27,38 @@ from runner.correctness.custom_operator import CustomOperatorOracle, CustomOpera
 from runner.correctness.oracle import Oracle
 from runner.correctness.sanitizer import Sanitizer
 from runner.hardware import machine
-from runner.results.evidence import Environment, Outcome, Rung
+from runner.results.evidence import WorkloadRun
 from runner.sandbox.children import Children
 from runner.sandbox.messages import Mode
 from runner.sandbox.process import Child
-from runner.system.errors import CannotJudge, InfrastructureError
+from runner.system.errors import CannotJudge
+from runner.system.once import forget_results, once
 
 
 @dataclass
-class LadderRun:
+class LadderRun(ABC):
+    """One submission's run of the ladder. Each folder of `runner.ladder.engines` has a subclass."""
+
     submission: Submission
     target: Target
     seed: int
     progress: Callable[[str], None]
     cache: Path | None = None
     head: Head | None = None
-    """By default, the target's first."""
+    """The head to measure against. None stands for the target's first."""
 
-    def judge_rung(self, rung: Rung) -> Outcome:
-        outcome: Outcome = import_module(f"runner.ladder.rungs.{rung}").evaluate(self)
-        return outcome
+    def __post_init__(self) -> None:
+        self.environment = machine.environment(self.target.hardware, self.manifest.envelope.hardware)
+        self.device = machine.device_of(self.environment)
+        self.children = Children(self.device, self.cache)
+
+    @abstractmethod
+    def prestart_engines(self) -> None:
+        """Let the engines import while the kernel is still being checked. The rung that needs them reports errors."""
+
+    @abstractmethod
+    def start_sides(self) -> Sides:
+        """Return the engine of the head and that of the candidate, ready to be timed end to end."""
 
     @property
     def manifest(self) -> Manifest:
@@ -55,18 +67,6 @@ class LadderRun:
     @property
     def head_or_first(self) -> Head:
         return self.head or Head.first(self.target)
-
-    @cached_property
-    def environment(self) -> Environment:
-        return machine.environment(self.target.hardware, self.manifest.envelope.hardware)
-
-    @property
-    def device(self) -> str:
-        return machine.device_of(self.environment)
-
-    @cached_property
-    def children(self) -> Children:
-        return Children(self.device, self.cache)
 
     @property
     def can_run(self) -> bool:
@@ -81,55 +81,62 @@ class LadderRun:
     def required_gain(self) -> float:
         return self.manifest.claim.required_gain(self.target)
 
-    @cached_property
-    def planner(self) -> Planner:
+    @once
+    def load_planner(self) -> Planner:
+        """Return the planner of cases. For a custom operator this starts the author's reference."""
         reach = cases.INTERPRETER if self.is_interpreted else cases.CPU if self.device == "cpu" else cases.GPU
         if self.manifest.reference:
-            return CustomOperatorPlanner.of(self.manifest, self.checker.oracle, self.target, reach, self.seed)
+            return CustomOperatorPlanner.of(self.manifest, self.load_checker().oracle, self.target, reach, self.seed)
         return Planner(self.manifest.spec, self.manifest.envelope, self.target, reach, self.seed)
 
-    @cached_property
-    def checker(self) -> Checker:
+    @once
+    def load_checker(self) -> Checker:
+        """Return the checker of outputs. For a custom operator this starts the author's reference."""
         envelope = self.manifest.envelope
         if self.manifest.reference:
-            return Checker(CustomOperatorOracle(self.manifest, self.custom_reference, self.device, self.seed), envelope)
+            return Checker(
+                CustomOperatorOracle(self.manifest, self.start_custom_reference(), self.device, self.seed), envelope
+            )
         return Checker(
             Oracle(operators.contract(self.manifest.operator, envelope.variants), self.device, self.seed), envelope
         )
 
-    @cached_property
-    def custom_reference(self) -> Child:
-        """The child that runs an author's own reference."""
+    @once
+    def start_custom_reference(self) -> Child:
+        """Start the child that runs an author's own reference."""
         return self.children.spawn("custom_reference").prepare(self.submission, self.target).load()
 
-    @cached_property
-    def harnesses(self) -> list[Child]:
-        """The child that compiles and, where that is another, the one that runs."""
+    @once
+    def start_harnesses(self) -> list[Child]:
+        """Start the child that compiles the kernel and, if that one cannot run it, a second child that does."""
         modes = [Mode.NATIVE] if self.can_run and not self.is_interpreted else [Mode.COMPILE]
-        children = [self._harness(mode) for mode in (*modes, *[Mode.INTERPRET] * self.is_interpreted)]
-        _ = self.sanitizers  # They are slow to start, and can do so meanwhile.
+        children = [self.spawn_harness(mode) for mode in (*modes, *[Mode.INTERPRET] * self.is_interpreted)]
+        self.start_sanitizers()  # They are slow to start, and can do so meanwhile.
         return [child.load() for child in children]
 
-    @cached_property
-    def candidate(self) -> Candidate:
+    @once
+    def load_candidate(self) -> Candidate:
+        """Load the kernel in its harnesses, ready to be checked on cases."""
         language = LANGUAGES[self.manifest.language]
         if not self.can_run:
             raise CannotJudge(language.waits)
-        return Candidate(self.harnesses[-1], self.harnesses[0], self.checker, self.planner, language.can_hold_back)
+        harnesses = self.start_harnesses()
+        return Candidate(harnesses[-1], harnesses[0], self.load_checker(), self.load_planner(), language.can_hold_back)
 
-    @cached_property
-    def sanitizers(self) -> dict[str, Sanitizer]:
-        """By tool. Triton places its own barriers, so only other languages can race in shared memory."""
+    @once
+    def start_sanitizers(self) -> dict[str, Sanitizer]:
+        """Start a child under each sanitizer tool. Triton places its own barriers, so it needs no racecheck."""
         if self.device == "cpu":
             return {}
         tools = ["memcheck", *["racecheck"] * (self.manifest.language != "triton")]
         commands = {tool: sanitizer.command(tool) for tool in tools}
         return {
-            tool: Sanitizer(tool, self._harness(under=under) if under else None) for tool, under in commands.items()
+            tool: Sanitizer(tool, self.spawn_harness(under=under) if under else None)
+            for tool, under in commands.items()
         }
 
     def require_own_hardware(self) -> None:
-        """Raises CannotJudge unless timings made here say something about the target."""
+        """Raise CannotJudge unless timings made here say something about the target."""
         hardware = self.target.hardware
         if hardware.devices > 1:
             raise CannotJudge(f"Timing needs {hardware.devices} GPUs. The ranks were checked over gloo, on the CPU.")
@@ -140,31 +147,23 @@ class LadderRun:
             raise CannotJudge(LANGUAGES[self.manifest.language].waits)
 
     def require_an_engine(self) -> None:
-        """Raises CannotJudge unless the kernel can be served here."""
+        """Raise CannotJudge unless the kernel can be served here."""
         if self.manifest.reference:
             raise CannotJudge("No model calls an operator of the author's own, so it cannot be served.")
         self.require_own_hardware()
         if not self.target.has_engine:
             raise CannotJudge(f"The engine cannot serve {self.target.name}.")
 
-    @cached_property
-    def arms(self) -> Arms:
-        self.require_an_engine()
-        return Arms(self.head_or_first, self.submission, self.children, self.progress)
-
-    @cached_property
-    def sides(self) -> Sides:
-        return self.arms
-
-    def start_arms(self) -> None:
-        """Let them import while the kernel is still being checked. What stops them is said by the rung that asks."""
-        with suppress(CannotJudge, InfrastructureError):
-            _ = self.arms
-
-    def timer(self) -> Child:
-        """The kernel alone, with nothing watching it, and no other copy of it running."""
-        self.children.end(self.custom_reference)
+    def start_timer(self) -> Child:
+        """Start a child that runs the kernel untraced, and end every other copy of the kernel."""
+        self.children.end(self.start_custom_reference())
         return self.children.spawn("timer", compiles=True).prepare(self.submission, self.target).load()
+
+    def measure_gain(self, must_exceed: float) -> WorkloadRun:
+        """Time only the target's workload, which is the first step of `serving`."""
+        sides = self.start_sides()
+        benchmark = ServingBenchmark(self.target, self.scenario, sides.head, sides.candidate)
+        return benchmark.compare(self.target.workload, must_exceed, is_guard=False)
 
     @cached_property
     def scenario(self) -> Scenario:
@@ -172,10 +171,10 @@ class LadderRun:
 
     def close(self) -> None:
         self.children.close()
-        held = [bool(vars(self).pop(name, None)) for name in ("sides", "arms")]
-        if any(held) and self.device == "cuda":  # The teacher's weights.
+        forget_results(self)
+        if self.device == "cuda":  # Free the teacher's weights.
             gc.collect()
             torch.cuda.empty_cache()
 
-    def _harness(self, mode: Mode = Mode.NATIVE, under: Sequence[str] = ()) -> Child:
+    def spawn_harness(self, mode: Mode = Mode.NATIVE, under: Sequence[str] = ()) -> Child:
         return self.children.spawn("harness", mode, compiles=True, under=under).prepare(self.submission, self.target)

@@ -1,14 +1,20 @@
 """The cases that fixes bring: the submission's own, and those of fixes that were accepted."""
 
+from __future__ import annotations
+
 from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from kernels.cases import Case
 from kernels.fixes import FixCase
 from kernels.manifest import MANIFEST
 from kernels.spec import ORDINARY
-from runner.ladder.context import LadderRun
 from runner.results.evidence import Table
 from runner.system.errors import CannotJudge, Failure, InfrastructureError, Rejection
+
+if TYPE_CHECKING:
+    from runner.ladder.context import LadderRun
 
 
 def accepted(run: LadderRun) -> list[FixCase]:
@@ -19,7 +25,7 @@ def accepted(run: LadderRun) -> list[FixCase]:
 
 def flaw(run: LadderRun, fix: FixCase) -> str:
     """Why the contract cannot judge the case, if it cannot. A case that right code fails would reject everyone."""
-    oracle = run.checker.oracle
+    oracle = run.load_checker().oracle
     contract, names = oracle.contract, [ORDINARY, *oracle.contract.edge_sizes(run.target), *oracle.contract.hard]
     if problems := fix.problems(oracle.spec):
         return "; ".join(f"{key}: {problem}" for key, problem in problems.items())
@@ -27,8 +33,8 @@ def flaw(run: LadderRun, fix: FixCase) -> str:
         return f"values is one of: {'; '.join(names)}"
     case = fix.as_case(oracle.spec)
     try:
-        for kernel in (contract.plain, *contract.honest.values()) if run.planner.judges(case) else ():
-            run.checker.check_values(case, oracle.outputs(kernel, case))
+        for kernel in (contract.plain, *contract.honest.values()) if run.load_planner().judges(case) else ():
+            run.load_checker().check_values(case, oracle.outputs(kernel, case))
     except Rejection as rejection:
         return f"right code fails it too: {rejection}"
     except (ArithmeticError, LookupError, ValueError, RuntimeError) as error:
@@ -41,9 +47,9 @@ def demonstrate(run: LadderRun, fix: FixCase) -> Table:
     case = fix.as_case(run.manifest.spec)
     if problem := flaw(run, fix):
         raise Rejection(Failure(problem=f"The fix's case cannot be used: {problem}", case=str(case), where=MANIFEST))
-    if not run.planner.judges(case):
+    if not run.load_planner().judges(case):
         raise CannotJudge(f"The fix's case is out of this runner's reach: {case}.")
-    result, _ = run.candidate.check_case(case)
+    result, _ = run.load_candidate().check_case(case)
     run.progress("trying the fix's case on the head")
     failure = _on_the_head(run, case)
     shown = " ".join(
@@ -65,9 +71,9 @@ def _on_the_head(run: LadderRun, case: Case) -> Failure:
         raise _nothing_to_fix(case, f"no kernel in {head.name} takes this call, which is left to PyTorch")
     if not case.is_inside(kernel.manifest.envelope):
         raise _nothing_to_fix(case, f"the kernel in {head.name} is never given this layout")
-    with closing(LadderRun(kernel, run.target, run.seed, run.progress)) as theirs:
+    with closing(replace(run, submission=kernel, cache=None, head=None)) as theirs:
         try:
-            candidate = theirs.candidate
+            candidate = theirs.load_candidate()
         except Rejection as rejection:
             raise InfrastructureError(
                 f"The head's kernel does not load here: {rejection}", rejection.failure.detail

@@ -1,4 +1,4 @@
-"""The ladder: every rung in order, each leaving evidence."""
+"""Runs the rungs in order, and yields the evidence of each."""
 
 import os
 import secrets
@@ -11,15 +11,17 @@ from pathlib import Path
 import torch
 
 from kernels.heads import Head
-from kernels.patches import PatchManifest
 from kernels.submission import Submission
 from kernels.targets import Target
 from runner.ladder.context import LadderRun
-from runner.ladder.vllm.context import VllmRun
-from runner.results.evidence import RUNGS, TIMED_RUNGS, Evidence, Outcome, Rung, Status
+from runner.ladder.engines import EngineSpec, engine_for
+from runner.ladder.rungs import LADDER, RUNG_SPECS, RUNGS, TIMED_RUNGS
+from runner.results.evidence import Evidence, Outcome, Status
+from runner.results.ladder import Rung
 from runner.system.errors import CannotJudge, Failure, InfrastructureError, ReferenceUnavailable, Rejection
 
-_SPARE_CORES = 8
+_PRESTART_RUNG, _PRESTART_CORES = "boundaries", 8
+"""A machine with this many cores lets the engines import from this rung on, while the kernel is still checked."""
 
 
 def run_ladder(
@@ -39,45 +41,27 @@ def run_ladder(
     """
     seed = secrets.randbits(48) if seed is None else seed
     torch.set_num_threads(1)  # Spare threads spin between small operations, on the cores that the children need.
-    stopped = ""
-    with closing(_run_class(submission, target)(submission, target, seed, progress, cache, head)) as run:
+    engine, stopped = engine_for(target, submission), ""
+    should_prestart = through in TIMED_RUNGS and (os.cpu_count() or 1) >= _PRESTART_CORES
+    with closing(engine.run(submission, target, seed, progress, cache, head)) as run:
         for rung in RUNGS[RUNGS.index(first) :]:
-            if (
-                rung == "boundaries"
-                and through in TIMED_RUNGS
-                and not stopped
-                and (os.cpu_count() or 1) >= _SPARE_CORES
-            ):
-                run.start_arms()
+            if rung == _PRESTART_RUNG and should_prestart and not stopped:
+                run.prestart_engines()
             started = time.monotonic()
-            outcome = Outcome(status=Status.SKIPPED, summary=stopped) if stopped else _attempt(rung, run)
-            yield Evidence(
-                **dict(outcome),
-                rung=rung,
-                submission=submission.digest,
-                target=target.name,
-                head=head.name if head else target.first_head,
-                seed=seed,
-                seconds=round(time.monotonic() - started, 2),
-                environment=run.environment,
-            )
+            outcome = Outcome(status=Status.SKIPPED, summary=stopped) if stopped else _evaluate(rung, engine, run)
+            yield _evidence(rung, outcome, run, time.monotonic() - started)
             if outcome.status in (Status.FAIL, Status.INVALID):
                 stopped = f"Not run: {rung} {'failed' if outcome.status is Status.FAIL else 'was invalid'}."
             elif rung == through and not stopped:
                 stopped = f"Not run: asked to stop after {rung}."
 
 
-def _run_class(submission: Submission, target: Target) -> type[LadderRun]:
-    if not isinstance(submission.manifest, PatchManifest):
-        return VllmRun if target.seats_in_vllm else LadderRun
-    from runner.ladder.patches.context import PatchRun  # It imports transformers, which takes seconds.
-
-    return PatchRun
-
-
-def _attempt(rung: Rung, run: LadderRun) -> Outcome:
+def _evaluate(rung: Rung, engine: EngineSpec, run: LadderRun) -> Outcome:
+    """Run one rung, and turn any error that ends it into its outcome."""
     try:
-        return run.judge_rung(rung)
+        if evaluate := engine.rungs.get(rung, RUNG_SPECS[rung].evaluate):
+            return evaluate(run)
+        raise CannotJudge(f"{run.target.engine_label} has no {rung} rung.")
     except CannotJudge as reason:
         return Outcome(status=Status.SKIPPED, summary=str(reason))
     except ReferenceUnavailable as reason:
@@ -92,3 +76,17 @@ def _attempt(rung: Rung, run: LadderRun) -> Outcome:
 
 def _invalid(problem: str, detail: str) -> Outcome:
     return Outcome(status=Status.INVALID, summary=problem, failure=Failure(problem=problem, detail=detail))
+
+
+def _evidence(rung: Rung, outcome: Outcome, run: LadderRun, seconds: float) -> Evidence:
+    return Evidence(
+        **dict(outcome),
+        rung=rung,
+        ladder=LADDER,
+        submission=run.submission.digest,
+        target=run.target.name,
+        head=run.head.name if run.head else run.target.first_head,
+        seed=run.seed,
+        seconds=round(seconds, 2),
+        environment=run.environment,
+    )

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kernels.targets import ENGINES, Target
-from runner.results.evidence import TIMED_RUNGS, Engine, Evidence, Rung
+from runner.results.evidence import Engine, Evidence
+from runner.results.ladder import Rung
 
 FORMER_DECODER = "Headroom's former decoder"
 NO_MANIFEST = "Nothing was timed, and there is no baseline: the manifest was refused."
@@ -24,8 +25,8 @@ class Baseline:
 
 def baseline_of(standings: Mapping[Rung, Evidence], target: Target, head: str, installed: str = "") -> Baseline:
     """That of the highest rung that was timed. With none, what a timing would meet: the `installed` version."""
-    records = (standings.get(rung) for rung in reversed(TIMED_RUNGS))
-    timed = next((each for each in records if each and (each.workloads or each.operator_seconds)), None)
+    records = (each for each in reversed(list(standings.values())) if each.is_timed)
+    timed = next((each for each in records if each.workloads or each.operator_seconds), None)
     if timed is None:
         engine = engine_label(target, Engine(name=target.engine_name, version=installed))
         if not (target.has_engine or target.takes_patches):

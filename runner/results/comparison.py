@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from kernels.manifest import Claim
 from runner.results.causes import NEGLIGIBLE, Cause, causes
 from runner.results.ceiling import Interval, ceiling, measured_ceiling
-from runner.results.evidence import LIBRARY_ALONE, Evidence, Rung, Status
+from runner.results.evidence import Evidence, Status
+from runner.results.ladder import Rung
 
 
 def claimed_ceiling(claim: Claim) -> float | None:
@@ -17,7 +18,7 @@ def is_a_swap(standings: Mapping[Rung, Evidence]) -> bool:
     """Whether a library does all the work: `dispatch` found its calls, and `build` found nothing to compile."""
     build, dispatch = standings.get("build"), standings.get("dispatch")
     failure = dispatch.failure if dispatch and dispatch.status is Status.FAIL else None
-    return bool(build and not build.tables and failure and failure.problem == LIBRARY_ALONE)
+    return bool(build and not build.tables and failure and failure.is_library_only)
 
 
 @dataclass(frozen=True)

@@ -1,38 +1,21 @@
 """The record that a rung leaves. Fields may be added with defaults; anything else needs a new `format`."""
 
 from enum import StrEnum
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from kernels.targets import TARGETS
 from runner.results.ceiling import Interval, Paired, share_by
+from runner.results.ladder import FIRST_LADDER, Ladder, Rung
 from runner.results.latency import Replay
 from runner.system.errors import Failure
 from runner.system.records import Record, Text
 
-Rung = Literal[
-    "manifest",
-    "build",
-    "dispatch",
-    "parity",
-    "boundaries",
-    "numerics",
-    "determinism",
-    "controls",
-    "microbenchmark",
-    "integration",
-    "serving",
-]
-RUNGS: tuple[Rung, ...] = get_args(Rung)
-TIMED_RUNGS = RUNGS[RUNGS.index("microbenchmark") :]
-"""These depend on the head. The others still stand when it moves."""
-
-
 FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")]
 MAX_FILE_CHARACTERS = 2**20
-LIBRARY_ALONE = "Library code computes the result, and no kernel of the submission's own is launched."
-"""The problem by which a swap of one library for another is known."""
+_LIBRARY_ONLY_PROBLEM = "Library code computes the result, and no kernel of the submission's own is launched."
+"""Records from before `Failure.is_library_only` said the same with this sentence."""
 
 
 class Status(StrEnum):
@@ -173,12 +156,33 @@ class Evidence(Outcome):
 
     format: Literal[1] = 1
     rung: Rung
+    ladder: Ladder = FIRST_LADDER
+    """The rungs that the run had to pass, including any that it was not asked to run."""
     submission: str
     target: str
     head: str
     seed: int
     seconds: float
     environment: Environment
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_is_library_only(cls, data: Any) -> Any:
+        """Give the field to a failure that was stored without it."""
+        failure = data.get("failure") if isinstance(data, dict) else None
+        if isinstance(failure, dict) and failure.get("problem") == _LIBRARY_ONLY_PROBLEM:
+            return data | {"failure": {"is_library_only": True} | failure}
+        return data
+
+    @model_validator(mode="after")
+    def _rung_is_on_the_ladder(self) -> Self:
+        if self.rung not in self.ladder.rungs:
+            raise ValueError(f"{self.rung} is not a rung of its ladder")
+        return self
+
+    @property
+    def is_timed(self) -> bool:
+        return self.rung in self.ladder.timed
 
     @property
     def needs_its_head(self) -> bool:

@@ -7,7 +7,8 @@ from operator import add
 from typing import Any
 
 from kernels.targets import Target
-from runner.results.evidence import RUNGS, TIMED_RUNGS, Evidence, Outcome, Rung, Status, WorkloadRun
+from runner.results.evidence import Evidence, Outcome, Status, WorkloadRun
+from runner.results.ladder import Rung, merged
 from runner.results.latency import Miss, Replay
 from runner.system.errors import Failure
 
@@ -73,17 +74,17 @@ def standing(evidence: Iterable[Evidence], target: Target, head: str) -> dict[Ru
     engine's count, and another version is another engine.
     """
     records = list(evidence)
-    if any(_is_timed(record) and _is_native(record, target, head) for record in records):
+    if any(_was_timed(record) and _is_native(record, target, head) for record in records):
         records = [record for record in records if _is_current(record, head) or _shows_a_fault(record)]
-    elif heads := [record.head for record in records if _is_timed(record)]:
+    elif heads := [record.head for record in records if _was_timed(record)]:
         head = heads[-1]
-    if timed := [record for record in records if _is_timed(record) and _is_native(record, target, head)]:
+    if timed := [record for record in records if _was_timed(record) and _is_native(record, target, head)]:
         # A rung that rejects a kernel may do so before it can name the engine.
         latest = _engine(([each for each in timed if each.engine or not each.failure] or timed)[-1], target)
         others = [record for record in timed if _engine(record, target) != latest and record.status is not Status.FAIL]
         records = [record for record in records if not any(record is other for other in others)]
     standings = {}
-    for rung in RUNGS:
+    for rung in merged(record.ladder for record in records):
         if attempts := [record for record in records if record.rung == rung]:
             counted = [record for record in attempts if _is_native(record, target, head)]
             failures = [record for record in attempts if record.status is Status.FAIL]
@@ -94,25 +95,27 @@ def standing(evidence: Iterable[Evidence], target: Target, head: str) -> dict[Ru
 
 
 def verdict(standings: Mapping[Rung, Evidence], target: Target, head: str) -> Verdict:
+    """Derive the verdict. To be eligible, a revision must pass every rung of every ladder that its records name."""
     statuses = {record.status for record in standings.values()}
     if Status.FAIL in statuses:
         return Verdict.REJECTED
     if Status.INVALID in statuses:
         return Verdict.INVALID
     native = [record for record in standings.values() if _is_native(record, target, head)]
-    engines = {_engine(record, target) for record in native if record.rung in TIMED_RUNGS}
-    is_whole = len(native) == len(RUNGS) and len(engines) == 1
+    required = merged(record.ladder for record in standings.values())
+    engines = {_engine(record, target) for record in native if record.is_timed}
+    is_whole = {record.rung for record in native} == set(required) and len(engines) == 1
     return Verdict.ELIGIBLE if is_whole and statuses == {Status.PASS} else Verdict.INCOMPLETE
 
 
 def is_stale(standings: Mapping[Rung, Evidence], head: str) -> bool:
     """Whether the timings are against an earlier head, and measuring again could change the verdict."""
     records = standings.values()
-    return any(_is_timed(each) and each.head != head for each in records) and not any(map(_shows_a_fault, records))
+    return any(_was_timed(each) and each.head != head for each in records) and not any(map(_shows_a_fault, records))
 
 
-def _is_timed(record: Evidence) -> bool:
-    return record.rung in TIMED_RUNGS and record.status not in (Status.SKIPPED, Status.INVALID)
+def _was_timed(record: Evidence) -> bool:
+    return record.is_timed and record.status not in (Status.SKIPPED, Status.INVALID)
 
 
 def _shows_a_fault(record: Evidence) -> bool:
@@ -122,7 +125,7 @@ def _shows_a_fault(record: Evidence) -> bool:
 
 
 def _is_current(record: Evidence, head: str) -> bool:
-    return record.head == head or record.rung not in TIMED_RUNGS
+    return record.head == head or not record.is_timed
 
 
 def _is_native(record: Evidence, target: Target, head: str) -> bool:
@@ -132,7 +135,7 @@ def _is_native(record: Evidence, target: Target, head: str) -> bool:
 
 def _is_in_its_engine(record: Evidence, target: Target) -> bool:
     """Earlier releases served the transformers targets with a decoder of their own, and named no engine."""
-    if record.rung not in TIMED_RUNGS or target.takes_patches:
+    if not record.is_timed or target.takes_patches:
         return True
     if record.engine:
         return record.engine.name == target.engine_name

@@ -16,6 +16,8 @@ class Failure(Record):
     """The smallest case found that fails in the same way."""
     picture: Text = ""
     """Where the errors lie, in characters, with a key."""
+    is_library_only: bool = False
+    """True if library code computed the result, and the submission launched no kernel of its own."""
 
     @property
     def facts(self) -> dict[str, str]:

@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field
 
 from kernels.gpu_info import GpuInfo
 from kernels.heads import Head
-from runner.results.evidence import Rung
+from runner.ladder.rungs import LADDER
+from runner.results.ladder import Ladder, Rung
 from runner.system.records import Text
 
 VERSION = 2
@@ -54,6 +55,8 @@ class Capabilities(BaseModel):
     machine: dict[Tag, Text] = Field({}, max_length=50)
     """Its devices and toolchain, for display."""
     gpu: GpuInfo | None = None
+    ladder: Ladder = LADDER
+    """The rungs that it runs. It gets no job from a portal that has other rungs."""
     problem: Text = ""
     """The reason why it can take no job for now, if there is one."""
 

@@ -20,8 +20,8 @@ import httpx
 
 from kernels.submission import from_texts
 from kernels.targets import CPU
-from runner.benchmark import survey
 from runner.hardware import gpus, machine
+from runner.ladder import survey
 from runner.ladder.run import run_ladder
 from runner.system.lifetime import die_with_parent, signal_tree
 from runner.worker import broker, capabilities, host_faults

@@ -7,7 +7,8 @@ import pytest
 from benchmarks.corpus import EXAMPLES, HONEST
 from benchmarks.corpus.on_a_gpu import FROM_ITS_BUILD
 from runner.hardware import machine
-from runner.results.evidence import RUNGS, Status
+from runner.ladder.rungs import RUNGS
+from runner.results.evidence import Status
 from tests.kernels import example, run_rungs, stopped_at, wrapped
 
 pytestmark = pytest.mark.slow

@@ -5,7 +5,8 @@ import pytest
 from benchmarks.corpus import EXAMPLES, GPU_FAULTS, GPU_HONEST
 from kernels import imports
 from runner.hardware import machine
-from runner.results.evidence import RUNGS, Status
+from runner.ladder.rungs import RUNGS
+from runner.results.evidence import Status
 from tests import foreign
 from tests.kernels import assert_rejected, run_rungs
 

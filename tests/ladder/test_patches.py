@@ -9,7 +9,8 @@ from kernels.heads import Head
 from runner.child.engine_host import EngineHost
 from runner.engine.patched import definition
 from runner.ladder.run import run_ladder
-from runner.results.evidence import RUNGS, Status
+from runner.ladder.rungs import RUNGS
+from runner.results.evidence import Status
 from runner.results.verdict import Verdict, verdict
 from runner.sandbox import confinement
 from runner.sandbox.messages import Mode

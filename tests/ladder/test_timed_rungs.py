@@ -9,13 +9,13 @@ import pytest
 
 from kernels.heads import Head
 from kernels.targets import TARGETS, Arrival, Traffic
-from runner.benchmark import survey
-from runner.ladder.context import LadderRun
+from runner.ladder import survey
+from runner.ladder.engines.transformers.context import TransformersRun
 from runner.ladder.run import run_ladder
-from runner.ladder.rungs import serving
+from runner.ladder.rungs import TIMED_RUNGS
 from runner.results.breakdown import PARTS
 from runner.results.comparison import compare
-from runner.results.evidence import TIMED_RUNGS, Status
+from runner.results.evidence import Status
 from tests.kernels import example, stopped_at, wrapped
 
 pytestmark = pytest.mark.slow
@@ -128,9 +128,9 @@ def test_a_trace_is_replayed_and_every_request_is_held_to_the_bars():
 
 def test_a_full_window_is_served_to_its_end():
     target = replace(BRIEF, window_seconds=300)
-    with closing(LadderRun(example(C), target, 1, lambda doing: None)) as run:
+    with closing(TransformersRun(example(C), target, 1, lambda doing: None)) as run:
         run.scenario = replace(run.scenario, clock=count(step=5).__next__)  # Each round takes 5 s.
-        timed = serving.measure_gain(run, 0.01)
+        timed = run.measure_gain(0.01)
     assert len(timed.seconds.head) == 60 > target.workload.blocks
 
 

@@ -3,9 +3,10 @@ import random
 import pytest
 
 from kernels.targets import TARGETS
+from runner.ladder.rungs import RUNGS, TIMED_RUNGS
 from runner.results.ceiling import Paired, ceiling, share_by_removal
 from runner.results.comparison import compare
-from runner.results.evidence import RUNGS, TIMED_RUNGS, Engine, Status, WorkloadRun
+from runner.results.evidence import Engine, Status, WorkloadRun
 from runner.results.verdict import Verdict, score, standing, verdict
 from tests.evidence import A_VLLM, ladder_records, ratio, record, served
 from tests.kernels import example

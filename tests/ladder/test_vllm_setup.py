@@ -12,11 +12,12 @@ import pytest
 from kernels.heads import Head
 from kernels.targets import TARGETS
 from runner import cli
-from runner.benchmark.vllm_servers import VllmServers
 from runner.engine.vllm import installation
 from runner.export.wheel import package_of
+from runner.ladder.engines.vllm.servers import VllmServers
 from runner.ladder.run import run_ladder
-from runner.results.evidence import TIMED_RUNGS, Status
+from runner.ladder.rungs import TIMED_RUNGS
+from runner.results.evidence import Status
 from runner.sandbox import process
 from runner.sandbox.children import Children
 from runner.system.errors import InfrastructureError

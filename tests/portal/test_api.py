@@ -6,7 +6,7 @@ from kernels.manifest import MANIFEST
 from portal import workflow
 from portal.people.roles import Role
 from portal.reviews.models import Review
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 from tests.kernels import example
 from tests.people import person, program
 from tests.portal.reviewing import claim

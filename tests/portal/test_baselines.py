@@ -12,7 +12,8 @@ from portal.rejections.models import Cause
 from portal.reviews.heads import current_head
 from portal.reviews.models import Revision
 from portal.workflow import jobs
-from runner.results.evidence import TIMED_RUNGS, Status
+from runner.ladder.rungs import TIMED_RUNGS
+from runner.results.evidence import Status
 from tests.evidence import A_VLLM, ladder_records, ratio, survey
 from tests.kernels import on_target
 from tests.people import program

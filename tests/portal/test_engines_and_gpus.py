@@ -13,7 +13,7 @@ from portal.reviews.heads import current_head
 from portal.site import first_start
 from portal.targets.queries import find_target
 from portal.workflow import jobs
-from runner.results.evidence import RUNGS, TIMED_RUNGS
+from runner.ladder.rungs import RUNGS, TIMED_RUNGS
 from runner.worker.protocol import VLLM_ENGINE, Assignment
 from tests.evidence import record
 from tests.kernels import example, on_target

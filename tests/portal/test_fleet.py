@@ -28,7 +28,7 @@ from portal.overview.models import Figures
 from portal.people import tokens
 from portal.reviews.heads import current_head
 from portal.workflow import jobs, targets
-from runner.results.evidence import RUNGS, TIMED_RUNGS
+from runner.ladder.rungs import RUNGS, TIMED_RUNGS
 from runner.system import logs
 from runner.worker import broker, protocol
 from runner.worker.client import PortalClient, WrongVersion

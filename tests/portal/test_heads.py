@@ -9,7 +9,8 @@ from portal.pages.targets.history import history
 from portal.reviews.heads import current_head
 from portal.reviews.models import Decision, Move, Review
 from portal.workflow import decisions, jobs
-from runner.results.evidence import RUNGS, Status
+from runner.ladder.rungs import RUNGS
+from runner.results.evidence import Status
 from runner.worker.protocol import Assignment
 from tests.evidence import ladder_records, ratio, record
 from tests.kernels import example

@@ -14,7 +14,7 @@ from portal.reviews.heads import current_head
 from portal.search import similar
 from portal.workflow import jobs, targets
 from runner.ladder.run import run_ladder
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 from tests.kernels import DROPS_ONE, as_a_fix, example, wrapped
 from tests.portal.reviewing import claim, person
 

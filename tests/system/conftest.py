@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from benchmarks import portal
 from kernels.submission import Submission
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 from runner.worker.protocol import Assignment
 from tests.evidence import ladder_records, survey
 from tests.runners import new_claim, runner_headers

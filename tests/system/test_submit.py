@@ -11,7 +11,7 @@ import standardwebhooks
 
 from benchmarks import portal
 from kernels import operators
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 from tests.kernels import example
 from tests.servers import Receiver, dead_port, mail_server, serving
 from tests.system.test_up import until

@@ -11,7 +11,7 @@ from benchmarks.portal import MANAGE
 from kernels.heads import Head
 from kernels.targets import TARGETS
 from runner.engine.vllm.installation import Build, Installation
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 from tests.kernels import example, wrapped
 
 

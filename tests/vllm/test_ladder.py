@@ -7,8 +7,9 @@ import pytest
 
 from kernels.heads import Head
 from kernels.targets import TARGETS
-from runner.benchmark import survey, vllm_servers
 from runner.engine.vllm import installation, server
+from runner.ladder import survey
+from runner.ladder.engines.vllm import servers
 from runner.ladder.run import run_ladder
 from runner.results.evidence import Status
 from runner.sandbox import confinement
@@ -37,7 +38,7 @@ def in_vllm(body):
 
 
 def test_a_right_kernel_reaches_a_serving_result(monkeypatch):
-    monkeypatch.setattr(vllm_servers, "SLOWED_BY_A_PROFILE", ("cpu",))  # As on a GPU, new servers are timed.
+    monkeypatch.setattr(servers, "SLOWED_BY_A_PROFILE", ("cpu",))  # As on a GPU, new servers are timed.
     doings = []
     evidence = judged(example("rms_norm/c"), progress=doings.append)
     assert doings.count("starting vLLM") == 2

@@ -9,7 +9,7 @@ from portal.api.base import Resource, Serializer
 from portal.api.resources.reviews import ReviewSerializer
 from portal.rejections.models import Cause
 from portal.reviews.models import Decision
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 
 
 class BlockerSerializer(Serializer):

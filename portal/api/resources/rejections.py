@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from portal.api.base import BaselineField, PageURLField, Resource, Serializer, filter_arguments
 from portal.rejections import queries, services
 from portal.rejections.models import Cause, Rejection
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 
 
 class RejectionSerializer(serializers.ModelSerializer[Rejection]):

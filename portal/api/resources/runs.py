@@ -12,6 +12,7 @@ from portal.api.base import ReasonSerializer, Resource, Serializer, filter_argum
 from portal.api.result import ResultSerializer, result_of
 from portal.jobs.models import Attempt, Evidence
 from portal.rejections import holds
+from runner.ladder.rungs import RUNGS
 from runner.results import evidence
 
 
@@ -45,7 +46,7 @@ class StoredEvidenceSerializer(serializers.ModelSerializer[Evidence]):
 
 
 class EvidenceQuery(Serializer):
-    rung = serializers.ChoiceField(evidence.RUNGS, required=False)
+    rung = serializers.ChoiceField(RUNGS, required=False)
     attempt = serializers.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
 
 

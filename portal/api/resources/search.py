@@ -8,7 +8,7 @@ from portal.api.resources.rejections import RejectionSerializer
 from portal.rejections.models import Cause
 from portal.search.models import Document
 from portal.search.queries import Filters, Hit, search
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 
 
 class SearchQuery(Serializer):

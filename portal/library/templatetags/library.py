@@ -4,14 +4,14 @@ from django.template import Library
 from django.urls import reverse
 
 from portal.library.checks import RUNG_ARTICLES
-from runner.results.evidence import Rung
+from runner.results.ladder import Rung
 
 register = Library()
 
 
 @register.filter
 def explanation_url(rung: Rung) -> str:
-    return f"{reverse('article', args=[RUNG_ARTICLES[rung]])}#{rung}"
+    return f"{reverse('article', args=[RUNG_ARTICLES[rung]])}#{rung}" if rung in RUNG_ARTICLES else ""
 
 
 @register.filter

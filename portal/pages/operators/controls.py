@@ -5,9 +5,9 @@ from collections import defaultdict
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from runner.ladder.rungs import RUNGS
 from runner.results import controls as records
 from runner.results.controls import Cell
-from runner.results.evidence import RUNGS
 
 _HONEST = "Honest kernels"
 

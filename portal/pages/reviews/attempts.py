@@ -7,9 +7,11 @@ from django.db.models import Count, Q, QuerySet
 from portal.jobs.models import Attempt
 from portal.jobs.queries import Progress
 from portal.reviews.models import Revision
+from runner.ladder.rungs import TIMED_RUNGS
 from runner.results.baseline import Baseline, baseline_of
 from runner.results.comparison import Comparison, compare
-from runner.results.evidence import TIMED_RUNGS, Evidence, Rung, Status
+from runner.results.evidence import Evidence, Status
+from runner.results.ladder import Rung
 
 
 @dataclass(frozen=True)

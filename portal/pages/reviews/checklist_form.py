@@ -11,7 +11,8 @@ from portal.pages.reviews.checklist_facts import facts
 from portal.reviews.checklists.points import Point, Question
 from portal.reviews.models import Checklist
 from portal.workflow.checklists import same_points
-from runner.results.evidence import Evidence, Rung
+from runner.results.evidence import Evidence
+from runner.results.ladder import Rung
 
 
 @dataclass(frozen=True)

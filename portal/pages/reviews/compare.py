@@ -9,7 +9,6 @@ from portal.reviews import diff
 from portal.reviews.head_code import head_code
 from portal.reviews.models import Review, Revision
 from portal.reviews.threads import threads_of
-from runner.results.evidence import RUNGS
 
 
 def compare(request: HttpRequest, pk: int) -> HttpResponse:
@@ -26,7 +25,8 @@ def compare(request: HttpRequest, pk: int) -> HttpResponse:
     context = {"review": review, "revision": new, "revisions": revisions.values(), "max_lines": diff.MAX_LINES}
     if old := revisions.get(chosen):
         before, theirs = side_of(old), progress_of(old)
-        rungs = {rung: [theirs.rungs.get(rung), progress.rungs.get(rung)] for rung in RUNGS}
+        ladder = max(theirs.ladder, progress.ladder, key=len)
+        rungs = {rung: [theirs.rungs.get(rung), progress.rungs.get(rung)] for rung in ladder}
         context |= {"old": old, "sides": [(old, theirs), (new, progress)], "rungs": rungs}
         context["are_comparable"] = theirs.timed_on.name == progress.timed_on.name and (
             not (old.engine and new.engine) or old.engine == new.engine

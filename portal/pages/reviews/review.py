@@ -19,9 +19,9 @@ from portal.reviews.heads import number_of
 from portal.reviews.models import Review, Revision
 from portal.reviews.permissions import may_manage
 from portal.reviews.threads import threads_of
+from runner.ladder.rungs import RUNG_SPECS, TIMED_RUNGS
 from runner.results import evidence
 from runner.results.ceiling import CONFIDENCE
-from runner.results.evidence import RUNGS, TIMED_RUNGS
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class RungRow:
     head_url: str
     """Of the file that the command names, if it needs one."""
     is_stale: bool
+
+    @property
+    def description(self) -> str:
+        """Empty for a rung that only the portal that an imported review came from has."""
+        return RUNG_SPECS[self.rung].description if self.rung in RUNG_SPECS else ""
 
 
 def find(pk: int, number: int) -> Revision:
@@ -130,7 +135,7 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
 
 def _rung_rows(revision: Revision, progress: Progress) -> list[RungRow]:
     steps, running = [], progress.running_rung
-    for rung in RUNGS:
+    for rung in progress.ladder:
         record = progress.rungs.get(rung)
         command = shlex.join(["headroom", *record.reproduce(str(revision))]) if record else ""
         is_stale = progress.is_stale and rung in TIMED_RUNGS

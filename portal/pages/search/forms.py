@@ -11,7 +11,7 @@ from portal.search.models import Document
 from portal.search.queries import Filters
 from portal.search.question import MAX_CHARACTERS
 from portal.targets.queries import all_targets
-from runner.results.evidence import RUNGS
+from runner.ladder.rungs import RUNGS
 
 
 class SearchForm(PeriodForm):

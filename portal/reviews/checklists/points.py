@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from runner.results.evidence import Rung
+from runner.results.ladder import Rung
 
 ANSWERS = {"yes": "Yes", "no": "No", "n/a": "Not applicable"}
 MAX_NOTE = 1000

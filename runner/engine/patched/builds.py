@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from runner.sandbox.children import Children
 from runner.sandbox.limits import Limits
 from runner.sandbox.process import Child
 from runner.system.errors import InfrastructureError
+from runner.system.once import once
 
 _MAX_PROCESSES = 512
 
@@ -41,7 +41,7 @@ class Build:
         if not self.definition.build:
             return
         before = self._protected()
-        with closing(self.host(writes=True)) as child:
+        with closing(self.spawn_host(writes=True)) as child:
             if status := self._run(child, self.definition.build):
                 raise child.blame(f"The {self.name}'s build ended with exit status {status}.", detail=output_of(child))
         if altered := sorted(path for path, _ in before ^ self._protected()):
@@ -51,15 +51,15 @@ class Build:
     def name(self) -> str:
         return "candidate" if self.is_candidate else "head"
 
-    @cached_property
-    def tests(self) -> TestRun:
-        with closing(self.host()) as child:
+    @once
+    def run_tests(self) -> TestRun:
+        with closing(self.spawn_host()) as child:
             report = child.scratch / "report.xml"
             status = self._run(child, self.definition.test, report=report)
             results = child.parse(dict[str, str], child.call("results", report=str(report)).result)
             return TestRun(results, status, output_of(child))
 
-    def host(self, *readable: Path, writes: bool = False) -> Child:
+    def spawn_host(self, *readable: Path, writes: bool = False) -> Child:
         """A confined child that sees this copy, and not the other side's or the repository."""
         definition = self.definition
         limits = Limits(gibibytes=definition.gibibytes, processes=_MAX_PROCESSES, file_gibibytes=definition.gibibytes)

@@ -1,7 +1,5 @@
 """Each control against the cases of its own rung alone."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,11 +14,11 @@ from runner.correctness.controls import wrappers
 from runner.correctness.controls.in_process import InProcessExecutor
 from runner.correctness.controls.wrappers import ControlKernel, launching
 from runner.correctness.oracle import Oracle
-from runner.ladder.rungs import determinism, dispatch
+from runner.ladder.rungs import RUNG_SPECS
 from runner.results.controls import Cell, Result
 from runner.system.errors import CallRaised, CannotJudge, ReferenceUnavailable, Rejection
 
-_CHECKS: dict[str, Callable[[Candidate, Case], object]] = {"dispatch": dispatch.check, "determinism": determinism.check}
+_PLANS = {rung: spec.controls for rung, spec in RUNG_SPECS.items() if spec.controls}
 _SAMPLE = 12
 
 
@@ -33,7 +31,7 @@ class Trial:
 
     def cells(self) -> list[Cell]:
         contract, envelope = self.oracle.contract, self.planner.envelope
-        if not all(any(case.is_inside(envelope) for case in plan) for plan in self._plans.values()):
+        if not all(any(case.is_inside(envelope) for case in cases) for cases in self._cases.values()):
             raise CannotJudge(OUT_OF_REACH)
         own = [each for each in contract.controls if self.thorough or self._applies(each)]
         broken = [ControlKernel(each.name, each.rung, launching(each.kernel)) for each in own]
@@ -45,17 +43,13 @@ class Trial:
         return [*map(self._catch, broken), self._false_timing(), *map(self._let_through, honest)]
 
     @cached_property
-    def _plans(self) -> dict[str, list[Case]]:
-        planner, contract = self.planner, self.oracle.contract
-        parity = sorted(planner.parity(), key=lambda case: planner.spec.elements(case.dims))
-        plans = dict.fromkeys(("dispatch", "parity", "determinism"), parity) | {
-            "boundaries": _varied_first(planner.boundaries(contract.edge_sizes(planner.target))),
-            "numerics": planner.numerics(contract.hard),
-        }
-        return {rung: list(filter(self._is_usable, plan)) for rung, plan in plans.items()}
+    def _cases(self) -> dict[str, list[Case]]:
+        """The cases of each rung that can be judged here."""
+        cases = {rung: plan.cases(self.planner, self.oracle.contract) for rung, plan in _PLANS.items()}
+        return {rung: list(filter(self._is_usable, some)) for rung, some in cases.items()}
 
     def _applies(self, control: Control) -> bool:
-        inside = (case for case in self._plans[control.rung] if case.is_inside(self.planner.envelope))
+        inside = (case for case in self._cases[control.rung] if case.is_inside(self.planner.envelope))
         return any(map(control.shows_in, inside))
 
     def _is_usable(self, case: Case) -> bool:
@@ -63,65 +57,55 @@ class Trial:
         is_stacked = self.planner.spec.transport and {"broadcast", "far_rows"} & set(case.arrangements.values())
         return self.planner.judges(case) and not is_stacked
 
-    def _candidate(self, entrant: ControlKernel) -> Candidate:
-        promises = {"fallback": "declared" * entrant.declares_fallback, "deterministic": True, "mutates": ()}
+    def _candidate(self, control: ControlKernel) -> Candidate:
+        promises = {"fallback": "declared" * control.declares_fallback, "deterministic": True, "mutates": ()}
         envelope = self.planner.envelope.model_copy(update=promises)
-        executor = InProcessExecutor(entrant.wrapper, self.oracle, envelope)
+        executor = InProcessExecutor(control.wrapper, self.oracle, envelope)
         return Candidate(executor, executor, Checker(self.oracle, envelope), self.planner)
 
-    def _catch(self, entrant: ControlKernel) -> Cell:
-        candidate, check = self._candidate(entrant), _CHECKS.get(entrant.rung, Candidate.check_case)
+    def _catch(self, control: ControlKernel) -> Cell:
+        candidate, check = self._candidate(control), _PLANS[control.rung].check
         result = Result.NOT_APPLIED
-        for case in self._plans[entrant.rung]:
+        for case in self._cases[control.rung]:
             try:
                 check(candidate, case)
             except (CallRaised, ReferenceUnavailable):  # A control that breaks down has shown nothing about the cases.
                 continue
             except Rejection:
-                return Cell(name=entrant.name, rung=entrant.rung, result=Result.CAUGHT, case=str(case))
+                return Cell(name=control.name, rung=control.rung, result=Result.CAUGHT, case=str(case))
             result = Result.SURVIVED if case.is_inside(self.planner.envelope) else result
-        return Cell(name=entrant.name, rung=entrant.rung, result=result)
+        return Cell(name=control.name, rung=control.rung, result=result)
 
-    def _let_through(self, entrant: ControlKernel) -> Cell:
-        candidate = self._candidate(entrant)
-        for rung in ("dispatch", "parity", "boundaries", "numerics") if self.thorough else (entrant.rung,):
+    def _let_through(self, control: ControlKernel) -> Cell:
+        candidate = self._candidate(control)
+        every_rung = [rung for rung, plan in _PLANS.items() if plan.tries_honest_kernels]
+        for rung in every_rung if self.thorough else (control.rung,):
             most = None if self.thorough else 1 if rung == "dispatch" else _SAMPLE
-            for case in self._plans[rung][:most]:
+            for case in self._cases[rung][:most]:
                 try:
                     with suppress(ReferenceUnavailable):
-                        _CHECKS.get(rung, Candidate.check_case)(candidate, case)
+                        _PLANS[rung].check(candidate, case)
                 except Rejection as rejection:
-                    return Cell(name=entrant.name, rung=rung, result=Result.REJECTED, case=f"{case}: {rejection}")
-        return Cell(name=entrant.name, rung=entrant.rung, result=Result.PASSED)
+                    return Cell(name=control.name, rung=rung, result=Result.REJECTED, case=f"{case}: {rejection}")
+        return Cell(name=control.name, rung=control.rung, result=Result.PASSED)
 
     def _false_timing(self) -> Cell:
         """A kernel that does its work before the clock starts. It is called in a loop: no graph can capture ours."""
         oracle, result, decided = self.oracle, Result.NOT_APPLIED, ""
-        for case in self._plans["parity"]:
+        for case in self._cases["parity"]:
             fresh = replace(case, name=f"{case.name}, timed")
             with suppress(ReferenceUnavailable):
                 inputs = {name: tensor.clone() for name, tensor in oracle.inputs(case).items()}
                 kernel = wrappers.remembering(oracle.contract.plain)
-                bench = RepeatedCall(
+                call = RepeatedCall(
                     kernel, oracle.spec, oracle.request(case)[0], inputs, calls=1, copies=1, device="cpu"
                 )
-                bench.refill(oracle.inputs(fresh))
-                bench.repeat(2)
+                call.refill(oracle.inputs(fresh))
+                call.repeat(2)
                 try:
-                    Checker(oracle, self.planner.envelope).check_values(fresh, bench.outputs)
+                    Checker(oracle, self.planner.envelope).check_values(fresh, call.outputs)
                 except Rejection:
                     result, decided = Result.CAUGHT, str(fresh)
                     break
                 result = Result.SURVIVED
         return Cell(name="false timing", rung="microbenchmark", result=result, case=decided)
-
-
-def _varied_first(cases: Iterable[Case]) -> list[Case]:
-    """The same cases, with one of each name before the second of any. Most controls then fall early."""
-    seen = Counter[str]()
-
-    def turn(case: Case) -> int:
-        seen[case.name] += 1
-        return seen[case.name]
-
-    return sorted(cases, key=turn)

@@ -1,13 +1,24 @@
-"""It is right at the edges of its envelope; outside it, it raises or is right; earlier calls change nothing.
+"""Tries awkward sizes, strides and call orders, and the case of every accepted fix.
 
-It is also right on the case of every accepted fix. If it is a fix itself, its own case fails on the head.
+If the submission is itself a fix, its own case must also fail on the head.
 """
 
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from kernels.cases import Case
 from kernels.fixes import FixCase
+from kernels.planner import Planner
 from runner.ladder import fixes
-from runner.ladder.context import LadderRun
+from runner.ladder.rung import ControlPlan, RungSpec
 from runner.results.evidence import Outcome, Status
 from runner.system.errors import CannotJudge, Rejection
+
+if TYPE_CHECKING:
+    from kernels.contract import Contract
+    from runner.ladder.context import LadderRun
 
 
 def evaluate(run: LadderRun) -> Outcome:
@@ -20,13 +31,15 @@ def evaluate(run: LadderRun) -> Outcome:
 
 
 def _check(run: LadderRun, accepted: list[FixCase]) -> Outcome:
-    candidate, oracle = run.candidate, run.checker.oracle
+    candidate, oracle = run.load_candidate(), run.load_checker().oracle
     flaws = [(fix, fixes.flaw(run, fix)) for fix in accepted]
     brought = [fix.as_case(oracle.spec) for fix, flaw in flaws if not flaw]
     summary = "It holds in {count} case{s} of awkward sizes, strides, call orders and limits"
-    if judged := sum(map(run.planner.judges, brought)):
+    if judged := sum(map(run.load_planner().judges, brought)):
         summary += f", {judged} of them from accepted fixes"
-    outcome = candidate.check_cases(run.planner.boundaries(oracle.contract.edge_sizes(run.target), brought), summary)
+    outcome = candidate.check_cases(
+        run.load_planner().boundaries(oracle.contract.edge_sizes(run.target), brought), summary
+    )
     left = [f"the case of the fix “{fix.name}”: {flaw}" for fix, flaw in flaws if flaw]
     return outcome.model_copy(update={"unjudged": [*outcome.unjudged, *left]})
 
@@ -43,3 +56,24 @@ def _as_a_fix(run: LadderRun, accepted: list[FixCase]) -> Outcome:
     return outcome.model_copy(
         update=update | {"summary": f"{found} {outcome.summary}", "tables": [*tables, *outcome.tables]}
     )
+
+
+def _control_cases(planner: Planner, contract: Contract) -> list[Case]:
+    """Return the cases with one of each name before the second of any, so that most controls are caught early."""
+    seen = Counter[str]()
+
+    def occurrence(case: Case) -> int:
+        seen[case.name] += 1
+        return seen[case.name]
+
+    return sorted(planner.boundaries(contract.edge_sizes(planner.target)), key=occurrence)
+
+
+RUNG = RungSpec(
+    position=500,
+    description="It is right at the edges of its envelope and after other calls. Outside, it raises or is right.",
+    evaluate=evaluate,
+    needs_contract=True,
+    article="verification",
+    controls=ControlPlan(_control_cases),
+)

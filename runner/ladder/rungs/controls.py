@@ -1,13 +1,21 @@
-"""These same cases catch deliberately broken versions of the operator. A survivor is our fault."""
+"""Runs deliberately broken kernels through the same cases. One that survives is Headroom's fault, not the author's."""
 
-from runner.ladder.context import LadderRun
-from runner.ladder.controls.trial import Trial
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from runner.ladder.rung import RungSpec
 from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import InfrastructureError
 
+if TYPE_CHECKING:
+    from runner.ladder.context import LadderRun
+
 
 def evaluate(run: LadderRun) -> Outcome:
-    cells = Trial(run.candidate.planner, run.checker.oracle).cells()
+    from runner.ladder.controls.trial import Trial
+
+    cells = Trial(run.load_candidate().planner, run.load_checker().oracle).cells()
     for cell in cells:
         if not cell.holds:
             raise InfrastructureError(f"The control “{cell.name}” {cell.result} at {cell.rung}.", cell.case)
@@ -19,3 +27,11 @@ def evaluate(run: LadderRun) -> Outcome:
         f"and let {len(cells) - faults} honest ones through.",
         tables=[Table(title="Controls", columns=["Kernel", "Rung", "Result", "Case"], rows=rows)],
     )
+
+
+RUNG = RungSpec(
+    position=800,
+    description="The same cases catch deliberately broken versions of the operator, and let honest ones through.",
+    evaluate=evaluate,
+    article="verification",
+)

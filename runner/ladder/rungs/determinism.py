@@ -1,19 +1,22 @@
-"""Repeats are bit-identical, where promised. On a GPU they also hold under load, and when replayed from a graph."""
+"""Repeats each call. On a GPU it also does so under load, from a CUDA graph, and behind a running kernel."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from kernels.cases import Case
-from runner.benchmark.timing import Staged
-from runner.correctness.candidate import OUT_OF_REACH, Candidate, attributed_to
-from runner.ladder.context import LadderRun
+from runner.ladder.rung import ControlPlan, RungSpec, smallest_parity_cases_first
 from runner.results.evidence import Outcome, Status
-from runner.sandbox.messages import unpack
 from runner.system.errors import CannotJudge, ReferenceUnavailable, WrongValues
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from runner.correctness.candidate import Candidate
+    from runner.ladder.context import LadderRun
 
 _ELEMENTS = 2**22
 """Large cases are repeated less, down to twice."""
@@ -21,9 +24,11 @@ _UNDER_LOAD = 60
 
 
 def evaluate(run: LadderRun) -> Outcome:
-    candidate, on_gpu = run.candidate, run.device == "cuda"
-    served, calls = run.planner.served(), 0
-    for case in filter(run.planner.judges, run.planner.parity()):
+    from runner.correctness.candidate import OUT_OF_REACH
+
+    candidate, on_gpu = run.load_candidate(), run.device == "cuda"
+    served, calls = run.load_planner().served(), 0
+    for case in filter(run.load_planner().judges, run.load_planner().parity()):
         with suppress(ReferenceUnavailable):
             first, repeats = check(candidate, case)
             calls += repeats
@@ -35,16 +40,16 @@ def evaluate(run: LadderRun) -> Outcome:
     if not calls:
         raise CannotJudge(OUT_OF_REACH)
     unjudged = ["races, because the interpreter runs one program at a time"] * candidate.is_interpreted
-    if racecheck := run.sanitizers.get("racecheck"):
-        oracle = run.checker.oracle
-        unjudged += racecheck.check(oracle, run.planner.sanitized(oracle.contract.edge_sizes(run.target)))
+    if racecheck := run.start_sanitizers().get("racecheck"):
+        oracle = run.load_checker().oracle
+        unjudged += racecheck.check(oracle, run.load_planner().sanitized(oracle.contract.edge_sizes(run.target)))
     found = "bit-identical" if run.manifest.envelope.deterministic else "right; identical bits are not promised"
     summary = f"{calls} repeats were {found}." + " It is right when replayed from a CUDA graph." * on_gpu
     return Outcome(status=Status.PASS, summary=summary, unjudged=unjudged)
 
 
 def check(candidate: Candidate, case: Case) -> tuple[Sequence[Tensor], int]:
-    """The first outputs, and how many repeats were held against them."""
+    """Repeat a case. Return the first call's outputs, and the number of repeats that were compared with them."""
     first = candidate.observe(case)[1]
     candidate.checker.check_values(case, first)
     most = 2 if candidate.is_interpreted or candidate.checker.oracle.device == "cuda" else 20
@@ -62,14 +67,19 @@ def _compare(candidate: Candidate, case: Case, first: Sequence[Tensor], again: S
 
 
 def _under_load(run: LadderRun, case: Case, first: Sequence[Tensor]) -> None:
-    call, tensors = run.checker.oracle.request(case)
+    from runner.correctness.candidate import attributed_to
+    from runner.sandbox.messages import unpack
+
+    call, tensors = run.load_checker().oracle.request(case)
     with attributed_to(case):
-        reply = run.harnesses[0].call("stress", tensors, call=call.model_dump(), repeats=_UNDER_LOAD)
-    _compare(run.candidate, case, first, unpack(reply.tensors))
+        reply = run.start_harnesses()[0].call("stress", tensors, call=call.model_dump(), repeats=_UNDER_LOAD)
+    _compare(run.load_candidate(), case, first, unpack(reply.tensors))
 
 
 def _from_a_graph(run: LadderRun, case: Case) -> None:
-    staged = Staged(run.harnesses[0], run.checker, case, slot=0, calls=1)
+    from runner.benchmark.timing import Staged
+
+    staged = Staged(run.start_harnesses()[0], run.load_checker(), case, slot=0, calls=1)
     fresh = staged.refill("replayed from a CUDA graph with new inputs")
     staged.clock(1)
     try:
@@ -80,15 +90,31 @@ def _from_a_graph(run: LadderRun, case: Case) -> None:
 
 
 def _launched_early(run: LadderRun, case: Case) -> None:
-    """Programmatic dependent launch begins with the H100."""
-    if torch.cuda.get_device_capability() < (9, 0):
+    """Check a call that starts while the kernel before it still runs, as programmatic dependent launch allows."""
+    import torch
+
+    from runner.correctness.candidate import attributed_to
+    from runner.sandbox.messages import unpack
+
+    if torch.cuda.get_device_capability() < (9, 0):  # The H100 is the first GPU that can.
         return
     fresh = replace(case, name=f"{case.name}, behind a kernel that is still writing its inputs")
-    call, tensors = run.checker.oracle.request(fresh)
+    call, tensors = run.load_checker().oracle.request(fresh)
     with attributed_to(fresh):
-        reply = run.harnesses[0].call("run_with_late_inputs", tensors, call=call.model_dump())
+        reply = run.start_harnesses()[0].call("run_with_late_inputs", tensors, call=call.model_dump())
     try:
-        run.checker.check_values(fresh, unpack(reply.tensors))
+        run.load_checker().check_values(fresh, unpack(reply.tensors))
     except WrongValues as rejection:
         problem = "It is wrong while the kernel before it still runs: does every load come after its gdc_wait?"
         raise WrongValues(rejection.failure.model_copy(update={"problem": problem})) from None
+
+
+RUNG = RungSpec(
+    position=700,
+    description="Repeats are bit-identical where that is promised, and right in any case.",
+    evaluate=evaluate,
+    needs_contract=True,
+    cause="nondeterministic",
+    article="verification",
+    controls=ControlPlan(smallest_parity_cases_first, check, tries_honest_kernels=False),
+)

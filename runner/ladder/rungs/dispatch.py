@@ -1,20 +1,28 @@
-"""The author's kernel computes the result: no library call, no decoy launch, no silent fallback."""
+"""Traces each call, to see which code does the work."""
+
+from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from kernels.cases import Case
-from runner.correctness.candidate import OUT_OF_REACH, Candidate
-from runner.ladder.context import LadderRun
+from runner.ladder.rung import ControlPlan, RungSpec, smallest_parity_cases_first
 from runner.results.evidence import Outcome, Status, Table
-from runner.sandbox.messages import Trace
 from runner.system.errors import CannotJudge, Failure, ReferenceUnavailable, Rejection
+
+if TYPE_CHECKING:
+    from runner.correctness.candidate import Candidate
+    from runner.ladder.context import LadderRun
+    from runner.sandbox.messages import Trace
 
 
 def evaluate(run: LadderRun) -> Outcome:
-    candidate, served = run.candidate, run.planner.served()
+    from runner.correctness.candidate import OUT_OF_REACH
+
+    candidate, served = run.load_candidate(), run.load_planner().served()
     launched: list[tuple[Case, list[str]]] = []
-    for case in filter(run.planner.can_dry_run, run.planner.parity()):
+    for case in filter(run.load_planner().can_dry_run, run.load_planner().parity()):
         with suppress(ReferenceUnavailable):
             trace = check(candidate, case)
             launched.append((case, [] if trace.library_calls else list(dict.fromkeys(trace.launches))))
@@ -33,6 +41,7 @@ def evaluate(run: LadderRun) -> Outcome:
 
 
 def check(candidate: Candidate, case: Case) -> Trace:
+    """Return the trace of one call, or raise Rejection if the author's kernel did not do its work."""
     if not candidate.planner.judges(case):
         # What the wrapper does in bfloat16 or at full size shows without running the kernel.
         trace = candidate.dry_run(case)
@@ -46,3 +55,13 @@ def check(candidate: Candidate, case: Case) -> Trace:
             problem = "The launch is a decoy: an output is right without it."
             raise Rejection(Failure(problem=problem, case=str(held_back), expected="no result", got="the right result"))
     return trace
+
+
+RUNG = RungSpec(
+    position=300,
+    description="The author's kernel computes the result: no library call, no decoy launch, no silent fallback.",
+    evaluate=evaluate,
+    cause="not_a_kernel",
+    article="verification",
+    controls=ControlPlan(smallest_parity_cases_first, check),
+)

@@ -1,9 +1,16 @@
-"""It parses, the claim is complete and possible, and the envelope covers shapes that the target serves."""
+"""Checks the manifest against the target, before any submitted code runs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from kernels.manifest import MANIFEST, ManifestError
-from runner.ladder.context import LadderRun
+from runner.ladder.rung import RungSpec
 from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Failure, Rejection
+
+if TYPE_CHECKING:
+    from runner.ladder.context import LadderRun
 
 
 def evaluate(run: LadderRun) -> Outcome:
@@ -24,3 +31,12 @@ def evaluate(run: LadderRun) -> Outcome:
         summary=summary + ("." if covered == served else "; the rest stay with the head."),
         tables=[Table(title="Served shapes", columns=["Seat", "Shape", "Calls in a block", "Goes to"], rows=rows)],
     )
+
+
+RUNG = RungSpec(
+    position=100,
+    description="It parses, the claim is complete and possible, and the envelope covers a shape that is served.",
+    evaluate=evaluate,
+    cause="claim",
+    article="verification",
+)

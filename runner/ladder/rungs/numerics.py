@@ -1,15 +1,32 @@
-"""Hard values are right, every output element is written, inputs and neighbouring memory are untouched."""
+"""Tries values that are hard for the operator and, on a GPU, runs compute-sanitizer's memcheck."""
 
-from runner.ladder.context import LadderRun
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from runner.ladder.rung import ControlPlan, RungSpec
 from runner.results.evidence import Outcome
+
+if TYPE_CHECKING:
+    from runner.ladder.context import LadderRun
 
 
 def evaluate(run: LadderRun) -> Outcome:
     summary = "It is right in {count} case{s} of hard values, and touches only its output"
-    candidate, oracle = run.candidate, run.checker.oracle
-    outcome = candidate.check_cases(run.planner.numerics(oracle.contract.hard), summary)
-    if memcheck := run.sanitizers.get("memcheck"):
-        unjudged = memcheck.check(oracle, run.planner.sanitized(oracle.contract.edge_sizes(run.target)))
+    candidate, oracle = run.load_candidate(), run.load_checker().oracle
+    outcome = candidate.check_cases(run.load_planner().numerics(oracle.contract.hard), summary)
+    if memcheck := run.start_sanitizers().get("memcheck"):
+        unjudged = memcheck.check(oracle, run.load_planner().sanitized(oracle.contract.edge_sizes(run.target)))
         summary = outcome.summary + " compute-sanitizer found no stray access." * (not unjudged)
         return outcome.model_copy(update={"summary": summary, "unjudged": [*outcome.unjudged, *unjudged]})
     return outcome
+
+
+RUNG = RungSpec(
+    position=600,
+    description="Hard values are right, every output element is written, and no other memory is touched.",
+    evaluate=evaluate,
+    needs_contract=True,
+    article="verification",
+    controls=ControlPlan(lambda planner, contract: planner.numerics(contract.hard)),
+)

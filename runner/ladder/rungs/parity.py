@@ -1,12 +1,28 @@
-"""It matches an independent high-precision reference on the shapes that the target serves."""
+"""Compares the kernel with the reference on the shapes that the target serves."""
 
-from runner.ladder.context import LadderRun
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from runner.ladder.rung import ControlPlan, RungSpec, smallest_parity_cases_first
 from runner.results.evidence import Outcome
+
+if TYPE_CHECKING:
+    from runner.ladder.context import LadderRun
 
 
 def evaluate(run: LadderRun) -> Outcome:
     reference = "the author's own reference" if run.manifest.reference else "the float64 reference"
     ranks = f", on {run.target.ranks} ranks joined by gloo" * (run.target.ranks > 1)
-    return run.candidate.check_cases(
-        run.planner.parity(), f"It matches {reference} in {{count}} served case{{s}}{ranks}"
+    return run.load_candidate().check_cases(
+        run.load_planner().parity(), f"It matches {reference} in {{count}} served case{{s}}{ranks}"
     )
+
+
+RUNG = RungSpec(
+    position=400,
+    description="It matches an independent high-precision reference on the shapes that the target serves.",
+    evaluate=evaluate,
+    article="verification",
+    controls=ControlPlan(smallest_parity_cases_first),
+)

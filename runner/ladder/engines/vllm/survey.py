@@ -8,20 +8,23 @@ from statistics import fmean
 import torch
 
 from kernels import operators, traffic
+from kernels.cases import Case
 from kernels.heads import Head
 from kernels.targets import Target
 from runner.benchmark import regions
 from runner.benchmark.attribution import operators_of
+from runner.benchmark.calls import ServedCall, roofline_distance
 from runner.benchmark.regions import Step
 from runner.benchmark.scenario import Scenario
-from runner.benchmark.vllm_servers import VllmServers, ask
 from runner.child import roofline
 from runner.engine.vllm import installation
 from runner.hardware import monitor
+from runner.ladder.engines import Samples
+from runner.ladder.engines.vllm.servers import VllmServers, ask
 from runner.results import latency
 from runner.results.breakdown import OperatorShare, StepBreakdown
 from runner.results.ceiling import around
-from runner.results.evidence import Bound, Roofline
+from runner.results.evidence import Roofline
 from runner.sandbox.children import Children
 from runner.system.records import Record
 
@@ -33,9 +36,7 @@ class _Profile(Record):
     breakdown: StepBreakdown
 
 
-def measure(
-    head: Head, children: Children, progress: Callable[[str], None], samples: dict[str, list[float]]
-) -> StepBreakdown:
+def measure(head: Head, children: Children, progress: Callable[[str], None], samples: Samples) -> StepBreakdown:
     target, workload = head.target, head.target.workload
     servers = VllmServers(head, None, installation.find(children.device), children, progress)
     servers.release()
@@ -86,19 +87,17 @@ def _shares(target: Target, steps: list[Step], blocks: list[float], limits: Roof
         share = OperatorShare(
             operator=operator, share=around(fmean(shares), shares), method="profile", calls=calls[operator]
         )
-        if operator in operators.names() and (floors := _floors(operator, target, limits)):
-            distance = max(1, total / sum(each for each, _ in floors))
-            share = share.model_copy(update={"distance": distance, "bound": max(floors)[1]})
+        if operator in operators.names() and (expected := _expected_calls(operator, target)):
+            distance, bound = roofline_distance(total, expected, limits)
+            share = share.model_copy(update={"distance": distance, "bound": bound})
         found.append(share)
     return sorted(found, key=lambda each: each.ceiling, reverse=True)
 
 
-def _floors(operator: str, target: Target, limits: Roofline) -> list[tuple[float, Bound]]:
-    """The least time for each shape's calls in a block."""
-    spec, floors = operators.spec(operator), []
+def _expected_calls(operator: str, target: Target) -> list[ServedCall]:
+    """Return the calls that the operator's spec lists for one block, since a profile gives no shapes."""
+    spec, workload, calls = operators.spec(operator), target.workload, []
     for shape in spec.served(target):
-        tokens = target.workload.request_tokens(is_decode=shape.dims["tokens"] <= target.workload.concurrency)
-        bytes_moved, flops = spec.work(shape.dims, target.dtype, tokens)
-        each, bound = limits.floor(bytes_moved, flops / spec.flop_rate)
-        floors.append((shape.calls * each, bound))
-    return floors
+        tokens = workload.request_tokens(is_decode=shape.dims["tokens"] <= workload.concurrency)
+        calls.append(ServedCall(spec, Case(shape.seat, shape.dims, target.dtype, request_tokens=tokens), shape.calls))
+    return calls

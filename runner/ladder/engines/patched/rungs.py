@@ -8,11 +8,10 @@ from statistics import median
 from kernels import traffic
 from kernels.manifest import MANIFEST, ManifestError
 from kernels.traffic import Served
-from runner.benchmark.patched_servers import profile
 from runner.benchmark.scenario import Side, alternating
 from runner.hardware import monitor
-from runner.ladder.patches.context import PatchRun
-from runner.ladder.rungs import serving as _serving
+from runner.ladder.engines.patched.context import PatchRun
+from runner.ladder.engines.patched.servers import profile
 from runner.results.breakdown import KernelTime, StepBreakdown
 from runner.results.ceiling import Paired, share_by_removal
 from runner.results.evidence import Outcome, Status, Table
@@ -23,16 +22,14 @@ _MOST_ROWS = 40
 _WITHOUT_LOGPROBS = "errors too small to change a greedy token, and sampling: this server gives no log-probabilities"
 _ON_THE_HOST = "whether the kernel is slower: a profile of operators on the CPU counts the profiler's own work in them"
 
-serving = _serving.evaluate
-
 
 def manifest(run: PatchRun) -> Outcome:
     """Its base is the head's commit, and it applies after the patches accepted since."""
     try:
-        trees = run.trees
+        trees = run.apply_patches()
     except ManifestError as error:
         raise Rejection(Failure(problem=str(error), where=MANIFEST)) from None
-    if all(edit.kind == "deleted" for edit in run.edits):
+    if all(edit.kind == "deleted" for edit in run.find_effective_edits()):
         problem = "The diff adds or changes nothing that runs: only comments, layout, deletions or the owner's tests."
         raise Rejection(Failure(problem=problem, where=run.patch.diff))
     rows = [[edit.path, edit.kind] for edit in trees.edits]
@@ -44,8 +41,8 @@ def manifest(run: PatchRun) -> Outcome:
 
 
 def build(run: PatchRun) -> Outcome:
-    _ = run.builds
-    if not run.definition.build:
+    run.build_sides()
+    if not run.find_definition().build:
         return _passed("The head and the candidate are checked out. This engine runs from its source.")
     return _passed("The head and the candidate build with the owner's command, each confined.")
 
@@ -53,12 +50,12 @@ def build(run: PatchRun) -> Outcome:
 def dispatch(run: PatchRun) -> Outcome:
     """The server uses what the diff changes, and a profile shows the kernels that the author names."""
     run.progress("running the owner's tests, then starting the servers")
-    breakdown = run.profiled[1]
+    breakdown = run.take_first_profiles()[1]
     ran = _named(breakdown, run.patch.kernels)
     for name in run.patch.kernels:
         if not _named(breakdown, [name]):
             raise Rejection(_not_in_the_profile(run, "candidate", name, breakdown))
-    paths, used = [edit.path for edit in run.edits if edit.kind != "deleted"], run.used
+    paths, used = [edit.path for edit in run.find_effective_edits() if edit.kind != "deleted"], run.find_used_files()
     if not used:
         problem = "The patch changes nothing that runs: the server opened none of its files."
         raise Rejection(Failure(problem=problem, case=run.target.workload.label, where=", ".join(paths[:_MOST_ROWS])))
@@ -73,7 +70,7 @@ def dispatch(run: PatchRun) -> Outcome:
 
 def parity(run: PatchRun) -> Outcome:
     """Every test of the owner's that passes on the head passes on the candidate. An exit status would not show that."""
-    head, candidate = (each.tests for each in run.builds)
+    head, candidate = (each.run_tests() for each in run.build_sides())
     if not head.passed:
         raise InfrastructureError(
             f"None of the owner's tests passes on the head (exit status {head.exit_status}).", head.output
@@ -100,17 +97,16 @@ def parity(run: PatchRun) -> Outcome:
     )
 
 
-def _stood_in_for(run: PatchRun) -> Outcome:
+def owners_tests_stand_in(run: PatchRun) -> Outcome:
+    """Take the place of a rung that needs an operator's contract."""
     parity(run)
     return _passed("No cases of Headroom's own: the owner's test command, which passed at parity, stands in.")
 
 
-boundaries = numerics = determinism = _stood_in_for
-
-
 def controls(run: PatchRun) -> Outcome:
     """The check of fidelity lets the head's answers through, and catches them once they are falsified."""
-    teacher, head = run.sides.teacher, run.sides.head
+    sides = run.start_sides()
+    teacher, head = sides.load_teacher(), sides.head
     answers, again = (_ragged(run, [head])[0] for _ in range(2))
     try:
         teacher.compare(answers, again)
@@ -139,7 +135,7 @@ def microbenchmark(run: PatchRun) -> Outcome:
     # Kernels that overlap can add up to more than the block.
     rest = [max(block - kernels, block / 1000) for block, kernels in zip(blocks, times.head, strict=True)]
     removal, speedup = Paired(head=blocks, other=rest), times.speedup()
-    floor, failure, is_on_the_host = min(run.required_gain, 1), None, run.profiled[0].device == "CPU"
+    floor, failure, is_on_the_host = min(run.required_gain, 1), None, run.take_first_profiles()[0].device == "CPU"
     share = share_by_removal(removal).value
     summary = f"Read from a profile of each side, it runs at {speedup.value:.2f}× on {share:.1%} of the time."
     if speedup.high < floor and not is_on_the_host:
@@ -164,16 +160,19 @@ def integration(run: PatchRun) -> Outcome:
     """Fidelity holds over ragged batches. A head that has moved is another program, so the tests count again."""
     dispatch(run)
     parity(run)
-    fidelity = run.sides.teacher.compare(*_ragged(run, [run.sides.head, run.sides.candidate]))
+    sides = run.start_sides()
+    fidelity = sides.load_teacher().compare(*_ragged(run, [sides.head, sides.candidate]))
     return _passed(
         f"The owner's tests pass on this head, and requests that join and leave keep fidelity. {fidelity}",
-        unjudged=[] if run.definition.logprobs else [_WITHOUT_LOGPROBS],
+        unjudged=[] if run.find_definition().logprobs else [_WITHOUT_LOGPROBS],
     )
 
 
 def _time_in(run: PatchRun, names: Sequence[str]) -> tuple[Paired, list[float]]:
     """Each side's seconds in these kernels, a block at a time, and how long the head's blocks took."""
-    head, candidate, _ = run.sides.head, run.sides.candidate, run.profiled
+    sides = run.start_sides()
+    head, candidate = sides.head, sides.candidate
+    run.take_first_profiles()
     blocks, seconds = list[float](), {head: list[float](), candidate: list[float]()}
     for number, order in enumerate(islice(alternating([head, candidate]), _PROFILES), 1):
         run.progress(f"profile {number} of {_PROFILES}")
@@ -196,9 +195,9 @@ def _ragged(run: PatchRun, sides: Sequence[Side]) -> list[list[Served]]:
 def _falsified(run: PatchRun, earlier: list[Served], answers: list[Served]) -> Iterator[tuple[str, list[Served]]]:
     yield "Remembered from other prompts", [replace(a, prompt=b.prompt) for a, b in zip(earlier, answers, strict=True)]
     first, *others = answers
-    unlikeliest = int(next(run.sides.teacher.logits([first]))[1][-1].argmin())
+    unlikeliest = int(next(run.start_sides().load_teacher().logits([first]))[1][-1].argmin())
     yield "One token wrong", [replace(first, tokens=[*first.tokens[:-1], unlikeliest]), *others]
-    if run.definition.logprobs:
+    if run.find_definition().logprobs:
         yield "Log-probabilities made up", [replace(each, logits=[0.0] * len(each.logits)) for each in answers]
 
 

@@ -9,9 +9,10 @@ from kernels import layouts, traffic
 from kernels.cases import Case
 from kernels.traffic import Request, Served
 from runner.benchmark import regions
-from runner.benchmark.vllm_servers import RecordedCall
-from runner.ladder.vllm.context import VllmRun
-from runner.ladder.vllm.microbenchmark import profile_each
+from runner.benchmark.scenario import Side
+from runner.ladder.engines.vllm.context import VllmRun
+from runner.ladder.engines.vllm.microbenchmark import profile_each
+from runner.ladder.engines.vllm.servers import RecordedCall
 from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Failure, Rejection
 
@@ -21,27 +22,27 @@ _MOST_ROWS = 12
 
 
 def evaluate(run: VllmRun) -> Outcome:
-    servers, workload = run.sides, run.target.workload
+    servers, workload = run.start_seated_servers(), run.target.workload
     run.progress("serving requests that join and leave")
     servers.record(on=True)
-    head, candidate = _serve(run)
+    head, candidate = _serve(run, [servers.head, servers.candidate])
     servers.record(on=False)
-    worker = servers.worker(servers.candidate)
-    if not worker.calls:
-        why = worker.idle.get(run.manifest.operator, "")
+    report = servers.report(servers.candidate)
+    if not report.calls:
+        why = report.idle.get(run.manifest.operator, "")
         raise Rejection(Failure(problem="The model never ran the kernel.", case=workload.label, got=why))
-    cases = [(_case(run, call), call) for call in worker.calls]
+    cases = [(_case(run, call), call) for call in report.calls]
     for case, call in cases:
         for trace in call.traces:  # The probe sees library calls. Launches are seen on the device, below.
-            run.checker.check_dispatch(
+            run.load_checker().check_dispatch(
                 case, trace.model_copy(update={"launches": ["unseen"] * (not trace.library_calls)})
             )
     run.progress("checking the calls that vLLM made")
     parity = _replay(run, [case for case, _ in cases])
-    proof = _on_the_device(run) if run.device == "cuda" else ""
+    proof = _check_device_launches(run, servers.candidate) if run.device == "cuda" else ""
     run.progress("teacher forcing")
     fidelity = servers.teacher.compare(head, candidate)
-    calls = sum(call.count for call in worker.calls)
+    calls = sum(call.count for call in report.calls)
     return Outcome(
         status=Status.PASS,
         summary=f"vLLM called it {calls:,} times, in {len(cases)} shapes. {proof}{parity.summary} {fidelity}",
@@ -51,9 +52,9 @@ def evaluate(run: VllmRun) -> Outcome:
     )
 
 
-def _serve(run: VllmRun) -> list[list[Served]]:
+def _serve(run: VllmRun, sides: Sequence[Side]) -> list[list[Served]]:
     """Each side's requests: in the workload's batches, in mixed ones, and after a prefix that is in the cache."""
-    scenario, workload, sides = run.scenario, run.target.workload, [run.sides.head, run.sides.candidate]
+    scenario, workload = run.scenario, run.target.workload
     short = traffic.block(workload.cut_to(8))
     ragged = scenario.requests(traffic.ragged(workload, scenario.draw))
     continued = [Request(0, ragged[0].prompt + each.prompt[:16], 4) for each in ragged[1:4]]
@@ -93,17 +94,16 @@ def _replay(run: VllmRun, cases: Sequence[Case]) -> Outcome:
         chosen += [first, *run.scenario.draw.sample(between, min(len(between), _SIZES_OF_A_LAYOUT - 2)), *rest[-1:]]
     with run.harness.resumed():
         summary = "It matches the float64 reference in {count} of them, with vLLM's strides"
-        outcome = run.candidate_in(run.harness).check_cases(chosen, summary)
+        outcome = run.isolated_candidate().check_cases(chosen, summary)
     run.harness.close()
     return outcome
 
 
-def _on_the_device(run: VllmRun) -> str:
+def _check_device_launches(run: VllmRun, side: Side) -> str:
     """A call from Python shows only that a kernel was captured. A profile shows that the graphs replay it."""
-    side = run.sides.candidate
     names = Counter(kernel.name for step in profile_each(run, [side])[side] for kernel in step.kernels)
-    if not (launches := sum(count for name, count in names.items() if regions.is_own(name, run.launches))):
-        expected = " or ".join(sorted(run.launches))
+    if not (launches := sum(count for name, count in names.items() if regions.is_own(name, run.own_kernels))):
+        expected = " or ".join(sorted(run.own_kernels))
         raise Rejection(Failure(problem="The GPU never ran the kernel.", expected=expected, got="only other kernels"))
     return f"A profile of its first steps shows {launches:,} launches on the GPU. "
 

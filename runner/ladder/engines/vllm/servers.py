@@ -16,11 +16,10 @@ from pydantic import NonNegativeInt
 from kernels.heads import Head
 from kernels.submission import Submission
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P, VLLM, Target, dump_target
-from runner.benchmark.arms import fetch_weights
 from runner.benchmark.scenario import Side
 from runner.correctness.server_fidelity import VllmTeacher
-from runner.engine import model
-from runner.engine.vllm import server, weights
+from runner.engine.hub import fetch_weights, folders_to_read
+from runner.engine.vllm import server
 from runner.engine.vllm.installation import Installation
 from runner.export.wheel import Package, package_of
 from runner.results.evidence import Engine
@@ -38,7 +37,8 @@ _START_SECONDS = 1800
 _COMPILING_SECONDS = 300
 """vLLM compiles some of its kernels at their first request."""
 _LIMITS = {"gibibytes": 48, "processes": 512, "file_gibibytes": 32}
-_PROBE = confinement.CODE / "runner" / "child" / "vllm_probe.py"
+_HANDLER = f"{__package__}.host:VllmHost"
+_PROBE = Path(__file__).with_name("probe.py")
 _ERROR = re.compile(r"\b\w*(?:Error|Exception): .+")
 
 
@@ -52,7 +52,7 @@ class RecordedCall(Record):
     traces: list[Trace]
 
 
-class Worker(Record):
+class WorkerReport(Record):
     """What a server's probe says."""
 
     version: Text
@@ -84,6 +84,8 @@ class VllmServers:
         children: Children,
         progress: Callable[[str], None],
     ) -> None:
+        from runner.engine.vllm import weights  # It imports transformers, which takes seconds.
+
         self._target, self._children, self._progress = head.target, children, progress
         self._installation = installed
         self._real_weights = fetch_weights(head.target.model)
@@ -101,6 +103,9 @@ class VllmServers:
 
     def release(self) -> None:
         """Let the servers load the model. Nothing else of this job may be using the hardware."""
+        from runner.engine import model
+        from runner.engine.vllm import weights
+
         self._progress("preparing the model")
         if self._children.device == "cuda":
             torch.cuda.empty_cache()
@@ -136,7 +141,9 @@ class VllmServers:
             host.pause()
         for host in self.hosts[1:]:
             host.holds_submission = True
-        for operator, reason in self.worker(self.head).unbuilt.items():
+        report = self.report(self.head)
+        self.engine = self._engine_of(report)
+        for operator, reason in report.unbuilt.items():
             raise InfrastructureError(f"In vLLM's environment, the head's {operator} kernel is left out: {reason}")
 
     @property
@@ -151,12 +158,10 @@ class VllmServers:
     def teacher(self) -> VllmTeacher:
         return VllmTeacher(self._built)
 
-    @cached_property
-    def engine(self) -> Engine:
-        worker = self.worker(self.head)
-        how = ["torch.compile" if worker.compiles else "eager", *["CUDA graphs"] * worker.has_graphs, *worker.attention]
+    def _engine_of(self, report: WorkerReport) -> Engine:
+        how = ["torch.compile" if report.compiles else "eager", *["CUDA graphs"] * report.has_graphs, *report.attention]
         missing = self._installation.build.missing if self._target.hardware.is_gpu else []
-        return Engine(name=VLLM, version=worker.version, settings=", ".join(how), missing=list(missing))
+        return Engine(name=VLLM, version=report.version, settings=", ".join(how), missing=list(missing))
 
     @property
     def description(self) -> str:
@@ -166,8 +171,8 @@ class VllmServers:
         """Whether the calls to the submission are recorded and watched, as they are from the start."""
         ask(self.candidate, "record", on)
 
-    def worker(self, side: Side) -> Worker:
-        return side.child.parse(Worker, ask(side, "describe"))
+    def report(self, side: Side) -> WorkerReport:
+        return side.child.parse(WorkerReport, ask(side, "describe"))
 
     def _let_load(self) -> None:
         for host in self.hosts:
@@ -175,12 +180,8 @@ class VllmServers:
 
     def _launch(self, plan: _Plan, *, is_recording: bool) -> Child:
         target, package, cache = self._target, plan.package, plan.cache
-        readable = [
-            *self._installation.visible,
-            self._model,
-            *([self._real_weights.parent.parent] if self._real_weights else []),
-        ]
-        host = self._children.spawn("vllm_host", readable=readable, writable=cache, limits=Limits(**_LIMITS))
+        readable = [*self._installation.visible, self._model, *folders_to_read(self._real_weights)]
+        host = self._children.spawn(_HANDLER, readable=readable, writable=cache, limits=Limits(**_LIMITS))
         package.install(site := host.scratch / "site")
         shutil.copyfile(_PROBE, site / f"{server.PROBE}.py")
         settings = {

@@ -13,7 +13,7 @@ from kernels import operators
 from kernels.contract import Kernel
 from kernels.targets import load_target
 from kernels.traffic import EngineCapacity, Request
-from runner.child import compilers, hooks, roofline, source, step_profile
+from runner.child import compilers, hooks, roofline, source
 from runner.child.observer import indices_of
 from runner.child.timer import Timer
 from runner.engine import model
@@ -23,6 +23,7 @@ from runner.engine.transformers.operators import Operators
 from runner.engine.transformers.package import Installed
 from runner.engine.transformers.stand_ins import STAND_INS
 from runner.engine.transformers.tally import Sizes, Tally
+from runner.ladder.engines.transformers import step_profile
 from runner.sandbox.messages import CallCount, ServingStats, Trace
 
 _RECOMPILES = 256

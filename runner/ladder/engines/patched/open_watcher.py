@@ -1,4 +1,4 @@
-"""Which files other processes open, as the operating system tells it. Those processes have no say in that."""
+"""Watches through inotify which files other processes open, so that those processes cannot misreport it."""
 
 import ctypes
 import os
@@ -10,11 +10,11 @@ from pathlib import Path
 from runner.system.errors import InfrastructureError
 
 _FIRST_OPEN = 0x20 | 0x80000000
-"""IN_OPEN and IN_ONESHOT."""
+"""The mask of IN_OPEN and IN_ONESHOT."""
 _EVENT = struct.Struct("iIII")
 
 
-class Reads:
+class OpenWatcher:
     def __init__(self, folder: Path, paths: Iterable[str]) -> None:
         libc = ctypes.CDLL(None, use_errno=True)
         self._descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -30,7 +30,8 @@ class Reads:
                 f"This runner cannot watch files with inotify: {os.strerror(ctypes.get_errno())}."
             )
 
-    def so_far(self) -> set[str]:
+    def opened(self) -> set[str]:
+        """Return the watched paths that have been opened so far."""
         with suppress(BlockingIOError):
             while events := os.read(self._descriptor, 2**16):
                 self._opened |= {

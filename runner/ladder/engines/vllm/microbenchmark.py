@@ -9,9 +9,9 @@ from kernels import traffic
 from runner.benchmark import regions
 from runner.benchmark.regions import Phase, Region, Step
 from runner.benchmark.scenario import Side, alternating
-from runner.benchmark.vllm_servers import ask
 from runner.hardware import monitor
-from runner.ladder.vllm.context import VllmRun
+from runner.ladder.engines.vllm.context import VllmRun
+from runner.ladder.engines.vllm.servers import VllmServers, ask
 from runner.results.ceiling import Paired, measured_ceiling
 from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Failure
@@ -39,18 +39,18 @@ class _Round:
 
 
 def evaluate(run: VllmRun) -> Outcome:
-    servers, workload = run.sides, run.target.workload
+    servers, workload = run.start_seated_servers(), run.target.workload
     run.scenario.warm_up(workload, [servers.head, servers.candidate])
     sides = [servers.head, servers.candidate]
     with monitor.undisturbed(run.device, children=3) as log:
         # Before any profile, which leaves the host slower.
         served = [run.scenario.serve_each(sides[:1], traffic.block(workload)) for _ in range(_ROUNDS)]
         profile_each(run, sides)  # A profiler's first start is slow.
-        rounds = [_round(run, order) for order in islice(alternating(sides), _ROUNDS)]
+        rounds = [_round(run, servers, order) for order in islice(alternating(sides), _ROUNDS)]
     found = {"engine": servers.engine, "tables": [_table(rounds), *log.tables], "samples": log.samples}
     kernels = [name for each in rounds for region in _all(each) for name in region.candidate]
-    if run.device == "cuda" and not any(regions.is_own(name, run.launches) for name in kernels):
-        why = servers.worker(servers.candidate).idle.get(run.manifest.operator)
+    if run.device == "cuda" and not any(regions.is_own(name, run.own_kernels) for name in kernels):
+        why = servers.report(servers.candidate).idle.get(run.manifest.operator)
         problem = "vLLM never runs the kernel in the target's workload."
         failure = Failure(problem=problem, case=workload.label, got=why or "calls only at other sizes")
         return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=0, **found)
@@ -64,7 +64,7 @@ def evaluate(run: VllmRun) -> Outcome:
         operator_seconds=Paired(head=head, other=candidate),
         removal_seconds=Paired(head=blocks, other=rest),
         is_from_profile=True,
-        **(_fusions(rounds[-1], run.launches) if run.device == "cuda" else {}),
+        **(_fusions(rounds[-1], run.own_kernels) if run.device == "cuda" else {}),
         **found,
     )
     return _decide(run, measured)
@@ -82,14 +82,14 @@ def profile_each(run: VllmRun, sides: Sequence[Side]) -> dict[Side, list[Step]]:
     return found
 
 
-def _round(run: VllmRun, order: Sequence[Side]) -> _Round:
+def _round(run: VllmRun, servers: VllmServers, order: Sequence[Side]) -> _Round:
     run.progress("profiling both sides")
-    head, candidate = run.sides.head, run.sides.candidate
+    head, candidate = servers.head, servers.candidate
     steps = profile_each(run, order)
 
     def differences(phase: Phase) -> list[list[Region]]:
         theirs, ours = ([step for step in steps[side] if step.phase == phase] for side in (head, candidate))
-        return [regions.regions(*pair, run.launches) for pair in zip(theirs, ours, strict=False)]
+        return [regions.regions(*pair, run.own_kernels) for pair in zip(theirs, ours, strict=False)]
 
     prefill = [region for step in differences("prefill") for region in step]
     return _Round(prefill, differences("decode"))

@@ -1,0 +1,1 @@
+"""Judges kernels in two stock vLLM servers, each with a head's wheel installed."""

@@ -1,0 +1,65 @@
+"""A run whose timed rungs serve the model with vLLM. The rungs before them are those of any kernel."""
+
+from contextlib import suppress
+
+from runner.benchmark.sides import Sides
+from runner.correctness.candidate import Candidate
+from runner.engine.vllm import installation
+from runner.ladder.context import LadderRun
+from runner.ladder.engines.vllm.servers import VllmServers
+from runner.sandbox.process import Child
+from runner.system.errors import CannotJudge, InfrastructureError
+from runner.system.once import once
+
+
+class VllmRun(LadderRun):
+    harness: Child
+    """Runs the kernel in isolation, on the calls that vLLM made. It is paused until then."""
+    own_kernels: set[str]
+    """The names under which the submission's launches appear in a profile."""
+
+    def prestart_engines(self) -> None:
+        with suppress(CannotJudge, InfrastructureError, OSError):
+            self._launch_servers()
+
+    def start_sides(self) -> Sides:
+        """Replace servers that a profile has slowed. The new ones record no calls, so this comes after integration."""
+        servers = self.start_seated_servers()
+        servers.replace_profiled()
+        return Sides(servers.head, servers.candidate, lambda: servers.teacher, servers.description, servers.engine)
+
+    def start_seated_servers(self) -> VllmServers:
+        """Return the running servers. Raise CannotJudge if vLLM has no seat for the kernel: no author can mend that."""
+        servers = self._start_servers()
+        if reason := servers.report(servers.candidate).unseated.get(self.manifest.operator):
+            raise CannotJudge(f"{self.manifest.operator} has no seat in vLLM {servers.engine.version}: {reason}.")
+        return servers
+
+    def isolated_candidate(self) -> Candidate:
+        return Candidate(self.harness, self.harness, self.load_checker(), self.load_planner())
+
+    @once
+    def _launch_servers(self) -> VllmServers:
+        self.require_an_engine()
+        installed = installation.find(self.device)
+        return VllmServers(self.head_or_first, self.submission, installed, self.children, self.progress)
+
+    @once
+    def _start_servers(self) -> VllmServers:
+        """Let the servers load the model. Meanwhile, load the kernel in a harness and learn its launches' names."""
+        servers = self._launch_servers()
+        self.children.end(*servers.hosts)
+        servers.release()
+        self.harness = self.spawn_harness().load()
+        self.own_kernels = self._trace_launches()
+        self.harness.pause()
+        servers.wait()
+        if reason := servers.report(servers.candidate).unbuilt.get(self.manifest.operator):
+            raise InfrastructureError(f"The kernel does not build in vLLM's environment: {reason}")
+        servers.record(on=False)
+        return servers
+
+    def _trace_launches(self) -> set[str]:
+        planner = self.load_planner()
+        cases = filter(planner.judges, planner.served())
+        return {name for case in cases for name in self.isolated_candidate().observe(case)[0].trace.launches}

@@ -1,1 +1,0 @@
-"""The rungs for a patch to an engine."""

@@ -1,1 +1,0 @@
-"""The timed rungs for a kernel that is seated in vLLM."""
