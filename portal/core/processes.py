@@ -1,15 +1,21 @@
-"""Starting the runner's commands in a process of their own. This module does not import Django."""
+"""Starts the runner's commands in a process of their own. This module does not import Django."""
 
 import os
 import sys
 from pathlib import Path
 
+_PORTAL_ONLY = (
+    "DJANGO_SETTINGS_MODULE",
+    "HEADROOM_DATABASE_URL",
+    "HEADROOM_OIDC_CLIENT_SECRET",
+    "HEADROOM_SMTP_PASSWORD",
+)
+
 
 def runner_command(program: str, *arguments: str) -> tuple[list[str], dict[str, str]]:
-    """A command line and environment for the runner, which gets a process of its own, without Django."""
+    """Return the command line and environment of a runner's process, which has neither Django nor its secrets."""
     code = str(Path(__file__).resolve().parents[2])
-    path = os.pathsep.join(filter(None, [code, os.environ.get("PYTHONPATH")]))
-    environment = {**os.environ, "PYTHONPATH": path}
-    environment.pop("DJANGO_SETTINGS_MODULE", None)
+    environment = {name: value for name, value in os.environ.items() if name not in _PORTAL_ONLY}
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [code, os.environ.get("PYTHONPATH")]))
     # -P keeps the current folder, which may be a submission, off the import path.
     return [sys.executable, "-P", "-m", "runner", program, *arguments], environment

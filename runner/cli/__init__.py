@@ -4,15 +4,18 @@ from collections.abc import Sequence
 
 from runner.cli.tree import Entry, LazyGroup, run
 
-COMMANDS = {
-    "verify": Entry("runner.cli.verify:verify", "Run the ladder on a submission."),
+KERNEL_COMMANDS = {
+    "verify": Entry("runner.cli.verify:verify", "Run the ladder on a submission, with no portal."),
     "import": Entry("runner.cli.importing:import_", "Convert a KernelBench or FlashInfer Trace solution."),
     "profile": Entry("runner.cli.profile:profile", "Break down a PyTorch trace, or CSV from nsys or ncu."),
     "package": Entry("runner.cli.package:package", "Make a downloaded head into a wheel."),
+}
+MACHINE_COMMANDS = {
+    "runner": Entry("runner.cli.runner:runner", "Take jobs from a portal on another machine."),
     "engine": Entry("runner.cli.engine:engine", "Add an engine, such as vLLM, to this machine."),
     "controls": Entry("runner.cli.controls:controls", "Test the ladder itself, on every operator."),
-    "runner": Entry("runner.cli.runner:runner", "Take jobs from a portal on another machine."),
 }
+COMMANDS = KERNEL_COMMANDS | MACHINE_COMMANDS
 
 
 def main(program: str, arguments: Sequence[str]) -> int:

@@ -15,12 +15,11 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from portal.attachments import results, services
 from portal.attachments.comparison import pairs
 from portal.attachments.models import Attachment
-from portal.client.command import submit
 from portal.jobs.queries import progress_of
 from portal.people import tokens
 from portal.workflow.errors import Forbidden, NotAllowed
-from runner.cli.tree import run as run_command
 from runner.results.verdict import Verdict
+from tests.commands import command
 from tests.kernels import example
 from tests.portal.reviewing import blocking, person
 
@@ -124,17 +123,16 @@ def test_only_the_author_attaches_and_not_without_end(revision, user):
         services.attach(revision, user, side="before", name="", text=served())
 
 
-def test_submit_attaches_through_the_api(transactional_db, live_server, client, user, tmp_path, monkeypatch, capsys):
+def test_submit_attaches_through_the_api(transactional_db, live_server, client, user, tmp_path, monkeypatch):
     example("rms_norm/c").write(tmp_path / "kernel")
     (tmp_path / "lm.txt").write_text(SAMPLES["lm_eval.txt"])
     secret = tokens.create(user, "CI")[1]
     monkeypatch.setenv("HEADROOM_TOKEN", secret)
     arguments = [str(tmp_path / "kernel"), "--url", live_server.url, "--no-wait", "--after"]
-    assert run_command(submit, "headroom", [*arguments, str(tmp_path / "kernel/kernel.toml")]) == 2
-    assert "no result of" in capsys.readouterr().err
+    assert "no result of" in command("submit", *arguments, tmp_path / "kernel/kernel.toml", status=2)
     assert not user.review_set.exists()
 
-    assert run_command(submit, "headroom", [*arguments, str(tmp_path / "lm.txt")]) == 0
+    command("submit", *arguments, tmp_path / "lm.txt")
     path = f"/api/v1/reviews/{user.review_set.get().pk}/revisions/1/attachments"
     (found,) = client.get(path).json()["results"]
     assert (found["author"], found["side"], found["results"][0]["tool"]) == ("author", "after", "lm_eval")

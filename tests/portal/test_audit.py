@@ -1,8 +1,5 @@
-import io
-
 import pytest
 from django.contrib.auth.models import User
-from django.core.management import call_command
 from django.db import transaction
 from django.test import Client
 
@@ -12,6 +9,7 @@ from portal.notifications.models import Webhook
 from portal.people.models import Invitation
 from portal.people.roles import Role
 from portal.reviews.checklists.template import template_for
+from tests.commands import command
 from tests.people import PASSWORD, browser, person, program
 from tests.portal.memory import exported
 
@@ -87,9 +85,9 @@ def test_tokens_invitations_webhooks_and_runners_are_there_without_their_secrets
     hook = api.send("webhooks", {"url": "https://example.org/a-secret"}).json()["id"]
     signing = Webhook.objects.get().secret
     session.post(f"/settings/webhooks/{hook}/delete")
-    call_command("add_runner", "bench", stdout=(printed := io.StringIO()))
+    printed = command("add_runner", "bench")
     whole = str(exported(session, "/settings/audit/"))
-    secrets = [made["secret"], link.split("/")[-2], PASSWORD, "a-secret", signing, printed.getvalue().strip()]
+    secrets = [made["secret"], link.split("/")[-2], PASSWORD, "a-secret", signing, printed.strip()]
     assert [secret for secret in secrets if secret in whole] == []
     assert Entry.objects.filter(kind=Entry.Kind.SIGN_IN, actor="new").exists()
     assert news() == [

@@ -10,7 +10,6 @@ import re
 import pytest
 from django.apps import apps
 from django.contrib.auth.models import User
-from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 
 from kernels.manifest import MANIFEST, ManifestError
@@ -38,6 +37,7 @@ from portal.site import first_start
 from portal.targets.queries import all_targets, find_target
 from portal.workflow import jobs, targets
 from runner.results.verdict import Verdict
+from tests.commands import command
 from tests.evidence import survey
 from tests.kernels import example
 from tests.people import program
@@ -401,20 +401,19 @@ def test_the_api_does_the_same(values, user, admin):
 def test_the_commands_do_the_same(revision, run, tmp_path):
     run()
     for name in ("one.json", "two.json.gz"):
-        call_command("export_reviews", tmp_path / name, "--name", "team")
+        command("export_reviews", tmp_path / name, "--name", "team")
     assert (tmp_path / "one.json").read_bytes() == gzip.decompress((tmp_path / "two.json.gz").read_bytes())
-    assert call_command("import_reviews", tmp_path / "one.json") == "Imported 1 review as team."
-    assert "here already" in call_command("import_reviews", tmp_path / "two.json.gz")
+    assert command("import_reviews", tmp_path / "one.json") == "Imported 1 review as team.\n"
+    assert "here already" in command("import_reviews", tmp_path / "two.json.gz")
     for arguments, words in (
         (("import_reviews", tmp_path / "none.json"), "No such file"),
         (("export_reviews", "12"), "Give the file first"),
         (("export_reviews", tmp_path / "x.json", "999"), "no review 999"),
         (("remove_import", "other"), "Imported: team"),
     ):
-        with pytest.raises(CommandError, match=words):
-            call_command(*arguments)
-    call_command("remove_import", "team")
-    assert "no sample history" in call_command("samples", "remove")
+        assert words in command(*arguments, status=1)
+    command("remove_import", "team")
+    assert "no sample history" in command("samples", "remove")
     assert list(Review.objects.all()) == [revision.review]
 
 

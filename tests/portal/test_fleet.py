@@ -13,7 +13,6 @@ from unittest.mock import Mock
 import httpx
 import psycopg
 import pytest
-from django.core.management import CommandError, call_command
 from django.db import OperationalError, connection
 from django.db.models import F
 from django.utils import timezone
@@ -33,6 +32,7 @@ from runner.system import logs
 from runner.worker import broker, protocol
 from runner.worker.client import PortalClient, WrongVersion
 from runner.worker.protocol import NVCC, TIMING
+from tests.commands import command
 from tests.evidence import ladder_records, record, survey
 from tests.kernels import example
 from tests.people import person, program
@@ -204,7 +204,7 @@ def test_a_runner_writes_only_to_the_job_that_it_holds(api, revision, user, endi
         case "cancelled":
             workflow.cancel_runs(revision, user)
         case "revoked":
-            call_command("remove_runner", "one")
+            command("remove_runner", "one")
         case _:
             api("release", {"ticket": message.ticket}, by="two")
     before = list(Attempt.objects.values())
@@ -228,8 +228,7 @@ def test_neither_kind_of_token_does_for_the_other(client, admin_user, runner):
     )
     theirs = {"Authorization": f"Bearer {jobs.register('far')[1]}"}
     assert client.post("/api/v1/reviews", {}, "application/json", headers=theirs).status_code == 401
-    with pytest.raises(CommandError, match="There are: far, tester"):
-        call_command("remove_runner", "near")
+    assert "There are: far, tester" in command("remove_runner", "near", status=1)
 
 
 def test_what_a_runner_says_of_itself_stays_text(api, client):

@@ -8,7 +8,6 @@ from urllib.parse import urljoin
 
 import pytest
 import skills_ref
-from django.core.management import CommandError, call_command
 
 from kernels import submission
 from knowledge import catalog
@@ -17,6 +16,7 @@ from portal.library import skill
 from portal.rejections import services as rejections
 from portal.search import queries, receivers
 from tests.articles import ARTICLE, CATALOG, replacing, team_folder
+from tests.commands import command
 from tests.portal.test_pages import text
 
 
@@ -30,9 +30,9 @@ def team(tmp_path, monkeypatch):
 
 
 def headroom(tmp_path, *arguments, **environment):
-    command = [sys.executable, "-c", "from portal.cli import main; main()", *arguments]
+    line = [sys.executable, "-c", "from portal.cli import main; main()", *arguments]
     environment = os.environ | {"HEADROOM_HOME": str(tmp_path / "home")} | environment
-    return subprocess.run(command, cwd=catalog.ROOT.parent, env=environment, capture_output=True, text=True)
+    return subprocess.run(line, cwd=catalog.ROOT.parent, env=environment, capture_output=True, text=True)
 
 
 def dead_links(folder):
@@ -122,11 +122,10 @@ def test_the_zip_is_a_valid_skill_with_lessons_and_working_links(client, admin_u
 def test_an_export_replaces_an_earlier_one_and_nothing_else(tmp_path):
     folder = skill.write(tmp_path, "")
     (folder / "references/gone.md").touch()
-    call_command("knowledge", "export", str(tmp_path))
+    command("knowledge", "export", str(tmp_path))
     assert not (folder / "references/gone.md").exists()
     (folder / "SKILL.md").write_text("Somebody else's.")
-    with pytest.raises(CommandError, match="not an earlier export"):
-        call_command("knowledge", "export", str(tmp_path))
+    assert "not an earlier export" in command("knowledge", "export", tmp_path, status=1)
 
 
 @pytest.mark.slow
@@ -149,4 +148,6 @@ def test_a_broken_folder_stops_the_start_with_a_message(tmp_path):
     folder = team_folder(tmp_path / "ours", {"catalog.yaml": CATALOG.replace("hopper", "volta")})
     started = headroom(tmp_path, "search", "rack", HEADROOM_KNOWLEDGE=str(folder))
     assert started.returncode == 1
-    assert started.stderr.startswith(f"The folder in HEADROOM_KNOWLEDGE cannot be loaded:\n  {folder}/catalog.yaml: ")
+    assert started.stderr.startswith(
+        f"Error: The folder in HEADROOM_KNOWLEDGE cannot be loaded:\n  {folder}/catalog.yaml: "
+    )

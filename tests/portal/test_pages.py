@@ -108,7 +108,7 @@ def test_the_migrations_match_the_models():
 
 def test_the_portal_runs_without_importing_torch():
     code = (
-        "import django, sys; django.setup(); import portal.site.urls, portal.site.management.commands.up;"
+        "import django, sys; django.setup(); import portal.site.urls, portal.site.server;"
         "from kernels import operators as o; [o.spec(name) for name in o.names()]; assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,11 +1,9 @@
 import datetime
-import io
 import json
 import re
 from pathlib import Path
 
 import pytest
-from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -15,6 +13,7 @@ from portal import workflow
 from portal.search import language, receivers
 from portal.search.models import Document
 from portal.search.queries import Filters, search
+from tests.commands import command
 from tests.kernels import example
 from tests.portal.memory import elsewhere, exported
 
@@ -223,8 +222,7 @@ def test_more_results_take_no_more_queries(signed_in, user, run, url):
 
 
 def test_the_command_knows_only_articles_and_reviews(past):
-    call_command("search", "illegal", "memory", "--json", stdout=(out := io.StringIO()))
-    found = json.loads(out.getvalue())
+    found = json.loads(command("search", "illegal", "memory", "--json"))
     assert {each["kind"] for each in found} == {"article", "review"}
     assert list(found[0]) == ["kind", "title", "url", "operators"]
     assert found[0]["operators"] == ["topk"]

@@ -1,0 +1,54 @@
+"""`headroom backup` and `restore` move all of a portal's data to and from one file."""
+
+import sqlite3
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+from django.db import DatabaseError
+
+from portal.backups import BackupError
+from portal.site.commands.startup import portal_data
+from runner.cli.tree import CommandError
+from runner.system.home import home
+
+_EXIT_STATUS = "Exit status: 0 done, 1 cannot finish, 2 usage."
+
+
+@click.command(epilog=_EXIT_STATUS)
+@click.argument("file", type=Path, default=".")
+def backup(file: Path) -> None:
+    """Write the database and the files of HEADROOM_HOME to one file. The portal may be running.
+
+    If FILE is a folder, or is left out, the file is named after the time and written there, or here.
+    """
+    with portal_data(migrate=False):
+        from portal.backups.services import back_up
+
+        if file.is_dir():
+            file /= f"headroom-{datetime.now(UTC):%Y-%m-%d-%H%M%S}.zip"
+        try:
+            back_up(file)
+        except (BackupError, DatabaseError, OSError, sqlite3.Error) as error:
+            raise CommandError(f"No backup was made. {error}", 1) from None
+    print(file)
+
+
+@click.command(epilog=_EXIT_STATUS)
+@click.argument("source", type=Path)
+@click.option("--replace", is_flag=True, help="Move the present data aside, if there is any.")
+def restore(source: Path, replace: bool) -> None:
+    """Fill HEADROOM_HOME and its database, SQLite or PostgreSQL, from SOURCE.
+
+    SOURCE is a backup of this or an earlier release, or the data folder of a stopped portal.
+    """
+    with portal_data(migrate=False):
+        from portal.backups import services
+
+        try:
+            replaced = services.restore(source, replace=replace)
+        except BackupError as error:
+            raise CommandError(str(error), 1) from None
+    print(f"Restored {source} into {home()}.")
+    if replaced:
+        print(f"What was there is in {replaced}, which can be restored in turn.")

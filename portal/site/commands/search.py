@@ -1,0 +1,45 @@
+"""`headroom search` searches a portal's data from its own machine."""
+
+import json
+import sys
+from collections.abc import Sequence
+
+import click
+
+from portal.site.commands.startup import portal_data
+from runner.system.records import printable
+
+_SHOWN = 20
+
+
+@click.command()
+@click.argument("text", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="Print a list, best first.")
+def search(text: Sequence[str], as_json: bool) -> None:
+    """Search rejections, reviews, comments and articles. No portal has to be running.
+
+    TEXT is words, a question, or a "quoted phrase".
+    """
+    with portal_data():
+        from portal.core import links
+        from portal.search import queries
+        from portal.search.models import Document
+
+        hits = queries.search(" ".join(text))[:_SHOWN]
+        if as_json:
+            described = [
+                {
+                    "kind": "article" if found.kind == Document.Kind.ARTICLE else "review",
+                    "title": found.title,
+                    "url": links.absolute(found.url),
+                    "operators": found.operators,
+                }
+                for found in (hit.document for hit in hits)
+            ]
+            print(json.dumps(described))
+            return
+        for hit in hits:
+            found, passage = hit.document, "".join(part.text for part in hit.snippet)
+            print(printable(f"{found.title} ({found.kind})\n  {links.absolute(found.url)}\n  {passage}\n"))
+        if not hits:
+            print("Nothing matches. Try fewer words, or an operator's name.", file=sys.stderr)

@@ -1,0 +1,40 @@
+"""Starts Django for a command, and turns the faults of the database and the disk into messages."""
+
+import atexit
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import django
+from django.apps import apps
+from django.core import management
+from django.db import DatabaseError, connections
+
+from runner.cli.tree import CommandError
+from runner.system.home import home
+
+
+@contextmanager
+def portal_data(*, check: bool = True, migrate: bool = True) -> Iterator[None]:
+    """Set Django up, run its system checks and migrate the database. A portal may be running on the same data."""
+    try:
+        if not apps.ready:
+            os.environ["DJANGO_SETTINGS_MODULE"] = "portal.site.settings"
+            django.setup()
+            atexit.register(connections.close_all)
+        if check:
+            management.BaseCommand().check()
+        if migrate:
+            migrate_database()
+        yield
+    except BrokenPipeError:
+        raise  # The reader of the output has left, and click ends quietly.
+    except (management.CommandError, DatabaseError, OSError) as error:
+        raise CommandError(str(error), getattr(error, "returncode", 1)) from None
+
+
+def migrate_database() -> None:
+    with (home() / "migrate.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Several commands at once may find the database empty.
+        management.call_command("migrate", verbosity=0)
