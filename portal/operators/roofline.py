@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from math import ceil, floor, log10
+from math import floor, log10
 from statistics import median
 
 from kernels.spec import Spec
 from kernels.targets import Target
+from portal.core.ticks import Scale
 from runner.results.evidence import Evidence, Roofline
 
 SIDES = {"head": "head", "torch.compile": "compiled", "candidate": "kernel"}
@@ -52,21 +53,12 @@ class Call:
 
 @dataclass(frozen=True)
 class Axis:
-    """Logarithmic, over whole decades."""
-
     label: str
-    low: int
-    high: int
-    start: int
-    end: int
-
-    def at(self, value: float) -> float:
-        return round(self.start + (log10(value) - self.low) / (self.high - self.low) * (self.end - self.start), 1)
+    scale: Scale
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        powers = range(self.low, self.high + 1, ceil((self.high - self.low) / 7))
-        return [(self.at(10.0**power), _power_of_ten(power)) for power in powers]
+        return self.scale.labelled(_with_prefix)
 
 
 @dataclass(frozen=True)
@@ -128,10 +120,10 @@ def plot(timed: list[Call], roofline: Roofline | None) -> Plot | None:
         xs.append(peak / slope)
     x = _axis(labels[0], xs, _LEFT, _RIGHT)
     if roofline:
-        corners = [(each, min(slope * each, peak)) for each in (10.0**x.low, peak / slope, 10.0**x.high)]
+        corners = [(each, min(slope * each, peak)) for each in (x.scale.ticks[0], peak / slope, x.scale.ticks[-1])]
     y = _axis(labels[1], [*ys, *(corner[1] for corner in corners)], _BOTTOM, _TOP)
-    marks = [(side, x.at(across), y.at(up), number) for side, across, up, number in points]
-    return Plot(x, y, marks, _numbers(marks), [(x.at(across), y.at(up)) for across, up in corners], limits)
+    marks = [(side, x.scale.at(across), y.scale.at(up), number) for side, across, up, number in points]
+    return Plot(x, y, marks, _numbers(marks), [(x.scale.at(across), y.scale.at(up)) for across, up in corners], limits)
 
 
 def _numbers(marks: list[tuple[str, float, float, int]]) -> list[tuple[float, float, str]]:
@@ -146,10 +138,11 @@ def _numbers(marks: list[tuple[str, float, float, int]]) -> list[tuple[float, fl
 
 
 def _axis(label: str, values: list[float], start: int, end: int) -> Axis:
-    return Axis(label, floor(log10(min(values)) - 0.05), ceil(log10(max(values)) + 0.05), start, end)
+    """Make a logarithmic axis with a margin, so that no mark lies on the frame."""
+    return Axis(label, Scale.around([min(values) / 1.1, max(values) * 1.1], start, end, is_log=True))
 
 
-def _power_of_ten(power: int) -> str:
-    if -3 <= power < 0:
-        return f"{10.0**power:g}"
-    return f"{10 ** (power % 3)}{_PREFIXES[power // 3]}" if 0 <= power < 3 * len(_PREFIXES) else f"1e{power}"
+def _with_prefix(value: float) -> str:
+    """Write a number with an SI prefix, such as 20G."""
+    group = floor(log10(value) / 3)
+    return f"{value / 1000**group:g}{_PREFIXES[group]}" if 0 < group < len(_PREFIXES) else f"{value:g}"

@@ -5,7 +5,7 @@ from math import log
 
 from kernels.manifest import Manifest
 from kernels.targets import Target
-from portal.pages.reviews.chart import round_ticks
+from portal.core.ticks import Scale
 from runner.results import latency
 from runner.results.ceiling import Interval, around
 from runner.results.crossover import Crossover, Proposal, crossovers, propose
@@ -51,11 +51,9 @@ def serving(record: Evidence | None, manifest: Manifest, target: Target) -> Serv
 
 
 def _curve(runs: list[WorkloadRun]) -> Curve:
-    ticks = round_ticks([1, 1.01, *(end for run in runs for end in (run.gain.low, run.gain.high))])
+    scale = Scale.around([1, 1.01, *(end for run in runs for end in (run.gain.low, run.gain.high))], 100, 0)
+    at = scale.at
     first, last = log(runs[0].concurrency), log(runs[-1].concurrency)
-
-    def at(ratio: float) -> float:
-        return round(100 * (ticks[-1] - ratio) / (ticks[-1] - ticks[0]), 2)
 
     def across(concurrency: float) -> float:
         return round(5 + 90 * (log(concurrency) - first) / (last - first), 2)
@@ -64,7 +62,7 @@ def _curve(runs: list[WorkloadRun]) -> Curve:
         return Point(run, across(run.concurrency), at(run.gain.value), at(run.gain.low), at(run.gain.high))
 
     crossed = [(across(each.concurrency), each) for each in crossovers(runs)]
-    return Curve(list(map(point, runs)), [(at(tick), f"{tick:g}×") for tick in ticks], at(1), crossed)
+    return Curve(list(map(point, runs)), scale.labelled("{:g}×".format), at(1), crossed)
 
 
 def _workloads(runs: list[WorkloadRun]) -> Table:
