@@ -1,1 +1,1 @@
-"""The HTTP API under /api/v1/. It calls the same services as the pages."""
+"""The JSON API under /api/v1/, and the runners' endpoints. It calls the same services as the pages."""

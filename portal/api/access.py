@@ -1,3 +1,5 @@
+"""Authentication and permissions of the API."""
+
 from typing import Any
 
 from django.conf import settings
@@ -24,7 +26,7 @@ class PersonalToken(BaseAuthentication):
 
 
 class ReadsOrIsSignedIn(BasePermission):
-    """Which role a change needs is for its service to say."""
+    """Let visitors read an open portal, and ask for an account otherwise. Each service checks the role itself."""
 
     def has_permission(self, request: Request, view: Any) -> bool:
         return request.user.is_authenticated or (request.method in SAFE_METHODS and not settings.IS_PRIVATE)

@@ -1,4 +1,4 @@
-"""What the resources share."""
+"""The view set and the serializer fields that all resources share."""
 
 from collections.abc import Mapping
 from math import isfinite
@@ -21,7 +21,7 @@ class Resource(GenericViewSet[Any]):
 
     @property
     def user(self) -> User:
-        """Only somebody who is signed in gets as far as a change."""
+        """The signed-in user. The permission class keeps visitors from every endpoint that reads this."""
         return cast(User, self.request.user)
 
     @property
@@ -33,9 +33,11 @@ class Resource(GenericViewSet[Any]):
         return get_object_or_404(self.review.revisions, number=self.kwargs["number"])
 
     def body(self, serializer: type[Serializer], *, partial: bool = False) -> dict[str, Any]:
+        """Return the request's body as validated by `serializer`."""
         return _validated(serializer(data=self.request.data, partial=partial))
 
     def query(self, serializer: type[Serializer]) -> dict[str, Any]:
+        """Return the query string as validated by `serializer`."""
         return _validated(serializer(data=self.request.query_params.dict()))
 
     def respond(self, item: object, serializer: type[Serializer] | None = None, status: int = 200) -> Response:
@@ -50,7 +52,7 @@ class Resource(GenericViewSet[Any]):
 
 
 class PageURLField(serializers.URLField):
-    """The page of the thing, for a person."""
+    """The absolute URL of an object's HTML page."""
 
     def __init__(self, source: str | None = "get_absolute_url", **options: Any) -> None:
         super().__init__(source=source, read_only=True, **options)
@@ -60,7 +62,7 @@ class PageURLField(serializers.URLField):
 
 
 class FiniteFloatField(serializers.FloatField):
-    """Null where it is unbounded, which JSON cannot say."""
+    """A float that is null where it is infinite, since JSON has no infinity."""
 
     def to_representation(self, value: float) -> Any:
         return value if isfinite(value) else None
@@ -85,7 +87,7 @@ class ReasonSerializer(Serializer):
 
 
 def filter_arguments(values: Mapping[str, Any], lookups: Mapping[str, str]) -> dict[str, Any]:
-    """The arguments of `filter` for those of a query's values that are there."""
+    """Turn the query's values into keyword arguments of `QuerySet.filter`, leaving out those not given."""
     return {lookup: values[name] for name, lookup in lookups.items() if name in values}
 
 

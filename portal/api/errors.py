@@ -1,4 +1,4 @@
-"""Every refusal has one shape."""
+"""Turns every refusal into the same JSON: `error`, `code` and `problems`."""
 
 from collections.abc import Iterator
 from typing import Any

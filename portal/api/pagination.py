@@ -14,6 +14,6 @@ class Pages(LimitOffsetPagination):
         return self._public(super().get_previous_link())
 
     def _public(self, link: str | None) -> str | None:
-        """Behind a proxy, the request does not know its own scheme."""
+        """Rebuild a link on the portal's public URL, since behind a proxy the request does not know its scheme."""
         assert self.request
         return link and absolute(f"{self.request.path}?{link.partition('?')[2]}", self.request)

@@ -19,7 +19,7 @@ class Field:
     name: str
     type: str
     shape: str
-    """The name of the shape that it holds, if any."""
+    """The name of the OpenAPI component that the field holds, if any."""
     is_required: bool
     text: str
 
@@ -67,7 +67,7 @@ def _field(name: str, schema: Schema, is_required: bool = False) -> Field:
 
 
 def _type(schema: Schema) -> tuple[str, str]:
-    """In words, and the name of a shape that follows them."""
+    """Return a schema's type in words, and the name of the component that follows those words, if any."""
     if "$ref" in schema:
         return "", schema["$ref"].rpartition("/")[2]
     if "items" in schema:

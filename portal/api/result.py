@@ -1,4 +1,4 @@
-"""Where a revision stands, as a program that waits for it needs to know."""
+"""A revision's verdict and progress, in the form that a client polls until the run has ended."""
 
 import shlex
 from typing import Any

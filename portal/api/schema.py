@@ -1,4 +1,4 @@
-"""What drf-spectacular cannot work out alone."""
+"""The parts of the OpenAPI document that drf-spectacular cannot infer: the token, the tags and the errors."""
 
 from typing import Any
 

@@ -30,7 +30,7 @@ from portal.api.resources import (
 
 
 class NameConverter(StringConverter):
-    """Of an account or a target."""
+    """Matches the name of an account or a target."""
 
     regex = r"[\w.@+~-]+"
 

@@ -1,1 +1,1 @@
-"""The audit log: who decided what, and who was given which access."""
+"""The audit log records who decided what, and who was given which access."""

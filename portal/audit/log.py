@@ -1,4 +1,4 @@
-"""Writing an entry, in the transaction of the change that it is about."""
+"""Writes entries to the audit log, in the transaction of the change that they are about."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -15,7 +15,7 @@ _request = ContextVar[HttpRequest | None]("request", default=None)
 
 
 def remember_request(get_response: Handler) -> Handler:
-    """Middleware, so that a change made anywhere, under /admin/ too, is put down to whoever asked for it."""
+    """Keep the current request, so that any change, even under /admin/, is attributed to whoever asked for it."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         before = _request.set(request)
@@ -28,7 +28,7 @@ def remember_request(get_response: Handler) -> Handler:
 
 
 def record(kind: Kind, text: str, *, by: AbstractBaseUser | None = None, detail: str = "", path: str = "") -> None:
-    """By default it is by whoever made the current request. Never pass it a secret."""
+    """Add an entry, by default in the name of the current request's user. Never pass it a secret."""
     request = _request.get()
     actor = by or (request.user if request else None)
     Entry.objects.create(

@@ -3,7 +3,10 @@ from django.utils import timezone
 
 
 class Entry(models.Model):
-    """Rows are only ever added. They hold names and not keys, so they outlast what they are about."""
+    """One line of the audit log.
+
+    Rows are only ever added. They hold names and not foreign keys, so they outlast what they are about.
+    """
 
     class Kind(models.TextChoices):
         DECISION = "decision"
@@ -17,11 +20,11 @@ class Entry(models.Model):
 
     kind = models.CharField(max_length=16, choices=Kind)
     actor = models.CharField(max_length=150, blank=True)
-    """Empty for a visitor, and for a command on the portal's machine."""
+    """The user's name. It is empty for a visitor, and for a command on the portal's machine."""
     address = models.CharField(max_length=64, blank=True)
-    """Empty for a command."""
+    """The client's IP address. It is empty for a command."""
     text = models.TextField()
-    """Follows the actor's name."""
+    """The action, worded to follow the actor's name."""
     detail = models.TextField(blank=True)
     path = models.CharField(max_length=200, blank=True)
     created_at = models.DateTimeField(default=timezone.now)

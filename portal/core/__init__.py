@@ -1,1 +1,1 @@
-"""Code that every layer may use, and that knows nothing of reviews: formats, forms, links and the running portal."""
+"""Code that every layer may use: number formats, form parts, CSV, links and the running portal's address."""

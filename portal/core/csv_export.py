@@ -1,4 +1,4 @@
-"""Lists as CSV."""
+"""Streams a page's list as CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -30,6 +30,6 @@ def _lines(rows: Iterable[Sequence[object]]) -> Iterator[str]:
 
 
 def _escape_formula(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
+    """Prefix an apostrophe to text that a spreadsheet would run as a formula."""
     is_formula = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA) or cell.startswith(("\t", "\r", "\n")))
     return f"'{cell}" if is_formula else cell

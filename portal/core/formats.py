@@ -33,12 +33,12 @@ def milliseconds(seconds: float) -> str:
 
 @register.filter
 def exact_percent(fraction: float) -> str:
-    """For a threshold that somebody chose, which must not be rounded."""
+    """Format a fraction without rounding it, for a threshold that somebody chose."""
     return f"{fraction * 100:g}%"
 
 
 def highlighted_lines(text: str, filename: str) -> list[SafeString]:
-    """Pygments escapes the text. A very long file is left plain, to keep the page quick."""
+    """Return each line as HTML, escaped by Pygments. A very long file is left plain, to keep the page quick."""
     lexer = find_lexer_class_for_filename(filename) if len(text) < _HIGHLIGHTED_CHARACTERS else None
     html = highlight(text, (lexer or TextLexer)(stripnl=False), HtmlFormatter(nowrap=True))
     return [mark_safe(line) for line in html.removesuffix("\n").split("\n")] if text else []

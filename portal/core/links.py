@@ -5,7 +5,7 @@ from portal.core import local
 
 
 def absolute(path: str, request: HttpRequest | None = None) -> str:
-    """A link that works from elsewhere: in an e-mail, a pull request or another program."""
+    """Return the full URL of a path, for use in an e-mail, a pull request or another program."""
     if settings.PUBLIC_URL:
         return f"{settings.PUBLIC_URL}{path}"
     if request:

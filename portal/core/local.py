@@ -1,4 +1,4 @@
-"""How commands find the portal that `up` runs from the same home. No Django."""
+"""Lets commands find the portal that `up` runs from the same home. This module does not import Django."""
 
 import fcntl
 import json
@@ -17,11 +17,12 @@ class AlreadyRunning(Exception):
 class LocalPortal:
     url: str
     token: str
-    """An administrator's. Whoever can read the home owns the database anyway."""
+    """An administrator's token. Keeping it in the home is safe, since whoever can read that has the database too."""
 
 
 @contextmanager
 def only_portal() -> Iterator[None]:
+    """Hold the home's lock, so that no second portal starts on it. Raises AlreadyRunning."""
     with (home() / "up.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -44,7 +45,7 @@ def last_published() -> LocalPortal | None:
 
 
 def running() -> LocalPortal | None:
-    """None once it has stopped, when its port may be somebody else's."""
+    """Return the portal that is running now. A stopped one gives None, since its port may be somebody else's."""
     try:
         with (home() / "up.lock").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

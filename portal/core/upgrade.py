@@ -1,4 +1,7 @@
-"""Rows that are derived from others need the real models and code, so no migration can make them."""
+"""Tells the apps to fill in derived rows after an upgrade.
+
+A migration cannot, since that takes the real models and code.
+"""
 
 from typing import Any
 
@@ -14,7 +17,7 @@ migrated = Signal()
 
 @receiver(post_migrate)
 def announce(sender: AppConfig, **kwargs: Any) -> None:
-    if sender.label == "reviews":  # Once will do.
+    if sender.label == "auth":  # Django sends post_migrate for every app, and one of them is enough.
         executor = MigrationExecutor(connection)
         if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
             migrated.send(sender)

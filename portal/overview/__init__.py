@@ -1,1 +1,1 @@
-"""Pages about all reviews at once: home and insights."""
+"""Queries over all reviews at once, for the home page and the insights page."""

@@ -1,4 +1,4 @@
-"""What a signed-in person sees first."""
+"""Queries for the home page: a person's tasks and reviews, the queue and the runners."""
 
 from dataclasses import dataclass
 
@@ -24,11 +24,11 @@ class Task:
 
 
 def waiting_for(user: User) -> list[Task]:
-    """The most pressing first, one for each review, and at most `SHOWN` of each kind."""
+    """Return a person's tasks, the most pressing first: one for each review, and at most `SHOWN` of each kind."""
     newer = Revision.objects.filter(review=OuterRef("review"), number__gt=OuterRef("number"))
     current = Revision.objects.filter(~Exists(newer), review__state=Review.State.OPEN, review__origin=None)
     current = current.order_by("-pk")
-    # As lists of ids, so that the database starts from the person and not from all open reviews.
+    # These are lists of ids, so that the database starts from the person and not from all open reviews.
     own, asked_of = (Q(pk__in=Revision.objects.filter(**{f"review__{to}": user})) for to in ("author", "reviewers"))
     mine, to_review = current.filter(own), current.exclude(verdict=Verdict.REJECTED)
     answers = Event.objects.filter(revision=OuterRef("pk"), actor=user, kind=Event.Kind.ANSWERED)
@@ -57,7 +57,7 @@ def waiting_for(user: User) -> list[Task]:
 
 
 def queue() -> list[dict[str, object]]:
-    """A row for each kind of hardware that has unfinished jobs."""
+    """Count the unfinished jobs, in one row for each kind of hardware that has any."""
     queued = Q(state=Job.State.QUEUED, is_held=False)
     rows = Job.objects.filter(state__in=Job.PENDING).values("hardware").order_by("hardware")
     counted = rows.annotate(
@@ -70,7 +70,7 @@ def queue() -> list[dict[str, object]]:
 
 
 def runners() -> list[tuple[Runner, Attempt | None]]:
-    """Each with its latest attempt."""
+    """Return every runner that is not revoked, with its latest attempt."""
     latest = Attempt.objects.filter(runner=OuterRef("pk")).order_by("-pk").values("pk")[:1]
     found = list(Runner.objects.filter(is_revoked=False).annotate(latest=Subquery(latest)).order_by("name"))
     attempts = Attempt.objects.select_related("job__revision").in_bulk([runner.latest for runner in found])
@@ -78,7 +78,7 @@ def runners() -> list[tuple[Runner, Attempt | None]]:
 
 
 def reviews_of(user: User) -> QuerySet[Review]:
-    """The latest, with those that are still going on first. `verdict` is None for a draft."""
+    """Return a person's latest reviews, the unclosed ones first. Each has a `verdict`, which is None for a draft."""
     verdict = Revision.objects.filter(review=OuterRef("pk")).order_by("-number").values("verdict")[:1]
     is_going_on = Q(state__in=(Review.State.DRAFT, Review.State.OPEN))
     mine = Review.objects.filter(author=user).annotate(verdict=Subquery(verdict)).alias(is_going_on=is_going_on)

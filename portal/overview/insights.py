@@ -1,4 +1,4 @@
-"""Figures over all reviews."""
+"""Statistics over all reviews: the accuracy of claims, the causes of rejections, and the GPU time saved."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from runner.ladder.rungs import RUNGS
 
 @dataclass(frozen=True)
 class Scope:
-    """Which reviews count. An empty field lets all through."""
+    """A filter on the reviews that the statistics count. An empty field filters nothing."""
 
     operator: str = ""
     since: date | None = None
@@ -44,14 +44,14 @@ class RejectionCount:
 
 @dataclass(frozen=True)
 class Saving:
-    """On one target. Times are in GPU seconds."""
+    """The GPU time that early rejections saved on one target, in GPU seconds."""
 
     target: str
     rejections: int
     used: float
     full_runs: int
     mean_run_seconds: float | None
-    """The mean of a whole climb. Without one, nothing is estimated."""
+    """The mean time of a run through every rung. Without such a run, no saving is estimated."""
 
     @property
     def saved(self) -> float | None:
@@ -59,13 +59,13 @@ class Saving:
 
 
 def claimed_against_measured(scope: Scope = EVERYTHING) -> QuerySet[Figures]:
-    """Every revision that claimed a speedup and was timed, rejected or not. The newest first."""
+    """Return the figures of every revision that claimed a speedup and was timed, even if rejected, newest first."""
     found = scope.figures.filter(claimed__isnull=False, measured__isnull=False)
     return found.select_related("revision__review").order_by("-pk")
 
 
 def accuracy(scope: Scope = EVERYTHING) -> dict[str, int]:
-    """How many claims there are, and how many lie above or below the measurement's interval."""
+    """Count the claims, and those that lie above or below their measurement's interval."""
     above, below = Q(claimed__gt=F("high")), Q(claimed__lt=F("low"))
     return claimed_against_measured(scope).aggregate(
         claims=Count("pk"), too_high=Count("pk", filter=above), too_low=Count("pk", filter=below)
@@ -73,7 +73,7 @@ def accuracy(scope: Scope = EVERYTHING) -> dict[str, int]:
 
 
 def rejections_by_rung_and_cause(scope: Scope = EVERYTHING) -> dict[tuple[str, str], int]:
-    """Those that stand. The rung is "" where none decided."""
+    """Count the rejections that still stand, by rung and cause. The rung is "" where none decided."""
     standing = Rejection.objects.filter(scope.on("operator", "created_at"), stands=True)
     rows = (
         standing.exclude(cause=Cause.OUT_OF_SCOPE)
@@ -85,7 +85,7 @@ def rejections_by_rung_and_cause(scope: Scope = EVERYTHING) -> dict[tuple[str, s
 
 
 def tallies(counts: dict[tuple[str, str], int]) -> tuple[list[RejectionCount], list[RejectionCount]]:
-    """By rung, in the ladder's order, and by cause, the commonest first."""
+    """Total the counts by rung, in the ladder's order, and by cause, the commonest first."""
     rungs, causes = Counter[str](), Counter[str]()
     for (rung, cause), count in counts.items():
         rungs[rung] += count
@@ -97,7 +97,7 @@ def tallies(counts: dict[tuple[str, str], int]) -> tuple[list[RejectionCount], l
 
 
 def gpu_time_saved(scope: Scope = EVERYTHING) -> list[Saving]:
-    """What revisions that failed before `serving` would have taken to climb all rungs, less what they did take."""
+    """Estimate what full runs of the revisions that failed before `serving` would have cost, less what they did."""
     early = scope.figures.filter(gpu_seconds__isnull=False, revision__failed_rung__in=RUNGS[:-1])
     whole = Figures.objects.filter(climb_seconds__isnull=False).values_list("revision__target_name")
     full_runs = {target: (count, mean) for target, count, mean in whole.annotate(Count("pk"), Avg("climb_seconds"))}

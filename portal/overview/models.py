@@ -4,7 +4,7 @@ from portal.reviews.models import Revision
 
 
 class Figures(models.Model):
-    """What insights add up, copied from a revision's claim and evidence so that neither has to be parsed again."""
+    """A revision's numbers for the insights page, copied so that its claim and evidence need no parsing again."""
 
     revision = models.OneToOneField(Revision, models.CASCADE, primary_key=True, related_name="figures")
     claimed = models.FloatField(null=True)
@@ -16,9 +16,9 @@ class Figures(models.Model):
     was_served = models.BooleanField()
 
     gpu_seconds = models.FloatField(null=True)
-    """Over all its attempts. None on a CPU target."""
+    """The GPU time of all its attempts. It is None on a CPU target."""
     climb_seconds = models.FloatField(null=True)
-    """Of its shortest attempt that ran every rung on the GPU."""
+    """The GPU time of its shortest run through every rung."""
 
     class Meta:
         verbose_name_plural = "figures"

@@ -1,4 +1,4 @@
-"""Keeping each revision's figures current."""
+"""Keeps each revision's `Figures` up to date."""
 
 from collections import Counter, defaultdict
 from itertools import pairwise
@@ -37,7 +37,7 @@ def _store_figures(revision: Revision) -> None:
         attempts[row.attempt_id].append(row.record)
     seconds = {pk: hardware.devices * sum(record.seconds for record in records) for pk, records in attempts.items()}
     full_runs = [seconds[pk] for pk, records in attempts.items() if _is_full_run(records, hardware.kind)]
-    halves = pairwise(sorted(attempts))  # A climb that made way for others after its checks.
+    halves = pairwise(sorted(attempts))  # A run takes two attempts if its timing went back in the queue.
     full_runs += [seconds[a] + seconds[b] for a, b in halves if _is_full_run(attempts[a] + attempts[b], hardware.kind)]
     Figures(
         revision=revision,

@@ -1,3 +1,5 @@
+"""The audit log's page, for administrators."""
+
 from django import forms
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponseBase

@@ -1,3 +1,5 @@
+"""Values that every template gets."""
+
 from collections.abc import Callable
 
 from django.conf import settings

@@ -1,4 +1,4 @@
-"""The reviews and revisions that lists show."""
+"""Queries for the pages that list reviews and revisions."""
 
 from django.db.models import Exists, OuterRef, Prefetch, QuerySet, Subquery
 from django.db.models.functions import Coalesce
@@ -20,8 +20,11 @@ def latest_revisions() -> QuerySet[Revision]:
 
 
 def by_last_upload(reviews: QuerySet[Review], count: int, first: int) -> QuerySet[Review]:
-    """The newest first, where there are `count` and only the `first` are needed. A draft goes by its own date."""
-    # Fetched, because PostgreSQL would take a subquery's date for an early one, and read everything.
+    """Order reviews by their last upload, newest first, and a draft by its own date.
+
+    There are `count` reviews, and only the `first` so many are needed, so a large list is narrowed before it is sorted.
+    """
+    # The date is fetched first. Given a subquery, PostgreSQL assumes an early date and reads every row.
     since = reviews.order_by("-created_at").values_list("created_at", flat=True)[first - 1 : first].first()
     if count > max(_QUICK_TO_SORT, first):
         # That many were made since then, so an older one is among them only if it has had an upload since.

@@ -1,4 +1,4 @@
-"""The address of every page."""
+"""The URL of every page."""
 
 from django.contrib.auth import views as auth
 from django.urls import URLPattern, URLResolver, include, path

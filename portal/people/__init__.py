@@ -1,1 +1,1 @@
-"""Who may do what: roles, invitations, single sign-on and personal tokens."""
+"""Accounts and their access: roles, invitations, single sign-on, personal tokens and rate limits."""

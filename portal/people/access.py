@@ -1,4 +1,4 @@
-"""Turning away those who lack a role."""
+"""Refuses requests from those who lack a role."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -15,7 +15,7 @@ View = Callable[..., HttpResponseBase]
 
 
 class SignedInRequest(HttpRequest):
-    """What a view behind `role_required` gets."""
+    """The type of the request in a view behind `role_required`, whose user is never anonymous."""
 
     user: User
 

@@ -1,4 +1,4 @@
-"""Changing what an account may do."""
+"""Changes an account's role, or deactivates it."""
 
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
@@ -19,7 +19,7 @@ def set_role(user: User, role: Role) -> None:
 
 @transaction.atomic
 def change(user: User, by: User, *, role: Role | None) -> None:
-    """With no role, the account is deactivated: it cannot sign in, and its tokens stop working."""
+    """Give another account a role. With None it is deactivated: it cannot sign in, and its tokens stop working."""
     require(by, Role.ADMIN)
     if user == by:
         raise PermissionDenied("Ask another administrator to change your own role, so that one always remains.")

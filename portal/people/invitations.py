@@ -1,3 +1,5 @@
+"""Makes, withdraws and redeems the links by which people join."""
+
 import secrets
 from datetime import timedelta
 
@@ -24,7 +26,7 @@ invited = Signal()
 
 @transaction.atomic
 def invite(by: User, role: Role, email: str = "", request: HttpRequest | None = None) -> str:
-    """The link, of which only a hash is kept. It is also e-mailed, if it can be."""
+    """Make an invitation and return its link, of which only a hash is stored. A receiver of `invited` e-mails it."""
     require(by, Role.ADMIN)
     secret = secrets.token_urlsafe(32)
     expires_at = timezone.now() + LIFETIME
@@ -51,7 +53,7 @@ def withdraw(invitation: Invitation, by: User) -> None:
 
 @transaction.atomic
 def redeem(invitation: Invitation, user: User) -> bool:
-    """Save the new account, unless somebody else has just used the invitation."""
+    """Save the new account and return True, unless somebody else has just used the invitation."""
     if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
         return False
     log.record(log.Kind.INVITATION, f"used {invitation.description}", by=user)

@@ -9,7 +9,7 @@ from portal.people import tokens
 
 
 class SignInToRead(LoginRequiredMiddleware):
-    """On a private portal, every page needs an account. A personal token lets a program read them too."""
+    """On a private portal, require an account for every page. A personal token lets a program read them too."""
 
     def process_view(
         self, request: HttpRequest, view_func: Callable[..., HttpResponseBase], view_args: Any, view_kwargs: Any

@@ -6,7 +6,7 @@ from portal.people.roles import Role
 
 
 class Person(models.Model):
-    """What the portal knows of an account, beyond Django's own."""
+    """An account's role and preferences, which Django's own user does not hold."""
 
     user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="person")
     role = models.PositiveSmallIntegerField(choices=Role, default=Role.REVIEWER)
@@ -17,7 +17,7 @@ class Person(models.Model):
 
 
 class Identity(models.Model):
-    """Who an account is to a provider of single sign-on."""
+    """Links an account to its subject at a provider of single sign-on."""
 
     user = models.ForeignKey(User, models.CASCADE, related_name="identities")
     issuer = models.CharField(max_length=255)
@@ -31,7 +31,7 @@ class Identity(models.Model):
 
 
 class Invitation(models.Model):
-    """Deleted when it is used or withdrawn."""
+    """A link by which one person can join. It is deleted when it is used or withdrawn."""
 
     digest = models.CharField(max_length=64, unique=True)
     email = models.EmailField(blank=True)
@@ -48,7 +48,7 @@ class Invitation(models.Model):
 
 
 class Token(models.Model):
-    """Lets a program act as its owner. Deleted when it is revoked."""
+    """A personal token, which lets a program act as its owner. It is deleted when it is revoked."""
 
     digest = models.CharField(max_length=64, unique=True)
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
@@ -69,7 +69,7 @@ class Token(models.Model):
 
 
 class Tally(models.Model):
-    """How many requests have been counted against one limit for one person or address."""
+    """The number of requests counted against one rate limit for one person or address."""
 
     key = models.CharField(max_length=64, primary_key=True)
     count = models.PositiveIntegerField(default=0)

@@ -1,4 +1,4 @@
-"""Counting requests against limits. The counts are in the database, so all web processes share them."""
+"""Counts requests against rate limits. The counts are in the database, so all web processes share them."""
 
 import hashlib
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from portal.people.models import Tally
 
 
 class RateLimitExceeded(Exception):
-    """The message says which limit, and for how long."""
+    """A rate limit was exceeded. The message says which, and how long to wait."""
 
     def __init__(self, rate: "RateLimit", seconds: int, *, is_first: bool) -> None:
         wait = ceil(seconds / 60)
@@ -26,7 +26,7 @@ class RateLimitExceeded(Exception):
 
 @dataclass(frozen=True)
 class RateLimit:
-    """The period starts with the first request that is counted."""
+    """At most `limit` requests by `subject` in a fixed window, which starts with the first request counted."""
 
     limit: int
     label: str
@@ -34,7 +34,7 @@ class RateLimit:
     subject: str
 
     def count(self) -> None:
-        """Raises RateLimitExceeded."""
+        """Count one request, and raise RateLimitExceeded if it is over the limit."""
         now = timezone.now()
         with transaction.atomic():
             fresh = {"ends_at": now + timedelta(minutes=self.minutes)}
@@ -58,5 +58,5 @@ class RateLimit:
 
     @property
     def _key(self) -> str:
-        """A hash, since what is typed as a name may be a password."""
+        """Hash the limit's label and subject, since what was typed as a user name may be a password."""
         return hashlib.sha256(ascii((self.label, self.subject)).encode()).hexdigest()

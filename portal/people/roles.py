@@ -12,7 +12,7 @@ class Role(models.IntegerChoices):
 
 
 def role_of(user: User | AnonymousUser) -> Role | None:
-    """None for a visitor and for a deactivated account."""
+    """Return an account's role, or None for a visitor and for a deactivated account."""
     if not user.is_active:
         return None
     if user.is_superuser:

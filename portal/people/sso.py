@@ -16,7 +16,7 @@ from portal.people.roles import Role
 
 
 class Refused(Exception):
-    """The message says what to do next."""
+    """The identity may not sign in. The message says what to do next."""
 
 
 def provider() -> Any:
@@ -37,7 +37,11 @@ def connect(user: User, claims: Mapping[str, Any]) -> None:
 
 @transaction.atomic
 def account_for(claims: Mapping[str, Any]) -> User:
-    """An e-mail address never leads into an existing account, as the portal does not verify those that people type."""
+    """Return the identity's account, making one at the first sign-in.
+
+    A matching e-mail address never leads into an existing account, since the portal does not verify the addresses that
+    people type.
+    """
     if identity := Identity.objects.filter(**_key(claims)).first():
         if not identity.user.is_active:
             raise Refused("Your account is deactivated. Ask an administrator.")

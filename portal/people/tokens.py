@@ -1,4 +1,4 @@
-"""Personal tokens. Only a hash of each is kept."""
+"""Makes and checks personal tokens. Only a hash of each is stored."""
 
 import hashlib
 import secrets
@@ -11,11 +11,11 @@ from django.utils import timezone
 from portal.people.models import Token
 
 MAX_DAYS = 3650
-_PREFIX = "hr_"  # So that a scanner for leaked secrets can tell one.
+_PREFIX = "hr_"  # A fixed prefix lets scanners recognise a leaked token.
 
 
 def digest(secret: str) -> str:
-    """A secret of 256 random bits needs no salt or stretching."""
+    """Hash a secret for storage. With 256 random bits it needs no salt or stretching."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
@@ -35,6 +35,6 @@ def owner_of(secret: str) -> User | None:
     if token is None or token.has_expired:
         return None
     now = timezone.now()
-    if token.used_at is None or now - token.used_at > timedelta(minutes=1):  # Polling should not be writing.
+    if token.used_at is None or now - token.used_at > timedelta(minutes=1):  # Do not write on every poll.
         Token.objects.filter(pk=token.pk).update(used_at=now)
     return token.user

@@ -1,4 +1,4 @@
-"""Highlighted lines of one side or two, with the threads that stand on them."""
+"""Turns files, or the difference between two sets of them, into highlighted rows with their comment threads."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,14 +14,14 @@ from portal.core.formats import highlighted_lines
 from portal.reviews.threads import Anchor, Thread
 
 MAX_LINES = 4000
-"""Of one page. Matching lines takes quadratic time, and each costs the browser a link."""
+"""The most lines that a page compares. Matching takes quadratic time, and each line costs the browser a link."""
 _CONTEXT = 3
 
 
 @dataclass(frozen=True)
 class Side:
     key: str
-    """As a `Anchor` names it."""
+    """The name of this side in an `Anchor`."""
     files: Mapping[str, str]
     entry: str = ""
 
@@ -41,12 +41,12 @@ class File:
     name: str
     old_name: str
     hunks: list[tuple[bool, list[Row]]] = field(default_factory=list)
-    """Each is folded away, or not."""
+    """Consecutive rows, each group with a flag that is true if the page folds it away."""
     plain: str | None = None
-    """In place of rows, for a file that is too long."""
+    """The file's text, in place of rows, if it is too long to compare."""
     is_changed: bool = False
     is_in_a_patch: bool = False
-    """Whether it is an engine's file, and its rows are lines of a diff."""
+    """True if this is an engine's file, whose rows are lines of a submitted diff."""
 
     @property
     def rows(self) -> list[Row]:
@@ -70,7 +70,7 @@ def listing(side: Side, threads: Iterable[Thread]) -> list[File]:
 
 
 def diff(old: Side, new: Side, threads: Iterable[Thread]) -> list[File]:
-    """Files pair up by name, and the two entry files with each other if neither has a namesake."""
+    """Compare two sides. Files pair up by name, and the two entry files pair up if neither has a namesake."""
     by_anchor: dict[Anchor | None, list[Thread]] = {}
     for thread in threads:
         by_anchor.setdefault(thread.anchor, []).append(thread)
@@ -95,7 +95,7 @@ def diff(old: Side, new: Side, threads: Iterable[Thread]) -> list[File]:
 
 
 def _patched(side: Side, name: str, by_anchor: Mapping[Anchor | None, list[Thread]]) -> Iterator[File]:
-    """A diff is shown as what it does to each file. Threads stand on the diff's own lines."""
+    """Show a submitted diff as its change to each file. Threads are anchored to the diff's own lines."""
     for change in diffs.changes(side.files[name]):
         text = "".join(f"{line.text[line.kind != 'same' or line.text[:1] == ' ' :]}\n" for line in change.lines)
         rows = [

@@ -1,4 +1,4 @@
-"""The cases that accepted fixes have brought. They belong to their operator, on every target."""
+"""Collects the test cases that accepted fixes have brought. They apply to their operator on every target."""
 
 from functools import lru_cache
 
@@ -13,7 +13,7 @@ _parsed = lru_cache(maxsize=2**14)(parse_any_manifest)
 
 
 def accepted_cases() -> dict[str, tuple[FixCase, ...]]:
-    """By operator, oldest first. Reverting a fix takes its case away, and an imported one brings none."""
+    """Return the cases by operator, oldest first. A reverted fix and an imported one bring none."""
     moves = Move.objects.filter(revision__review__origin=None).exclude(revision__moves__is_revert=True)
     texts = moves.order_by("pk").values_list(KeyTextTransform(MANIFEST, "revision__submission__files"), flat=True)
     found: dict[str, tuple[FixCase, ...]] = {}

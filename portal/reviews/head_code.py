@@ -1,4 +1,4 @@
-"""The code that a head runs for an operator, as far as the portal has it."""
+"""Finds the source that a head runs for an operator, as far as the portal has it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ class HeadCode:
 
 
 def head_code(head: Head, manifest: Manifest) -> HeadCode:
-    """The last kernel accepted for the operator. Else the engine runs its own, whose source only runners have."""
+    """Return the last kernel accepted for the operator.
+
+    Without one the engine runs its own code, whose source only runners have, so there are no files.
+    """
     target = head.target
     if target.takes_patches:  # A diff brings the lines that it changes.
         accepted = ", ".join(f"#{move.revision.review_id}" for move in head.seated)

@@ -42,23 +42,23 @@ class Head:
 
     @property
     def as_measured(self) -> "Head":
-        """Under the name that its evidence and its kernels' claims use, which differs if it was imported."""
+        """Return this head under the name that its evidence and claims use, which differs if it was imported."""
         return Head(replace(self.target, name=names.unqualified(self.target.name)), self.moves)
 
     @property
     def seated(self) -> list[Move]:
-        """The acceptances that have not been reverted, oldest first."""
+        """Return the acceptances that have not been reverted, oldest first."""
         reverted = {move.revision_id for move in self.moves if move.is_revert}
         return [move for move in self.moves if move.revision_id not in reverted]
 
     @property
     def gain(self) -> float:
-        """Over head 0: the product of what each of its kernels bought."""
+        """Return the gain over head 0, as the product of the gains of the seated kernels."""
         return prod(move.gain.value for move in self.seated if move.gain)
 
     @property
     def engines(self) -> list[str]:
-        """In which the factors of `gain` were measured."""
+        """Return the engines in which the factors of `gain` were measured."""
         return list(dict.fromkeys(move.revision.engine for move in self.seated if move.gain))
 
     @property
@@ -67,7 +67,7 @@ class Head:
 
     @property
     def gain_baseline(self) -> str:
-        """The words that must follow `gain`."""
+        """Return the words that name the baseline of `gain`, which a page must put after the figure."""
         if len(engines := self.engines) > 1:
             return f"as an estimate: it multiplies gains over different baselines, {' and '.join(engines)}"
         return f"over {engines[0]}" if engines else ""
@@ -99,7 +99,7 @@ def current_heads() -> list[Head]:
 
 
 def imported_heads() -> list[Head]:
-    """The last head of each target that came with a bundle."""
+    """Return the last head of each target that came with a bundle."""
     moves = list(Move.objects.filter(target_name__contains=names.MARK).select_related("revision").order_by("number"))
     return [
         Head(made.target, tuple(move for move in moves if move.target_name == made.name))

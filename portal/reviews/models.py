@@ -22,13 +22,13 @@ from runner.results.verdict import Verdict
 
 
 def code_digest(files: Mapping[str, str]) -> str:
-    """The same for submissions that differ only in their manifest or their files' names."""
+    """Hash a submission's code, ignoring its manifest and the names of its files."""
     code = sorted(text for name, text in files.items() if name != MANIFEST)
     return hashlib.sha256(json.dumps(code).encode()).hexdigest()
 
 
 class Submission(models.Model):
-    """Files, stored once under their hash and never changed."""
+    """Submitted files, which are stored once under their hash and never changed."""
 
     digest = models.CharField(max_length=64, primary_key=True)
     code_digest = models.CharField(max_length=64, db_index=True, default="")
@@ -47,10 +47,10 @@ class Origin(models.Model):
 
     name = models.CharField(max_length=names.MAX_ORIGIN, primary_key=True)
     digest = models.CharField(max_length=64)
-    """Empty for sample history that was removed. The row stays, so that a restart does not bring it back."""
+    """The bundle's hash. It is empty for removed sample history, whose row stays so that no restart loads it again."""
     is_sample = models.BooleanField(default=False)
     people = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="origins")
-    """Names to show. None of them can sign in."""
+    """Accounts that stand for the bundle's authors and reviewers. None of them can sign in."""
     created_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
@@ -68,21 +68,21 @@ class Review(models.Model):
         WITHDRAWN = "withdrawn"
 
     title = models.CharField(max_length=200, default="")
-    """That of its latest revision, or of a draft's claim."""
+    """The title of its latest revision, or of a draft's claim."""
     operator = models.CharField(max_length=64, db_index=True)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True)
-    """None for a shipped example."""
+    """The author is None for a shipped example."""
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)
     reviewers = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="reviewing", blank=True)
     pull_request = models.URLField(max_length=500, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
     origin = models.ForeignKey(Origin, models.PROTECT, null=True, related_name="reviews")
-    """None for a review that was made here."""
+    """The bundle that it was imported from, or None if it was made here."""
     provenance = models.CharField(max_length=300, blank=True, default="")
     """The label of an imported review: where it is from, and on what and when it was measured."""
     is_model_written = models.BooleanField(default=False)
-    """Whether its bundle says that a language model wrote its checklists and conclusions."""
+    """True if its bundle says that a language model wrote its checklists and conclusions."""
 
     class Meta:
         indexes = [models.Index(fields=["created_at"]), models.Index(fields=["state", "created_at"])]
@@ -106,15 +106,15 @@ class Review(models.Model):
         return self.state not in (self.State.DRAFT, self.State.OPEN)
 
     def may_be_revised_by(self, user: AbstractBaseUser | AnonymousUser) -> bool:
-        """Anyone who is signed in may revise a shipped example."""
+        """Return True for the review's author. Anyone who is signed in may revise a shipped example."""
         return user.is_authenticated and not self.is_imported and self.author_id in (None, user.pk)
 
     def latest(self) -> "Revision":
-        """Raises Revision.DoesNotExist if no code has come yet."""
+        """Return the newest revision. Raises Revision.DoesNotExist for a draft."""
         return self.revisions.latest("number")
 
     def claim(self) -> Claim:
-        """As it is worded now."""
+        """Return the claim in its current wording."""
         latest = self.revisions.order_by("number").last()
         return latest.manifest.claim if latest else self.filed_claims.latest("pk").claim
 
@@ -142,9 +142,9 @@ class Revision(models.Model):
     number = models.PositiveIntegerField()
     submission = models.ForeignKey(Submission, models.PROTECT)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
-    """Who uploaded it. On a shipped example, that is not the review's author."""
+    """The person who uploaded it, who on a shipped example is not the review's author."""
     decision = models.OneToOneField("Decision", models.PROTECT, null=True, related_name="+")
-    """The one in force. Those that a reopening set aside stay in `decisions`."""
+    """The decision in force. Those that a reopening set aside stay in `decisions`."""
     created_at = models.DateTimeField(auto_now_add=True)
 
     # Copied from the manifest and derived from the evidence, for lists and search. No decision reads them.
@@ -157,9 +157,9 @@ class Revision(models.Model):
     failure = models.TextField(blank=True)
     gain = models.FloatField(null=True)
     baseline = models.TextField(blank=True, default="")
-    """What its timings were measured against, as a sentence. Empty if nothing was timed."""
+    """A sentence that names what its timings were measured against. It is empty if nothing was timed."""
     engine = models.TextField(blank=True, default="")
-    """The same in a few words: the engine, its version and what it lacked."""
+    """A short label of that baseline: the engine, its version and what it lacked."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["review", "number"], name="one_revision_a_number")]
@@ -177,7 +177,7 @@ class Revision(models.Model):
 
     @property
     def manifest(self) -> Manifest:
-        """An imported one claims its origin's target, and never this portal's of the same name."""
+        """Return the parsed manifest. An imported one claims its origin's target, never ours of the same name."""
         manifest = self.submission.content.manifest
         if not self.is_imported:
             return manifest
@@ -189,18 +189,21 @@ class Revision(models.Model):
 
     @property
     def is_current(self) -> bool:
-        """Whether it can still be run and decided here."""
+        """Return True if the revision can still be run and decided on this portal."""
         return not self.is_imported and self.follows_the_head
 
     @property
     def follows_the_head(self) -> bool:
-        """Whether it is the latest of an open review, as the database has it now."""
+        """Ask the database whether this is the latest revision of an open review, which new heads make stale."""
         revisions = Revision.objects.filter(review=self.review_id, review__state=Review.State.OPEN)
         return revisions.aggregate(latest=models.Max("number")) == {"latest": self.number}
 
     @property
     def is_own_code(self) -> bool:
-        """An administrator's, or an example as it was shipped: anyone may revise one."""
+        """Return True if an administrator wrote it, or it is an example as shipped.
+
+        Anyone may revise an example, so its later revisions do not count.
+        """
         author = self.review.author
         return not self.is_imported and (author.is_superuser if author else self.number == 1)
 
@@ -244,7 +247,7 @@ class Move(models.Model):
 
 
 class ChecklistTemplate(models.Model):
-    """The points as they were worded for one operator and hardware. Never changed, so answers keep their meaning."""
+    """A checklist's points as worded for one operator and hardware. It never changes, so answers keep their meaning."""
 
     digest = models.CharField(max_length=64, primary_key=True)
     version = models.PositiveIntegerField()
@@ -263,16 +266,16 @@ class ChecklistTemplate(models.Model):
 
 
 class Checklist(models.Model):
-    """One reviewer's answers on one revision. They are stale once there is a newer one."""
+    """One reviewer's answers on one revision. They are stale once there is a newer revision."""
 
     revision = models.ForeignKey(Revision, models.PROTECT, related_name="checklists")
     reviewer = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT)
     template = models.ForeignKey(ChecklistTemplate, models.PROTECT)
     answers = models.JSONField(default=dict)
-    """By a point's key: "yes", "no" or "n/a"."""
+    """Maps a point's key to "yes", "no" or "n/a"."""
     notes = models.JSONField(default=dict)
     conclusion = models.TextField(blank=True)
-    """Saved before any decision."""
+    """The reviewer's draft of a conclusion, saved before any decision."""
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
@@ -287,7 +290,7 @@ class Checklist(models.Model):
 
 
 class Decision(models.Model):
-    """Rows are only ever added."""
+    """A reviewer's acceptance or rejection of a revision. Rows are only ever added."""
 
     revision = models.ForeignKey(Revision, models.PROTECT, related_name="decisions")
     reviewer = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT)
@@ -300,15 +303,15 @@ class Decision(models.Model):
 
 
 class Comment(models.Model):
-    """Markdown. The first comment of a thread holds its place and its state."""
+    """A comment in Markdown. The first comment of a thread holds the thread's line and whether it is resolved."""
 
     MAX_LENGTH = 10_000
 
     review = models.ForeignKey(Review, models.PROTECT, related_name="comments")
     revision = models.ForeignKey(Revision, models.PROTECT, related_name="comments", null=True)
-    """None on a draft."""
+    """The revision is None for a comment on a draft."""
     thread = models.ForeignKey("self", models.PROTECT, related_name="replies", null=True)
-    """The first comment, for a reply."""
+    """A reply points to the first comment of its thread."""
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     body = models.TextField()
     created_at = models.DateTimeField(auto_now_add=True)
@@ -318,7 +321,7 @@ class Comment(models.Model):
     head = models.PositiveIntegerField(null=True)
     """The number of a head, if the line is in that head's kernel and not in the revision."""
     quote = models.TextField(blank=True)
-    """The line's text."""
+    """The text of the line that the comment is on."""
     needs_resolving = models.BooleanField(default=False)
     resolved_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
 
@@ -337,7 +340,7 @@ class Comment(models.Model):
 
 
 class Event(models.Model):
-    """One entry of a review's timeline. Rows are only ever added, by `events.record`."""
+    """One entry of a review's timeline. Rows are only ever added, by the workflow."""
 
     class Kind(models.TextChoices):
         """Each label follows the actor's name. The keys of `data` are noted beside it."""
@@ -365,9 +368,9 @@ class Event(models.Model):
 
     review = models.ForeignKey(Review, models.PROTECT, related_name="events")
     revision = models.ForeignKey(Revision, models.PROTECT, related_name="events", null=True)
-    """None if it is about the review as a whole."""
+    """The revision is None if the event is about the review as a whole."""
     actor = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
-    """None for the portal itself."""
+    """The actor is None if the portal itself acted."""
     kind = models.CharField(max_length=32, choices=Kind)
     data = models.JSONField(default=dict)
     created_at = models.DateTimeField(default=timezone.now)

@@ -1,4 +1,4 @@
-"""Who may do what to a review. The workflow enforces these rules, and pages use them to choose what to show."""
+"""Decides who may do what to a review. The workflow enforces these rules, and pages offer only what they allow."""
 
 from django.contrib.auth.models import AnonymousUser, User
 
@@ -7,7 +7,7 @@ from portal.reviews.models import Comment, Review
 
 
 def may_manage(review: Review, user: User | AnonymousUser, others: Role = Role.REVIEWER) -> bool:
-    """Its author may, and those of a higher role."""
+    """Return True if the user may change a review's reviewers, link and runs, as its author or with role `others`."""
     return not review.is_imported and has_role(user, Role.SUBMITTER if review.may_be_revised_by(user) else others)
 
 

@@ -1,4 +1,4 @@
-"""A review's comments as threads, and the lines that they stand on."""
+"""Groups a review's comments into threads, each anchored to a line or to the review as a whole."""
 
 import re
 from dataclasses import dataclass
@@ -11,8 +11,10 @@ from portal.reviews.permissions import may_resolve
 
 
 class Anchor(NamedTuple):
+    """The line that a thread is on."""
+
     side: str
-    """r2 is revision 2, and h0 is the kernel of head 0."""
+    """The code that holds the line: "r2" is revision 2, and "h0" is the kernel of head 0."""
     line: int
     path: str
 
@@ -43,7 +45,7 @@ class Thread:
 
 
 def threads_of(review: Review, user: User | AnonymousUser) -> list[Thread]:
-    """Of all its revisions, oldest first."""
+    """Return the threads of all the review's revisions, oldest first."""
     grouped: dict[int, list[Comment]] = {}
     for comment in review.comments.select_related("author", "resolved_by", "revision"):
         grouped.setdefault(comment.thread_id or comment.pk, []).append(comment)

@@ -1,4 +1,7 @@
-"""What is logged. It hangs on events and on the models, so pages, the API, /admin/ and commands all leave entries."""
+"""Connects the apps to the audit log.
+
+It listens to events and to the models, so pages, the API, /admin/ and commands all leave entries.
+"""
 
 from typing import Any
 from urllib.parse import urlsplit
@@ -66,7 +69,7 @@ def account_changes(instance: User, update_fields: frozenset[str] | None, **kwar
         record(Kind.ACCOUNT, f"{'opened' if instance.is_staff else 'closed'} /admin/ to {instance}")
     if "username" in before:
         record(Kind.ACCOUNT, f"renamed {before['username']} to {instance}")
-    if getattr(instance, "_password", None) is not None:  # Unset when Django only hashes the same one anew.
+    if getattr(instance, "_password", None) is not None:  # It is None if Django only rehashes the same password.
         record(Kind.ACCOUNT, f"changed the password of {instance}")
 
 
@@ -78,7 +81,7 @@ def role_changes(instance: Person, update_fields: frozenset[str] | None, **kwarg
 
 @receiver(pre_save, sender=Runner)
 def runner_changes(instance: Runner, update_fields: frozenset[str] | None, **kwargs: Any) -> None:
-    if instance.name == LOCAL_RUNNER or instance.token_hash.startswith(names.MARK):  # The latter came with a bundle.
+    if instance.name == LOCAL_RUNNER or instance.token_hash.startswith(names.MARK):  # The mark means imported.
         return
     if instance.pk is None or _changed(instance, update_fields, "token_hash"):
         record(Kind.RUNNER, f"{'added' if instance.pk is None else 'replaced the token of'} the runner {instance}")
@@ -122,7 +125,7 @@ def _described(thing: Model) -> tuple[Kind, str]:
 
 
 def _changed(instance: Model, saved: frozenset[str] | None, *watched: str) -> dict[str, Any]:
-    """The stored values of those fields that are about to change."""
+    """Return the stored values of those watched fields that this save is about to change."""
     names = [name for name in watched if saved is None or name in saved]
     stored = type(instance)._default_manager.filter(pk=instance.pk).values(*names).first() if names else None
     return {name: value for name, value in (stored or {}).items() if value != getattr(instance, name)}

@@ -1,4 +1,4 @@
-"""What a new portal begins with: an administrator, and for the runner, the examples to judge and a head to survey."""
+"""Sets up a new portal with an administrator, and gives its runner examples to judge and a head to survey."""
 
 import secrets
 
@@ -26,7 +26,7 @@ _EXAMPLES = (
 
 
 def admin_password() -> str | None:
-    """The generated password, until it is changed. Creates the account if there is no administrator."""
+    """Return the generated password until it is changed. Create the account first if there is no administrator."""
     kept = settings.HOME / "initial-password"
     if not User.objects.filter(is_superuser=True).exists() and not User.objects.filter(username=ADMIN).exists():
         kept.touch(mode=0o600)
@@ -40,7 +40,7 @@ def admin_password() -> str | None:
 
 
 def owner_token() -> str:
-    """For `submit` on this machine: the last one while it works, or else a new one of the first administrator."""
+    """Return a token for `submit` on this machine: the last one if it works, else the first administrator's new one."""
     last = local.last_published()
     if last and tokens.owner_of(last.token):
         return last.token

@@ -1,4 +1,4 @@
-"""Whether the portal can work, and what to say when it cannot."""
+"""The health check, and the answer to a request that failed on the server."""
 
 import errno
 import shutil
@@ -39,7 +39,7 @@ _UNKNOWN = Fault(500, "server_error", "Something went wrong in the portal. Its l
 
 @login_not_required
 def healthz(request: HttpRequest) -> HttpResponse:
-    """200 once the database answers and has its tables."""
+    """Answer 200 if the database can be reached and has its tables."""
     Job.objects.exists()
     return HttpResponse("ok\n", content_type="text/plain")
 

@@ -1,4 +1,4 @@
-"""`/metrics`, for Prometheus. Requests are counted in this process, and all else is read from the database."""
+"""Serves `/metrics` for Prometheus. Requests are counted in this process, and all else is read from the database."""
 
 import logging
 import shutil
@@ -77,7 +77,10 @@ def page(request: HttpRequest) -> HttpResponse:
 
 
 def observe(get_response: Handler) -> Handler:
-    """By route and never by path, which anybody can make up and which may hold an invitation's secret."""
+    """Time and log each request by its route.
+
+    A path would not do: anybody can make one up, and it may hold an invitation's secret.
+    """
 
     def middleware(request: HttpRequest) -> HttpResponse:
         started = time.monotonic()

@@ -25,7 +25,10 @@ def _words(variable: str) -> list[str]:
 
 
 def _choice(variable: str, *choices: str) -> str:
-    """The first is the default. A misspelling stops the start, as it could leave a portal open."""
+    """Read a variable that holds one of `choices`, by default the first.
+
+    A misspelling stops the start, as it could leave a portal open.
+    """
     value = os.environ.get(variable, "").lower() or choices[0]
     if value not in choices:
         raise SystemExit(f"{variable} must be one of: {', '.join(choices)}.")
@@ -144,7 +147,7 @@ if _database_url := os.environ.get("HEADROOM_DATABASE_URL"):
             "HEADROOM_DATABASE_URL must look like postgres://user:password@host/name. "
             "Percent-encode any of @ / : # ? in the password."
         ) from None
-    if _database["ENGINE"].endswith("postgresql"):  # Or a server that has vanished holds every thread for minutes.
+    if _database["ENGINE"].endswith("postgresql"):  # Without timeouts, a lost server holds threads for minutes.
         _database["OPTIONS"] = {"connect_timeout": 5, "tcp_user_timeout": 30_000, **_database.get("OPTIONS", {})}
     DATABASES["default"] = dict(_database)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -1,4 +1,4 @@
-"""Which requests are limited, on pages, under /admin/ and in the API alike."""
+"""Applies rate limits to passwords and changes, on pages, under /admin/ and in the API alike."""
 
 import ipaddress
 from typing import Any
@@ -18,18 +18,18 @@ TRIES, TRIES_AN_ADDRESS, TRIES_AN_ACCOUNT, TRY_MINUTES = 10, 100, 50, 15
 CHANGES_AN_HOUR = 5000
 _COUNTED = "headroom.counted_tries"
 
-# By the names of routes. Django's admin has a "login" too.
+# The names of the routes that check a password. Django's admin has a "login" too.
 _TAKE_A_PASSWORD = {"login", "password", "password_change"}
 SUBMISSIONS = {
     *("submit", "revise", "file-claim", "amend", "measure", "make-target", "measure-head", "upload-profile"),
     *("api-reviews-list", "api-revisions-list", "api-drafts-list", "api-claims-list", "api-runs-repeat"),
     *("api-targets-list", "api-heads-survey", "narrow", "attach", "api-attachments-list"),
 }
-"""Those that store an upload or ask for a runner's time."""
+"""The routes that store an upload or ask for a runner's time."""
 
 
 class Throttle(MiddlewareMixin):
-    """A try at a password is counted before it is checked, so that many at once get no further than one by one."""
+    """Middleware that counts a request before its view runs, so that parallel guesses at a password gain nothing."""
 
     def process_view(self, request: HttpRequest, *view: Any) -> HttpResponse | None:
         if request.method in SAFE_METHODS or request.path.startswith("/api/runner/"):
@@ -58,7 +58,10 @@ class Throttle(MiddlewareMixin):
 
 
 def _password_limits(request: HttpRequest) -> list[RateLimit]:
-    """The narrowest first. What it refuses counts against no other, so one address cannot lock an owner out."""
+    """Return the limits on password guesses, the narrowest first.
+
+    A guess that it refuses counts against no other, so one address cannot lock an owner out.
+    """
     account, address = _account(request), _network(request.META.get("REMOTE_ADDR", ""))
     return [
         RateLimit(TRIES, "wrong passwords", TRY_MINUTES, f"{address} {account}"),
@@ -68,7 +71,7 @@ def _password_limits(request: HttpRequest) -> list[RateLimit]:
 
 
 def _change_limits(request: HttpRequest) -> list[RateLimit]:
-    """A person has one allowance, whichever tokens and browsers they use. Visitors can change nothing."""
+    """Return a person's limit, which all their tokens and browsers share. Visitors can change nothing, so have none."""
     secret = tokens.sent_with(request) if request.path.startswith("/api/") else ""
     user = tokens.owner_of(secret) if secret else request.user
     if user is None or not user.is_authenticated or _route(request) == "logout":
@@ -83,14 +86,14 @@ def _route(request: HttpRequest) -> str | None:
 
 
 def _account(request: HttpRequest) -> str:
-    """As the sign-in form will read it."""
+    """Return the user name whose password is being checked, normalised as the sign-in form does."""
     if _route(request) != "login":
         return request.user.get_username()
     return User.normalize_username(request.POST.get("username", "").strip()[:200].replace("\0", ""))
 
 
 def _network(address: str) -> str:
-    """Whoever has one IPv6 address usually has 2⁶⁴."""
+    """Reduce an IPv6 address to its /64 network, since whoever has one address usually has them all."""
     try:
         parsed = ipaddress.IPv6Address(address)
     except ValueError:

@@ -36,11 +36,11 @@ _SIZES = {
     "output_tokens": ("Tokens out", sizing.MIN_OUTPUT, MAX_CONTEXT),
 }
 _SCALES = {"margin": 100, "slowdown_bound": 100, "first_token_bar": 1000, "per_token_bar": 1000}
-"""Fractions are typed as percentages, and seconds as milliseconds."""
+"""The factor from a target's value to its field: fractions are typed as percentages, and seconds as milliseconds."""
 _UPLOADS = {"config": model_config.MAX_BYTES, "trace": traces.MAX_BYTES}
 _LEAST_VLLM_CPU_HEAD = 32
 _BFLOAT16_FROM, _FP8_FROM = 80, 89
-"""The first architectures that have them."""
+"""The first compute capabilities that have bfloat16 and FP8."""
 
 
 def _text(label: str, help_text: str = "", *, max_length: int) -> forms.CharField:
@@ -82,7 +82,7 @@ def _workload_fields() -> dict[str, forms.Field]:
 
 
 class _Switch(forms.BooleanField):
-    """On, off, or None for the usual."""
+    """A field that is on, off, or None for the engine's default."""
 
     widget = forms.Select(choices=[("", "The engine's usual"), ("true", "On"), ("false", "Off")])
 
@@ -91,7 +91,11 @@ class _Switch(forms.BooleanField):
 
 
 class TargetForm(forms.Form):
-    """What is left empty is as on the built-in target with like hardware and engine whose model is nearest in size."""
+    """Builds a target.
+
+    An empty field takes its value from the built-in target with the same engine and kind of hardware whose model is
+    nearest in size.
+    """
 
     name = forms.CharField(
         help_text="What claims will call it, such as llama-8b-chat-h100.", max_length=64, widget=forms.TextInput(_CODE)
@@ -143,12 +147,12 @@ class TargetForm(forms.Form):
     window_seconds = _whole("Full window, s", *WINDOW_SECONDS, "Left empty, a run ends once its answer is clear.")
 
     target: Target
-    """Once the form is valid."""
+    """The result, which is set once the form is valid."""
 
     def __init__(
         self, *args: Any, available: Mapping[str, Hardware], like: Target | None = None, **kwargs: Any
     ) -> None:
-        """A variant of `like` may ask for its card, though the runner that described it is gone."""
+        """Offer the `available` hardware, and that of `like` even if the runner that described its GPU is gone."""
         super().__init__(*args, **kwargs)
         own = {like.hardware.kind: like.hardware} if like and like.ranks == 1 else {}
         self._hardware = {H100.kind: H100, **available, **own}
@@ -196,7 +200,7 @@ class TargetForm(forms.Form):
         self.target = replace(target, guards=tuple(self._guards(target)))
 
     def _keep_uploads(self) -> None:
-        """Move each into its pane, so that an error costs no second upload."""
+        """Move each uploaded file into its text field, so that an error costs no second upload."""
         kept = {}
         for name, max_bytes in _UPLOADS.items():
             if not (upload := self.cleaned_data.get(f"{name}_file")):
@@ -245,7 +249,7 @@ class TargetForm(forms.Form):
         return replace(named, model=replace(named.model, weights=repository if is_real else None))
 
     def _engine(self, configured: Configured) -> Target:
-        """The target, but for its traffic, workload and guards."""
+        """Build the target's model, hardware and engine. Its traffic, workload and guards are still the defaults."""
         model, hardware = configured.model, self._hardware[self.cleaned_data["hardware"]]
         engine, commit = self._named_engine(), self.cleaned_data["commit"]
         dtypes = _dtypes(hardware, configured)
@@ -278,7 +282,7 @@ class TargetForm(forms.Form):
         return target
 
     def _named_engine(self) -> str:
-        """As a target holds it."""
+        """Return the engine's name as a target stores it, where transformers is ""."""
         engine: str = self.cleaned_data["engine"]
         if self.cleaned_data["commit"]:
             if not engine:
@@ -335,7 +339,7 @@ class TargetForm(forms.Form):
 
 
 def _dtypes(hardware: Hardware, configured: Configured) -> list[str]:
-    """In which the model is served on this hardware, the usual first."""
+    """Return the dtypes in which this hardware can serve the model, the default first."""
     if not hardware.is_gpu:
         return ["float32", "bfloat16"]
     generation = int(hardware.architectures[0].removeprefix("sm_"))
@@ -369,11 +373,11 @@ def _check_patchable(target: Target) -> None:
 
 
 def fields_of(target: Target) -> dict[str, Any]:
-    """The initial values for a variant of a target."""
+    """Return the form's initial values for a variant of a target."""
     model, traffic = target.whole_model or target.model, target.traffic
     values: dict[str, Any] = {name: round(getattr(target, name) * scale, 9) for name, scale in _SCALES.items()}
     values |= {"hardware": target.hardware.kind, "dtype": target.dtype}
-    if target.compiles != target.usually_compiles:  # Else a variant on another engine gets that engine's usual.
+    if target.compiles != target.usually_compiles:  # Left empty, it follows the variant's engine.
         values["compiles"] = str(target.compiles).lower()
     values |= {"window_seconds": target.window_seconds or None, "label": model.label, "requests": traffic.requests}
     values["tensor_parallel"] = target.tensor_parallel if target.whole_model else None

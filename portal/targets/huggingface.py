@@ -1,4 +1,4 @@
-"""A model's config, by its name on Hugging Face."""
+"""Fetches a model's config from Hugging Face."""
 
 from pathlib import Path
 
@@ -12,11 +12,11 @@ _INSTEAD = "Upload its config.json instead, with random weights."
 
 
 class Unavailable(Exception):
-    """The message says why, and what to do."""
+    """The config could not be fetched. The message says why, and what to do."""
 
 
 def fetch_config(repository: str) -> str:
-    """Raises Unavailable."""
+    """Return the text of a repository's config.json. Raises Unavailable."""
     try:
         with open_text(Path(hf_hub_download(repository, "config.json")).open("rb"), errors="replace") as file:
             return file.read(MAX_BYTES + 1)

@@ -7,7 +7,7 @@ from kernels.targets import Target, load_target
 
 
 class MadeTarget(models.Model):
-    """Never changed, so that its margin and bars stay as they were before any result."""
+    """A target that somebody made. It never changes, so its margin and bars stay as they were before any result."""
 
     name = models.CharField(max_length=64, primary_key=True)
     data = models.JSONField()

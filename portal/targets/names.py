@@ -1,4 +1,7 @@
-"""The names of imported targets. No claim can spell one, so nothing that is made here meets their heads."""
+"""Names an imported target `TARGET~ORIGIN`.
+
+No claim can spell such a name, so no local review meets an imported head.
+"""
 
 MARK = "~"
 MAX_ORIGIN = 32

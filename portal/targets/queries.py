@@ -1,4 +1,4 @@
-"""Finding targets, built in or made in the portal."""
+"""Looks up targets, built in or made in the portal."""
 
 from kernels.targets import TARGETS, Target
 from portal.targets import names
@@ -13,7 +13,7 @@ def all_targets() -> dict[str, Target]:
 
 
 def find_target(name: str) -> Target:
-    """Raises MadeTarget.DoesNotExist."""
+    """Return the built-in, made or imported target of this name. Raises MadeTarget.DoesNotExist."""
     return TARGETS.get(name) or MadeTarget.objects.get(name=name).target
 
 

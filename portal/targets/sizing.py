@@ -1,4 +1,4 @@
-"""Workloads and traffic that fit a target's cache, and what a new target gets where its maker says nothing."""
+"""Fits workloads and traffic to a target's KV cache, and chooses the defaults of a new target."""
 
 from dataclasses import replace
 from math import ceil, log
@@ -22,7 +22,7 @@ from kernels.traces import Trace
 REQUESTS = (8, 2000)
 MAX_TRAFFIC_SECONDS = 1800
 MIN_OUTPUT = 2
-"""The time per output token needs a second token."""
+"""The fewest output tokens of a request, since the time per output token needs a second token."""
 GUARDS = {"single": "Batch 1", "crowd": "High concurrency", "long": "Long context"}
 
 
@@ -31,7 +31,7 @@ def parameters(model: Model) -> int:
 
 
 def default_target(model: Model, hardware: Hardware, *, in_vllm: bool) -> Target:
-    """The built-in target whose model is nearest in size, on this hardware. A slower card gets longer bars."""
+    """Return the built-in target whose model is nearest in size, on this hardware. A slower GPU gets longer bars."""
     wanted = (H100 if hardware.is_gpu else CPU, in_vllm)
     alike = (target for target in TARGETS.values() if (target.hardware, target.seats_in_vllm) == wanted)
     like = min(alike, key=lambda target: abs(log(parameters(target.model) / parameters(model))))
@@ -47,7 +47,7 @@ def default_target(model: Model, hardware: Hardware, *, in_vllm: bool) -> Target
 
 
 def max_request_tokens(target: Target) -> int:
-    """Prompt and output together. The last block of a request may be all but empty."""
+    """Return the most tokens of prompt and output together, allowing for a last block that is almost empty."""
     return min(target.cache_tokens, MAX_CONTEXT) - BLOCK_TOKENS
 
 
@@ -56,7 +56,7 @@ def max_concurrency(target: Target, tokens: int) -> int:
 
 
 def capacity_problem(target: Target, workload: Workload) -> str:
-    """Why the engine could not hold the workload, or ""."""
+    """Return why the engine's cache could not hold the workload, or "" if it can."""
     tokens = workload.prompt_tokens + workload.output_tokens
     if tokens > max_request_tokens(target):
         return f"A request of {tokens:,} tokens is too long. Here one holds at most {max_request_tokens(target):,}."
@@ -66,7 +66,7 @@ def capacity_problem(target: Target, workload: Workload) -> str:
 
 
 def default_guards(target: Target, blocks: int) -> dict[str, Workload]:
-    """By the keys of GUARDS. Each goes beyond the workload in its own direction, as far as fits."""
+    """Return a guard workload for each key of GUARDS. Each exceeds the main one in its own way, as far as fits."""
     workload = target.workload
     crowd, context = (32, 4096) if target.hardware.is_gpu else (8, 256)
     prompt, output = min(workload.prompt_tokens, 128), min(workload.output_tokens, 32)
@@ -77,7 +77,7 @@ def default_guards(target: Target, blocks: int) -> dict[str, Workload]:
 
 
 def replay(trace: Trace, name: str, requests: int, speed: float, longest: int) -> Traffic:
-    """The start of a trace. Its source tells of every change."""
+    """Make traffic from the start of a trace. Its `source` lists every change that was made to the requests."""
     taken = trace.arrivals[:requests]
     arrivals = tuple(_fitted(replace(each, seconds=round(each.seconds / speed, 6)), longest) for each in taken)
     clipped = sum(each.prompt_tokens + max(each.output_tokens, MIN_OUTPUT) > longest for each in taken)
@@ -95,6 +95,6 @@ def replay(trace: Trace, name: str, requests: int, speed: float, longest: int) -
 
 
 def _fitted(arrival: Arrival, longest: int) -> Arrival:
-    """The prompt gives way first, down to half of the room."""
+    """Clip a request to `longest` tokens. The prompt is cut first, but not below half of that."""
     output = max(min(arrival.output_tokens, longest - min(arrival.prompt_tokens, longest // 2)), MIN_OUTPUT)
     return replace(arrival, prompt_tokens=min(arrival.prompt_tokens, longest - output), output_tokens=output)

@@ -1,4 +1,8 @@
-"""Every change of a review's state. Each function takes who acts, enforces every rule, and raises NotAllowed."""
+"""Every change to a review, a job or a head, one function each, for pages, the API and commands alike.
+
+The functions on reviews are exported here. Each takes the user who acts, enforces every rule, and refuses by raising
+NotAllowed.
+"""
 
 from portal.workflow.checklists import carry_over, save_checklist
 from portal.workflow.decisions import Blocker, accept, blockers, reject

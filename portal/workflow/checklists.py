@@ -1,4 +1,4 @@
-"""Filling a checklist."""
+"""Saves reviewers' answers to their checklists."""
 
 from collections.abc import Mapping
 
@@ -49,7 +49,7 @@ def save_checklist(
 
 @transaction.atomic
 def carry_over(revision: Revision, reviewer: User) -> Checklist:
-    """Confirm one's stale answers for this revision, on the points that are unanswered and still worded the same."""
+    """Copy a reviewer's answers from an earlier revision to the unanswered points that are still worded the same."""
     require(reviewer, Role.REVIEWER, "fill a checklist")
     own = checklist_of(revision, reviewer)
     if (stale := stale_checklist(revision, reviewer)) is None:
@@ -61,7 +61,7 @@ def carry_over(revision: Revision, reviewer: User) -> Checklist:
 
 
 def checklist_of(revision: Revision, reviewer: User) -> Checklist:
-    """One that is begun keeps its template. Otherwise it is unsaved, on today's."""
+    """Return the reviewer's checklist, which keeps its template once begun, or else an unsaved one on today's."""
     begun = revision.checklists.filter(reviewer=reviewer).select_related("template").first()
     return begun or Checklist(revision=revision, reviewer=reviewer, template=template_for(revision))
 

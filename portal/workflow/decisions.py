@@ -1,4 +1,4 @@
-"""What blocks acceptance, and accepting and rejecting."""
+"""Accepts and rejects revisions, and says what blocks an acceptance."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,14 +27,14 @@ Condition = Literal["state", "evidence", "checklist", "threads", "role"]
 class Blocker:
     key: Condition
     text: str
-    """What is wrong, and what to do next."""
+    """A message that says what is wrong, and what to do next."""
 
     def __str__(self) -> str:
         return self.text
 
 
 def blockers(revision: Revision, user: User | AnonymousUser, progress: Progress | None = None) -> list[Blocker]:
-    """Why `user` cannot accept the revision now. `accept` asks the same, and nothing overrides the answer."""
+    """Return every reason why `user` cannot accept the revision now. `accept` checks the same, with no override."""
     found: dict[Condition, str] = {
         "state": _on_the_state(revision),
         "evidence": _on_the_evidence(revision, progress or progress_of(revision)),
@@ -46,12 +46,16 @@ def blockers(revision: Revision, user: User | AnonymousUser, progress: Progress 
 
 
 def accept(revision: Revision, reviewer: User, conclusion: str = "") -> None:
-    """A stale revision is refused and measured again. That job outlasts the refusal, so this is no transaction."""
+    """Accept a revision, and seat its kernel in a new head.
+
+    A stale revision is refused and measured again. That job must outlast the refusal, so this function is not one
+    transaction.
+    """
     require(reviewer, Role.REVIEWER, "accept a review")
     try:
         _accept(revision, reviewer, checked_text(conclusion, "conclusion", MAX_PROSE))
     except targets.HeadMoved:
-        with suppress(NotAllowed):  # One is under way.
+        with suppress(NotAllowed):  # A run is already under way.
             measure_again(revision, reviewer)
         raise NotAllowed(
             "This revision is stale: the head has moved since it was timed. It is being measured again on the "
@@ -77,7 +81,7 @@ def reject(
 
 
 def authors_of(review: Review) -> set[int | None]:
-    """Whose checklists do not count."""
+    """Return the ids of those whose checklists do not count, because they wrote the review or a revision of it."""
     if settings.ALLOW_SELF_REVIEW:
         return set()
     return {review.author_id, *review.revisions.values_list("author", flat=True)}

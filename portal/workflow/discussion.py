@@ -1,4 +1,4 @@
-"""Comments, their threads, and who is asked to review."""
+"""Posts comments, resolves threads, and adds and removes reviewers."""
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -27,11 +27,12 @@ def comment(
     head: int | None = None,
     needs_resolving: bool | None = None,
 ) -> Comment:
-    """Start a thread, by default on the latest revision. Unless told, only one on a line needs resolving.
+    """Start a thread, by default on the latest revision.
 
-    With `head`, the line is in the kernel that the head of that number has for the operator.
+    By default only a thread on a line needs resolving. With `head`, the line is in the kernel that the head of that
+    number has for the operator.
     """
-    lock(review)  # An acceptance sees this thread, or has ended before it.
+    lock(review)  # A concurrent acceptance either sees this thread or commits before it.
     revision = revision or review.revisions.order_by("number").last()
     if revision and revision.review_id != review.pk:
         raise NotAllowed("That revision is of another review.")
@@ -44,13 +45,13 @@ def comment(
 
 @transaction.atomic
 def reply(thread: Comment, author: User, body: str) -> Comment:
-    """`thread` is any of its comments."""
+    """Add a comment to a thread, which is given as any of its comments."""
     return _post(Comment(review=thread.review, revision=thread.revision, thread=thread.thread or thread), author, body)
 
 
 @transaction.atomic
 def resolve(thread: Comment, user: User, resolved: bool = True) -> None:
-    """Or, with `resolved` false, make it block acceptance again."""
+    """Resolve a thread, or with `resolved` false make it block acceptance again."""
     lock(thread.review)
     thread = Comment.objects.get(pk=thread.thread_id or thread.pk)
     if not may_resolve(thread, user):
@@ -74,7 +75,7 @@ def add_reviewer(review: Review, user: User, reviewer: User) -> None:
 
 @transaction.atomic
 def remove_reviewer(review: Review, user: User, reviewer: User) -> None:
-    """Their answers and threads stay."""
+    """Remove a reviewer from the review. Their answers and threads stay."""
     require_may_manage(review, user, "remove a reviewer")
     if lock(review).reviewers.contains(reviewer):
         review.reviewers.remove(reviewer)

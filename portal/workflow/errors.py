@@ -1,4 +1,4 @@
-"""How a service refuses."""
+"""The exceptions by which a change is refused, and the common checks that raise them."""
 
 from django.contrib.auth.models import AnonymousUser, User
 
@@ -6,11 +6,11 @@ from portal.people.roles import Role, has_role
 
 
 class NotAllowed(Exception):
-    """The message says why, to the person who asked."""
+    """A change was refused. The message tells the person who asked why."""
 
 
 class Forbidden(NotAllowed):
-    """Somebody else could do it."""
+    """A change was refused because of who asked. Somebody else could make it."""
 
 
 def require(user: User | AnonymousUser, role: Role, action: str) -> None:
@@ -24,7 +24,10 @@ def require_not_imported(is_imported: bool) -> None:
 
 
 def checked_text(text: str, name: str, limit: int, *, required: bool = False) -> str:
-    """A person's words, as they are stored. A browser counts a line end as one character and sends two."""
+    """Validate a person's text and return it as it is stored.
+
+    Line ends are normalised first, since a browser counts each as one character and sends two.
+    """
     text = text.replace("\r\n", "\n").rstrip().lstrip("\n")
     if required and not text:
         raise NotAllowed(f"Write a {name} first.")

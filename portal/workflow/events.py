@@ -1,4 +1,4 @@
-"""Writing the timeline."""
+"""Writes a review's timeline, and tells the layers above of each event."""
 
 from typing import Any
 
@@ -13,8 +13,8 @@ event_recorded = Signal()
 
 
 def record(kind: Event.Kind, about: Review | Revision, actor: User | None, **data: Any) -> Event:
-    """Receivers get the review and the revision as the database has them now."""
-    require_not_imported(about.is_imported)  # This undoes the change, whichever service made it.
+    """Store an event and send `event_recorded`. Receivers get the review and revision as the database has them now."""
+    require_not_imported(about.is_imported)  # Raising rolls back the change, whichever function made it.
     review, revision = (about.pk, None) if isinstance(about, Review) else (about.review_id, about.pk)
     event = Event.objects.create(kind=kind, review_id=review, revision_id=revision, actor=actor, data=data)
     event_recorded.send(Event, event=event)

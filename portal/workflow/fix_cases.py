@@ -1,4 +1,4 @@
-"""Whether a revision has faced the cases that fixes have brought."""
+"""Checks that a revision was tested on the cases that accepted fixes have brought."""
 
 from portal.jobs.queries import Progress
 from portal.reviews.fix_cases import accepted_cases
@@ -6,7 +6,7 @@ from portal.reviews.models import Revision
 
 
 def untested_case(revision: Revision, progress: Progress) -> str:
-    """Why its `boundaries` no longer stands, if it does not."""
+    """Return why the revision's `boundaries` rung must run again for a fix's case, or "" if it need not."""
     if not (record := progress.rungs.get("boundaries")) or not progress.head.target.has_engine:
         return ""
     if revision.manifest.case and record.head != progress.head.name:

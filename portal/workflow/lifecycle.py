@@ -1,4 +1,4 @@
-"""A review from its claim to its code, and its withdrawal and reopening."""
+"""Takes a review from its claim through its revisions, and withdraws and reopens it."""
 
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
@@ -24,7 +24,7 @@ MAX_URL = 500
 
 @transaction.atomic
 def file_claim(author: User, *, title: str, operator: str, claim: Claim, pull_request: str = "") -> Review:
-    """A draft: a dated claim with no code, to which `revise` adds the first. Also raises ManifestError."""
+    """Start a draft: a dated claim, to which `revise` later adds the code. Also raises ManifestError."""
     require(author, Role.SUBMITTER, "file a claim")
     review = Review.objects.create(
         operator=operator, author=author, state=Review.State.DRAFT, pull_request=checked_url(pull_request)
@@ -35,7 +35,10 @@ def file_claim(author: User, *, title: str, operator: str, claim: Claim, pull_re
 
 @transaction.atomic
 def amend_claim(review: Review, author: User, *, title: str, claim: Claim) -> Revision | None:
-    """A draft gets a newly dated claim. Once there is code, it makes a revision. Also raises ManifestError."""
+    """Change the claim.
+
+    A draft gets a newly dated claim, and a review with code gets a new revision. Also raises ManifestError.
+    """
     review = _lock_for_author(review, author)
     if review.state == Review.State.DRAFT:
         _file(review, author, title, claim, Event.Kind.AMENDED)
@@ -49,7 +52,7 @@ def amend_claim(review: Review, author: User, *, title: str, claim: Claim) -> Re
 
 @transaction.atomic
 def narrow(revision: Revision, author: User) -> Revision:
-    """A new revision: the same code, with the envelope that its serving run suggests."""
+    """Add a revision with the same code and the narrower envelope that its serving run suggests."""
     _lock_for_author(revision.review, author)
     lock_as_latest(revision)
     manifest, record = revision.manifest, progress_of(revision).rungs.get("serving")
@@ -65,7 +68,7 @@ def narrow(revision: Revision, author: User) -> Revision:
 
 @transaction.atomic
 def submit(content: submission.Submission, author: User | None, *, pull_request: str = "") -> Revision:
-    """The author is None only for a shipped example. Also raises ManifestError."""
+    """Start a review and queue its run. The author is None only for a shipped example. Also raises ManifestError."""
     if author:
         require(author, Role.SUBMITTER, "submit a kernel")
     review = Review.objects.create(
@@ -76,7 +79,7 @@ def submit(content: submission.Submission, author: User | None, *, pull_request:
 
 @transaction.atomic
 def revise(review: Review, content: submission.Submission, author: User) -> Revision:
-    """A new revision, or a draft's first. Also raises ManifestError."""
+    """Add a revision, which may be a draft's first, and queue its run. Also raises ManifestError."""
     review = _lock_for_author(review, author)
     if content.manifest.operator != review.operator:
         raise NotAllowed(f"This review is about {review.operator}. Another operator needs a review of its own.")
@@ -87,7 +90,7 @@ def revise(review: Review, content: submission.Submission, author: User) -> Revi
     latest = review.latest()
     jobs.cancel_queued(latest.jobs.all())
     revision = _add_revision(review, latest.number + 1, content, author)
-    jobs.summarise(latest)  # It is stale no longer.
+    jobs.summarise(latest)  # A replaced revision no longer counts as stale.
     return revision
 
 
@@ -102,7 +105,7 @@ def link(review: Review, user: User, url: str) -> None:
 
 @transaction.atomic
 def withdraw(review: Review, user: User, reason: str = "") -> None:
-    """A run that has started goes on, so that its result is known."""
+    """Close a review undecided, and cancel its queued jobs. A run under way goes on, so that its result is known."""
     if not may_withdraw(review, user):
         raise Forbidden("Only its author or an administrator can withdraw a review.")
     reason, review = checked_text(reason, "reason", MAX_PROSE), lock_unclosed(review)
@@ -112,7 +115,7 @@ def withdraw(review: Review, user: User, reason: str = "") -> None:
 
 @transaction.atomic
 def reopen(review: Review, user: User, reason: str = "") -> None:
-    """Its decisions and its evidence stay, so a rung that failed still has."""
+    """Reopen a closed review. Its decisions and evidence stay, so a failed rung still counts."""
     require_may_manage(review, user, "reopen it")
     reason, review = checked_text(reason, "reason", MAX_PROSE), lock(review)
     if not review.is_closed:

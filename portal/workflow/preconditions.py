@@ -1,4 +1,4 @@
-"""What the services check first: who may act, and that nobody else is acting on the review."""
+"""The checks before a change: that the user may make it, and that nobody else is changing the review."""
 
 from django.contrib.auth.models import User
 
@@ -10,7 +10,7 @@ MAX_PROSE = 4000
 
 
 def lock(review: Review) -> Review:
-    """Hold a review until the transaction ends, so that of two changes at once the second sees the first."""
+    """Lock a review until the transaction ends, so that of two changes at once the second sees the first."""
     require_not_imported(review.is_imported)
     return Review.objects.select_for_update(no_key=True).get(pk=review.pk)
 

@@ -1,4 +1,4 @@
-"""Repeating and cancelling runs."""
+"""Repeats and cancels a revision's runs."""
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -22,7 +22,7 @@ def can_measure_again(progress: Progress) -> bool:
 
 @transaction.atomic
 def measure_again(revision: Revision, user: User) -> None:
-    """The new samples pool with the earlier ones on the same head."""
+    """Queue another run. Its samples pool with the earlier ones on the same head."""
     require_may_manage(revision.review, user, "repeat a run")
     lock_as_latest(revision)
     progress = progress_of(revision)

@@ -1,4 +1,4 @@
-"""Making a target, and every move of its head."""
+"""Makes targets, and moves their heads by seating or reverting a kernel."""
 
 from dataclasses import asdict
 
@@ -38,14 +38,20 @@ def survey(head: Head, by: User) -> None:
 
 
 def lock_head(target_name: str) -> None:
-    """Call it before locking a review. A move touches all of a target's open reviews, so two at once would deadlock."""
+    """Lock a target's head until the transaction ends.
+
+    Call it before locking a review: a move touches all of a target's open reviews, so two at once would deadlock.
+    """
     if connection.vendor == "postgresql":  # SQLite has one writer at a time, and a built-in target has no row to lock.
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [target_name])
 
 
 def seat(head: Head, revision: Revision, gain: Interval | None, by: User) -> Move:
-    """Raises HeadMoved unless `head`, on which the revision was judged, is still current."""
+    """Make the next head, with the revision's kernel.
+
+    Raises HeadMoved unless `head`, on which the revision was judged, is still current.
+    """
     return _move(head, Move(revision=revision, measured=asdict(gain) if gain else None, by=by))
 
 

@@ -1,1 +1,1 @@
-"""One module a resource, with its shapes and its endpoints."""
+"""Each module holds one resource's serializers and endpoints. Their docstrings are published in the API's reference."""

@@ -42,7 +42,7 @@ class Attachments(Resource):
     lookup_url_kwarg = "attachment"
 
     def list(self, request: Request, review: int, number: int) -> Response:
-        """The author's own figures. They bear on no verdict."""
+        """List the benchmark results that the author attached. They never affect a verdict."""
         return self.respond_page(Attachment.objects.filter(revision=self.revision).select_related("author"))
 
     @extend_schema(request=NewAttachmentSerializer)

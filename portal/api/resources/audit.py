@@ -27,5 +27,5 @@ class Audit(Resource):
 
     @extend_schema(parameters=[AuditQuery])
     def list(self, request: Request) -> Response:
-        """The audit log, newest first. For administrators."""
+        """List the audit log, newest first. Only administrators may."""
         return self.respond_page(Entry.objects.filter(**filter_arguments(self.query(AuditQuery), LOOKUPS)))

@@ -37,7 +37,7 @@ class Bundles(Resource):
     @extend_schema(parameters=[BundleQuery], responses={200: dict})
     @action(detail=False)
     def bundle(self, request: Request) -> Response:
-        """A review, a target's reviews or all of them, as `headroom import_reviews FILE` reads them."""
+        """Export a review, a target's reviews or all reviews, in the form that `headroom import_reviews FILE` reads."""
         query = self.query(BundleQuery)
         numbers = [query["review"]] if "review" in query else []
         if is_many := query["target"] or not numbers:
@@ -52,12 +52,12 @@ class Imports(Resource):
     lookup_value_converter = "name"
 
     def list(self, request: Request) -> Response:
-        """The bundles that were imported, sample history too."""
+        """List the imported bundles, including the sample history."""
         return self.respond_page(services.origins())
 
     @extend_schema(request=NewImportSerializer)
     def create(self, request: Request) -> Response:
-        """All of it or nothing. A bundle that is here already changes nothing, and answers 200."""
+        """Import a bundle, wholly or not at all. One that is here already changes nothing, and answers 200."""
         require(self.user, Role.ADMIN, "import reviews")
         body = self.body(NewImportSerializer)
         try:
@@ -67,7 +67,7 @@ class Imports(Resource):
         return self.respond(services.origins().get(pk=origin.pk), status=201 if is_new else 200)
 
     def destroy(self, request: Request, origin: str) -> Response:
-        """With all that came with it."""
+        """Remove an imported bundle and everything that came with it."""
         require(self.user, Role.ADMIN, "remove imported reviews")
         services.remove(get_object_or_404(services.origins(), name=origin))
         return Response(status=204)

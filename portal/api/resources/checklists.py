@@ -50,12 +50,12 @@ class Checklists(Resource):
     serializer_class = ChecklistSerializer
 
     def list(self, request: Request, review: int, number: int) -> Response:
-        """Every reviewer's answers on the revision."""
+        """List every reviewer's answers on the revision."""
         return self.respond_page(self.revision.checklists.select_related("reviewer", "template").order_by("pk"))
 
     @action(detail=False, permission_classes=[IsAuthenticated])
     def mine(self, request: Request, review: int, number: int) -> Response:
-        """The points to answer, and your answers so far."""
+        """Get the points to answer, and your answers so far."""
         return self.respond(checklist_of(self.revision, self.user))
 
     @extend_schema(request=AnswersSerializer)

@@ -54,7 +54,7 @@ class Claims(Resource):
     serializer_class = FiledClaimSerializer
 
     def list(self, request: Request, review: int) -> Response:
-        """Each wording that was filed before the code, oldest first. Later ones are in the revisions."""
+        """List the claims that were filed before the code, oldest first. Later ones are in the revisions."""
         return self.respond_page(self.review.filed_claims.order_by("pk"))
 
     @extend_schema(request=AmendmentSerializer, responses={201: ReviewSerializer})

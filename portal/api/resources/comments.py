@@ -20,7 +20,7 @@ class CommentSerializer(serializers.ModelSerializer[Comment]):
 
 
 class ThreadSerializer(CommentSerializer):
-    """Its first comment, its place, and the replies."""
+    """A thread: its first comment, the line that it is on, and the replies."""
 
     revision = serializers.IntegerField(source="revision.number", allow_null=True)
     is_unresolved = serializers.BooleanField(help_text="Whether it blocks acceptance.")
@@ -81,6 +81,6 @@ class Threads(Resource):
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def reopen(self, request: Request, review: int, thread: int) -> Response:
-        """Make it block acceptance."""
+        """Mark the thread unresolved, so that it blocks acceptance."""
         workflow.resolve(self.thread, self.user, resolved=False)
         return self.respond(self.thread)

@@ -48,20 +48,20 @@ class Decisions(Resource):
     @extend_schema(responses=BlockersSerializer)
     @action(detail=True)
     def blockers(self, request: Request, review: int, number: int) -> Response:
-        """What keeps you from accepting the revision."""
+        """List the reasons why you cannot accept the revision."""
         found = workflow.blockers(self.revision, request.user)
         return self.respond({"can_accept": not found, "blockers": found}, BlockersSerializer)
 
     @extend_schema(responses=DecisionSerializer(many=True))
     @action(detail=True)
     def decisions(self, request: Request, review: int, number: int) -> Response:
-        """Oldest first, with those that a reopening set aside."""
+        """List the revision's decisions, oldest first, including those that a reopening set aside."""
         return self.respond_page(self.revision.decisions.select_related("reviewer").order_by("pk"), DecisionSerializer)
 
     @extend_schema(request=AcceptSerializer)
     @action(detail=True, methods=["post"])
     def accept(self, request: Request, review: int, number: int) -> Response:
-        """Seat the kernel in the head. Refused while anything blocks it, and there is no override."""
+        """Accept the revision, seating its kernel in the head. Any blocker refuses it, with no override."""
         workflow.accept(self.revision, self.user, **self.body(AcceptSerializer))
         return self.respond(self.review)
 

@@ -37,7 +37,7 @@ class Diffs(Resource):
     @extend_schema(parameters=[DiffQuery])
     @action(detail=True)
     def diff(self, request: Request, review: int, number: int) -> Response:
-        """From another revision, or from the kernel that the head has for the operator."""
+        """Get the diff from another revision, or from the kernel that the head has for the operator."""
         revision, query = self.revision, self.query(DiffQuery)
         if "base" in query:
             base = get_object_or_404(self.review.revisions, number=query["base"])

@@ -31,7 +31,7 @@ class Notifications(Resource):
 
     @extend_schema(parameters=[NotificationQuery])
     def list(self, request: Request) -> Response:
-        """Yours, newest first."""
+        """List your notifications, newest first."""
         wanted = filter_arguments(self.query(NotificationQuery), {"is_read": "is_read"})
         return self.respond_page(self.user.notifications.filter(**wanted).select_related("event"))
 

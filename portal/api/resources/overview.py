@@ -1,4 +1,4 @@
-"""What the home page and the insights show."""
+"""The data of the home page and of the insights page."""
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -26,7 +26,7 @@ class QueueSerializer(Serializer):
 
 
 class RunnerSerializer(Serializer):
-    """With its latest attempt."""
+    """A runner and its latest attempt."""
 
     name = serializers.CharField(source="runner.name")
     state = serializers.CharField(source="attempt.state", allow_null=True)
@@ -54,7 +54,7 @@ class TallySerializer(Serializer):
 
 
 class SavingSerializer(Serializer):
-    """What early rejection saved on a target."""
+    """The GPU time that early rejections saved on a target."""
 
     target = serializers.CharField()
     rejections = serializers.IntegerField()
@@ -87,7 +87,7 @@ class Overview(Resource):
 
     @action(detail=False)
     def home(self, request: Request) -> Response:
-        """What waits for you, your reviews, the queue and the runners."""
+        """Get your open tasks, your reviews, the queue and the runners."""
         user = self.user if request.user.is_authenticated else None
         return self.respond(
             {
@@ -102,7 +102,7 @@ class Overview(Resource):
     @extend_schema(parameters=[ScopeQuery], responses=InsightsSerializer)
     @action(detail=False)
     def insights(self, request: Request) -> Response:
-        """Rejections by rung and cause, how claims fared, and the GPU time saved."""
+        """Get rejections by rung and cause, the accuracy of claims, and the GPU time saved."""
         scope = insights.Scope(**self.query(ScopeQuery))
         by_rung, by_cause = insights.tallies(insights.rejections_by_rung_and_cause(scope))
         figures = {"accuracy": insights.accuracy(scope), "savings": insights.gpu_time_saved(scope)}
@@ -111,6 +111,6 @@ class Overview(Resource):
     @extend_schema(parameters=[ScopeQuery], responses=MeasuredClaimSerializer(many=True))
     @action(detail=False, url_path="insights/claims")
     def claims(self, request: Request) -> Response:
-        """Claimed against measured, for every revision that was timed."""
+        """List the claimed and the measured gain of every revision that was timed."""
         scope = insights.Scope(**self.query(ScopeQuery))
         return self.respond_page(insights.claimed_against_measured(scope), MeasuredClaimSerializer)

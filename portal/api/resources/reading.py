@@ -53,7 +53,7 @@ class Knowledge(Resource):
     @extend_schema(parameters=[FocusQuery])
     @action(detail=False, url_path="reading-list")
     def reading_list(self, request: Request) -> Response:
-        """What to read before working on an operator, for a model, on some hardware. Each is optional."""
+        """Get the articles and lessons for an operator, a model and a kind of hardware. Each is optional."""
         focus = Focus(**self.query(FocusQuery))
         targets = list(filter(focus.includes, all_targets().values()))
         names = [target.name for target in targets]
@@ -62,5 +62,5 @@ class Knowledge(Resource):
     @extend_schema(parameters=[LessonQuery], responses=LessonSerializer(many=True))
     @action(detail=False)
     def lessons(self, request: Request) -> Response:
-        """The conclusions that reviewers have pinned to operators, newest first."""
+        """List the conclusions that reviewers have pinned to operators, newest first."""
         return self.respond_page(lessons.pinned(self.query(LessonQuery).get("operator")), LessonSerializer)

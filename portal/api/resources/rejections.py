@@ -61,18 +61,18 @@ class Rejections(Resource):
 
     @extend_schema(parameters=[RejectionQuery])
     def list(self, request: Request) -> Response:
-        """Newest first. For words and other filters, use search with kind=rejection."""
+        """List rejections, newest first. For words and other filters, use search with kind=rejection."""
         return self.respond_page(self.get_queryset().filter(**filter_arguments(self.query(RejectionQuery), _LOOKUPS)))
 
     @extend_schema(responses=RejectionSerializer(many=True))
     @action(detail=False)
     def unconcluded(self, request: Request) -> Response:
-        """Rejections by the ladder whose conclusion nobody has written or confirmed."""
+        """List the ladder's rejections whose conclusion nobody has written or confirmed."""
         return self.respond_page(queries.lacking_a_conclusion())
 
     @extend_schema(request=ElsewhereSerializer)
     def create(self, request: Request) -> Response:
-        """Record one that came from elsewhere."""
+        """Record a rejection that happened outside this portal."""
         return self.respond(services.record_from_elsewhere(self.user, **self.body(ElsewhereSerializer)), status=201)
 
     def retrieve(self, request: Request, pk: int) -> Response:
@@ -87,11 +87,11 @@ class Rejections(Resource):
     @extend_schema(request=None)
     @action(detail=True, methods=["put"])
     def pin(self, request: Request, pk: int) -> Response:
-        """Make a confirmed conclusion a lesson of its operator. For reviewers."""
+        """Make a confirmed conclusion a lesson of its operator. Only reviewers may."""
         return self.respond(services.pin(self.get_object(), self.user))
 
     @extend_schema(responses={200: RejectionSerializer})
     @pin.mapping.delete
     def unpin(self, request: Request, pk: int) -> Response:
-        """It is a lesson no longer. For reviewers."""
+        """Remove the conclusion from its operator's lessons. Only reviewers may."""
         return self.respond(services.unpin(self.get_object(), self.user))

@@ -21,6 +21,6 @@ class Reviewers(Resource):
         return self.respond(self.review)
 
     def destroy(self, request: Request, review: int, username: str) -> Response:
-        """Their answers and threads stay."""
+        """Remove a reviewer. Their answers and threads stay."""
         workflow.remove_reviewer(self.review, self.user, get_object_or_404(User, username=username))
         return Response(status=204)

@@ -94,7 +94,7 @@ class Reviews(Resource):
 
     @extend_schema(parameters=[ReviewQuery])
     def list(self, request: Request) -> Response:
-        """Newest first."""
+        """List reviews, newest first."""
         asked = self.query(ReviewQuery)
         found = with_related(Review.objects.filter(**filter_arguments(asked, _LOOKUPS))).order_by("-pk")
         return self.respond_page(found.distinct() if "target" in asked else found)
@@ -126,18 +126,18 @@ class Reviews(Resource):
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
     def reopen(self, request: Request, review: int) -> Response:
-        """Its decisions and evidence stay."""
+        """Reopen a closed review. Its decisions and evidence stay."""
         workflow.reopen(self.review, self.user, **self.body(ReasonSerializer))
         return self.respond(self.review)
 
     @extend_schema(responses=EventSerializer(many=True))
     @action(detail=True)
     def timeline(self, request: Request, review: int) -> Response:
-        """Oldest first."""
+        """List the review's events, oldest first."""
         return self.respond_page(self.review.events.select_related("actor", "revision"), EventSerializer)
 
     @extend_schema(responses={200: {"type": "object", "properties": {"markdown": {"type": "string"}}}})
     @action(detail=True)
     def export(self, request: Request, review: int) -> Response:
-        """A summary to paste into a pull request."""
+        """Get a summary in Markdown, to paste into a pull request."""
         return Response({"markdown": as_markdown(self.review, request)})

@@ -57,17 +57,17 @@ class Revisions(Resource):
 
     @extend_schema(request=UploadSerializer, responses={201: ResultSerializer})
     def create(self, request: Request, review: int) -> Response:
-        """Upload new code, or a draft's first. Its run starts at once."""
+        """Upload a new revision, or a draft's first. Its run starts at once."""
         revision = workflow.revise(self.review, self.body(UploadSerializer)["files"], self.user)
         return self.respond(result_of(revision), ResultSerializer, status=201)
 
     @extend_schema(responses=ResultSerializer)
     def retrieve(self, request: Request, review: int, number: int) -> Response:
-        """The verdict, each rung, and why it failed. Poll this until `is_finished`."""
+        """Get the verdict, each rung's result and the cause of any failure. Poll this until `is_finished`."""
         return self.respond(result_of(self.revision), ResultSerializer)
 
     @extend_schema(responses=FilesSerializer)
     @action(detail=True)
     def files(self, request: Request, review: int, number: int) -> Response:
-        """The submission, and its manifest with the claim, parsed."""
+        """Get the submitted files, and their parsed manifest with the claim."""
         return self.respond(self.revision.submission.content, FilesSerializer)

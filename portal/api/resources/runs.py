@@ -1,4 +1,4 @@
-"""Attempts, their evidence, and repeating and cancelling."""
+"""Endpoints for a revision's attempts and evidence, and for repeating and cancelling its runs."""
 
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, extend_schema_field
@@ -67,14 +67,14 @@ class Runs(Resource):
     @extend_schema(responses=AttemptSerializer(many=True))
     @action(detail=True)
     def attempts(self, request: Request, review: int, number: int) -> Response:
-        """Every one, oldest first, the cancelled and the lost too."""
+        """List every attempt, oldest first, including the cancelled and the lost."""
         attempts = Attempt.objects.filter(job__revision=self.revision).select_related("job", "runner")
         return self.respond_page(attempts.prefetch_related("evidence").order_by("pk"), AttemptSerializer)
 
     @extend_schema(parameters=[EvidenceQuery], responses=StoredEvidenceSerializer(many=True))
     @action(detail=True)
     def evidence(self, request: Request, review: int, number: int) -> Response:
-        """Each rung of each attempt, with its raw samples."""
+        """List the evidence of each rung of each attempt, with its raw samples."""
         wanted = filter_arguments(self.query(EvidenceQuery), {"rung": "rung", "attempt": "attempt"})
         rows = Evidence.objects.filter(attempt__job__revision=self.revision, **wanted)
         return self.respond_page(rows.order_by("pk"), StoredEvidenceSerializer)
@@ -82,7 +82,7 @@ class Runs(Resource):
     @extend_schema(parameters=[OtherRevisionQuery], responses=SideBySideSerializer)
     @action(detail=True)
     def compare(self, request: Request, review: int, number: int) -> Response:
-        """The evidence of two revisions."""
+        """Compare the results of two revisions, rung by rung."""
         base = result_of(get_object_or_404(self.review.revisions, number=self.query(OtherRevisionQuery)["base"]))
         result = result_of(self.revision)
         pairs = zip(base["rungs"], result["rungs"], strict=True)
@@ -92,20 +92,20 @@ class Runs(Resource):
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def repeat(self, request: Request, review: int, number: int) -> Response:
-        """Run it again. Timings pool with the earlier ones, and a failure stands."""
+        """Run the revision again. Timings pool with the earlier ones, and a failure stands."""
         workflow.measure_again(self.revision, self.user)
         return self.respond(result_of(self.revision))
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, review: int, number: int) -> Response:
-        """The evidence so far stays, and counts."""
+        """Cancel the revision's runs. The evidence so far stays, and counts."""
         workflow.cancel_runs(self.revision, self.user, **self.body(ReasonSerializer))
         return self.respond(result_of(self.revision))
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"], url_path="run-anyway")
     def run_anyway(self, request: Request, review: int, number: int) -> Response:
-        """Say why a revision that is held as a repeat deserves GPU time."""
+        """Release a revision that is held as a repeat of a rejection, saying why it deserves GPU time."""
         holds.run_anyway(self.revision, self.user, **self.body(ReasonSerializer))
         return self.respond(result_of(self.revision))

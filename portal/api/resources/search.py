@@ -42,6 +42,6 @@ class Search(Resource):
 
     @extend_schema(parameters=[SearchQuery])
     def list(self, request: Request) -> Response:
-        """Rejections, reviews, comments and articles, best first."""
+        """Search rejections, reviews, comments and articles. The best match comes first."""
         filters = self.query(SearchQuery)
         return self.respond_page(search(filters.pop("q"), Filters(**filters)))

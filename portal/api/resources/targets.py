@@ -95,12 +95,12 @@ class Targets(Resource):
     lookup_value_converter = "name"
 
     def list(self, request: Request) -> Response:
-        """Each with its current head."""
+        """List the targets, each with its current head."""
         return self.respond_page(current_heads())
 
     @extend_schema(request=NewTargetSerializer)
     def create(self, request: Request) -> Response:
-        """A target is never changed afterwards."""
+        """Make a target. It can never be changed afterwards."""
         require(self.user, Role.SUBMITTER, "make a target")  # Before the form, which may fetch a model's config.
         body = self.body(NewTargetSerializer)
         like = _current(body["like"]).target if "like" in body else None
@@ -119,7 +119,7 @@ class Heads(Resource):
     lookup_url_kwarg = "number"
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        """A client may accept only the wheel, which no renderer draws."""
+        """Let a client ask for only `application/zip` when it fetches a wheel, though no renderer has that type."""
         return super().perform_content_negotiation(request, force or self.action == "package")
 
     @property
@@ -130,7 +130,7 @@ class Heads(Resource):
         return current.at(self.kwargs["number"])
 
     def list(self, request: Request, target: str) -> Response:
-        """Newest first."""
+        """List the target's heads, newest first."""
         current = _current(target)
         return self.respond_page([current.at(number) for number in range(current.number, -1, -1)])
 
@@ -140,13 +140,16 @@ class Heads(Resource):
     @extend_schema(responses={200: dict})
     @action(detail=True)
     def content(self, request: Request, target: str, number: int) -> Response:
-        """The target and its kernels, as `headroom verify --head FILE` reads them."""
+        """Get the target and the head's kernels, in the form that `headroom verify --head FILE` reads."""
         return Response(self.shown.content.model_dump(mode="json"))
 
     @extend_schema(responses={(200, "application/zip"): bytes})
     @action(detail=True)
     def package(self, request: Request, target: str, number: int) -> HttpResponse:
-        """A wheel for vLLM or transformers. Save it under the name in Content-Disposition, for pip."""
+        """Download the head as a wheel for vLLM or transformers.
+
+        Save it under the name in Content-Disposition, for pip.
+        """
         try:
             return wheel_response(self.shown)
         except NoPackage as error:
@@ -155,7 +158,7 @@ class Heads(Resource):
     @extend_schema(responses=SurveyingSerializer)
     @action(detail=True)
     def survey(self, request: Request, target: str, number: int) -> Response:
-        """Where a step's time goes, with each operator's share."""
+        """Get the breakdown of a step's time on this head, with each operator's share."""
         return self.respond(surveying(self.shown), SurveyingSerializer)
 
     @extend_schema(request=None, responses={202: SurveyingSerializer})

@@ -39,6 +39,6 @@ class Tokens(Resource):
         return self.respond({"token": token, "secret": secret}, SecretSerializer, status=201)
 
     def destroy(self, request: Request, pk: int) -> Response:
-        """Revoke it."""
+        """Revoke the token."""
         get_object_or_404(self.user.tokens, pk=pk).delete()
         return Response(status=204)

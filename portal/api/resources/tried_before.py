@@ -26,13 +26,13 @@ class TriedBefore(Resource):
 
     @extend_schema(parameters=[IdeaQuery])
     def list(self, request: Request) -> Response:
-        """The past rejections closest to an idea."""
+        """List the past rejections closest to an idea."""
         idea = self.query(IdeaQuery)
         return self.respond_page(similar.to_claim(idea["operator"], idea["hypothesis"]))
 
     @extend_schema(request=UploadSerializer, responses={200: SimilarSerializer(many=True)})
     def create(self, request: Request) -> Response:
-        """The past rejections closest to a submission's claim and code. Nothing is stored or run."""
+        """List the past rejections closest to a submission's claim and code. Nothing is stored or run."""
         content = self.body(UploadSerializer)["files"]
         manifest = content.manifest
         code = fingerprint.of(content.files, [*manifest.entries.values()])
@@ -45,5 +45,5 @@ class TriedBeforeReview(Resource):
     serializer_class = SimilarSerializer
 
     def list(self, request: Request, review: int) -> Response:
-        """The past rejections closest to a review."""
+        """List the past rejections closest to a review."""
         return self.respond_page(similar.to_review(self.review))

@@ -32,7 +32,7 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
 
 
 class Webhooks(Resource, ModelViewSet[Webhook]):
-    """For administrators."""
+    """Manage webhooks. Only administrators may."""
 
     queryset = Webhook.objects.all()
     serializer_class = WebhookSerializer
@@ -46,13 +46,13 @@ class Webhooks(Resource, ModelViewSet[Webhook]):
     @extend_schema(responses=DeliverySerializer(many=True))
     @action(detail=True)
     def deliveries(self, request: Request, pk: int) -> Response:
-        """The log, newest first."""
+        """List the webhook's deliveries, newest first."""
         return self.respond_page(self.get_object().deliveries.all(), DeliverySerializer)
 
     @extend_schema(request=None, responses={202: DeliverySerializer})
     @action(detail=True, methods=["post"], url_path="deliveries/<int:delivery>/again")
     def again(self, request: Request, pk: int, delivery: int) -> Response:
-        """Send it again, with the same id."""
+        """Send a delivery again, with the same id."""
         found = self.get_object().deliveries.filter(pk=delivery)
         outbox.send_again(found)
         return self.respond(get_object_or_404(found), DeliverySerializer, status=202)

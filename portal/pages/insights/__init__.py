@@ -1,1 +1,1 @@
-"""The page of figures over all reviews."""
+"""The insights page, with statistics over all reviews."""

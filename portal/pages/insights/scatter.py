@@ -1,4 +1,7 @@
-"""Where the marks of "claimed against measured" go. Both axes have one logarithmic scale, so truth is the diagonal."""
+"""Lays out the plot of claimed against measured gain.
+
+Both axes have one logarithmic scale, so an exact claim lies on the diagonal.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +25,7 @@ class Mark:
 class Scatter:
     marks: list[Mark]
     ticks: list[tuple[float, float, str]]
-    """An x, a y and their label."""
+    """Each tick has its position on the x axis, its position on the y axis, and its label."""
 
 
 def scatter(points: Sequence[Figures]) -> Scatter:

@@ -1,1 +1,1 @@
-"""Pages: one's own settings, the people page, and the ways in."""
+"""The pages for signing in, for one's own account, and for administering people."""

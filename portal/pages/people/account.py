@@ -1,4 +1,4 @@
-"""One's own settings and tokens."""
+"""The pages of one's own settings, password and tokens."""
 
 from django.conf import settings
 from django.contrib import messages

@@ -1,4 +1,4 @@
-"""The ways in besides a password: an invitation, and single sign-on."""
+"""Views for joining by invitation and for single sign-on. Django's own view takes passwords."""
 
 import logging
 

@@ -1,1 +1,1 @@
-"""One module for each page or action."""
+"""The pages of a review, with their forms and charts."""

@@ -1,4 +1,4 @@
-"""The small forms of a review's page. Each calls one service, and returns to the page."""
+"""Handles the small forms of a review's page. Each view calls the workflow, and returns to the page."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -20,7 +20,10 @@ _TYPED = {"body": "Comment", "reason": "Reason", "url": "Pull request"}
 
 
 def _action(handle: Callable[..., str]) -> Callable[..., HttpResponse]:
-    """`handle` returns the part of the page to go back to. If it is refused, what was typed is offered again."""
+    """Make a view of `handle`, which returns the URL fragment to go back to.
+
+    If the workflow refuses, the view shows the typed text again so that it is not lost.
+    """
 
     @login_required
     @wraps(handle)
@@ -31,7 +34,7 @@ def _action(handle: Callable[..., str]) -> Callable[..., HttpResponse]:
         if not (back.startswith("/") and url_has_allowed_host_and_scheme(back, None)):
             back = subject.get_absolute_url()
         try:
-            if request.method == "POST":  # A GET is back from signing in.
+            if request.method == "POST":  # A GET is the redirect after signing in, and changes nothing.
                 back += handle(subject, cast(User, request.user), request.POST, **arguments)
         except workflow.NotAllowed as error:
             if typed := next((name for name in _TYPED if request.POST.get(name)), None):

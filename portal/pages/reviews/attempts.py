@@ -1,4 +1,4 @@
-"""Every attempt with its own results, and the other times that the same code was tried."""
+"""Collects a revision's attempts, each with its own results, and the other runs of the same code."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from runner.results.ladder import Rung
 
 @dataclass(frozen=True)
 class Result:
-    """What one attempt found, pooled with no other."""
+    """The results of one attempt, not pooled with any other's."""
 
     attempt: Attempt
     records: list[Evidence]
@@ -31,7 +31,7 @@ class Result:
 
     @property
     def was_cut_short(self) -> bool:
-        """Whether somebody cancelled it while it was being timed."""
+        """Return True if somebody cancelled the attempt while it was being timed."""
         return self.attempt.state == Attempt.State.CANCELLED and self.stopped_in in TIMED_RUNGS
 
 
@@ -46,7 +46,7 @@ def results(revision: Revision, progress: Progress) -> list[Result]:
 
 
 def same_code(revision: Revision) -> QuerySet[Revision]:
-    """Revisions of any review that differ at most in their manifest, and that a runner took."""
+    """Return the revisions of any review that differ at most in their manifest, and that a runner has taken."""
     others = Revision.objects.filter(submission__code_digest=revision.submission.code_digest).exclude(pk=revision.pk)
     counted = others.annotate(
         attempt_count=Count("jobs__attempts"),

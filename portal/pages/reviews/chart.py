@@ -1,4 +1,4 @@
-"""The geometry of a review's chart: bars that start at 1×, on one axis."""
+"""Lays out a review's chart of claimed and measured gain: bars that start at 1×, on one axis."""
 
 from dataclasses import dataclass
 

@@ -1,11 +1,11 @@
-"""What a submission and its target say, to stand beside the points that ask about it."""
+"""Words the facts of a submission and its target that stand beside the checklist's points."""
 
 from portal.jobs.queries import Progress
 from portal.reviews.models import Revision
 
 
 def facts(revision: Revision, progress: Progress) -> dict[str, str]:
-    """By a point's `shows`."""
+    """Return a sentence for each name that a point's `shows` can hold."""
     envelope, claim, target = revision.manifest.envelope, revision.manifest.claim, revision.target
     declared = envelope.model_dump(mode="json", exclude_defaults=True)
     limits = [

@@ -1,4 +1,4 @@
-"""A checklist as its page shows it, and as its form posts it."""
+"""Prepares a checklist for its form, and reads the answers that the form posts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Entry:
 
     @property
     def article(self) -> tuple[str, str] | None:
-        """Its title and address."""
+        """Return the title and URL of the section that explains the point, if its article exists."""
         slug, _, section = self.point.article.partition("#")
         article = catalog.articles().get(slug)
         if article is None:
@@ -38,7 +38,7 @@ class Entry:
 def questions(
     checklist: Checklist, progress: Progress, stale: Checklist | None, posted: Mapping[str, str]
 ) -> list[tuple[Question, list[Entry]]]:
-    """What was posted and refused stands in place of what is saved."""
+    """Return each question with its entries. Answers that were posted and refused replace the saved ones."""
     known, same = facts(checklist.revision, progress), same_points(stale, checklist) if stale else set()
 
     def entry(point: Point) -> Entry:

@@ -1,4 +1,4 @@
-"""Filing a claim before any code exists, and changing one."""
+"""The page for filing a claim before any code exists, and for changing one."""
 
 from typing import Any, cast
 

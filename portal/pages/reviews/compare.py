@@ -1,4 +1,4 @@
-"""A revision beside another, or beside the head's kernel."""
+"""The page that shows a revision beside another, or beside the head's kernel."""
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -12,7 +12,7 @@ from portal.reviews.threads import threads_of
 
 
 def compare(request: HttpRequest, pk: int) -> HttpResponse:
-    """`new` is a revision's number, by default the latest. `old` is one too, or "head"."""
+    """Compare revision `new`, by default the latest, with `old`, which is another revision's number or "head"."""
     revisions = {str(each.number): each for each in Revision.objects.filter(review=pk).order_by("number")}
     new = revisions.get(request.GET.get("new", str(len(revisions))))
     if new is None:

@@ -1,4 +1,4 @@
-"""What the pages of a review share: its people, threads, timeline, checklists and box."""
+"""Builds the template context that the pages of a review share."""
 
 from typing import Any
 
@@ -27,7 +27,10 @@ def side_of(revision: Revision) -> Side:
 
 
 def commenting(request: HttpRequest, review: Review | None = None) -> dict[str, Any]:
-    """Without a script, a line's link asks for the page again, with the form `on` that line."""
+    """Return the context for comment forms.
+
+    Without JavaScript, a line's link loads the page again with the parameter `on`, which opens the form on that line.
+    """
     query = request.GET.copy()
     asked = Anchor.parse(query.pop("on", [""])[-1])
     return {
@@ -41,6 +44,7 @@ def commenting(request: HttpRequest, review: Review | None = None) -> dict[str, 
 
 
 def about(request: HttpRequest, review: Review) -> dict[str, Any]:
+    """Return the context for a review's people and filed claims, and for what the user may do to it."""
     reviewers, manages = list(review.reviewers.order_by("username")), may_manage(review, request.user)
     people = User.objects.select_related("person").order_by("username") if manages and not review.is_closed else ()
     return commenting(request, review) | {
@@ -61,7 +65,7 @@ def timeline(review: Review) -> dict[str, Any]:
 
 
 def judging(request: HttpRequest, revision: Revision, progress: Progress) -> dict[str, Any]:
-    """The box, and all that a reviewer weighs beside the ladder."""
+    """Return the context for deciding a revision: blockers, checklists, attempts and other runs of its code."""
     user, results, same_code = request.user, attempts.results(revision, progress), attempts.same_code(revision)
     so_far = Checklist.objects.filter(revision__review=revision.review_id, revision__number__lte=revision.number)
     checklists = so_far.exclude(answers={}).select_related("reviewer", "template", "revision")

@@ -1,4 +1,4 @@
-"""The checklist's form: saving answers, and deciding."""
+"""Handles the checklist's form, which saves answers, accepts and rejects."""
 
 from typing import cast
 
@@ -18,7 +18,7 @@ from portal.workflow.checklists import checklist_of
 @login_required
 def checklist(request: HttpRequest, pk: int, number: int) -> HttpResponse:
     revision, user, posted = find(pk, number), cast(User, request.user), request.POST.dict()
-    if request.method != "POST":  # Back from signing in.
+    if request.method != "POST":  # A GET is the redirect after signing in.
         return redirect(revision)
     action, conclusion = posted.get("action"), posted.get("conclusion", "")
     try:

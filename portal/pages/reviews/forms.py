@@ -1,4 +1,4 @@
-"""The submission form: a manifest as fields, and source as panes or uploads."""
+"""The submission forms: the manifest as fields, and the source as editor panes or uploads."""
 
 import tomllib
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ def _choice(label: str, choices: Mapping[str, str]) -> forms.ChoiceField:
 
 
 class ClaimForm(forms.Form):
-    """Each field is the manifest's key of that name. The rules are the manifest's, and are not repeated here."""
+    """A claim, with a field for each of the manifest's keys. The manifest validates it, so no rule is repeated here."""
 
     title = _text("Title")
     operator = _choice("Operator", {name: name for name in operators.names()})
@@ -58,7 +58,7 @@ class ClaimForm(forms.Form):
         self.fields["target"] = _choice("Target", {name: name for name in self.targets})
 
     def claim(self) -> Claim:
-        """Raises ManifestError. The form must be valid."""
+        """Build the claim from a valid form. Raises ManifestError."""
         return build_claim({name: value for name in Claim.model_fields if (value := self.cleaned_data[name]) != ""})
 
     def clean_pull_request(self) -> str:
@@ -99,7 +99,7 @@ class ManifestForm(ClaimForm):
     fallback = _text("Fallback", "When library code runs instead. It must call warnings.warn.")
 
     def manifest(self) -> Manifest:
-        """Raises ManifestError. The form must be valid."""
+        """Build the manifest from a valid form. Raises ManifestError."""
         values = {name: value for name, value in self.cleaned_data.items() if value != "" and name != "pull_request"}
         values.setdefault("entry", f"kernel.py:{values.get('operator', 'kernel')}")
         target = self.targets.get(values.get("target", ""))
@@ -124,7 +124,7 @@ def _number(text: str) -> float:
 
 
 def fields_of(manifest: Manifest) -> dict[str, Any]:
-    """The initial values of a ManifestForm."""
+    """Return the initial values of a ManifestForm that shows this manifest."""
     values = manifest.model_dump(mode="json")
     values |= values.pop("envelope") | values.pop("claim")
     dims = manifest.envelope.model_dump(mode="json", exclude_defaults=True).get("dims", {})
@@ -136,7 +136,7 @@ def fields_of(manifest: Manifest) -> dict[str, Any]:
 
 
 def blank_patch(target: Target) -> dict[str, str]:
-    """The files of a patch to a target's engine, to be filled in."""
+    """Return the files of an empty patch to a target's engine, for the author to fill in."""
     claim = dict.fromkeys(["hypothesis", "evidence"], "") | {"share": 0.0, "local_speedup": 0.0, "risks": ""}
     tables = {
         "patch": {"base": target.commit, "kernels": ""},
@@ -164,7 +164,11 @@ def _python_first(file: tuple[str, str]) -> tuple[bool, str]:
 
 
 def read_files(panes: list[dict[str, str]], uploads: "list[UploadedFile[bytes]]") -> Submission:
-    """Uploads replace the panes of the same name, or all of them if they bring a manifest or are imported."""
+    """Merge the panes and the uploads into a submission.
+
+    An upload replaces the pane of its name. Uploads that bring a manifest, or that are converted from another format,
+    replace all panes.
+    """
     if len(uploads) == 1 and str(uploads[0].name).lower().endswith(".zip"):
         uploaded = submission.from_zip(uploads[0])
     else:

@@ -1,4 +1,4 @@
-"""All reviews."""
+"""The list of all reviews, as a page or as CSV."""
 
 from django.core.paginator import Paginator
 from django.db.models import OuterRef, QuerySet, Subquery

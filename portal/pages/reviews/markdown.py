@@ -1,4 +1,4 @@
-"""People's Markdown as HTML that can run nothing and fetch nothing."""
+"""Renders people's Markdown as HTML that can run nothing and fetch nothing."""
 
 import re
 from typing import Any

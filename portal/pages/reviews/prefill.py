@@ -1,4 +1,4 @@
-"""A claim that a link brings, such as one from a head's account. What is not a possible value is ignored."""
+"""Fills a claim's form from the query string, as a link in a step breakdown gives it. Impossible values are ignored."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +14,10 @@ _RANGES = {"share": (0, 1), "local_speedup": (1, 1e6)}
 
 
 def prefilled(initial: Mapping[str, Any], query: Mapping[str, Any], targets: Mapping[str, Target]) -> dict[str, Any]:
-    """The initial values of a ManifestForm. An operator or a language among them is that of code, and stays."""
+    """Return a ManifestForm's initial values with the query's added.
+
+    An operator or a language in `initial` describes code that is already there, so the query does not change it.
+    """
     values = dict(initial)
     asked = query.get("operator") if query.get("operator") in operators.names() else None
     operator = values.setdefault("operator", asked or "rms_norm")

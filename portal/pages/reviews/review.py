@@ -33,7 +33,7 @@ class RungRow:
     is_running: bool
     command: str
     head_url: str
-    """Of the file that the command names, if it needs one."""
+    """The URL of the head file that `command` names, if it needs one."""
     is_stale: bool
 
     @property
@@ -57,7 +57,7 @@ def review(request: HttpRequest, pk: int, number: int | None = None) -> HttpResp
 
 
 def page(request: HttpRequest, revision: Revision, error: str = "", status: int = 200) -> HttpResponse:
-    """With `error`, the page shows the checklist as it was posted, and why that was refused."""
+    """Render a revision. With `error`, the page shows the checklist as it was posted, and why it was refused."""
     threads = threads_of(revision.review, request.user)
     files = diff.listing(context.side_of(revision), threads)
     in_source = {thread.first.pk for file in files for thread in file.threads}

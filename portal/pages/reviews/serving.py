@@ -1,4 +1,4 @@
-"""What a review shows of its serving run: gain against concurrency, each workload, and the replayed traffic."""
+"""Lays out the results of a serving run: gain against concurrency, each workload, and the replayed traffic."""
 
 from dataclasses import dataclass
 from math import log
@@ -29,7 +29,7 @@ class Curve:
     ticks: list[tuple[float, str]]
     origin: float
     crossovers: list[tuple[float, Crossover]]
-    """Each with its x."""
+    """Each crossover comes with its position on the x axis."""
 
     @property
     def segments(self) -> list[tuple[Point, Point]]:

@@ -1,4 +1,4 @@
-"""A new review, or a new revision of one."""
+"""The page for submitting a new review, or a new revision of one."""
 
 from collections.abc import Mapping
 from typing import Any, cast
@@ -37,7 +37,7 @@ def submit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 
 def own_review(request: HttpRequest, pk: int | None) -> Review | None:
-    """Refuses before a form is filled what the services would refuse after."""
+    """Return the review to revise, if any. Refuse now whoever the workflow would refuse after the form is filled."""
     review = None if pk is None else get_object_or_404(Review, pk=pk)
     if not has_role(request.user, Role.SUBMITTER):
         raise PermissionDenied("To submit you need the submitter role. Ask an administrator for it.")

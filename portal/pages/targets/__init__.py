@@ -1,1 +1,1 @@
-"""One module for each page or action."""
+"""The pages of targets and their heads."""

@@ -1,4 +1,4 @@
-"""A head's page and downloads, and what can be done to it."""
+"""A head's page and downloads, and the views that measure and revert it."""
 
 from contextlib import suppress
 from typing import cast
@@ -60,7 +60,7 @@ def download(request: HttpRequest, name: str, number: int) -> HttpResponse:
 
 
 def wheel(request: HttpRequest, name: str, number: int, stem: str) -> HttpResponse:
-    """Under any name. pip reads the name of the package from the address, so the page links to the true one."""
+    """Serve the wheel under any name. The page links to the true one, as pip reads the package's name from the URL."""
     try:
         return wheel_response(_at(find(name), number))
     except NoPackage as error:

@@ -1,4 +1,4 @@
-"""A target's heads as rows: what made each, and what it bought."""
+"""Builds the table of a target's heads, with the change that made each and the throughput that it reached."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,13 @@ from portal.reviews.models import Move
 
 @dataclass(frozen=True)
 class Kernel:
-    """An acceptance, as it sits in one head."""
+    """An accepted kernel, and how it relates to the others in one head."""
 
     move: Move
     fused: list[str]
-    """The operators of this target that have seats inside its own."""
+    """The operators of this target whose work this kernel's operator includes."""
     displaced: list[Move]
-    """The head's other kernels that lose calls to it."""
+    """The head's other kernels that lose calls to this one."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ class Entry:
     head: Head
     move: Move | None
     kernel: Kernel | None
-    """What an acceptance added."""
+    """The kernel that this head added. It is None for head 0 and for a revert."""
     is_seated: bool
-    """Whether that is still in the current head."""
+    """True if that kernel is still in the current head."""
     tokens_per_second: float | None
     surveyed_in: str
 
@@ -36,7 +36,7 @@ def kernels_of(head: Head) -> list[Kernel]:
 
 
 def history(current: Head) -> list[Entry]:
-    """Newest first."""
+    """Return a row for each of a target's heads, newest first."""
     throughput, entries = surveyed_throughput(current.target), []
     for number, move in enumerate([None, *current.moves]):
         head = current.at(number)
@@ -46,7 +46,7 @@ def history(current: Head) -> list[Entry]:
 
 
 def _kernel(head: Head, move: Move) -> Kernel:
-    if head.target.takes_patches:  # Patches have no seats, and add up.
+    if head.target.takes_patches:  # Patches apply on top of each other, so none displaces another.
         return Kernel(move, [], [])
     operator = move.revision.review.operator
     fused = [name for name in operators.spec(operator).fuses if operators.spec(name).served(head.target)]

@@ -1,4 +1,4 @@
-"""A new target, from nothing or as a variant of another."""
+"""The page for making a target, from nothing or as a variant of another."""
 
 from typing import cast
 

@@ -1,4 +1,4 @@
-"""All targets, and one with its history."""
+"""The list of targets, and one target's page with its history."""
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -12,7 +12,7 @@ from portal.targets.queries import find_target
 
 
 def find(name: str) -> Head:
-    """The target's current head."""
+    """Return the current head of the named target, or raise Http404."""
     try:
         return current_head(find_target(name))
     except MadeTarget.DoesNotExist:

@@ -10,7 +10,7 @@ register = template.Library()
 
 @register.inclusion_tag("sharing/among.html", takes_context=True)
 def imported_notice(context: template.Context, best: int = 0) -> dict[str, Any]:
-    """For a page that mixes imported reviews with this portal's own. With `best`, it names that many samples."""
+    """Say that a page mixes imported reviews with this portal's own, and name up to `best` accepted samples."""
     counts = Review.objects.filter(origin__isnull=False).aggregate(
         samples=Count("pk", filter=Q(origin__is_sample=True)), others=Count("pk", filter=Q(origin__is_sample=False))
     )

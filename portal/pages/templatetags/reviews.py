@@ -18,6 +18,6 @@ def answer_label(answer: str) -> str:
 
 @register.filter
 def answered(checklist: Checklist) -> list[tuple[Point, str, str]]:
-    """Each point, in the wording that its reviewer saw, with the answer and the note."""
+    """Return each point, in the wording that its reviewer saw, with the answer and the note."""
     points = checklist.template.points
     return [(point, checklist.answers.get(key, ""), checklist.notes.get(key, "")) for key, point in points.items()]

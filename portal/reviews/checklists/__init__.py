@@ -1,1 +1,1 @@
-"""What reviewers are asked, and how their answers stand."""
+"""The questions that reviewers answer before a revision can be accepted."""

@@ -1,4 +1,4 @@
-"""The parts of a checklist, and how far a set of answers has got."""
+"""The questions and points of a checklist, and the completeness of a set of answers."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -18,15 +18,15 @@ class Point(BaseModel):
     key: str
     text: str
     rungs: tuple[Rung, ...] = ()
-    """Where the evidence on it is."""
+    """The rungs whose evidence helps to answer the point."""
     shows: str = ""
-    """A fact of the submission or the target that bears on it, by its name in `facts.py`."""
+    """The name of a fact about the submission or the target, which the form shows beside the point."""
     article: str = ""
-    """A slug, perhaps with #section."""
+    """The slug of the article that explains the point, perhaps with #section."""
     scope: str = ""
-    """The operator or hardware that brought it in."""
+    """The operator or hardware that the point is specific to, if any."""
     may_not_apply: bool = False
-    """Whether "not applicable" needs no note."""
+    """True if the answer "not applicable" needs no note."""
 
 
 class Question(BaseModel):
@@ -39,11 +39,13 @@ class Question(BaseModel):
 
 @dataclass(frozen=True)
 class Standing:
+    """The completeness of one reviewer's answers."""
+
     total: int
     unanswered: list[Point]
     objections: list[Point]
     unexplained: list[Point]
-    """Called not applicable, with no note on why."""
+    """The points that were called not applicable without the note that they need."""
 
     @property
     def state(self) -> Literal["begun", "objects", "complete"]:

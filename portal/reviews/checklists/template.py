@@ -1,4 +1,4 @@
-"""From `points.yaml` to the template for one operator on one kind of hardware."""
+"""Composes the checklist for one operator on one kind of hardware, from `points.yaml` and the operator's spec."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ from portal.reviews.models import ChecklistTemplate, Revision
 
 
 def template_for(revision: Revision) -> ChecklistTemplate:
-    """Today's wording. It is stored when somebody first answers it."""
+    """Return the revision's checklist in today's wording, unsaved. It is stored when somebody first answers it."""
     return compose(revision.review.operator, revision.target.hardware, is_supplied=bool(revision.manifest.reference))
 
 
@@ -42,7 +42,7 @@ def compose(operator: str, hardware: Hardware, *, is_supplied: bool = False) -> 
 
 
 def article_links(articles: Mapping[str, catalog.Article]) -> list[str]:
-    """Every `slug#section` that a checklist can link to."""
+    """Return every `slug#section` that a checklist can link to."""
     own = {"supplied": {}} | {name: _own_points([name]) for name in operators.names()}
     return sorted(
         {
@@ -72,7 +72,7 @@ def _entries(question: Mapping[str, Any], own: Mapping[ChecklistPoint, str]) -> 
 
 
 def _article(link: str, operator: str, articles: Mapping[str, catalog.Article] | None = None) -> str:
-    """A bare #section is in the operator's own article, if it has one."""
+    """Resolve a point's link. A bare #section is in the operator's own article, if it has one."""
     if not link.startswith("#"):
         return link
     own = catalog.about(operator, articles)[0]
