@@ -70,7 +70,7 @@ class FiniteFloatField(serializers.FloatField):
 
 class BaselineField(serializers.CharField):
     def __init__(self, **options: Any) -> None:
-        explained = "The engine, version, head, card and workload of the timings. Empty if nothing was timed."
+        explained = "The engine, version, head, GPU and workload of the timings. Empty if nothing was timed."
         super().__init__(read_only=True, help_text=explained, **options)
 
 

@@ -76,7 +76,7 @@ class ResultSerializer(Serializer):
     )
     is_finished = serializers.BooleanField(help_text="Nothing more happens until somebody acts.")
     gain = IntervalSerializer(source="progress.comparison.gain", allow_null=True)
-    baseline = serializers.CharField(source="progress.baseline", help_text="Engine, version, head, card and workload.")
+    baseline = serializers.CharField(source="progress.baseline", help_text="Engine, version, head, GPU and workload.")
     deciding_rung = serializers.CharField(source="progress.deciding.rung", allow_null=True)
     rungs = RungSerializer(many=True, help_text="Every rung of the revision's ladder, in order.")
     comparison = ComparisonSerializer(source="progress.comparison")

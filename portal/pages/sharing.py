@@ -28,12 +28,11 @@ def badge(request: HttpRequest, pk: int) -> HttpResponse:
     revision = review.revisions.order_by("number").last()
     progress = progress_of(revision) if revision else None
     status, baseline = status_of(review, progress), progress.baseline if progress else None
-    colour = _COLOURS.get(status.split()[0], _NEUTRAL)
-    status = f"imported: {status}" if review.is_imported else status
+    text = f"imported: {status}" if review.is_imported else str(status)
     context = {
-        "status": status,
+        "status": text,
         "baseline": baseline,
-        "colour": colour,
-        "length": round(len(status) * _CHARACTER_WIDTH),
+        "colour": _COLOURS.get(status.state, _NEUTRAL),
+        "length": round(len(text) * _CHARACTER_WIDTH),
     }
     return render(request, "sharing/badge.svg", context, "image/svg+xml; charset=utf-8")

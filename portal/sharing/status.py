@@ -1,28 +1,42 @@
+"""Sums up where a review stands, for its badge and its Markdown."""
+
+from dataclasses import dataclass
+
 from portal.jobs.queries import Progress
 from portal.reviews.models import Review
 from runner.results.verdict import Verdict
 
 
-def status_of(review: Review, progress: Progress | None) -> str:
-    """In a few words, where a head's name stands for its card and workload.
+@dataclass(frozen=True)
+class ReviewStatus:
+    state: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.state} {self.detail}".rstrip()
+
+
+def status_of(review: Review, progress: Progress | None) -> ReviewStatus:
+    """Return the review's status in a few words, in which a head's name stands for its GPU and workload.
 
     `progress` is that of the latest revision, if there is one.
     """
     if progress is None:
-        return review.state
+        return ReviewStatus(review.state)
     gain = (
-        f" {progress.comparison.gain.value:.3f}× over {progress.baseline.head} in {progress.baseline.engine}"
+        f"{progress.comparison.gain.value:.3f}× over {progress.baseline.head} in {progress.baseline.engine}"
         if progress.comparison.gain
         else ""
     )
     if review.state == Review.State.ACCEPTED:
-        return "reverted" if review.latest().moves.filter(is_revert=True).exists() else f"accepted{gain}"
+        is_reverted = review.latest().moves.filter(is_revert=True).exists()
+        return ReviewStatus("reverted") if is_reverted else ReviewStatus("accepted", gain)
     if review.is_closed:
-        return review.state
+        return ReviewStatus(review.state)
     if progress.is_stale:
-        return "stale"
+        return ReviewStatus("stale")
     if progress.verdict is Verdict.REJECTED:
-        return f"rejected at {progress.comparison.stopped_at}"
+        return ReviewStatus("rejected", f"at {progress.comparison.stopped_at}")
     if progress.pending:
-        return progress.activity[0].lower() + progress.activity[1:]
-    return f"eligible{gain}" if progress.verdict is Verdict.ELIGIBLE else progress.verdict
+        return ReviewStatus(progress.activity[0].lower() + progress.activity[1:])
+    return ReviewStatus(progress.verdict, gain if progress.verdict is Verdict.ELIGIBLE else "")

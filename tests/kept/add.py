@@ -122,7 +122,7 @@ def add(name, checkout, start_from, scratch):
             use(site, http, checkout)
             answers = record(http)
     scrub(home, clean)
-    if (checkout / "portal/management/commands/backup.py").exists():  # So later releases restore this one's backup.
+    if (checkout / "portal/backups").exists():  # So later releases restore this one's backup.
         environment = os.environ | environment | {"HEADROOM_HOME": str(clean)}
         subprocess.run([*command, "backup", archive], env=environment, cwd=scratch, check=True)
     else:

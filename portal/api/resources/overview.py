@@ -60,7 +60,7 @@ class SavingSerializer(Serializer):
     rejections = serializers.IntegerField()
     gpu_seconds_used = FiniteFloatField(source="used")
     gpu_seconds_saved = FiniteFloatField(
-        source="saved", allow_null=True, help_text="Estimated from the mean whole climb."
+        source="saved", allow_null=True, help_text="Estimated from the mean time of a full run."
     )
 
 

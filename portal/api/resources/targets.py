@@ -71,7 +71,7 @@ class TargetSerializer(Serializer):
 class SurveyingSerializer(Serializer):
     activity = serializers.CharField(help_text="Empty unless one is under way.")
     problem = serializers.CharField()
-    latest = serializers.DictField(source="latest.data", allow_null=True, help_text="The account of a step.")
+    latest = serializers.DictField(source="latest.data", allow_null=True, help_text="The breakdown of a step's time.")
 
 
 class NewTargetSerializer(Serializer):
