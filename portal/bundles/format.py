@@ -14,7 +14,7 @@ from portal.attachments import results as authors
 from portal.attachments.services import MAX_ATTACHMENTS
 from portal.rejections.models import Cause
 from portal.reviews import models
-from portal.reviews.checklists.points import MAX_NOTE, Question
+from portal.reviews.questions import MAX_NOTE, Question
 from portal.targets.names import ORIGIN_PATTERN
 from runner.results.ladder import Rung
 from runner.system.records import printable

@@ -13,7 +13,7 @@ from kernels import submission
 from kernels.manifest import MANIFEST, Claim, Manifest
 from kernels.targets import Target
 from portal.people.roles import Role, has_role
-from portal.reviews.checklists.points import Point, Question, Standing, standing
+from portal.reviews.questions import Point, Question, Standing, standing
 from portal.targets import names
 from portal.targets.queries import find_target
 from runner.results.ceiling import Interval

@@ -6,9 +6,9 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from portal.people.roles import Role
-from portal.reviews.checklists.points import ANSWERS, MAX_NOTE
 from portal.reviews.checklists.template import template_for
 from portal.reviews.models import Checklist, ChecklistTemplate, Event, Revision
+from portal.reviews.questions import ANSWERS, MAX_NOTE
 from portal.workflow import events
 from portal.workflow.errors import NotAllowed, checked_text, require
 from portal.workflow.preconditions import MAX_PROSE, lock_as_latest

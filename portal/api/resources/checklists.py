@@ -7,8 +7,8 @@ from rest_framework.response import Response
 
 from portal import workflow
 from portal.api.base import Resource, Serializer
-from portal.reviews.checklists.points import ANSWERS
 from portal.reviews.models import Checklist
+from portal.reviews.questions import ANSWERS
 from portal.workflow.checklists import checklist_of
 
 

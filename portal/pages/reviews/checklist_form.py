@@ -8,8 +8,8 @@ from django.urls import reverse
 from knowledge import catalog
 from portal.jobs.queries import Progress
 from portal.pages.reviews.checklist_facts import facts
-from portal.reviews.checklists.points import Point, Question
 from portal.reviews.models import Checklist
+from portal.reviews.questions import Point, Question
 from portal.workflow.checklists import same_points
 from runner.results.evidence import Evidence
 from runner.results.ladder import Rung

@@ -10,10 +10,10 @@ from portal.jobs.queries import Progress
 from portal.pages.reviews import attempts, checklist_form
 from portal.people.roles import Role, has_role
 from portal.rejections.models import Cause
-from portal.reviews.checklists.points import ANSWERS, MAX_NOTE
 from portal.reviews.diff import Side
 from portal.reviews.models import Checklist, Comment, Review, Revision
 from portal.reviews.permissions import may_manage, may_withdraw
+from portal.reviews.questions import ANSWERS, MAX_NOTE
 from portal.reviews.threads import Anchor
 from portal.workflow.checklists import checklist_of, stale_checklist
 from portal.workflow.decisions import authors_of

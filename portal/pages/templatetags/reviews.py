@@ -1,8 +1,8 @@
 from django import template
 
 from portal.pages.reviews import markdown
-from portal.reviews.checklists.points import ANSWERS, Point
 from portal.reviews.models import Checklist
+from portal.reviews.questions import ANSWERS, Point
 from runner.results.comparison import claimed_ceiling
 
 register = template.Library()

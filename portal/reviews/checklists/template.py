@@ -14,8 +14,8 @@ from kernels import operators
 from kernels.spec import ChecklistPoint
 from kernels.targets import Hardware
 from knowledge import catalog
-from portal.reviews.checklists.points import Point, Question
 from portal.reviews.models import ChecklistTemplate, Revision
+from portal.reviews.questions import Point, Question
 
 
 def template_for(revision: Revision) -> ChecklistTemplate:
