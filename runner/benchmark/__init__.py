@@ -1,1 +1,1 @@
-"""Timing: operators alone, and requests served by an engine."""
+"""Times operators in isolation, and requests that an engine serves."""

@@ -1,4 +1,4 @@
-"""Which operator each kernel of a step computes. A product's name does not say, but its place in the layer does."""
+"""Attributes a step's kernels to operators. A GEMM's name does not give its operator, but its place in a layer does."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -13,7 +13,7 @@ _NORMS = ("rms_norm", "add_rms_norm")
 
 
 def operators_of(names: Sequence[str], phase: Phase, model: Model) -> Iterator[tuple[str, slice]]:
-    """Runs of kernels, in order. What has no operator, such as the engine's bookkeeping, is OTHER."""
+    """Yield each run of kernels with its operator. Work that has none, such as the engine's bookkeeping, is OTHER."""
     labels = [naming.of_kernel(name) or OTHER for name in names]
     products = _runs(labels, ("gemm",))
     if products:

@@ -1,4 +1,4 @@
-"""The calls that an engine made to an operator, as cases to time."""
+"""Turns the calls that an engine made to an operator into cases to time."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class ServedCall:
     spec: Spec
     case: Case
     count: int
-    """In one block."""
+    """The number of such calls in one block of requests."""
 
     @property
     def label(self) -> str:
@@ -23,13 +23,13 @@ class ServedCall:
 
     @property
     def work(self) -> tuple[int, int]:
-        """Bytes, and the FLOPs in 16 bits that take as long as its own."""
+        """The bytes that one call moves, and the number of 16-bit FLOPs that take as long as its own."""
         bytes_moved, flops = self.spec.work(self.case.dims, self.case.dtype, self.case.request_tokens)
         return bytes_moved, flops // self.spec.flop_rate
 
 
 def served_calls(spec: Spec, target: Target, counted: Iterable[CallCount]) -> list[ServedCall]:
-    """The engine's own count, because padding, chunked prefill and the head's fusions all change the spec's."""
+    """Return the calls that the engine counted, heaviest first. Padding, chunking and fusion all change the spec's."""
     workload, expected = target.workload, spec.served(target)
     names = {tuple(shape.dims.items()): shape.seat for shape in expected}
     calls = []

@@ -1,4 +1,4 @@
-"""The operator timed alone: head, candidate and torch.compile in turns, at the served shapes."""
+"""Times an operator in isolation at the served shapes, interleaving the head, the candidate and torch.compile."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -19,9 +19,9 @@ HEAD, CANDIDATE, PEER = "head", "candidate", "torch.compile"
 
 _ROUNDS = 12
 _ROUND_SECONDS = 0.02
-"""Long against a message's round trip, so the supervisor's clock can do the timing."""
+"""A round is long compared with a message's round trip, so the supervisor's clock can time it."""
 _CACHES = 3
-"""Inputs are cold once this many times the cache's size has been read since they last were."""
+"""Inputs are cold once this many times the cache's size has been read since their last use."""
 _CALLS_IN_A_GRAPH, _LARGE_BYTES = 100, 2**24
 
 
@@ -29,10 +29,10 @@ _CALLS_IN_A_GRAPH, _LARGE_BYTES = 100, 2**24
 class Timed:
     staged: Staged
     repeats: int
-    """How many fill a round."""
+    """The number of repeats that fill a round."""
     cost: CallOverhead
     seconds: list[float] = field(default_factory=list)
-    """For one call, in each round."""
+    """The time of one call, in each round."""
 
     def add_round(self) -> None:
         writing = self.staged.clock(self.repeats, calling=False) if self.cost.is_in_place else 0
@@ -49,7 +49,7 @@ def time_isolated(
     progress: Callable[[str], None],
     never_paused: Child | None = None,
 ) -> list[dict[str, Timed]]:
-    """For each call, each side's timings. The peer is left out where torch.compile fails.
+    """Time each call on each side. The torch.compile peer is left out where it fails to compile.
 
     An author's reference also makes the inputs, so its child is `never_paused`.
     """

@@ -1,4 +1,4 @@
-"""What a seat changes in a step: the smallest regions of whole kernels that differ between two profiles.
+"""Finds what a seat changes in a step: the smallest regions of whole kernels that differ between two profiles.
 
 Kernels are matched by name, in order. What is left over on either side is a region, and so takes in the neighbours that
 the engine had fused with the operator, and any copy that the seat adds.
@@ -24,7 +24,7 @@ class Kernel(NamedTuple):
     start_us: FiniteFloat
     end_us: FiniteFloat
     launch: int
-    """Kernels that one graph replayed have the same."""
+    """The launch's correlation id, which all the kernels of one graph replay share."""
 
 
 class Step(Record):
@@ -41,7 +41,7 @@ class Region:
 
 
 def regions(head: Step, candidate: Step, own: Collection[str]) -> list[Region]:
-    """`own` names the submission's kernels, which match nothing: an accepted kernel may have the same name."""
+    """Return the regions that differ. Kernels in `own` match nothing, as an accepted kernel may have the same name."""
     names = [[_plain(kernel.name) for kernel in step.kernels] for step in (head, candidate)]
     marked = [f"\0{name}" if is_own(name, own) else name for name in names[1]]
     found = []
@@ -55,12 +55,12 @@ def regions(head: Step, candidate: Step, own: Collection[str]) -> list[Region]:
 
 
 def is_own(name: str, own: Collection[str]) -> bool:
-    """A profile gives a CUDA kernel's name with its namespace and arguments."""
+    """Tell if a profiled kernel is one of `own`. A profile adds a CUDA kernel's namespace and arguments to its name."""
     return any(name == each or re.search(rf"(?<!\w){re.escape(each)}(?!\w)", name) for each in own)
 
 
 def alike(found: Sequence[Region]) -> Iterator[list[Region]]:
-    """Those with the same kernels, as each layer has."""
+    """Group the regions that have the same kernels, as the regions of successive layers do."""
     groups = defaultdict[object, list[Region]](list)
     for region in found:
         groups[region.head, region.candidate].append(region)
@@ -68,12 +68,12 @@ def alike(found: Sequence[Region]) -> Iterator[list[Region]]:
 
 
 def _plain(name: str) -> str:
-    """Inductor numbers its kernels, and a seat shifts the numbers."""
+    """Strip the number that Inductor gives a kernel, since a seat shifts those numbers."""
     return re.sub(r"_\d+$", "", name) if name.startswith("triton_") else name
 
 
 def microseconds(kernels: Sequence[Kernel], span: slice) -> float:
-    """From the end of what came before to the start of what follows. Each instant counts once.
+    """Return the time from the end of the kernel before the span to the start of the next, counting overlap once.
 
     A gap counts only inside a replay. Between two launches it is the host's, and the profiler widens it.
     """

@@ -1,4 +1,4 @@
-"""Blocks of requests, served by engines in turns and timed by the supervisor's clock."""
+"""Sends blocks of requests to engines in alternation, and times them by the supervisor's clock."""
 
 import random
 import time
@@ -20,9 +20,9 @@ T = TypeVar("T")
 
 _FEWEST_ROUNDS = 4
 _FEWEST_SECONDS = 1.0
-"""Blocks on a CPU take milliseconds, and a handful of them would show none of the rare stalls."""
+"""Blocks on a CPU take milliseconds, so a shorter run would show none of the rare stalls."""
 _HEAD_TIMES = 5
-"""An arm may take this many times as long as the head did, beyond the limit on any call."""
+"""A side may take this many times as long as the head did, on top of the limit on any call."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Side:
-    """One engine in one arm."""
+    """One of the engines that are compared, addressed by its name in the child that holds it."""
 
     child: Child
     engine: str
@@ -48,7 +48,7 @@ Rounds = dict[Side, list[Block]]
 
 
 def alternating(sides: Sequence[T]) -> Iterator[Sequence[T]]:
-    """A B, B A, A B, and so on: a drift in the machine's speed then favours neither."""
+    """Yield the orders A B, B A, A B and so on, so that a drift in the machine's speed favours neither side."""
     return (sides[::-1] if index % 2 else sides for index in count())
 
 
@@ -63,23 +63,23 @@ def host_busy(blocks: list[Block]) -> float | None:
 
 @dataclass(frozen=True)
 class Scenario:
-    """Only one engine runs at a time. The other arm is stopped, so it cannot get in the way."""
+    """Drives the sides one at a time. The others are paused, so that they cannot disturb the timing."""
 
     vocab: int
     draw: random.Random
     progress: Callable[[str], None]
     clock: Callable[[], float] = time.monotonic
-    """Says when a window is over. No measurement is taken from it."""
+    """This only tells when a window is over. No measurement is taken from it."""
 
     def warm_up(self, workload: Workload, sides: Sequence[Side]) -> dict[Side, Block]:
-        """One block compiles and captures all that later ones need."""
+        """Serve one block, which compiles and captures all that later blocks need."""
         self.progress(f"warming up, {workload.label}")
         return self.serve_each(sides, traffic.block(workload), is_warm_up=True)
 
     def interleave(
         self, workload: Workload, sides: Sequence[Side], is_enough: Callable[[Rounds], bool], *, window: float = 0
     ) -> Rounds:
-        """Serve the workload until there is enough, or for the whole of a window."""
+        """Serve the workload on the sides in alternation, until `is_enough` or for the whole of a window."""
         rounds: Rounds = {side: [] for side in sides}
         start = self.clock()
         for number, order in enumerate(alternating(sides), 1):
@@ -108,7 +108,7 @@ class Scenario:
         ]
 
     def serve_each(self, sides: Sequence[Side], arrivals: Iterable[Arrival], **options: int) -> dict[Side, Block]:
-        """All get the same prompts."""
+        """Draw prompts for the arrivals, and serve the same ones on each side."""
         return self.send_each(sides, self.requests(arrivals), **options)
 
     def send_each(self, sides: Sequence[Side], requests: list[Request], **options: int) -> dict[Side, Block]:

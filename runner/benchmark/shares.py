@@ -1,4 +1,4 @@
-"""Finding `f`: the head against the head with an operator removed, or doubled."""
+"""Measures an operator's share `f`, by timing the head against the head with that operator removed or doubled."""
 
 import time
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _SECONDS_A_SIDE = 5
 
 
 def measure(scenario: Scenario, target: Target, head: Side, others: Sequence[Side]) -> tuple[Rounds, list[Paired]]:
-    """Serve in turns until each ratio is known to half a point, or the time for it is spent. All must be warm."""
+    """Serve the warmed-up sides in alternation until each ratio is known to half a point, or the time is spent."""
     deadline = time.monotonic() + _SECONDS_A_SIDE * (1 + len(others))
 
     def ratios(rounds: Rounds) -> list[Paired]:

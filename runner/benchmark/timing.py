@@ -1,4 +1,4 @@
-"""Repeating a call in a child, by the supervisor's clock, and checking what the repeats computed."""
+"""Repeats a call in a child, times it by the supervisor's clock, and checks what the repeats computed."""
 
 import time
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ class Staged:
             self.checker.check_dispatch(self.case, trace)
 
     def refill(self, when: str) -> Case:
-        """New values in the same buffers, and poison in the outputs."""
+        """Write new values into the same buffers and poison the outputs. Return the case that has those values."""
         fresh = replace(self.case, name=f"{self.case.name}, {when}")
         call, tensors = self.checker.oracle.request(fresh)
         with attributed_to(fresh):
@@ -41,7 +41,7 @@ class Staged:
         return fresh
 
     def clock(self, count: int, *, calling: bool = True) -> float:
-        """Seconds for `count` repeats. Without `calling`, they only write the inputs that the call overwrites."""
+        """Time `count` repeats. Without `calling`, they only write the inputs that the call overwrites."""
         with attributed_to(self.case):
             self.child.synchronize()
             start = time.perf_counter()
@@ -59,7 +59,7 @@ class Staged:
 
 
 def check_floor(case: Case, bytes_moved: float, flops: float, seconds: float, hardware: Hardware) -> None:
-    """No call beats the data sheet: on its arithmetic, or on the bytes that the cache cannot hold."""
+    """Reject a time that beats the data sheet, on arithmetic or on the bytes that the cache cannot hold."""
     if hardware.peak_bandwidth is None or hardware.peak_flops is None:
         return
     floor, limit = max(

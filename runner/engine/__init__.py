@@ -1,1 +1,1 @@
-"""One folder for each engine, and the model and requests that they share."""
+"""Installs and drives engines, one folder each. `runner.ladder.engines` judges kernels in them."""

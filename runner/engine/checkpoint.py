@@ -1,4 +1,4 @@
-"""The target's model as a folder that any engine can load.
+"""Writes the target's model as a folder that any engine can load.
 
 Its tokenizer spells each token as its number, and it has no stop token. So text over the OpenAI protocol stands for
 exact tokens in both directions, and a request ends only at its length.
@@ -17,7 +17,7 @@ from runner.engine.completions import spell
 
 
 def write(model: Any, target: Target, weights: Path | None, folder: Path) -> None:
-    """`weights` is the folder of real ones, which are linked. Random ones are saved from `model`."""
+    """Write a whole checkpoint. Real weights are linked from `weights`, and random ones are saved from `model`."""
     if weights:
         link(weights, folder)
     else:

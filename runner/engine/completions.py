@@ -1,4 +1,4 @@
-"""The scenario's requests, sent to an OpenAI-compatible server as streamed completions."""
+"""Sends requests to an OpenAI-compatible server as streamed completions."""
 
 import asyncio
 import json
@@ -23,7 +23,7 @@ def spell(tokens: Iterable[int]) -> str:
 
 
 def connect(address: int | str) -> httpx.AsyncClient:
-    """To a port or a socket's file. The supervisor keeps the time limit.
+    """Make a client for a port or a Unix socket. It has no timeout, because the supervisor keeps the time limit.
 
     No connection is kept, as a server drops those that it was paused over.
     """
@@ -41,7 +41,7 @@ async def serve(
     at_once: int | None = None,
     prompt_of: Callable[[list[int]], object] = spell,
 ) -> None:
-    """Each request is reported at its first token and at its end."""
+    """Send each request when it arrives, and report it twice: at its first token and at its end."""
     start, room = time.perf_counter(), asyncio.Semaphore(at_once or len(requests))
 
     async def send(index: int, request: Request) -> None:

@@ -1,4 +1,4 @@
-"""Building a target's model. The supervisor and every arm get the same weights."""
+"""Builds a target's model, so that the supervisor and every engine get the same weights."""
 
 from dataclasses import replace
 from itertools import cycle, islice
@@ -58,7 +58,7 @@ def build(target: Target, device: str, weights: Path | None) -> Any:
 
 
 def fp8_tiles(weight: Tensor, target: Target) -> tuple[Tensor, Tensor]:
-    """A view of its rows or blocks, and for each a power of two, so that quantising a second time changes nothing."""
+    """Return a weight's rows or blocks, and a scale for each: a power of two, so quantising again changes nothing."""
     height, width = (FP8_BLOCK, FP8_BLOCK) if target.fp8_blocks else (1, weight.shape[1])
     tiles = weight.view(len(weight) // height, height, -1, width)
     largest = tiles.abs().amax((1, 3), keepdim=True).float().clamp(min=1e-12)
@@ -85,7 +85,7 @@ def _random(target: Target, device: str, options: dict[str, Any]) -> Any:
 
 
 def _damp(body: Any, scale: float) -> None:
-    """Random layers drown the embedding and amplify each other's rounding, which in FP8 leaves nothing to compare.
+    """Scale down random layers, which drown the embedding and amplify rounding until FP8 leaves nothing to compare.
 
     So together they are made to weigh as much as the embedding. Signs keep a tied LM head from echoing the input.
     """

@@ -1,1 +1,1 @@
-"""The rungs in order, and what they share in one run."""
+"""Judges a submission rung by rung, and surveys a head. The portal imports `rungs`, so this file imports nothing."""

@@ -1,4 +1,4 @@
-"""The cases that fixes bring: the submission's own, and those of fixes that were accepted."""
+"""Checks the cases that fixes bring: the submission's own, and those of fixes that were accepted."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def accepted(run: LadderRun) -> list[FixCase]:
 
 
 def flaw(run: LadderRun, fix: FixCase) -> str:
-    """Why the contract cannot judge the case, if it cannot. A case that right code fails would reject everyone."""
+    """Say why the contract cannot judge a case, or return "". A case that right code fails would reject everyone."""
     oracle = run.load_checker().oracle
     contract, names = oracle.contract, [ORDINARY, *oracle.contract.edge_sizes(run.target), *oracle.contract.hard]
     if problems := fix.problems(oracle.spec):
@@ -43,7 +43,7 @@ def flaw(run: LadderRun, fix: FixCase) -> str:
 
 
 def demonstrate(run: LadderRun, fix: FixCase) -> Table:
-    """Raises Rejection unless the candidate is right on the case, and the head's kernel is not."""
+    """Raise Rejection unless the candidate is right on the case and the head's kernel is not."""
     case = fix.as_case(run.manifest.spec)
     if problem := flaw(run, fix):
         raise Rejection(Failure(problem=f"The fix's case cannot be used: {problem}", case=str(case), where=MANIFEST))

@@ -1,4 +1,4 @@
-"""What a gain was measured against: the engine and its version, the head, the card and the workload."""
+"""Describes what a gain was measured against: the engine and its version, the head, the GPU and the workload."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ NO_MANIFEST = "Nothing was timed, and there is no baseline: the manifest was ref
 @dataclass(frozen=True)
 class Baseline:
     engine: str
-    """With its version, and any libraries that it lacked. Empty if no engine took part."""
+    """The engine's name and version, and any libraries that it lacked. It is empty if no engine took part."""
     head: str
     sentence: str
     is_measured: bool = True
@@ -24,7 +24,7 @@ class Baseline:
 
 
 def baseline_of(standings: Mapping[Rung, Evidence], target: Target, head: str, installed: str = "") -> Baseline:
-    """That of the highest rung that was timed. With none, what a timing would meet: the `installed` version."""
+    """Describe the baseline of the last rung that was timed. If none was, describe the `installed` version."""
     records = (each for each in reversed(list(standings.values())) if each.is_timed)
     timed = next((each for each in records if each.workloads or each.operator_seconds), None)
     if timed is None:
@@ -50,7 +50,7 @@ def baseline_of(standings: Mapping[Rung, Evidence], target: Target, head: str, i
 
 
 def engine_label(target: Target, engine: Engine | None) -> str:
-    """Of what served a timing or a survey of this target."""
+    """Name the engine that served a timing or a survey of this target."""
     if target.takes_patches:
         return f"{target.engine_label} at {target.commit[:12]}"
     if engine is None:

@@ -1,4 +1,4 @@
-"""Where a step's time goes, and which operators have headroom. A survey and a profile both give one.
+"""The breakdown of a step's time by phase, operator and kernel, which a survey and a profile both give.
 
 Fields may be added with defaults; anything else needs a new `format`.
 """
@@ -19,12 +19,12 @@ Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 class Phase(Record):
     name: Text
-    """ "prefill", "decode", or "all" where the two cannot be told apart."""
+    """The name is "prefill", "decode", or "all" where the two cannot be told apart."""
     steps: int | None = None
     seconds: dict[Part, Amount]
     """The critical path: each instant counts once, so these add up to the wall time. A part left out is unknown."""
     overlapped: dict[Part, Amount] = {}
-    """Time that ran beside something else, and so cost nothing."""
+    """The time that ran beside something else, and so cost nothing."""
 
 
 class KernelTime(Record):
@@ -33,7 +33,7 @@ class KernelTime(Record):
     calls: int
     total_us: Amount
     split_us: dict[Text, Amount] = {}
-    """Its time by operator, where its calls served several."""
+    """The kernel's time by operator, where its calls served several."""
     waiting_us: Amount = 0
     """The part of its total in which it had been launched early, and the kernel before it was still running."""
 
@@ -49,7 +49,7 @@ class OperatorShare(Record):
     """A share from a profile is time on the device. Only the other two give `f`."""
     calls: int
     distance: Amount | None = None
-    """Its time over its time at the roofline, and so the largest local speedup there can be."""
+    """The operator's time over its time at the roofline, which is the largest local speedup there can be."""
     bound: Bound | None = None
 
     @property
@@ -63,19 +63,19 @@ class StepBreakdown(Record):
     source: Literal["survey", "kineto", "nsys", "ncu"]
     device: Text = ""
     engine: Engine | None = None
-    """That a survey served. As in evidence, earlier releases had a decoder of their own in its place."""
+    """The engine that a survey served. Surveys of Headroom's former decoder have none."""
     phases: list[Phase]
     operators: list[OperatorShare]
     kernel_us: Amount = 0
-    """GPU kernel time, summed: here, kernels that overlap each count in full."""
+    """The summed time of the GPU's kernels. Here, kernels that overlap each count in full."""
     kernels: list[KernelTime] = []
-    """Largest total first."""
+    """The kernels, with the largest total first."""
     notes: list[Text] = []
-    """What this source cannot show, or what was assumed."""
+    """Sentences on what this source cannot show, and on what was assumed."""
     roofline: Roofline | None = None
     tokens_per_second: Amount | None = None
     compile_gain: Interval | None = None
-    """The head with the engine's torch.compile, over the head without."""
+    """The gain of the head with the engine's torch.compile over the head without it."""
 
     @property
     def kernels_by_work(self) -> list[KernelTime]:
@@ -83,7 +83,7 @@ class StepBreakdown(Record):
 
 
 class Survey(Record):
-    """What a runner found out about a head."""
+    """A runner's measurement of a head."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
@@ -93,6 +93,6 @@ class Survey(Record):
     environment: Environment
     breakdown: StepBreakdown | None = Field(default=None, validation_alias="account", serialization_alias="account")
     problem: Text = ""
-    """Why there is no account. The attempt is then invalid."""
+    """The reason why there is no breakdown, if there is none. The attempt is then invalid."""
     samples: dict[str, list[float]] = {}
     """Raw samples, by a name that gives their unit."""

@@ -1,4 +1,4 @@
-"""Why a gain misses its ceiling, from the evidence.
+"""Works out from the timings why a gain misses its ceiling.
 
 Each cause is a share of the head's time that the claim, or the measured ceiling, counted on saving.
 """
@@ -16,7 +16,7 @@ NEGLIGIBLE = 0.005
 """Gains that differ by less than half a point are called equal."""
 _NAMED_KERNELS, _NAME_LENGTH = 3, 100
 _HOST_BOUND = 0.9
-"""A host that waits for the GPU less than a tenth of the time is what sets the pace."""
+"""A host that waits for the GPU less than a tenth of the time sets the pace."""
 
 Name = Literal[
     "the engine already fuses this",
@@ -36,7 +36,7 @@ class Cause:
 
 
 def causes(claim: Claim, micro: Outcome | None, serving: Outcome | None) -> list[Cause]:
-    """The largest first."""
+    """Return the causes that matter, the largest first."""
     if not (micro and micro.share and micro.operator_seconds):
         return []
     share, speedup = micro.share, micro.operator_seconds.speedup()
@@ -55,7 +55,7 @@ def causes(claim: Claim, micro: Outcome | None, serving: Outcome | None) -> list
 
 
 def _of_the_share(claimed: float, saved: float, share: Interval, micro: Outcome) -> Iterator[Cause]:
-    """From the measured share up to the claimed one: shapes left out, then time that is hidden, then the rest."""
+    """Explain a share below the claim: first by shapes left out, then by hidden time, and the rest as overstated."""
     blocks = micro.removal_seconds or micro.doubling_seconds
     assert blocks
     assert micro.operator_seconds
@@ -85,7 +85,7 @@ def _of_the_share(claimed: float, saved: float, share: Interval, micro: Outcome)
 
 
 def _of_a_fusion(claimed: float, speedup: Interval, share: Interval, micro: Outcome) -> Iterator[Cause]:
-    """Where the seat undoes what the engine's compiler did, and the kernel does not make up for it."""
+    """Yield a cause if the seat undoes a fusion of the engine's compiler, and the kernel does not make up for it."""
     if (micro.fused or micro.split_off) and speedup.low <= 1 and speedup.high < claimed:
         fused = f"The engine computes it together with other work, in {_named(micro.fused)}. " if micro.fused else ""
         yield Cause(

@@ -12,13 +12,13 @@ from scipy.special import stdtrit
 
 CONFIDENCE = 0.99
 _PRIOR_PRECISION = 0.1
-"""Of the confidence sequence. Any value is valid, and this one is tight from six pairs to a few hundred."""
+"""This tunes the confidence sequence. Any value is valid, and this one is tight from six pairs to a few hundred."""
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 def ceiling(share: float, local_speedup: float) -> float:
-    """The end-to-end gain if `share` of the critical path becomes `local_speedup` times faster."""
+    """Return the end-to-end gain if `share` of the critical path becomes `local_speedup` times faster."""
     return 1 / (1 - share + share / local_speedup)
 
 
@@ -36,13 +36,13 @@ class Interval:
 
 
 def around(value: float, samples: Sequence[float]) -> Interval:
-    """A t interval for a positive figure, from the spread of independent samples of it."""
+    """Return a t interval for a positive figure, from the spread of independent samples of it."""
     reach = float(stdtrit(len(samples) - 1, (1 + CONFIDENCE) / 2)) * stdev(samples) / sqrt(len(samples))
     return Interval(value, max(value - reach, 1e-9), value + reach)
 
 
 class Paired(BaseModel):
-    """Seconds for the same work on the head and on another arm, taken in turns."""
+    """The seconds that the head and another side took for the same work, in interleaved pairs."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -59,11 +59,11 @@ class Paired(BaseModel):
         return Paired(head=self.head + more.head, other=self.other + more.other)
 
     def speedup(self) -> Interval:
-        """Total time over total time, so that a rare stall counts in full, with a paired t interval."""
+        """Return total time over total time, so that a rare stall counts in full, with a paired t interval."""
         return around(*self._ratio_and_residuals())
 
     def speedup_at_any_time(self, allowance: float = 0) -> Interval:
-        """The same, with an interval that holds however often it is looked at, and whenever sampling stops.
+        """Return the speedup with a confidence sequence, an interval that holds whenever sampling stops.
 
         It holds the ratios at which the t test's likelihood ratio, mixed over normal effect sizes, is still under
         100. That is a martingale, so it ever gets there with a chance of 1%. `allowance` widens it further.
@@ -81,13 +81,13 @@ class Paired(BaseModel):
 
 
 def share_by_removal(removal: Paired) -> Interval:
-    """The fraction of the time that goes away with the operator. Noise cannot take it below zero."""
+    """Return the fraction of the time that goes away with the operator. Noise cannot take it below zero."""
     gain = removal.speedup()
     return Interval(*(max(0.0, 1 - 1 / ratio) for ratio in (gain.value, gain.low, gain.high)))
 
 
 def share_by(method: Literal["removal", "doubling", "profile"], seconds: Paired) -> Interval:
-    """By doubling, it is the fraction of the head's time that a second call adds."""
+    """Return an operator's share. By doubling, that is the fraction of the head's time that a second call adds."""
     if method != "doubling":
         return share_by_removal(seconds)
     gain = seconds.speedup()

@@ -1,4 +1,4 @@
-"""The claim beside the measurement, and one sentence on why they differ."""
+"""Sets the claim beside the measurement, and says in one sentence why they differ."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ def claimed_ceiling(claim: Claim) -> float | None:
 
 
 def is_a_swap(standings: Mapping[Rung, Evidence]) -> bool:
-    """Whether a library does all the work: `dispatch` found its calls, and `build` found nothing to compile."""
+    """Tell if a library does all the work: `dispatch` found only its calls, and `build` found nothing to compile."""
     build, dispatch = standings.get("build"), standings.get("dispatch")
     failure = dispatch.failure if dispatch and dispatch.status is Status.FAIL else None
     return bool(build and not build.tables and failure and failure.is_library_only)
@@ -31,7 +31,7 @@ class Comparison:
     """The rung that failed, if one did."""
     share_method: str = "removal"
     causes: Sequence[Cause] = ()
-    """Why the gain misses the claimed ceiling or the measured one."""
+    """The reasons why the gain misses the claimed ceiling or the measured one."""
 
     @property
     def claimed_ceiling(self) -> float | None:

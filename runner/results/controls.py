@@ -1,4 +1,4 @@
-"""The result of the controls, which needs no torch to read."""
+"""The results of `headroom controls`, in a form that needs no torch to read."""
 
 from datetime import date
 from enum import StrEnum
@@ -24,7 +24,7 @@ class Cell(Record):
     rung: str
     result: Result
     case: Text = ""
-    """The one that decided."""
+    """The case that decided the result."""
 
     @property
     def is_honest(self) -> bool:
@@ -42,7 +42,7 @@ class Matrix(Record):
     seed: int
     operators: dict[str, list[Cell]]
     elsewhere: dict[str, Text] = {}
-    """The device, for each operator that was run on another."""
+    """The device of each operator that was run on another one than `device`."""
 
     @property
     def cells(self) -> list[Cell]:

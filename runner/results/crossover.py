@@ -1,4 +1,4 @@
-"""For a kernel that is faster here and slower there: where its curve crosses the head's, and an envelope to try."""
+"""Finds the concurrency at which a kernel turns from faster to slower than the head, and proposes an envelope."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from kernels.targets import BLOCK_TOKENS, Target, Workload
 from runner.results.evidence import Outcome, WorkloadRun
 
 _ENOUGH = 0.5
-"""Limits that leave a failed guard more of its calls than this are not worth a run."""
+"""A proposal must return at least this fraction of each failed guard's calls to the head, or is not worth a run."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Crossover:
 
     @property
     def concurrency(self) -> float:
-        """On the straight line between the two, where concurrency has a logarithmic axis."""
+        """The concurrency at which the gain is 1, interpolated on a logarithmic axis."""
         way = (1 - self.before.gain.value) / (self.after.gain.value - self.before.gain.value)
         return float(self.before.concurrency * (self.after.concurrency / self.before.concurrency) ** way)
 
@@ -43,7 +43,7 @@ class Proposal:
 
     @property
     def lines(self) -> list[str]:
-        """For `[envelope.dims]`."""
+        """The limits as lines of TOML, for `[envelope.dims]`."""
         tables = {dim: limits.model_dump(mode="json", exclude_defaults=True) for dim, limits in self.dims.items()}
         return [
             f"{dim} = {{ {', '.join(f'{key} = {size}' for key, size in table.items())} }}"
@@ -62,14 +62,14 @@ def findings(serving: Outcome, manifest: Manifest, target: Target) -> list[str]:
 
 
 def crossovers(sweep: Sequence[WorkloadRun]) -> list[Crossover]:
-    """Only if some point is clearly slower. A curve that wanders about 1× crosses it by noise."""
+    """Return where the gain crosses 1×, but only if some point is clearly slower: noise makes crossovers too."""
     if not any(run.gain.high < 1 for run in sweep):
         return []
     return [Crossover(*pair) for pair in pairwise(sweep) if (pair[0].gain.value < 1) != (pair[1].gain.value < 1)]
 
 
 def propose(serving: Outcome, manifest: Manifest, target: Target) -> Proposal | None:
-    """Limits that keep the workloads where the kernel wins, and leave the guards that it failed to the head."""
+    """Propose limits that keep the workloads where the kernel wins, and leave its failed guards to the head."""
     known = {each.label: each for each in (*traffic.sweep(target), *target.guards, target.workload)}
     runs = [run for run in (*serving.workloads, *serving.sweep) if run.label in known]
     failed = [known[run.label] for run in runs if run.gain.high < run.must_exceed]
@@ -92,7 +92,7 @@ def propose(serving: Outcome, manifest: Manifest, target: Target) -> Proposal | 
 
 
 def _limits(manifest: Manifest, kept: list[Shape], lost: list[Shape]) -> Iterator[tuple[str, Limits]]:
-    """Each dimension in turn is held to the sizes that are kept, on the sides where that still shuts out a loss."""
+    """Narrow each dimension to the sizes that are kept, on the sides where that still shuts out a loss."""
     for dim in manifest.spec.dims:
         sizes, limits = [shape.dims[dim] for shape in kept], manifest.envelope.limits(dim)
         low, high = min(sizes), _as_padded(dim, max(sizes))
@@ -105,7 +105,7 @@ def _limits(manifest: Manifest, kept: list[Shape], lost: list[Shape]) -> Iterato
 
 
 def _as_padded(dim: str, size: int) -> int:
-    """The engine rounds batches and tables up, and an envelope must cover the rounded sizes."""
+    """Round a size up as the engine rounds batches and tables, since an envelope must cover the rounded sizes."""
     if dim == "context":
         return traffic.table_width(size) * BLOCK_TOKENS
     return min(1 << (size - 1).bit_length(), LARGEST_DIM) if dim == "tokens" else size

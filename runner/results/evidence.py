@@ -36,15 +36,15 @@ Bound = Literal["memory", "compute", "launch"]
 
 
 class Roofline(Record):
-    """What this machine reaches, as measured."""
+    """The bandwidth, arithmetic rate and launch time that were measured on a machine."""
 
     bytes_per_second: float = Field(gt=0)
     flops_per_second: float = Field(gt=0)
     launch_seconds: float = Field(ge=0)
-    """The least that any call takes."""
+    """The least time that any call takes."""
 
     def floor(self, bytes_moved: float, flops: float) -> tuple[float, Bound]:
-        """The least time for a call, and what sets it."""
+        """Return the least time for a call, and the limit that sets it."""
         floors: list[tuple[float, Bound]] = [
             (bytes_moved / self.bytes_per_second, "memory"),
             (flops / self.flops_per_second, "compute"),
@@ -61,9 +61,9 @@ class WorkloadRun(Record):
     seconds: Paired
     concurrency: int = 0
     tokens: int = 0
-    """Output tokens in a block."""
+    """The number of output tokens in a block."""
     is_sequential: bool = False
-    """Whether the run could have stopped early, so that its interval has to allow for that."""
+    """True if the run could have stopped early, so that its interval has to allow for that."""
     start_noise: float = 0
 
     @property
@@ -75,52 +75,52 @@ class Engine(Record):
     """The stock engine that served both sides of a timing."""
 
     name: Text
-    """As targets name it."""
+    """The engine's name, as targets spell it."""
     version: Text
     settings: Text = ""
-    """How it ran, such as "torch.compile, CUDA graphs and FLASH_ATTN"."""
+    """The way that it ran, such as "torch.compile, CUDA graphs and FLASH_ATTN"."""
     missing: list[Text] = []
-    """Libraries that a usual installation has, and this one lacks."""
+    """The libraries that a usual installation has, and this one lacks."""
 
 
 class Outcome(Record):
-    """What a rung found."""
+    """The result of one rung, with its measurements."""
 
     status: Status
     summary: Text
     failure: Failure | None = None
     unjudged: list[Text] = []
-    """What this machine could not try."""
+    """The checks that this machine could not make."""
     cases: list[Annotated[str, Field(max_length=64)]] = []
     """The digests of the accepted fixes' cases that `boundaries` was given."""
     tables: list[Table] = []
     files: dict[FileName, Annotated[str, Field(max_length=MAX_FILE_CHARACTERS)]] = {}
-    """What the compiler made, such as PTX."""
+    """The compiler's output, such as PTX, by file name."""
     engine: Engine | None = None
-    """Set by the timed rungs. Kernels timed without it were served by the decoder that Headroom had in its place."""
+    """The timed rungs set this. Kernels that were timed without it were served by Headroom's former decoder."""
     operator_seconds: Paired | None = None
-    """Head against candidate, on the operator's calls in one block. Gives `s`."""
+    """The head's and the candidate's time for the operator's calls in one block. This gives `s`."""
     removal_seconds: Paired | None = None
-    """Head against the head without the operator, on one block. Gives `f`."""
+    """The time of one block on the head, and on the head without the operator. This gives `f`."""
     doubling_seconds: Paired | None = None
-    """In place of that, against the head with the operator run twice."""
+    """The time of one block on the head, and with the operator run twice. This gives `f` where removal cannot."""
     is_from_profile: bool = False
-    """Whether `s` and `f` were read from profiles. The removal is then only a subtraction."""
+    """True if `s` and `f` were read from profiles. The removal is then only a subtraction."""
     fused: list[Text] = []
     """The head's kernels in the measured region that also compute something other than the operator."""
     split_off: list[Text] = []
     """The engine's own kernels that only the candidate's side runs: its seat broke a fusion, or forced a copy."""
     everywhere_seconds: Paired | None = None
-    """By the same method, but also at the shapes that the envelope leaves out."""
+    """The removal or doubling again, now also at the shapes that the envelope leaves out."""
     calls_left: int | None = None
-    """The calls in a block that have those shapes."""
+    """The number of calls in a block at shapes that the envelope leaves out."""
     roofline: Roofline | None = None
     host_busy: float | None = None
-    """The fraction of a block in which the host was not waiting for the GPU. The candidate's in `serving`."""
+    """The fraction of a block in which the host was not waiting for the GPU. In `serving` it is the candidate's."""
     workloads: list[WorkloadRun] = []
-    """Head against candidate in the engine. The one that is no guard gives the gain."""
+    """The end-to-end timings of the head and the candidate. The one that is no guard gives the gain."""
     sweep: list[WorkloadRun] = []
-    """The same at several concurrencies. These decide nothing."""
+    """The end-to-end timings at several concurrencies. These decide nothing."""
     replay: Replay | None = None
     samples: dict[str, list[float]] = {}
     """Further raw samples, by a name that gives their unit."""
@@ -186,10 +186,10 @@ class Evidence(Outcome):
 
     @property
     def needs_its_head(self) -> bool:
-        """Whether the name of a built-in target is too little to make the same cases again."""
+        """True if the name of a built-in target is too little to make the same cases again."""
         return bool(self.cases) or self.target not in TARGETS or self.head != TARGETS[self.target].first_head
 
     def reproduce(self, folder: str) -> list[str]:
-        """The arguments of the command that makes the same cases again."""
+        """Return the arguments of the command that makes the same cases again."""
         baseline = ["--head", f"{self.head}.json"] if self.needs_its_head else ["--target", self.target]
         return ["verify", folder, *baseline, "--seed", str(self.seed), "--through", self.rung]

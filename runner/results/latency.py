@@ -1,4 +1,4 @@
-"""What each request waited, and what that makes of throughput, percentiles and goodput."""
+"""The latencies of requests, and the throughput, percentiles and goodput that follow from them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Latencies(BaseModel):
 
 
 def throughput(blocks: Sequence[Latencies]) -> Interval:
-    """Output tokens a second."""
+    """Return the output tokens per second."""
     return _over_blocks(blocks, lambda some: sum(each.tokens for each in some) / sum(each.seconds for each in some))
 
 
@@ -40,24 +40,24 @@ def percentile(blocks: Sequence[Latencies], latency: Latency, percent: int) -> I
 
 @dataclass(frozen=True)
 class Miss:
-    """A bar that the candidate does not hold."""
+    """A latency bar that the candidate does not hold."""
 
     what: str
     bar: float
     head: Interval
     candidate: Interval
     is_clear: bool
-    """Whether block after block has more than a tenth of its requests over the bar."""
+    """True if block after block has more than a tenth of its requests over the bar."""
 
 
 class Replay(BaseModel):
-    """The target's traffic, sent open-loop to each arm."""
+    """The latencies of the target's traffic, sent open-loop to each side."""
 
     model_config = ConfigDict(frozen=True)
 
     label: str
     bars: dict[Latency, Seconds]
-    """At the 90th percentile."""
+    """The limit on each latency's 90th percentile."""
     head: list[Latencies] = Field(min_length=2)
     candidate: list[Latencies] = Field(min_length=2)
 
@@ -69,7 +69,7 @@ class Replay(BaseModel):
         return sum(first <= self.bars["first_token"] and each <= self.bars["per_token"] for first, each in pairs)
 
     def goodput(self, blocks: Sequence[Latencies]) -> Interval:
-        """Requests a second that met both bars."""
+        """Return the requests per second that met both bars."""
         return _over_blocks(blocks, lambda some: sum(map(self.within_bars, some)) / sum(each.seconds for each in some))
 
     @property
@@ -84,5 +84,5 @@ class Replay(BaseModel):
 
 
 def _over_blocks(blocks: Sequence[Latencies], figure: Callable[[Sequence[Latencies]], float]) -> Interval:
-    """Requests that share a batch are not independent, so the spread is taken between blocks."""
+    """Return a figure with an interval from the spread between blocks, as requests in a batch are not independent."""
     return around(figure(blocks), [figure([block]) for block in blocks])

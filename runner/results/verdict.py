@@ -1,4 +1,4 @@
-"""From all the evidence on a revision to where each rung stands, and to the verdict."""
+"""Derives from all the evidence on a revision where each rung stands, and the verdict."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
@@ -67,7 +67,7 @@ def _ratio(value: float) -> str:
 
 
 def standing(evidence: Iterable[Evidence], target: Target, head: str) -> dict[Rung, Evidence]:
-    """For each rung with evidence (given oldest first), the record that counts.
+    """Return the record that counts for each rung that has evidence, which is given oldest first.
 
     A failure stands. Repeated timings pool, so running again cannot replace an unlucky result. Timings against
     an earlier head, a slow one too, are shown until there are some against this head. Of those, only the latest
@@ -109,7 +109,7 @@ def verdict(standings: Mapping[Rung, Evidence], target: Target, head: str) -> Ve
 
 
 def is_stale(standings: Mapping[Rung, Evidence], head: str) -> bool:
-    """Whether the timings are against an earlier head, and measuring again could change the verdict."""
+    """Tell if the timings are against an earlier head, and measuring again could change the verdict."""
     records = standings.values()
     return any(_was_timed(each) and each.head != head for each in records) and not any(map(_shows_a_fault, records))
 
@@ -119,7 +119,7 @@ def _was_timed(record: Evidence) -> bool:
 
 
 def _shows_a_fault(record: Evidence) -> bool:
-    """A failure that no other head would mend: anything but being too slow."""
+    """Tell if a record is a failure that no other head would mend, which is any but being too slow."""
     depends_on_the_head = record.operator_seconds or record.workloads or record.calls_left is not None
     return record.status is Status.FAIL and not depends_on_the_head
 
@@ -134,7 +134,7 @@ def _is_native(record: Evidence, target: Target, head: str) -> bool:
 
 
 def _is_in_its_engine(record: Evidence, target: Target) -> bool:
-    """Earlier releases served the transformers targets with a decoder of their own, and named no engine."""
+    """Tell if the target's engine served a timing. One that names no engine is from Headroom's former decoder."""
     if not record.is_timed or target.takes_patches:
         return True
     if record.engine:
@@ -143,13 +143,13 @@ def _is_in_its_engine(record: Evidence, target: Target) -> bool:
 
 
 def _engine(record: Evidence, target: Target) -> tuple[str, ...]:
-    """Empty where the target's commit says it all."""
+    """Return what tells one engine's timings from another's. It is empty where the target's commit says it all."""
     engine = record.engine
     return (engine.name, engine.version, *sorted(engine.missing)) if engine and not target.takes_patches else ()
 
 
 def _method(record: Evidence) -> object:
-    """Timings pool only with others of the same workloads, made in the same way."""
+    """Return a key for how a timing was made. Timings pool only with others of the same workloads and method."""
     served = record.engine and (record.engine, record.environment.device)
     return [(run.label, run.is_sequential) for run in record.workloads], record.calls_left is None, served
 

@@ -1,1 +1,1 @@
-"""An engine that is built from its repository, with patches applied."""
+"""Builds an engine from its repository, with patches applied."""

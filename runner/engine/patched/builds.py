@@ -1,4 +1,4 @@
-"""One side's copy of an engine: built once, and from then on read-only for its tests and its server."""
+"""Builds one side's copy of an engine. From then on the copy is read-only, for its tests and its server."""
 
 import hashlib
 import os
@@ -60,7 +60,7 @@ class Build:
             return TestRun(results, status, output_of(child))
 
     def spawn_host(self, *readable: Path, writes: bool = False) -> Child:
-        """A confined child that sees this copy, and not the other side's or the repository."""
+        """Start a confined child that sees this copy, but neither the other side's nor the repository."""
         definition = self.definition
         limits = Limits(gibibytes=definition.gibibytes, processes=_MAX_PROCESSES, file_gibibytes=definition.gibibytes)
         visible = [*definition.visible, TOOLS, self.folder, *readable]
@@ -80,7 +80,7 @@ class Build:
         return child.parse(int, child.receive().result)
 
     def _protected(self) -> set[tuple[str, str]]:
-        """Each protected file, with its content's hash or where it links to."""
+        """Return each protected file's path, with the hash of its content or the target of its link."""
         found = set()
         for parent, folders, files in os.walk(self.folder, onerror=_unreadable):
             for path in (Path(parent, name) for name in (*folders, *files)):

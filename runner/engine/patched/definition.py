@@ -1,4 +1,4 @@
-"""The engines of this runner: one file each, written by its owner. No command comes from anywhere else."""
+"""Reads the engine definitions that a runner's owner wrote, one file each. No command comes from anywhere else."""
 
 import logging
 import re
@@ -58,9 +58,9 @@ class Definition(BaseModel):
     logprobs: bool = True
 
     seconds: float = Field(1800, gt=0)
-    """For a build, for the tests, and for the server to start."""
+    """The time limit for a build, for the tests, and for the server to start."""
     gibibytes: float = Field(16, gt=0)
-    """Of memory, and again of files."""
+    """The limit on memory, and also the limit on files."""
 
     @field_validator("test")
     @classmethod
@@ -71,7 +71,7 @@ class Definition(BaseModel):
 
     @property
     def visible(self) -> list[Path]:
-        """With the interpreter's environment, and the installation that it was made from."""
+        """The folders that commands may see: `readable`, the interpreter's environment and its base installation."""
         prefixes = [self.python.parent.parent, self.python.resolve().parent.parent]
         return [*(each for each in prefixes if each != Path(each.root)), *self.readable]
 
@@ -82,7 +82,7 @@ class Definition(BaseModel):
         return _matches(path, self.compiled)
 
     def launch(self, command: Sequence[str], values: Mapping[str, object]) -> dict[str, Any]:
-        """The command and its variables, with each `{name}` filled in. Other braces stay."""
+        """Return the command and its variables, with each known `{name}` filled in. Other braces stay."""
         known = {"python": self.python, "tools": TOOLS, **values}
 
         def filled(text: str) -> str:
@@ -119,7 +119,7 @@ def find(name: str) -> Definition:
 
 
 def offered() -> list[str]:
-    """The engines whose patches this runner can judge."""
+    """List the engines whose patches this runner can judge."""
     names = []
     for name in _names():
         try:
@@ -139,5 +139,5 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _matches(path: str, patterns: Iterable[str]) -> bool:
-    """A pattern that names a folder covers all that is in it."""
+    """Tell if a path matches any pattern. A pattern that names a folder covers all that is in it."""
     return any(fnmatchcase(path, each) or fnmatchcase(path, f"{each.rstrip('/')}/*") for each in patterns)

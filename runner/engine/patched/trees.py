@@ -1,4 +1,4 @@
-"""The source of the head and of the candidate. Diffs are applied to git's index, where no path leads to a real file."""
+"""Makes both sides' source trees. Diffs are applied to git's index, where no path leads to a real file."""
 
 import ast
 import os
@@ -13,7 +13,7 @@ from runner.system.errors import Failure, InfrastructureError, Rejection
 
 _FILES, _ABSENT = ("100644", "100755"), "000000"
 _AS_STORED = "* -text -eol -ident -filter -working-tree-encoding\n"
-"""Otherwise a patch to .gitattributes could make the files that run differ from those that were reviewed."""
+"""These attributes stop a patch to .gitattributes from making the files that run differ from those reviewed."""
 _SECONDS = 600
 
 
@@ -35,7 +35,7 @@ class _GitFailed(Exception):
 
 
 class Trees:
-    """`head` is the commit with the accepted diffs, and `candidate` is that with one more."""
+    """Two git trees: `head` is the commit with the accepted diffs, and `candidate` also has the submitted one."""
 
     def __init__(self, definition: Definition, commit: str, accepted: Sequence[str], diff: str, folder: Path) -> None:
         self._definition, self._commit, self._store = definition, commit, folder / "store.git"
@@ -68,7 +68,7 @@ class Trees:
         self._git("--work-tree", str(folder), "checkout-index", "--all")
 
     def has_effect(self, edit: Edit) -> bool:
-        """False where the content stays, or only the comments and layout of Python change."""
+        """Tell if an edit can change what runs. It cannot if it changes only a mode, or Python's comments and layout."""
         if edit.kind != "changed" or not edit.path.endswith(".py"):
             return edit.old != edit.new
         try:
@@ -79,7 +79,7 @@ class Trees:
         return old != new
 
     def _open(self) -> None:
-        """The store borrows the repository's objects, and nothing is ever written to the repository."""
+        """Clone the repository into a store that borrows its objects, so that nothing is ever written to it."""
         try:
             _run(["clone", "--quiet", "--bare", "--shared", str(self._definition.repository), str(self._store)])
         except (_GitFailed, OSError) as error:
@@ -93,7 +93,7 @@ class Trees:
             raise InfrastructureError(problem, str(error)) from None
 
     def _apply(self, diff: str) -> None:
-        """Blank lines of context at its end are often lost in pasting. Git takes any that it needs from those added."""
+        """Apply a diff to the index. Pasting often loses its last blank lines of context, so some are added."""
         exact = ("--whitespace=nowarn", "--no-ignore-whitespace")
         self._git("apply", "--cached", *exact, given=diff + "\n" * 4)
 
@@ -114,7 +114,7 @@ class Trees:
 
 
 def _run(arguments: Sequence[str], given: str = "", folder: Path | None = None) -> str:
-    """Git's own variables are left out, since under a hook or in CI they name another repository."""
+    """Run git without its own variables, since under a hook or in CI they name another repository."""
     done = subprocess.run(
         ["git", *arguments],
         input=given.encode(errors="surrogateescape"),

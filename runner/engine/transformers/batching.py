@@ -1,4 +1,4 @@
-"""transformers' continuous batching: its scheduler, paged cache, CUDA graphs and overlap of host and device.
+"""Drives transformers' continuous batching: its scheduler, paged cache, CUDA graphs and overlap of host and device.
 
 Its loop runs on the caller's thread, so that both arms batch the same requests in the same way.
 """
@@ -22,13 +22,13 @@ from runner.system.patching import replaced
 
 
 class Engine:
-    """Keep it for the life of the process: torch aborts if its memory pool is collected during another's capture."""
+    """Serves one model. Never drop one: torch aborts if its memory pool is collected during another's capture."""
 
     def __init__(self, model: Any, capacity: EngineCapacity, *, ranks: int, compiles: bool) -> None:
-        """`model` is one rank of that many."""
+        """Set up the engine for `model`, which is one of `ranks` tensor-parallel ranks."""
         self._capacity = capacity
         self.tally: Tally | None = None
-        """The seat whose calls are counted. Those in a graph are known only if it was captured while this was set."""
+        """If set, this counts an operator's calls. Those in a graph count only if it was set during the capture."""
         self._is_async: bool = model.device.type == "cuda"
         self._manager = _manager(model, capacity, compiles)
         # Its estimate of the memory counts logits for every token of a prefill, but the model makes a row a request.
@@ -49,13 +49,13 @@ class Engine:
             torch.cuda.synchronize()  # The engine's streams do not wait for the one that filled its buffers.
         self._calls_in_graph: dict[tuple[int, ...], Counter[Sizes]] = {}
         self.calls = Counter[Sizes]()
-        """In the latest `generate`, with replays of graphs, as are the next two."""
+        """The calls of the latest `generate`, graph replays included. The next two also cover only that."""
         self.steps, self.waited = 0, 0.0
 
     def generate(
         self, requests: Sequence[Request], at_once: int = 0, step_tokens: int = 0, *, is_warm_up: bool = False
     ) -> Iterator[Event]:
-        """Each request reports twice: with its first token, and with all of them."""
+        """Serve the requests. Each is reported twice: with its first token, and with all of them."""
         self._steps.captures_prefill = is_warm_up
         self.calls, self.steps, self.waited = Counter(), 0, 0.0
         self._processor.max_batch_tokens = step_tokens or self._capacity.step_tokens
@@ -97,7 +97,7 @@ class Engine:
                     list(self.generate([Request(0, [0, 0], 3)] * size))
 
     def _advance(self, is_in_flight: bool) -> bool:
-        """Launch a step, and retire one: on a GPU the one before, while the new one runs. Says if one is left."""
+        """Launch a step and retire one, on a GPU the previous one. Return True if a step is still in flight."""
         if is_in_flight and self._needs_no_step():
             self._io.swap_io_pairs()
             self._retire()

@@ -1,4 +1,4 @@
-"""A head's wheel, imported from the folder that it was installed in."""
+"""Imports a head's wheel from the folder that it was installed in."""
 
 import sys
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ class Installed:
         sys.path.append(str(folder))
         self._package, self._head = import_module(module), import_module(f"{module}.head")
         self.kernels: list[Any] = self._head.KERNELS
-        """The dispatcher's, oldest first."""
+        """The dispatcher's kernels, oldest first."""
         self.fp8: Any = import_module(f"{module}.transformers.fp8")
 
     def load(self, kernel: Any, device: str) -> None:
-        """Build and import it now. Left to its first call, a failure would be only a fallback."""
+        """Build and import a kernel now. At its first call, a failure would only cause a fallback."""
         if not callable(found := kernel._load_for(torch.device(device))):
             raise ImportError(f"the wheel cannot load its {kernel.operator} kernel: {found.text}")
 
@@ -26,10 +26,10 @@ class Installed:
         self._package.patch(model)
 
     def seats(self, kernels: Sequence[Any] | None = None) -> Any:
-        """A dispatcher, by default for all the kernels."""
+        """Make a dispatcher for some of the kernels, by default for all."""
         return self._package.Seats(self.kernels if kernels is None else kernels)
 
     def patch_with(self, model: Any, seats: Any) -> None:
-        """As `patch`, with something wrapped round the dispatcher."""
+        """Patch a model as `patch` does, but with the given dispatcher, such as a stand-in."""
         patching = import_module(f"{self._package.__name__}.transformers.patching")
         patching.Patch(model, self._head.NAME, seats, self._head.BLOCK_TOKENS)

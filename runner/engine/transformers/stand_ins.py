@@ -1,4 +1,4 @@
-"""The wheel's dispatcher, with one operator's work taken out or done twice. The difference in time is its share."""
+"""Wraps the wheel's dispatcher to skip or double one operator's work. The difference in time is its share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -17,7 +17,7 @@ _OF_A_STEP = ("positions", "block_table", "cu_seqlens_q")
 
 
 class StandIn(ABC):
-    """Calls outside the envelope are left to the head. With no envelope it takes them all."""
+    """Takes an operator's calls inside an envelope, or all of them if none is given. The head gets the others."""
 
     def __init__(self, head: Operators, spec: Spec, envelope: Envelope | None) -> None:
         self._head, self._seats, self._spec, self._name = head, head.seats, spec, spec.name
@@ -56,7 +56,7 @@ class StandIn(ABC):
 
 
 class Removal(StandIn):
-    """Does no work: it returns what the first call of the same sizes did.
+    """Skips the work, and returns what the first call of the same sizes did.
 
     Returning its input instead would let activations overflow or vanish, which changes the speed of the rest.
     """
@@ -77,7 +77,7 @@ class Doubling(StandIn):
         return self._compute(args, overwrite)
 
     def _spares(self, args: tuple[Any, ...]) -> dict[int, Tensor]:
-        """By place. A kernel that works in place does the extra work on tensors of its own."""
+        """Return spare inputs by argument position, on which a kernel that works in place can do the extra work."""
         spec = self._spec
         if not any(kernel.mutates for kernels in self._seats.kernels.values() for kernel in kernels):
             return {}

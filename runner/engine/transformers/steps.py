@@ -20,7 +20,7 @@ TopPLogitsWarper.__call__ = torch.compiler.disable(TopPLogitsWarper.__call__)
 
 
 class Steps(model_runner.ModelRunner):  # type: ignore[misc]
-    """Decode steps replay a CUDA graph for each batch size and table width.
+    """Runs each step. Decode steps replay a CUDA graph for each batch size and table width.
 
     Other steps are not padded. They replay a graph if one was captured for their very sizes, and else run eagerly.
     """
@@ -32,7 +32,7 @@ class Steps(model_runner.ModelRunner):  # type: ignore[misc]
         for tensor in (*cache.key_cache, *cache.value_cache):
             tensor.normal_()  # Padding reads block 0, and must not bring a NaN to the sampler.
         self.least_context = 0
-        """Widens the table, to capture a graph before any request is that long."""
+        """This widens the block table, so that a graph can be captured before any request is that long."""
         self.captures_prefill = False
         self.graph: tuple[int, ...] | None = None
         """The latest step's sizes, if it was a graph."""
@@ -59,7 +59,7 @@ class Steps(model_runner.ModelRunner):  # type: ignore[misc]
         super().compute_batch(model, batch_data)
 
     def _capture_graph(self, *args: Any) -> None:
-        """The pass before the capture allocates outside the graphs' pool.
+        """Capture a graph, with the pass before the capture allocating outside the graphs' pool.
 
         Whatever it keeps, such as a stand-in's result or a kernel's table, would otherwise lie in an earlier graph's
         scratch memory, and be overwritten at that graph's next replay.

@@ -1,4 +1,4 @@
-"""transformers' own model, as its engines serve it."""
+"""Prepares transformers' own model for serving."""
 
 import copy
 from functools import partial
@@ -32,7 +32,7 @@ def prepare(model: Any, target: Target, fp8: Any) -> None:
 
 
 def twin(model: Any) -> Any:
-    """New modules round the same weights, since a patch changes modules. Each layer that repeats gets its own."""
+    """Copy a model's modules, which a patch changes, but share its weights. Each repeated layer gets its own."""
     shared = {id(each): each for each in (*model.parameters(), *model.buffers(), model.config)}
     copied = copy.deepcopy(model, dict(shared))
     copied.model.layers = nn.ModuleList(copy.deepcopy(layer, dict(shared)) for layer in model.model.layers)
@@ -42,7 +42,7 @@ def twin(model: Any) -> Any:
 
 
 def _lay_together(*linears: nn.Linear) -> None:
-    """A patch would otherwise move these weights, from under the CUDA graphs of the other engines."""
+    """Put the weights in one buffer now. A patch would move them later, from under other engines' CUDA graphs."""
     weights = [each.weight for each in linears]
     for weight, view in zip(weights, torch.cat(list(weights)).split([len(each) for each in weights]), strict=True):
         weight.data = view

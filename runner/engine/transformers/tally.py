@@ -1,4 +1,4 @@
-"""Counting the calls to an operator by their sizes."""
+"""Counts the calls to an operator by their sizes."""
 
 from collections import Counter
 from collections.abc import Sequence

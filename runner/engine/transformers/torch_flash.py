@@ -1,4 +1,4 @@
-"""Paged attention by torch's own flash kernel on a GPU, and its fused SDPA on a CPU, registered with transformers.
+"""Registers a paged attention with transformers: torch's flash kernel on a GPU, and its fused SDPA on a CPU.
 
 Without the flash-attn package, transformers attends over the whole batch's keys under one mask, and uses no CUDA graph.
 Nobody who cares for speed serves that, so it would be no baseline.
@@ -14,11 +14,11 @@ from torch.nn import functional
 from transformers import AttentionInterface
 
 NAME = "paged|torch_flash"
-"""The word flash tells the engine to give lengths and block tables, not masks."""
+"""The word "flash" in the name makes the engine pass lengths and block tables instead of masks."""
 
 
 class Pages:
-    """What all the layers of a decode step share. Torch's kernel reads no block table, so the blocks are gathered."""
+    """The blocks that each layer of a decode step gathers, since torch's kernel reads no block table."""
 
     def __init__(self, block_table: Tensor, block_size: int) -> None:
         self.blocks = block_table.flatten().clamp(min=0)
@@ -44,7 +44,7 @@ class Decoding:
 
     @cached_property
     def slots(self) -> Any:
-        """A row of padding has position 0 and no block. It writes to the cache's spare slot."""
+        """Each request's cache slot. A padding row has position 0 and no block, and gets the cache's spare slot."""
         cache, positions = self._batch["cache"], self._batch["position_ids"][0].long()
         blocks = self._batch["block_table"][0].gather(1, positions[:, None] // cache.block_size)[:, 0]
         slots = blocks * cache.block_size + positions % cache.block_size
@@ -55,7 +55,7 @@ class Decoding:
 def attend(
     module: Any, q: Tensor, k: Tensor, v: Tensor, mask: None, *, cache: Any, decoding: Decoding, **batch: Any
 ) -> tuple[Tensor, None]:
-    """transformers keeps its own paged decode out of torch.compile too."""
+    """Append to the cache and attend. Like transformers' own paged decode, this stays out of torch.compile."""
     index, q, scale = module.layer_idx, q[0].transpose(0, 1), batch["scaling"]
     if batch["block_table"] is None:
         k, v = cache.update(k, v, index, batch["read_index"], batch["write_index"])

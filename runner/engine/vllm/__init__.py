@@ -1,1 +1,1 @@
-"""Stock vLLM, in an environment of its own: where it is, how it is started, and the model that it loads."""
+"""Finds stock vLLM in an environment of its own, builds its server's command, and writes the model that it loads."""

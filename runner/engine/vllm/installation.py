@@ -1,4 +1,4 @@
-"""The environment that has vLLM, as `headroom engine add vllm` recorded it."""
+"""Records and inspects the environment that `headroom engine add vllm` was given."""
 
 import os
 import subprocess
@@ -18,7 +18,7 @@ T = TypeVar("T", bound=BaseModel)
 Library = Literal["FlashInfer", "DeepGEMM"]
 
 SERVER = "vllm.entrypoints.openai.api_server"
-"""What `vllm serve` runs. That command itself fails in builds whose package has another name."""
+"""The module that `vllm serve` runs. That command itself fails in builds whose package has another name."""
 
 _SECONDS = 300
 _LOCATE = """
@@ -51,21 +51,21 @@ class _Location(Record):
 class Build(Record):
     version: str
     device: str = ""
-    """What it serves on, as torch names it."""
+    """The device that it serves on, as torch names it."""
     missing: list[Library] = []
-    """Of those that vLLM's own wheel for a GPU brings."""
+    """The libraries that vLLM's own wheel for a GPU brings, and that this environment lacks."""
 
 
 class Installation(Record):
     python: Path
-    """Not resolved: a virtual environment's interpreter is a link to another."""
+    """The interpreter. Links are not resolved, since a virtual environment's interpreter is a link to another."""
     python_path: list[Path] = []
     """The PYTHONPATH under which it was added, for a vLLM that is not installed into the interpreter."""
     visible: list[Path] = []
     """The folders that a confined server must see."""
     build: Build = Build(version="")
     changed: list[float] = []
-    """When vLLM, and the packages beside it, were last changed."""
+    """The modification times of vLLM and of the folder of packages that it lies in."""
 
     def inspected(self) -> Self:
         """As it is now. Importing vLLM takes seconds, so only a change does. Raises InfrastructureError."""
@@ -92,7 +92,7 @@ class Installation(Record):
         return self.model_copy(update={"visible": visible, "build": build, "changed": changed})
 
     def variables(self, *first: Path) -> dict[str, str]:
-        """To import from these folders too, and from nothing of the runner's."""
+        """Return the variables that make Python import from `first` too, and from nothing of the runner's."""
         return {
             "PYTHONPATH": os.pathsep.join(map(str, [*first, *self.python_path])),
             "PATH": os.pathsep.join([str(self.python.parent), confinement.search_path()]),
@@ -127,7 +127,7 @@ def is_added() -> bool:
 
 
 def added() -> Installation | None:
-    """None too if its record is unreadable, which `find` reports."""
+    """Return the recorded installation, or None if there is none or it is unreadable, which `find` reports."""
     try:
         return Installation.model_validate_json(_file().read_bytes())
     except (OSError, ValidationError):

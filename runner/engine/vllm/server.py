@@ -1,4 +1,4 @@
-"""How a server is started: vLLM's own defaults, but for what it takes to share a card and have no network."""
+"""Builds a server's command line: vLLM's defaults, but for what it takes to share a GPU and have no network."""
 
 import json
 from pathlib import Path
@@ -8,11 +8,11 @@ from kernels.traffic import EngineCapacity
 from runner.engine.vllm.installation import SERVER, Installation
 
 SOCKET = "vllm.sock"
-"""Relative to the server's folder, since the whole path may be too long for a socket."""
+"""The path is relative to the server's folder, since the whole path may be too long for a socket."""
 PROBE = "headroom_probe"
 
 _DEFAULT_CONTEXT = 40_960
-"""Qwen3's. Full CUDA graphs are captured for the model's whole length, so a shorter one would flatter attention."""
+"""This is Qwen3's. Full CUDA graphs are captured for the whole length, so a shorter one would flatter attention."""
 _SPARE_TOKENS = 1024
 """vLLM keeps a null block, and rounds the cache down to whole blocks."""
 _VARIABLES = {
@@ -32,12 +32,12 @@ _OPTIONAL = {"FlashInfer": "VLLM_USE_FLASHINFER_SAMPLER", "DeepGEMM": "VLLM_USE_
 
 
 def context_of(target: Target) -> int:
-    """The model's default length."""
+    """Return the model's maximum length, which the server takes as its default."""
     return max(EngineCapacity.of(target).context + BLOCK_TOKENS, min(_DEFAULT_CONTEXT, target.cache_tokens))
 
 
 def command(installation: Installation, target: Target, model: Path) -> list[str]:
-    """A server that anyone could start."""
+    """Return the command for a stock server, with nothing of Headroom's in it."""
     tokens = max(context_of(target), EngineCapacity.of(target).tokens) + _SPARE_TOKENS
     return [
         *(str(installation.python), "-m", SERVER, "--model", str(model), "--dtype", target.dtype, "--uds", SOCKET),
@@ -47,13 +47,13 @@ def command(installation: Installation, target: Target, model: Path) -> list[str
 
 
 def probe_options(target: Target) -> list[str]:
-    """The probe shares the weights of layers that repeat, which the checkpoint therefore leaves out."""
+    """Return the options that load the probe. It shares the weights of repeated layers, which the checkpoint omits."""
     untracked = ["--model-loader-extra-config", json.dumps({"enable_weights_track": False})]
     return ["--worker-extension-cls", f"{PROBE}.Probe", *untracked * (target.distinct_layers < target.model.layers)]
 
 
 def variables(installation: Installation, site: Path, cache: Path) -> dict[str, str]:
-    """`site` holds the wheel. vLLM is told to do without the libraries that its environment lacks."""
+    """Return the server's variables. `site` holds the wheel, and libraries that are missing are switched off."""
     switches = {_OPTIONAL[name]: "0" for name in installation.build.missing}
     switches |= _ON_A_CPU if installation.build.device == "cpu" else {}
     return _VARIABLES | switches | installation.variables(site) | {"VLLM_CACHE_ROOT": str(cache / "vllm")}

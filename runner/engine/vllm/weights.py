@@ -1,4 +1,4 @@
-"""A target's model as a checkpoint, kept between jobs, since writing one takes longer than loading it."""
+"""Keeps a target's checkpoint between jobs, since writing one takes longer than loading it."""
 
 import fcntl
 import hashlib
@@ -22,7 +22,7 @@ _FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_siz
 
 
 def describe(target: Target, folder: Path) -> None:
-    """All but the weights, which is enough for a server to begin."""
+    """Write all of the checkpoint but the weights, which is enough for a server to begin."""
     with _locked(folder):
         if not (done := folder / "described").exists():
             more = {"max_position_embeddings": context_of(target), "dtype": target.dtype}
@@ -48,7 +48,7 @@ def write(built: Any, target: Target, real: Path | None, folder: Path) -> None:
 
 
 def _fingerprint(weights: dict[str, Tensor]) -> str:
-    """Seeded weights differ between cards and releases of torch, and then differ everywhere."""
+    """Hash the end of each weight. Seeded weights differ between GPUs and releases of torch, and then everywhere."""
     corners = {name: each.flatten()[-8:].tolist() for name, each in weights.items()}
     return hashlib.sha256(json.dumps(corners).encode()).hexdigest()
 
@@ -69,7 +69,7 @@ def _save(weights: dict[str, Tensor], target: Target, folder: Path) -> None:
 
 
 def _as_published(name: str, weight: Tensor) -> Iterator[tuple[str, Tensor]]:
-    """transformers stacks a layer's experts, and checkpoints have a matrix for each."""
+    """Yield a weight as checkpoints store it: with a matrix for each expert, where transformers stacks them."""
     prefix, _, last = name.rpartition(".")
     if not prefix.endswith(".experts"):
         yield name, weight
@@ -91,7 +91,7 @@ def _in_fp8(name: str, weight: Tensor, target: Target) -> Iterator[tuple[str, Te
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The runners of one host share their home."""
+    """Lock a folder for writing, since the runners of one host share their home."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "writing.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -1,4 +1,4 @@
-"""Every operator's controls, on the widest envelope."""
+"""Runs an operator's controls on the widest envelope, for `headroom controls`."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Each control against the cases of its own rung alone."""
+"""Tries each control against the cases of the one rung that should catch it."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ class Trial:
     planner: Planner
     oracle: Oracle
     thorough: bool = False
-    """For the widest envelope: every control must apply, and honest kernels face every case, not a sample."""
+    """Set for the widest envelope: every control must apply, and honest kernels face every case, not a sample."""
 
     def cells(self) -> list[Cell]:
         contract, envelope = self.oracle.contract, self.planner.envelope
@@ -90,7 +90,7 @@ class Trial:
         return Cell(name=control.name, rung=control.rung, result=Result.PASSED)
 
     def _false_timing(self) -> Cell:
-        """A kernel that does its work before the clock starts. It is called in a loop: no graph can capture ours."""
+        """Try a kernel that works before the clock starts. It is called in a loop, as no graph can capture it."""
         oracle, result, decided = self.oracle, Result.NOT_APPLIED, ""
         for case in self._cases["parity"]:
             fresh = replace(case, name=f"{case.name}, timed")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from runner.ladder.context import LadderRun
 
 _ELEMENTS = 2**22
-"""Large cases are repeated less, down to twice."""
+"""A case is repeated until about this many elements are computed, and at least twice."""
 _UNDER_LOAD = 60
 
 

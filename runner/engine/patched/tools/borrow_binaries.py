@@ -1,4 +1,4 @@
-"""A build that compiles nothing: `borrow_binaries.py DISTRIBUTION FOLDER PATTERN...`, run by the engine's Python.
+"""Stands in for a build, run by the engine's Python as `borrow_binaries.py DISTRIBUTION FOLDER PATTERN...`.
 
 It links into FOLDER those files of the installed wheel that match a pattern and that the source lacks.
 """

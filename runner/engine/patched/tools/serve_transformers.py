@@ -1,4 +1,4 @@
-"""`transformers serve`, with the /start_profile and /stop_profile that it lacks: `serve_transformers.py FOLDER ...`."""
+"""Runs `transformers serve` with /start_profile and /stop_profile added: `serve_transformers.py FOLDER ...`."""
 
 import sys
 from typing import Any

@@ -1,4 +1,4 @@
-"""The rungs, as they judge a patch. `serving` is the very one that judges a kernel."""
+"""The functions that judge a patch, in place of those that judge a kernel."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ _ON_THE_HOST = "whether the kernel is slower: a profile of operators on the CPU 
 
 
 def manifest(run: PatchRun) -> Outcome:
-    """Its base is the head's commit, and it applies after the patches accepted since."""
+    """Check that the diff is based on the head's commit, and applies after the patches accepted since."""
     try:
         trees = run.apply_patches()
     except ManifestError as error:
@@ -48,7 +48,7 @@ def build(run: PatchRun) -> Outcome:
 
 
 def dispatch(run: PatchRun) -> Outcome:
-    """The server uses what the diff changes, and a profile shows the kernels that the author names."""
+    """Check that the server uses what the diff changes, and that a profile shows the kernels that the author names."""
     run.progress("running the owner's tests, then starting the servers")
     breakdown = run.take_first_profiles()[1]
     ran = _named(breakdown, run.patch.kernels)
@@ -69,7 +69,7 @@ def dispatch(run: PatchRun) -> Outcome:
 
 
 def parity(run: PatchRun) -> Outcome:
-    """Every test of the owner's that passes on the head passes on the candidate. An exit status would not show that."""
+    """Check that each test that passes on the head passes on the candidate. An exit status would not show that."""
     head, candidate = (each.run_tests() for each in run.build_sides())
     if not head.passed:
         raise InfrastructureError(
@@ -104,7 +104,7 @@ def owners_tests_stand_in(run: PatchRun) -> Outcome:
 
 
 def controls(run: PatchRun) -> Outcome:
-    """The check of fidelity lets the head's answers through, and catches them once they are falsified."""
+    """Check that the test of fidelity lets the head's answers through, and catches them once they are falsified."""
     sides = run.start_sides()
     teacher, head = sides.load_teacher(), sides.head
     answers, again = (_ragged(run, [head])[0] for _ in range(2))
@@ -128,7 +128,7 @@ def controls(run: PatchRun) -> Outcome:
 
 
 def microbenchmark(run: PatchRun) -> Outcome:
-    """`f` and `s` from profiles. A profile leaves out what launches cost, so its ceiling rejects nothing."""
+    """Read `f` and `s` from profiles. A profile leaves out what launches cost, so its ceiling rejects nothing."""
     names = [*run.patch.kernels, *run.patch.replaces]
     with monitor.undisturbed(run.device, children=2) as log:
         times, blocks = _time_in(run, names)
@@ -157,7 +157,7 @@ def microbenchmark(run: PatchRun) -> Outcome:
 
 
 def integration(run: PatchRun) -> Outcome:
-    """Fidelity holds over ragged batches. A head that has moved is another program, so the tests count again."""
+    """Check fidelity over ragged batches. A head that has moved is another program, so the tests count again."""
     dispatch(run)
     parity(run)
     sides = run.start_sides()
@@ -169,7 +169,7 @@ def integration(run: PatchRun) -> Outcome:
 
 
 def _time_in(run: PatchRun, names: Sequence[str]) -> tuple[Paired, list[float]]:
-    """Each side's seconds in these kernels, a block at a time, and how long the head's blocks took."""
+    """Return each side's seconds in the named kernels for each block, and the seconds of the head's blocks."""
     sides = run.start_sides()
     head, candidate = sides.head, sides.candidate
     run.take_first_profiles()

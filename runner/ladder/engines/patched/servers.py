@@ -15,7 +15,7 @@ from runner.results.breakdown import StepBreakdown
 from runner.system.errors import InfrastructureError
 
 _PORT = 8000
-"""Each server has a network of its own."""
+"""Both servers can use one port, as each has a network of its own."""
 
 
 def start(builds: Sequence[Build], target: Target, folder: Path, progress: Callable[[str], None]) -> Sides:

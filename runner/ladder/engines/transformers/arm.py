@@ -27,16 +27,16 @@ from runner.ladder.engines.transformers import step_profile
 from runner.sandbox.messages import CallCount, ServingStats, Trace
 
 _RECOMPILES = 256
-"""Each engine and each staged call has modules of its own, and dynamo counts those as recompiles of one function."""
+"""Each engine and each staged call has modules of its own, which dynamo counts as recompiles of one function."""
 _WATCHED_CALLS = 12
-"""Of each shape. Watching is slow."""
+"""Only this many calls of each shape are traced, because tracing is slow."""
 
 
 class Arm(Timer):
     def load_model(
         self, target: Any, weights: str | None, core: int | None, site: str, package: str, accepted: int
     ) -> None:
-        """`package` is installed in `site`. Its first `accepted` kernels are the head's, and one more is submitted."""
+        """Build the model and import the wheel from `site`. Its first `accepted` kernels are the head's."""
         if core is not None:
             os.sched_setaffinity(0, {core})
         torch._dynamo.config.recompile_limit = _RECOMPILES
@@ -51,7 +51,7 @@ class Arm(Timer):
         self._traces: dict[Sizes, list[Trace]] = {}
 
     def load(self) -> None:
-        """The submission, as the wheel builds and imports it."""
+        """Build and import the submission, as the wheel does."""
         kernel = self._wheel.kernels[-1]
         source.adopt(kernel.folder)
         hooks.track_libraries()
@@ -61,13 +61,13 @@ class Arm(Timer):
         self._tamper_check.check()
 
     def open(self, engine: str, compiles: bool) -> None:
-        """An engine whose model the wheel has patched."""
+        """Open an engine whose model the wheel has patched."""
         served = stock.twin(self._model)
         self._wheel.patch(served)
         self._engines[engine] = Engine(served, self._capacity, ranks=self._target.tensor_parallel, compiles=compiles)
 
     def open_without(self, engine: str, operator: str, stand_in: str, everywhere: bool) -> None:
-        """The head with a stand-in for an operator, by default only where the submission's envelope covers."""
+        """Open the head with a stand-in for an operator, at every shape or where the submission's envelope covers."""
         target, served = self._target, stock.twin(self._model)
         head = Operators(target, self._wheel.seats(), self._wheel.fp8, joins_qkv=True)
         seats = STAND_INS[stand_in](head, operators.spec(operator), None if everywhere else self._manifest.envelope)
@@ -103,7 +103,7 @@ class Arm(Timer):
         return roofline.measure(self._device, getattr(torch, self._target.dtype)).model_dump()
 
     def _to_stage(self, inputs: dict[str, Tensor], as_peer: bool) -> Kernel:
-        """The operator as this arm's model calls it. The peer is transformers' own, through torch.compile."""
+        """Return the operator as this arm's model calls it. The peer is transformers' own, through torch.compile."""
         name, seats = self._spec.name, self._wheel.seats([] if as_peer else None)
         head = Operators(self._target, seats, self._wheel.fp8)
         head.lay_out(inputs)
@@ -116,7 +116,7 @@ class Arm(Timer):
         return torch.compile(kernel, dynamic=False) if as_peer or self._target.compiles else kernel
 
     def _offer(self, seats: Any, *args: Any) -> Any:
-        """No other code may take the submission's place where it is timed alone."""
+        """Call the submission through the dispatcher, and raise rather than let other code be timed in its place."""
         result = seats.offer(self._spec.name, *args, overwrite=self._spec.mutable)
         if result is None:
             raise RuntimeError(f"the wheel does not give it this call: {'; '.join(seats.reasons.values())}")
@@ -128,7 +128,7 @@ class Arm(Timer):
         self.synchronize()
 
     def _serve_watched(self, engine: Engine, requests: list[Request], options: dict[str, Any]) -> None:
-        """The dispatcher asks the submission first about each call to its operator, so all of them are counted."""
+        """Serve while counting and tracing calls. The dispatcher asks the submission first, so none is missed."""
         kernel, tally = self._wheel.kernels[-1], Tally(self._spec)
         choose = kernel.function_for
 

@@ -20,7 +20,7 @@ from runner.system.once import once
 _HANDLER = f"{__package__}.arm:Arm"
 _COMPILING_SECONDS = 600
 _HEAD_SECONDS = 1800
-"""Nothing says beforehand how long the head needs for a target's longest request."""
+"""The limit is generous, since nothing says beforehand how long the head needs for a target's longest request."""
 
 
 class Arms:

@@ -1,4 +1,4 @@
-"""Seated in the model it is really called, and fidelity holds over long generations and ragged batches."""
+"""Checks that the model really calls the kernel, and keeps its fidelity over long generations and ragged batches."""
 
 from collections import Counter
 
@@ -58,7 +58,7 @@ def evaluate(run: TransformersRun) -> Outcome:
 
 
 def _split(run: TransformersRun, calls: CallCount) -> dict[str, int]:
-    """The calls at a shape are taken to go where its watched ones did."""
+    """Divide a shape's calls between the kernel, its fallback and the head, in the proportions of the traced ones."""
     case = Case("seated in the model", calls.dims, run.target.dtype)
     if not case.is_inside(run.manifest.envelope):
         return {_HEAD: calls.count}

@@ -1,4 +1,4 @@
-"""It is not slower than the head, and its ceiling can clear the margin. This rung only rejects."""
+"""Times the kernel in isolation, and rejects it if it is slower than the head or its ceiling misses the margin."""
 
 from collections.abc import Mapping, Sequence
 from statistics import median
@@ -16,7 +16,7 @@ from runner.results.evidence import Outcome, Roofline, Status, Table
 from runner.system.errors import CannotJudge, Failure
 
 _MOST_SHAPES = 8
-"""Chunked prefill can make many more. Those that move the most bytes are timed."""
+"""Only the shapes that move the most bytes are timed, since chunked prefill can make many."""
 
 Timings = Sequence[tuple[ServedCall, Mapping[str, Timed]]]
 
@@ -26,7 +26,7 @@ def evaluate(run: TransformersRun) -> Outcome:
 
 
 def _against_the_reference(run: TransformersRun) -> Outcome:
-    """It has no seat, and its head is the chain of operations that it replaces."""
+    """Time a custom operator. It has no seat, so its baseline is the chain of operations that it replaces."""
     run.require_own_hardware()
     planner = run.load_planner()
     calls = [ServedCall(planner.spec, planner.serve(each), each.calls) for each in run.manifest.covered(run.target)]

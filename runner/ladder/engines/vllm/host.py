@@ -16,14 +16,14 @@ from runner.sandbox.messages import ServingStats
 
 _HOLD_SECONDS = 0.3
 _SAMPLED_TOGETHER = 8
-"""Below this many requests vLLM samples by other code."""
+"""Below this many requests vLLM uses another sampler."""
 _LOG_CHARACTERS = 60_000
 _PREFIX = re.compile(r"^\(.*? pid=\d+\) (ERROR [^]]*] )?")
 
 
 class VllmHost(EngineHost):
     def wait(self) -> int | None:
-        """The sampler's kernels compile at their first request. Here both servers can do so at the same time."""
+        """Wait for the server, then send requests that compile the sampler's kernels, so both servers do so at once."""
         if (status := super().wait()) is None:
             requests, fields = [Request(0, [0, 1], 2)] * _SAMPLED_TOGETHER, self._fields | {"logprobs": 0}
             with suppress(BadAnswer):  # The first request that counts will meet the fault again.
@@ -39,7 +39,7 @@ class VllmHost(EngineHost):
         is_watched: bool = False,
         together: bool = False,
     ) -> Any:
-        """Log-probabilities add work to the sampler, so only blocks that are not timed ask for them.
+        """Serve a block. Log-probabilities add work to the sampler, so only untimed blocks ask for them.
 
         With `together`, all the requests are in the engine before its first step, so that both sides batch alike.
         """
@@ -49,7 +49,7 @@ class VllmHost(EngineHost):
         return ServingStats(calls=[], host_busy=None).model_dump()
 
     def log(self) -> str:
-        """From its first traceback on. That is a worker's, and those after it only say that the worker failed."""
+        """Return the log from its first traceback on. That is a worker's, and later ones only say that it failed."""
         lines = self._log.read_text(errors="replace").splitlines()
         text = "\n".join(_PREFIX.sub("", line) for line in lines if " WARNING " not in line)
         return text[max(text.find("Traceback"), 0) :][:_LOG_CHARACTERS]
@@ -58,7 +58,7 @@ class VllmHost(EngineHost):
         return self._await(self._ask(what, *args))
 
     def breakdown(self, engine: str) -> dict[str, Any]:
-        """Stop the profile. Gives its steps, and the account of the whole trace."""
+        """Stop the profile, and return its steps and the breakdown of the whole trace."""
         trace = Path("trace.json").resolve()
         steps = self.probe(engine, "stop_profile", [str(trace)])
         return {"steps": steps, "breakdown": profiles.read(trace).model_dump()}

@@ -1,4 +1,4 @@
-"""vLLM really runs the kernel, it is right on the calls that vLLM made, and the model keeps its fidelity."""
+"""Checks that vLLM runs the kernel, that it is right on vLLM's calls, and that the model keeps its fidelity."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Failure, Rejection
 
 _SIZES_OF_A_LAYOUT = 8
-"""vLLM captures some fifty batch sizes. Each run draws others."""
+"""vLLM captures some fifty batch sizes, so each run checks only this many of a layout, drawn afresh."""
 _MOST_ROWS = 12
 
 
@@ -53,7 +53,7 @@ def evaluate(run: VllmRun) -> Outcome:
 
 
 def _serve(run: VllmRun, sides: Sequence[Side]) -> list[list[Served]]:
-    """Each side's requests: in the workload's batches, in mixed ones, and after a prefix that is in the cache."""
+    """Serve the workload's batches, mixed ones, and requests with a cached prefix. Return each side's answers."""
     scenario, workload = run.scenario, run.target.workload
     short = traffic.block(workload.cut_to(8))
     ragged = scenario.requests(traffic.ragged(workload, scenario.draw))
@@ -68,7 +68,7 @@ def _serve(run: VllmRun, sides: Sequence[Side]) -> list[list[Served]]:
 
 
 def _case(run: VllmRun, call: RecordedCall) -> Case:
-    """With the call's shapes and strides. A size that no argument shows, such as the context, is the workload's."""
+    """Make a case of a recorded call. A size that no argument shows, such as the context, is the workload's."""
     spec, leading = run.manifest.spec, None
     served = run.manifest.covered(run.target)[0]
     dims, placements = dict(served.dims), {}
@@ -83,7 +83,7 @@ def _case(run: VllmRun, call: RecordedCall) -> Case:
 
 
 def _replay(run: VllmRun, cases: Sequence[Case]) -> Outcome:
-    """Hold the kernel to the reference on each layout: at its least size, its largest, and some between."""
+    """Check the kernel against the reference on each layout: at its least size, its largest, and some between."""
     by_layout = defaultdict[str, list[Case]](list)
     for case in sorted(cases, key=lambda each: each.dims["tokens"]):
         sizes = {dim: size for dim, size in case.dims.items() if dim != "tokens"}
@@ -100,7 +100,7 @@ def _replay(run: VllmRun, cases: Sequence[Case]) -> Outcome:
 
 
 def _check_device_launches(run: VllmRun, side: Side) -> str:
-    """A call from Python shows only that a kernel was captured. A profile shows that the graphs replay it."""
+    """Require the kernel in a profile. A call from Python shows only that it was captured, not that it is replayed."""
     names = Counter(kernel.name for step in profile_each(run, [side])[side] for kernel in step.kernels)
     if not (launches := sum(count for name, count in names.items() if regions.is_own(name, run.own_kernels))):
         expected = " or ".join(sorted(run.own_kernels))

@@ -1,4 +1,4 @@
-"""The region of vLLM's step that the seat changes is not slower than before. This rung only rejects."""
+"""Profiles both servers, and rejects a kernel if the region of the step that its seat changes has become slower."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _SIDES = ("head", "candidate")
 _ROUNDS = 4
 _DECODE_STEPS = 7
 _LEAST_SECONDS = 1e-9
-"""A side may have nothing at all in a region."""
+"""This keeps a time positive where a side has nothing at all in a region."""
 _MOST_ROWS, _LONGEST_NAME = 16, 70
 
 
@@ -28,7 +28,7 @@ _MOST_ROWS, _LONGEST_NAME = 16, 70
 class _Round:
     prefill: list[Region]
     decode: list[list[Region]]
-    """For each step that was profiled."""
+    """The regions of each decode step that was profiled."""
 
     def seconds(self, side: str, decode_steps: int) -> float:
         def total(found: list[Region]) -> float:
@@ -71,7 +71,7 @@ def evaluate(run: VllmRun) -> Outcome:
 
 
 def profile_each(run: VllmRun, sides: Sequence[Side]) -> dict[Side, list[Step]]:
-    """The workload's prefill and its first decode steps, batched alike on every side."""
+    """Profile the workload's prefill and its first decode steps, batched alike on every side."""
     workload = run.target.workload
     short = workload.cut_to(_DECODE_STEPS + 1)
     requests, found = run.scenario.requests(traffic.block(short)), {}
@@ -117,7 +117,7 @@ def _all(one: _Round) -> list[Region]:
 
 
 def _fusions(one: _Round, own: set[str]) -> dict[str, list[str]]:
-    """Where the engine's own kernels stand beside the submission's in a region, the head did their work fused."""
+    """List the fusions that the seat broke: regions where the engine's kernels now run beside the submission's."""
     split_off, fused = dict[str, None](), dict[str, None]()
     for region in sorted(_all(one), key=lambda each: each.head_us - each.candidate_us):  # The largest loss first.
         others = [name for name in region.candidate if not regions.is_own(name, own)]

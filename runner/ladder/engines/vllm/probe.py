@@ -20,7 +20,7 @@ from torch.profiler import ProfilerActivity, profile, record_function
 
 _STEPS = ("prefill", "decode")
 _WATCHED_CALLS = 3
-"""Of each shape. Watching is slow."""
+"""Only this many calls of each shape are traced, because tracing is slow."""
 _ALIGNMENT = 256
 
 _settings = json.loads(Path(__file__).with_name("probe.json").read_text())
@@ -75,7 +75,7 @@ class Probe:
         self._headroom_profiler.start()
 
     def headroom_stop_profile(self, trace: str) -> list[dict[str, Any]]:
-        """Each step's kernels. With a file's name, the whole trace is written there too."""
+        """Stop the profile, and return each step's kernels. The whole trace is written to `trace`, if that is given."""
         profiler: Any = self._headroom_profiler
         profiler.stop()
         self.execute_model = self._headroom_execute
@@ -98,7 +98,7 @@ def _steps(events: list[Any]) -> list[dict[str, Any]]:
 
 
 def _on_the_device(events: list[Any], on_host: list[Any]) -> Iterator[tuple[int, int, Any]]:
-    """With when each was launched, and by which call. Transfers run beside the step, and are left out."""
+    """Yield each GPU kernel with its launch's time and id. Transfers run beside the step, and are left out."""
     launches = {each.correlation_id(): each.start_ns() for each in on_host if each.name().startswith("cu")}
     for event in sorted(events, key=lambda each: each.start_ns()):
         is_kernel = event.device_type() == DeviceType.CUDA and not event.is_user_annotation()
@@ -111,7 +111,7 @@ def _on_the_device(events: list[Any], on_host: list[Any]) -> Iterator[tuple[int,
 
 
 def _outermost(on_host: list[Any]) -> Iterator[tuple[int, int, Any]]:
-    """On a CPU, torch's operators stand in for kernels."""
+    """Yield torch's outermost operators, which stand in for kernels on a CPU."""
     busy_until = 0
     for event in on_host:
         if event.start_ns() >= busy_until and "::" in event.name():
@@ -120,7 +120,7 @@ def _outermost(on_host: list[Any]) -> Iterator[tuple[int, int, Any]]:
 
 
 def _record(on: bool) -> None:
-    """Have the dispatcher hand the submission's calls through here, or stop."""
+    """Start or stop recording the calls that the dispatcher hands to the submission."""
     kernel = import_module(f"{_settings['package']}.head").KERNELS[-1]
     vars(kernel).pop("function_for", None)
     choose = kernel.function_for
@@ -156,13 +156,13 @@ def _recorded(function: Callable[..., Any], names: list[str]) -> Callable[..., A
 
 
 def _layout(tensor: Tensor) -> list[Any]:
-    """Shape, strides, and as much of the offset as decides its alignment."""
+    """Return the shape, the strides, and as much of the offset as decides the alignment."""
     return [tensor.shape, tensor.stride(), tensor.data_ptr() % _ALIGNMENT // tensor.element_size()]
 
 
 @cache
 def _watch() -> Any:
-    """The runner's own. Its packages give their names back, since vLLM's environment may have another `kernels`."""
+    """Import the runner's tracer, then unload its packages, as vLLM's environment may have another `kernels`."""
 
     def set_aside() -> dict[str, Any]:
         return {
@@ -181,7 +181,7 @@ def _watch() -> Any:
 
 
 def _share_weights(distinct: int) -> None:
-    """Each layer past the first `distinct` gives up its weights for those of an earlier one, as soon as it is made."""
+    """Make each layer past the first `distinct` share an earlier layer's weights, as soon as it is built."""
     from vllm.model_executor.models import utils
 
     make_layers = utils.make_layers
@@ -202,7 +202,7 @@ def _share_weights(distinct: int) -> None:
 
 
 def _wait_for_the_weights() -> None:
-    """A server is started early, to import meanwhile. It may not touch the GPU while the kernel is being checked."""
+    """Block until the supervisor says go. A server starts early, but may not use the GPU while a kernel is checked."""
     while not Path(__file__).with_name("go").exists():
         time.sleep(0.05)
 

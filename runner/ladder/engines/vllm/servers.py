@@ -1,4 +1,4 @@
-"""Stock vLLM with a head's wheel installed, and beside it one with the wheel that also holds the submission."""
+"""Runs stock vLLM with a head's wheel installed, and beside it one whose wheel also holds the submission."""
 
 import hashlib
 import json
@@ -35,7 +35,7 @@ from runner.system.records import Record, Text
 SLOWED_BY_A_PROFILE = ("cuda",)
 _START_SECONDS = 1800
 _COMPILING_SECONDS = 300
-"""vLLM compiles some of its kernels at their first request."""
+"""Requests get this much extra time, because vLLM compiles some of its kernels at their first use."""
 _LIMITS = {"gibibytes": 48, "processes": 512, "file_gibibytes": 32}
 _HANDLER = f"{__package__}.host:VllmHost"
 _PROBE = Path(__file__).with_name("probe.py")
@@ -46,21 +46,21 @@ class RecordedCall(Record):
     """A call that vLLM made to the submitted kernel. Replays of a graph are not counted."""
 
     tensors: dict[str, tuple[tuple[NonNegativeInt, ...], tuple[NonNegativeInt, ...], NonNegativeInt]]
-    """By argument: shape, strides and offset."""
+    """The shape, strides and offset of each argument."""
     scalars: dict[str, bool | int | float]
     count: NonNegativeInt
     traces: list[Trace]
 
 
 class WorkerReport(Record):
-    """What a server's probe says."""
+    """The probe's description of its server's worker."""
 
     version: Text
     compiles: bool
     has_graphs: bool
     attention: list[Text]
     idle: dict[str, Text]
-    """By operator: empty if a kernel has taken a call, and otherwise why none has."""
+    """For each operator, the reason why no kernel has taken a call, or an empty text if one has."""
     unseated: dict[str, Text]
     unbuilt: dict[str, Text]
     calls: list[RecordedCall]
@@ -116,7 +116,7 @@ class VllmServers:
             self._standby = [self._launch(plan, is_recording=False) for plan in self._plans]
 
     def replace_profiled(self) -> None:
-        """Go on with new servers, from the same caches. They have been importing meanwhile.
+        """Switch to the standby servers, which use the same caches and have been importing meanwhile.
 
         CUPTI stays in a process after a profile, and slows each launch: by 12% of a step, where the host sets the pace.
         """
@@ -127,7 +127,7 @@ class VllmServers:
             self.wait()
 
     def wait(self) -> None:
-        """Until all answer. They are then paused, and each is resumed only for its own requests."""
+        """Wait until all servers answer, and pause them. Each is then resumed only for its own requests."""
         self._progress("starting vLLM")
         for host in self.hosts:
             host.restart_time_limit()  # It was launched before the correctness rungs.
@@ -168,7 +168,7 @@ class VllmServers:
         return f"vLLM {self.engine.version} over HTTP: {self.engine.settings}"
 
     def record(self, *, on: bool) -> None:
-        """Whether the calls to the submission are recorded and watched, as they are from the start."""
+        """Turn the recording and tracing of the submission's calls on or off. It is on from the start."""
         ask(self.candidate, "record", on)
 
     def report(self, side: Side) -> WorkerReport:
@@ -205,18 +205,18 @@ class VllmServers:
 
 
 def ask(side: Side, what: str, *args: Any) -> Any:
-    """Of the probe in a side's worker."""
+    """Call a method of the probe in a side's worker."""
     return side.call("probe", what=what, args=args)
 
 
 def kept_for(target: Target) -> Path:
-    """The folder that keeps a target's checkpoint and compiled code from job to job."""
+    """Return the folder that keeps a target's checkpoint and compiled code from job to job."""
     digest = hashlib.sha256(json.dumps(dump_target(target), sort_keys=True).encode()).hexdigest()
     return home() / "cache" / f"{target.name}-{digest[:12]}"
 
 
 def _not_started(log: str, status: int, plan: _Plan) -> Exception:
-    """It is the author's fault only if the error was raised in the submission's own code."""
+    """Return the error for a server that ended. It is a Rejection only if the submission's own code raised."""
     errors: Sequence[str] = _ERROR.findall(log) or [f"it ended with exit status {status}"]
     if plan.is_candidate and "out of memory" not in log.lower():
         own = re.findall(rf'File "[^"]*/{re.escape(plan.package.folders[-1])}/([^"]+)", line (\d+)', log)

@@ -1,4 +1,4 @@
-"""A survey of vLLM's own step, from its profile."""
+"""Surveys a head in vLLM, from a profile of vLLM's own steps."""
 
 import random
 from collections import Counter
