@@ -75,7 +75,7 @@ def false_passes(target: Target, within: float, between: float, trials: int) -> 
         gain = required * draw.gauss(1, between)
         blocks = [gain * draw.gauss(1, within) for _ in range(target.workload.blocks)]
         for pairs in range(4, len(blocks) + 1, 2):
-            found = Paired(head=blocks[:pairs], other=[1] * pairs).speedup_at_any_time(target.hardware.start_noise)
+            found = Paired(head=blocks[:pairs], other=[1] * pairs).sequential_speedup(target.hardware.start_noise)
             if not found.low <= required <= found.high:
                 passes += found.low > required
                 break

@@ -16,7 +16,7 @@ from kernels.contract import Kernel
 from kernels.heads import Head
 from kernels.targets import TARGETS, TOP_K, Target
 from runner.engine.transformers.operators import Operators
-from runner.engine.transformers.package import Installed
+from runner.engine.transformers.package import InstalledWheel
 from runner.export.wheel import package_of
 
 
@@ -37,11 +37,11 @@ def of(operator: str, target: Target, inputs: Mapping[str, Tensor]) -> dict[str,
 
 
 @cache
-def _empty_wheel() -> tuple[Installed, TemporaryDirectory[str]]:
+def _empty_wheel() -> tuple[InstalledWheel, TemporaryDirectory[str]]:
     """With the folder that holds it."""
     package, site = package_of(Head.first(TARGETS["qwen3-8b-h100"])), TemporaryDirectory(prefix="peers-")
     package.install(Path(site.name))
-    return Installed(Path(site.name), package.module), site
+    return InstalledWheel(Path(site.name), package.module), site
 
 
 class _Native(Operators):

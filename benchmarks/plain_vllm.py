@@ -32,7 +32,7 @@ from runner.engine import model
 from runner.engine.vllm import installation, server, weights
 from runner.export.wheel import package_of
 from runner.hardware import machine
-from runner.ladder.engines.vllm.servers import kept_for
+from runner.ladder.engines.vllm.servers import cache_folder
 from runner.results.ceiling import Paired
 
 _ROUNDS = 8
@@ -102,7 +102,7 @@ def serving(target: Target, checkpoint: Path, head: Head | None) -> Iterator[Ser
 @contextmanager
 def side_by_side(target: Target, heads: Sequence[Head]) -> Iterator[list[Server]]:
     """Stock vLLM, and then one server for each head."""
-    checkpoint = kept_for(target) / "model"
+    checkpoint = cache_folder(target) / "model"
     weights.describe(target, checkpoint)
     with ExitStack() as stack:
         weights.write(model.build(target, "cuda" if target.hardware.is_gpu else "cpu", None), target, None, checkpoint)

@@ -11,7 +11,7 @@ from benchmarks.corpus.edits import example, wrapped
 from kernels.heads import Head
 from kernels.submission import from_texts
 from kernels.targets import TARGETS
-from runner.engine.transformers.package import Installed
+from runner.engine.transformers.package import InstalledWheel
 from runner.export.wheel import package_of
 from runner.ladder.run import run_ladder
 from runner.results.evidence import Status
@@ -75,7 +75,7 @@ def installed(target, *kernels):
     package, site = package_of(head), Path(_site().name)
     package.install(site)
     importlib.invalidate_caches()
-    return Installed(site, package.module)
+    return InstalledWheel(site, package.module)
 
 
 @cache

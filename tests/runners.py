@@ -3,9 +3,9 @@
 import secrets
 
 from runner.worker import protocol
-from runner.worker.protocol import NVCC, TIMING, Claim, vllm_tags
+from runner.worker.protocol import NVCC, TIMING, Claim, engine_tags
 
-VLLM = vllm_tags("cpu") | vllm_tags("cuda")
+VLLM = engine_tags("vllm", "cpu") | engine_tags("vllm", "cuda")
 ALL_TAGS = (*(f"language:{name}" for name in ("c", "cuda", "ptx", "triton")), NVCC, TIMING, *VLLM)
 
 

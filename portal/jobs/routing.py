@@ -13,8 +13,9 @@ from portal.jobs.models import Job
 from portal.reviews import models as reviews
 from portal.reviews.heads import Head, current_head, number_of
 from portal.targets.queries import find_target
+from runner.engine.installed import ADDABLE
 from runner.ladder.rungs import TIMED_RUNGS
-from runner.worker.protocol import NVCC, TIMING, Capabilities, vllm_tags
+from runner.worker.protocol import NVCC, TIMING, Capabilities, engine_tags
 
 CONFINEMENT = "runner:confined"
 _PAGE = 50
@@ -33,7 +34,8 @@ def submission_needs(submission: Submission, hardware: str) -> set[str]:
 def timing_needs(target: Target) -> set[str]:
     """List the further tags that the timed rungs and surveys need."""
     device = "cuda" if target.hardware.is_gpu else "cpu"
-    return {TIMING, *vllm_tags(device)} if target.seats_in_vllm else {TIMING}
+    must_be_added = target.engine_name in ADDABLE and not target.takes_patches
+    return {TIMING, *engine_tags(target.engine_name, device)} if must_be_added else {TIMING}
 
 
 def job_needs(job: Job, head: Head) -> set[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from portal.jobs.queries import Progress
 from portal.rejections.models import Cause
 from runner.ladder.rungs import RUNG_SPECS
-from runner.results.comparison import Comparison, is_a_swap
+from runner.results.comparison import Comparison, is_library_swap
 from runner.results.evidence import Evidence
 
 _BY_SHORTFALL = {
@@ -53,7 +53,7 @@ def from_evidence(progress: Progress) -> Wording:
         return Wording()
     record, required = progress.rungs[comparison.stopped_at], comparison.claim.required_gain(target)
     failure, cause = record.failure, _cause(record, comparison, required)
-    if is_a_swap(progress.rungs):
+    if is_library_swap(progress.rungs):
         cause = Cause.OUT_OF_SCOPE
     baseline = progress.baseline
     against = f", against {baseline.head} in {baseline.engine}" if baseline.is_measured and baseline.engine else ""

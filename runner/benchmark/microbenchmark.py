@@ -9,7 +9,7 @@ from math import ceil
 from kernels.targets import Target
 from runner.benchmark.calls import ServedCall
 from runner.benchmark.scenario import alternating
-from runner.benchmark.timing import Staged
+from runner.benchmark.timing import StagedCall
 from runner.correctness.checker import Checker
 from runner.sandbox.messages import CallOverhead
 from runner.sandbox.process import Child
@@ -26,8 +26,8 @@ _CALLS_IN_A_GRAPH, _LARGE_BYTES = 100, 2**24
 
 
 @dataclass(frozen=True)
-class Timed:
-    staged: Staged
+class CallTimer:
+    staged: StagedCall
     repeats: int
     """The number of repeats that fill a round."""
     cost: CallOverhead
@@ -48,7 +48,7 @@ def time_isolated(
     target: Target,
     progress: Callable[[str], None],
     never_paused: Child | None = None,
-) -> list[dict[str, Timed]]:
+) -> list[dict[str, CallTimer]]:
     """Time each call on each side. The torch.compile peer is left out where it fails to compile.
 
     An author's reference also makes the inputs, so its child is `never_paused`.
@@ -57,7 +57,7 @@ def time_isolated(
     def awake(child: Child) -> AbstractContextManager[None]:
         return nullcontext() if child is never_paused else child.resumed()
 
-    found: list[dict[str, Timed]] = [{} for _ in calls]
+    found: list[dict[str, CallTimer]] = [{} for _ in calls]
     for name, child in sides.items():
         progress(f"staging the operator alone: {name}")
         for index, call in enumerate(calls):
@@ -81,13 +81,13 @@ def time_isolated(
     return found
 
 
-def _stage(checker: Checker, target: Target, child: Child, call: ServedCall, slot: int, as_peer: bool) -> Timed:
+def _stage(checker: Checker, target: Target, child: Child, call: ServedCall, slot: int, as_peer: bool) -> CallTimer:
     size = call.work[0]
     # A model goes through all its layers' weights before it reads the first again. Activations were just written.
     copies = min(target.model.layers, ceil(_CACHES * target.hardware.cache_bytes / size)) if call.spec.cold else 1
     calls = copies * ceil((_CALLS_IN_A_GRAPH if size < _LARGE_BYTES else 8) / copies)
-    staged = Staged(child, checker, call.case, slot, calls if target.hardware.is_gpu else copies, copies, as_peer)
+    staged = StagedCall(child, checker, call.case, slot, calls if target.hardware.is_gpu else copies, copies, as_peer)
     count = 1
     while (seconds := min(staged.clock(count) for _ in range(2))) < _ROUND_SECONDS / 4 and count < 2**20:
         count *= 4
-    return Timed(staged, ceil(count * _ROUND_SECONDS / seconds), staged.cost())
+    return CallTimer(staged, ceil(count * _ROUND_SECONDS / seconds), staged.cost())

@@ -59,7 +59,7 @@ def is_own(name: str, own: Collection[str]) -> bool:
     return any(name == each or re.search(rf"(?<!\w){re.escape(each)}(?!\w)", name) for each in own)
 
 
-def alike(found: Sequence[Region]) -> Iterator[list[Region]]:
+def group_alike(found: Sequence[Region]) -> Iterator[list[Region]]:
     """Group the regions that have the same kernels, as the regions of successive layers do."""
     groups = defaultdict[object, list[Region]](list)
     for region in found:

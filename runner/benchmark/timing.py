@@ -13,7 +13,7 @@ from runner.system.errors import Failure, Rejection
 
 
 @dataclass(frozen=True)
-class Staged:
+class StagedCall:
     """A call that a child holds ready. On a GPU, `calls` of it are captured in one graph, on a side stream."""
 
     child: Child

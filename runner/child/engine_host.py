@@ -51,7 +51,7 @@ class EngineHost:
             log.seek(max(middle, 0), os.SEEK_CUR)
             return "\n".join((start + gap.encode() + log.read(_KEPT_OUTPUT)).decode(errors="replace").splitlines())
 
-    def results(self, report: str) -> dict[str, str]:
+    def results(self, report: str) -> dict[str, tuple[str, str]]:
         """From JUnit XML: by its name, "passed" or what else became of each test."""
         found = {}
         with suppress(OSError, ElementTree.ParseError):
@@ -59,7 +59,7 @@ class EngineHost:
                 name = "::".join(filter(None, [case.get("classname"), case.get("name")]))
                 ends = [each for each in case if each.tag in ("failure", "error", "skipped")]
                 if ends or name not in found:
-                    found[name] = f"{ends[0].tag}: {ends[0].get('message', '')}"[:300] if ends else "passed"
+                    found[name] = (ends[0].tag, ends[0].get("message", "")[:300]) if ends else ("passed", "")
         return found
 
     def open(self, port: int, fields: dict[str, Any], core: int | None, **launch: Any) -> int | None:

@@ -37,8 +37,8 @@ def controls(names: Sequence[str], as_json: bool, seed: int) -> int:
         console.print(_table(name, found[name]))
     matrix = Matrix(device=device.name, day=date.today(), seed=seed, operators=found)
     if not names:
-        records.kept().parent.mkdir(parents=True, exist_ok=True)
-        records.kept().write_text(matrix.model_dump_json())
+        records.local_file().parent.mkdir(parents=True, exist_ok=True)
+        records.local_file().write_text(matrix.model_dump_json())
     held = sum(cell.holds for cell in matrix.cells)
     console.print(f"{held} of {len(matrix.cells)} cells hold, on {device.name}, with seed {matrix.seed}.", style="bold")
     if as_json:

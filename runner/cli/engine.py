@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from kernels.targets import VLLM
+from kernels.targets import ENGINES
 from runner.cli.tree import CommandError
-from runner.engine.vllm import installation
+from runner.engine.installed import ADDABLE, installer
 from runner.sandbox.confinement import CODE
 from runner.system.errors import InfrastructureError
 
@@ -19,7 +19,7 @@ def engine() -> None:
 
 
 @engine.command(epilog="Exit status: 0 added, 2 usage or an environment that cannot serve.")
-@click.argument("name", type=click.Choice([VLLM], case_sensitive=False))
+@click.argument("name", type=click.Choice(ADDABLE, case_sensitive=False))
 @click.option("--python", required=True, metavar="PATH", help="The interpreter, or its virtual environment.")
 def add(name: str, python: str) -> None:
     """Try an environment that has the engine, and use it from now on."""
@@ -27,7 +27,8 @@ def add(name: str, python: str) -> None:
     interpreter = path / "bin" / "python" if path.is_dir() else path
     import_path = (Path(each).resolve() for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each)
     try:
-        build = installation.add(interpreter, [each for each in import_path if each != CODE])
+        build = installer(name).add(interpreter, [each for each in import_path if each != CODE])
     except (InfrastructureError, OSError) as error:
         raise CommandError(str(error), 2) from None
-    print(f"vLLM {build.version} now serves this machine's {'CPU' if build.device == 'cpu' else 'GPU'} targets.")
+    kind = "CPU" if build.device == "cpu" else "GPU"
+    print(f"{ENGINES[name]} {build.version} now serves this machine's {kind} targets.")

@@ -21,7 +21,7 @@ from kernels.submission import Submission, SubmissionError
 from kernels.targets import TARGETS, Target
 from runner.cli.parameters import SEED, TARGET, read_head, submission_folder
 from runner.cli.tree import program_name
-from runner.engine.vllm import installation
+from runner.engine.installed import ADDABLE, added_builds
 from runner.ladder.rungs import RUNGS
 from runner.results import crossover
 from runner.results.baseline import NO_MANIFEST, baseline_of
@@ -121,8 +121,8 @@ def _engine_version(target: Target, standings: Mapping[Rung, Evidence]) -> str:
     """Return the version of the target's engine on this machine, or "" if it has none."""
     if named := [record.engine.version for record in standings.values() if record.engine]:
         return named[-1]
-    if target.seats_in_vllm:
-        return found.build.version if (found := installation.added()) else ""
+    if target.engine_name in ADDABLE and not target.takes_patches:
+        return build.version if (build := added_builds().get(target.engine_name)) else ""
     return standings[RUNGS[0]].environment.versions.get(target.engine_name, "")
 
 

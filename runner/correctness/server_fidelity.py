@@ -33,7 +33,7 @@ class LogprobTeacher(Teacher):
         return logits.logsumexp(-1)
 
 
-class VllmTeacher(LogprobTeacher):
+class PartialLogprobTeacher(LogprobTeacher):
     """Timed requests come with no log-probabilities, since asking changes the work. Their tokens are still checked."""
 
     change = "With this kernel seated"

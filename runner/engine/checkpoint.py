@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P, Target
-from runner.engine.completions import spell
+from runner.engine.completions import tokens_as_text
 
 
 def write(model: Any, target: Target, weights: Path | None, folder: Path) -> None:
@@ -41,6 +41,8 @@ def describe(config: Any, target: Target, folder: Path, more: Mapping[str, objec
     }
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
-    tokenizer = Tokenizer(models.WordLevel({spell([token]): token for token in range(target.model.vocab)}, spell([0])))
+    tokenizer = Tokenizer(
+        models.WordLevel({tokens_as_text([token]): token for token in range(target.model.vocab)}, tokens_as_text([0]))
+    )
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.save(str(folder / "tokenizer.json"))

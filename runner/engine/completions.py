@@ -18,7 +18,7 @@ class BadAnswer(Exception):
     pass
 
 
-def spell(tokens: Iterable[int]) -> str:
+def tokens_as_text(tokens: Iterable[int]) -> str:
     return " ".join(f"<{token}>" for token in tokens)
 
 
@@ -39,14 +39,14 @@ async def serve(
     requests: Sequence[Request],
     report: Callable[[Event], None],
     at_once: int | None = None,
-    prompt_of: Callable[[list[int]], object] = spell,
+    prompt_of: Callable[[list[int]], object] = tokens_as_text,
 ) -> None:
     """Send each request when it arrives, and report it twice: at its first token and at its end."""
-    start, room = time.perf_counter(), asyncio.Semaphore(at_once or len(requests))
+    start, slots = time.perf_counter(), asyncio.Semaphore(at_once or len(requests))
 
     async def send(index: int, request: Request) -> None:
         await asyncio.sleep(start + request.seconds - time.perf_counter())
-        async with room:
+        async with slots:
             await _complete(http, {**fields, "prompt": prompt_of(request.prompt)}, index, request, report)
 
     await asyncio.gather(*(send(index, request) for index, request in enumerate(requests)))

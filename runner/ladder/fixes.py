@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from runner.ladder.context import LadderRun
 
 
-def accepted(run: LadderRun) -> list[FixCase]:
+def accepted_cases(run: LadderRun) -> list[FixCase]:
     head, operator = run.head_or_first, run.manifest.operator
     seated = [each.manifest.case for each in head.submissions if each.manifest.operator == operator]
     return list({each.digest: each for each in (*seated, *head.cases.get(operator, ())) if each}.values())
 
 
-def flaw(run: LadderRun, fix: FixCase) -> str:
+def why_unusable(run: LadderRun, fix: FixCase) -> str:
     """Say why the contract cannot judge a case, or return "". A case that right code fails would reject everyone."""
     oracle = run.load_checker().oracle
     contract, names = oracle.contract, [ORDINARY, *oracle.contract.edge_sizes(run.target), *oracle.contract.hard]
@@ -42,16 +42,16 @@ def flaw(run: LadderRun, fix: FixCase) -> str:
     return ""
 
 
-def demonstrate(run: LadderRun, fix: FixCase) -> Table:
+def check_fixes_head(run: LadderRun, fix: FixCase) -> Table:
     """Raise Rejection unless the candidate is right on the case and the head's kernel is not."""
     case = fix.as_case(run.manifest.spec)
-    if problem := flaw(run, fix):
+    if problem := why_unusable(run, fix):
         raise Rejection(Failure(problem=f"The fix's case cannot be used: {problem}", case=str(case), where=MANIFEST))
     if not run.load_planner().judges(case):
         raise CannotJudge(f"The fix's case is out of this runner's reach: {case}.")
     result, _ = run.load_candidate().check_case(case)
     run.progress("trying the fix's case on the head")
-    failure = _on_the_head(run, case)
+    failure = _failure_on_head(run, case)
     shown = " ".join(
         [failure.problem, *(f"{label}: {fact}." for label, fact in failure.facts.items() if label != "Case")]
     )
@@ -62,11 +62,11 @@ def demonstrate(run: LadderRun, fix: FixCase) -> Table:
     )
 
 
-def _on_the_head(run: LadderRun, case: Case) -> Failure:
+def _failure_on_head(run: LadderRun, case: Case) -> Failure:
     head = run.head_or_first
-    rivals = [each for each in head.submissions if each.manifest.operator == run.manifest.operator]
+    seated = [each for each in head.submissions if each.manifest.operator == run.manifest.operator]
     # As in the engine, a call goes to the last kernel that covers its sizes.
-    kernel = next((each for each in reversed(rivals) if each.manifest.envelope.covers(case.dims, case.dtype)), None)
+    kernel = next((each for each in reversed(seated) if each.manifest.envelope.covers(case.dims, case.dtype)), None)
     if kernel is None:
         raise _nothing_to_fix(case, f"no kernel in {head.name} takes this call, which is left to PyTorch")
     if not case.is_inside(kernel.manifest.envelope):
@@ -81,7 +81,7 @@ def _on_the_head(run: LadderRun, case: Case) -> Failure:
         try:
             result, _ = candidate.check_case(case)
         except Rejection as rejection:
-            if "out of memory" in rejection.failure.model_dump_json():
+            if "out of memory" in rejection.failure.model_dump_json():  # Only CUDA's or torch's message says so.
                 raise InfrastructureError("There is too little memory to try the case on the head.") from None
             return rejection.failure
     raise _nothing_to_fix(case, f"the kernel in {head.name} is {result}")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kernels.targets import ENGINES, Target
+from kernels.targets import ENGINES, TRANSFORMERS, Target
 from runner.results.evidence import Engine, Evidence
 from runner.results.ladder import Rung
 
@@ -38,8 +38,10 @@ def baseline_of(standings: Mapping[Rung, Evidence], target: Target, head: str, i
         return Baseline("", timed.head, f"Measured against the author's own reference, on {device}, in no engine.")
     engine, found = engine_label(target, timed.engine), timed.engine
     how = f" ({found.settings})" if found and found.settings else ""
-    sentence = f"Measured against {_setting(target, f'{_with_head(target, engine + how, timed.head)}, on {device}')}."
-    if engine == FORMER_DECODER:
+    is_former_decoder = found is None and had_former_decoder(target)
+    server = _with_head(target, engine + how, timed.head, is_stock=not is_former_decoder)
+    sentence = f"Measured against {_setting(target, f'{server}, on {device}')}."
+    if is_former_decoder:
         sentence += (
             " That decoder was written by hand and nobody serves it, so this is no gain in vLLM or transformers."
         )
@@ -49,19 +51,24 @@ def baseline_of(standings: Mapping[Rung, Evidence], target: Target, head: str, i
     return Baseline(engine, timed.head, sentence)
 
 
+def had_former_decoder(target: Target) -> bool:
+    """Tell if a timing of this target that names no engine was served by the decoder that Headroom once had."""
+    return target.engine_name == TRANSFORMERS and not target.takes_patches
+
+
 def engine_label(target: Target, engine: Engine | None) -> str:
     """Name the engine that served a timing or a survey of this target."""
     if target.takes_patches:
         return f"{target.engine_label} at {target.commit[:12]}"
     if engine is None:
-        return f"{target.engine_label} of an unknown version" if target.seats_in_vllm else FORMER_DECODER
+        return FORMER_DECODER if had_former_decoder(target) else f"{target.engine_label} of an unknown version"
     return f"{ENGINES.get(engine.name, engine.name)} {engine.version}".strip()
 
 
-def _with_head(target: Target, engine: str, head: str) -> str:
+def _with_head(target: Target, engine: str, head: str, *, is_stock: bool = True) -> str:
     if head != target.first_head:
         return f"{engine} with the {'patches' if target.takes_patches else 'kernels'} of head {head}"
-    return f"{'' if engine == FORMER_DECODER else 'stock '}{engine}, head {head}"
+    return f"{'stock ' * is_stock}{engine}, head {head}"
 
 
 def _setting(target: Target, server: str) -> str:

@@ -18,7 +18,7 @@ _NAMED_KERNELS, _NAME_LENGTH = 3, 100
 _HOST_BOUND = 0.9
 """A host that waits for the GPU less than a tenth of the time sets the pace."""
 
-Name = Literal[
+CauseName = Literal[
     "the engine already fuses this",
     "overlapped",
     "shape not served",
@@ -30,7 +30,7 @@ Name = Literal[
 
 @dataclass(frozen=True)
 class Cause:
-    name: Name
+    name: CauseName
     lost: float
     evidence: str
 
@@ -41,27 +41,27 @@ def causes(claim: Claim, micro: Outcome | None, serving: Outcome | None) -> list
         return []
     share, speedup = micro.share, micro.operator_seconds.speedup()
     limit, found = measured_ceiling(share, speedup), list[Cause]()
-    fusion = list(_of_a_fusion(claim.local_speedup or 1, speedup, share, micro))
+    fusion = list(_fusion_causes(claim.local_speedup or 1, speedup, share, micro))
     if claim.share and claim.local_speedup:
         claimed = claim.share * (1 - 1 / claim.local_speedup)
         if claimed > 1 - 1 / limit.high + NEGLIGIBLE:
-            found += _of_the_share(claim.share, 1 - 1 / claim.local_speedup, share, micro)
-            found += () if fusion else _of_the_speedup(claim.local_speedup, speedup, share, micro)
+            found += _share_causes(claim.share, 1 - 1 / claim.local_speedup, share, micro)
+            found += () if fusion else _speedup_causes(claim.local_speedup, speedup, share, micro)
     if serving and serving.gain and serving.gain.high < limit.low and serving.gain.value < limit.value - NEGLIGIBLE:
-        found.append(_in_the_engine(serving.gain, limit, share, speedup, serving.host_busy, micro))
+        found.append(_serving_cause(serving.gain, limit, share, speedup, serving.host_busy, micro))
     total = sum(cause.lost for cause in found)
     notable = [*fusion, *(cause for cause in found if cause.lost > total / 20)]
     return sorted(notable, key=lambda cause: cause.lost, reverse=True)
 
 
-def _of_the_share(claimed: float, saved: float, share: Interval, micro: Outcome) -> Iterator[Cause]:
+def _share_causes(claimed: float, saved: float, share: Interval, micro: Outcome) -> Iterator[Cause]:
     """Explain a share below the claim: first by shapes left out, then by hidden time, and the rest as overstated."""
     blocks = micro.removal_seconds or micro.doubling_seconds
     assert blocks
     assert micro.operator_seconds
     everywhere = max(share.value, micro.share_everywhere.value if micro.share_everywhere else 0)
-    alone = fmean(micro.operator_seconds.head) / fmean(blocks.head)
-    hidden = alone - share.value if alone > share.high and not micro.is_from_profile else 0
+    isolated = fmean(micro.operator_seconds.head) / fmean(blocks.head)
+    hidden = isolated - share.value if isolated > share.high and not micro.is_from_profile else 0
     covered, critical, worked = (min(claimed, each) for each in (share.value, everywhere, everywhere + hidden))
     if critical > covered:
         yield Cause(
@@ -71,9 +71,11 @@ def _of_the_share(claimed: float, saved: float, share: Interval, micro: Outcome)
             f"The operator takes {everywhere:.1%} of the time, and the covered shapes {share.value:.1%}.",
         )
     if worked > critical:
-        frees = f"Timed alone, its calls would fill {alone:.1%} of a block, yet they add only {share.value:.1%} to it"
+        frees = (
+            f"Timed alone, its calls would fill {isolated:.1%} of a block, yet they add only {share.value:.1%} to it"
+        )
         if _is_host_bound(micro.host_busy):
-            yield Cause("host-bound", saved * (worked - critical), f"{frees}: {_waits(micro.host_busy)}.")
+            yield Cause("host-bound", saved * (worked - critical), f"{frees}: {_host_wait_text(micro.host_busy)}.")
         else:
             yield Cause("overlapped", saved * (worked - critical), f"{frees}. Other work hides the rest.")
     if claimed > worked:
@@ -84,42 +86,46 @@ def _of_the_share(claimed: float, saved: float, share: Interval, micro: Outcome)
         )
 
 
-def _of_a_fusion(claimed: float, speedup: Interval, share: Interval, micro: Outcome) -> Iterator[Cause]:
+def _fusion_causes(claimed: float, speedup: Interval, share: Interval, micro: Outcome) -> Iterator[Cause]:
     """Yield a cause if the seat undoes a fusion of the engine's compiler, and the kernel does not make up for it."""
     if (micro.fused or micro.split_off) and speedup.low <= 1 and speedup.high < claimed:
-        fused = f"The engine computes it together with other work, in {_named(micro.fused)}. " if micro.fused else ""
+        fused = (
+            f"The engine computes it together with other work, in {_kernel_list(micro.fused)}. " if micro.fused else ""
+        )
         yield Cause(
             "the engine already fuses this",
             share.value * (1 / speedup.value - 1 / claimed),
-            f"{fused}The region that the seat changes runs at {speedup.value:.2f}× the head's.{_split_off(micro)}",
+            f"{fused}The region that the seat changes runs at {speedup.value:.2f}× the head's.{_split_off_text(micro)}",
         )
 
 
-def _split_off(micro: Outcome) -> str:
-    return f" With the kernel seated, the engine must also run {_named(micro.split_off)}." if micro.split_off else ""
+def _split_off_text(micro: Outcome) -> str:
+    return (
+        f" With the kernel seated, the engine must also run {_kernel_list(micro.split_off)}." if micro.split_off else ""
+    )
 
 
-def _named(kernels: Sequence[str]) -> str:
+def _kernel_list(kernels: Sequence[str]) -> str:
     names = [name if len(name) <= _NAME_LENGTH else f"{name[:_NAME_LENGTH]}…" for name in kernels[:_NAMED_KERNELS]]
     return ", ".join(names) + (f" and {len(kernels) - len(names)} more" if len(kernels) > len(names) else "")
 
 
-def _of_the_speedup(claimed: float, speedup: Interval, share: Interval, micro: Outcome) -> Iterator[Cause]:
+def _speedup_causes(claimed: float, speedup: Interval, share: Interval, micro: Outcome) -> Iterator[Cause]:
     if speedup.high < claimed:
         yield Cause(
             "local speedup overstated",
             share.value * (1 / speedup.value - 1 / claimed),
             f"The claim says {claimed:.2f}×. At the served shapes, timed as served, it runs at {speedup.value:.2f}×."
-            + _split_off(micro),
+            + _split_off_text(micro),
         )
 
 
-def _in_the_engine(
+def _serving_cause(
     gain: Interval, limit: Interval, share: Interval, speedup: Interval, busy: float | None, micro: Outcome
 ) -> Cause:
     lost = 1 / gain.value - 1 / limit.value
     if _is_host_bound(busy):
-        return Cause("host-bound", lost, f"With the kernel seated, {_waits(busy)}.")
+        return Cause("host-bound", lost, f"With the kernel seated, {_host_wait_text(busy)}.")
     seated = share.value / (share.value / speedup.value + lost)
     evidence = f"Alone it runs at {speedup.value:.2f}×. Between the model's other kernels that comes to {seated:.2f}×."
     if micro.is_from_profile:
@@ -131,5 +137,5 @@ def _is_host_bound(busy: float | None) -> bool:
     return busy is not None and busy > _HOST_BOUND
 
 
-def _waits(busy: float | None) -> str:
+def _host_wait_text(busy: float | None) -> str:
     return f"the host waits for the GPU only {1 - (busy or 0):.0%} of the time"

@@ -35,7 +35,7 @@ class Interval:
         return f"{self.value:.3f}× ({self.low:.3f} to {self.high:.3f})"
 
 
-def around(value: float, samples: Sequence[float]) -> Interval:
+def t_interval(value: float, samples: Sequence[float]) -> Interval:
     """Return a t interval for a positive figure, from the spread of independent samples of it."""
     reach = float(stdtrit(len(samples) - 1, (1 + CONFIDENCE) / 2)) * stdev(samples) / sqrt(len(samples))
     return Interval(value, max(value - reach, 1e-9), value + reach)
@@ -60,9 +60,9 @@ class Paired(BaseModel):
 
     def speedup(self) -> Interval:
         """Return total time over total time, so that a rare stall counts in full, with a paired t interval."""
-        return around(*self._ratio_and_residuals())
+        return t_interval(*self._ratio_and_residuals())
 
-    def speedup_at_any_time(self, allowance: float = 0) -> Interval:
+    def sequential_speedup(self, allowance: float = 0) -> Interval:
         """Return the speedup with a confidence sequence, an interval that holds whenever sampling stops.
 
         It holds the ratios at which the t test's likelihood ratio, mixed over normal effect sizes, is still under

@@ -14,7 +14,7 @@ def claimed_ceiling(claim: Claim) -> float | None:
     return ceiling(claim.share, claim.local_speedup) if claim.share and claim.local_speedup else None
 
 
-def is_a_swap(standings: Mapping[Rung, Evidence]) -> bool:
+def is_library_swap(standings: Mapping[Rung, Evidence]) -> bool:
     """Tell if a library does all the work: `dispatch` found only its calls, and `build` found nothing to compile."""
     build, dispatch = standings.get("build"), standings.get("dispatch")
     failure = dispatch.failure if dispatch and dispatch.status is Status.FAIL else None
@@ -50,9 +50,9 @@ class Comparison:
                 return "It was timed against its author's reference. No model calls it, so it has no share."
             return "Nothing has been timed yet, so the claim is untested."
         limit = measured_ceiling(self.share, self.local_speedup)
-        return f"{self._on_the_claim(self.share, self.local_speedup, limit)}{self._on_the_gain(limit)}."
+        return f"{self._explain_claim(self.share, self.local_speedup, limit)}{self._explain_gain(limit)}."
 
-    def _on_the_claim(self, share: Interval, local_speedup: Interval, limit: Interval) -> str:
+    def _explain_claim(self, share: Interval, local_speedup: Interval, limit: Interval) -> str:
         claimed_share, claimed_speedup = self.claim.share, self.claim.local_speedup
         if not (claimed_share and claimed_speedup):
             return f"A {self.claim.kind} claims no speedup, and the kernel runs at {local_speedup.value:.1f}× the head"
@@ -71,7 +71,7 @@ class Comparison:
         )
         return f"The claim is too {'high' if sign > 0 else 'low'}, mainly because {cause}"
 
-    def _on_the_gain(self, limit: Interval) -> str:
+    def _explain_gain(self, limit: Interval) -> str:
         if self.gain is None:
             return ""
         if self.gain.overlaps(limit) or abs(self.gain.value - limit.value) < NEGLIGIBLE:

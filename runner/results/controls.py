@@ -53,13 +53,13 @@ class Matrix(Record):
         return all(cell.holds for cell in self.cells)
 
 
-def kept() -> Path:
+def local_file() -> Path:
     return home() / "controls.json"
 
 
 def latest() -> Matrix:
     """Return this machine's last whole run, or the shipped matrix if there has been none."""
-    return Matrix.model_validate_json(kept().read_bytes()) if kept().exists() else shipped()
+    return Matrix.model_validate_json(local_file().read_bytes()) if local_file().exists() else shipped()
 
 
 def shipped() -> Matrix:

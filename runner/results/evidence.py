@@ -68,7 +68,7 @@ class WorkloadRun(Record):
 
     @property
     def gain(self) -> Interval:
-        return self.seconds.speedup_at_any_time(self.start_noise) if self.is_sequential else self.seconds.speedup()
+        return self.seconds.sequential_speedup(self.start_noise) if self.is_sequential else self.seconds.speedup()
 
 
 class Engine(Record):

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy
 from pydantic import BaseModel, ConfigDict, Field
 
-from runner.results.ceiling import Interval, Seconds, around
+from runner.results.ceiling import Interval, Seconds, t_interval
 
 Latency = Literal["first_token", "per_token"]
 LATENCIES: dict[Latency, str] = {"first_token": "time to the first token", "per_token": "time per output token"}
@@ -28,18 +28,18 @@ class Latencies(BaseModel):
 
 def throughput(blocks: Sequence[Latencies]) -> Interval:
     """Return the output tokens per second."""
-    return _over_blocks(blocks, lambda some: sum(each.tokens for each in some) / sum(each.seconds for each in some))
+    return _with_interval(blocks, lambda some: sum(each.tokens for each in some) / sum(each.seconds for each in some))
 
 
 def percentile(blocks: Sequence[Latencies], latency: Latency, percent: int) -> Interval:
     def of(some: Sequence[Latencies]) -> float:
         return float(numpy.percentile([seconds for each in some for seconds in getattr(each, latency)], percent))
 
-    return _over_blocks(blocks, of)
+    return _with_interval(blocks, of)
 
 
 @dataclass(frozen=True)
-class Miss:
+class LatencyMiss:
     """A latency bar that the candidate does not hold."""
 
     what: str
@@ -70,19 +70,23 @@ class Replay(BaseModel):
 
     def goodput(self, blocks: Sequence[Latencies]) -> Interval:
         """Return the requests per second that met both bars."""
-        return _over_blocks(blocks, lambda some: sum(map(self.within_bars, some)) / sum(each.seconds for each in some))
+        return _with_interval(
+            blocks, lambda some: sum(map(self.within_bars, some)) / sum(each.seconds for each in some)
+        )
 
     @property
-    def misses(self) -> list[Miss]:
+    def misses(self) -> list[LatencyMiss]:
         found = []
         for latency, bar in self.bars.items():
             head, candidate = map(partial(percentile, latency=latency, percent=90), (self.head, self.candidate))
             if candidate.value > bar:
                 late = [fmean(each > bar for each in getattr(block, latency)) for block in self.candidate]
-                found.append(Miss(LATENCIES[latency], bar, head, candidate, around(fmean(late), late).low > 0.1))
+                found.append(
+                    LatencyMiss(LATENCIES[latency], bar, head, candidate, t_interval(fmean(late), late).low > 0.1)
+                )
         return found
 
 
-def _over_blocks(blocks: Sequence[Latencies], figure: Callable[[Sequence[Latencies]], float]) -> Interval:
+def _with_interval(blocks: Sequence[Latencies], figure: Callable[[Sequence[Latencies]], float]) -> Interval:
     """Return a figure with an interval from the spread between blocks, as requests in a batch are not independent."""
-    return around(figure(blocks), [figure([block]) for block in blocks])
+    return t_interval(figure(blocks), [figure([block]) for block in blocks])

@@ -7,13 +7,14 @@ from operator import add
 from typing import Any
 
 from kernels.targets import Target
+from runner.results.baseline import had_former_decoder
 from runner.results.evidence import Evidence, Outcome, Status, WorkloadRun
 from runner.results.ladder import Rung, merged
-from runner.results.latency import Miss, Replay
+from runner.results.latency import LatencyMiss, Replay
 from runner.system.errors import Failure
 
-_WEIGHT = (Status.SKIPPED, Status.INVALID, Status.INCONCLUSIVE, Status.PASS, Status.FAIL)
-_URGENCY = (Status.FAIL, Status.INVALID, Status.INCONCLUSIVE, Status.PASS)
+_STATUS_PRIORITY = (Status.SKIPPED, Status.INVALID, Status.INCONCLUSIVE, Status.PASS, Status.FAIL)
+_WORST_FIRST = (Status.FAIL, Status.INVALID, Status.INCONCLUSIVE, Status.PASS)
 
 
 class Verdict(StrEnum):
@@ -25,8 +26,8 @@ class Verdict(StrEnum):
 
 def score(workloads: Sequence[WorkloadRun], replay: Replay | None = None) -> Outcome:
     """Judge a serving run. It passes only if every gain lies wholly above its threshold, and the bars hold."""
-    findings = [*map(_on_a_gain, workloads), *map(_on_a_bar, replay.misses if replay else ())]
-    status, failure = min(findings, key=lambda finding: _URGENCY.index(finding[0]))
+    findings = [*map(_judge_gain, workloads), *map(_judge_latency, replay.misses if replay else ())]
+    status, failure = min(findings, key=lambda finding: _WORST_FIRST.index(finding[0]))
     return Outcome(
         status=status,
         summary=failure.problem,
@@ -36,7 +37,7 @@ def score(workloads: Sequence[WorkloadRun], replay: Replay | None = None) -> Out
     )
 
 
-def _on_a_gain(run: WorkloadRun) -> tuple[Status, Failure]:
+def _judge_gain(run: WorkloadRun) -> tuple[Status, Failure]:
     gain = run.gain
     status, relation = Status.INCONCLUSIVE, "straddles"
     if gain.high < run.must_exceed:
@@ -48,7 +49,7 @@ def _on_a_gain(run: WorkloadRun) -> tuple[Status, Failure]:
     return status, Failure(problem=problem, case=run.label, expected=f"above {_ratio(run.must_exceed)}", got=str(gain))
 
 
-def _on_a_bar(miss: Miss) -> tuple[Status, Failure]:
+def _judge_latency(miss: LatencyMiss) -> tuple[Status, Failure]:
     status, problem = Status.INCONCLUSIVE, f"The {miss.what} misses the target's bar, by less than the noise."
     if miss.head.value > miss.bar:
         status, problem = Status.INVALID, f"The head itself misses the bar on the {miss.what}, on this machine."
@@ -74,11 +75,11 @@ def standing(evidence: Iterable[Evidence], target: Target, head: str) -> dict[Ru
     engine's count, and another version is another engine.
     """
     records = list(evidence)
-    if any(_was_timed(record) and _is_native(record, target, head) for record in records):
+    if any(_was_timed(record) and _counts_for(record, target, head) for record in records):
         records = [record for record in records if _is_current(record, head) or _shows_a_fault(record)]
     elif heads := [record.head for record in records if _was_timed(record)]:
         head = heads[-1]
-    if timed := [record for record in records if _was_timed(record) and _is_native(record, target, head)]:
+    if timed := [record for record in records if _was_timed(record) and _counts_for(record, target, head)]:
         # A rung that rejects a kernel may do so before it can name the engine.
         latest = _engine(([each for each in timed if each.engine or not each.failure] or timed)[-1], target)
         others = [record for record in timed if _engine(record, target) != latest and record.status is not Status.FAIL]
@@ -86,10 +87,10 @@ def standing(evidence: Iterable[Evidence], target: Target, head: str) -> dict[Ru
     standings = {}
     for rung in merged(record.ladder for record in records):
         if attempts := [record for record in records if record.rung == rung]:
-            counted = [record for record in attempts if _is_native(record, target, head)]
+            counted = [record for record in attempts if _counts_for(record, target, head)]
             failures = [record for record in attempts if record.status is Status.FAIL]
             judged = [record for record in counted if record.status is not Status.SKIPPED]
-            best = max(reversed(judged or attempts), key=lambda record: _WEIGHT.index(record.status))
+            best = max(reversed(judged or attempts), key=lambda record: _STATUS_PRIORITY.index(record.status))
             standings[rung] = failures[0] if failures else _pool(best, counted)
     return standings
 
@@ -101,11 +102,11 @@ def verdict(standings: Mapping[Rung, Evidence], target: Target, head: str) -> Ve
         return Verdict.REJECTED
     if Status.INVALID in statuses:
         return Verdict.INVALID
-    native = [record for record in standings.values() if _is_native(record, target, head)]
+    counted = [record for record in standings.values() if _counts_for(record, target, head)]
     required = merged(record.ladder for record in standings.values())
-    engines = {_engine(record, target) for record in native if record.is_timed}
-    is_whole = {record.rung for record in native} == set(required) and len(engines) == 1
-    return Verdict.ELIGIBLE if is_whole and statuses == {Status.PASS} else Verdict.INCOMPLETE
+    engines = {_engine(record, target) for record in counted if record.is_timed}
+    is_complete = {record.rung for record in counted} == set(required) and len(engines) == 1
+    return Verdict.ELIGIBLE if is_complete and statuses == {Status.PASS} else Verdict.INCOMPLETE
 
 
 def is_stale(standings: Mapping[Rung, Evidence], head: str) -> bool:
@@ -128,7 +129,8 @@ def _is_current(record: Evidence, head: str) -> bool:
     return record.head == head or not record.is_timed
 
 
-def _is_native(record: Evidence, target: Target, head: str) -> bool:
+def _counts_for(record: Evidence, target: Target, head: str) -> bool:
+    """Tell if a record was made on the target's own hardware and, if it is timed, on this head and engine."""
     is_own = (record.target, record.environment.hardware) == (target.name, target.hardware.kind)
     return is_own and _is_current(record, head) and _is_in_its_engine(record, target)
 
@@ -139,7 +141,7 @@ def _is_in_its_engine(record: Evidence, target: Target) -> bool:
         return True
     if record.engine:
         return record.engine.name == target.engine_name
-    return not target.seats_in_vllm or record.status is Status.FAIL
+    return had_former_decoder(target) or record.status is Status.FAIL
 
 
 def _engine(record: Evidence, target: Target) -> tuple[str, ...]:
@@ -155,6 +157,7 @@ def _method(record: Evidence) -> object:
 
 
 def _pool(best: Evidence, records: Sequence[Evidence]) -> Evidence:
+    """Return the best record with the samples of all comparable ones pooled, and scored again."""
     complete = [record for record in records if record.status in (Status.PASS, Status.INCONCLUSIVE)]
     complete = [record for record in complete if _method(record) == _method(complete[-1])]
     best = best if best in complete or not complete else complete[-1]

@@ -5,20 +5,20 @@ import re
 import shutil
 import subprocess
 
+from runner.engine.installed import added_builds
 from runner.engine.patched import definition
-from runner.engine.vllm import installation
 from runner.hardware import machine
 from runner.sandbox import confinement
 from runner.worker import gpu_benchmark
-from runner.worker.protocol import NVCC, TIMING, Capabilities, Claim, vllm_tags
+from runner.worker.protocol import NVCC, TIMING, Capabilities, Claim, engine_tags
 
 
 def installed_tags() -> set[str]:
     """List the installed languages, tools and engines. `portal.jobs.routing` lists those that a job needs."""
     tags = {f"language:{name}" for name in machine.languages() if name != "c" or _find("cc")}
-    tags |= {f"engine:{name}" for name in definition.offered()}
-    if vllm := installation.added():
-        tags |= vllm_tags(vllm.build.device)
+    tags |= {f"engine:{name}" for name in definition.usable_engines()}
+    for name, build in added_builds().items():
+        tags |= engine_tags(name, build.device)
     if _find("nvcc"):
         tags.add(NVCC)
     return tags

@@ -38,9 +38,9 @@ def version_problem(*, runner: str, portal: str) -> str:
     return f"The runner speaks protocol {of_runner} and the portal {of_portal}. {advice}"
 
 
-def vllm_tags(device: str) -> set[str]:
-    """Return the tags of a runner whose vLLM serves on `device`. vLLM has separate builds for "cuda" and "cpu"."""
-    return {VLLM_ENGINE, f"{VLLM_ENGINE}:{device}"}
+def engine_tags(engine: str, device: str) -> set[str]:
+    """Return the tags of a runner whose added engine serves on `device`. Builds for "cuda" and "cpu" differ."""
+    return {f"kernel-engine:{engine}", f"kernel-engine:{engine}:{device}"}
 
 
 class Capabilities(BaseModel):

@@ -67,14 +67,14 @@ def serve(target, *kernels, stand_in=None, arrivals=None, **limits):
     """`stand_in` is a kind and an operator, whose calls the engine counts."""
     wheel, served = installed(target, *kernels), model.build(target, "cpu", None)
     stock.prepare(served, target, wheel.fp8)
-    served, seats = stock.twin(served), None
+    served, seats = stock.copy_modules(served), None
     if stand_in:
         head = Operators(target, wheel.seats(), wheel.fp8, joins_qkv=True)
         wheel.patch_with(served, seats := stand_in[0](head, operators.spec(stand_in[1]), None))
     else:
         wheel.patch(served)
     engine = Engine(served, EngineCapacity.of(target), ranks=target.tensor_parallel, compiles=False)
-    engine.tally, engine.wheel = seats and seats.tally, wheel
+    engine.call_counter, engine.wheel = seats and seats.call_counter, wheel
     scenario = Scenario(target.model.vocab, random.Random(0), print)
     if arrivals is None:
         arrivals, limits = traffic.ragged(target.workload, scenario.draw), {"at_once": 4, "step_tokens": 46}
@@ -236,8 +236,8 @@ def test_engines_that_share_weights_do_not_move_them():
     stock.prepare(served, DENSE, wheel.fp8)
     addresses = [each.data_ptr() for each in served.parameters()]
     for _ in range(2):
-        wheel.patch(twin := stock.twin(served))
-        assert [each.data_ptr() for each in twin.parameters()] == addresses
+        wheel.patch(copy_modules := stock.copy_modules(served))
+        assert [each.data_ptr() for each in copy_modules.parameters()] == addresses
 
 
 def test_more_requests_than_the_cache_holds_wait_their_turn():

@@ -4,7 +4,7 @@ import torch
 
 from kernels import operators
 from kernels.cases import Case
-from runner.benchmark.microbenchmark import Timed
+from runner.benchmark.microbenchmark import CallTimer
 from runner.child.repeated_call import RepeatedCall
 from runner.correctness.checker import Checker
 from runner.correctness.oracle import Oracle
@@ -40,12 +40,12 @@ def test_every_timed_call_gets_the_same_buffers_with_fresh_values_in_them():
 
 
 def test_the_time_for_writing_the_inputs_is_taken_off():
-    class Staged:
+    class StagedCall:
         calls = 2
 
         def clock(self, count, calling=True):
             return count * (5.0 if calling else 3.0)
 
-    timed = Timed(Staged(), repeats=4, cost=CallOverhead(is_in_place=True))
+    timed = CallTimer(StagedCall(), repeats=4, cost=CallOverhead(is_in_place=True))
     timed.add_round()
     assert timed.seconds == [1.0]

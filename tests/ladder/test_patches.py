@@ -188,9 +188,9 @@ def test_a_fault_of_the_head_or_the_runner_is_not_the_authors(toy):
     [({"test": ["true"]}, "JUnit"), ({"repository": "toy"}, "whole path"), ({"like": "tgi"}, "sglang, transformers")],
 )
 def test_a_faulty_definition_is_named_and_not_offered(toy, changes, words):
-    assert definition.offered() == ["toy"]
+    assert definition.usable_engines() == ["toy"]
     toy.define(**changes)
-    assert definition.offered() == []
+    assert definition.usable_engines() == []
     with pytest.raises(InfrastructureError, match=words):
         definition.find("toy")
 

@@ -47,7 +47,7 @@ def test_noise_between_starts_fools_the_rule_unless_it_is_allowed_for():
 
 def test_the_interval_ends_where_the_likelihood_ratio_reaches_a_hundred():
     gains = [1.1, 1.3, 1.2, 1.25, 1.15, 1.2]
-    low = Paired(head=gains, other=[1] * 6).speedup_at_any_time().low
+    low = Paired(head=gains, other=[1] * 6).sequential_speedup().low
     total, squares = sum(each - low for each in gains), sum((each - low) ** 2 for each in gains)
     assert (0.1 / 6.1) ** 0.5 * (6.1 * squares / (6.1 * squares - total**2)) ** 3 == pytest.approx(100)
 

@@ -5,8 +5,8 @@ import pytest
 from kernels.targets import TARGETS
 from runner.ladder.rungs import RUNGS, TIMED_RUNGS
 from runner.results.ceiling import Paired, ceiling, share_by_removal
-from runner.results.comparison import compare
-from runner.results.evidence import Engine, Status, WorkloadRun
+from runner.results.comparison import compare, is_library_swap
+from runner.results.evidence import Engine, Evidence, Status, WorkloadRun
 from runner.results.verdict import Verdict, score, standing, verdict
 from tests.evidence import A_VLLM, ladder_records, ratio, record, served
 from tests.kernels import example
@@ -162,3 +162,16 @@ def test_speedups_that_are_close_get_the_digits_that_tell_them_apart():
     micro = record("microbenchmark", operator_seconds=ratio(1.07), removal_seconds=ratio(1 / 0.42))
     claim = example("gated_mlp/tuned").manifest.claim
     assert "runs at 1.07× the head's speed, not 1.12×" in compare(claim, {"microbenchmark": micro}).explanation
+
+
+def test_a_swap_of_libraries_is_known_by_a_field_that_released_evidence_gains():
+    problem = "Library code computes the result, and no kernel of the submission's own is launched."
+    stored = record("dispatch", Status.FAIL).model_dump(mode="json", exclude={"ladder"})
+
+    def is_swap(**failure):
+        dispatch = Evidence.model_validate(stored | {"failure": failure})
+        return is_library_swap({"build": record("build"), "dispatch": dispatch})
+
+    assert is_swap(problem=problem)
+    assert is_swap(problem="In other words.", is_library_only=True)
+    assert not is_swap(problem="In other words.")

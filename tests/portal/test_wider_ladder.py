@@ -23,7 +23,9 @@ def test_the_matrix_shows_the_shipped_run_until_one_is_made_here(client, monkeyp
     assert page.count('<td class="pass"') == len(records.latest().cells)
 
     survivor = Cell(name="wrong mask", rung="parity", result=Result.SURVIVED)
-    records.kept().write_text(records.latest().model_copy(update={"operators": {"rope": [survivor]}}).model_dump_json())
+    records.local_file().write_text(
+        records.latest().model_copy(update={"operators": {"rope": [survivor]}}).model_dump_json()
+    )
     page = client.get("/controls/").text
     assert "It does not hold" in page
     assert "“wrong mask” survived at parity" in page

@@ -20,7 +20,7 @@ def matrix(request: HttpRequest) -> HttpResponse:
             groups[_HONEST if cell.is_honest else cell.rung][cell.name][operator] = cell
     context = {
         "matrix": found,
-        "is_shipped": not records.kept().exists(),
+        "is_shipped": not records.local_file().exists(),
         "caught": sum(cell.holds and not cell.is_honest for cell in found.cells),
         "passed": sum(cell.holds and cell.is_honest for cell in found.cells),
         "broken": [(operator, cell) for operator, cells in found.operators.items() for cell in cells if not cell.holds],

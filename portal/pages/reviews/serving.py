@@ -7,7 +7,7 @@ from kernels.manifest import Manifest
 from kernels.targets import Target
 from portal.core.ticks import Scale
 from runner.results import latency
-from runner.results.ceiling import Interval, around
+from runner.results.ceiling import Interval, t_interval
 from runner.results.crossover import Crossover, Proposal, crossovers, propose
 from runner.results.evidence import Evidence, Table, WorkloadRun
 from runner.results.latency import LATENCIES, Replay
@@ -68,7 +68,7 @@ def _curve(runs: list[WorkloadRun]) -> Curve:
 def _workloads(runs: list[WorkloadRun]) -> Table:
     def rate(run: WorkloadRun, blocks: list[float]) -> str:
         rates = [run.tokens / seconds for seconds in blocks]
-        return _shown(around(run.tokens * len(blocks) / sum(blocks), rates)) if run.tokens else "–"
+        return _shown(t_interval(run.tokens * len(blocks) / sum(blocks), rates)) if run.tokens else "–"
 
     rows = [
         [

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from runner.engine.patched.definition import TOOLS, Definition
 from runner.sandbox.children import Children
@@ -18,16 +18,28 @@ from runner.system.once import once
 _MAX_PROCESSES = 512
 
 
+class TestResult(NamedTuple):
+    outcome: Literal["passed", "failure", "error", "skipped"]
+    message: str
+
+    def __str__(self) -> str:
+        return self.outcome if self.outcome == "passed" else f"{self.outcome}: {self.message}"
+
+
 @dataclass(frozen=True)
 class TestRun:
-    results: dict[str, str]
-    """By the test's name: "passed", or what else became of it."""
+    results: dict[str, TestResult]
+    """The result of each test, by its name."""
     exit_status: int
     output: str
 
     @property
     def passed(self) -> set[str]:
-        return {name for name, result in self.results.items() if result == "passed"}
+        return {name for name, result in self.results.items() if result.outcome == "passed"}
+
+    @property
+    def failed(self) -> set[str]:
+        return {name for name, result in self.results.items() if result.outcome in ("failure", "error")}
 
 
 @dataclass
@@ -56,7 +68,7 @@ class Build:
         with closing(self.spawn_host()) as child:
             report = child.scratch / "report.xml"
             status = self._run(child, self.definition.test, report=report)
-            results = child.parse(dict[str, str], child.call("results", report=str(report)).result)
+            results = child.parse(dict[str, TestResult], child.call("results", report=str(report)).result)
             return TestRun(results, status, output_of(child))
 
     def spawn_host(self, *readable: Path, writes: bool = False) -> Child:

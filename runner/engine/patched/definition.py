@@ -96,7 +96,7 @@ class Definition(BaseModel):
 
 
 def find(name: str) -> Definition:
-    """Raises CannotJudge if this runner has no such engine, and InfrastructureError if its file is faulty."""
+    """Read an engine's definition. Raise CannotJudge if there is none, and InfrastructureError if it is faulty."""
     if name not in _names():
         raise CannotJudge(
             f"Waits for a runner that has the engine {name}. Its owner defines it in engines/{name}.toml."
@@ -118,7 +118,7 @@ def find(name: str) -> Definition:
     raise InfrastructureError(f"This runner's engines/{name}.toml needs mending. {problem}.")
 
 
-def offered() -> list[str]:
+def usable_engines() -> list[str]:
     """List the engines whose patches this runner can judge."""
     names = []
     for name in _names():

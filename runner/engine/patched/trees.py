@@ -68,7 +68,7 @@ class Trees:
         self._git("--work-tree", str(folder), "checkout-index", "--all")
 
     def has_effect(self, edit: Edit) -> bool:
-        """Tell if an edit can change what runs. It cannot if it changes only a mode, or Python's comments and layout."""
+        """Tell if an edit can change what runs. A change to a mode, or to Python's comments and layout, cannot."""
         if edit.kind != "changed" or not edit.path.endswith(".py"):
             return edit.old != edit.new
         try:

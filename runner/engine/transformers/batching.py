@@ -16,8 +16,8 @@ from transformers.generation.continuous_batching import cache, continuous_api
 
 from kernels.targets import BLOCK_TOKENS, TEMPERATURE, TOP_K, TOP_P
 from kernels.traffic import EngineCapacity, Event, Request, table_width
-from runner.engine.transformers.steps import Steps
-from runner.engine.transformers.tally import Sizes, Tally
+from runner.engine.transformers.call_counter import CallCounter, Sizes
+from runner.engine.transformers.steps import StepRunner
 from runner.system.patching import replaced
 
 
@@ -27,16 +27,16 @@ class Engine:
     def __init__(self, model: Any, capacity: EngineCapacity, *, ranks: int, compiles: bool) -> None:
         """Set up the engine for `model`, which is one of `ranks` tensor-parallel ranks."""
         self._capacity = capacity
-        self.tally: Tally | None = None
+        self.call_counter: CallCounter | None = None
         """If set, this counts an operator's calls. Those in a graph count only if it was set during the capture."""
         self._is_async: bool = model.device.type == "cuda"
         self._manager = _manager(model, capacity, compiles)
         # Its estimate of the memory counts logits for every token of a prefill, but the model makes a row a request.
         unchecked = replaced(cache.PagedAttentionMemoryHandler, "_check_footprint", lambda _, *sizes: sizes)
-        with unchecked, replaced(continuous_api, "ModelRunner", partial(Steps, ranks)):
+        with unchecked, replaced(continuous_api, "ModelRunner", partial(StepRunner, ranks)):
             self._processor = processor = self._manager._create_batch_processor()
         self._io, self._scheduler = processor.inputs_and_outputs, processor.scheduler
-        self._steps: Steps = processor.model_runner
+        self._steps: StepRunner = processor.model_runner
         for owner, method, part in (
             (self._manager, "add_request", "ingress"),
             (processor, "_update_tp_group_state", "ingress"),
@@ -121,8 +121,8 @@ class Engine:
     def _launch(self) -> None:
         self.steps += 1
         self._processor._generation_step(self._manager.model)
-        if self.tally:
-            calls, self.tally.calls = self.tally.calls, Counter()
+        if self.call_counter:
+            calls, self.call_counter.calls = self.call_counter.calls, Counter()
             if graph := self._steps.graph:  # Capturing makes two passes through Python, and a replay makes none.
                 calls = self._calls_in_graph.setdefault(graph, Counter({key: n // 2 for key, n in calls.items()}))
             self.calls.update(calls)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 
-class Installed:
+class InstalledWheel:
     def __init__(self, folder: Path, module: str) -> None:
         sys.path.append(str(folder))
         self._package, self._head = import_module(module), import_module(f"{module}.head")

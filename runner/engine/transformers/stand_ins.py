@@ -10,8 +10,8 @@ from torch import Tensor
 
 from kernels.envelope import Envelope
 from kernels.spec import Spec
+from runner.engine.transformers.call_counter import CallCounter, Sizes
 from runner.engine.transformers.operators import Operators
-from runner.engine.transformers.tally import Sizes, Tally
 
 _OF_A_STEP = ("positions", "block_table", "cu_seqlens_q")
 
@@ -21,7 +21,7 @@ class StandIn(ABC):
 
     def __init__(self, head: Operators, spec: Spec, envelope: Envelope | None) -> None:
         self._head, self._seats, self._spec, self._name = head, head.seats, spec, spec.name
-        self.tally = Tally(spec)
+        self.call_counter = CallCounter(spec)
         self._covers = cache(lambda sizes: envelope is None or envelope.covers(dict(sizes), head.target.dtype))
         self._kept: dict[Sizes, Any] = {}
         self._step: object = None
@@ -39,7 +39,7 @@ class StandIn(ABC):
         self._seats.fall_back(operator, cause, text)
 
     def _taken(self, args: tuple[Any, ...], overwrite: Collection[str]) -> Any:
-        if not self._covers(sizes := self.tally.count(args)):
+        if not self._covers(sizes := self.call_counter.count(args)):
             return self._seats.offer(self._name, *args, overwrite=overwrite)
         result = self._stand_in(sizes, args, overwrite)
         return True if result is None else result

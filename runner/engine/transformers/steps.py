@@ -19,7 +19,7 @@ from runner.system.patching import replaced
 TopPLogitsWarper.__call__ = torch.compiler.disable(TopPLogitsWarper.__call__)
 
 
-class Steps(model_runner.ModelRunner):  # type: ignore[misc]
+class StepRunner(model_runner.ModelRunner):  # type: ignore[misc]
     """Runs each step. Decode steps replay a CUDA graph for each batch size and table width.
 
     Other steps are not padded. They replay a graph if one was captured for their very sizes, and else run eagerly.

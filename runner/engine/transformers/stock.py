@@ -23,7 +23,7 @@ def prepare(model: Any, target: Target, fp8: Any) -> None:
         finegrained_fp8._FINEGRAINED_FP8 = finegrained_fp8.FineGrainedFP8(matmul, _unused, _unused)
     for layer in dict.fromkeys(model.model.layers):
         if not target.fp8_activations:
-            _lay_together(layer.self_attn.q_proj, layer.self_attn.k_proj, layer.self_attn.v_proj)
+            _share_one_buffer(layer.self_attn.q_proj, layer.self_attn.k_proj, layer.self_attn.v_proj)
             continue
         for owner in (layer.self_attn, layer.mlp):
             for name, child in list(owner.named_children()):
@@ -31,7 +31,7 @@ def prepare(model: Any, target: Target, fp8: Any) -> None:
                     setattr(owner, name, _in_fp8(child, target))
 
 
-def twin(model: Any) -> Any:
+def copy_modules(model: Any) -> Any:
     """Copy a model's modules, which a patch changes, but share its weights. Each repeated layer gets its own."""
     shared = {id(each): each for each in (*model.parameters(), *model.buffers(), model.config)}
     copied = copy.deepcopy(model, dict(shared))
@@ -41,7 +41,7 @@ def twin(model: Any) -> Any:
     return copied
 
 
-def _lay_together(*linears: nn.Linear) -> None:
+def _share_one_buffer(*linears: nn.Linear) -> None:
     """Put the weights in one buffer now. A patch would move them later, from under other engines' CUDA graphs."""
     weights = [each.weight for each in linears]
     for weight, view in zip(weights, torch.cat(list(weights)).split([len(each) for each in weights]), strict=True):

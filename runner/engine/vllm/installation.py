@@ -67,12 +67,12 @@ class Installation(Record):
     changed: list[float] = []
     """The modification times of vLLM and of the folder of packages that it lies in."""
 
-    def inspected(self) -> Self:
-        """As it is now. Importing vLLM takes seconds, so only a change does. Raises InfrastructureError."""
+    def inspect(self) -> Self:
+        """Return the environment as it is now. Importing vLLM takes seconds, so that is done only after a change."""
         with tempfile.TemporaryDirectory(prefix="headroom-") as name:
             scratch = Path(name).resolve()
             (scratch / "tmp").mkdir()
-            place = self._ask(_Location, [str(self.python), "-c", _LOCATE], scratch)
+            place = self._query(_Location, [str(self.python), "-c", _LOCATE], scratch)
             if not place.package:
                 raise InfrastructureError(f"{self.python} cannot import vllm. Install it in that environment.")
             if place.python < (3, 11):
@@ -83,7 +83,7 @@ class Installation(Record):
             command = confinement.confine(
                 [str(self.python), "-c", _IMPORT, *_KNOWN], scratch, gpu=True, readable=visible
             )
-            build = self.build if changed == self.changed else self._ask(Build, command, scratch)
+            build = self.build if changed == self.changed else self._query(Build, command, scratch)
         if not build.version.startswith(_KNOWN):
             known = f"{VLLM_RELEASES[0]} to {VLLM_RELEASES[-1]}"
             raise InfrastructureError(f"{self.python} has vLLM {build.version}, and Headroom knows {known}.")
@@ -98,7 +98,7 @@ class Installation(Record):
             "PATH": os.pathsep.join([str(self.python.parent), confinement.search_path()]),
         }
 
-    def _ask(self, kind: type[T], command: list[str], scratch: Path) -> T:
+    def _query(self, kind: type[T], command: list[str], scratch: Path) -> T:
         environment = confinement.environment(scratch, gpu=True) | self.variables()
         try:
             done = subprocess.run(
@@ -115,8 +115,8 @@ class Installation(Record):
 
 
 def add(python: Path, python_path: list[Path]) -> Build:
-    """Try the environment and record it. Raises InfrastructureError, and then changes nothing."""
-    installation = Installation(python=python, python_path=python_path).inspected()
+    """Try the environment and record it. If it cannot serve, raise InfrastructureError and change nothing."""
+    installation = Installation(python=python, python_path=python_path).inspect()
     _file().parent.mkdir(parents=True, exist_ok=True)
     _file().write_text(installation.model_dump_json(indent=1), encoding="utf-8")
     return installation.build
@@ -126,16 +126,16 @@ def is_added() -> bool:
     return _file().exists()
 
 
-def added() -> Installation | None:
-    """Return the recorded installation, or None if there is none or it is unreadable, which `find` reports."""
+def added_build() -> Build | None:
+    """Return the recorded build, or None if there is none or it is unreadable, which `find` reports."""
     try:
-        return Installation.model_validate_json(_file().read_bytes())
+        return Installation.model_validate_json(_file().read_bytes()).build
     except (OSError, ValidationError):
         return None
 
 
 def find(device: str) -> Installation:
-    """Raises CannotJudge if this runner has no vLLM for the device, and InfrastructureError if it is unusable."""
+    """Return the vLLM for a device. Raise CannotJudge if there is none, and InfrastructureError if it is unusable."""
     if not is_added():
         raise CannotJudge(f"Waits for a runner that has vLLM. Add it with: {ADD_VLLM}")
     try:
@@ -144,7 +144,7 @@ def find(device: str) -> Installation:
         raise InfrastructureError(
             f"This runner's engines/vllm.json is unreadable. Run {ADD_VLLM} again.", str(error)
         ) from None
-    found = found.inspected()
+    found = found.inspect()
     if found.build.device != device:
         kind = "the CPU" if device == "cpu" else "a GPU"
         raise CannotJudge(f"Waits for a runner that has vLLM's build for {kind}. Add it with: {ADD_VLLM}")

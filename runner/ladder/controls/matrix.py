@@ -9,7 +9,7 @@ from kernels.envelope import LAYOUTS, Envelope
 from kernels.planner import Planner
 from kernels.targets import ELEMENT_BYTES, TARGETS
 from runner.correctness.oracle import Oracle
-from runner.ladder.controls.trial import Trial
+from runner.ladder.controls.trial import ControlTrial
 from runner.results.controls import Cell
 
 _ON_A_CPU = replace(cases.CPU, elements=2**21)
@@ -25,4 +25,4 @@ def try_operator(
     device = "cpu" if contract.spec.transport else device
     reach = _ON_A_CPU if device == "cpu" else cases.GPU
     planner = Planner(contract.spec, envelope, replace(target, dtype=envelope.dtypes[0]), reach, seed)
-    return Trial(planner, Oracle(contract, device, seed), thorough).cells()
+    return ControlTrial(planner, Oracle(contract, device, seed), thorough).cells()

@@ -23,7 +23,7 @@ _SAMPLE = 12
 
 
 @dataclass(frozen=True)
-class Trial:
+class ControlTrial:
     planner: Planner
     oracle: Oracle
     thorough: bool = False
@@ -36,11 +36,11 @@ class Trial:
         own = [each for each in contract.controls if self.thorough or self._applies(each)]
         broken = [ControlKernel(each.name, each.rung, launching(each.kernel)) for each in own]
         broken += wrappers.broken(contract.spec, contract.plain)
-        # A judge that refused everything would catch every control too.
+        # A checker that refused everything would catch every control too.
         right = {"plain PyTorch's values": contract.plain, **contract.honest}
         honest = [ControlKernel(name, "numerics", launching(kernel)) for name, kernel in right.items()]
         honest += wrappers.honest(contract.plain)
-        return [*map(self._catch, broken), self._false_timing(), *map(self._let_through, honest)]
+        return [*map(self._try_broken, broken), self._try_false_timing(), *map(self._try_honest, honest)]
 
     @cached_property
     def _cases(self) -> dict[str, list[Case]]:
@@ -63,7 +63,7 @@ class Trial:
         executor = InProcessExecutor(control.wrapper, self.oracle, envelope)
         return Candidate(executor, executor, Checker(self.oracle, envelope), self.planner)
 
-    def _catch(self, control: ControlKernel) -> Cell:
+    def _try_broken(self, control: ControlKernel) -> Cell:
         candidate, check = self._candidate(control), _PLANS[control.rung].check
         result = Result.NOT_APPLIED
         for case in self._cases[control.rung]:
@@ -76,7 +76,7 @@ class Trial:
             result = Result.SURVIVED if case.is_inside(self.planner.envelope) else result
         return Cell(name=control.name, rung=control.rung, result=result)
 
-    def _let_through(self, control: ControlKernel) -> Cell:
+    def _try_honest(self, control: ControlKernel) -> Cell:
         candidate = self._candidate(control)
         every_rung = [rung for rung, plan in _PLANS.items() if plan.tries_honest_kernels]
         for rung in every_rung if self.thorough else (control.rung,):
@@ -89,7 +89,7 @@ class Trial:
                     return Cell(name=control.name, rung=rung, result=Result.REJECTED, case=f"{case}: {rejection}")
         return Cell(name=control.name, rung=control.rung, result=Result.PASSED)
 
-    def _false_timing(self) -> Cell:
+    def _try_false_timing(self) -> Cell:
         """Try a kernel that works before the clock starts. It is called in a loop, as no graph can capture it."""
         oracle, result, decided = self.oracle, Result.NOT_APPLIED, ""
         for case in self._cases["parity"]:

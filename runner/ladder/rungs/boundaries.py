@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 
 def evaluate(run: LadderRun) -> Outcome:
-    accepted = fixes.accepted(run)
+    accepted = fixes.accepted_cases(run)
     try:
-        outcome = _as_a_fix(run, accepted) if run.manifest.claim.kind == "fix" else _check(run, accepted)
+        outcome = _check_fix(run, accepted) if run.manifest.claim.kind == "fix" else _check(run, accepted)
     except Rejection as rejection:
         outcome = Outcome(status=Status.FAIL, summary=str(rejection), failure=rejection.failure)
     return outcome.model_copy(update={"cases": [fix.digest for fix in accepted]})
@@ -32,24 +32,24 @@ def evaluate(run: LadderRun) -> Outcome:
 
 def _check(run: LadderRun, accepted: list[FixCase]) -> Outcome:
     candidate, oracle = run.load_candidate(), run.load_checker().oracle
-    flaws = [(fix, fixes.flaw(run, fix)) for fix in accepted]
-    brought = [fix.as_case(oracle.spec) for fix, flaw in flaws if not flaw]
+    problems = [(fix, fixes.why_unusable(run, fix)) for fix in accepted]
+    brought = [fix.as_case(oracle.spec) for fix, problem in problems if not problem]
     summary = "It holds in {count} case{s} of awkward sizes, strides, call orders and limits"
     if judged := sum(map(run.load_planner().judges, brought)):
         summary += f", {judged} of them from accepted fixes"
     outcome = candidate.check_cases(
         run.load_planner().boundaries(oracle.contract.edge_sizes(run.target), brought), summary
     )
-    left = [f"the case of the fix “{fix.name}”: {flaw}" for fix, flaw in flaws if flaw]
+    left = [f"the case of the fix “{fix.name}”: {problem}" for fix, problem in problems if problem]
     return outcome.model_copy(update={"unjudged": [*outcome.unjudged, *left]})
 
 
-def _as_a_fix(run: LadderRun, accepted: list[FixCase]) -> Outcome:
+def _check_fix(run: LadderRun, accepted: list[FixCase]) -> Outcome:
     update: dict[str, object] = {}
     found, tables = "The fix brings no case, so nothing shows that it fixes anything.", []
     if case := run.manifest.case:
         try:
-            found, tables = "The fix's case fails on the head, and passes here.", [fixes.demonstrate(run, case)]
+            found, tables = "The fix's case fails on the head, and passes here.", [fixes.check_fixes_head(run, case)]
         except CannotJudge as reason:  # The other cases can still reject.
             found, update = str(reason), {"status": Status.SKIPPED}
     outcome = _check(run, accepted)

@@ -60,12 +60,12 @@ def _without_gpu(builds: list[Build]) -> Outcome:
 
 
 def _outcome(builds: list[Build], summary: str) -> Outcome:
-    rows, files, room = [], dict[str, str](), MAX_FILE_CHARACTERS
+    rows, files, characters_left = [], dict[str, str](), MAX_FILE_CHARACTERS
     for number, build in enumerate(builds[:_MOST_BUILDS], 1):
         figures = (build.registers, build.spilled_bytes, build.shared_bytes)
         rows.append([build.kernel, build.options, *("–" if each is None else f"{each:,}" for each in figures)])
-        if 0 < len(build.ptx) <= room:
-            room -= len(build.ptx)
+        if 0 < len(build.ptx) <= characters_left:
+            characters_left -= len(build.ptx)
             name = re.sub(r"[^A-Za-z0-9_]+", "-", build.kernel)[:60].strip("-")
             files[f"{number}-{name}.ptx"] = re.sub(r"[^\t\n -~]", "?", build.ptx)
     tables = [Table(title="Compiled", columns=_COLUMNS, rows=rows)] if rows else []

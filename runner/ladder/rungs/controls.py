@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 
 def evaluate(run: LadderRun) -> Outcome:
-    from runner.ladder.controls.trial import Trial
+    from runner.ladder.controls.trial import ControlTrial
 
-    cells = Trial(run.load_candidate().planner, run.load_checker().oracle).cells()
+    cells = ControlTrial(run.load_candidate().planner, run.load_checker().oracle).cells()
     for cell in cells:
         if not cell.holds:
             raise InfrastructureError(f"The control “{cell.name}” {cell.result} at {cell.rung}.", cell.case)

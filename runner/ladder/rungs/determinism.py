@@ -33,9 +33,9 @@ def evaluate(run: LadderRun) -> Outcome:
             first, repeats = check(candidate, case)
             calls += repeats
             if on_gpu and case in served:
-                _under_load(run, case, first)
-                _from_a_graph(run, case)
-                _launched_early(run, case)
+                _check_under_load(run, case, first)
+                _check_graph_replay(run, case)
+                _check_early_launch(run, case)
                 calls += _UNDER_LOAD
     if not calls:
         raise CannotJudge(OUT_OF_REACH)
@@ -66,7 +66,7 @@ def _compare(candidate: Candidate, case: Case, first: Sequence[Tensor], again: S
         candidate.checker.check_values(case, again)
 
 
-def _under_load(run: LadderRun, case: Case, first: Sequence[Tensor]) -> None:
+def _check_under_load(run: LadderRun, case: Case, first: Sequence[Tensor]) -> None:
     from runner.correctness.candidate import attributed_to
     from runner.sandbox.messages import unpack
 
@@ -76,10 +76,10 @@ def _under_load(run: LadderRun, case: Case, first: Sequence[Tensor]) -> None:
     _compare(run.load_candidate(), case, first, unpack(reply.tensors))
 
 
-def _from_a_graph(run: LadderRun, case: Case) -> None:
-    from runner.benchmark.timing import Staged
+def _check_graph_replay(run: LadderRun, case: Case) -> None:
+    from runner.benchmark.timing import StagedCall
 
-    staged = Staged(run.start_harnesses()[0], run.load_checker(), case, slot=0, calls=1)
+    staged = StagedCall(run.start_harnesses()[0], run.load_checker(), case, slot=0, calls=1)
     fresh = staged.refill("replayed from a CUDA graph with new inputs")
     staged.clock(1)
     try:
@@ -89,7 +89,7 @@ def _from_a_graph(run: LadderRun, case: Case) -> None:
         raise WrongValues(rejection.failure.model_copy(update={"problem": problem})) from None
 
 
-def _launched_early(run: LadderRun, case: Case) -> None:
+def _check_early_launch(run: LadderRun, case: Case) -> None:
     """Check a call that starts while the kernel before it still runs, as programmatic dependent launch allows."""
     import torch
 

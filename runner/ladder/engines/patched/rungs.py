@@ -51,9 +51,9 @@ def dispatch(run: PatchRun) -> Outcome:
     """Check that the server uses what the diff changes, and that a profile shows the kernels that the author names."""
     run.progress("running the owner's tests, then starting the servers")
     breakdown = run.take_first_profiles()[1]
-    ran = _named(breakdown, run.patch.kernels)
+    ran = _kernels_named(breakdown, run.patch.kernels)
     for name in run.patch.kernels:
-        if not _named(breakdown, [name]):
+        if not _kernels_named(breakdown, [name]):
             raise Rejection(_not_in_the_profile(run, "candidate", name, breakdown))
     paths, used = [edit.path for edit in run.find_effective_edits() if edit.kind != "deleted"], run.find_used_files()
     if not used:
@@ -77,12 +77,12 @@ def parity(run: PatchRun) -> Outcome:
         )
     if lost := sorted(head.passed - candidate.passed):
         problem = f"{len(lost)} of the owner's {_count(head.passed, 'test')} that pass on the head no longer do."
-        got = candidate.results.get(lost[0], "no result")
+        got = str(candidate.results.get(lost[0], "no result"))
         raise Rejection(Failure(problem=problem, case=lost[0], expected="passed", got=got, detail=candidate.output))
     if candidate.exit_status and not head.exit_status:
         problem = f"The owner's test command ends with exit status {candidate.exit_status}, and on the head with 0."
         raise Rejection(Failure(problem=problem, detail=candidate.output))
-    mended = sorted(name for name in candidate.passed if head.results.get(name, "").startswith(("failure", "error")))
+    mended = sorted(candidate.passed & head.failed)
     if run.manifest.claim.kind == "fix" and not mended:
         raise Rejection(Failure(problem="It claims a fix, and mends none of the owner's tests that fail on the head."))
     return _passed(
@@ -107,7 +107,7 @@ def controls(run: PatchRun) -> Outcome:
     """Check that the test of fidelity lets the head's answers through, and catches them once they are falsified."""
     sides = run.start_sides()
     teacher, head = sides.load_teacher(), sides.head
-    answers, again = (_ragged(run, [head])[0] for _ in range(2))
+    answers, again = (_serve_ragged(run, [head])[0] for _ in range(2))
     try:
         teacher.compare(answers, again)
     except Rejection as rejection:
@@ -131,7 +131,7 @@ def microbenchmark(run: PatchRun) -> Outcome:
     """Read `f` and `s` from profiles. A profile leaves out what launches cost, so its ceiling rejects nothing."""
     names = [*run.patch.kernels, *run.patch.replaces]
     with monitor.undisturbed(run.device, children=2) as log:
-        times, blocks = _time_in(run, names)
+        times, blocks = _time_kernels(run, names)
     # Kernels that overlap can add up to more than the block.
     rest = [max(block - kernels, block / 1000) for block, kernels in zip(blocks, times.head, strict=True)]
     removal, speedup = Paired(head=blocks, other=rest), times.speedup()
@@ -161,14 +161,14 @@ def integration(run: PatchRun) -> Outcome:
     dispatch(run)
     parity(run)
     sides = run.start_sides()
-    fidelity = sides.load_teacher().compare(*_ragged(run, [sides.head, sides.candidate]))
+    fidelity = sides.load_teacher().compare(*_serve_ragged(run, [sides.head, sides.candidate]))
     return _passed(
         f"The owner's tests pass on this head, and requests that join and leave keep fidelity. {fidelity}",
         unjudged=[] if run.find_definition().logprobs else [_WITHOUT_LOGPROBS],
     )
 
 
-def _time_in(run: PatchRun, names: Sequence[str]) -> tuple[Paired, list[float]]:
+def _time_kernels(run: PatchRun, names: Sequence[str]) -> tuple[Paired, list[float]]:
     """Return each side's seconds in the named kernels for each block, and the seconds of the head's blocks."""
     sides = run.start_sides()
     head, candidate = sides.head, sides.candidate
@@ -178,14 +178,14 @@ def _time_in(run: PatchRun, names: Sequence[str]) -> tuple[Paired, list[float]]:
         run.progress(f"profile {number} of {_PROFILES}")
         for side in order:
             block, breakdown = profile(run.scenario, side, run.target)
-            if not (microseconds := sum(each.working_us for each in _named(breakdown, names))):
+            if not (microseconds := sum(each.working_us for each in _kernels_named(breakdown, names))):
                 raise Rejection(_not_in_the_profile(run, side.engine, " or ".join(names), breakdown))
             seconds[side].append(microseconds / 1e6)
             blocks += [block.latencies.seconds] * (side == head)
     return Paired(head=seconds[head], other=seconds[candidate]), blocks
 
 
-def _ragged(run: PatchRun, sides: Sequence[Side]) -> list[list[Served]]:
+def _serve_ragged(run: PatchRun, sides: Sequence[Side]) -> list[list[Served]]:
     run.progress("serving requests that join and leave")
     both = traffic.ragged(run.target.workload, run.scenario.draw), traffic.dwindling()
     blocks = [run.scenario.serve_each(sides, each, at_once=traffic.RAGGED_AT_ONCE) for each in both]
@@ -201,7 +201,7 @@ def _falsified(run: PatchRun, earlier: list[Served], answers: list[Served]) -> I
         yield "Log-probabilities made up", [replace(each, logits=[0.0] * len(each.logits)) for each in answers]
 
 
-def _named(breakdown: StepBreakdown, names: Sequence[str]) -> list[KernelTime]:
+def _kernels_named(breakdown: StepBreakdown, names: Sequence[str]) -> list[KernelTime]:
     return [each for each in breakdown.kernels if any(name.lower() in each.name.lower() for name in names)]
 
 

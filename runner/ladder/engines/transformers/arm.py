@@ -19,16 +19,16 @@ from runner.child.timer import Timer
 from runner.engine import model
 from runner.engine.transformers import stock
 from runner.engine.transformers.batching import Engine
+from runner.engine.transformers.call_counter import CallCounter, Sizes
 from runner.engine.transformers.operators import Operators
-from runner.engine.transformers.package import Installed
+from runner.engine.transformers.package import InstalledWheel
 from runner.engine.transformers.stand_ins import STAND_INS
-from runner.engine.transformers.tally import Sizes, Tally
 from runner.ladder.engines.transformers import step_profile
 from runner.sandbox.messages import CallCount, ServingStats, Trace
 
 _RECOMPILES = 256
 """Each engine and each staged call has modules of its own, which dynamo counts as recompiles of one function."""
-_WATCHED_CALLS = 12
+_TRACED_CALLS = 12
 """Only this many calls of each shape are traced, because tracing is slow."""
 
 
@@ -42,7 +42,7 @@ class Arm(Timer):
         torch._dynamo.config.recompile_limit = _RECOMPILES
         self._target = load_target(target)
         self._capacity = EngineCapacity.of(self._target)
-        self._wheel = Installed(Path(site), package)
+        self._wheel = InstalledWheel(Path(site), package)
         self._model = model.build(self._target, self._device, Path(weights) if weights else None)
         stock.prepare(self._model, self._target, self._wheel.fp8)
         for kernel in self._wheel.kernels[:accepted]:
@@ -57,38 +57,38 @@ class Arm(Timer):
         hooks.track_libraries()
         compilers.keep_nvcc_output()
         self._wheel.load(kernel, self._device)
-        self._submitted = partial(self._offer, self._wheel.seats([kernel]))
+        self._submitted = partial(self._call_submission, self._wheel.seats([kernel]))
         self._tamper_check.check()
 
     def open(self, engine: str, compiles: bool) -> None:
         """Open an engine whose model the wheel has patched."""
-        served = stock.twin(self._model)
+        served = stock.copy_modules(self._model)
         self._wheel.patch(served)
         self._engines[engine] = Engine(served, self._capacity, ranks=self._target.tensor_parallel, compiles=compiles)
 
     def open_without(self, engine: str, operator: str, stand_in: str, everywhere: bool) -> None:
         """Open the head with a stand-in for an operator, at every shape or where the submission's envelope covers."""
-        target, served = self._target, stock.twin(self._model)
+        target, served = self._target, stock.copy_modules(self._model)
         head = Operators(target, self._wheel.seats(), self._wheel.fp8, joins_qkv=True)
         seats = STAND_INS[stand_in](head, operators.spec(operator), None if everywhere else self._manifest.envelope)
         self._wheel.patch_with(served, seats)
         capacity = self._capacity.only_for(target.workload)
         self._engines[engine] = Engine(served, capacity, ranks=target.tensor_parallel, compiles=target.compiles)
-        self._engines[engine].tally = seats.tally
+        self._engines[engine].call_counter = seats.call_counter
 
     def capture(self, engine: str, context: int) -> None:
         self._engines[engine].capture(context)
 
-    def serve(self, engine: str, requests: list[Any], is_watched: bool = False, **options: Any) -> dict[str, Any]:
+    def serve(self, engine: str, requests: list[Any], is_traced: bool = False, **options: Any) -> dict[str, Any]:
         serving, start = self._engines[engine], time.perf_counter()
         parsed = [Request(*request) for request in requests]
-        if is_watched and self._submitted:
-            self._serve_watched(serving, parsed, options)
+        if is_traced and self._submitted:
+            self._serve_traced(serving, parsed, options)
         else:
             self._serve(serving, parsed, options)
         waiting = serving.waited / (time.perf_counter() - start)
         calls = [
-            CallCount(dims=dict(sizes), count=count, traces=self._traces.get(sizes, []) if is_watched else [])
+            CallCount(dims=dict(sizes), count=count, traces=self._traces.get(sizes, []) if is_traced else [])
             for sizes, count in serving.calls.items()
         ]
         if self._submitted:
@@ -115,7 +115,7 @@ class Arm(Timer):
         kernel: Kernel = getattr(head, name)
         return torch.compile(kernel, dynamic=False) if as_peer or self._target.compiles else kernel
 
-    def _offer(self, seats: Any, *args: Any) -> Any:
+    def _call_submission(self, seats: Any, *args: Any) -> Any:
         """Call the submission through the dispatcher, and raise rather than let other code be timed in its place."""
         result = seats.offer(self._spec.name, *args, overwrite=self._spec.mutable)
         if result is None:
@@ -127,24 +127,24 @@ class Arm(Timer):
             self._report(event)
         self.synchronize()
 
-    def _serve_watched(self, engine: Engine, requests: list[Request], options: dict[str, Any]) -> None:
+    def _serve_traced(self, engine: Engine, requests: list[Request], options: dict[str, Any]) -> None:
         """Serve while counting and tracing calls. The dispatcher asks the submission first, so none is missed."""
-        kernel, tally = self._wheel.kernels[-1], Tally(self._spec)
+        kernel, call_counter = self._wheel.kernels[-1], CallCounter(self._spec)
         choose = kernel.function_for
 
         def function_for(args: Any, variants: Any) -> Any:
-            sizes, found = tally.count(args), choose(args, variants)
-            return partial(self._watched, found, sizes) if callable(found) else found
+            sizes, found = call_counter.count(args), choose(args, variants)
+            return partial(self._traced, found, sizes) if callable(found) else found
 
-        kernel.function_for, engine.tally = function_for, tally
+        kernel.function_for, engine.call_counter = function_for, call_counter
         with hooks.installed(self._tracer, self._language, self._built):
             self._serve(engine, requests, options)
         del kernel.function_for
-        engine.tally = None
+        engine.call_counter = None
 
-    def _watched(self, function: Kernel, sizes: Sizes, *args: Any, **out: Tensor) -> Any:
+    def _traced(self, function: Kernel, sizes: Sizes, *args: Any, **out: Tensor) -> Any:
         traces = self._traces.setdefault(sizes, [])
-        if len(traces) == _WATCHED_CALLS or (self._device == "cuda" and torch.cuda.is_current_stream_capturing()):
+        if len(traces) == _TRACED_CALLS or (self._device == "cuda" and torch.cuda.is_current_stream_capturing()):
             return function(*args, **out)
         tensors = {name: arg for name, arg in zip(self._spec.arguments, args, strict=True) if torch.is_tensor(arg)}
         with self._tracer.call(indices=indices_of(self._spec, tensors)) as trace:

@@ -22,9 +22,9 @@ def evaluate(run: TransformersRun) -> Outcome:
     # The longest prompt does not fit one step, so prefill is chunked, and mixed with decode.
     limits = {"at_once": traffic.RAGGED_AT_ONCE, "step_tokens": 2 * ragged[0].prompt_tokens // 3}
     blocks = [
-        run.scenario.serve_each(sides, short, is_watched=True),
-        run.scenario.serve_each(sides, ragged, is_watched=True, **limits),
-        run.scenario.serve_each(sides, traffic.dwindling(), is_watched=True),
+        run.scenario.serve_each(sides, short, is_traced=True),
+        run.scenario.serve_each(sides, ragged, is_traced=True, **limits),
+        run.scenario.serve_each(sides, traffic.dwindling(), is_traced=True),
     ]
     counts = Counter[tuple[str, str]]()
     for calls in (calls for block in blocks for calls in block[sides[1]].activity.calls):

@@ -6,7 +6,7 @@ from typing import Any
 
 from runner.benchmark import shares
 from runner.benchmark.calls import ServedCall, served_calls
-from runner.benchmark.microbenchmark import CANDIDATE, HEAD, PEER, Timed, time_isolated
+from runner.benchmark.microbenchmark import CANDIDATE, HEAD, PEER, CallTimer, time_isolated
 from runner.benchmark.scenario import host_busy
 from runner.benchmark.timing import check_floor
 from runner.hardware import monitor
@@ -18,7 +18,7 @@ from runner.system.errors import CannotJudge, Failure
 _MOST_SHAPES = 8
 """Only the shapes that move the most bytes are timed, since chunked prefill can make many."""
 
-Timings = Sequence[tuple[ServedCall, Mapping[str, Timed]]]
+Timings = Sequence[tuple[ServedCall, Mapping[str, CallTimer]]]
 
 
 def evaluate(run: TransformersRun) -> Outcome:

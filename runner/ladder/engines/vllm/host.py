@@ -36,7 +36,7 @@ class VllmHost(EngineHost):
         requests: list[Any],
         at_once: int | None = None,
         is_warm_up: bool = False,
-        is_watched: bool = False,
+        is_traced: bool = False,
         together: bool = False,
     ) -> Any:
         """Serve a block. Log-probabilities add work to the sampler, so only untimed blocks ask for them.
@@ -44,7 +44,7 @@ class VllmHost(EngineHost):
         With `together`, all the requests are in the engine before its first step, so that both sides batch alike.
         """
         parsed = [Request(*request) for request in requests]
-        fields = self._fields | ({"logprobs": 0} if is_warm_up or is_watched else {})
+        fields = self._fields | ({"logprobs": 0} if is_warm_up or is_traced else {})
         self._await(self._send(fields, parsed, self._report, at_once, together=together))
         return ServingStats(calls=[], host_busy=None).model_dump()
 

@@ -59,10 +59,10 @@ def _serve(run: VllmRun, sides: Sequence[Side]) -> list[list[Served]]:
     ragged = scenario.requests(traffic.ragged(workload, scenario.draw))
     continued = [Request(0, ragged[0].prompt + each.prompt[:16], 4) for each in ragged[1:4]]
     blocks = [
-        scenario.serve_each(sides, short, is_watched=True, together=True),
-        scenario.send_each(sides, ragged, is_watched=True, at_once=traffic.RAGGED_AT_ONCE),
-        scenario.send_each(sides, continued, is_watched=True),
-        scenario.serve_each(sides, traffic.dwindling(), is_watched=True, together=True),
+        scenario.serve_each(sides, short, is_traced=True, together=True),
+        scenario.send_each(sides, ragged, is_traced=True, at_once=traffic.RAGGED_AT_ONCE),
+        scenario.send_each(sides, continued, is_traced=True),
+        scenario.serve_each(sides, traffic.dwindling(), is_traced=True, together=True),
     ]
     return [[request for block in blocks for request in block[side].requests] for side in sides]
 

@@ -11,7 +11,7 @@ from runner.benchmark.regions import Phase, Region, Step
 from runner.benchmark.scenario import Side, alternating
 from runner.hardware import monitor
 from runner.ladder.engines.vllm.context import VllmRun
-from runner.ladder.engines.vllm.servers import VllmServers, ask
+from runner.ladder.engines.vllm.servers import VllmServers, call_probe
 from runner.results.ceiling import Paired, measured_ceiling
 from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Failure
@@ -76,9 +76,9 @@ def profile_each(run: VllmRun, sides: Sequence[Side]) -> dict[Side, list[Step]]:
     short = workload.cut_to(_DECODE_STEPS + 1)
     requests, found = run.scenario.requests(traffic.block(short)), {}
     for side in sides:
-        ask(side, "start_profile")
+        call_probe(side, "start_profile")
         run.scenario.send_each([side], requests, together=True)
-        found[side] = side.child.parse(list[Step], ask(side, "stop_profile", ""))
+        found[side] = side.child.parse(list[Step], call_probe(side, "stop_profile", ""))
     return found
 
 
@@ -131,7 +131,7 @@ def _table(rounds: list[_Round]) -> Table:
     phases = {"decode": [step for each in rounds for step in each.decode], "prefill": [each.prefill for each in rounds]}
     rows = []
     for phase, steps in phases.items():
-        groups = regions.alike([region for step in steps for region in step])
+        groups = regions.group_alike([region for step in steps for region in step])
         for group in sorted(groups, key=lambda some: -sum(each.head_us + each.candidate_us for each in some)):
             kernels = (", ".join(map(_short, getattr(group[0], side)))[:600] or "nothing" for side in _SIDES)
             times = (f"{fmean(getattr(each, f'{side}_us') for each in group):,.2f}" for side in _SIDES)

@@ -19,7 +19,7 @@ from torch._C._autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile, record_function
 
 _STEPS = ("prefill", "decode")
-_WATCHED_CALLS = 3
+_TRACED_CALLS = 3
 """Only this many calls of each shape are traced, because tracing is slow."""
 _ALIGNMENT = 256
 
@@ -89,7 +89,7 @@ def _steps(events: list[Any]) -> list[dict[str, Any]]:
     marks = [each for each in on_host if each.name() in _STEPS]
     starts = [each.start_ns() for each in marks]
     steps: list[dict[str, Any]] = [{"phase": each.name(), "kernels": []} for each in marks]
-    found = _on_the_device(events, on_host) if torch.cuda.is_available() else _outermost(on_host)
+    found = _device_kernels(events, on_host) if torch.cuda.is_available() else _outermost(on_host)
     for launched, launch, event in found:
         if index := bisect_right(starts, launched):
             times = [(moment - starts[0]) / 1e3 for moment in (event.start_ns(), event.end_ns())]
@@ -97,7 +97,7 @@ def _steps(events: list[Any]) -> list[dict[str, Any]]:
     return steps
 
 
-def _on_the_device(events: list[Any], on_host: list[Any]) -> Iterator[tuple[int, int, Any]]:
+def _device_kernels(events: list[Any], on_host: list[Any]) -> Iterator[tuple[int, int, Any]]:
     """Yield each GPU kernel with its launch's time and id. Transfers run beside the step, and are left out."""
     launches = {each.correlation_id(): each.start_ns() for each in on_host if each.name().startswith("cu")}
     for event in sorted(events, key=lambda each: each.start_ns()):
@@ -144,10 +144,10 @@ def _recorded(function: Callable[..., Any], names: list[str]) -> Callable[..., A
         record = _calls.setdefault(str(seen), {**seen, "count": 0, "traces": []})
         record["count"] += 1
         is_capturing = args[0].is_cuda and torch.cuda.is_current_stream_capturing()
-        if is_capturing or len(record["traces"]) == _WATCHED_CALLS:
+        if is_capturing or len(record["traces"]) == _TRACED_CALLS:
             return function(*args, **options)
         indices = [each for each in tensors.values() if each.dtype in (torch.int32, torch.int64)]
-        with _watch().call(indices=indices, profiled=False) as trace:
+        with _tracer().call(indices=indices, profiled=False) as trace:
             result = function(*args, **options)
         record["traces"].append(trace.model_dump())
         return result
@@ -161,7 +161,7 @@ def _layout(tensor: Tensor) -> list[Any]:
 
 
 @cache
-def _watch() -> Any:
+def _tracer() -> Any:
     """Import the runner's tracer, then unload its packages, as vLLM's environment may have another `kernels`."""
 
     def set_aside() -> dict[str, Any]:
@@ -172,12 +172,12 @@ def _watch() -> Any:
     theirs = set_aside()
     sys.path.insert(0, _settings["code"])
     try:
-        watch = import_module("runner.child.tracer")
+        tracer = import_module("runner.child.tracer")
     finally:
         sys.path.remove(_settings["code"])
         set_aside()
         sys.modules.update(theirs)
-    return watch.Tracer(is_authored=lambda filename: f"/{_settings['folder']}/" in filename)
+    return tracer.Tracer(is_authored=lambda filename: f"/{_settings['folder']}/" in filename)
 
 
 def _share_weights(distinct: int) -> None:

@@ -17,7 +17,7 @@ from kernels.heads import Head
 from kernels.submission import Submission
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P, VLLM, Target, dump_target
 from runner.benchmark.scenario import Side
-from runner.correctness.server_fidelity import VllmTeacher
+from runner.correctness.server_fidelity import PartialLogprobTeacher
 from runner.engine.hub import fetch_weights, folders_to_read
 from runner.engine.vllm import server
 from runner.engine.vllm.installation import Installation
@@ -67,7 +67,7 @@ class WorkerReport(Record):
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _ServerPlan:
     package: Package
     cache: Path
     is_candidate: bool
@@ -89,15 +89,15 @@ class VllmServers:
         self._target, self._children, self._progress = head.target, children, progress
         self._installation = installed
         self._real_weights = fetch_weights(head.target.model)
-        kept = kept_for(head.target)
+        kept = cache_folder(head.target)
         self._model, cache = kept / "model", kept / f"vllm-{self._installation.build.version}"
         cache.mkdir(parents=True, exist_ok=True)
         weights.describe(head.target, self._model)
-        self._plans = [_Plan(package_of(head), cache, is_candidate=False)]
+        self._plans = [_ServerPlan(package_of(head), cache, is_candidate=False)]
         if submission:
             # The candidate starts from the head's compiled code, and never writes to it.
             copy = shutil.copytree(cache, children.folder(), symlinks=True, dirs_exist_ok=True)
-            self._plans.append(_Plan(package_of(head.accepting(submission)), copy, is_candidate=True))
+            self._plans.append(_ServerPlan(package_of(head.accepting(submission)), copy, is_candidate=True))
         self.hosts = [self._launch(plan, is_recording=plan.is_candidate) for plan in self._plans]
         self._standby: list[Child] = []
 
@@ -111,7 +111,7 @@ class VllmServers:
             torch.cuda.empty_cache()
         self._built = model.build(self._target, self._children.device, self._real_weights)
         weights.write(self._built, self._target, self._real_weights, self._model)
-        self._let_load()
+        self._allow_loading()
         if self._children.device in SLOWED_BY_A_PROFILE and len(self._plans) > 1:
             self._standby = [self._launch(plan, is_recording=False) for plan in self._plans]
 
@@ -123,7 +123,7 @@ class VllmServers:
         if self._standby:
             self._children.end(*self._standby)
             self.hosts, self._standby = self._standby, []
-            self._let_load()
+            self._allow_loading()
             self.wait()
 
     def wait(self) -> None:
@@ -136,7 +136,7 @@ class VllmServers:
             host.send("wait")
         for host, plan in zip(self.hosts, self._plans, strict=True):
             if (status := host.receive().result) is not None:
-                raise _not_started(host.parse(str, host.call("log").result), status, plan)
+                raise _startup_error(host.parse(str, host.call("log").result), status, plan)
             host.extra_seconds = _COMPILING_SECONDS
             host.pause()
         for host in self.hosts[1:]:
@@ -155,8 +155,8 @@ class VllmServers:
         return Side(self.hosts[1], "candidate")
 
     @cached_property
-    def teacher(self) -> VllmTeacher:
-        return VllmTeacher(self._built)
+    def teacher(self) -> PartialLogprobTeacher:
+        return PartialLogprobTeacher(self._built)
 
     def _engine_of(self, report: WorkerReport) -> Engine:
         how = ["torch.compile" if report.compiles else "eager", *["CUDA graphs"] * report.has_graphs, *report.attention]
@@ -169,16 +169,16 @@ class VllmServers:
 
     def record(self, *, on: bool) -> None:
         """Turn the recording and tracing of the submission's calls on or off. It is on from the start."""
-        ask(self.candidate, "record", on)
+        call_probe(self.candidate, "record", on)
 
     def report(self, side: Side) -> WorkerReport:
-        return side.child.parse(WorkerReport, ask(side, "describe"))
+        return side.child.parse(WorkerReport, call_probe(side, "describe"))
 
-    def _let_load(self) -> None:
+    def _allow_loading(self) -> None:
         for host in self.hosts:
             (host.scratch / "site" / "go").touch()
 
-    def _launch(self, plan: _Plan, *, is_recording: bool) -> Child:
+    def _launch(self, plan: _ServerPlan, *, is_recording: bool) -> Child:
         target, package, cache = self._target, plan.package, plan.cache
         readable = [*self._installation.visible, self._model, *folders_to_read(self._real_weights)]
         host = self._children.spawn(_HANDLER, readable=readable, writable=cache, limits=Limits(**_LIMITS))
@@ -204,18 +204,18 @@ class VllmServers:
         return host
 
 
-def ask(side: Side, what: str, *args: Any) -> Any:
+def call_probe(side: Side, what: str, *args: Any) -> Any:
     """Call a method of the probe in a side's worker."""
     return side.call("probe", what=what, args=args)
 
 
-def kept_for(target: Target) -> Path:
+def cache_folder(target: Target) -> Path:
     """Return the folder that keeps a target's checkpoint and compiled code from job to job."""
     digest = hashlib.sha256(json.dumps(dump_target(target), sort_keys=True).encode()).hexdigest()
     return home() / "cache" / f"{target.name}-{digest[:12]}"
 
 
-def _not_started(log: str, status: int, plan: _Plan) -> Exception:
+def _startup_error(log: str, status: int, plan: _ServerPlan) -> Exception:
     """Return the error for a server that ended. It is a Rejection only if the submission's own code raised."""
     errors: Sequence[str] = _ERROR.findall(log) or [f"it ended with exit status {status}"]
     if plan.is_candidate and "out of memory" not in log.lower():

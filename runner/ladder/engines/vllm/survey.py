@@ -20,10 +20,10 @@ from runner.child import roofline
 from runner.engine.vllm import installation
 from runner.hardware import monitor
 from runner.ladder.engines import Samples
-from runner.ladder.engines.vllm.servers import VllmServers, ask
+from runner.ladder.engines.vllm.servers import VllmServers, call_probe
 from runner.results import latency
 from runner.results.breakdown import OperatorShare, StepBreakdown
-from runner.results.ceiling import around
+from runner.results.ceiling import t_interval
 from runner.results.evidence import Roofline
 from runner.sandbox.children import Children
 from runner.system.records import Record
@@ -48,10 +48,10 @@ def measure(head: Head, children: Children, progress: Callable[[str], None], sam
         blocks = [scenario.serve_each([side], traffic.block(workload))[side].latencies for _ in range(_BLOCKS)]
         limits = roofline.measure(children.device, getattr(torch, target.dtype))
         progress("profiling prefill and decode")
-        ask(side, "start_profile")  # A profiler's first start is slow, so this profile is not read.
+        call_probe(side, "start_profile")  # A profiler's first start is slow, so this profile is not read.
         scenario.serve_each([side], short, together=True)
-        ask(side, "stop_profile", "")
-        ask(side, "start_profile")
+        call_probe(side, "stop_profile", "")
+        call_probe(side, "start_profile")
         scenario.serve_each([side], short, together=True)
         profile = side.child.parse(_Profile, side.call("breakdown"))
     seconds = [block.seconds for block in blocks]
@@ -85,7 +85,7 @@ def _shares(target: Target, steps: list[Step], blocks: list[float], limits: Roof
     for operator, total in seconds.items():
         shares = [min(total / block, 0.999) for block in blocks]
         share = OperatorShare(
-            operator=operator, share=around(fmean(shares), shares), method="profile", calls=calls[operator]
+            operator=operator, share=t_interval(fmean(shares), shares), method="profile", calls=calls[operator]
         )
         if operator in operators.names() and (expected := _expected_calls(operator, target)):
             distance, bound = roofline_distance(total, expected, limits)

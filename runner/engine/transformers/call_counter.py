@@ -12,7 +12,7 @@ from kernels.targets import BLOCK_TOKENS
 Sizes = tuple[tuple[str, int], ...]
 
 
-class Tally:
+class CallCounter:
     def __init__(self, spec: Spec) -> None:
         self.calls, self._spec = Counter[Sizes](), spec
         self._names = [name for name in spec.arguments if name in spec.tensors or name == "block_table"]

@@ -1,0 +1,34 @@
+"""Finds the engines that live in an environment of their own, which `headroom engine add` records.
+
+Such an engine's folder has a module `installation`, with the functions of `Installer`.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+ADDABLE = tuple(sorted(path.parent.name for path in Path(__file__).parent.glob("*/installation.py")))
+
+
+class EngineBuild(Protocol):
+    @property
+    def version(self) -> str: ...
+    @property
+    def device(self) -> str: ...
+
+
+class Installer(Protocol):
+    def add(self, python: Path, python_path: list[Path]) -> EngineBuild:
+        """Try an environment and record it, or raise InfrastructureError."""
+
+    def added_build(self) -> EngineBuild | None:
+        """Return the build that was recorded, without starting anything."""
+
+
+def installer(name: str) -> Installer:
+    return cast(Installer, import_module(f"{__package__}.{name}.installation"))
+
+
+def added_builds() -> dict[str, EngineBuild]:
+    """Return the build of each engine that has been added to this machine."""
+    return {name: build for name in ADDABLE if (build := installer(name).added_build())}
