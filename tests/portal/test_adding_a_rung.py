@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from kernels.targets import TARGETS
 from portal.jobs.models import Evidence
 from portal.jobs.queries import progress_of
+from portal.operators import best
 from portal.rejections.models import Cause
 from portal.workflow import jobs, runs
 from runner.ladder import rungs
@@ -83,6 +84,7 @@ def test_an_earlier_eligible_stays_eligible(add_the_rung, revision, run, client,
     assert jobs.summarise(revision).verdict is Verdict.ELIGIBLE
     assert listed(client, revision) == ("eligible", list(FIRST_LADDER.rungs))
     assert progress_of(revision).unfinished(progress_of(revision).attempts[0]) is None
+    assert [each.revision for each in best.kernels([revision.manifest.spec], [TINY])] == [revision]
     runs.measure_again(revision, user)
     assert [job.rungs for job in progress_of(revision).pending] == [rungs.RUNGS]
 
