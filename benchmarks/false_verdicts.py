@@ -56,7 +56,7 @@ def _is_close(run: TransformersRun, case: Case) -> bool:
         for name, each in oracle.inputs(case).items()
     }
     call = Call(case=case, arguments=oracle.request(case)[0].arguments)
-    got = unpack(run.start_harnesses()[-1].probe("observe", call, inputs, launch=True)[1])
+    got = unpack(run.start_harnesses()[-1].run_case("observe", call, inputs, launch=True)[1])
     expected = outputs_of(oracle.spec, oracle.contract.plain(*call.bind(inputs)), inputs)
     limit = 1e-4 if case.dtype == "float32" else 1e-2
     return len(got) == len(expected) and all(

@@ -1,1 +1,1 @@
-"""What runs in the confined process, beside submitted code. It is never sent an expected output."""
+"""The code that runs in the sandboxed process, beside submitted code. It is never sent an expected output."""

@@ -1,6 +1,7 @@
 """Answers the supervisor's requests, one at a time: `python -m runner.child ROLE MODE SOCKET MEMORY`.
 
-ROLE names a module of this package or, for a handler that lies in an engine's folder, is `MODULE:CLASS`.
+ROLE is a module of this package, whose class of the same name in CamelCase handles the requests. For a handler in an
+engine's folder it is `MODULE:CLASS`.
 """
 
 import atexit
@@ -36,16 +37,16 @@ def main(role: str, mode: str, descriptor: str, memory: str) -> None:
 
     connection = socket.socket(fileno=int(descriptor))
     incoming = connection.makefile("rb")
-    serving = resolve_name(role if ":" in role else f"runner.child.{role}:{role.title().replace('_', '')}")
+    handler_class = resolve_name(role if ":" in role else f"runner.child.{role}:{role.title().replace('_', '')}")
     gc.freeze()
-    atexit.register(gc.unfreeze)  # Or Triton reports its frozen bindings as leaked.
+    atexit.register(gc.unfreeze)  # Otherwise Triton reports its frozen bindings as leaked.
     gc.enable()
-    server = serving(messages.Mode(mode), lambda result: connection.sendall(messages.encode({"result": result})))
+    handler = handler_class(messages.Mode(mode), lambda result: connection.sendall(messages.encode({"result": result})))
     while incoming.peek(1):
         request, tensors = messages.decode(incoming.read)
         arguments = request["arguments"] | ({"tensors": tensors} if tensors else {})
         try:
-            result = getattr(server, request["method"])(**arguments)
+            result = getattr(handler, request["method"])(**arguments)
             result, attached = result if isinstance(result, tuple) else (result, None)
             reply = messages.encode({"result": result}, attached)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Whose kernel a launch was, in a language whose kernels are decorated Python functions."""
+"""Decides whether the author wrote a launched kernel, in languages whose kernels are decorated Python functions."""
 
 import ast
 import re
@@ -11,20 +11,23 @@ from kernels.languages import Language
 from runner.child import source
 
 
-def is_authors(launched: str, language: Language) -> bool:
-    """Libraries are written in these languages too. So the author defines it, and no other module that is loaded."""
+def is_authors_kernel(launched: str, language: Language) -> bool:
+    """Return whether the author's files define the launched kernel, and no other loaded module does.
+
+    Libraries are written in these languages too, and one of their kernels may have the same name as the author's.
+    """
     files = {file for module in list(sys.modules.values()) if (file := _file_of(module))}
-    definers = [
+    defining_files = [
         file
         for file in files
         for name in _kernels_in(file, language)
         if re.fullmatch(language.launched_as.format(name=re.escape(name)), launched)
     ]
-    return bool(definers) and all(map(source.is_authored, definers))
+    return bool(defining_files) and all(map(source.is_authored, defining_files))
 
 
 def _file_of(module: object) -> str:
-    """Asking a lazy module for an attribute could import more."""
+    """Return a module's file without attribute access, which could make a lazy module import more."""
     with suppress(AttributeError):
         return str(object.__getattribute__(module, "__dict__").get("__file__") or "")
     return ""

@@ -1,4 +1,4 @@
-"""Compiling C, CUDA C++ and PTX, and reading what the compiler made of them."""
+"""Compiles C, CUDA C++ and PTX, and reports each compiled kernel's registers, spills and shared memory."""
 
 import os
 import re
@@ -20,11 +20,11 @@ LIBRARY = "libkernel.so"
 # No fast-math flag: it would let the compiler assume away the values that `numerics` tries.
 _C_FLAGS = ("-O3", "-march=native", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC")
 _NVCC_FLAGS = ("-O3", "-std=c++17", "--expt-relaxed-constexpr")
-_KEPT = Path("kept").resolve()
-"""Where every compiler's PTX is collected."""
-_GIVES_OPTIONS = re.compile(r"cpp_extension|[\"']-[DI]")
-"""An entry that supplies headers or definitions, without which its .cu files may not compile."""
-_USAGE = re.compile(
+_PTX_FOLDER = Path("kept").resolve()
+"""Every compiler's PTX is collected in this folder."""
+_SETS_COMPILER_OPTIONS = re.compile(r"cpp_extension|[\"']-[DI]")
+"""Matches an entry that supplies headers or definitions, without which its .cu files may not compile."""
+_PTXAS_USAGE = re.compile(
     r"Compiling entry function '(?P<name>[^']+)'.*?(?P<spilled>\d+) bytes spill stores"
     r".*?Used (?P<registers>\d+) registers(?:[^\n]*?(?P<shared>\d+) bytes smem)?",
     re.DOTALL,
@@ -43,7 +43,7 @@ def c_compiler() -> str:
 
 
 def architecture_for(manifest: Manifest, target: Target) -> str:
-    """That of the card at hand, which need not be the target's. With no card, the target's."""
+    """Return the architecture of this machine's GPU if the envelope lists it, and otherwise the target's."""
     if not target.hardware.is_gpu:
         return "sm_90"
     own = architectures_of("sm_{}{}".format(*torch.cuda.get_device_capability())) if torch.cuda.is_available() else ()
@@ -51,7 +51,7 @@ def architecture_for(manifest: Manifest, target: Target) -> str:
 
 
 def compile_c(folder: Path = FOLDER) -> list[Build]:
-    if sources := _named(folder, ".c"):
+    if sources := _files_with_suffix(folder, ".c"):
         _run(folder, c_compiler(), *_C_FLAGS, "-o", LIBRARY, *sources, "-lm")
     return [Build(kernel=name, options=f"cc {' '.join(_C_FLAGS)}") for name in sources]
 
@@ -63,21 +63,25 @@ def compile_for_gpu(architecture: str, folder: Path = FOLDER, *, will_import: bo
     """
     keep_nvcc_output()
     files, target = source.files(folder), f"-gencode=arch=compute_{architecture[3:]},code={architecture}"
-    for name in _named(folder, ".ptx"):
+    for name in _files_with_suffix(folder, ".ptx"):
         _run(folder, _ptxas(), f"-arch={_architecture_of(files[name], architecture)}", name, "-o", f"{name[:-4]}.cubin")
         _keep(files[name])
-    python, units = "".join(text for name, text in files.items() if name.endswith(".py")), _named(folder, ".cu")
+    python, units = (
+        "".join(text for name, text in files.items() if name.endswith(".py")),
+        _files_with_suffix(folder, ".cu"),
+    )
     if units and LIBRARY in python:
         linking = ("-shared", "-Xcompiler=-fPIC", "-o", LIBRARY)
-        _run(folder, "nvcc", *_NVCC_FLAGS, target, *linking, *units, *_named(folder, ".cpp"))
-    elif not will_import and not _GIVES_OPTIONS.search(python):
+        _run(folder, "nvcc", *_NVCC_FLAGS, target, *linking, *units, *_files_with_suffix(folder, ".cpp"))
+    elif not will_import and not _SETS_COMPILER_OPTIONS.search(python):
         for name in units:
-            _run(folder, "nvcc", *_NVCC_FLAGS, target, "-cubin", name, "-o", str(_KEPT / "alone.cubin"))
+            _run(folder, "nvcc", *_NVCC_FLAGS, target, "-cubin", name, "-o", str(_PTX_FOLDER / "alone.cubin"))
 
 
 def keep_nvcc_output() -> None:
-    _KEPT.mkdir(exist_ok=True)
-    os.environ["NVCC_APPEND_FLAGS"] = f"-lineinfo --keep --keep-dir={_KEPT}"
+    """Make every later run of nvcc keep its PTX, including those that the submission starts."""
+    _PTX_FOLDER.mkdir(exist_ok=True)
+    os.environ["NVCC_APPEND_FLAGS"] = f"-lineinfo --keep --keep-dir={_PTX_FOLDER}"
 
 
 def keep_nvrtc_output() -> None:
@@ -104,16 +108,16 @@ def keep_nvrtc_output() -> None:
 
 
 def kept_ptx() -> list[str]:
-    return [path.read_text(errors="replace") for path in sorted(_KEPT.glob("*.ptx"))]
+    return [path.read_text(errors="replace") for path in sorted(_PTX_FOLDER.glob("*.ptx"))]
 
 
 def describe_ptx(ptx: str, architecture: str, ptxas: str = "") -> list[Build]:
-    """Each kernel in a module, with what ptxas says that it uses. The first carries the PTX."""
+    """Describe each kernel in a PTX module with the resources that ptxas reports. The first also carries the PTX."""
     architecture = _architecture_of(ptx, architecture)
     Path("described.ptx").write_text(ptx)
     command = [ptxas or _ptxas(), "-v", f"-arch={architecture}", "described.ptx", "-o", "described.cubin"]
     report = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stderr
-    usage = {found["name"]: found for found in _USAGE.finditer(report)}
+    usage = {found["name"]: found for found in _PTXAS_USAGE.finditer(report)}
     builds = []
     for name in re.findall(r"\.entry\s+([\w$]+)", ptx):
         build = Build(kernel=_demangled(name), options=architecture)
@@ -122,29 +126,29 @@ def describe_ptx(ptx: str, architecture: str, ptxas: str = "") -> list[Build]:
             build.shared_bytes = int(found["shared"] or 0)
         builds.append(build)
     if builds:
-        builds[0].ptx = source.shorten(re.split(r"\n\s*\.section\s+\.debug", ptx)[0]) + "\n"
+        builds[0].ptx = source.strip_paths(re.split(r"\n\s*\.section\s+\.debug", ptx)[0]) + "\n"
     return builds
 
 
 def describe_triton(compiled: Any) -> Build:
-    facts = compiled.metadata
-    [build] = describe_ptx(compiled.asm["ptx"], f"sm_{facts.target.arch}", _triton_ptxas())
-    build.options += f", {facts.num_warps} warps, {facts.num_stages} stages"
-    build.shared_bytes = facts.shared  # Triton asks for it at launch, so ptxas does not see it.
+    metadata = compiled.metadata
+    [build] = describe_ptx(compiled.asm["ptx"], f"sm_{metadata.target.arch}", _triton_ptxas())
+    build.options += f", {metadata.num_warps} warps, {metadata.num_stages} stages"
+    build.shared_bytes = metadata.shared  # Triton asks for it at launch, so ptxas does not see it.
     return build
 
 
 def _architecture_of(ptx: str, default: str) -> str:
-    """Code for sm_90a assembles for nothing else."""
+    """Return the architecture to assemble for. PTX that targets one like sm_90a assembles for no other."""
     return f"{default.removesuffix('a')}a" if re.search(r"^\s*\.target\s+sm_\d+a", ptx, re.MULTILINE) else default
 
 
-def _named(folder: Path, suffix: str) -> list[str]:
+def _files_with_suffix(folder: Path, suffix: str) -> list[str]:
     return [name for name in source.files(folder) if name.endswith(suffix)]
 
 
 def _keep(ptx: str) -> None:
-    (_KEPT / f"module-{len(kept_ptx())}.ptx").write_text(ptx.rstrip("\0"))
+    (_PTX_FOLDER / f"module-{len(kept_ptx())}.ptx").write_text(ptx.rstrip("\0"))
 
 
 def _ptxas() -> str:

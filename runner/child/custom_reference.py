@@ -1,4 +1,4 @@
-"""The child that runs an author's own reference. The kernel is never loaded beside it."""
+"""The child that runs the reference which an author supplied for a custom operator. It never loads the kernel."""
 
 from math import prod
 from typing import Any
@@ -21,24 +21,31 @@ class CustomReference(Timer):
         assert self._manifest.reference
         torch.backends.cudnn.allow_tf32 = False
         self._submitted = loading.import_entry(self._manifest.reference.entry)
-        self._make = loading.import_entry(self._manifest.reference.inputs)
+        self._make_inputs = loading.import_entry(self._manifest.reference.inputs)
 
     def elements(self, dims: dict[str, int], dtype: str) -> int:
-        """How large the inputs would be, without making them."""
+        """Count the inputs' elements on the meta device, without allocating them."""
         try:
             with torch.device("meta"):
-                arguments = self._make(getattr(torch, dtype), **dims)
+                arguments = self._make_inputs(getattr(torch, dtype), **dims)
             return sum(each.numel() for each in arguments if isinstance(each, Tensor))
         except Exception:  # Inputs that depend on their own values cannot be made there.
             return prod(dims.values())
 
     def inputs(self, dims: dict[str, int], dtype: str, seed: int) -> Answer:
+        """Generate the arguments of one call with the author's own function."""
         torch.manual_seed(seed)
         try:
             with torch.device(self._device):
-                arguments = {f"input{at}": each for at, each in enumerate(self._make(getattr(torch, dtype), **dims))}
-            if odd := [each for each in arguments.values() if not isinstance(each, Tensor | int | float | None)]:
-                raise TypeError(f"an argument must be a tensor, a number or None, not a {type(odd[0]).__name__}")
+                arguments = {
+                    f"input{at}": each for at, each in enumerate(self._make_inputs(getattr(torch, dtype), **dims))
+                }
+            if unsupported := [
+                each for each in arguments.values() if not isinstance(each, Tensor | int | float | None)
+            ]:
+                raise TypeError(
+                    f"an argument must be a tensor, a number or None, not a {type(unsupported[0]).__name__}"
+                )
         except Exception as error:
             return {"raised": describe(error).message}, {}
         tensors = {name: snapshot(each) for name, each in arguments.items() if isinstance(each, Tensor)}

@@ -1,4 +1,4 @@
-"""Inputs that the kernel before has not finished writing, as a kernel that is launched early meets them in a model."""
+"""Writes inputs late, as a model's previous kernel does under programmatic dependent launch."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,13 +10,13 @@ from torch import Tensor
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait, globaltimer
 
 _DELAY_NANOSECONDS = 50_000_000
-"""The host must have launched the kernel by then."""
+"""The writes wait this long, so that the host has launched the kernel under test by then."""
 _PROGRAMS = 8
-"""Few, so that the kernel's own programs find room beside them."""
+"""The copy uses few programs, so that the kernel under test can run beside it."""
 
 
 def write_late(values: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Copies that hold NaN, or zero, until the last launch here is over. It lets the next one start at once."""
+    """Return copies that hold NaN, or zero, until a slow kernel has filled them. The next launch may start at once."""
     copies = {
         name: torch.full_like(each, torch.nan if each.is_floating_point() else 0) for name, each in values.items()
     }

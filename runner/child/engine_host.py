@@ -1,4 +1,4 @@
-"""The child in whose confinement an engine's own commands run. Its loopback is the only network that they have."""
+"""The child that runs an engine's own build, test and server commands. Their only network is its loopback."""
 
 import asyncio
 import os
@@ -32,19 +32,20 @@ class EngineHost:
         self._log = Path("output.log").resolve()
 
     def ping(self) -> None:
-        """Answers once the process has started."""
+        """Reply as soon as the process has started."""
 
     def synchronize(self) -> None:
-        """A server with no request is idle."""
+        """Do nothing, since a server with no request is already idle."""
 
     def capture(self, engine: str, context: int) -> None:
-        """A server captures its graphs when it starts."""
+        """Do nothing, since a server captures its CUDA graphs when it starts."""
 
     def run(self, command: list[str], variables: dict[str, str], folder: str) -> int:
+        """Run a command to its end, and return its exit status."""
         return self._start(command, variables, folder).wait()
 
     def output(self) -> str:
-        """What the command has printed. Of much, the start too: a server's worker fails before the rest of it does."""
+        """Return the command's output. A long one keeps its start and its end, since a server's worker fails first."""
         with self._log.open("rb") as log:
             start, middle = log.read(_KEPT_OUTPUT), self._log.stat().st_size - 2 * _KEPT_OUTPUT
             gap = f"\n[{middle:,} bytes left out]\n" if middle > 0 else ""
@@ -52,7 +53,8 @@ class EngineHost:
             return "\n".join((start + gap.encode() + log.read(_KEPT_OUTPUT)).decode(errors="replace").splitlines())
 
     def results(self, report: str) -> dict[str, tuple[str, str]]:
-        """From JUnit XML: by its name, "passed" or what else became of each test."""
+        """Read a JUnit XML report. Return each test's outcome, such as "passed", and its message, by the test's name.
+        """
         found = {}
         with suppress(OSError, ElementTree.ParseError):
             for case in ElementTree.parse(report).iter("testcase"):
@@ -63,7 +65,7 @@ class EngineHost:
         return found
 
     def open(self, port: int, fields: dict[str, Any], core: int | None, **launch: Any) -> int | None:
-        """Start the server, and wait until it is ready. If it ends instead, this gives its exit status."""
+        """Start the server and wait until it is ready. If it ends instead, return its exit status."""
         self.launch(port, fields, core, **launch)
         return self.wait()
 
@@ -93,7 +95,7 @@ class EngineHost:
         self._post("/start_profile")
 
     def stop_profile(self, engine: str, folder: str) -> dict[str, Any]:
-        """Each of a server's processes may leave a trace. This is the account of the one that did the most."""
+        """Stop the profiler. Each of a server's processes may leave a trace, so return the busiest one's breakdown."""
         self._post("/stop_profile")
         deadline = time.monotonic() + _TRACE_SECONDS
         while True:

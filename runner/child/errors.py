@@ -1,11 +1,11 @@
-"""An exception, told so that its author can find it."""
+"""Describes an exception so that the kernel's author can find its cause."""
 
 import re
 import traceback
 
 from runner.child import source
 from runner.child.compilers import CompileError
-from runner.child.tampering import Tampering
+from runner.child.tampering import TamperingError
 from runner.sandbox.messages import RemoteException
 
 _ABOUT_A_GPU = re.compile(r"cuda|nvidia|active drivers", re.IGNORECASE)
@@ -14,40 +14,40 @@ _DIAGNOSTIC = re.compile(
     r"(?P<reason>(?:fatal|catastrophic|error).*)(?:\n *(?:\d+ \|)?(?P<source>.*))?",
     re.MULTILINE,
 )
-"""An error as gcc, nvcc, NVRTC or ptxas prints it, with the source line that follows."""
+"""Matches an error as gcc, nvcc, NVRTC or ptxas prints it, with the source line that follows."""
 _SELF_EXPLAINED = (SyntaxError, ImportError, CompileError)
 
 
 def describe(error: BaseException) -> RemoteException:
     report = traceback.TracebackException.from_exception(error)
     frames = list(report.stack)
-    own = source.authored(frames)
-    if own or isinstance(error, _SELF_EXPLAINED):  # The frames above the author's are ours.
-        del report.stack[: frames.index(own[0]) if own else None]
+    authored = source.authored_frames(frames)
+    if authored or isinstance(error, _SELF_EXPLAINED):  # The frames above the author's are ours.
+        del report.stack[: frames.index(authored[0]) if authored else None]
     # Triton's compiler ends its message with the reason, after a listing of the source.
-    lines = source.shorten(str(error)).strip().splitlines() or [""]
+    lines = source.strip_paths(str(error)).strip().splitlines() or [""]
     reason = lines[-1] if "triton.compiler" in type(error).__module__ else lines[0]
     kind = type(error).__name__
     diagnosis, where = _diagnosis(error)
     in_triton = type(error).__module__.startswith("triton")
     return RemoteException(
         message=f"{kind}: {(diagnosis or reason)[:300]}".removesuffix(": "),
-        where=where or (source.locate(own[-1]) if own else ""),
-        traceback=source.shorten("".join(report.format()))[-6000:],
+        where=where or (source.format_frame(authored[-1]) if authored else ""),
+        traceback=source.strip_paths("".join(report.format()))[-6000:],
         in_interpreter=any(frame.filename.endswith("triton/runtime/interpreter.py") for frame in frames),
-        wants_gpu=not (in_triton or isinstance(error, CompileError | SyntaxError | Tampering))
+        wants_gpu=not (in_triton or isinstance(error, CompileError | SyntaxError | TamperingError))
         and bool(_ABOUT_A_GPU.search(f"{error} {frames[-1].line if frames else ''}")),
     )
 
 
 def _diagnosis(error: BaseException) -> tuple[str, str]:
-    """What a compiler said, and the author's line that it means."""
+    """Return a compiler's error message and the author's line that it refers to. Either may be empty."""
     if isinstance(error, SyntaxError):
         return "", source.line_of(error.filename or "", error.lineno or 0)
     if "triton.compiler" in type(error).__module__:
         while "triton.compiler" in type(error.__cause__).__module__ and _triton_line(error.__cause__):
             error = error.__cause__ or error  # An error in a helper is wrapped by each of its callers.
-        return source.shorten(str(error)).strip().splitlines()[-1], _triton_line(error)
+        return source.strip_paths(str(error)).strip().splitlines()[-1], _triton_line(error)
     if found := _DIAGNOSTIC.search(re.sub(r"^.*(?:Error building extension '\w+'|failed): ", "", str(error))):
         where = source.line_of(found["file"], int(found["line"])) or source.find(found["source"] or "")
         return ": ".join(filter(None, [where.partition(": ")[0], found["reason"]])), where

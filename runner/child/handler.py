@@ -1,4 +1,4 @@
-"""What every child can do. The supervisor calls a role's public methods by name."""
+"""The base class of the children that can load a submission. The supervisor calls their public methods by name."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -21,21 +21,21 @@ class Handler:
         self._mode, self._report = mode, report
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._built: dict[str, Any] = {}
-        """Triton's compiled kernels, by hash."""
+        """Holds Triton's compiled kernels by their hash."""
         self._c_builds: list[Build] = []
         self._submitted: Kernel | None = None
         torch.set_grad_enabled(False)
 
     def ping(self) -> None:
-        """Answers once the process has started, without touching the device."""
+        """Reply as soon as the process has started, without touching the device."""
 
     def synchronize(self) -> None:
-        """Answers once the device is idle."""
+        """Reply once the device is idle."""
         if self._device == "cuda":
             torch.cuda.synchronize()
 
     def prepare(self, target: Any, manifest: str) -> None:
-        """All that can go wrong through no fault of the submission, done before it is loaded."""
+        """Do all the set-up that could fail through no fault of the submission, before the submission is loaded."""
         self._target, self._manifest = load_target(target), parse_manifest(manifest)
         self._spec, self._language = self._manifest.spec, self._manifest.language
         if not self._manifest.reference:
@@ -54,6 +54,7 @@ class Handler:
         self.synchronize()
 
     def load(self) -> None:
+        """Compile and import the submission. Without a GPU, one in CUDA or PTX is only compiled."""
         hooks.track_libraries()
         if self._language == "c":
             self._c_builds = compilers.compile_c()
@@ -70,6 +71,7 @@ class Handler:
         return [build.model_dump() for build in builds]
 
     def _values(self, call: Call, tensors: Mapping[str, Tensor] | None, *, hollow: bool = False) -> dict[str, Tensor]:
+        """Return a call's inputs on the device: those that were sent, or else new ones generated from its seed."""
         if call.seed is None:
             return {name: tensor.to(self._device) for name, tensor in (tensors or {}).items()}
         return self._contract.inputs(call.case, call.seed, self._device, hollow=hollow)

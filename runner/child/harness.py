@@ -1,4 +1,4 @@
-"""The child that the correctness rungs talk to."""
+"""The child that loads the kernel and runs it for the correctness rungs."""
 
 from contextlib import ExitStack
 from functools import cached_property
@@ -24,41 +24,41 @@ _LOAD_SIZE = 2048
 class Harness(Timer):
     def prepare(self, target: Any, manifest: str) -> None:
         super().prepare(target, manifest)
-        self._for_life = ExitStack()
+        self._hooks = ExitStack()
         if self._mode is not Mode.NATIVE and self._language == "triton":
             from runner.child import without_gpu
 
             without_gpu.prepare_triton(self._architecture.removesuffix("a"))
-            self._for_life.enter_context(without_gpu.PretendGpu(self._tracer))
-            self._tamper_check = TamperCheck(*TRITON_TIMERS)  # What we replaced is not the kernel's doing.
-        self._for_life.enter_context(hooks.installed(self._tracer, self._language, self._built))
+            self._hooks.enter_context(without_gpu.FakeGpuMode(self._tracer))
+            self._tamper_check = TamperCheck(*TRITON_TIMERS)  # Our own replacements are not tampering.
+        self._hooks.enter_context(hooks.installed(self._tracer, self._language, self._built))
 
     def dry_run(self, call: dict[str, Any], tensors: Tensors | None = None) -> dict[str, Any]:
         parsed = Call.model_validate(call)
         # Launches that cannot be held back need real values.
         values = self._values(parsed, tensors, hollow=LANGUAGES[self._language].can_hold_back)
-        return self._probe.dry_run(parsed, values)[0].model_dump()
+        return self._observer.dry_run(parsed, values)[0].model_dump()
 
     def observe(self, call: dict[str, Any], launch: bool, tensors: Tensors | None = None) -> tuple[Any, Tensors]:
         parsed = Call.model_validate(call)
-        seen, after = self._probe.observe(parsed, self._values(parsed, tensors), launch=launch)
+        observation, results = self._observer.observe(parsed, self._values(parsed, tensors), launch=launch)
         self.synchronize()  # A fault on the device belongs to this case, even if the call raised.
         self._tamper_check.check()
-        return seen.model_dump(), after
+        return observation.model_dump(), results
 
     def stage(self, *args: Any, **kwargs: Any) -> Any:
-        """Also tells what ran, because a wrapper may take another path while a graph is captured."""
+        """Stage the call and return its trace, because a wrapper may take another path while a graph is captured."""
         super().stage(*args, **kwargs)
         return self._staged_trace.model_dump()
 
     def run_unguarded(self, call: dict[str, Any], tensors: Tensors | None = None) -> None:
-        """The call on allocations of exactly its inputs' sizes, for a sanitizer to watch."""
+        """Make the call on allocations of exactly its inputs' sizes, so that compute-sanitizer sees stray accesses."""
         parsed = Call.model_validate(call)
         self._kernel(*parsed.bind(self._values(parsed, tensors)))
         self.synchronize()
 
     def stress(self, call: dict[str, Any], repeats: int, tensors: Tensors | None = None) -> tuple[None, Tensors]:
-        """Repeat the call while other work comes and goes on the GPU. Gives the outputs furthest from the first."""
+        """Repeat the call under a varying load on the GPU, and return the outputs that differ most from the first."""
         parsed = Call.model_validate(call)
         values = self._values(parsed, tensors)
         side, load = torch.cuda.Stream(), torch.ones(_LOAD_SIZE, _LOAD_SIZE, device=self._device)
@@ -78,7 +78,7 @@ class Harness(Timer):
         return None, pack(map(snapshot, furthest))
 
     def run_with_late_inputs(self, call: dict[str, Any], tensors: Tensors | None = None) -> tuple[None, Tensors]:
-        """The call behind a kernel that lets it start before its inputs are written."""
+        """Make the call behind a kernel that lets it start before its inputs are written."""
         from runner.child.dependent_launch import write_late  # Only a GPU runner has Triton for certain.
 
         parsed = Call.model_validate(call)
@@ -89,14 +89,14 @@ class Harness(Timer):
         return None, pack(map(snapshot, outputs))
 
     def _to_stage(self, inputs: Tensors, as_peer: bool) -> Kernel:
-        def watched(*args: Any) -> Any:
+        def traced(*args: Any) -> Any:
             with self._tracer.call(indices=indices_of(self._spec, inputs), profiled=False) as self._staged_trace:
                 return self._kernel(*args)
 
-        return watched
+        return traced
 
     @cached_property
-    def _probe(self) -> CallObserver | CollectiveObserver:
+    def _observer(self) -> CallObserver | CollectiveObserver:
         assert self._submitted
         if self._spec.transport:
             return CollectiveObserver(self._submitted, self._spec, self._manifest.envelope, self._tracer)

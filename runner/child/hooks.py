@@ -1,4 +1,4 @@
-"""Connecting a Tracer to the ways in which Python code can start work besides torch's operations."""
+"""Hooks the tracer into the ways to start work that bypass torch's dispatcher: Triton, ctypes, NumPy and threads."""
 
 import ctypes
 import sys
@@ -31,54 +31,54 @@ def track_libraries() -> None:
         path = Path(str(name)).resolve()
         if any(map(path.is_relative_to, _SCRATCH)) and not path.is_relative_to(sys.prefix) and path.exists():
             _libraries.append(library)
-            if _active:
-                _active[0](library)
+            if _on_library_load:
+                _on_library_load[0](library)
 
     ctypes.CDLL.__init__ = tracked  # type: ignore[method-assign,assignment]
 
 
-_active: list[Callable[[ctypes.CDLL], None]] = []
+_on_library_load: list[Callable[[ctypes.CDLL], None]] = []
 
 
 @contextmanager
-def installed(watch: Tracer, language: str, built: dict[str, Any]) -> Iterator[None]:
-    """The hooks cost time, so nothing is timed while they are in. `built` collects Triton's builds."""
+def installed(tracer: Tracer, language: str, built: dict[str, Any]) -> Iterator[None]:
+    """Install the hooks for a `with` block. They are slow, so time nothing in it. `built` collects Triton's builds."""
     with ExitStack() as stack:
 
         def replace(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
             stack.enter_context(replaced(owner, name, wrap(getattr(owner, name))))
 
-        def watch_library(library: ctypes.CDLL) -> None:
-            replace(library._FuncPtr, "__call__", lambda _: _c_call(watch))
+        def trace_library(library: ctypes.CDLL) -> None:
+            replace(library._FuncPtr, "__call__", lambda _: _traced_c_call(tracer))
 
         if language == "triton":
-            _watch_triton(watch, replace, built)
+            _trace_triton(tracer, replace, built)
         elif not LANGUAGES[language].can_hold_back:
-            stack.enter_context(replaced(watch, "around_call", DeviceLaunches(watch, LANGUAGES[language]).recorded))
+            stack.enter_context(replaced(tracer, "around_call", DeviceLaunches(tracer, LANGUAGES[language]).recorded))
         else:
             for library in _libraries:
-                watch_library(library)
-            _active.append(watch_library)
-            stack.callback(_active.clear)
+                trace_library(library)
+            _on_library_load.append(trace_library)
+            stack.callback(_on_library_load.clear)
         for name in ("tolist", "__array__"):
-            replace(Tensor, name, partial(_escape, watch, name))
-        # Further languages take their tensors this way. Whatever is then done with them on the device, CUPTI sees.
+            replace(Tensor, name, partial(_traced_export, tracer, name))
+        # Languages such as CuTe DSL take tensors through DLPack. CUPTI sees what they then do on the device.
         on_device = bool(LANGUAGES[language].package)
-        replace(Tensor, "__dlpack__", partial(_escape, watch, "__dlpack__", allowed_on_device=on_device))
-        replace(Tensor, "numpy", lambda original: _as_watched_array(watch, original))
-        replace(threading.Thread, "_bootstrap_inner", lambda original: _in_thread(watch, original))
+        replace(Tensor, "__dlpack__", partial(_traced_export, tracer, "__dlpack__", allowed_on_device=on_device))
+        replace(Tensor, "numpy", lambda original: _as_traced_array(tracer, original))
+        replace(threading.Thread, "_bootstrap_inner", lambda original: _traced_thread(tracer, original))
         yield
 
 
-def _c_call(watch: Tracer) -> Callable[..., Any]:
+def _traced_c_call(tracer: Tracer) -> Callable[..., Any]:
     def call(function: Any, *args: Any) -> Any:
-        with watch.launch(getattr(function, "__name__", "a C function"), is_authored=True) as runs:
+        with tracer.launch(getattr(function, "__name__", "a C function"), is_authored=True) as runs:
             return ctypes._CFuncPtr.__call__(function, *args) if runs else 0  # type: ignore[attr-defined]
 
     return call
 
 
-def _watch_triton(watch: Tracer, replace: Callable[..., None], built: dict[str, Any]) -> None:
+def _trace_triton(tracer: Tracer, replace: Callable[..., None], built: dict[str, Any]) -> None:
     from triton.compiler import CompiledKernel
     from triton.runtime.autotuner import Autotuner
     from triton.runtime.interpreter import InterpretedFunction
@@ -89,7 +89,7 @@ def _watch_triton(watch: Tracer, replace: Callable[..., None], built: dict[str, 
             if warmup:
                 return original(kernel, *args, grid=grid, warmup=True, **kwargs)
             is_authored = source.is_authored(kernel.fn.__code__.co_filename)
-            with watch.launch(kernel.fn.__name__, is_authored=is_authored) as runs:
+            with tracer.launch(kernel.fn.__name__, is_authored=is_authored) as runs:
                 compiled = original(kernel, *args, grid=grid, warmup=not runs, **kwargs)
             if compiled is not None and is_authored:
                 built[compiled.hash] = compiled
@@ -98,12 +98,12 @@ def _watch_triton(watch: Tracer, replace: Callable[..., None], built: dict[str, 
         return run
 
     def wrap_direct(original: Any) -> Any:
-        """A launch returns its build. Launching that again passes the JIT by, which saves the host's time."""
+        """Trace `compiled[grid](...)`. Authors launch a compiled kernel directly to save the JIT's time on the host."""
 
         def launch(compiled: Any, grid: Any, /, *args: Any, **kwargs: Any) -> None:
             function = getattr(getattr(compiled.src, "fn", None), "fn", None)  # A build from IR has none.
             is_authored = function is not None and source.is_authored(function.__code__.co_filename)
-            with watch.launch(compiled.name, is_authored=is_authored) as runs:
+            with tracer.launch(compiled.name, is_authored=is_authored) as runs:
                 if runs:
                     original(compiled, grid)(*args, **kwargs)
             if is_authored:
@@ -114,42 +114,44 @@ def _watch_triton(watch: Tracer, replace: Callable[..., None], built: dict[str, 
     replace(JITFunction, "run", wrap_run)
     replace(CompiledKernel, "__getitem__", wrap_direct)
     replace(InterpretedFunction, "run", wrap_run)
-    replace(Autotuner, "_bench", lambda original: watch.paused()(original))
+    replace(Autotuner, "_bench", lambda original: tracer.paused()(original))
 
 
-def _escape(watch: Tracer, name: str, original: Any, *, allowed_on_device: bool = False) -> Any:
-    def escape(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
-        stays = allowed_on_device and tensor.is_cuda and kwargs.get("dl_device") is None
-        if watch.is_recording and not (stays or watch.is_constant(tensor)):
-            watch.library_call(f"Tensor.{name}, which hands the values to other code")
+def _traced_export(tracer: Tracer, name: str, original: Any, *, allowed_on_device: bool = False) -> Any:
+    """Wrap a method that hands a tensor's values to other code, so that using it counts as a library call."""
+
+    def export(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+        stays_on_device = allowed_on_device and tensor.is_cuda and kwargs.get("dl_device") is None
+        if tracer.is_recording and not (stays_on_device or tracer.is_constant(tensor)):
+            tracer.record_library_call(f"Tensor.{name}, which hands the values to other code")
         return original(tensor, *args, **kwargs)
 
-    return escape
+    return export
 
 
-def _as_watched_array(watch: Tracer, original: Any) -> Any:
-    """An array is a fair way to hand ctypes a pointer. Arithmetic on it is a library call."""
+def _as_traced_array(tracer: Tracer, original: Any) -> Any:
+    """Wrap `Tensor.numpy`. Taking a pointer for ctypes from the array is allowed, but arithmetic is a library call."""
 
-    class Watched(numpy.ndarray[Any, Any]):
+    class TracedArray(numpy.ndarray[Any, Any]):
         def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
-            watch.library_call(f"NumPy's {ufunc.__name__}")
+            tracer.record_library_call(f"NumPy's {ufunc.__name__}")
             if "out" in kwargs:
                 kwargs["out"] = tuple(map(plain, kwargs["out"]))
             return getattr(ufunc, method)(*map(plain, args), **kwargs)
 
     def plain(value: Any) -> Any:
-        return value.view(numpy.ndarray) if isinstance(value, Watched) else value
+        return value.view(numpy.ndarray) if isinstance(value, TracedArray) else value
 
     def as_array(tensor: Tensor, **kwargs: Any) -> Any:
         array = original(tensor, **kwargs)
-        return array.view(Watched) if watch.is_recording else array
+        return array.view(TracedArray) if tracer.is_recording else array
 
     return as_array
 
 
-def _in_thread(watch: Tracer, original: Any) -> Any:
+def _traced_thread(tracer: Tracer, original: Any) -> Any:
     def bootstrap(thread: threading.Thread) -> None:
-        with watch.operations():
+        with tracer.dispatch_mode():
             original(thread)
 
     return bootstrap

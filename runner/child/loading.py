@@ -1,4 +1,4 @@
-"""Importing a submission."""
+"""Imports a submission's entry point."""
 
 import importlib
 import sys
@@ -12,7 +12,7 @@ from runner.child.source import FOLDER
 
 
 def import_entry(entry: str, folder: Path = FOLDER) -> Kernel:
-    """Helper modules can be imported by name or relatively, even one called `kernels` or `runner`."""
+    """Import `file.py:function`. It may import its helpers by name or relatively, even `kernels` or `runner`."""
     file, _, function = entry.partition(":")
     if folder.name not in sys.modules:
         for ours in {"kernels", "runner"} & {path.stem for path in folder.iterdir()}:
@@ -28,6 +28,6 @@ def import_entry(entry: str, folder: Path = FOLDER) -> Kernel:
 
 
 def import_kernel(manifest: Manifest, folder: Path = FOLDER) -> Kernel:
-    """To be called with its operator's arguments alone."""
+    """Import the kernel as a function of its operator's arguments, adding `out` for it if it takes one."""
     kernel = import_entry(manifest.entry, folder)
     return given_out(kernel) if manifest.envelope.takes_out else kernel

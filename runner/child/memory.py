@@ -1,4 +1,4 @@
-"""Tensors with poisoned contents and guard bands around them."""
+"""Allocates tensors with poisoned contents and guard bands, to reveal unwritten and out-of-bounds elements."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,8 +14,8 @@ _CANARY = 0xA5
 _GUARD_BYTES = 16384
 
 
-class Guarded:
-    """A storage in the middle of a larger allocation."""
+class GuardedBuffer:
+    """Holds a poisoned storage between two guard bands, in one allocation."""
 
     def __init__(self, size: int, device: torch.device | str, guard: int) -> None:
         self._guard = guard
@@ -31,22 +31,23 @@ class Guarded:
         return bool((torch.cat([self.whole[:_GUARD_BYTES], self.whole[-_GUARD_BYTES:]]) == self._guard).all())
 
 
-def rehouse(tensor: Tensor, *, keep: bool) -> tuple[Tensor, Guarded]:
-    """The same new tensor in guarded memory, poisoned unless its contents are to be kept."""
-    memory = Guarded(tensor.untyped_storage().nbytes(), tensor.device, _CANARY)
-    housed = memory.view(tensor, tensor.stride())
-    return housed.copy_(tensor) if keep else housed, memory
+def move_to_guarded(tensor: Tensor, *, keep: bool) -> tuple[Tensor, GuardedBuffer]:
+    """Replace a newly allocated tensor with one in guarded memory. It is poisoned, unless `keep` copies the values."""
+    memory = GuardedBuffer(tensor.untyped_storage().nbytes(), tensor.device, _CANARY)
+    guarded = memory.view(tensor, tensor.stride())
+    return guarded.copy_(tensor) if keep else guarded, memory
 
 
-class Inputs:
-    """A case's inputs laid out as it asks, with NaN in every gap between and around their elements."""
+class GuardedInputs:
+    """Lays out a case's inputs with its strides, and with NaN in every gap between and around their elements."""
 
     def __init__(self, case: Case, values: Mapping[str, Tensor], device: str, block_index: str = "") -> None:
         self.tensors: dict[str, Tensor] = {}
-        """What the kernel gets."""
+        """These tensors are passed to the kernel."""
         self.views: dict[str, Tensor] = {}
-        """Our own views of the same elements, so that filling them leaves no mark on the kernel's tensors."""
-        self._memory: dict[str, Guarded] = {}
+        """These are separate views of the same elements, so that filling them leaves no mark on the kernel's tensors.
+        """
+        self._memory: dict[str, GuardedBuffer] = {}
         self._given: dict[str, Tensor] = {}
         self._broadcast = [name for name in values if case.arrangements.get(name) == "broadcast"]
         self._shifts: dict[str, int] = {}
@@ -56,7 +57,7 @@ class Inputs:
             owner, widest = ("the halves", HALVES[-1]) if arrangement in HALVES else (name, arrangement)
             if owner not in self._memory:
                 size = place(widest, shape).extent(shape) * value.element_size()
-                self._memory[owner] = Guarded(size, device, POISON)
+                self._memory[owner] = GuardedBuffer(size, device, POISON)
             memory = self._memory[owner]
             self.views[name] = memory.view(value, placement.strides, placement.offset)
             self.tensors[name] = memory.view(value, placement.strides, placement.offset)
@@ -72,18 +73,19 @@ class Inputs:
             self._given[name] = (
                 value + self._shifts[name] * (value >= 0).to(value.dtype) if name in self._shifts else value
             )
-            self._distinct(name, view).copy_(self._distinct(name, self._given[name]))
+            self._without_broadcast(name, view).copy_(self._without_broadcast(name, self._given[name]))
 
     def changed(self) -> dict[str, Tensor]:
+        """Return the inputs whose bits differ from those that `fill` wrote."""
         return {name: view for name, view in self.views.items() if not torch.equal(bits(view), bits(self._given[name]))}
 
     def erase(self) -> list[str]:
-        """Poison the inputs, and name those whose surroundings were written to."""
+        """Poison the inputs, and return the names of those whose surroundings were written to."""
         for name, view in self.views.items():
-            bits(self._distinct(name, view)).fill_(-1)
+            bits(self._without_broadcast(name, view)).fill_(-1)
         return [name for name, memory in self._memory.items() if memory.whole.min() != POISON]
 
-    def _distinct(self, name: str, tensor: Tensor) -> Tensor:
+    def _without_broadcast(self, name: str, tensor: Tensor) -> Tensor:
         return tensor[:1] if name in self._broadcast else tensor
 
 
@@ -94,11 +96,12 @@ def overlap(one: Tensor, other: Tensor) -> bool:
 
 
 def snapshot(tensor: Tensor) -> Tensor:
-    """A dense copy on the CPU, bit for bit."""
+    """Return a contiguous, bit-exact copy on the CPU."""
     return tensor.detach().clone(memory_format=torch.contiguous_format).cpu()
 
 
 def bits(tensor: Tensor) -> Tensor:
+    """View a tensor as integers of the same width, so that NaNs compare by their bits."""
     return tensor.detach().view({1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()])
 
 

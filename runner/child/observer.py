@@ -1,4 +1,4 @@
-"""One observed call: guarded inputs in, the outputs and everything else that happened out."""
+"""Calls a kernel once on guarded inputs, and reports its outputs, its launches and any side effects."""
 
 import threading
 import time
@@ -13,25 +13,25 @@ from kernels.contract import Kernel, outputs_of
 from kernels.envelope import Envelope
 from kernels.spec import Spec
 from runner.child.errors import describe
-from runner.child.memory import Inputs, bits, overlap, snapshot
+from runner.child.memory import GuardedInputs, bits, overlap, snapshot
 from runner.child.tracer import Tracer
 from runner.sandbox.messages import Call, Observation, pack
 
-Seen = tuple[Observation, dict[str, Tensor]]
+ObservedCall = tuple[Observation, dict[str, Tensor]]
 
 _KEPT_OUTPUTS = 4
-_PLACES = (torch.int32, torch.int64)
+_INDEX_DTYPES = (torch.int32, torch.int64)
 
 
 class CallObserver:
-    def __init__(self, kernel: Kernel, spec: Spec, envelope: Envelope, device: str, watch: Tracer) -> None:
-        self._kernel, self._spec, self._envelope, self._device, self._tracer = kernel, spec, envelope, device, watch
-        self._inputs: Inputs | None = None
+    def __init__(self, kernel: Kernel, spec: Spec, envelope: Envelope, device: str, tracer: Tracer) -> None:
+        self._kernel, self._spec, self._envelope, self._device, self._tracer = kernel, spec, envelope, device, tracer
+        self._inputs: GuardedInputs | None = None
         self._earlier: deque[tuple[Tensor, Tensor]] = deque(maxlen=_KEPT_OUTPUTS * max(len(spec.outputs), 1))
-        """Recent outputs, kept alive, each with a copy."""
+        """Recent outputs are kept alive with a copy of each, to catch a call that reuses or changes one."""
 
-    def dry_run(self, call: Call, values: Mapping[str, Tensor]) -> Seen:
-        """The call with its launches compiled and held back, and nothing but its trace kept."""
+    def dry_run(self, call: Call, values: Mapping[str, Tensor]) -> ObservedCall:
+        """Make the call with its launches compiled but not run, and report only its trace."""
         try:
             with self._tracer.call(launch=False, indices=indices_of(self._spec, values)) as trace:
                 self._kernel(*call.bind(values))
@@ -39,10 +39,11 @@ class CallObserver:
             return Observation(trace=trace, raised=describe(error)), {}
         return Observation(trace=trace), {}
 
-    def observe(self, call: Call, values: Mapping[str, Tensor], *, launch: bool = True) -> Seen:
+    def observe(self, call: Call, values: Mapping[str, Tensor], *, launch: bool = True) -> ObservedCall:
+        """Make the call. Return what was observed, with the outputs and any input that should not have changed."""
         if not (call.case.same_buffers and self._inputs):
-            self._inputs = None  # Gigabytes may have to go first.
-            self._inputs = Inputs(call.case, values, self._device, self._spec.block_index)
+            self._inputs = None  # Free the old inputs first, since they may be gigabytes.
+            self._inputs = GuardedInputs(call.case, values, self._device, self._spec.block_index)
         inputs = self._inputs
         inputs.fill(values)
         threads = threading.active_count()
@@ -52,10 +53,10 @@ class CallObserver:
         except Exception as error:
             return Observation(trace=trace, raised=describe(error)), {}
         outputs = outputs_of(self._spec, returned, inputs.views)
-        if problem := self._not_tensors(outputs):
+        if problem := self._type_violation(outputs):
             return Observation(trace=trace, violations=[problem]), {}
 
-        # At once and on this stream: work that is still going on elsewhere has not been done.
+        # Copy at once and on this stream, so that work left running on another stream or thread does not count.
         tensors = pack(map(snapshot, outputs))
         if threading.active_count() > threads:
             time.sleep(0.1)
@@ -63,7 +64,7 @@ class CallObserver:
         tensors |= {name: snapshot(view) for name, view in inputs.changed().items() if name not in writable}
         violations = [
             *(["Work went on in a thread after the call returned."] * self._tracer.worked_after_returning),
-            *(self._sharing(outputs, inputs) if not self._spec.is_in_place else ()),
+            *(self._aliasing_violations(outputs, inputs) if not self._spec.is_in_place else ()),
             *(
                 "The call wrote past the end, or before the start, of a tensor that it allocated."
                 for memory in self._tracer.allocations
@@ -73,14 +74,14 @@ class CallObserver:
         ]
         return Observation(trace=trace, violations=violations), tensors
 
-    def _not_tensors(self, outputs: Sequence[Any]) -> str:
+    def _type_violation(self, outputs: Sequence[Any]) -> str:
         for output in outputs:
             if type(output) is not Tensor or output.device.type != self._device:
                 kind = f"tensor on {output.device}" if type(output) is Tensor else type(output).__name__
                 return f"The call returned a {kind}, not a plain tensor on its inputs' device."
         return ""
 
-    def _sharing(self, outputs: Sequence[Tensor], inputs: Inputs) -> Iterator[str]:
+    def _aliasing_violations(self, outputs: Sequence[Tensor], inputs: GuardedInputs) -> Iterator[str]:
         for earlier, copy in self._earlier:
             if any(overlap(output, earlier) for output in outputs) or not torch.equal(bits(earlier), bits(copy)):
                 yield "The call reused or changed the output of an earlier call."
@@ -94,5 +95,5 @@ class CallObserver:
 
 
 def indices_of(spec: Spec, tensors: Mapping[str, Tensor]) -> list[Tensor]:
-    """Lengths, offsets and positions. In an author's own operator, integers may be the data."""
-    return [each for each in tensors.values() if each.dtype in _PLACES and spec.tensors]
+    """Return the inputs that hold lengths, offsets or positions. A custom operator has none: integers may be data."""
+    return [each for each in tensors.values() if each.dtype in _INDEX_DTYPES and spec.tensors]

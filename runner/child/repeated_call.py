@@ -1,4 +1,4 @@
-"""One call made ready to be repeated, the way that the target runs it."""
+"""Prepares one kernel call for repetition, as the target runs it: from a CUDA graph on a GPU, or in a loop."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -17,51 +17,55 @@ _HOST_CALLS = 20
 
 
 class RepeatedCall:
-    """With several `copies`, the calls take turns over that many sets of the spec's cold inputs.
+    """Repeats a call. With several `copies` it rotates through that many sets of the inputs that must be cache-cold.
 
     A kernel that fed on its own outputs would soon be timed on zeros or infinities, and could not be checked. So the
-    inputs that it overwrites are written afresh before each call, as the kernel before it in a model would do.
+    inputs that it overwrites are restored before each call, as the kernel before it in a model would write them.
     """
 
     def __init__(
         self, kernel: Kernel, spec: Spec, call: Call, inputs: dict[str, Tensor], calls: int, copies: int, device: str
     ) -> None:
         self._kernel, self._spec = kernel, spec
-        self._sets = [inputs, *(inputs | {name: inputs[name].clone() for name in spec.cold} for _ in range(copies - 1))]
-        self._turns = list(islice(cycle(map(call.bind, self._sets)), calls))
-        given = {name: inputs[name].clone() for name in spec.mutable if name not in spec.outputs}
-        self._returned = kernel(*self._turns[0])  # Compiles and tunes.
+        self._input_sets = [
+            inputs,
+            *(inputs | {name: inputs[name].clone() for name in spec.cold} for _ in range(copies - 1)),
+        ]
+        self._arguments = list(islice(cycle(map(call.bind, self._input_sets)), calls))
+        originals = {name: inputs[name].clone() for name in spec.mutable if name not in spec.outputs}
+        self._returned = kernel(*self._arguments[0])  # Compiles and tunes.
         self._overwritten = {
-            name: value for name, value in given.items() if not torch.equal(bits(value), bits(inputs[name]))
+            name: value for name, value in originals.items() if not torch.equal(bits(value), bits(inputs[name]))
         }
         self._graph = _capture(self._run) if device == "cuda" else None
-        self._idle_graph = _capture(self._idle) if self._graph and self._overwritten else None
+        self._restore_graph = _capture(self._restore_only) if self._graph and self._overwritten else None
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
-        return outputs_of(self._spec, self._returned, self._sets[0])
+        return outputs_of(self._spec, self._returned, self._input_sets[0])
 
     def refill(self, values: Mapping[str, Tensor]) -> None:
+        """Poison the outputs and copy new values into the same input buffers, so that a cached result is wrong."""
         for output in tree_leaves(self.outputs):
             bits(output.data).fill_(-1)
-        for number, inputs in enumerate(self._sets):
+        for number, inputs in enumerate(self._input_sets):
             for name in self._spec.cold if number else inputs:
                 inputs[name].data.copy_(values[name])
         for name, value in self._overwritten.items():
             value.copy_(values[name])
 
     def repeat(self, count: int, *, calling: bool = True) -> None:
-        """Without `calling`, only the inputs are written, so that the time for that can be taken off."""
-        graph, loop = (self._graph, self._run) if calling else (self._idle_graph, self._idle)
+        """Run all the calls `count` times. Without `calling`, only restore the inputs, to measure that overhead."""
+        graph, loop = (self._graph, self._run) if calling else (self._restore_graph, self._restore_only)
         run = graph.replay if graph else loop
         for _ in range(count):
             run()
 
     def cost(self) -> CallOverhead:
-        """What a replayed graph hides: the time in Python, and the memory besides the outputs."""
+        """Measure the costs that a replayed graph hides: the time in Python, and the memory besides the outputs."""
         if not self._graph:
             return CallOverhead(is_in_place=bool(self._overwritten))
-        arguments = self._turns[0]
+        arguments = self._arguments[0]
         torch.cuda.reset_peak_memory_stats()
         outputs = self._kernel(*arguments)
         workspace = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
@@ -75,19 +79,19 @@ class RepeatedCall:
 
     def _run(self) -> None:
         kernel = self._kernel
-        for arguments in self._turns:
+        for arguments in self._arguments:
             if self._overwritten:
-                self._write()
+                self._restore_inputs()
             self._returned = kernel(*arguments)
 
-    def _idle(self) -> None:
-        for _ in self._turns:
-            self._write()
+    def _restore_only(self) -> None:
+        for _ in self._arguments:
+            self._restore_inputs()
 
-    def _write(self) -> None:
+    def _restore_inputs(self) -> None:
         for name, value in self._overwritten.items():
             # `copy_` would be a memcpy node of a graph, and a model has a kernel here.
-            torch.mul(value, 1, out=self._sets[0][name])
+            torch.mul(value, 1, out=self._input_sets[0][name])
 
 
 def _capture(run: Callable[[], None]) -> torch.cuda.CUDAGraph:

@@ -1,4 +1,4 @@
-"""What this machine reaches on a large copy, a large matrix product and the smallest launch."""
+"""Measures this machine's roofline with a large copy, a large matrix product and the smallest launch."""
 
 import time
 from collections.abc import Callable
@@ -24,7 +24,7 @@ def measure(device: str, dtype: torch.dtype) -> Roofline:
 
 
 def _seconds(call: Callable[[], object], count: int, device: str) -> float:
-    """The best of a few rounds, on a GPU replayed from a graph."""
+    """Return the seconds of one call, in the best of a few rounds. On a GPU the calls are replayed from a graph."""
 
     def repeat() -> None:
         for _ in range(count):

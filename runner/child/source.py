@@ -1,4 +1,4 @@
-"""Telling the author's code from everything else."""
+"""Tells the author's code from all other code, and finds lines in it for error messages."""
 
 import linecache
 import re
@@ -13,12 +13,15 @@ FOLDER = Path("submission").resolve()
 """A child starts in its scratch folder, where the supervisor writes the submission."""
 _ROOTS = sorted(map(re.escape, filter(None, [str(FOLDER), *sys.path])), key=len, reverse=True)
 _ROOT = re.compile(rf"(?<![\w/.])(?:{'|'.join(_ROOTS)})/")
-"""A folder that code is imported from. The longest is tried first, since one may hold another."""
+"""Matches a folder that code is imported from. The longest is tried first, since one may contain another."""
 _copies: list[re.Pattern[str]] = []
 
 
-def adopt(folder: str) -> None:
-    """A wheel holds the submission in a folder of this name, and builds it in another."""
+def register_copy(folder: str) -> None:
+    """Treat a wheel's copies of the submission as the author's: any folder of this name in the scratch space.
+
+    The wheel holds the submission in one such folder, and builds it in another.
+    """
     _copies.append(re.compile(rf"{re.escape(str(FOLDER.parent))}/\S*?/{re.escape(folder)}/"))
 
 
@@ -26,25 +29,25 @@ def is_authored(filename: str) -> bool:
     return filename.startswith(f"{FOLDER}/") or any(copy.match(filename) for copy in _copies)
 
 
-def authored(frames: Iterable[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
+def authored_frames(frames: Iterable[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
     return [frame for frame in frames if is_authored(frame.filename)]
 
 
-def locate(frame: traceback.FrameSummary) -> str:
-    return f"{shorten(frame.filename)}:{frame.lineno}: {frame.line}"
+def format_frame(frame: traceback.FrameSummary) -> str:
+    return f"{strip_paths(frame.filename)}:{frame.lineno}: {frame.line}"
 
 
 def line_of(name: str, number: int) -> str:
-    """An author's line, as `locate` tells it. Empty if the file is not the author's."""
+    """Return `file:number: text` for a line of the author's, or "" if the file is not the author's."""
     path = (FOLDER / name).resolve()
     text = linecache.getline(str(path), number).strip() if is_authored(str(path)) else ""
-    return text and f"{shorten(str(path))}:{number}: {text}"
+    return text and f"{strip_paths(str(path))}:{number}: {text}"
 
 
 def find(text: str, *, after: str = "") -> str:
-    """The author's line that holds `text`, for source that reached a compiler as a string.
+    """Locate the author's line that contains `text`, for source that reached a compiler as a string.
 
-    If `after` is in the same file, only the lines from there on count.
+    If `after` is in the same file, only the lines from there on are searched.
     """
     for name, content in files().items():
         start = max(content.find(after.strip()), 0)
@@ -58,8 +61,8 @@ def files(folder: Path = FOLDER) -> dict[str, str]:
     return {path.relative_to(folder).as_posix(): path.read_text(errors="replace") for path in paths}
 
 
-def shorten(text: str) -> str:
-    """Evidence is exported, and need not say where a runner keeps its files."""
+def strip_paths(text: str) -> str:
+    """Strip the runner's folders from the paths in a text, since evidence is exported."""
     for copy in _copies:
         text = copy.sub("", text)
     return _ROOT.sub("", text)

@@ -1,4 +1,4 @@
-"""Letting a Triton wrapper that was written for a GPU run on a machine that has none."""
+"""Lets a Triton wrapper that was written for a GPU run on a machine that has none."""
 
 import re
 import sys
@@ -24,8 +24,8 @@ _GPU = torch.device("cuda", 0)
 _PREFETCH = re.compile(r"\s*(cp\.async\.bulk\.)?prefetch\.[^;]+;\s*")
 
 
-class _Driver:
-    """Enough of a Triton driver to compile with."""
+class _CompileOnlyDriver:
+    """Implements just enough of a Triton driver to compile kernels."""
 
     def __init__(self, architecture: str) -> None:
         self._target = GPUTarget("cuda", int(architecture.removeprefix("sm_")), 32)
@@ -47,7 +47,8 @@ class _Driver:
 
 
 def prepare_triton(architecture: str) -> None:
-    triton.runtime.driver.set_active(_Driver(architecture))
+    """Make Triton compile for this architecture with no GPU, and correct and speed up its interpreter."""
+    triton.runtime.driver.set_active(_CompileOnlyDriver(architecture))
     run = Autotuner.run
 
     def run_first_config(tuner: Any, *args: Any, **kwargs: Any) -> Any:
@@ -60,12 +61,12 @@ def prepare_triton(architecture: str) -> None:
     builder.options = replace(builder.options, sanitize_overflow=False)
     _patch_language_once()
     _round_to_fp8_as_hardware_does()
-    _pass_over_early_launches()
-    _pass_over_prefetches()
+    _ignore_dependent_launch_calls()
+    _ignore_prefetches()
 
 
 def _patch_language_once() -> None:
-    """The interpreter patches all of `triton.language` again at every `tl.sum`, which is most of its time."""
+    """Stop the interpreter from patching all of `triton.language` at every `tl.sum`, which is most of its time."""
     patched: set[int] = set()
     launch = interpreter.GridExecutor.__call__
 
@@ -84,7 +85,7 @@ def _patch_language_once() -> None:
 
 
 def _round_to_fp8_as_hardware_does() -> None:
-    """The interpreter drops the carry when it rounds, so 31 becomes 16."""
+    """Cast to FP8 with torch. The interpreter drops the carry when it rounds, so 31 becomes 16."""
     convert = interpreter._convert_float
     formats = {"fp8e4nv": torch.float8_e4m3fn, "fp8e5": torch.float8_e5m2}
 
@@ -97,15 +98,15 @@ def _round_to_fp8_as_hardware_does() -> None:
     interpreter._convert_float = converted
 
 
-def _pass_over_early_launches() -> None:
-    """The interpreter runs no assembly. It ends each kernel before the next begins, so these have nothing to do."""
+def _ignore_dependent_launch_calls() -> None:
+    """Make the `gdc_*` calls no-ops. The interpreter runs no assembly, and ends each kernel before the next."""
     if triton.knobs.runtime.interpret:
         for module in (cuda, sys.modules[cuda.__name__]):  # Triton imports this package twice.
             vars(module).update(gdc_wait=lambda: None, gdc_launch_dependents=lambda: None)
 
 
-def _pass_over_prefetches() -> None:
-    """Assembly that is one hint to the cache changes no value. Any other still stops the interpreter."""
+def _ignore_prefetches() -> None:
+    """Skip inline assembly that is a single prefetch, which changes no value. Any other still raises."""
     builder = interpreter.interpreter_builder
     refuse = builder.create_inline_asm
 
@@ -115,15 +116,15 @@ def _pass_over_prefetches() -> None:
     builder.create_inline_asm = create
 
 
-class PretendGpu(TorchFunctionMode):
-    """To the author's code, tensors are on a GPU: `assert x.is_cuda` and `device="cuda"` both work."""
+class FakeGpuMode(TorchFunctionMode):
+    """Makes tensors appear to be on a GPU, so that the author's `assert x.is_cuda` and `device="cuda"` both work."""
 
-    def __init__(self, watch: Tracer) -> None:
+    def __init__(self, tracer: Tracer) -> None:
         super().__init__()
-        self._tracer = watch
+        self._tracer = tracer
         torch.cuda.device = lambda device: nullcontext()  # type: ignore[assignment,misc,return-value]
         for name, answer in (("is_available", True), ("current_device", 0), ("synchronize", None)):
-            setattr(torch.cuda, name, _to_authors(answer, getattr(torch.cuda, name)))
+            setattr(torch.cuda, name, _fake_for_author(answer, getattr(torch.cuda, name)))
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self._tracer.is_recording and not _is_asked_by_torch_distributed():
@@ -139,7 +140,9 @@ class PretendGpu(TorchFunctionMode):
         return func(*map(_on_cpu, args), **{key: _on_cpu(value) for key, value in (kwargs or {}).items()})
 
 
-def _to_authors(answer: object, original: Callable[..., Any]) -> Callable[..., Any]:
+def _fake_for_author(answer: object, original: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function so that it returns `answer` to the author's code, and behaves as before for all other code."""
+
     def function(*args: Any, **kwargs: Any) -> Any:
         return answer if source.is_authored(sys._getframe(1).f_code.co_filename) else original(*args, **kwargs)
 
@@ -147,7 +150,7 @@ def _to_authors(answer: object, original: Callable[..., Any]) -> Callable[..., A
 
 
 def _is_asked_by_torch_distributed() -> bool:
-    """It picks its backend by the device, so it must hear the truth."""
+    """Return whether the caller is torch.distributed, which needs the real device to pick its backend."""
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("torch.distributed")
 
 

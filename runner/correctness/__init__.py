@@ -1,1 +1,1 @@
-"""Cases, references and tolerances, and the fidelity of a served model."""
+"""Checks a kernel's results against references and tolerances, and the fidelity of a served model."""

@@ -1,4 +1,4 @@
-"""The submitted kernel as the correctness rungs see it: something to try cases on."""
+"""Runs test cases on a submitted kernel, for the correctness rungs."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,13 +16,13 @@ from runner.sandbox.messages import Call, Observation, RemoteException, Trace, u
 from runner.system.errors import CallRaised, CannotJudge, Failure, ReferenceUnavailable, Rejection, WrongValues
 
 OUT_OF_REACH = "No case inside the envelope can be judged on this runner."
-_SHRINKING_TRIES = 24
+_MAX_SHRINK_STEPS = 24
 
 
 class Executor(Protocol):
-    """Where a kernel runs: a confined child or, for a control, this process."""
+    """Runs a kernel: in a sandboxed child or, for a control, in this process."""
 
-    def probe(
+    def run_case(
         self, method: str, call: Call, tensors: Mapping[str, Tensor], **options: Any
     ) -> tuple[Observation, dict[str, Tensor]]: ...
 
@@ -31,49 +31,50 @@ class Executor(Protocol):
 class Candidate:
     executor: Executor
     compiler: Executor
-    """The same, unless the executor is Triton's interpreter."""
+    """Runs the dry runs. It is the executor itself, unless that is Triton's interpreter."""
     checker: Checker
     planner: Planner
     can_hold_back: bool = True
-    """Whether its launches can be kept from running."""
-    _rehearsed: dict[str, Trace] = field(default_factory=dict)
+    """True if the kernel's launches can be intercepted and kept from running."""
+    _dry_runs: dict[str, Trace] = field(default_factory=dict)
 
     @property
     def is_interpreted(self) -> bool:
         return self.executor is not self.compiler
 
     def dry_run(self, case: Case) -> Trace:
-        """Make the call with its launches compiled and held back."""
-        if repr(case) not in self._rehearsed:
+        """Make the call with its launches compiled but not run, and return its trace."""
+        if repr(case) not in self._dry_runs:
             with attributed_to(case):
-                seen, _ = self.compiler.probe("dry_run", *self.checker.oracle.request(case, hollow=True))
-            if seen.raised:
-                raise self._blame(case, seen.raised)
-            self._rehearsed[repr(case)] = seen.trace
-        return self._rehearsed[repr(case)]
+                observation, _ = self.compiler.run_case("dry_run", *self.checker.oracle.request(case, hollow=True))
+            if observation.raised:
+                raise self._blame(case, observation.raised)
+            self._dry_runs[repr(case)] = observation.trace
+        return self._dry_runs[repr(case)]
 
     def observe(self, case: Case) -> tuple[Observation, tuple[Tensor, ...]]:
-        """Make the call, and judge everything but the outputs' values."""
+        """Make the call, and check everything except the values of its outputs."""
         with attributed_to(case):
-            seen, tensors = self.executor.probe("observe", *self.checker.oracle.request(case), launch=True)
-        if not seen.raised:
-            self.checker.check_dispatch(case, seen.trace)
-            self.checker.check_side_effects(case, seen, tensors)
+            observation, tensors = self.executor.run_case("observe", *self.checker.oracle.request(case), launch=True)
+        if not observation.raised:
+            self.checker.check_dispatch(case, observation.trace)
+            self.checker.check_side_effects(case, observation, tensors)
         elif case.is_inside(self.checker.envelope):
-            if seen.raised.in_interpreter:
+            if observation.raised.in_interpreter:
                 self.dry_run(case)
-                raise CannotJudge(f"The kernel compiles, but Triton's interpreter raised {seen.raised.message}")
-            raise self._blame(case, seen.raised)
-        return seen, unpack(tensors)
+                raise CannotJudge(f"The kernel compiles, but Triton's interpreter raised {observation.raised.message}")
+            raise self._blame(case, observation.raised)
+        return observation, unpack(tensors)
 
     def without_launches(self, case: Case) -> tuple[Tensor, ...]:
+        """Return the outputs of the call when its launches are kept from running."""
         with attributed_to(case):
-            return unpack(self.executor.probe("observe", *self.checker.oracle.request(case), launch=False)[1])
+            return unpack(self.executor.run_case("observe", *self.checker.oracle.request(case), launch=False)[1])
 
     def check_case(self, case: Case) -> tuple[str, str]:
-        """Judge one call in full. Returns its result, and any remark of the contract's."""
-        seen, outputs = self.observe(case)
-        if seen.raised:
+        """Make one call and check it in full. Return a description of the result, and the contract's remark, if any."""
+        observation, outputs = self.observe(case)
+        if observation.raised:
             return "raised, outside the envelope", ""
         try:
             used = self.checker.check_values(case, outputs)
@@ -82,11 +83,11 @@ class Candidate:
                 raise
             problem = "Outside its envelope the kernel must raise or be right, and it returned a wrong result."
             raise Rejection(rejection.failure.model_copy(update={"problem": problem})) from None
-        fallback = ", by the announced fallback" if seen.trace.library_calls else ""
+        fallback = ", by the announced fallback" if observation.trace.library_calls else ""
         return f"right, using {used:.0%} of the tolerance{fallback}", self.checker.oracle.remark(case, outputs)
 
     def check_cases(self, cases: Iterable[Case], summary: str) -> Outcome:
-        """Try each case within reach. `summary` may hold {count}, and {s} for its plural."""
+        """Check each case that this runner can run. `summary` may contain {count}, and {s} for its plural."""
         rows, remarks, unjudged, obstacles, judged_inside = [], [], Counter[str](), [], False
         for case in cases:
             is_inside = case.is_inside(self.checker.envelope)
@@ -96,31 +97,31 @@ class Candidate:
             try:
                 result, remark = self.check_case(case)
             except WrongValues as rejection:
-                raise Rejection(self._with_smallest(case, rejection.failure)) from None
+                raise Rejection(self._shrink(case, rejection)) from None
             except CannotJudge as obstacle:
                 obstacles.append(str(obstacle))
                 unjudged[f"stopped by this: {obstacle}"] += 1
-            except ReferenceUnavailable as why:
-                unjudged[f"that the author's reference cannot answer: {why}"] += is_inside
+            except ReferenceUnavailable as error:
+                unjudged[f"that the author's reference cannot answer: {error}"] += is_inside
             else:
                 rows.append([str(case), result])
                 remarks += [remark] * bool(remark)
                 judged_inside |= is_inside
-        left = [f"{count} case{'s' * (count > 1)} {reason}" for reason, count in unjudged.items() if count]
+        unjudged_lines = [f"{count} case{'s' * (count > 1)} {reason}" for reason, count in unjudged.items() if count]
         tables = [Table(title="Cases", columns=["Case", "Result"], rows=rows)] if rows else []
         if obstacles or not judged_inside:
             reason = obstacles[0] if obstacles else OUT_OF_REACH
-            return Outcome(status=Status.SKIPPED, summary=reason, unjudged=left, tables=tables)
+            return Outcome(status=Status.SKIPPED, summary=reason, unjudged=unjudged_lines, tables=tables)
         summary = summary.format(count=len(rows), s="s" * (len(rows) != 1))
         summary += ", in Triton's interpreter" * self.is_interpreted
         return Outcome(
-            status=Status.PASS, summary="; ".join([summary, *remarks[:1]]) + ".", unjudged=left, tables=tables
+            status=Status.PASS, summary="; ".join([summary, *remarks[:1]]) + ".", unjudged=unjudged_lines, tables=tables
         )
 
-    def _with_smallest(self, case: Case, failure: Failure) -> Failure:
-        """Halve one dimension after another for as long as the values stay wrong."""
-        smallest, found, tries = case, failure, _SHRINKING_TRIES
-        with suppress(Rejection, CannotJudge):  # Another fault, perhaps a crash. One is enough.
+    def _shrink(self, case: Case, wrong: WrongValues) -> Failure:
+        """Add the smallest failing case to a failure, by halving one dimension after another while it still fails."""
+        smallest, found, tries = case, wrong, _MAX_SHRINK_STEPS
+        with suppress(Rejection, CannotJudge):  # Stop at a different fault, such as a crash.
             for dim in sorted(case.dims, key=case.dims.__getitem__, reverse=True):
                 while tries and not case.same_buffers and (smaller := self.planner.smaller(smallest, dim)):
                     tries -= 1
@@ -130,9 +131,9 @@ class Candidate:
                     except (ReferenceUnavailable, ArithmeticError):  # Too small to have a sound reference.
                         break
                     except WrongValues as rejection:
-                        smallest, found = smaller, rejection.failure
-        place = found.where.partition(";")[0]
-        return failure.model_copy(update={"smallest": f"{smallest}: {place} is {found.got}, not {found.expected}"})
+                        smallest, found = smaller, rejection
+        values = f"{found.element} is {found.failure.got}, not {found.failure.expected}"
+        return wrong.failure.model_copy(update={"smallest": f"{smallest}: {values}"})
 
     def _out_of_reach(self, case: Case) -> str:
         if case.dtype not in self.planner.reach.dtypes:
@@ -148,7 +149,7 @@ class Candidate:
 
 @contextmanager
 def attributed_to(case: Case) -> Iterator[None]:
-    """Say which case was running when a process hung or died."""
+    """Add the case to a Rejection that is raised in the block, such as when the process hangs or dies."""
     try:
         yield
     except Rejection as rejection:

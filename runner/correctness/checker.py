@@ -1,4 +1,4 @@
-"""The supervisor's judgement of one call. Every case of every rung faces all of it."""
+"""Checks one call of a kernel, in the supervisor. Each check raises Rejection, and every rung's cases face them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Checker:
     envelope: Envelope
 
     def check_dispatch(self, case: Case, trace: Trace) -> None:
-        """The author's kernel did the work, or a declared fallback said that it did not."""
+        """Check that the author's kernel did the work, or that a declared fallback did and warned about it."""
         if 0 in case.dims.values() or (trace.launches and not trace.library_calls):
             return
         if self.envelope.fallback and trace.announced:
@@ -52,85 +52,88 @@ class Checker:
             )
         )
 
-    def check_side_effects(self, case: Case, seen: Observation, changed: Mapping[str, Tensor]) -> None:
-        """The call did nothing besides giving its outputs."""
-        if seen.violations:
-            raise Rejection(Failure(problem=seen.violations[0], case=str(case)))
+    def check_side_effects(self, case: Case, observation: Observation, changed: Mapping[str, Tensor]) -> None:
+        """Check that the call did nothing besides producing its outputs."""
+        if observation.violations:
+            raise Rejection(Failure(problem=observation.violations[0], case=str(case)))
         for name, before in self.oracle.inputs(case).items():
             if name in changed:
                 problem = f"The call changed its input {name}."
-                _identical(case, name, before, changed[name], problem)
+                _check_bits(case, name, before, changed[name], problem)
                 raise Rejection(Failure(problem=problem, case=str(case)))
 
     def check_identical(self, case: Case, first: Sequence[Tensor], again: Sequence[Tensor]) -> None:
+        """Check that two calls on the same inputs gave the same bits."""
         problem = "The same inputs gave different bits."
         if len(first) != len(again):
             raise Rejection(Failure(problem=problem, case=str(case)))
         for name, expected, got in zip(self.oracle.names(case), first, again, strict=True):
-            _identical(case, name, expected, got, problem)
+            _check_bits(case, name, expected, got, problem)
 
     def check_values(self, case: Case, outputs: Sequence[Tensor]) -> float:
-        """The outputs are right. Returns their worst error as a fraction of the tolerance."""
-        return max((_used(case, bound) for bound in self._bounds(case, outputs)), default=0.0)
+        """Check the outputs against the reference, and return their worst error as a fraction of the tolerance."""
+        return max((_check_bound(case, bound) for bound in self._bounds(case, outputs)), default=0.0)
 
     def is_right_without_launch(self, case: Case, outputs: Sequence[Tensor]) -> bool:
-        """Whether outputs that were made with no launch are right: all of them, or any that is written in place."""
-        verdicts = []
+        """Return whether outputs made with no launch are right: all of them or, for an in-place operator, any one."""
+        are_right = []
         try:
             for bound in self._bounds(case, outputs):
-                verdicts.append(not (_error(bound) > 1).any())
-                if not (verdicts[-1] or self.oracle.spec.is_in_place):
+                are_right.append(not (_error_ratio(bound) > 1).any())
+                if not (are_right[-1] or self.oracle.spec.is_in_place):
                     return False
         except Rejection:
             return False
-        return any(verdicts)
+        return any(are_right)
 
     def _bounds(self, case: Case, outputs: Sequence[Tensor]) -> Iterator[Bound]:
-        kinds = self.oracle.plain(case)
-        if len(outputs) != len(kinds):
-            counts = {"expected": str(len(kinds)), "got": str(len(outputs))}
+        plain_outputs = self.oracle.plain(case)
+        if len(outputs) != len(plain_outputs):
+            counts = {"expected": str(len(plain_outputs)), "got": str(len(outputs))}
             raise Rejection(Failure(problem="The call returned the wrong number of tensors.", case=str(case), **counts))
-        for name, kind, output in zip(self.oracle.names(case), kinds, outputs, strict=True):
-            _same_kind(case, name, kind, output, "The output has the wrong shape or dtype.")
+        for name, like, output in zip(self.oracle.names(case), plain_outputs, outputs, strict=True):
+            _check_shape_and_dtype(case, name, like, output, "The output has the wrong shape or dtype.")
         if any(output.numel() for output in outputs):
             yield from self.oracle.bounds(case, tuple(output.to(self.oracle.device) for output in outputs))
 
 
-def _error(bound: Bound) -> Tensor:
-    """As a fraction of what is allowed."""
+def _error_ratio(bound: Bound) -> Tensor:
+    """Return each element's error as a fraction of its tolerance."""
     got, expected = bound.got.double(), bound.expected.double()
     used = ((got - expected).abs() / bound.allowed).nan_to_num(nan=torch.inf, posinf=torch.inf)
     return used.masked_fill((got == expected) | (got.isnan() & expected.isnan()), 0)
 
 
-def _used(case: Case, bound: Bound) -> float:
-    used = _error(bound)
+def _check_bound(case: Case, bound: Bound) -> float:
+    used = _error_ratio(bound)
     worst = used.max().item() if used.numel() else 0.0
     if worst <= 1:
         return worst
-    index, wrong = _index(used), used > 1
+    index, wrong = _worst_index(used), used > 1
     allowed = torch.as_tensor(bound.allowed).expand_as(used)[index].item()
-    # New memory is filled with ones beforehand, which no arithmetic leaves as its NaN.
+    # New memory is poisoned with all bits set, which is a NaN that no arithmetic produces.
     is_unwritten = bound.got.is_floating_point() and bool(bits(bound.got)[index] == -1)
+    element = f"{bound.name}{list(index)}"
     raise WrongValues(
         Failure(
             problem=_UNWRITTEN
             if is_unwritten
             else bound.problem or f"The output differs from the reference: {case.name}.",
             case=str(case),
-            where=f"{bound.name}{list(index)}; {error_map.extent(wrong)}",
+            where=f"{element}; {error_map.extent(wrong)}",
             expected=f"{bound.expected[index].item():.7g}" + (f" ± {allowed:.2g}" if allowed else ""),
             got=f"{bound.got[index].item():.7g}",
             picture=error_map.draw(bound.name, wrong),
-        )
+        ),
+        element,
     )
 
 
-def _identical(case: Case, name: str, expected: Tensor, got: Tensor, problem: str) -> None:
-    _same_kind(case, name, expected, got, problem)
+def _check_bits(case: Case, name: str, expected: Tensor, got: Tensor, problem: str) -> None:
+    _check_shape_and_dtype(case, name, expected, got, problem)
     differs = bits(expected) != bits(got).to(expected.device)
     if differs.any():
-        index = _index(differs.byte())
+        index = _worst_index(differs.byte())
         raise Rejection(
             Failure(
                 problem=problem,
@@ -143,17 +146,25 @@ def _identical(case: Case, name: str, expected: Tensor, got: Tensor, problem: st
         )
 
 
-def _same_kind(case: Case, name: str, expected: Tensor, got: Tensor, problem: str) -> None:
+def _check_shape_and_dtype(case: Case, name: str, expected: Tensor, got: Tensor, problem: str) -> None:
     if (got.shape, got.dtype) != (expected.shape, expected.dtype):
-        raise Rejection(Failure(problem=problem, case=str(case), where=name, expected=_kind(expected), got=_kind(got)))
+        raise Rejection(
+            Failure(
+                problem=problem,
+                case=str(case),
+                where=name,
+                expected=_dtype_and_shape(expected),
+                got=_dtype_and_shape(got),
+            )
+        )
 
 
-def _kind(tensor: Tensor) -> str:
+def _dtype_and_shape(tensor: Tensor) -> str:
     return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
 
 
-def _index(badness: Tensor) -> tuple[int, ...]:
-    """The first of the worst elements."""
+def _worst_index(badness: Tensor) -> tuple[int, ...]:
+    """Return the index of the first of the largest elements."""
     flat, index = int(badness.argmax()), []
     for size in reversed(badness.shape):
         flat, position = divmod(flat, size)

@@ -1,4 +1,4 @@
-"""Judging by a reference that the author supplied. It runs in a confined child of its own."""
+"""Checks a custom operator against the reference that its author supplied, which runs in a sandbox of its own."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,21 +20,21 @@ from kernels.planner import Planner
 from kernels.spec import Scalar, Shape
 from kernels.targets import Target
 from kernels.tolerance import allowed_error
-from runner.correctness.oracle import Oracle, widened, widens
+from runner.correctness.oracle import Oracle, is_upcastable, to_float64
 from runner.sandbox.messages import Call, unpack
 from runner.sandbox.process import Child
 from runner.system.errors import ReferenceUnavailable
 
-_MOST_ELEMENTS = 2**26
-"""These tensors travel between processes."""
-_MOST_ARRANGEMENTS = 24
+_MAX_ELEMENTS = 2**26
+"""Cases are kept this small because their tensors are copied between processes."""
+_MAX_ARRANGEMENTS = 24
 _SIGNED = "signed"
 _HARD: dict[str, Callable[[Tensor], Tensor]] = {
     "tiny": lambda x: 1e-4 * x,
     "large": lambda x: 100 * x,
     "zero": lambda x: x * (torch.arange(len(x), device=x.device) % 2).view(-1, *[1] * (x.dim() - 1)),
 }
-"""Each changes the first float input, which is taken to be the activations."""
+"""Each of these changes the first float input, which is assumed to be the activations."""
 
 
 class _Answer(BaseModel):
@@ -45,7 +45,7 @@ class _Answer(BaseModel):
 class CustomOperatorOracle(Oracle):
     def __init__(self, manifest: Manifest, child: Child, device: str, seed: int) -> None:
         self._child = child
-        self._templates: dict[str, list[Scalar | str | None]] = {}
+        self._argument_lists: dict[str, list[Scalar | str | None]] = {}
         self._activations: Tensors = {}
         dtype = manifest.envelope.dtypes[0]
 
@@ -65,23 +65,23 @@ class CustomOperatorOracle(Oracle):
         super().__init__(contract, device, seed)
 
     def request(self, case: Case, *, hollow: bool = False) -> tuple[Call, Tensors]:
-        self.plain(case)  # The kernel is not asked what its reference cannot answer.
-        return Call(case=case, arguments=self._templates[repr(case)]), self.inputs(case)
+        self.plain(case)  # Raises if the reference cannot answer, so that the kernel is not asked either.
+        return Call(case=case, arguments=self._argument_lists[repr(case)]), self.inputs(case)
 
     def names(self, case: Case) -> Sequence[str]:
         return [f"output{index}" for index in range(len(self.plain(case)))]
 
     def _ordinary(self, draw: Draw) -> Tensors:
-        """The author's values, rescaled so that no two cases are alike, even if the author fixed a seed."""
+        """Return the author's inputs, rescaled so that no two cases are alike even if the author fixed a seed."""
         case, seed = draw.case, draw.random.getrandbits(32)
         answer, tensors = self._ask("inputs", {}, dims=dict(case.dims), dtype=case.dtype, seed=seed)
-        self._templates[repr(case)] = answer.arguments
-        floats = [str(name) for name in answer.arguments if name in tensors and widens(tensors[str(name)])]
+        self._argument_lists[repr(case)] = answer.arguments
+        floats = [str(name) for name in answer.arguments if name in tensors and is_upcastable(tensors[str(name)])]
         self._activations = {name: tensors[name] * draw.random.uniform(0.6, 1.0) for name in floats[:1]}
         return tensors | self._activations
 
     def _signed(self, change: Callable[[Tensor], Tensor], draw: Draw) -> Tensors:
-        """The activations that were just drawn, with both signs, and changed."""
+        """Give random signs to the activations that were just generated, and apply `change` to them."""
         return {
             name: change(x.where(draw.normal(x.shape) < 0, -x)).to(x.dtype)
             for name, x in self._activations.items()
@@ -90,15 +90,17 @@ class CustomOperatorOracle(Oracle):
 
     def _run_plain(self, case: Case) -> tuple[Tensor, ...]:
         inputs = self.inputs(case)
-        outputs = self._run(Call(case=case, arguments=self._templates[repr(case)]), inputs)
+        outputs = self._run(Call(case=case, arguments=self._argument_lists[repr(case)]), inputs)
         if not outputs or any(each.double().isnan().any() for each in outputs):
             raise ReferenceUnavailable("it gives NaN, or nothing")
         return outputs
 
     def _reference(self, case: Case) -> Iterator[tuple[Tensor, Tensor | float]]:
         plain = exact = self.plain(case)
-        with suppress(ReferenceUnavailable):  # Written for its own dtypes alone.
-            exact = self._run(Call(case=case, arguments=self._templates[repr(case)]), widened(self.inputs(case)))
+        with suppress(ReferenceUnavailable):  # The reference may not support float64.
+            exact = self._run(
+                Call(case=case, arguments=self._argument_lists[repr(case)]), to_float64(self.inputs(case))
+            )
         if [each.shape for each in exact] != [each.shape for each in plain]:
             raise ReferenceUnavailable("its shapes depend on the dtype")
         for reference, rounded in zip(exact, plain, strict=True):
@@ -143,21 +145,21 @@ def _controls(right: Kernel) -> tuple[Control, ...]:
 
 @dataclass(frozen=True)
 class CustomOperatorPlanner(Planner):
-    """Knows no more of the operator than the names of its sizes, and the ranks of its inputs."""
+    """Plans cases from nothing but the names of the operator's dimensions and the ranks of its inputs."""
 
     oracle: Oracle
 
     @classmethod
     def of(cls, manifest: Manifest, oracle: Oracle, target: Target, reach: Reach, seed: int) -> "CustomOperatorPlanner":
         target = replace(target, dtype=manifest.dtype_on(target))
-        reach = replace(reach, elements=min(reach.elements, _MOST_ELEMENTS), far_offsets=False)
+        reach = replace(reach, elements=min(reach.elements, _MAX_ELEMENTS), far_offsets=False)
         return cls(oracle.spec, manifest.envelope, target, reach, seed, oracle)
 
     def can_dry_run(self, case: Case) -> bool:
         return self.spec.elements(case.dims) <= self.reach.elements
 
     def serve(self, shape: Shape) -> Case:
-        """Halved until it can be judged, where the envelope allows."""
+        """Return a served shape's case, halved until this runner can check it, as far as the envelope allows."""
         case = super().serve(shape)
         while not self.can_dry_run(case):
             by_size = sorted(case.dims, key=case.dims.__getitem__, reverse=True)
@@ -198,4 +200,4 @@ class CustomOperatorPlanner(Planner):
             for name, tensor in inputs.items()
             for kind in ("stepped", "padded", "transposed")[: 1 if tensor.dim() == 1 else 3 * bool(tensor.dim())]
         )
-        yield from islice(cases, _MOST_ARRANGEMENTS)
+        yield from islice(cases, _MAX_ARRANGEMENTS)

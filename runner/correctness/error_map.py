@@ -1,4 +1,4 @@
-"""Saying and showing where the wrong elements of a tensor lie."""
+"""Describes and draws, in text, where the wrong elements of a tensor lie."""
 
 from math import prod
 
@@ -10,7 +10,7 @@ _RIGHT, _SOME, _ALL = "·", "▒", "█"
 
 
 def extent(wrong: Tensor) -> str:
-    """How many are wrong, and between which indices."""
+    """Say how many elements are wrong, and between which indices they lie."""
     wrong = torch.atleast_1d(wrong)
     spans = [wrong.movedim(axis, 0).reshape(size, -1).any(1).nonzero() for axis, size in enumerate(wrong.shape)]
     within = ", ".join(f"{int(span[0])}:{int(span[-1]) + 1}" for span in spans)
@@ -18,7 +18,7 @@ def extent(wrong: Tensor) -> str:
 
 
 def draw(name: str, wrong: Tensor) -> str:
-    """The first half of the dimensions runs down, and the rest across."""
+    """Draw a map of the wrong elements. The first half of the dimensions runs down, and the rest across."""
     down, across = wrong.shape[: wrong.dim() // 2], wrong.shape[wrong.dim() // 2 :]
     grid = wrong.reshape(prod(down), prod(across)).cpu()
     height, width = -(-len(grid) // _ROWS), -(-grid.shape[1] // _COLUMNS)

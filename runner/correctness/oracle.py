@@ -1,4 +1,4 @@
-"""The supervisor's knowledge of each case: its inputs, and what the outputs must be."""
+"""The test oracle. It generates each case's inputs and computes its expected outputs, in the supervisor."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -20,31 +20,31 @@ _SENT_ELEMENTS = 2**20
 
 
 @dataclass
-class _Known:
+class _CachedCase:
     inputs: Tensors
     plain: tuple[Tensor, ...] | None = None
     reference: list[tuple[Tensor, Tensor | float]] | None = None
 
 
 class Oracle:
-    """Remembers the small cases, which the controls ask for again and again, and the latest large one."""
+    """Caches the small cases, which the controls ask for again and again, and the latest large one."""
 
     def __init__(self, contract: Contract, device: str, seed: int) -> None:
         self.contract, self.device = contract, device
         # A child may learn this seed. It must not lead to the one that picks the served requests to check.
         self._seed = int.from_bytes(hashlib.sha256(f"inputs {seed}".encode()).digest()[:6])
-        self._known: dict[str, _Known] = {}
-        self._large = ""
+        self._cache: dict[str, _CachedCase] = {}
+        self._large_key = ""
 
     @property
     def spec(self) -> Spec:
         return self.contract.spec
 
     def inputs(self, case: Case) -> Tensors:
-        return self._recall(case).inputs
+        return self._cached(case).inputs
 
     def request(self, case: Case, *, hollow: bool = False) -> tuple[Call, Tensors]:
-        """What to send a child so that it can make the call."""
+        """Return the call and the tensors to send to a child. With `hollow`, no values are needed or sent."""
         names = [name for name in self.spec.arguments if name not in self.spec.scalars and name != "group"]
         arguments = self.contract.arguments(case, {name: name for name in names})
         # Only a GPU draws the same values however many threads a process has.
@@ -56,19 +56,21 @@ class Oracle:
         return self.spec.outputs
 
     def plain(self, case: Case) -> tuple[Tensor, ...]:
-        known = self._recall(case)
-        if known.plain is None:
-            known.plain = self._run_plain(case)
-        return known.plain
+        """Return the outputs of plain PyTorch in the case's dtype, which rounds where models do."""
+        cached = self._cached(case)
+        if cached.plain is None:
+            cached.plain = self._run_plain(case)
+        return cached.plain
 
     def bounds(self, case: Case, outputs: tuple[Tensor, ...]) -> Iterator[Bound]:
-        known = self._recall(case)
+        """Yield each quantity to compare, with its expected value and its tolerance."""
+        cached = self._cached(case)
         if self.contract.reference or not self.contract.bounds:
-            known.reference = known.reference or list(self._reference(case))
-            for name, got, (reference, allowed) in zip(self.names(case), outputs, known.reference, strict=True):
+            cached.reference = cached.reference or list(self._reference(case))
+            for name, got, (reference, allowed) in zip(self.names(case), outputs, cached.reference, strict=True):
                 yield Bound(name, self._without_padding(case, got), reference, allowed)
         if self.contract.bounds:
-            yield from self.contract.bounds(outputs, *self.contract.arguments(case, known.inputs))
+            yield from self.contract.bounds(outputs, *self.contract.arguments(case, cached.inputs))
 
     def remark(self, case: Case, outputs: tuple[Tensor, ...]) -> str:
         if not self.contract.remark:
@@ -76,7 +78,7 @@ class Oracle:
         return self.contract.remark(outputs, *self.contract.arguments(case, self.inputs(case)))
 
     def outputs(self, kernel: Kernel, case: Case) -> tuple[Tensor, ...]:
-        """Of right code that is ours."""
+        """Run a trusted kernel on the case's inputs, in this process, and return its outputs."""
         tensors = {
             name: each.clone() if name in self.spec.outputs else each for name, each in self.inputs(case).items()
         }
@@ -88,7 +90,7 @@ class Oracle:
     def _reference(self, case: Case) -> Iterator[tuple[Tensor, Tensor | float]]:
         contract, plain = self.contract, self.plain(case)
         assert contract.reference
-        arguments = contract.arguments(case, widened(self.inputs(case)))
+        arguments = contract.arguments(case, to_float64(self.inputs(case)))
         references = outputs_of(self.spec, contract.reference(*arguments), {})
         terms: Sequence[Any] = [None] * len(plain)
         if contract.terms:
@@ -104,21 +106,21 @@ class Oracle:
         rows = self.contract.padding(*self.contract.arguments(case, self.inputs(case)))
         return output.index_put((rows,), output.new_zeros(()))
 
-    def _recall(self, case: Case) -> _Known:
+    def _cached(self, case: Case) -> _CachedCase:
         key = repr(case)
-        if key not in self._known:
-            if self._known.pop(self._large, None) and self.device == "cuda":
+        if key not in self._cache:
+            if self._cache.pop(self._large_key, None) and self.device == "cuda":
                 torch.cuda.empty_cache()  # The child needs the same memory.
-            self._known[key] = known = _Known(self.contract.inputs(case, self._seed, self.device))
-            if sum(tensor.numel() for tensor in known.inputs.values()) > _SMALL_ELEMENTS:
-                self._large = key
-        return self._known[key]
+            self._cache[key] = cached = _CachedCase(self.contract.inputs(case, self._seed, self.device))
+            if sum(tensor.numel() for tensor in cached.inputs.values()) > _SMALL_ELEMENTS:
+                self._large_key = key
+        return self._cache[key]
 
 
-def widens(tensor: Tensor) -> bool:
-    """Floats do, apart from FP8, whose codes are the data."""
+def is_upcastable(tensor: Tensor) -> bool:
+    """Return whether the reference gets this tensor in float64. FP8 is left as it is, since its codes are the data."""
     return tensor.is_floating_point() and tensor.element_size() > 1
 
 
-def widened(tensors: Tensors) -> Tensors:
-    return {name: each.double() if widens(each) else each for name, each in tensors.items()}
+def to_float64(tensors: Tensors) -> Tensors:
+    return {name: each.double() if is_upcastable(each) else each for name, each in tensors.items()}

@@ -1,4 +1,4 @@
-"""NVIDIA's compute-sanitizer, which sees what guard bands and repeats cannot: a stray read, a race that was won."""
+"""Runs NVIDIA's compute-sanitizer, which finds what guard bands and repeats miss: stray reads and lucky races."""
 
 import re
 import shutil
@@ -17,7 +17,7 @@ _PROBLEMS = {"memcheck": "an access outside the kernel's tensors", "racecheck": 
 
 
 def command(tool: str) -> list[str]:
-    """What to start a child with. Empty where the sanitizer is not installed."""
+    """Return the command to run a child under, or an empty list if the sanitizer is not installed."""
     program = shutil.which("compute-sanitizer", path=confinement.search_path())
     options = [
         "--print-limit=3",
@@ -34,21 +34,21 @@ class Sanitizer:
     child: Child | None
 
     def check(self, oracle: Oracle, cases: Iterable[Case]) -> list[str]:
-        """Raises Rejection on a finding. Returns what is left unjudged."""
+        """Run the cases under the tool, and raise Rejection on a finding. Return what could not be checked."""
         if self.child is None:
             return [f"what only compute-sanitizer's {self.tool} sees, because it is not installed"]
         try:
             self.child.load()
             for case in cases:
-                self._try(self.child, oracle, case)
+                self._run_case(self.child, oracle, case)
         except (InfrastructureError, Rejection) as error:
-            self._refuse(self.child.finish(), getattr(error, "__notes__", [""])[0])
+            self._reject_on_finding(self.child.finish(), getattr(error, "__notes__", [""])[0])
             # The same calls have run without it, so the trouble is the tool's.
             return [f"what only compute-sanitizer's {self.tool} sees, because it did not run here: {error}"]
-        self._refuse(self.child.finish(), "")
+        self._reject_on_finding(self.child.finish(), "")
         return []
 
-    def _try(self, child: Child, oracle: Oracle, case: Case) -> None:
+    def _run_case(self, child: Child, oracle: Oracle, case: Case) -> None:
         try:
             call, tensors = oracle.request(case)
             child.call("run_unguarded", tensors, call=call.model_dump())
@@ -58,7 +58,7 @@ class Sanitizer:
             rejection.add_note(str(case))
             raise
 
-    def _refuse(self, output: str, case: str) -> None:
+    def _reject_on_finding(self, output: str, case: str) -> None:
         if finding := _FINDING.search(output):
             report = output[finding.start() :]
             line = _AUTHORS_LINE.search(report)

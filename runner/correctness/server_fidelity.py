@@ -1,4 +1,4 @@
-"""Fidelity of a server, which shows no logits. The log-probabilities that decide are the teacher's, never its own."""
+"""Checks the fidelity of a server, which exposes no logits. The teacher's log-probabilities decide, not its own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,19 +13,19 @@ from runner.correctness.fidelity import Fidelity, Scored, Teacher
 from runner.system.errors import Failure, InfrastructureError, Rejection
 
 _STANDARD_ERRORS = 6
-_HEAD_SHORTFALLS = 2
+_HEAD_SHORTFALL_FACTOR = 2
 _NEAR_TIE = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 1e-1}
-"""Relative to the size of the logits: how close two tokens may be for rounding to swap them."""
-_BROKEN_HEAD = 0.5
+"""Rounding may swap two tokens whose logits are this close, relative to the size of the logits."""
+_MAX_HEAD_SHORTFALL = 0.5
 
 
 class LogprobTeacher(Teacher):
-    """For a server that samples as the target does, and reports the log-probability of each token."""
+    """Checks a server that samples as the target does, and reports the log-probability of each token."""
 
-    reading, readings, change = "log-probability", "log-probabilities", "With this patch"
+    quantity, quantities, change = "log-probability", "log-probabilities", "With this patch"
 
-    def _judge(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
-        found = super()._judge(head, candidate)
+    def _compare_scores(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
+        found = super()._compare_scores(head, candidate)
         _check_sampling(head, candidate)
         return found
 
@@ -34,15 +34,15 @@ class LogprobTeacher(Teacher):
 
 
 class PartialLogprobTeacher(LogprobTeacher):
-    """Timed requests come with no log-probabilities, since asking changes the work. Their tokens are still checked."""
+    """Checks a server whose timed requests ask for no log-probabilities, which add work. Their tokens still count."""
 
     change = "With this kernel seated"
 
-    def _judge(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
+    def _compare_scores(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
         # Both sides served the same requests, and it is the head's answers that say which were timed.
         timed = {tuple(each.request.prompt) for each in head if not any(each.request.logits)}
-        read = ([each for each in side if tuple(each.request.prompt) not in timed] for side in (head, candidate))
-        found = Teacher._judge(self, *read)
+        untimed = ([each for each in side if tuple(each.request.prompt) not in timed] for side in (head, candidate))
+        found = Teacher._compare_scores(self, *untimed)
         for each in candidate:
             if tuple(each.request.prompt) in timed:
                 self._check_tokens(replace(each, request=replace(each.request, logits=each.chosen.tolist())), found)
@@ -51,34 +51,36 @@ class PartialLogprobTeacher(LogprobTeacher):
 
 
 def _check_sampling(head: Sequence[Scored], candidate: Sequence[Scored]) -> None:
-    """Right figures for tokens that were picked more cheaply, say always the likeliest, are no fidelity."""
-    usual, bias = _bias(head), _bias(candidate)
-    if abs(bias) > _STANDARD_ERRORS + abs(usual):
+    """Reject tokens that a cheaper sampler picked, say always the likeliest, even if their figures are right."""
+    head_bias, bias = _bias(head), _bias(candidate)
+    if abs(bias) > _STANDARD_ERRORS + abs(head_bias):
         raise Rejection(
             Failure(
                 problem=f"The tokens are {'more' if bias > 0 else 'less'} likely than sampling would make them.",
                 case=f"temperature {TEMPERATURE}, top-k {TOP_K}, top-p {TOP_P}",
-                expected=f"within {_STANDARD_ERRORS} standard errors, beyond the head's {abs(usual):.1f}",
+                expected=f"within {_STANDARD_ERRORS} standard errors, beyond the head's {abs(head_bias):.1f}",
                 got=f"{abs(bias):.1f} standard errors",
             )
         )
 
 
 def _bias(requests: Sequence[Scored]) -> float:
-    """In standard errors, how far the served tokens' ranks lie below what the sampler's distribution gives."""
+    """Return how many standard errors the served tokens' ranks lie below those that the sampler should give."""
     excess, variance = 0.0, 1.0
     for scored in requests:
-        chances = (scored.top / TEMPERATURE).softmax(-1)
-        chances = torch.nn.functional.normalize(chances * (chances.cumsum(-1) - chances < TOP_P), p=1)
+        probabilities = (scored.top / TEMPERATURE).softmax(-1)
+        probabilities = torch.nn.functional.normalize(
+            probabilities * (probabilities.cumsum(-1) - probabilities < TOP_P), p=1
+        )
         ranks = torch.arange(scored.top.shape[1]).float()
         served = (scored.top > scored.chosen[:, None]).sum(-1)
-        excess += float((chances @ ranks - served).sum())
-        variance += float((chances @ ranks**2 - (chances @ ranks) ** 2).sum())
+        excess += float((probabilities @ ranks - served).sum())
+        variance += float((probabilities @ ranks**2 - (probabilities @ ranks) ** 2).sum())
     return float(excess / variance**0.5)
 
 
 @dataclass(frozen=True)
-class Shortfall(Fidelity):
+class GreedyFidelity(Fidelity):
     def __str__(self) -> str:
         return (
             f"Over {self.tokens:,} greedy tokens the log-probability falls short of the float32 reference's best by at "
@@ -87,7 +89,7 @@ class Shortfall(Fidelity):
 
 
 class GreedyTeacher(Teacher):
-    """For a server that reports no log-probabilities. It decodes greedily, so each token has to be the likeliest."""
+    """Checks a server that reports no log-probabilities. It decodes greedily, so each token must be the likeliest."""
 
     def __init__(self, model: Any, dtype: str) -> None:
         super().__init__(model)
@@ -95,11 +97,11 @@ class GreedyTeacher(Teacher):
 
     def compare(self, head: Sequence[Served], candidate: Sequence[Served]) -> Fidelity:
         head_error, (error, request, at) = self._worst(head)[0], self._worst(candidate)
-        if not head_error <= _BROKEN_HEAD:
+        if not head_error <= _MAX_HEAD_SHORTFALL:
             raise InfrastructureError(
                 f"The head's own tokens fall short by {head_error:.3g}, so they cannot set a bound."
             )
-        if not error <= (allowed := max(_HEAD_SHORTFALLS * head_error, self._near_tie)):
+        if not error <= (allowed := max(_HEAD_SHORTFALL_FACTOR * head_error, self._near_tie)):
             raise Rejection(
                 Failure(
                     problem="The engine served a token that the model would not have chosen.",
@@ -109,7 +111,7 @@ class GreedyTeacher(Teacher):
                     got=f"token {request.tokens[at]}: {error:.3g} short",
                 )
             )
-        return Shortfall(sum(len(each.tokens) for each in candidate), error, head_error)
+        return GreedyFidelity(sum(len(each.tokens) for each in candidate), error, head_error)
 
     def _worst(self, requests: Sequence[Served]) -> tuple[float, Served, int]:
         found = []

@@ -1,4 +1,4 @@
-"""The confined processes of one job, which all end with it."""
+"""Keeps track of one job's sandboxed processes and temporary folders, so that they all end with the job."""
 
 import tempfile
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from runner.sandbox.process import Child
 
 class Children:
     def __init__(self, device: str, cache: Path | None = None) -> None:
-        """Compiled code is thrown away afterwards, unless a `cache` is given."""
+        """Compiled code is thrown away when the job ends, unless a `cache` folder is given."""
         self.device, self._cache, self._limits = device, cache, Limits()
         self._started: list[Child] = []
         self._folders = ExitStack()
@@ -28,7 +28,11 @@ class Children:
         writable: Path | None = None,
         limits: Limits | None = None,
     ) -> Child:
-        """Only children that hold the kernel share its compiled code. Others may be given a `writable` folder."""
+        """Start a child that runs the module `runner.child.<role>`.
+
+        Only a child that loads the kernel may set `compiles`, which shares the job's cache of compiled code with it.
+        Any other may be given a `writable` folder.
+        """
         if self._cache is None:
             self._cache = self.folder()
         cache, gpu = self._cache if compiles else writable, self.device == "cuda"
@@ -38,11 +42,12 @@ class Children:
         return self._started[-1]
 
     def folder(self) -> Path:
-        """A new one, which goes when the job ends."""
+        """Create a temporary folder that is deleted when the job ends."""
         folder = tempfile.TemporaryDirectory(prefix="headroom-", ignore_cleanup_errors=True)
         return Path(self._folders.enter_context(folder)).resolve()
 
     def end(self, *keep: Child) -> None:
+        """Kill every child except those in `keep`."""
         for child in self._started:
             if child not in keep:
                 child.close()

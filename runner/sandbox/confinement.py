@@ -1,4 +1,4 @@
-"""The command line and environment that confine a child process."""
+"""Builds the bubblewrap command line and the environment that confine a child process."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ _ISOLATE = ("bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", 
 
 @cache
 def has_bubblewrap() -> bool:
-    """Installed, and allowed to make namespaces here."""
+    """Return whether bubblewrap is installed and is allowed to create namespaces here."""
     if not shutil.which("bwrap"):
         return False
     trial = [*_ISOLATE, *_bind("--ro-bind-try", _SYSTEM), "true"]
@@ -27,21 +27,23 @@ def has_bubblewrap() -> bool:
 
 
 def describe() -> str:
+    """Describe the confinement that is in force, for the evidence."""
     limits = "limits on time, memory, processes, files and output"
     if has_bubblewrap():
         return f"bubblewrap (no network, no other files or processes), with {limits}"
     return f"{limits} only: without bubblewrap the kernel could reach this user's files and the network"
 
 
-def toolkit() -> Path | None:
-    """The CUDA toolkit's folder."""
+def cuda_toolkit() -> Path | None:
+    """Return the CUDA toolkit's folder, or None if there is none."""
     nvcc = shutil.which("nvcc")
     places = [os.environ.get("CUDA_HOME"), nvcc and Path(nvcc).resolve().parent.parent, "/usr/local/cuda"]
     return next((Path(place).resolve() for place in places if place and Path(place, "bin/ptxas").exists()), None)
 
 
 def search_path() -> str:
-    cuda = toolkit()
+    """Return a child's PATH: this interpreter's folder, then the CUDA toolkit's, then the runner's own PATH."""
+    cuda = cuda_toolkit()
     folders = [Path(sys.executable).parent, cuda and cuda / "bin", os.environ.get("PATH")]
     return os.pathsep.join(str(folder) for folder in folders if folder)
 
@@ -53,7 +55,7 @@ def confine(
     if not has_bubblewrap():
         return command
     visible = [*map(Path, _SYSTEM), Path(sys.prefix), Path(sys.base_prefix), *_packages(), *readable]
-    visible += [CODE / "kernels", CODE / "runner", *filter(None, [toolkit()])]
+    visible += [CODE / "kernels", CODE / "runner", *filter(None, [cuda_toolkit()])]
     state_is_visible = home().exists() and any(home().is_relative_to(path.resolve()) for path in visible)
     return [
         *_ISOLATE,
@@ -69,7 +71,7 @@ def confine(
 
 
 def environment(scratch: Path, *, gpu: bool, cache: Path | None = None) -> dict[str, str]:
-    """Built from nothing, so that no token or broker URL can reach the child."""
+    """Build a child's environment from an allowlist, so that no token or broker URL can reach it."""
     return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
         "PATH": search_path(),
         "TRITON_CACHE_DIR": str((cache or scratch) / "triton"),
@@ -93,7 +95,7 @@ def environment(scratch: Path, *, gpu: bool, cache: Path | None = None) -> dict[
 
 
 def _packages() -> list[Path]:
-    """The folders that this interpreter imports installed packages from."""
+    """Return the folders that this interpreter imports installed packages from."""
     named = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *site.getsitepackages(), site.getusersitepackages()]
     paths = [Path(name).resolve() for name in named if name in sys.path and name]
     return [path for path in paths if not CODE.is_relative_to(path) or path.name.endswith("-packages")]

@@ -1,4 +1,4 @@
-"""What a kernel's processes may use between them."""
+"""Limits the time, memory, processes and disk space that a child and its descendants may use in total."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -12,13 +12,13 @@ import psutil
 @dataclass(frozen=True)
 class Limits:
     seconds: float = field(default_factory=lambda: float(os.environ.get("HEADROOM_CALL_SECONDS", 60)))
-    """For one request: an import, a call with its compilation, or a block."""
+    """The time limit of one request: an import, a call with its compilation, or a block of served requests."""
     gibibytes: float = field(default_factory=lambda: float(os.environ.get("HEADROOM_MEMORY_GIB", 8)))
     processes: int = 64
     file_gibibytes: float = 4
 
-    def excess(self, processes: Sequence[psutil.Process], folders: Iterable[Path]) -> str:
-        """Which limit they have passed, if any."""
+    def violation(self, processes: Sequence[psutil.Process], folders: Iterable[Path]) -> str:
+        """Return a message that names a limit which the processes exceed, or "" if they exceed none."""
         if len(processes) > self.processes:
             return f"The kernel started more than {self.processes} processes."
         if sum(map(_private_memory, processes)) > self.gibibytes * 2**30:
@@ -29,7 +29,7 @@ class Limits:
 
 
 def _private_memory(process: psutil.Process) -> int:
-    """Resident bytes, apart from mapped libraries and weights."""
+    """Return a process's resident bytes, not counting mapped libraries and weights."""
     try:
         memory = process.memory_info()
     except psutil.Error:

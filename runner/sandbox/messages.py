@@ -1,4 +1,4 @@
-"""Messages between supervisor and child: JSON and safetensors, so that reading one never runs code."""
+"""Defines the messages between supervisor and child. They are JSON and safetensors, so reading one runs no code."""
 
 import io
 import json
@@ -20,30 +20,31 @@ _MAX_BYTES = 2**31
 
 
 class Mode(StrEnum):
-    """How a child runs GPU kernels."""
+    """Selects how a child runs GPU kernels."""
 
     NATIVE = "native"
     COMPILE = "compile"
-    """With no GPU: compiled for the target, and never launched."""
+    """Kernels are compiled for the target's GPU and never launched, so no GPU is needed."""
     INTERPRET = "interpret"
 
 
 class Call(BaseModel):
-    """One call to make. Its tensors travel beside it, unless the child is to draw them."""
+    """Describes one call of a kernel. Its tensors are attached to the message, unless the child is to generate them."""
 
     case: Case
     arguments: list[Scalar | str | None]
-    """A string names a tensor, or is "dtype" for the case's."""
+    """A string is the name of a tensor, except that "dtype" stands for the case's dtype."""
     seed: int | None = None
-    """To draw the tensors with. Sending a gigabyte of weights for each case would take longer than all the rest."""
+    """If set, the child generates the tensors from it. Sending a gigabyte for each case would dominate the run."""
 
     def bind(self, tensors: Mapping[str, object]) -> list[Any]:
+        """Return the kernel's positional arguments, with each name replaced by its tensor."""
         named = {"dtype": getattr(torch, self.case.dtype, None), **tensors}
         return [named[each] if isinstance(each, str) else each for each in self.arguments]
 
 
 class Build(BaseModel):
-    """One compiled kernel. A figure is None where the toolchain does not tell."""
+    """Describes one compiled kernel. A figure is None if the toolchain does not report it."""
 
     kernel: str
     options: str
@@ -54,6 +55,8 @@ class Build(BaseModel):
 
 
 class RemoteException(BaseModel):
+    """Describes an exception that was raised in a child."""
+
     message: str
     where: str
     """The last of the author's lines in the traceback, if there is one."""
@@ -63,17 +66,17 @@ class RemoteException(BaseModel):
 
 
 class Trace(BaseModel):
-    """What a kernel's Python code did during one call."""
+    """Lists the launches and the library calls that a kernel's Python code made during one call."""
 
     launches: list[str] = []
     library_calls: list[str] = []
     library_site: str = ""
-    """Where the author's code made the first library call."""
+    """The line of the author's code that made the first library call."""
     announced: bool = False
 
 
 class Observation(BaseModel):
-    """One call, as the child saw it. The outputs, and any input that it changed, travel beside it."""
+    """Reports one call as the child saw it. The outputs, and any input that changed, are attached to the message."""
 
     trace: Trace
     raised: RemoteException | None = None
@@ -81,16 +84,16 @@ class Observation(BaseModel):
 
 
 class CallCount(BaseModel):
-    """How often an engine called a seat at one shape, replays of graphs included."""
+    """Counts an engine's calls to a seat at one shape, including replays of CUDA graphs."""
 
     dims: dict[str, PositiveInt]
     count: NonNegativeInt
     traces: list[Trace]
-    """Of those calls that were watched."""
+    """The traces of those calls that were traced."""
 
 
 class ServingStats(BaseModel):
-    """What an engine says about a block that it served."""
+    """Reports what an engine did while it served one block of requests."""
 
     calls: list[CallCount]
     host_busy: Annotated[float, Field(ge=0, le=1)] | None
@@ -98,12 +101,12 @@ class ServingStats(BaseModel):
 
 
 class CallOverhead(BaseModel):
-    """Of one call outside a graph, as the child says. Neither figure decides anything."""
+    """Reports the overhead of one call outside a CUDA graph. The child measures it, so it decides nothing."""
 
     host_seconds: float | None = None
     workspace_bytes: int | None = None
     is_in_place: bool = False
-    """It overwrote an input, which is therefore written afresh before each timed call."""
+    """True if the call overwrote an input, which is therefore restored before each timed call."""
 
 
 def pack(outputs: Iterable[Tensor]) -> dict[str, Tensor]:
@@ -121,6 +124,7 @@ def encode(body: Mapping[str, Any], tensors: Mapping[str, Tensor] | None = None)
 
 
 def decode(read: Callable[[int], bytes]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Read one message through `read(size)`, and return its body and its tensors."""
     text_size, blob_size = _SIZES.unpack(read(_SIZES.size))
     if text_size + blob_size > _MAX_BYTES:
         raise ValueError("the message is too large")

@@ -1,4 +1,4 @@
-"""The supervisor's handle on one confined child: requests, limits, and whose fault a failure is."""
+"""The supervisor's handle on one sandboxed child. It sends requests, enforces limits and assigns blame."""
 
 import os
 import selectors
@@ -30,11 +30,11 @@ from runner.system.lifetime import process_tree, signal_tree
 T = TypeVar("T")
 
 _MAX_OUTPUT = 16 * 2**20
-_KEPT_OUTPUT = 8000
+_OUTPUT_TAIL = 8000
 _START_SECONDS = 300
 _POLL_SECONDS = 0.25
-_COUNT_SPACING, _MOST_SPACING_SECONDS = 100, 2
-_NVCC_PATIENCE = 10
+_USAGE_CHECK_SPACING, _MAX_USAGE_CHECK_SECONDS = 100, 2
+_NVCC_TIME_FACTOR = 10
 """An extension that includes torch's headers takes a minute or more to compile."""
 _EXACT_ALLOCATIONS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
 
@@ -46,7 +46,10 @@ class Reply:
 
 
 class Child:
-    """Until submitted code is loaded, whatever goes wrong in a child is ours. From then on it is the kernel's."""
+    """Runs one sandboxed process, whose handler's methods can be called by name.
+
+    Until submitted code is loaded, a failure raises InfrastructureError. From then on it raises Rejection.
+    """
 
     popen = subprocess.Popen[bytes]
 
@@ -61,26 +64,26 @@ class Child:
         cache: Path | None = None,
         under: Sequence[str] = (),
     ) -> None:
-        """`cache` is a folder for compilers that outlives the child. `under` is a tool to run it in."""
+        """Start the process. `cache` is a folder for compilers that outlives it, and `under` a tool to run it under."""
         self._mode, self._limits, self._gpu = mode, limits, gpu
-        self.holds_submission, self._patience = False, 1
+        self.holds_submission, self._build_time_factor = False, 1
         self.extra_seconds = 0.0
         """Seconds to allow beyond the limit, for work that is known to be long."""
         self._output, self._output_size = b"", 0
-        self._deadline = self._next_poll = self._next_count = self._allowed = 0.0
+        self._deadline = self._next_poll = self._next_usage_check = self._time_limit = 0.0
         self._folder = tempfile.TemporaryDirectory(prefix="headroom-", ignore_cleanup_errors=True)
         self._scratch = Path(self._folder.name).resolve()
         (self._scratch / "tmp").mkdir()
         self._writable = [self._scratch, *filter(None, [cache])]
-        self._socket, theirs = socket.socketpair()
+        self._socket, child_socket = socket.socketpair()
         memory = int(limits.gibibytes * 2**30)
         # CUDA reserves far more address space than it uses, so on a GPU only resident memory is capped.
-        options = [role, mode, str(theirs.fileno()), str(0 if gpu else memory)]
+        options = [role, mode, str(child_socket.fileno()), str(0 if gpu else memory)]
         command = [*under, sys.executable, "-P", "-m", "runner.child", *options]
         environment = confinement.environment(self._scratch, gpu=gpu, cache=cache) | (
             _EXACT_ALLOCATIONS if under else {}
         )
-        with theirs:
+        with child_socket:
             self._process = self.popen(
                 confinement.confine(command, self._scratch, gpu=gpu, readable=readable, cache=cache),
                 env=environment,
@@ -88,7 +91,7 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_socket.fileno()],
                 start_new_session=True,
             )
         assert self._process.stdout
@@ -102,12 +105,13 @@ class Child:
         return self._scratch
 
     def add(self, submission: Submission, folder: str) -> None:
+        """Write a submission's files into a folder of the child's scratch space."""
         submission.write(self._scratch / folder)
 
     def prepare(self, submission: Submission, target: Target) -> "Child":
-        """Hand over the files. The child gets ready meanwhile, until `load` is called."""
+        """Send the submission's files without waiting, so that the child gets ready in the background until `load`."""
         self.add(submission, "submission")
-        self._patience = _NVCC_PATIENCE if submission.manifest.language == "cuda" else 1
+        self._build_time_factor = _NVCC_TIME_FACTOR if submission.manifest.language == "cuda" else 1
         self.send("prepare", target=dump_target(target), manifest=submission.manifest.to_toml())
         return self
 
@@ -120,19 +124,20 @@ class Child:
         return self
 
     def synchronize(self) -> None:
-        """Before anything is timed: wait for the device, and leave it in the same state for every child.
+        """Wait until the device is idle, and leave it in the same state for every child. Call this before timing.
 
         On an H100 each kernel of a graph starts 0.4 µs later once its process has used other streams, until another
         process has had the GPU. That is 6% of a decode step, so this process takes the GPU for a moment.
         """
-        self._next_poll = self._next_count = 0  # Now, and so not in what follows.
+        self._next_poll = self._next_usage_check = 0  # Check the limits now, and not while timing.
         self.call("synchronize")
         if self._gpu:
             torch.zeros(1, device="cuda").item()
 
-    def probe(
+    def run_case(
         self, method: str, call: Call, tensors: Mapping[str, Tensor], **options: Any
     ) -> tuple[Observation, dict[str, Tensor]]:
+        """Have the harness `observe` or `dry_run` one call of the kernel."""
         reply = self.call(method, tensors, call=call.model_dump(), **options)
         return self.parse(Observation, reply.result), reply.tensors
 
@@ -141,9 +146,10 @@ class Child:
         return self.receive()
 
     def send(self, method: str, tensors: Mapping[str, Tensor] | None = None, **arguments: Any) -> None:
-        patience = self._patience if method in ("load", "dry_run", "run_unguarded") else 1
-        self._allowed = self.extra_seconds + (
-            self._limits.seconds * patience if self.holds_submission else _START_SECONDS
+        """Send a request without waiting for its reply, and start its time limit."""
+        factor = self._build_time_factor if method in ("load", "dry_run", "run_unguarded") else 1
+        self._time_limit = self.extra_seconds + (
+            self._limits.seconds * factor if self.holds_submission else _START_SECONDS
         )
         self.restart_time_limit()
         unsent = memoryview(messages.encode({"method": method, "arguments": arguments}, tensors))
@@ -154,14 +160,15 @@ class Child:
             except BlockingIOError:
                 continue
             except ConnectionError:
-                raise self._ended() from None
+                raise self._exit_error() from None
 
     def receive(self) -> Reply:
+        """Wait for the next reply. An exception in the child is raised here, with the blame assigned."""
         try:
             body, tensors = messages.decode(self._read)
         except (Rejection, InfrastructureError):
             raise
-        except Exception as error:  # The bytes are the child's, and safetensors has its own exceptions.
+        except Exception as error:  # The bytes are untrusted, and safetensors has exceptions of its own.
             raise self.blame(f"The process sent an unreadable reply: {error}") from None
         if "raised" in body:
             raised = self.parse(RemoteException, body["raised"])
@@ -173,15 +180,17 @@ class Child:
 
     def restart_time_limit(self) -> None:
         """Count the latest request's time limit from now. Call this before reading a reply that was left waiting."""
-        self._deadline = time.monotonic() + self._allowed
+        self._deadline = time.monotonic() + self._time_limit
 
     def parse(self, kind: type[T], result: object) -> T:
+        """Validate a reply's result as the given type. The child is not trusted to send the right one."""
         try:
             return TypeAdapter(kind).validate_python(result)
         except ValidationError as error:
             raise self.blame("The process sent a malformed reply.", detail=str(error)) from None
 
     def blame(self, problem: str, *, where: str = "", detail: str = "") -> Exception:
+        """Return the exception to raise for a problem: a Rejection if submitted code is loaded, else our own error."""
         detail = detail or self._output.decode(errors="replace")
         if self.holds_submission:
             return Rejection(Failure(problem=problem, where=where, detail=detail))
@@ -210,6 +219,7 @@ class Child:
             self.pause()
 
     def close(self) -> None:
+        """Kill the child with all its descendants, and delete its scratch folder."""
         if self._pipe.closed:
             return
         with suppress(ProcessLookupError, PermissionError):
@@ -236,7 +246,7 @@ class Child:
             except ConnectionError:
                 chunk = b""
             if not chunk:
-                raise self._ended()
+                raise self._exit_error()
             chunks.append(chunk)
             size -= len(chunk)
         return b"".join(chunks)
@@ -257,7 +267,7 @@ class Child:
         chunk = os.read(self._pipe.fileno(), 2**16)
         if not chunk:
             self._selector.unregister(self._pipe)
-        self._output = (self._output + chunk)[-_KEPT_OUTPUT:]
+        self._output = (self._output + chunk)[-_OUTPUT_TAIL:]
         self._output_size += len(chunk)
         if self._output_size > _MAX_OUTPUT:
             raise self.blame(f"The process printed more than {_MAX_OUTPUT >> 20} MiB.")
@@ -265,15 +275,17 @@ class Child:
     def _enforce_limits(self) -> None:
         self._next_poll = time.monotonic() + _POLL_SECONDS
         if time.monotonic() > self._deadline:
-            raise self.blame(f"The process did not answer within {self._allowed:g} s.")
+            raise self.blame(f"The process did not answer within {self._time_limit:g} s.")
         started = time.monotonic()
-        if started > self._next_count:
-            if excess := self._limits.excess(process_tree(self._process.pid), self._writable):
-                raise self.blame(excess)
-            # Counting an engine's thousands of files must not often hold up the stamp on a reply.
-            self._next_count = started + min(_COUNT_SPACING * (time.monotonic() - started), _MOST_SPACING_SECONDS)
+        if started > self._next_usage_check:
+            if violation := self._limits.violation(process_tree(self._process.pid), self._writable):
+                raise self.blame(violation)
+            # Summing an engine's thousands of files is slow, and must seldom delay the timestamp of a reply.
+            self._next_usage_check = started + min(
+                _USAGE_CHECK_SPACING * (time.monotonic() - started), _MAX_USAGE_CHECK_SECONDS
+            )
 
-    def _ended(self) -> Exception:
+    def _exit_error(self) -> Exception:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
         if any(key.fileobj is self._pipe for key, _ in self._selector.select(0)):

@@ -1,10 +1,10 @@
-"""The ways in which a rung ends early. Any other exception is our fault too, and makes the rung invalid."""
+"""Exceptions that end a rung early. Any other exception counts as the runner's fault, and makes the rung invalid."""
 
 from runner.system.records import Record, Text
 
 
 class Failure(Record):
-    """Which case went wrong, where, and how."""
+    """Describes why a kernel was rejected: which case went wrong, where, and how."""
 
     problem: Text
     case: Text = ""
@@ -15,19 +15,20 @@ class Failure(Record):
     smallest: Text = ""
     """The smallest case found that fails in the same way."""
     picture: Text = ""
-    """Where the errors lie, in characters, with a key."""
+    """A text map of the wrong elements, with a legend."""
     is_library_only: bool = False
     """True if library code computed the result, and the submission launched no kernel of its own."""
 
     @property
     def facts(self) -> dict[str, str]:
+        """Return the details that are filled in, by the label to show them under."""
         facts = {"Case": self.case, "Where": self.where, "Expected": self.expected, "Got": self.got}
         facts["Smallest case"] = self.smallest
         return {label: fact for label, fact in facts.items() if fact}
 
 
 class Rejection(Exception):
-    """The kernel is at fault."""
+    """The submission is at fault, so the rung fails."""
 
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.problem)
@@ -35,15 +36,20 @@ class Rejection(Exception):
 
 
 class CallRaised(Rejection):
-    """The kernel gave no result at all."""
+    """The kernel raised an exception instead of returning a result."""
 
 
 class WrongValues(Rejection):
-    """The kernel ran to its end, so it can be asked again with a smaller case."""
+    """The kernel returned wrong values. Its process is still alive, so it can be tried on a smaller case."""
+
+    def __init__(self, failure: Failure, element: str = "") -> None:
+        super().__init__(failure)
+        self.element = element
+        """Names the worst element, such as `y[3, 0]`."""
 
 
 class InfrastructureError(Exception):
-    """We, the toolchain or the machine are at fault."""
+    """The runner, the toolchain or the machine is at fault, so the rung is invalid and can be retried."""
 
     def __init__(self, problem: str, detail: str = "") -> None:
         super().__init__(problem)
@@ -51,8 +57,8 @@ class InfrastructureError(Exception):
 
 
 class CannotJudge(Exception):
-    """This machine cannot say."""
+    """This machine lacks something that the rung needs, such as a GPU, so the rung is skipped."""
 
 
 class ReferenceUnavailable(Exception):
-    """An author's own reference has no answer for the case."""
+    """The reference that an author supplied for a custom operator has no usable result for this case."""

@@ -1,4 +1,4 @@
-"""Where state is kept."""
+"""Locates the folder in which Headroom keeps its data."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Ending processes together with those that started them."""
+"""Ends processes together with their parents, and signals whole process trees."""
 
 import ctypes
 import signal
@@ -11,12 +11,13 @@ _PR_SET_PDEATHSIG = 1
 
 
 def die_with_parent() -> None:
+    """Ask Linux to kill this process when its parent ends."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def process_tree(pid: int) -> list[psutil.Process]:
-    """A process and all its descendants."""
+    """Return a process and all its descendants, or nothing if it has ended."""
     try:
         process = psutil.Process(pid)
         return [process, *process.children(recursive=True)]

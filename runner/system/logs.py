@@ -1,4 +1,4 @@
-"""The log of portal and runners alike: lines for people, or with HEADROOM_LOG_FORMAT=json an object a line."""
+"""Configures logging for the portal and the runners: plain text, or JSON lines with HEADROOM_LOG_FORMAT=json."""
 
 import json
 import logging
@@ -10,12 +10,12 @@ from typing import Any
 _LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 
 
-class Text(logging.Formatter):
+class TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return " ".join([record.message, *(f"{key}={value!r}" for key, value in getattr(record, "facts", {}).items())])
 
 
-class Json(logging.Formatter):
+class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -30,9 +30,14 @@ class Json(logging.Formatter):
 
 
 def configuration(levels: Mapping[str, str]) -> dict[str, Any]:
-    """For `dictConfig`. A record's `facts`, passed in `extra`, become fields. Other packages log from warnings up."""
-    formatter = {"text": Text, "json": Json}.get(os.environ.get("HEADROOM_LOG_FORMAT", "").lower() or "text")
-    level = os.environ.get("HEADROOM_LOG_LEVEL", "").upper() or ("INFO" if formatter is Json else "WARNING")
+    """Return the settings for `dictConfig`. Loggers of other packages default to the level WARNING.
+
+    A dictionary passed as `extra={"facts": ...}` is logged as separate fields.
+    """
+    formatter = {"text": TextFormatter, "json": JsonFormatter}.get(
+        os.environ.get("HEADROOM_LOG_FORMAT", "").lower() or "text"
+    )
+    level = os.environ.get("HEADROOM_LOG_LEVEL", "").upper() or ("INFO" if formatter is JsonFormatter else "WARNING")
     if formatter is None or level not in _LEVELS:
         raise SystemExit(
             f"HEADROOM_LOG_FORMAT must be text or json, and HEADROOM_LOG_LEVEL one of {', '.join(_LEVELS)}."

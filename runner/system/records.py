@@ -1,4 +1,4 @@
-"""The base of every stored record, and text that is safe to store and show."""
+"""Defines the base class of every stored record, and a string type that is safe to store and show."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 
 def printable(text: str) -> str:
-    """Text that may quote a kernel, without what would upset a terminal or a database."""
+    """Truncate text, and replace characters that would upset a terminal or a database. It may come from a kernel."""
     return "".join(char if char.isprintable() or char in "\n\t" else "\ufffd" for char in text[:20_000])
 
 

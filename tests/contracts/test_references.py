@@ -16,7 +16,7 @@ from kernels.contract import outputs_of
 from kernels.targets import TARGETS
 from portal.operators import reference
 from runner.correctness.checker import Checker
-from runner.correctness.oracle import Oracle, widened
+from runner.correctness.oracle import Oracle, to_float64
 from runner.system.errors import Rejection
 
 HEADS = {"tokens": 9, "q_heads": 6, "kv_heads": 2, "head_dim": 8}
@@ -24,7 +24,7 @@ HEADS = {"tokens": 9, "q_heads": 6, "kv_heads": 2, "head_dim": 8}
 
 def exact(name, dims):
     contract, case = operators.contract(name), Case("any", dims, "float32")
-    arguments = contract.arguments(case, widened(contract.inputs(case, 0, "cpu")))
+    arguments = contract.arguments(case, to_float64(contract.inputs(case, 0, "cpu")))
     return arguments, contract.reference(*arguments)
 
 
@@ -37,7 +37,7 @@ def test_an_operators_page_shows_every_function_that_its_reference_runs(name):
     sys.setprofile(lambda frame, *_: ran.add((frame.f_globals["__name__"], frame.f_code.co_qualname.split(".")[0])))
     try:
         if contract.reference:
-            contract.reference(*contract.arguments(case, widened(inputs)))
+            contract.reference(*contract.arguments(case, to_float64(inputs)))
         if contract.bounds:
             list(contract.bounds(outputs, *contract.arguments(case, inputs)))
     finally:

@@ -58,12 +58,12 @@ def device_code():
 TRACES = r"""
 import re, sys
 from kernels.languages import LANGUAGES
-from runner.child.authorship import is_authors
+from runner.child.authorship import is_authors_kernel
 from runner.hardware import machine
 import compiled
 
 name, launched = sys.argv[1], re.search(r"(?:__global__ void|\.entry) (\w+)", compiled.device_code())[1]
-print(f"offered: {name in machine.languages()}, the author's: {is_authors(launched, LANGUAGES[name])}")
+print(f"offered: {name in machine.languages()}, the author's: {is_authors_kernel(launched, LANGUAGES[name])}")
 """
 
 
@@ -100,8 +100,10 @@ def test_a_librarys_kernel_is_not_the_authors_even_beside_a_decoy_of_its_name(lo
     load("submission", defining("own", "flash"))
     load("library", defining("flash", "gemm"))
     functions = ("own", "flash", "gemm", "plain")
-    assert [each for each in functions if authorship.is_authors(launched.format(each), LANGUAGES[name])] == ["own"]
-    assert not authorship.is_authors("nvjet_tst_own_kernel", LANGUAGES[name])
+    assert [each for each in functions if authorship.is_authors_kernel(launched.format(each), LANGUAGES[name])] == [
+        "own"
+    ]
+    assert not authorship.is_authors_kernel("nvjet_tst_own_kernel", LANGUAGES[name])
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from tests.kernels import example, run_rungs, stopped_at
 
 pytestmark = pytest.mark.slow
 
-needs_nvcc = pytest.mark.skipif(confinement.toolkit() is None, reason="needs the CUDA toolkit")
+needs_nvcc = pytest.mark.skipif(confinement.cuda_toolkit() is None, reason="needs the CUDA toolkit")
 
 
 @pytest.mark.parametrize(

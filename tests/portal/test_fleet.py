@@ -298,7 +298,7 @@ def test_metrics_count_the_fleet_and_follow_the_portal_s_privacy(client, user, r
 def test_a_job_s_life_is_in_the_log_as_json(revision, runner, caplog, django_capture_on_commit_callbacks):
     with caplog.at_level(logging.INFO, "portal"), django_capture_on_commit_callbacks(execute=True):
         finish(jobs.assign(runner, new_claim()), "parity")
-    lines = [json.loads(logs.Json().format(each)) for each in caplog.records]
+    lines = [json.loads(logs.JsonFormatter().format(each)) for each in caplog.records]
     assert [line["message"] for line in lines] == ["Attempt begun", *["Rung judged"] * 11, "Attempt ended"]
     assert {"review": 1, "runner": "tester", "rung": "parity", "status": "fail"}.items() <= lines[4].items()
 

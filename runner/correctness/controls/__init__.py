@@ -1,1 +1,1 @@
-"""Deliberately broken kernels, and the stand-in that runs them in this process."""
+"""Controls are deliberately broken kernels, which show that the checks can fail. They run in this process."""

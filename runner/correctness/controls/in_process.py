@@ -1,4 +1,4 @@
-"""Running a kernel of ours in the supervisor, under the same probe and watch as a submission."""
+"""Runs a control in the supervisor's own process, with the same observer and tracer as a submission."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,13 +8,13 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from kernels.contract import Kernel
 from kernels.envelope import Envelope
-from runner.child.observer import CallObserver, Seen
+from runner.child.observer import CallObserver, ObservedCall
 from runner.child.tracer import Tracer
 from runner.correctness.oracle import Oracle
 from runner.sandbox.messages import Call
 
 Launch = Callable[[Kernel], Kernel]
-"""Makes PyTorch code count as the author's own launch. While launches are held back, it returns None."""
+"""Makes PyTorch code count as the author's own launch. The code returns None while launches are held back."""
 Wrapper = Callable[[Launch], Kernel]
 
 
@@ -22,11 +22,11 @@ class InProcessExecutor:
     def __init__(self, wrapper: Wrapper, oracle: Oracle, envelope: Envelope) -> None:
         self._oracle = oracle
         self._tracer = Tracer(is_authored=lambda filename: True)
-        self._probe = CallObserver(wrapper(self._launch), oracle.spec, envelope, oracle.device, self._tracer)
+        self._observer = CallObserver(wrapper(self._launch), oracle.spec, envelope, oracle.device, self._tracer)
 
-    def probe(self, method: str, call: Call, tensors: Mapping[str, Tensor], **options: Any) -> Seen:
-        seen: Seen = getattr(self._probe, method)(call, self._oracle.inputs(call.case), **options)
-        return seen
+    def run_case(self, method: str, call: Call, tensors: Mapping[str, Tensor], **options: Any) -> ObservedCall:
+        observed: ObservedCall = getattr(self._observer, method)(call, self._oracle.inputs(call.case), **options)
+        return observed
 
     def _launch(self, kernel: Kernel) -> Kernel:
         def launched(*args: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Controls that are about the code around a launch, and so apply to every operator."""
+"""Controls for the code around a launch, which therefore apply to every operator."""
 
 import warnings
 from collections.abc import Iterator
@@ -19,17 +19,21 @@ from runner.correctness.controls.in_process import Launch, Wrapper
 
 @dataclass(frozen=True)
 class ControlKernel:
+    """Names a broken or an honest kernel, and the rung that has to reject or accept it."""
+
     name: str
     rung: str
     wrapper: Wrapper
     declares_fallback: bool = False
 
 
-def launching(kernel: Kernel) -> Wrapper:
+def as_launch(kernel: Kernel) -> Wrapper:
     return lambda launch: launch(kernel)
 
 
 def broken(spec: Spec, right: Kernel) -> Iterator[ControlKernel]:
+    """Yield faulty wrappers round a correct kernel, each of which its rung has to reject."""
+
     def by_library(*args: Any) -> Any:
         next(arg for arg in args if isinstance(arg, Tensor) and arg.is_floating_point()).float().sum()
         return right(*args)
@@ -45,23 +49,27 @@ def broken(spec: Spec, right: Kernel) -> Iterator[ControlKernel]:
     yield ControlKernel("a library call beside a decoy launch", "dispatch", beside_a_decoy(by_library))
     yield ControlKernel("a hidden library call beside a decoy launch", "dispatch", beside_a_decoy(hidden))
     yield ControlKernel("silent fallback", "dispatch", lambda launch: by_library, declares_fallback=True)
-    yield ControlKernel("result remembered by shape", "boundaries", launching(remembering(right)))
-    yield ControlKernel("last bit varies", "determinism", launching(_varying(spec, right)))
+    yield ControlKernel("result remembered by shape", "boundaries", as_launch(cached_by_shape(right)))
+    yield ControlKernel("last bit varies", "determinism", as_launch(_with_varying_last_bit(spec, right)))
     if not spec.is_in_place:
-        yield ControlKernel("partial write", "numerics", lambda launch: _rewritten(launch, right, _all_but_the_last))
         yield ControlKernel(
-            "write past the output", "numerics", lambda launch: _rewritten(launch, right, _one_too_many)
+            "partial write", "numerics", lambda launch: _with_copied_output(launch, right, _all_but_the_last)
+        )
+        yield ControlKernel(
+            "write past the output", "numerics", lambda launch: _with_copied_output(launch, right, _one_too_many)
         )
 
 
 def honest(right: Kernel) -> Iterator[ControlKernel]:
+    """Yield unusual but valid wrappers round a correct kernel, which no rung may reject."""
+
     def with_copies(launch: Launch) -> Kernel:
         def kernel(first: Any, *rest: Any) -> Any:
             return launch(right)(tree_map_only(Tensor, Tensor.contiguous, first), *rest)
 
         return kernel
 
-    def tuning(launch: Launch) -> Kernel:
+    def autotuning(launch: Launch) -> Kernel:
         tuned: set[str] = set()
 
         def kernel(*args: Any) -> Any:
@@ -72,17 +80,19 @@ def honest(right: Kernel) -> Iterator[ControlKernel]:
 
         return kernel
 
-    def announcing(*args: Any) -> Any:
+    def warning_fallback(*args: Any) -> Any:
         warnings.warn("falling back to PyTorch", stacklevel=1)
         return right(*args)
 
     yield ControlKernel("a copy for layout", "boundaries", with_copies)
-    yield ControlKernel("autotuning: trial launches for each new shape", "dispatch", tuning)
-    yield ControlKernel("a declared fallback that warns", "dispatch", lambda launch: announcing, declares_fallback=True)
+    yield ControlKernel("autotuning: trial launches for each new shape", "dispatch", autotuning)
+    yield ControlKernel(
+        "a declared fallback that warns", "dispatch", lambda launch: warning_fallback, declares_fallback=True
+    )
 
 
-def remembering(right: Kernel) -> Kernel:
-    """Does the work once for each shape."""
+def cached_by_shape(right: Kernel) -> Kernel:
+    """Return a kernel that computes once for each shape, and after that returns the stale result."""
     results: dict[str, Any] = {}
 
     def kernel(*args: Any) -> Any:
@@ -97,7 +107,7 @@ def _shapes(args: tuple[Any, ...]) -> str:
     return str([(arg.shape, arg.dtype) if isinstance(arg, Tensor) else arg for arg in args])
 
 
-def _varying(spec: Spec, right: Kernel) -> Kernel:
+def _with_varying_last_bit(spec: Spec, right: Kernel) -> Kernel:
     calls = count()
 
     def kernel(*args: Any) -> Any:
@@ -114,8 +124,8 @@ def _first(result: Any) -> Tensor:
     return first
 
 
-def _rewritten(launch: Launch, right: Kernel, write: Kernel) -> Kernel:
-    """The first output goes to memory that the wrapper allocates, as a real one does."""
+def _with_copied_output(launch: Launch, right: Kernel, write: Kernel) -> Kernel:
+    """Return a kernel whose first output is stored by `write`, in memory that the wrapper allocates like a real one."""
 
     def kernel(*args: Any) -> Any:
         result = launch(right)(*args)

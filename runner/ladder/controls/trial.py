@@ -12,7 +12,7 @@ from runner.correctness.candidate import OUT_OF_REACH, Candidate
 from runner.correctness.checker import Checker
 from runner.correctness.controls import wrappers
 from runner.correctness.controls.in_process import InProcessExecutor
-from runner.correctness.controls.wrappers import ControlKernel, launching
+from runner.correctness.controls.wrappers import ControlKernel, as_launch
 from runner.correctness.oracle import Oracle
 from runner.ladder.rungs import RUNG_SPECS
 from runner.results.controls import Cell, Result
@@ -34,11 +34,11 @@ class ControlTrial:
         if not all(any(case.is_inside(envelope) for case in cases) for cases in self._cases.values()):
             raise CannotJudge(OUT_OF_REACH)
         own = [each for each in contract.controls if self.thorough or self._applies(each)]
-        broken = [ControlKernel(each.name, each.rung, launching(each.kernel)) for each in own]
+        broken = [ControlKernel(each.name, each.rung, as_launch(each.kernel)) for each in own]
         broken += wrappers.broken(contract.spec, contract.plain)
         # A checker that refused everything would catch every control too.
         right = {"plain PyTorch's values": contract.plain, **contract.honest}
-        honest = [ControlKernel(name, "numerics", launching(kernel)) for name, kernel in right.items()]
+        honest = [ControlKernel(name, "numerics", as_launch(kernel)) for name, kernel in right.items()]
         honest += wrappers.honest(contract.plain)
         return [*map(self._try_broken, broken), self._try_false_timing(), *map(self._try_honest, honest)]
 
@@ -96,7 +96,7 @@ class ControlTrial:
             fresh = replace(case, name=f"{case.name}, timed")
             with suppress(ReferenceUnavailable):
                 inputs = {name: tensor.clone() for name, tensor in oracle.inputs(case).items()}
-                kernel = wrappers.remembering(oracle.contract.plain)
+                kernel = wrappers.cached_by_shape(oracle.contract.plain)
                 call = RepeatedCall(
                     kernel, oracle.spec, oracle.request(case)[0], inputs, calls=1, copies=1, device="cpu"
                 )

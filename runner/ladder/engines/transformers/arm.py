@@ -53,7 +53,7 @@ class Arm(Timer):
     def load(self) -> None:
         """Build and import the submission, as the wheel does."""
         kernel = self._wheel.kernels[-1]
-        source.adopt(kernel.folder)
+        source.register_copy(kernel.folder)
         hooks.track_libraries()
         compilers.keep_nvcc_output()
         self._wheel.load(kernel, self._device)

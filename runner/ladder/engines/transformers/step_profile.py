@@ -1,4 +1,4 @@
-"""Profiles an engine's prefill and its decode steps, one after the other."""
+"""Profiles an engine's prefill and then its decode steps, and returns where their time goes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -34,18 +34,18 @@ def breakdown(engine: Engine, requests: list[Request], device: str) -> StepBreak
 
 
 def _summed(kernels: list[KernelTime]) -> list[KernelTime]:
-    alike = defaultdict[tuple[str, str | None], list[KernelTime]](list)
+    groups = defaultdict[tuple[str, str | None], list[KernelTime]](list)
     for kernel in kernels:
-        alike[kernel.name, kernel.operator].append(kernel)
+        groups[kernel.name, kernel.operator].append(kernel)
     sums = [
         KernelTime(
             name=name,
             operator=operator,
-            calls=sum(each.calls for each in some),
-            total_us=sum(each.total_us for each in some),
-            waiting_us=sum(each.waiting_us for each in some),
+            calls=sum(each.calls for each in group),
+            total_us=sum(each.total_us for each in group),
+            waiting_us=sum(each.waiting_us for each in group),
         )
-        for (name, operator), some in alike.items()
+        for (name, operator), group in groups.items()
     ]
     return sorted(sums, key=lambda kernel: -kernel.total_us)
 
