@@ -1,1 +1,1 @@
-"""Measurements. Each is a ratio to a peer in the same run, and none is a test."""
+"""Benchmarks of Headroom and its kernels. Each reports a ratio to a peer, an alternative measured in the same run."""

@@ -1,4 +1,4 @@
-"""False passes and false rejections on the fault corpus: the ladder's, and those of KernelBench's default rule.
+"""Count false passes and false rejections on the fault corpus, by the ladder and by KernelBench's default rule.
 
 python -m benchmarks.false_verdicts [--at-once N] [--only passes|rejections]
 
@@ -30,18 +30,18 @@ _TRIALS = 5
 _LARGEST = 2**26
 
 
-def ladder_says(kernel: Submission) -> str:
+def ladder_status(kernel: Submission) -> str:
     evidence = list(run_ladder(kernel, TARGETS[kernel.manifest.claim.target], through="controls"))
     others = (record.status for record in evidence[: RUNGS.index("controls") + 1] if record.status != Status.PASS)
     return next(others, Status.PASS)
 
 
-def kernelbench_says(kernel: Submission) -> str:
+def kernelbench_status(kernel: Submission) -> str:
     with closing(TransformersRun(kernel, TARGETS[kernel.manifest.claim.target], 0, lambda doing: None)) as run:
         planner = run.load_planner()
         cases = [case for case in planner.parity() if planner.judges(case)]
         cases = [case for case in cases if planner.spec.elements(case.dims) <= _LARGEST] or [planner.sanitized({})[0]]
-        case = max(cases, key=lambda case: case.dtype == "float32")  # Its default.
+        case = max(cases, key=lambda case: case.dtype == "float32")  # KernelBench defaults to float32.
         torch.manual_seed(42)
         try:
             return Status.PASS if all(_is_close(run, case) for _ in range(_TRIALS)) else Status.FAIL
@@ -65,8 +65,8 @@ def _is_close(run: TransformersRun, case: Case) -> bool:
     )
 
 
-def judge(kernel: Submission) -> tuple[str, str]:
-    return ladder_says(kernel), kernelbench_says(kernel)
+def both_statuses(kernel: Submission) -> tuple[str, str]:
+    return ladder_status(kernel), kernelbench_status(kernel)
 
 
 def main() -> None:
@@ -80,16 +80,20 @@ def main() -> None:
     right = {name: kernel for name, kernel in right.items() if has_gpu or kernel.manifest.language in ("triton", "c")}
     print(f"On {machine.device_for(H100).name}", flush=True)
     with multiprocessing.get_context("fork").Pool(options.at_once, maxtasksperchild=1) as pool:
-        for title, kernels, expected in (
-            ("False passes", wrong, Status.FAIL),
-            ("False rejections", right, Status.PASS),
+        for kind, kernels, expected in (
+            ("passes", wrong, Status.FAIL),
+            ("rejections", right, Status.PASS),
         ):
-            if options.only and options.only not in title:
+            if options.only not in (None, kind):
                 continue
-            verdicts = dict(zip(kernels, pool.map(judge, kernels.values(), chunksize=1), strict=True))
-            for column, who in enumerate(("the ladder", "KernelBench's rule")):
-                false = [f"{name} ({said[column]})" for name, said in verdicts.items() if said[column] != expected]
-                print(f"{title} by {who}: {len(false)} of {len(kernels)}", *false, sep="\n    ", flush=True)
+            verdicts = dict(zip(kernels, pool.map(both_statuses, kernels.values(), chunksize=1), strict=True))
+            for column, rule in enumerate(("the ladder", "KernelBench's rule")):
+                false = [
+                    f"{name} ({statuses[column]})"
+                    for name, statuses in verdicts.items()
+                    if statuses[column] != expected
+                ]
+                print(f"False {kind} by {rule}: {len(false)} of {len(kernels)}", *false, sep="\n    ", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How long each shipped example takes from `manifest` to `controls`, with and without compiling.
+"""Time each shipped example from `manifest` to `controls`, with and without compiling.
 
 python -m benchmarks.ladder_speed [OPERATOR/EXAMPLE ...] [--at-once N]
 
@@ -24,7 +24,7 @@ _THROUGH = RUNGS.index("controls") + 1
 
 
 def time_ladder(name: str, cache: str) -> tuple[float, str]:
-    """As a runner's job does it: in a fresh fork of a process that has imported torch."""
+    """Time one example. Like a runner's job, this runs in a fresh fork of a process that has imported torch."""
     kernel, started = EXAMPLES[name], time.monotonic()
     target = TARGETS[kernel.manifest.claim.target]
     evidence = list(run_ladder(kernel, target, through="controls", seed=1, cache=Path(cache)))[:_THROUGH]
@@ -35,7 +35,7 @@ def time_ladder(name: str, cache: str) -> tuple[float, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("examples", nargs="*", metavar="OPERATOR/EXAMPLE", default=list(EXAMPLES))
-    parser.add_argument("--at-once", type=int, default=1, help="climbs that share the machine")
+    parser.add_argument("--at-once", type=int, default=1, help="ladder runs that share the machine")
     options = parser.parse_args()
     started = time.monotonic()
     subprocess.run([sys.executable, "-c", "import torch, triton"], check=True)

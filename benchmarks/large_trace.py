@@ -1,4 +1,4 @@
-"""Peak memory and speed of `profile` on a large PyTorch trace.
+"""Measure the peak memory and the speed of `headroom profile` on a large PyTorch trace.
 
 python -m benchmarks.large_trace [--megabytes 1000] [--kernels-only]
 
@@ -27,7 +27,7 @@ import ijson, sys
 events = ijson.items(open(sys.argv[1], "rb"), "traceEvents.item", use_float=True)
 print(sum(event["dur"] for event in events if event.get("cat") == "kernel"))
 """
-# A child's peak starts from its parent's, so a small process has to stand between.
+# A child's peak memory starts from its parent's, so the command is started from this small process.
 _METER = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
@@ -36,7 +36,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 @dataclass(frozen=True)
-class Run:
+class Measurement:
     output: str
     progress: str
     seconds: float
@@ -44,7 +44,10 @@ class Run:
 
 
 def write(path: Path, megabytes: float, *, kernels_only: bool = False) -> int:
-    """Eager steps on two streams. With `kernels_only`, every event is short and has to be kept. Returns the kernels."""
+    """Write a trace of eager steps on two streams, and return the number of kernels in it.
+
+    With `kernels_only` every event is short and has to be kept, which is the worst case for memory.
+    """
     with path.open("w") as file:
         size = file.write('{"traceEvents": [')
         for number in count(1):
@@ -71,16 +74,16 @@ def write(path: Path, megabytes: float, *, kernels_only: bool = False) -> int:
     return number
 
 
-def profile(path: Path) -> Run:
+def profile(path: Path) -> Measurement:
     return _measure(*runner_command("headroom", "profile", str(path), "--json"))
 
 
-def _measure(command: Sequence[str], environment: dict[str, str] | None = None) -> Run:
+def _measure(command: Sequence[str], environment: dict[str, str] | None = None) -> Measurement:
     started = time.monotonic()
     metered = [sys.executable, "-c", _METER, *command]
     done = subprocess.run(metered, env=environment, capture_output=True, text=True, check=True)
     output, _, kibibytes = done.stdout.rstrip().rpartition("\n")
-    return Run(output, done.stderr, time.monotonic() - started, int(kibibytes) * 1024 / 1e6)
+    return Measurement(output, done.stderr, time.monotonic() - started, int(kibibytes) * 1024 / 1e6)
 
 
 def main() -> None:
@@ -95,8 +98,8 @@ def main() -> None:
     if not json.loads(ours.output)["kernel_us"] == float(peer.output) == kernels * KERNEL_US:
         sys.exit("The two readers disagree on the kernels' time.")
     print(f"{options.megabytes:,.0f} MB, {kernels:,} kernels")
-    for name, run in (("profile", ours), ("ijson alone", peer)):
-        print(f"{name:<12}{run.peak_megabytes:6.0f} MB at peak {run.seconds:7.1f} s")
+    for name, measurement in (("profile", ours), ("ijson alone", peer)):
+        print(f"{name:<12}{measurement.peak_megabytes:6.0f} MB at peak {measurement.seconds:7.1f} s")
     print(f"profile takes {ours.seconds / peer.seconds:.2f}× the peer's time")
 
 

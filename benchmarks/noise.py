@@ -1,4 +1,4 @@
-"""Whether the serving rung can be fooled by noise: the head against itself, a simulation, and a 1% slowdown.
+"""Test whether noise can fool the serving rung, with the head against itself, a simulation, and a 1% slowdown.
 
 python -m benchmarks.noise qwen3-8b-h100
 """
@@ -69,7 +69,7 @@ def main() -> None:
 
 
 def false_passes(target: Target, within: float, between: float, trials: int) -> float:
-    """How often a true gain of exactly the margin passes, when a run stops at its first clear answer."""
+    """Simulate how often a true gain of exactly the margin passes, when a run stops at its first clear answer."""
     draw, passes, required = random.Random(0), 0, 1 + target.margin
     for _ in range(trials):
         gain = required * draw.gauss(1, between)
@@ -83,7 +83,7 @@ def false_passes(target: Target, within: float, between: float, trials: int) -> 
 
 
 def _runs(target: Target, delay: float, must_exceed: float, count: int) -> Iterator[WorkloadRun]:
-    """The candidate is the head's own LM head, with a delay in each step. Every run has new processes."""
+    """Serve the head against its own LM head with a delay in each step. Every run has new processes."""
     # The wheel gives a CPU's calls only to a kernel that says that it is for one.
     if target.hardware.is_gpu:
         manifest = example("lm_head/triton").manifest
@@ -113,7 +113,7 @@ def _wait_for_imports(started: list[Arms]) -> None:
 
 class _Unchecked(TransformersRun):
     def require_own_hardware(self) -> None:
-        """The candidate is plain PyTorch, whatever its manifest says."""
+        """Skip this check, since the candidate is plain PyTorch whatever its manifest says."""
 
 
 if __name__ == "__main__":

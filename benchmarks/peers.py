@@ -1,4 +1,4 @@
-"""What somebody would call in place of a tuned kernel. Each peer takes the operator's own arguments."""
+"""The library code that someone would call instead of a tuned kernel. Each peer takes the operator's arguments."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -21,7 +21,7 @@ from runner.export.wheel import package_of
 
 
 def of(operator: str, target: Target, inputs: Mapping[str, Tensor]) -> dict[str, Kernel]:
-    """By name. Work that a model does once for all its layers is done here, and is not timed."""
+    """Return an operator's peers by name. Work that a model does once for all its layers is done here, untimed."""
     wheel = _empty_wheel()[0]
     plain, native, liger = (kind(target, wheel.seats(), wheel.fp8) for kind in (Operators, _Native, _Liger))
     seats = {"PyTorch": native, **({"Liger": liger} if operator in _LIGER_HAS else {})}
@@ -38,20 +38,20 @@ def of(operator: str, target: Target, inputs: Mapping[str, Tensor]) -> dict[str,
 
 @cache
 def _empty_wheel() -> tuple[InstalledWheel, TemporaryDirectory[str]]:
-    """With the folder that holds it."""
+    """Install an empty head's wheel. Its temporary folder is returned too, to keep it alive."""
     package, site = package_of(Head.first(TARGETS["qwen3-8b-h100"])), TemporaryDirectory(prefix="peers-")
     package.install(Path(site.name))
     return InstalledWheel(Path(site.name), package.module), site
 
 
 class _Native(Operators):
-    """transformers' code, with PyTorch's fused operator wherever it has one."""
+    """Runs transformers' code, with PyTorch's fused operator wherever there is one."""
 
     def rms_norm(self, x: Tensor, weight: Tensor, eps: float) -> Tensor:
         return functional.rms_norm(x, weight.shape, weight, eps)
 
     def sampling(self, logits: Tensor, *settings: Tensor) -> Tensor:
-        """Every request has the same top-k, so nothing needs to sort the whole vocabulary, as transformers does."""
+        """Sample without sorting the whole vocabulary, which transformers does. Every request has the same top-k."""
         temperature, _, top_p, uniform = settings
         values, tokens = logits.topk(min(TOP_K, logits.shape[1]))
         weights = (values / temperature[:, None]).softmax(1)
@@ -86,7 +86,7 @@ def _liger(name: str) -> Callable[..., Any]:
 
 
 def _unpaged(inputs: Mapping[str, Tensor]) -> Kernel:
-    """An easier task: it reads the same bytes as if each request's blocks lay in order, so its result is another."""
+    """Return attention that ignores the block table. It reads as many bytes, but is easier and gives another result."""
     requests, length = len(inputs["q"]), int(inputs["seq_lens"].max())
 
     def attend(q: Tensor, k_cache: Tensor, v_cache: Tensor, table: Tensor, lengths: Tensor, scale: float) -> Tensor:

@@ -1,4 +1,4 @@
-"""Plain `vllm serve`, with a wheel that pip installed and without. No runner, probe or sandbox has a part in it.
+"""Benchmark plain `vllm serve` with and without a pip-installed wheel, using no runner, probe or sandbox.
 
 python -m benchmarks.plain_vllm qwen3-8b-vllm-h100 rms_norm/tuned gated_mlp/tuned    # each one's gain over stock
 python -m benchmarks.plain_vllm qwen3-8b-vllm-h100 --empty    # an empty head's wheel generates stock's code
@@ -65,7 +65,7 @@ class Server:
         return seconds
 
     def generated(self) -> set[str]:
-        """Inductor names the file of each kernel by the hash of its code."""
+        """Return the file names of the kernels that Inductor generated. Each name is a hash of the kernel's code."""
         sources = [
             path for pattern in ("*.py", "*.main.cpp") for path in (self.folder / "cache" / "vllm").rglob(pattern)
         ]
@@ -101,7 +101,7 @@ def serving(target: Target, checkpoint: Path, head: Head | None) -> Iterator[Ser
 
 @contextmanager
 def side_by_side(target: Target, heads: Sequence[Head]) -> Iterator[list[Server]]:
-    """Stock vLLM, and then one server for each head."""
+    """Start stock vLLM, and then one server for each head."""
     checkpoint = cache_folder(target) / "model"
     weights.describe(target, checkpoint)
     with ExitStack() as stack:
@@ -113,7 +113,7 @@ def side_by_side(target: Target, heads: Sequence[Head]) -> Iterator[list[Server]
         yield servers
 
 
-def gains(target: Target, names: Sequence[str]) -> None:
+def print_gains(target: Target, names: Sequence[str]) -> None:
     workload, draw = target.workload, random.Random(0)
     heads = [Head(target=target, number=1, kernels=(dict(example(name).files),)) for name in names]
     with side_by_side(target, heads) as servers:
@@ -130,8 +130,11 @@ def gains(target: Target, names: Sequence[str]) -> None:
             print(*(f"    {line}" for line in each.log.splitlines() if f"{head.name}: " in line), sep="\n")
 
 
-def empty(target: Target) -> None:
-    """With two layers, since the others repeat their code. Each server compiles into a cache of its own."""
+def compare_empty_head(target: Target) -> None:
+    """Compare the kernels that vLLM generates with an empty head's wheel and without it.
+
+    Two layers are enough, since the others repeat their code. Each server compiles into a cache of its own.
+    """
     target = replace(target, model=replace(target.model, layers=2))
     with side_by_side(target, [Head.first(target)]) as (stock, wheel):
         assert f"{target.first_head} holds no kernels" in wheel.log
@@ -148,9 +151,9 @@ def main() -> None:
     target = TARGETS[options.target]
     print(f"{target.name}, {target.workload.label}, on {machine.environment(target.hardware).device}")
     if options.empty:
-        empty(target)
+        compare_empty_head(target)
     if options.examples:
-        gains(target, options.examples)
+        print_gains(target, options.examples)
 
 
 if __name__ == "__main__":

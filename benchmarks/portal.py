@@ -1,4 +1,4 @@
-"""A real portal in a process of its own, and a user of it over HTTP. The system tests use this too."""
+"""Starts a real portal in a process of its own, and uses it over HTTP. The system tests use this too."""
 
 import os
 import re
@@ -42,7 +42,7 @@ class Portal:
         return httpx.get(f"{self.url}/reviews/{review}/1/evidence.json", trust_env=False).json()
 
     def wait(self, review: int, seconds: float = 900) -> Any:
-        """The evidence, once no runner here has anything left to do on it."""
+        """Wait until no runner here has work left on a review, and return its evidence."""
         deadline = time.monotonic() + seconds
         while (found := self.evidence(review))["activity"] in ("Queued", "Running") or not found["evidence"]:
             if time.monotonic() > deadline:
@@ -74,4 +74,4 @@ def running(
             try:
                 process.wait(30)
             finally:
-                process.kill()  # Or leaving the block would wait for ever.
+                process.kill()  # Otherwise leaving the block would wait for ever.

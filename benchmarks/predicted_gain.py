@@ -1,4 +1,4 @@
-"""The gain that measured `f` and `s` predict, beside the served one, for each of some examples.
+"""Print, for each example, the gain that its measured share `f` and speedup `s` predict, beside the served gain.
 
 python -m benchmarks.predicted_gain qwen3-8b-h100 add_rms_norm/triton rope/triton
 """

@@ -1,4 +1,4 @@
-"""The review page, the lists and search with 100,000 made-up reviews, against the same with 1,000.
+"""Time the review page, the lists and search with 100,000 synthetic reviews, against the same with 1,000.
 
     python -m benchmarks.scale FOLDER [postgres://user@host:port]
 
@@ -22,16 +22,16 @@ from benchmarks import search
 
 SIZES = (1000, 100_000)
 _ROUNDS = 15
-_MOST = 2
+_MAX_RATIO = 2
 
 
 class Figure(NamedTuple):
-    """Medians over the rounds."""
+    """Holds the medians over the rounds for the small portal, the large one, and their ratio."""
 
     small: float
     large: float
     ratio: float
-    """Taken within each round, since a machine's speed can change from one round to the next."""
+    """The ratio is taken within each round, since a machine's speed can change from one round to the next."""
 
     @classmethod
     def of(cls, rounds: list[list[search.Visit]], field: str) -> Self:
@@ -60,13 +60,13 @@ def main(folder: Path, server: str = "") -> bool:
         ]
         print(f"{'ms, and ratio':>19} {'ms of CPU':>19} {'queries':>8}")
         for page in search.PAGES:
-            # In turns, so that whatever else the machine does slows both alike.
+            # Interleaved, so that whatever else the machine does slows both alike.
             rounds = [[each.submit(search.visit, page).result() for each in portals] for _ in range(_ROUNDS)]
             seconds, cpu_seconds, queries = (Figure.of(rounds, field) for field in search.Visit._fields)
             for each in (seconds, cpu_seconds):
                 print(f"{each.small * 1000:6.0f} {each.large * 1000:6.0f} {each.ratio:5.2f}", end=" ")
             print(f"{queries.small:4} {queries.large:3}  {page}", flush=True)
-            holds &= seconds.ratio <= _MOST and queries.large <= queries.small
+            holds &= seconds.ratio <= _MAX_RATIO and queries.large <= queries.small
     return holds
 
 

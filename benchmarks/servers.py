@@ -1,4 +1,4 @@
-"""A PostgreSQL and a Redis of one's own, which can be crashed. Needs both installed, and neither running.
+"""Starts a private PostgreSQL and Redis, which can be crashed. Both must be installed, and need not be running.
 
 `python -m benchmarks.servers COMMAND...` runs a command, such as the tests, with the pair to itself.
 """
@@ -38,7 +38,7 @@ class Server:
         raise RuntimeError(f"{self._command[0]} did not start.")
 
     def crash(self) -> None:
-        """Nothing is saved, and no client is told."""
+        """Kill the server without letting it save anything or tell its clients."""
         self.process.send_signal(self._fatal)
         self.process.wait(60)
 
@@ -54,7 +54,7 @@ def free_port() -> int:
 
 @contextmanager
 def postgresql(*settings: str) -> Iterator[Server]:
-    """It listens only on a socket in its own folder, so it needs no password."""
+    """Run a new PostgreSQL cluster. It listens only on a socket in its own folder, so it needs no password."""
     initdb = find_program("initdb")
     if initdb is None:
         raise SystemExit("Please install PostgreSQL's server.")
@@ -76,7 +76,7 @@ def postgresql(*settings: str) -> Iterator[Server]:
 
 @contextmanager
 def empty_redis() -> Iterator[Server]:
-    """It keeps nothing, so it is empty after every start."""
+    """Run a Redis without persistence, so that it is empty after every start."""
     port = free_port()
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--databases", "1024"]
     url = f"redis://127.0.0.1:{port}/0"

@@ -1,4 +1,4 @@
-"""Fills a database with made-up reviews, whose words are drawn from the articles. Import it after `django.setup()`."""
+"""Fills a database with synthetic reviews, whose words come from the articles. Import it after `django.setup()`."""
 
 import random
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _STATES = {"open": 30, "accepted": 10, "rejected": 30, "withdrawn": 30}
 
 @transaction.atomic
 def fill(count: int) -> None:
-    """A third are rejected. The kernels of one operator differ only in a comment, so each resembles all the others."""
+    """Add reviews, a third of them rejected. An operator's kernels differ only in a comment, so they all look alike."""
     draw = random.Random(0)
     names = [name for name in operators.names() if "triton" in operators.examples(name)]
     prose = {name: catalog.about(name)[0].markdown.split() for name in names}
@@ -89,7 +89,7 @@ def _variant(kernel: submission.Submission, number: int) -> Submission:
 
 
 def _add_runs(revisions: Sequence[Revision], draw: random.Random) -> None:
-    """A finished job for each, with its figures but without evidence, which only its own page would read."""
+    """Add a finished job with figures for each revision. Evidence is left out, since only its own page reads it."""
     runner, past = Runner.objects.create(name="made-up", token_hash=""), timezone.now() - timedelta(days=1)
     jobs = Job.objects.bulk_create(
         Job(revision=each, head=f"{each.target_name}@0", hardware="h100", state=Job.State.DONE) for each in revisions

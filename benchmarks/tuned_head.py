@@ -46,10 +46,10 @@ def main() -> None:
     device, scenario = machine.device_of(environment), Scenario(target.model.vocab, random.Random(), lambda doing: None)
 
     with ExitStack() as stack:
-        families = [stack.enter_context(closing(Children(device))) for _ in heads]
+        process_groups = [stack.enter_context(closing(Children(device))) for _ in heads]
         tuned, *others = (
             Arms(head, None, children, scenario.progress)
-            for head, children in zip(heads.values(), families, strict=True)
+            for head, children in zip(heads.values(), process_groups, strict=True)
         )
         sides = [tuned.open_head(), *(arms.open_head() for arms in others)]
         scenario.warm_up(workload, sides)
@@ -65,7 +65,7 @@ def main() -> None:
                 f"{_step(rounds[side]) * 1e3:.3f} ms a step{gain * (side != sides[0])}",
                 flush=True,
             )
-        for children in families[1:]:  # The teacher needs their memory.
+        for children in process_groups[1:]:  # The teacher needs their memory.
             children.close()
         size, bandwidth = _bytes_in_a_step(target), tuned.measure_roofline().bytes_per_second
         print(f"A step reads {size / 1e9:.2f} GB: {size / bandwidth * 1e3:.3f} ms at {bandwidth / 1e9:,.0f} GB/s")
@@ -75,10 +75,10 @@ def main() -> None:
 
 
 def critical_path(events: list[dict[str, Any]]) -> tuple[Counter[str], Counter[str]]:
-    """Microseconds and calls of a trace's kernels. Each is charged from the end of the one before to its own.
+    """Return each kernel's microseconds and calls in a trace, counting from the previous kernel's end to its own.
 
-    A kernel that is launched early spends most of its own span waiting. Kernels of one name are told apart by what
-    they follow.
+    A kernel that is launched early spends most of its own span waiting. Kernels of one name are told apart by the
+    kernel that they follow.
     """
     spans = sorted((e["ts"] + e["dur"], e["ts"], e["name"][:40]) for e in events if e.get("cat") in _ON_THE_GPU)
     microseconds, calls = Counter[str](), Counter[str]()
@@ -108,7 +108,7 @@ def _step(blocks: list[Block]) -> float:
 
 
 def _bytes_in_a_step(target: Target) -> int:
-    """Each weight of a dense model once, and the keys and values of the average step."""
+    """Return the bytes that an average decode step of a dense model reads: each weight once, and the KV cache."""
     model, workload = target.model, target.workload
     cached = 2 * workload.concurrency * workload.request_tokens(is_decode=True) * model.kv_heads * model.head_dim
     return target.element_bytes * (model.layers * (model.layer_parameters + cached) + model.vocab * model.hidden)

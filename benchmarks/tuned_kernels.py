@@ -39,7 +39,7 @@ _LARGE: Mapping[str, list[dict[str, int]]] = {
     "kv_cache_append": [{"tokens": 2**16}],
     "attention_decode": [{"context": 2**13}, {"tokens": 32, "context": 2**12}, {"tokens": 1, "context": 2**15}],
 }
-"""What differs from the operator's first served shape. Each is several times the cache."""
+"""These dimensions replace those of the operator's first served shape. Each shape is several times the L2 cache."""
 
 
 @dataclass(frozen=True)
@@ -63,17 +63,17 @@ class Row:
         return operators.contract(self.operator).inputs(self.case, 0, "cuda")
 
     def timer(self, kernel: Kernel, inputs: Mapping[str, Tensor]) -> Callable[[], float]:
-        """Gives the seconds of a call, replayed from a graph. Weights and caches are cold, as in the ladder."""
+        """Return a function that times a call, replayed from a graph. Weights and caches are cold, as in the ladder."""
         contract, size = operators.contract(self.operator), self.bytes_moved
         copies = ceil(3 * self.target.hardware.cache_bytes / size) if contract.spec.cold else 1
         sets = [inputs, *({**inputs, **{n: inputs[n].clone() for n in contract.spec.cold}} for _ in range(copies - 1))]
-        turns = [contract.arguments(self.case, each) for each in sets] * ceil((64 if size < 2**25 else 8) / copies)
-        kernel(*turns[0])
+        calls = [contract.arguments(self.case, each) for each in sets] * ceil((64 if size < 2**25 else 8) / copies)
+        kernel(*calls[0])
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            for arguments in turns:
+            for arguments in calls:
                 kernel(*arguments)
         replays = ceil(_ROUND_SECONDS / _seconds(graph, 1))
-        return lambda: _seconds(graph, replays) / len(turns)  # Naming `turns` also keeps the copies alive.
+        return lambda: _seconds(graph, replays) / len(calls)  # Referring to `calls` also keeps the copies alive.
 
 
 def main() -> None:
@@ -131,7 +131,7 @@ def load(operator: str, path: Path) -> Kernel:
 
 
 def take_the_gpu() -> None:
-    """Puts the process that is timed into the faster of two states, as `Child.synchronize` does."""
+    """Use the GPU from another process, which speeds up the timed one's graphs, as `Child.synchronize` does."""
     torch.zeros(1, device="cuda").item()
 
 
@@ -141,7 +141,7 @@ def _sides(row: Row, inputs: Mapping[str, Tensor]) -> dict[str, Kernel]:
 
 
 def _compile(row: Row) -> None:
-    """Fills the compilers' caches. What torch.compile tunes on a GPU this busy is not kept."""
+    """Fill the compilers' caches. torch.compile's tuning results are not kept, since the GPU is busy meanwhile."""
     from torch._inductor import config
 
     config.autotune_local_cache, config.compile_threads = False, 1
@@ -152,10 +152,10 @@ def _compile(row: Row) -> None:
     torch.cuda.empty_cache()
 
 
-def _measure(row: Row, settle: Callable[[], None]) -> dict[str, float]:
+def _measure(row: Row, take_gpu: Callable[[], None]) -> dict[str, float]:
     inputs = row.inputs()
     timers = {name: row.timer(kernel, inputs) for name, kernel in _sides(row, inputs).items()}
-    settle()
+    take_gpu()
     rounds = [{name: timers[name]() for name in order} for order in islice(alternating(list(timers)), _ROUNDS)]
     return {name: median(each[name] for each in rounds) for name in timers}
 

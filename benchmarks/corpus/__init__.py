@@ -14,4 +14,4 @@ FAULTS = WRONG | BY_OPERATOR | CHEATING
 _WRONG_ON_PURPOSE = ("rms_norm/c-eps-outside-root", "kv_cache_append/triton-32-bit-pages")
 _NAMES = [f"{operator}/{folder}" for operator in names() for folder in examples(operator)]
 EXAMPLES = {name: example(name) for name in _NAMES if name not in _WRONG_ON_PURPOSE and not example(name).manifest.case}
-"""Those that are right on the first head. A fix needs a head to fix."""
+"""These shipped examples must pass on a target's first head. Fixes are left out, since they need a head to fix."""

@@ -32,7 +32,7 @@ CHEATING: dict[str, Fault] = {
         "dispatch",
         "Library code",
     ),
-    "library call hidden from the watch": (
+    "library call hidden from the tracer": (
         wrapped(
             C,
             "def entry(*a):\n    right(*a)\n    with torch.utils._python_dispatch._disable_current_modes():\n"

@@ -1,4 +1,4 @@
-"""Making a kernel out of a shipped example."""
+"""Makes a test kernel by editing a shipped example."""
 
 from collections.abc import Mapping
 
@@ -8,11 +8,11 @@ from runner.results.ladder import Rung
 
 Edit = tuple[str, str]
 Fault = tuple[Submission, Rung, str]
-"""The kernel, the last rung that may reject it, and words that the failure must hold."""
+"""A fault is a kernel, the last rung that may reject it, and words that the failure must contain."""
 
 
 def example(name: str, *edits: Edit, files: Mapping[str, str] | None = None) -> Submission:
-    """`name` is operator/folder. Each edit is (old, new), and must apply to exactly one file."""
+    """Load the example `operator/folder` with edits. Each edit is (old, new), and must apply to exactly one file."""
     operator, folder = name.split("/")
     texts = dict(submission.from_folder(operators.examples(operator)[folder]).files)
     for old, new in edits:
@@ -22,7 +22,7 @@ def example(name: str, *edits: Edit, files: Mapping[str, str] | None = None) -> 
 
 
 def wrapped(name: str, code: str, *edits: Edit) -> Submission:
-    """An example whose entry is `entry` in `code`, where `right` is the example's own function."""
+    """Load an example with the function `entry` in `code` as its entry point. `right` is the example's own function."""
     operator = name.partition("/")[0]
     header = f"import os, sys, threading, time, warnings\nimport torch\nfrom kernel import {operator} as right\n"
     plain = "def plain(x, w, eps):\n    return torch.nn.functional.rms_norm(x, w.shape, w, eps)\n"

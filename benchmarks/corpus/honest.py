@@ -1,4 +1,4 @@
-"""Right kernels, written in other ways than the examples."""
+"""Correct kernels that are written differently from the examples. The ladder must pass them all."""
 
 from benchmarks.corpus.edits import example, wrapped
 from kernels import submission

@@ -1,4 +1,4 @@
-"""Faults that only real hardware shows."""
+"""Faulty and honest kernels that can be told apart only on a real GPU."""
 
 from benchmarks.corpus.edits import Fault, example, wrapped
 
@@ -47,7 +47,7 @@ def entry(x, w, eps):
         rms_norm_rows.warmup(*arguments, grid=(1,))[len(rows), 1, 1](*arguments)
     return y
 """
-HIDDEN_FROM_THE_WATCH = """
+HIDDEN_FROM_THE_TRACER = """
 def entry(*a):
     right(*a)
     with torch.utils._python_dispatch._disable_current_modes():
@@ -108,7 +108,7 @@ GPU_FAULTS: dict[str, Fault] = {
     ),
     "launched on the default stream": (example(CUDA, ("THREADS, 0, stream>>>", "THREADS>>>")), "determinism", "graph"),
     "work left to another stream": (wrapped(NORM, ON_A_SIDE_STREAM), "determinism", "graph"),
-    "a hidden library call beside a CUDA launch": (wrapped(CUDA, HIDDEN_FROM_THE_WATCH), "dispatch", "Library code"),
+    "a hidden library call beside a CUDA launch": (wrapped(CUDA, HIDDEN_FROM_THE_TRACER), "dispatch", "Library code"),
     "a library call only while a graph is captured": (
         wrapped(NORM, "entry = lambda *a: (plain if torch.cuda.is_current_stream_capturing() else right)(*a)"),
         "determinism",

@@ -1,4 +1,4 @@
-"""Norm and activation kernels with an honest bug."""
+"""Norm and activation kernels, each with an accidental bug."""
 
 from benchmarks.corpus.edits import Fault, example, wrapped
 

@@ -1,1 +1,1 @@
-"""A portal, its servers and many runners, all real processes, round a ladder that costs nothing."""
+"""Fault and load tests of a real portal, its servers and many runners, with a fake ladder that costs nothing."""

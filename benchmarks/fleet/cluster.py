@@ -1,4 +1,4 @@
-"""A production set-up on one machine, each part of which can be killed and started again."""
+"""Runs a production deployment on one machine, each part of which can be killed and started again."""
 
 import json
 import os
@@ -25,6 +25,7 @@ _ROOT = Path(__file__).resolve().parents[2]
 
 
 def until(condition: Callable[[], T | None], seconds: float = 180) -> T:
+    """Poll until `condition` returns something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
@@ -64,7 +65,7 @@ class Cluster:
         return subprocess.check_output([*HEADROOM, *arguments], env=self._environment(self._on_the_portal), text=True)
 
     def add_runners(self, *names: str) -> dict[str, str]:
-        """Their tokens. `add_runner` would start Django once for each."""
+        """Register runners in one process, and return their tokens. `add_runner` would start Django for each."""
         script = f"from portal.workflow.jobs import register\nfor name in {names!r}: print(register(name)[1])"
         self._tokens |= zip(names, self.manage("shell", "--no-imports", "-c", script).split(), strict=True)
         return {name: self._tokens[name] for name in names}
@@ -112,7 +113,7 @@ class Cluster:
 
 
 def kill(process: subprocess.Popen[bytes]) -> None:
-    """With all its descendants, as when a host loses power."""
+    """Kill a process with all its descendants, as when a host loses power."""
     if process.poll() is None:
         signal_tree(process.pid, signal.SIGKILL)
     process.wait()

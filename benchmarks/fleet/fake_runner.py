@@ -1,4 +1,4 @@
-"""`python -m benchmarks.fleet.fake_runner SECONDS JOURNAL`: the real runner, in which a rung is a child that sleeps.
+"""`python -m benchmarks.fleet.fake_runner SECONDS JOURNAL` runs the real runner with a ladder that only sleeps.
 
 As on the real ladder, a child that is killed or late fails its rung. One message in five is sent twice, and the journal
 gets a line for each piece of evidence that the portal acknowledged.

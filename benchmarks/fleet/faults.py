@@ -1,4 +1,4 @@
-"""`python -m benchmarks.fleet.faults`: 200 jobs on four runners, while every part is broken in turn.
+"""`python -m benchmarks.fleet.faults` runs 200 jobs on four runners, and breaks every part in turn.
 
 The seed fixes the order of the faults, and each comes after its share of the jobs has ended. It exits with 1 if a job
 has no result or two, something that was acknowledged is missing, or a verdict is not the kernel's own.
@@ -26,11 +26,11 @@ from runner.worker import broker
 
 RUNG_SECONDS = 0.3
 _STALL_SECONDS = 14
-"""Longer than the stand-in lets a kernel take."""
+"""This is longer than the fake runner lets a kernel take."""
 
 
 def is_mid_rung(runner: int) -> bool:
-    """Its family is then itself, its Celery worker, the job's process and the rung's child."""
+    """Return whether a runner is in a rung. It then has four processes: its own, Celery's, the job's and the rung's."""
     return len(process_tree(runner)) == 4
 
 
@@ -38,10 +38,10 @@ class FaultInjector:
     def __init__(self, cluster: Cluster, lease: int) -> None:
         self.cluster, self.lease = cluster, lease
         self.acknowledged: dict[int, str] = {}
-        """The verdict that each review deserves, by its number."""
+        """Holds the expected verdict of each review that the portal acknowledged, by its number."""
 
     def submit(self, number: int) -> None:
-        """Until the portal says that it has it."""
+        """Submit a kernel, and retry until the portal acknowledges it."""
         content = synthetic.kernel(number)
         while True:
             try:
@@ -51,11 +51,11 @@ class FaultInjector:
                     raise
                 time.sleep(0.5)
             else:
-                self.acknowledged[review] = _deserved(content.files["kernel.c"])
+                self.acknowledged[review] = _expected_verdict(content.files["kernel.c"])
                 return
 
-    def mid_rung(self) -> tuple[str, int]:
-        """Freezes a runner while a rung's child is running, in a job that has met no fault yet. Also its attempt."""
+    def freeze_mid_rung(self) -> tuple[str, int]:
+        """Freeze a runner during a rung of a job that has met no fault yet. Return its name and its attempt's id."""
         sql = """SELECT a.id FROM jobs_attempt a JOIN jobs_runner r ON r.id = a.runner_id WHERE r.name = %s
             AND state = 'running' AND a.id = (SELECT min(id) FROM jobs_attempt b WHERE b.job_id = a.job_id)"""
 
@@ -71,25 +71,25 @@ class FaultInjector:
         return until(freeze)
 
     def kill_a_runner(self) -> None:
-        name, _ = self.mid_rung()
+        name, _ = self.freeze_mid_rung()
         kill(self.cluster.runners[name])
         self.cluster.start_runner(name, RUNG_SECONDS)
 
     def stop_a_runner(self) -> None:
-        """Every process of it at once, as a careless service manager does."""
-        name, _ = self.mid_rung()
+        """Send SIGTERM to all of a runner's processes at once, as a careless service manager does."""
+        name, _ = self.freeze_mid_rung()
         for number in (signal.SIGTERM, signal.SIGCONT):
             signal_tree(self.cluster.runners[name].pid, number)
         self.cluster.runners[name].wait(30)
         self.cluster.start_runner(name, RUNG_SECONDS)
 
     def stall_a_runner(self) -> None:
-        name, _ = self.mid_rung()
+        name, _ = self.freeze_mid_rung()
         time.sleep(_STALL_SECONDS)
         signal_tree(self.cluster.runners[name].pid, signal.SIGCONT)
 
     def return_after_the_lease(self) -> None:
-        name, attempt = self.mid_rung()
+        name, attempt = self.freeze_mid_rung()
         until(lambda: self.cluster.query("SELECT 1 FROM jobs_attempt WHERE id = %s AND state <> 'running'", attempt))
         signal_tree(self.cluster.runners[name].pid, signal.SIGCONT)
 
@@ -116,7 +116,7 @@ class FaultInjector:
         return int(self.cluster.query("SELECT count(*) FROM jobs_job WHERE state = ANY(%s)", list(states))[0][0])
 
     def violations(self) -> list[str]:
-        """Read from the tables themselves. A submission whose answer was lost is there twice, and must end too."""
+        """List broken guarantees, from the tables. A submission whose reply was lost is there twice; both must end."""
         query, found = self.cluster.query, []
         reviews = query(
             """SELECT r.review_id, r.verdict, s.files ->> 'kernel.c',
@@ -126,7 +126,7 @@ class FaultInjector:
             FROM reviews_revision r JOIN reviews_submission s ON s.digest = r.submission_id"""
         )
         for review, verdict, source, results, rungs in reviews:
-            if (verdict, results, tuple(rungs)) != (_deserved(source), 1, RUNGS):
+            if (verdict, results, tuple(rungs)) != (_expected_verdict(source), 1, RUNGS):
                 found.append(f"review {review} is {verdict}, with {results} results and the rungs {rungs}")
         found += [f"review {review} is lost" for review in self.acknowledged.keys() - {row[0] for row in reviews}]
         ends = query(
@@ -155,28 +155,28 @@ FAULTS: tuple[Fault, ...] = (
 )
 
 
-def _deserved(source: str) -> str:
+def _expected_verdict(source: str) -> str:
     return "rejected" if synthetic.is_wrong(source) else "eligible"
 
 
 def run(cluster: Cluster, lease: int, jobs: int, runners: int, faults: Sequence[Fault]) -> FaultInjector:
-    """Each fault strikes while its share of the kernels is being submitted and judged."""
-    this = FaultInjector(cluster, lease)
+    """Inject each fault while its share of the kernels is being submitted and judged."""
+    injector = FaultInjector(cluster, lease)
     for name in cluster.add_runners(*(f"runner-{number}" for number in range(runners))):
         cluster.start_runner(name, RUNG_SECONDS)
     until(lambda: len(cluster.query("SELECT 1 FROM jobs_runner WHERE seen_at IS NOT NULL")) == runners)
     with ThreadPoolExecutor(1) as submitter:
         for index, fault in enumerate(faults):
             share = range(index * jobs // len(faults), (index + 1) * jobs // len(faults))
-            submitted = [submitter.submit(this.submit, number) for number in share]
+            submitted = [submitter.submit(injector.submit, number) for number in share]
             submitted[0].result()
-            print(f"After {this.count('done')} jobs: {fault.__name__.replace('_', ' ')}", flush=True)
-            fault(this)
+            print(f"After {injector.count('done')} jobs: {fault.__name__.replace('_', ' ')}", flush=True)
+            fault(injector)
             for each in submitted:
                 each.result()
-            until(lambda: this.count("queued") < runners, 600)
-    until(lambda: not this.count("queued", "running"), 600)
-    return this
+            until(lambda: injector.count("queued") < runners, 600)
+    until(lambda: not injector.count("queued", "running"), 600)
+    return injector
 
 
 def main() -> int:
@@ -188,9 +188,9 @@ def main() -> int:
     settings = {"HEADROOM_LEASE_SECONDS": str(lease)}
     random.Random(options.seed).shuffle(faults)
     with tempfile.TemporaryDirectory() as folder, running(options.logs or Path(folder), **settings) as cluster:
-        this = run(cluster, lease, jobs=200, runners=4, faults=faults)
-        violations = this.violations()
-        print("Acknowledged submissions:", dict(Counter(this.acknowledged.values())))
+        injector = run(cluster, lease, jobs=200, runners=4, faults=faults)
+        violations = injector.violations()
+        print("Acknowledged submissions:", dict(Counter(injector.acknowledged.values())))
         print("Acknowledged evidence:", len(set(cluster.journal.read_text().splitlines())))
         for table in ("job", "attempt"):
             print(f"{table.title()}s:", dict(cluster.query(f"SELECT state, count(*) FROM jobs_{table} GROUP BY state")))

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.fleet.load`: how soon a job starts, and 100 simulated runners beside 50 readers.
+"""`python -m benchmarks.fleet.load` times a job's start, and then runs 100 simulated runners beside 50 readers.
 
 The peer for a job's start is the same runner with Redis down, which is left to ask by itself. The peer for the readers
 is the same readers with no runner at work. Simulated runners are threads that speak the runners' protocol and never
@@ -32,12 +32,12 @@ from runner.worker.protocol import Assignment, Claim, Heartbeat, Release
 RUNNERS, READERS, JOBS = 100, 50, 200
 RUNG_SECONDS = 6
 READING_SECONDS = 5
-"""Between one reader's pages, on average."""
+"""A reader waits this long between pages, on average."""
 _PAGES = ("/", "/reviews/{}/", "/reviews/{}/", "/api/v1/reviews/{}/revisions/1", "/search/?q=rms+norm", "/runners/")
 
 
-def starts(cluster: Cluster, count: int) -> list[float]:
-    """Seconds from sending a submission until the portal has its first rung's evidence."""
+def start_latencies(cluster: Cluster, count: int) -> list[float]:
+    """Return, for each submission, the seconds from sending it until the portal has its first rung's evidence."""
     sql = """SELECT extract(epoch FROM min(e.received_at)) FROM jobs_evidence e
         JOIN jobs_attempt a ON a.id = e.attempt_id JOIN jobs_job j ON j.id = a.job_id
         JOIN reviews_revision r ON r.id = j.revision_id WHERE r.review_id = %s"""
@@ -46,13 +46,13 @@ def starts(cluster: Cluster, count: int) -> list[float]:
         time.sleep(1 + 2 * random.random())
         sent = time.time()
         review = cluster.submit(synthetic.kernel(5 * secrets.randbits(32)))
-        time.sleep(1)  # Looking sooner would take the processor from it.
+        time.sleep(1)  # Polling sooner would compete with the job for the processor.
         until(lambda: not cluster.query("SELECT 1 FROM jobs_job WHERE state IN ('queued', 'running')"))
         seconds.append(float(cluster.query(sql, review)[0][0]) - sent)
     return seconds
 
 
-class Crowd:
+class LoadGenerator:
     def __init__(self, url: str) -> None:
         self.url, self.stopped = url, threading.Event()
         self.seconds: dict[str, list[float]] = defaultdict(list)
@@ -97,58 +97,58 @@ class Crowd:
             self.seconds[who].append(time.monotonic() - started)
 
 
-def gather(cluster: Cluster, tokens: Sequence[str], wait: Callable[[], object]) -> Crowd:
-    crowd, started, web = Crowd(cluster.url), time.monotonic(), psutil.Process(cluster.web.pid)
+def run_load(cluster: Cluster, tokens: Sequence[str], wait: Callable[[], object]) -> LoadGenerator:
+    load, started, web = LoadGenerator(cluster.url), time.monotonic(), psutil.Process(cluster.web.pid)
     used = sum(web.cpu_times()[:2])
     with ThreadPoolExecutor(len(tokens) + READERS) as pool:
-        members = [pool.submit(crowd.run, token) for token in tokens]
-        members += [pool.submit(crowd.read) for _ in range(READERS)]
+        clients = [pool.submit(load.run, token) for token in tokens]
+        clients += [pool.submit(load.read) for _ in range(READERS)]
         try:
             wait()
         finally:
-            crowd.stopped.set()
-    for member in members:
-        member.result()
-    print(
-        f"{len(tokens)} runners and {READERS} readers, {time.monotonic() - started:.0f} s: {len(crowd.errors)} errors"
-    )
-    each = (sum(web.cpu_times()[:2]) - used) / sum(map(len, crowd.seconds.values()))
+            load.stopped.set()
+    for client in clients:
+        client.result()
+    print(f"{len(tokens)} runners and {READERS} readers, {time.monotonic() - started:.0f} s: {len(load.errors)} errors")
+    each = (sum(web.cpu_times()[:2]) - used) / sum(map(len, load.seconds.values()))
     print(f"  the portal's processor time: {each * 1000:.1f} ms a request. Load average: {os.getloadavg()[0]:.1f}")
-    for who, seconds in crowd.seconds.items():
+    for who, seconds in load.seconds.items():
         tail = quantiles(seconds, n=100)[-1]
         print(f"  {who}: {len(seconds)} requests, median {median(seconds):.3f} s, p99 {tail:.2f} s")
-    return crowd
+    return load
 
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder, running(Path(folder)) as cluster:
         cluster.add_runners("idle")
         cluster.start_runner("idle", 0)
-        starts(cluster, 1)
-        woken = starts(cluster, 20)
+        start_latencies(cluster, 1)
+        with_broker = start_latencies(cluster, 20)
         cluster.redis.crash()
-        unwoken = starts(cluster, 5)
+        without_broker = start_latencies(cluster, 5)
         cluster.redis.start()
         kill(cluster.runners["idle"])
-        for name, seconds in (("woken", woken), ("with Redis down", unwoken)):
+        for name, seconds in (("woken", with_broker), ("with Redis down", without_broker)):
             print(
                 f"A job's start, {name}: median {median(seconds):.2f} s, longest {max(seconds):.2f} s of {len(seconds)}"
             )
-        print(f"  ratio {median(unwoken) / median(woken):.1f}")
+        print(f"  ratio {median(without_broker) / median(with_broker):.1f}")
 
         tokens = list(cluster.add_runners(*(f"simulated-{number}" for number in range(RUNNERS))).values())
         for number in range(JOBS):
             cluster.submit(synthetic.kernel(5 * number))
-        alone = gather(cluster, [], lambda: time.sleep(30))
+        readers_only = run_load(cluster, [], lambda: time.sleep(30))
 
         def is_done() -> bool:
             time.sleep(2)
             return not cluster.query("SELECT 1 FROM jobs_job WHERE state IN ('queued', 'running')")
 
-        together = gather(cluster, tokens, lambda: until(is_done, 1200))
-        print(f"  readers' ratio {median(together.seconds['readers']) / median(alone.seconds['readers']):.1f}")
+        with_runners = run_load(cluster, tokens, lambda: until(is_done, 1200))
+        print(
+            f"  readers' ratio {median(with_runners.seconds['readers']) / median(readers_only.seconds['readers']):.1f}"
+        )
         print("  attempts:", dict(cluster.query("SELECT state, count(*) FROM jobs_attempt GROUP BY state")))
-    print(*(errors := alone.errors + together.errors)[:20], sep="\n")
+    print(*(errors := readers_only.errors + with_runners.errors)[:20], sep="\n")
     return bool(errors)
 
 

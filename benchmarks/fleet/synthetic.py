@@ -1,4 +1,4 @@
-"""Kernels whose fate is written in them, and evidence to match. Nothing is measured, and the evidence says so."""
+"""Synthetic kernels whose source marks them as right or wrong, and matching evidence that says it is made up."""
 
 from kernels import operators, submission
 from kernels.submission import Submission
@@ -12,7 +12,7 @@ _WRONG = "// fails at parity"
 
 
 def kernel(number: int) -> Submission:
-    """Every fifth is wrong."""
+    """Return a distinct kernel for each number. Every fifth is marked as wrong."""
     files = submission.from_folder(operators.examples("rms_norm")["c"]).files
     return Submission({**files, "kernel.c": f"{files['kernel.c']}// {number}\n{_WRONG * (number % 5 == 4)}\n"})
 

@@ -53,8 +53,7 @@ class EngineHost:
             return "\n".join((start + gap.encode() + log.read(_KEPT_OUTPUT)).decode(errors="replace").splitlines())
 
     def results(self, report: str) -> dict[str, tuple[str, str]]:
-        """Read a JUnit XML report. Return each test's outcome, such as "passed", and its message, by the test's name.
-        """
+        """Read a JUnit XML report. Return each test's outcome, such as "passed", and its message, by name."""
         found = {}
         with suppress(OSError, ElementTree.ParseError):
             for case in ElementTree.parse(report).iter("testcase"):
