@@ -27,7 +27,6 @@ from runner.results.ladder import Rung
 from runner.system.patching import replaced
 from runner.worker import service
 from runner.worker.client import PortalClient
-from runner.worker.protocol import Assignment
 
 CALL_SECONDS = 12
 _post = PortalClient._post
@@ -36,7 +35,7 @@ _post = PortalClient._post
 def run_ladder(
     content: Submission, target: Target, *, head: Head, first: Rung, progress: Callable[[str], None]
 ) -> Generator[Evidence]:
-    job, status = Assignment(attempt=0, target=target.name, files=dict(content.files), head=head), Status.PASS
+    status = Status.PASS
     for rung in RUNGS[RUNGS.index(first) :]:
         progress(rung)
         if status is not Status.PASS:
@@ -45,7 +44,7 @@ def run_ladder(
             deadline = time.monotonic() + CALL_SECONDS + float(sys.argv[1])
             has_answered = subprocess.call(["sleep", sys.argv[1]]) == 0 and time.monotonic() < deadline
             status = synthetic.status_of(content, rung) if has_answered else Status.FAIL
-        yield synthetic.evidence(job, rung, status)
+        yield synthetic.evidence(content, head, rung, status)
 
 
 def post(portal: PortalClient, path: str, message: BaseModel, *patience: Any) -> httpx.Response:

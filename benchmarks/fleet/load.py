@@ -24,6 +24,7 @@ from pydantic import BaseModel
 
 from benchmarks.fleet import synthetic
 from benchmarks.fleet.cluster import Cluster, kill, running, until
+from kernels.submission import Submission
 from runner.ladder.rungs import RUNGS
 from runner.results.evidence import Status
 from runner.worker import protocol
@@ -82,7 +83,8 @@ class LoadGenerator:
             for _ in range(RUNG_SECONDS // protocol.HEARTBEAT_SECONDS):
                 time.sleep(protocol.HEARTBEAT_SECONDS)
                 post(f"attempts/{job.attempt}/heartbeat", Heartbeat(doing=rung))
-            reported = post(f"attempts/{job.attempt}/evidence", synthetic.evidence(job, rung, Status.PASS))
+            evidence = synthetic.evidence(Submission(job.files), job.head, rung, Status.PASS)
+            reported = post(f"attempts/{job.attempt}/evidence", evidence)
             if reported.status_code != httpx.codes.NO_CONTENT:
                 return
 

@@ -1,12 +1,12 @@
 """Synthetic kernels whose source marks them as right or wrong, and matching evidence that says it is made up."""
 
 from kernels import operators, submission
+from kernels.heads import Head
 from kernels.submission import Submission
 from runner.ladder.rungs import LADDER
 from runner.results.evidence import Environment, Evidence, Status
 from runner.results.ladder import Rung
 from runner.system.errors import Failure
-from runner.worker.protocol import Assignment
 
 _WRONG = "// fails at parity"
 
@@ -25,17 +25,16 @@ def status_of(content: Submission, rung: Rung) -> Status:
     return Status.FAIL if rung == "parity" and is_wrong(content.files["kernel.c"]) else Status.PASS
 
 
-def evidence(job: Assignment, rung: Rung, status: Status) -> Evidence:
-    assert job.head
+def evidence(content: Submission, head: Head, rung: Rung, status: Status) -> Evidence:
     return Evidence(
         rung=rung,
         ladder=LADDER,
         status=status,
         summary="Made up.",
         failure=Failure(problem="Made up.") if status is Status.FAIL else None,
-        submission=Submission(job.files).digest,
-        target=job.head.target.name,
-        head=job.head.name,
+        submission=content.digest,
+        target=head.target.name,
+        head=head.name,
         seed=0,
         seconds=0,
         environment=Environment(hardware="cpu", device="a stand-in for the ladder", confinement="none", versions={}),
