@@ -1,4 +1,4 @@
-"""One call to try a kernel with, and which calls a way of running kernels can judge."""
+"""Defines a test case, which is one call to a kernel, and the limits on the cases that each kind of device can run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,17 +15,17 @@ class Case:
     dims: Dims
     dtype: str
     values: str = ORDINARY
-    """Or one of the contract's `edges` or `hard` values."""
+    """The kind of input values: ordinary, or the name of one of the contract's `edges` or `hard` values."""
     scalars: Mapping[str, Scalar] = field(default_factory=dict)
-    """Those that differ from the spec's defaults."""
+    """The scalar arguments that differ from the spec's defaults."""
     arrangements: Mapping[str, str | Placement] = field(default_factory=dict)
-    """By argument, for those that are not dense. See `kernels.layouts`."""
+    """The memory layout of each argument that is not dense. See `kernels.layouts`."""
     leading: tuple[int, ...] | None = None
-    """The dimensions that `tokens` is split into, if it is not one."""
+    """The leading dimensions that `tokens` is split into, or None if it is a single dimension."""
     same_buffers: bool = False
-    """Whether new values go into the very tensors of the call before."""
+    """If set, the new values are written into the tensors of the previous call."""
     request_tokens: int = 0
-    """For a case that is timed: the tokens that each request holds, on average, when the target makes this call."""
+    """The average length of a request when the target makes this call. Only a timed case sets it."""
 
     def __str__(self) -> str:
         facts = [
@@ -51,7 +51,7 @@ class Case:
 class Reach:
     dtypes: tuple[str, ...]
     elements: int
-    """The most that a call may move."""
+    """The most elements that one call may read and write."""
     far_offsets: bool = False
     is_interpreter: bool = False
 
@@ -59,4 +59,4 @@ class Reach:
 GPU = Reach(tuple(ELEMENT_BYTES), 2**30, far_offsets=True)
 CPU = Reach(tuple(ELEMENT_BYTES), 2**25)
 INTERPRETER = Reach(("float16", "float32"), 2**22, is_interpreter=True)
-"""Triton's interpreter is wrong in bfloat16."""
+"""It leaves out bfloat16, which Triton's interpreter computes wrongly."""

@@ -1,4 +1,4 @@
-"""The half of an operator's contract that needs torch: what is right, and what is hard."""
+"""Defines the half of an operator's contract that needs torch: its reference, its test inputs and its controls."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -20,23 +20,23 @@ Values = Callable[[Draw], Tensors]
 
 @dataclass(frozen=True)
 class Control:
-    """The operator broken on purpose. The cases of `rung` must catch it."""
+    """A control is the operator broken on purpose, which the cases of `rung` must catch."""
 
     name: str
     rung: str
     kernel: Kernel
     shows_in: Callable[[Case], bool] = lambda case: True
-    """What a case needs for the fault to show. The control does not apply to an envelope with no such case."""
+    """Says if a case can reveal the fault. The control does not apply to an envelope with no such case."""
 
 
 @dataclass(frozen=True)
 class Edge:
-    """Inputs with an awkward structure, at sizes near `dims`."""
+    """An edge case has inputs with an awkward structure, at sizes near `dims`."""
 
     values: Values
     dims: Dims = field(default_factory=dict)
     only_vllm: bool = False
-    """No other engine makes such a call, so no other target's kernel is held to it."""
+    """Set if only vLLM makes such a call, so that kernels for other engines are not held to it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,26 +47,28 @@ class Contract:
     reference: Kernel | None = None
     """The formula, given float64 inputs. It shares no code with `plain`."""
     terms: Kernel | None = None
-    """For outputs that are sums and may cancel: the size of what was summed. Given float64 inputs."""
+    """Returns the magnitude of what was summed into each output, for sums that may cancel. It is given float64 inputs.
+    """
     floor: float = 0.0
-    """In place of a dtype's lower floor, where the hardware itself sums in fewer bits than float32."""
+    """Raises the dtype's least tolerance, where the hardware itself sums in fewer bits than float32."""
     bounds: Callable[..., Iterable[Bound]] | None = None
-    """In place of `reference` or after it, where several answers are right. Given the outputs, then the inputs."""
+    """Checks the outputs where several answers are right, instead of `reference` or after it. It is given the outputs,
+    and then the inputs."""
     padding: Callable[..., Tensor] | None = None
-    """Beside `reference`: which rows of the outputs nothing reads, and may hold anything. Given the inputs."""
+    """Given the inputs, marks the rows of the outputs that nothing reads, which `reference` does not apply to."""
     remark: Callable[..., str] | None = None
-    """Says which of the right answers it was. Given the same."""
+    """Says which of the right answers a kernel gave. It takes the same arguments as `bounds`."""
 
     ordinary: Values
     edges: Mapping[str, Edge] = field(default_factory=dict)
     hard: Mapping[str, Values]
-    """Like `edges`, each gives the inputs that differ from ordinary ones."""
+    """Numerically hard values. Like `edges`, each returns only the inputs that differ from ordinary ones."""
     served: Values | None = None
-    """The same for a case that is timed, where values decide the work: lengths and settings as in serving."""
+    """Returns lengths and settings as in serving for a timed case, if the values decide how much work there is."""
 
     controls: tuple[Control, ...]
     honest: Mapping[str, Kernel] = field(default_factory=dict)
-    """Other right ways to compute it, which the tolerance must let through."""
+    """Other correct ways to compute the operator, which the tolerance must accept."""
     variants: Variants = field(default_factory=Variants)
     ranks: int = 1
 
@@ -74,7 +76,7 @@ class Contract:
         return {name: edge.dims for name, edge in self.edges.items() if target.seats_in_vllm or not edge.only_vllm}
 
     def inputs(self, case: Case, seed: int, device: str, *, hollow: bool = False) -> Tensors:
-        """The case's tensors, dense. A collective's have a leading dimension of ranks."""
+        """Draw the case's tensors, all dense. A collective's have a leading dimension of ranks."""
         draw = Draw(self.spec, case, seed, device, self.variants, self.ranks, hollow)
         tensors = self.ordinary(draw)
         if case.values != ORDINARY:
@@ -89,14 +91,14 @@ class Contract:
         return {name: tensor.contiguous() for name, tensor in tensors.items()}
 
     def arguments(self, case: Case, tensors: Mapping[str, object]) -> list[Any]:
-        """The call's arguments in order. A collective's group is None."""
+        """Return the call's arguments in order, with None for a collective's group."""
         scalars = {name: case.scalars.get(name, values[0]) for name, values in self.spec.scalars.items()}
         scalars |= {name: min(scalars[name], case.dims[dim]) for name, dim in self.spec.at_most.items()}
         return [{"dtype": getattr(torch, case.dtype), **scalars, **tensors}.get(name) for name in self.spec.arguments]
 
 
 def given_out(kernel: Kernel) -> Kernel:
-    """A kernel that takes `out`, as one that returns its result. Only what it writes there counts."""
+    """Wrap a kernel that takes `out` as one that returns its result. Only what it writes to `out` counts."""
 
     def call(first: Tensor, *rest: Any) -> Tensor:
         out = first.new_empty(first.shape)
@@ -107,7 +109,7 @@ def given_out(kernel: Kernel) -> Kernel:
 
 
 def outputs_of(spec: Spec, returned: object, tensors: Mapping[str, Tensor]) -> tuple[Any, ...]:
-    """What a call produced, in the order of the spec's outputs."""
+    """Collect a call's results, in the order of the spec's outputs."""
     if spec.is_in_place:
         return tuple(tensors[name] for name in spec.outputs)
     return tuple(returned) if isinstance(returned, tuple | list) and len(spec.outputs) != 1 else (returned,)

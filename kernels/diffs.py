@@ -1,4 +1,4 @@
-"""A unified diff, read for showing and comparing. What it does to a tree is for git to say."""
+"""Parses a unified diff for showing and comparing. Applying one to a tree is left to git."""
 
 import re
 from dataclasses import dataclass, field
@@ -16,14 +16,14 @@ _KINDS: dict[str, Kind] = {"+": "added", "-": "removed"}
 @dataclass(frozen=True)
 class Line:
     number: int
-    """In the diff."""
+    """The line's number in the diff."""
     kind: Kind
     text: str
 
 
 @dataclass
 class Change:
-    """What a diff says of one file. With no path, it is the message above a diff."""
+    """A change holds a diff's lines for one file. Without a path, it is the message above the diff."""
 
     path: str = ""
     lines: list[Line] = field(default_factory=list)
@@ -34,7 +34,7 @@ def is_diff(name: str) -> bool:
 
 
 def changes(diff: str) -> list[Change]:
-    """Every line is in one of them, so that nothing is hidden from a reviewer."""
+    """Split a diff by file. Every line goes into some change, so that nothing is hidden from a reviewer."""
     found, old, new, has_hunks = [Change()], 0, 0, False
     for number, text in enumerate(diff.removesuffix("\n").split("\n"), 1):
         kind: Kind = "same"

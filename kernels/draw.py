@@ -1,4 +1,4 @@
-"""The random source that a contract builds one case's inputs from."""
+"""Provides the random source from which a contract builds one case's inputs."""
 
 import zlib
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ Tensors = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Draw:
-    """What it gives depends on the seed, the case and the kind of device alone."""
+    """Draws random inputs, which depend only on the seed, the case and the kind of device."""
 
     spec: Spec
     case: Case
@@ -43,15 +43,15 @@ class Draw:
 
     @cached_property
     def structure(self) -> Random:
-        """For choices that decide a shape. They are the same for all cases of equal sizes."""
+        """Return the generator for choices that decide a shape, which is the same for all cases of equal sizes."""
         return Random(f"{self.seed} {self.case.dims}")
 
     def normal(self, like: str | Sequence[int]) -> Tensor:
-        """Standard normal float32 values, in a shape or in that of the named input."""
+        """Draw standard normal float32 values, in the given shape or in that of the named input."""
         return torch.randn(self._shape(like), generator=self._generator, device=self.device, dtype=torch.float32)
 
     def large(self, like: str | Sequence[int], scale: float) -> Tensor:
-        """Normal values straight in the case's dtype, for weights."""
+        """Draw normal values directly in the case's dtype, which saves memory for weights."""
         tensor = torch.empty(self._shape(like), device=self.device, dtype=self.dtype)
         return tensor if self.is_hollow else tensor.normal_(0, scale, generator=self._generator)
 

@@ -1,4 +1,4 @@
-"""The envelope: what a kernel promises to get right."""
+"""Defines the envelope, which is the set of calls that a kernel promises to get right."""
 
 import re
 from collections.abc import Mapping
@@ -11,13 +11,13 @@ from kernels.variants import Variants
 
 LARGEST_DIM = 2**31 - 1
 LAYOUTS = ("contiguous", "rows", "strided")
-"""Each admits everything that the one before it does."""
+"""Each layout admits everything that the one before it does."""
 
 _DTYPE_SPELLINGS = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32"}
 
 
 def fold(value: object) -> object:
-    """Keywords mean the same in any letter case."""
+    """Trim a keyword and put it in lower case, so that it may be written in any case."""
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -43,7 +43,7 @@ class Section(BaseModel):
 
 
 class Limits(Section):
-    """The sizes that one dimension may take."""
+    """Limits the sizes that one dimension may take."""
 
     min: Annotated[int, Field(ge=0, le=LARGEST_DIM)] = 0
     max: Size = LARGEST_DIM
@@ -61,7 +61,7 @@ class Limits(Section):
         return listed and self.min <= size <= self.max and size % self.multiple_of == 0
 
     def nearest(self, size: int, step: int = 1) -> int:
-        """The positive multiple of `step` within the limits that is closest to `size`."""
+        """Return the positive multiple of `step` within the limits that is closest to `size`."""
         step = lcm(step, self.multiple_of)
         below = min(max(size, self.min), self.max) // step * step
         candidates = self.one_of or (below, below + step)

@@ -1,4 +1,4 @@
-"""Controls that apply to most operators, each made by spoiling a right kernel."""
+"""Builds the controls that apply to most operators, each by corrupting a correct kernel."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -26,20 +26,23 @@ def in_float32(case: Case) -> bool:
     return case.dtype == "float32"
 
 
-def spoiled(right: Kernel, spoil: Callable[[Tensor], Tensor], index: int = 0) -> Kernel:
-    """The kernel with one of its outputs changed."""
+def corrupted(right: Kernel, corrupt: Callable[[Tensor], Tensor], index: int = 0) -> Kernel:
+    """Wrap a kernel so that one of its outputs is changed."""
 
     def kernel(*args: Any) -> Any:
         result = right(*args)
         if not isinstance(result, tuple):
-            return spoil(result)
-        return (*result[:index], spoil(result[index]), *result[index + 1 :])
+            return corrupt(result)
+        return (*result[:index], corrupt(result[index]), *result[index + 1 :])
 
     return kernel
 
 
 def common_controls(spec: Spec, right: Kernel, *, last_dim: str | None) -> Iterator[Control]:
-    """`last_dim` is that of the first output, if it is a float tensor with one right value."""
+    """Yield the controls that every operator gets.
+
+    Give `last_dim`, the first output's last dimension, only if that output is a float tensor with one right value.
+    """
     names = list(spec.tensors)
     victim = next(name for name in reversed(names) if name not in spec.outputs)
 
@@ -56,11 +59,11 @@ def common_controls(spec: Spec, right: Kernel, *, last_dim: str | None) -> Itera
     yield Control("input overwritten", "numerics", input_overwritten)
     if spec.is_in_place:
         return
-    yield Control("wrong dtype", "parity", spoiled(right, Tensor.double))
-    yield Control("wrong shape that broadcasts", "parity", spoiled(right, lambda output: output[None]))
+    yield Control("wrong dtype", "parity", corrupted(right, Tensor.double))
+    yield Control("wrong shape that broadcasts", "parity", corrupted(right, lambda output: output[None]))
     if last_dim:
-        yield Control("scale off by 5%", "parity", spoiled(right, lambda output: output * 1.05))
-        yield Control("tail dropped", "boundaries", spoiled(right, _without_tail), has_tail(last_dim))
+        yield Control("scale off by 5%", "parity", corrupted(right, lambda output: output * 1.05))
+        yield Control("tail dropped", "boundaries", corrupted(right, _without_tail), has_tail(last_dim))
 
 
 def _read_as_dense(tensor: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The `[case]` table: a call on which a fix is right and the head is not. It is data, and holds no code."""
+"""Defines the `[case]` table: a call on which a fix is right and the head is not. It is data, and holds no code."""
 
 import hashlib
 import json
@@ -26,13 +26,13 @@ class FixCase(Section):
     dims: dict[Word, Annotated[int, Field(ge=0, le=LARGEST_DIM)]] = Field(max_length=12)
     dtype: Dtype
     values: str = Field(ORDINARY, max_length=100)
-    """Or one of the contract's edges or hard values, which only a runner can tell."""
+    """Ordinary, or one of the contract's edges or hard values. Only a runner can check that name."""
     scalars: dict[Word, Scalar] = Field({}, max_length=12)
     arrangements: dict[Word, Word] = Field({}, max_length=12)
 
     @property
     def digest(self) -> str:
-        """The same for the same call under any name."""
+        """Hash the call without its name, so that renaming a case does not make a new one."""
         facts = json.dumps(self.model_dump(exclude={"name"}), sort_keys=True)
         return hashlib.sha256(facts.encode()).hexdigest()[:16]
 
@@ -41,13 +41,13 @@ class FixCase(Section):
         return Case(f"fixed: {self.name}", dims, self.dtype, self.values, self.scalars, self.arrangements)
 
     def problems(self, spec: Spec) -> dict[str, str]:
-        """By key: why the operator cannot be called so."""
+        """Say, by key, why the operator cannot be called in this way."""
         if self.dims.keys() != set(spec.dims):
             return {"dims": f"must give {', '.join(spec.dims)}, and nothing else"}
         return dict([*self._with_sizes(spec), *self._with_scalars(spec), *self._with_arrangements(spec)])
 
     def oversized(self, spec: Spec, target: Target) -> str:
-        """Every later kernel faces it, so it must stay cheap."""
+        """Say why the case is too large, if it is. Every later kernel must run it, so it has to stay cheap."""
         for dim, axis in spec.axes.items():
             most = max([_BEYOND_THE_SWEEP * axis.largest, *(shape.dims[dim] for shape in spec.served(target))])
             if self.dims[dim] > most:
@@ -91,7 +91,10 @@ class FixCase(Section):
 
 
 def _arrangements(dims: tuple[str, ...]) -> list[str]:
-    """`broadcast` is left out: no kernel that works in place could be right on it."""
+    """List a tensor's possible arrangements.
+
+    `broadcast` is left out, as no kernel that works in place is right on it.
+    """
     by_rank = ["padded", "transposed"] * (len(dims) > 1) + ["fused_heads"] * (len(dims) > 2)
     by_role = {"tokens": ["far_rows", *HALVES], "keys": ["far_rows", *HALVES], "blocks": list(FAR_BLOCKS)}
     return ["offset", "unit_stride", "stepped", *by_rank, *by_role.get(dims[0], [])]

@@ -1,4 +1,4 @@
-"""A head: a target, and the kernels accepted into it so far. It is the baseline of every measurement."""
+"""Defines a head, which is a target with the kernels accepted so far. It is the baseline of every measurement."""
 
 from typing import Literal, Self
 
@@ -10,14 +10,14 @@ from kernels.targets import Target
 
 
 class Head(BaseModel):
-    """Also the file that `verify --head` reads. Fields may be added with defaults."""
+    """A head, in the form of the file that `verify --head` reads. Fields may be added with defaults."""
 
     model_config = ConfigDict(frozen=True)
 
     format: Literal[1] = 1
     target: Target
     cases: dict[str, tuple[FixCase, ...]] = {}
-    """By operator: those of the fixes that have been accepted, on any target."""
+    """The cases of the fixes that have been accepted on any target, by operator."""
     number: int = 0
     """Counts the acceptances and reverts that led here."""
     kernels: tuple[dict[str, str], ...] = ()
@@ -31,7 +31,7 @@ class Head(BaseModel):
         return cls(target=target)
 
     def accepting(self, submission: Submission) -> Self:
-        """The head that accepting it would make."""
+        """Return the head that accepting the submission would make."""
         return self.model_copy(update={"number": self.number + 1, "kernels": (*self.kernels, dict(submission.files))})
 
     @property

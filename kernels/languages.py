@@ -1,4 +1,4 @@
-"""The languages that a kernel may be written in, and what the ladder can do with each."""
+"""Lists the languages that a kernel may be written in, and what the ladder can do with each."""
 
 from dataclasses import dataclass
 
@@ -19,22 +19,22 @@ SUFFIXES = (
     ".txt",
     *diffs.SUFFIXES,
 )
-"""Of the files that a submission may hold."""
+"""The suffixes of the files that a submission may hold."""
 
 
 @dataclass(frozen=True)
 class Language:
     label: str
     on_cpu: bool = False
-    """Whether a CPU can run it."""
+    """Set if a CPU can run the language."""
     on_gpu: bool = True
     can_hold_back: bool = False
-    """Whether each launch passes through a hook that can keep it from running. Other launches are seen by CUPTI."""
+    """Set if each launch passes through a hook that can keep it from running. Other launches are seen by CUPTI."""
 
     package: str = ""
-    """For a language that Headroom does not install: the module that a runner must have, to offer it."""
+    """The module that a runner needs for this language, if Headroom does not install it."""
     decorators: tuple[str, ...] = ()
-    """The last names of those that make a Python function a kernel."""
+    """The decorators that make a Python function a kernel, without their modules' names."""
     launched_as: str = ""
     """A pattern for the name that the device knows such a function by."""
 

@@ -1,4 +1,4 @@
-"""Ways to lay a tensor out in memory, and the envelope layout that each belongs to."""
+"""Defines the ways to arrange a tensor in memory, and the envelope layout that each belongs to."""
 
 from dataclasses import dataclass
 from math import prod
@@ -20,11 +20,11 @@ NEEDS = {
     "broadcast": "strided",
 }
 HALVES = ("left_half", "right_half")
-"""These two are views of one buffer."""
+"""These two arrangements are views of one buffer."""
 FAR_BLOCKS = {"far_blocks": 2**31, "farther_blocks": 2**32}
 """The elements of a cache that lie before those in use. The second takes 16 GiB, so only a fix's case asks for it."""
 FAR = ("far_rows", *FAR_BLOCKS)
-"""These reach past 2^31 elements."""
+"""These arrangements reach past 2^31 elements."""
 
 
 @dataclass(frozen=True)
@@ -32,23 +32,23 @@ class Placement:
     strides: tuple[int, ...]
     offset: int = 0
     is_dense: bool = False
-    """Known only of one that was recorded."""
+    """Only a placement that was recorded from an engine sets this."""
 
     def extent(self, shape: tuple[int, ...]) -> int:
-        """How many elements the buffer needs."""
+        """Return how many elements the buffer needs."""
         last = sum((size - 1) * stride for size, stride in zip(shape, self.strides, strict=True))
         return self.offset + last + 1 if prod(shape) else 0
 
 
 def layout_of(arrangement: str | Placement) -> str:
-    """The narrowest layout of an envelope that admits it."""
+    """Return the narrowest layout of an envelope that admits the arrangement."""
     if isinstance(arrangement, str):
         return NEEDS[arrangement]
     return "contiguous" if arrangement.is_dense else "rows" if arrangement.strides[-1] == 1 else "strided"
 
 
 def recorded(shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> Placement:
-    """As an engine laid a tensor out."""
+    """Make a placement from the strides and offset that an engine gave a tensor."""
     pairs = zip(shape, strides, _strides(shape), strict=True)
     return Placement(strides, offset, is_dense=all(size == 1 or stride == dense for size, stride, dense in pairs))
 

@@ -1,4 +1,4 @@
-"""`kernel.toml`: which operator a kernel implements, its envelope, and the claim made for it."""
+"""Parses `kernel.toml`, which gives a kernel's operator, its envelope, and the claim made for it."""
 
 import re
 import tomllib
@@ -33,7 +33,7 @@ Keyword = Annotated[str, BeforeValidator(fold)]
 
 
 def _joined(value: object) -> object:
-    """A chain may be a list, or have + between its seats."""
+    """Normalise the name of a fusion, which may be written as a list or with + between its operators."""
     parts = value.split("+") if isinstance(value, str) else value
     return "+".join(str(fold(part)) for part in parts) if isinstance(parts, list) else value
 
@@ -45,7 +45,7 @@ def _known_language(name: str) -> str:
 
 
 class ManifestError(ValueError):
-    """What is wrong with a manifest, by dotted key. The key "" stands for the whole file."""
+    """Holds a manifest's problems by dotted key. The key "" stands for the whole file."""
 
     def __init__(self, problems: Mapping[str, str]) -> None:
         self.problems = dict(problems)
@@ -65,7 +65,7 @@ class Claim(Section):
     @field_validator("target")
     @classmethod
     def _named_like_a_target(cls, name: str) -> str:
-        """Which targets exist is for a portal to say."""
+        """Check only the form of the name, since each portal has its own targets."""
         if not re.fullmatch(NAME_PATTERN, name):
             raise ValueError(f"{name!r} is not the name of a target, such as {next(iter(TARGETS))}")
         return name
@@ -90,27 +90,30 @@ class Claim(Section):
         return value
 
     def required_gain(self, target: Target) -> float:
-        """A speedup must clear the margin. A fix or a refactor must only be no slower."""
+        """Return the gain to exceed.
+
+        A speedup must clear the margin, while a fix or a refactor must only be no slower.
+        """
         return 1 + target.margin if self.kind == "speedup" else 1 - target.slowdown_bound
 
 
 class Manifest(Section):
     title: str = Field(min_length=1, max_length=200)
     reference: Reference | None = None
-    """For an operator that Headroom does not ship."""
+    """The author's own reference, for an operator that Headroom does not ship."""
     operator: Annotated[str, BeforeValidator(_joined)]
-    """Or, for a new fusion, the chain of seats that it replaces."""
+    """The operator's name, or for a fusion the names of its two operators, joined by +."""
     language: Annotated[Keyword, AfterValidator(_known_language)]
     entry: Entry
     envelope: Envelope
     claim: Claim
     case: FixCase | None = None
-    """What a fix puts right."""
+    """The call that a fix puts right."""
 
     @field_validator("operator")
     @classmethod
     def _known_operator(cls, name: str, info: ValidationInfo) -> str:
-        if "reference" not in info.data:  # It is malformed, and that is said already.
+        if "reference" not in info.data:  # The table is malformed, which is reported already.
             return name
         if info.data["reference"] is None:
             if "+" in name and name not in operators.fusions():
@@ -154,7 +157,7 @@ class Manifest(Section):
 
     @property
     def fits_a_form(self) -> bool:
-        """Whether it has only the keys and values that every kernel can have."""
+        """Return whether the submission form can express it, which has only the keys that every kernel can have."""
         return not (self.case or self.reference or self.envelope.takes_out) and self.operator in operators.names()
 
     @property
@@ -163,7 +166,7 @@ class Manifest(Section):
 
     @property
     def entries(self) -> dict[str, str]:
-        """By dotted key."""
+        """Return the entry points that it names, by dotted key."""
         supplied = (
             {"reference.entry": self.reference.entry, "reference.inputs": self.reference.inputs}
             if self.reference
@@ -172,12 +175,15 @@ class Manifest(Section):
         return {"entry": self.entry, **supplied}
 
     def dtype_on(self, target: Target) -> str:
-        """No model calls an operator of the author's own, so it need not have the target's dtype."""
+        """Return the dtype to judge in.
+
+        No model calls an author's own operator, so that need not have the target's dtype.
+        """
         dtypes = self.envelope.dtypes
         return dtypes[0] if self.reference and target.dtype not in dtypes else target.dtype
 
     def covered(self, target: Target) -> list[Shape]:
-        """The target's calls that go to this kernel. The rest stay with the head."""
+        """Return the target's calls that go to this kernel. The rest stay with the head."""
         dtype = self.dtype_on(target)
         return [shape for shape in self.spec.served(target) if self.envelope.covers(shape.dims, dtype)]
 
@@ -249,7 +255,7 @@ def build_manifest(tables: Mapping[str, Any], kind: type[Manifest] = Manifest) -
 
 
 def build_claim(table: Mapping[str, Any]) -> Claim:
-    """A claim on its own, before there is code."""
+    """Validate a claim on its own, before there is any code."""
     try:
         return Claim.model_validate(table)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""A Hugging Face `config.json` as a Model, or a refusal that names the switch which the engine cannot serve."""
+"""Reads a Hugging Face `config.json` as a Model, or refuses it and names the switch that the engine cannot serve."""
 
 import json
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ _SERVED = {
     "decoder_sparse_step": 1,
     "mlp_only_layers": [],
 }
-"""Switches with only one value that the engine serves."""
+"""The switches of which the engine serves only one value."""
 _BLOCKS = [FP8_BLOCK, FP8_BLOCK]
 _VARIANT_SWITCHES = {"rotary_fraction": "partial_rotary_factor"}
 _ROPE_NEEDS = {
@@ -35,7 +35,7 @@ _Count = Annotated[int, Field(ge=1, le=1024, strict=True)]
 
 
 class ConfigError(ValueError):
-    """The message says why the config gives no model."""
+    """The config gives no model that can be served. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class _Rope(BaseModel):
 
 
 class _Config(BaseModel):
-    """What may be left out has the default that transformers gives it."""
+    """Holds the keys that are read. An optional key has the default that transformers gives it."""
 
     model_type: str
     num_hidden_layers: _Count
@@ -103,7 +103,7 @@ class _Config(BaseModel):
 
 
 def read_config(text: str, label: str = "") -> Configured:
-    """With seeded random weights. Raises ConfigError."""
+    """Read a config as a model with seeded random weights, or raise ConfigError."""
     values = load_config(text)
     family = values.get("model_type")
     if not isinstance(family, str) or family not in FAMILIES:
@@ -145,7 +145,7 @@ def read_config(text: str, label: str = "") -> Configured:
 
 
 def served_as(like: Target, configured: Configured, tensor_parallel: int = 1) -> Target:
-    """`like`, with one rank's part of this model in place of its own. Raises ConfigError."""
+    """Return the target `like` with one rank's part of this model in place of its own, or raise ConfigError."""
     model, degree = configured.model, tensor_parallel
     if degree > 1 and model.weights:
         raise ConfigError("One rank's part of real weights is no model without the others. Use random weights.")
@@ -169,7 +169,7 @@ def served_as(like: Target, configured: Configured, tensor_parallel: int = 1) ->
 
 
 def write_config(model: Model, *, is_fp8: bool = False, has_blocks: bool = False) -> str:
-    """A config that `read_config` turns into this model again."""
+    """Write a config that `read_config` turns into this model again."""
     values: dict[str, object] = {
         "model_type": model.family,
         "num_hidden_layers": model.layers,

@@ -1,4 +1,4 @@
-"""The `kernel.toml` of a patch to an engine: a base commit and a diff, in place of an entry and an envelope."""
+"""Parses the `kernel.toml` of a patch to an engine, which has a base commit and a diff but no entry or envelope."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class Patch(Section):
     kernels: Annotated[Names, Field(min_length=1)]
     """Parts of the names that the changed kernels have in a profile."""
     replaces: Names = ()
-    """The same for those whose work they take over, if these have other names."""
+    """Parts of the names of the kernels whose work they take over, if those have other names."""
 
     @field_validator("base")
     @classmethod
@@ -45,7 +45,7 @@ class Patch(Section):
 
 
 class PatchManifest(Manifest):
-    """It holds no command: how an engine is built, tested and started is for a runner's owner alone to say."""
+    """A patch's manifest holds no command, as only a runner's owner may say how to build, test and start an engine."""
 
     patch: Patch
     language: Literal["patch"] = Field("patch", exclude=True)
@@ -77,7 +77,7 @@ class PatchManifest(Manifest):
             raise ManifestError({"patch.base": f"{problem}. Rebase onto that, or make a target at your commit"})
 
     def check_diff(self, files: Mapping[str, str]) -> None:
-        """What can be refused before a runner has the repository."""
+        """Raise ManifestError for the faults of a diff that show without the repository."""
         diff = files[self.patch.diff]
         paths = [change.path for change in diffs.changes(diff) if change.path]
         if not paths:
@@ -89,5 +89,5 @@ class PatchManifest(Manifest):
 
 
 def parse_any_manifest(text: str) -> Manifest:
-    """A patch's, if it has a `[patch]` table, or else a kernel's."""
+    """Parse a patch's manifest if there is a `[patch]` table, and otherwise a kernel's."""
     return parse_manifest(text, lambda tables: PatchManifest if "patch" in tables else Manifest)

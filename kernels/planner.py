@@ -26,7 +26,7 @@ class Planner:
     seed: int
 
     def judges(self, case: Case) -> bool:
-        """Whether the case is within reach."""
+        """Return whether this device can run the case."""
         return (
             case.dtype in self.reach.dtypes
             and self.spec.elements(case.dims) <= self.reach.elements
@@ -35,19 +35,19 @@ class Planner:
         )
 
     def can_dry_run(self, case: Case) -> bool:
-        """Whether the call can be made with its launches held back, which needs no values."""
+        """Return whether the call can be made with its launches intercepted, which needs no values."""
         return True
 
     def serve(self, shape: Shape) -> Case:
         return Case(shape.seat, shape.dims, self.target.dtype, shape.values, shape.scalars, shape.arrangements)
 
     def served(self) -> list[Case]:
-        """The covered calls, exactly as the target makes them."""
+        """Return the calls that the envelope covers, exactly as the target makes them."""
         cases = map(self.serve, self.spec.served(self.target))
         return [case for case in cases if case.is_inside(self.envelope)]
 
     def parity(self) -> list[Case]:
-        """The served calls, and smaller ones like them in each of the envelope's dtypes."""
+        """Plan the served calls, and smaller ones like them in each of the envelope's dtypes."""
         cases = self.served()
         for case in self.served():
             caps = {dim: axis.shrunk for dim, axis in self.spec.axes.items()}
@@ -61,14 +61,17 @@ class Planner:
         return _distinct(cases)
 
     def boundaries(self, edge_values: Mapping[str, Dims], brought: Iterable[Case] = ()) -> list[Case]:
-        """Cases outside the envelope come last, where they cannot hide a fault inside it."""
+        """Plan awkward sizes, values and layouts.
+
+        Cases outside the envelope come last, so as to hide no fault inside it.
+        """
         patterns = [self._case(values, dims, values=values) for values, dims in edge_values.items()]
         inside = [*self._sizes(), *patterns, *self._scalars(), *self._sequences()]
         cases = [*brought, *inside, *self._ranks(), *self._arrangements(), *self._past_limits()]
         return sorted(cases, key=lambda case: not case.is_inside(self.envelope))
 
     def numerics(self, hard_values: Iterable[str]) -> list[Case]:
-        """Each kind of hard values in each dtype, with a short reduction and a long one."""
+        """Plan each kind of hard values in each dtype, with a short reduction and a long one."""
         dim, axis = self.spec.reduced, self.spec.axes[self.spec.reduced]
         long = min(2**14, axis.interpreted if self.reach.is_interpreter else axis.largest)
         sizes = ({"tokens": 4}, {"tokens": 2, dim: long})
@@ -80,13 +83,13 @@ class Planner:
         )
 
     def sanitized(self, edge_values: Mapping[str, Dims]) -> list[Case]:
-        """A few small cases with tails and padding, for a tool that slows every access."""
+        """Plan a few small cases with tails and padding, for a sanitizer that slows every access."""
         sizes = [self._case("awkward size", self.spec.several_tiles), self._case("small size")]
         patterns = [self._case(values, dims, values=values) for values, dims in edge_values.items()]
         return [case for case in (*sizes, *patterns) if self.spec.elements(case.dims) <= _SANITIZED_ELEMENTS]
 
     def smaller(self, case: Case, dim: str) -> Case | None:
-        """The case with one dimension about halved, if it can be and stay inside the envelope."""
+        """Return the case with one dimension about halved, or None if that would leave the envelope."""
         dims = self.fit({**case.dims, dim: case.dims[dim] // 2})
         if not dims or (dim == "tokens" and case.leading is not None) or set(FAR) & set(case.arrangements.values()):
             return None
@@ -94,7 +97,10 @@ class Planner:
         return replace(case, dims=dims) if is_smaller else None
 
     def fit(self, wanted: Dims) -> dict[str, int] | None:
-        """Valid sizes inside the envelope, near those wanted. Dimensions not named are small."""
+        """Find valid sizes inside the envelope, near those wanted.
+
+        A dimension that is not named gets its small size.
+        """
         dims = {}
         for dim, axis in self.spec.axes.items():
             dims[dim] = self.envelope.limits(dim).nearest(wanted.get(dim, axis.small), axis.step)
@@ -113,13 +119,16 @@ class Planner:
         return all(dims[dim] % step == 0 for dim, step in steps.items())
 
     def _is_quick(self, case: Case) -> bool:
-        """In the interpreter. A contract's edge may pass the limits, because it is large in one dimension at most."""
+        """Return whether the interpreter is quick enough.
+
+        An edge may pass the limits, as only one dimension is large.
+        """
         if case.name == case.values:
             return case.dims.get("tokens", 0) <= _MOST_TOKENS_OF_AN_EDGE
         return all(size <= self._most(dim) for dim, size in case.dims.items())
 
     def _most(self, dim: str) -> int:
-        """The interpreter's limit. It stretches to reach a size that the envelope names."""
+        """Return the interpreter's largest size for a dimension, stretched to reach a size that the envelope names."""
         axis, limits = self.spec.axes[dim], self.envelope.limits(dim)
         named = [limits.nearest(1), limits.max, *limits.one_of]
         if divisor := self.spec.multiples.get(dim):
@@ -129,7 +138,7 @@ class Planner:
 
     @property
     def _dtypes(self) -> list[str]:
-        """The envelope's dtypes that can be judged here, the most precise first."""
+        """Return the envelope's dtypes that can be judged here, the most precise first."""
         judged = [dtype for dtype in self.envelope.dtypes if dtype in self.reach.dtypes]
         return sorted(judged or self.envelope.dtypes, reverse=True)
 
@@ -138,7 +147,10 @@ class Planner:
         return [name for name, dims in self.spec.tensors.items() if dims[0] in ("tokens", "keys")]
 
     def _case(self, name: str, wanted: Dims | None = None, *, values: str = "ordinary") -> Case:
-        """A served shape is the last resort: it is known to be valid and inside the envelope."""
+        """Make a case near the wanted sizes.
+
+        The last resort is a served shape, which is valid and inside the envelope.
+        """
         dims = self.fit(wanted or {}) or self.fit({}) or self.served()[0].dims
         return Case(name, dims, self._dtypes[0], values)
 
@@ -157,7 +169,7 @@ class Planner:
         yield replace(empty, dims={**empty.dims, "tokens": 0})
 
     def _edges(self, dim: str) -> list[int]:
-        """One step to each side of every power of two, some usual sizes, and the declared limits."""
+        """List the sizes one step to each side of every power of two, some usual sizes, and the declared limits."""
         axis, limits = self.spec.axes[dim], self.envelope.limits(dim)
         step = max(axis.step, limits.multiple_of)
         powers = [2**exponent for exponent in range(axis.largest.bit_length())]

@@ -1,4 +1,4 @@
-"""A submission: `kernel.toml` and source files, as text, named by a hash of their content."""
+"""Defines a submission, which is `kernel.toml` and source files as text, identified by a hash of their content."""
 
 import codecs
 import hashlib
@@ -40,7 +40,7 @@ class Submission:
 
     @cached_property
     def manifest(self) -> Manifest:
-        """Raises ManifestError."""
+        """Parse the manifest and check that the files it names are present, or raise ManifestError."""
         if MANIFEST not in self.files:
             raise ManifestError({"": "is missing"})
         manifest = parse_any_manifest(self.files[MANIFEST])
@@ -70,12 +70,12 @@ class Submission:
 def from_streams(streams: Iterable[tuple[str, IO[bytes]]]) -> Submission:
     """Read named files within the limits. A BOM and the kind of line end do not change the result."""
     files: dict[str, str] = {}
-    room = MAX_BYTES
+    budget = MAX_BYTES
     for name, stream in streams:
         with stream:
-            content = stream.read(room + 1)
-        room -= len(content)
-        if room < 0 or len(files) == MAX_FILES:
+            content = stream.read(budget + 1)
+        budget -= len(content)
+        if budget < 0 or len(files) == MAX_FILES:
             raise SubmissionError(f"A submission holds at most {MAX_FILES} files and {MAX_BYTES >> 20} MiB.")
         name = MANIFEST if name.lower() == MANIFEST else name
         _check_name(name, files)
@@ -115,7 +115,7 @@ def from_zip(stream: IO[bytes]) -> Submission:
 
 
 def _sources(names: Sequence[str], opened: Callable[[str], IO[bytes]]) -> Iterator[tuple[str, IO[bytes]]]:
-    """A diff is source only in a patch. Beside a kernel it is litter."""
+    """Open the source files. A diff counts only in a patch, and is ignored beside a kernel."""
     is_patch = False
     if manifest := next((name for name in names if name.lower() == MANIFEST), None):
         with opened(manifest) as stream:
@@ -124,7 +124,7 @@ def _sources(names: Sequence[str], opened: Callable[[str], IO[bytes]]) -> Iterat
 
 
 def _is_source(name: str) -> bool:
-    """False for what editors, compilers and archivers leave beside the source."""
+    """Return False for the files that editors, compilers and archivers leave beside the source."""
     path = PurePosixPath(name)
     litter = any(re.match(r"\.[^.]|__pycache__$|__MACOSX$", part) for part in path.parts)
     return path.suffix.lower() in SUFFIXES and not litter
@@ -151,7 +151,7 @@ def _text(name: str, content: bytes) -> str:
 
 
 def needs_nvcc(submission: Submission) -> bool:
-    """CUDA that NVRTC compiles does not."""
+    """Return whether building it needs nvcc. CUDA that NVRTC compiles does not."""
     python = [text for name, text in submission.files.items() if name.endswith(".py")]
     return submission.manifest.language == "cuda" and any(
         re.search("libkernel.so|cpp_extension", each) for each in python

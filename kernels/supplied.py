@@ -1,4 +1,4 @@
-"""The `[reference]` table: an operator that its author defines in PyTorch."""
+"""Defines the `[reference]` table, by which an author supplies an operator of their own in PyTorch."""
 
 import re
 from math import prod
@@ -38,7 +38,7 @@ class Reference(Section):
         return tuple({dim: shape[dim] for dim in shapes[0]} for shape in shapes)
 
     def spec(self, name: str) -> Spec:
-        """What can be said without running the author's code."""
+        """Build as much of a spec as is known without running the author's code."""
         largest = {dim: max(shape[dim] for shape in self.shapes) for dim in self.shapes[0]}
         shrunk = round(2 ** (14 / max(len(largest), 2)))
         return Spec(

@@ -1,4 +1,4 @@
-"""Targets: a model, a workload, the hardware and the bars, all fixed before any result is seen."""
+"""Defines targets. Each is a model, a workload, hardware and the bars to meet, all fixed before any result is seen."""
 
 import re
 from dataclasses import asdict, dataclass, field, replace
@@ -17,14 +17,14 @@ VLLM_CONTEXT = 2**17
 """The longest model that attention is checked for in vLLM, where a block table is as wide as the model is long."""
 RANKS = 4
 FP8_BLOCK = 128
-"""The activations of a token that share a scale, and the side of a square of weights that does."""
+"""The number of a token's activations that share a scale, and the side of a square of weights that does."""
 TEMPERATURE, TOP_K, TOP_P = 0.7, 20, 0.8
-"""How every request is sampled."""
+"""Every request is sampled with these settings."""
 TRANSFORMERS, VLLM = "transformers", "vllm"
 ENGINES = {TRANSFORMERS: "transformers", VLLM: "vLLM"}
-"""Those that kernels are seated in, with the names that people know them by."""
+"""The engines that kernels are seated in, with the names that people know them by."""
 VLLM_RELEASES = tuple(f"0.{minor}" for minor in range(26, 37))
-"""Those that the adapter in a head's wheel knows."""
+"""The releases that the adapter in a head's wheel knows."""
 NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,63}"
 ADD_VLLM = "headroom engine add vllm --python PATH"
 KIND_PATTERN = r"[a-z0-9][a-z0-9-]{0,31}"
@@ -44,12 +44,12 @@ class Hardware:
     """Names the queue, and the runners whose timings count."""
     label: str
     architectures: Annotated[tuple[str, ...], Field(min_length=1)]
-    """What an envelope may list to cover this hardware. The first is the one to compile for."""
+    """The names that an envelope may list to cover this hardware. The first is the one to compile for."""
     devices: int = 1
     peak_bandwidth: float | None = None
     """Bytes a second that no GPU of this kind exceeds."""
     peak_flops: float | None = None
-    """The same, for dense 16-bit products at the highest clock."""
+    """Dense 16-bit FLOPs a second that no GPU of this kind exceeds, even at its highest clock."""
     cache_bytes: int = 0
     memory_bytes: int = 0
     start_noise: float = 0.0
@@ -61,7 +61,7 @@ class Hardware:
 
 
 def architectures_of(architecture: str) -> tuple[str, ...]:
-    """From Hopper on, a GPU also runs code that is built for its architecture alone, such as sm_90a."""
+    """List what a GPU can run. From Hopper on, that includes code built for its architecture only, such as sm_90a."""
     return (architecture, f"{architecture}a") if int(architecture.removeprefix("sm_")) >= 90 else (architecture,)
 
 
@@ -79,7 +79,7 @@ CPU = Hardware("cpu", "CPU", ("cpu", "x86_64", "aarch64"), cache_bytes=32 * 2**2
 H100, H200 = KNOWN_GPUS["h100"], KNOWN_GPUS["h200"]
 FOUR_H100 = replace(H100, kind="h100x4", label="4 × H100", devices=RANKS)
 HARDWARE = {hardware.kind: hardware for hardware in (CPU, *KNOWN_GPUS.values(), FOUR_H100)}
-"""What a target can name. For any other GPU, it holds what a runner said of it: see `kernels.gpu_info`."""
+"""The hardware that a target can name. For any other GPU it holds a runner's description: see `kernels.gpu_info`."""
 
 
 def hardware_label(kind: str) -> str:
@@ -111,7 +111,7 @@ class Model:
     layers: int
     hidden: int
     intermediate: int
-    """Of one expert, where there are experts."""
+    """The width of the MLP, or of one expert if there are experts."""
     q_heads: int
     kv_heads: int
     head_dim: int
@@ -127,7 +127,7 @@ class Model:
     rope_scaling: dict[str, Any] = field(default_factory=dict)
     """The `rope_type` and its parameters, as transformers names them. Empty for plain RoPE."""
     renormalizes: bool = True
-    """Whether the chosen experts' weights are scaled to sum to one."""
+    """Set if the chosen experts' weights are scaled to sum to one."""
 
     @property
     def layer_parameters(self) -> int:
@@ -145,7 +145,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Step:
-    """A forward pass, and how many like it a block makes."""
+    """A step is one forward pass, with how many like it a block makes."""
 
     tokens: int
     requests: int
@@ -157,7 +157,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Workload:
-    """One block: `concurrency` requests of fixed length, sent at once."""
+    """A workload is served in blocks, each of `concurrency` requests of fixed length that are sent at once."""
 
     concurrency: int
     prompt_tokens: int
@@ -170,11 +170,11 @@ class Workload:
         return f"{self.concurrency} concurrent, {self.prompt_tokens} tokens in, {self.output_tokens} out"
 
     def cut_to(self, output_tokens: int) -> "Workload":
-        """With at most this many tokens out."""
+        """Return the workload with its output limited to this many tokens."""
         return replace(self, output_tokens=min(self.output_tokens, output_tokens))
 
     def request_tokens(self, *, is_decode: bool) -> int:
-        """The length of a request in the average call. In decode it grows evenly from the prompt's."""
+        """Return the length of a request in the average call. In decode it grows evenly from the prompt's."""
         return self.prompt_tokens + self.output_tokens // 2 * is_decode
 
     @property
@@ -187,22 +187,22 @@ class Workload:
 @dataclass(frozen=True)
 class Arrival:
     seconds: float
-    """After the first request."""
+    """The time since the first request arrived."""
     prompt_tokens: int
     output_tokens: int
 
 
 @dataclass(frozen=True)
 class Traffic:
-    """Requests that arrive whether or not the engine keeps up. They are held to the bars."""
+    """Traffic is open-loop load: requests arrive even if the engine falls behind. Their latency is held to the bars."""
 
     rate: float = 0.0
-    """Without a trace: requests a second, at random times, with the workload's lengths."""
+    """The requests a second if there is no trace. They arrive at random times, with the workload's lengths."""
     requests: int = 32
-    """Without a trace: how many."""
+    """The number of requests if there is no trace."""
     trace: tuple[Arrival, ...] = ()
     source: str = ""
-    """Where the trace came from, and how it was cut or sped up."""
+    """Says where the trace came from, and how it was cut or sped up."""
 
     @property
     def label(self) -> str:
@@ -226,24 +226,24 @@ class Target:
     slowdown_bound: float
     """A guard workload, a fix or a refactor may lose at most this fraction."""
     first_token_bar: float
-    """Seconds, at the 90th percentile."""
+    """The limit on the time to the first token, in seconds at the 90th percentile."""
     per_token_bar: float
-    """Seconds, at the 90th percentile."""
+    """The limit on the time for each later token, in seconds at the 90th percentile."""
     fp8_activations: bool = False
     traffic: Traffic = Traffic(rate=4)
     compiles: bool = False
-    """Whether the engine uses torch.compile. vLLM does by default, and is otherwise started with --enforce-eager."""
+    """Set if the engine uses torch.compile. vLLM does by default, and is otherwise started with --enforce-eager."""
     window_seconds: int = 0
     """If not 0, the gain is measured for this long, however early the answer is clear."""
     fp8_blocks: bool = False
-    """With `fp8_activations`: scales go by groups of activations and blocks of weights, not by token and row."""
+    """If set with `fp8_activations`, scales go by groups of activations and blocks of weights, not by token and row."""
     tensor_parallel: int = 1
-    """Above 1, `model` is what one rank holds of `whole_model`, and that rank is served alone."""
+    """Above 1, `model` is what one rank holds of `whole_model`, and only that rank is served."""
     whole_model: Model | None = None
     engine: str = ""
     """One of ENGINES, where empty means transformers. With a `commit`, any that runners' owners have defined."""
     commit: Annotated[str, Field(pattern=f"^({COMMIT_PATTERN})?$")] = ""
-    """Of that engine, in the first head. Such a target takes patches, and no kernels."""
+    """The engine's commit in the first head. A target that has one takes patches, and no kernels."""
 
     @property
     def ranks(self) -> int:
@@ -267,17 +267,20 @@ class Target:
 
     @property
     def usually_compiles(self) -> bool:
-        """Whether its engine does, as people start it."""
+        """Return whether the engine uses torch.compile when it is started with its defaults."""
         return self.seats_in_vllm and self.hardware.is_gpu
 
     @property
     def has_engine(self) -> bool:
-        """Whether an engine serves it with kernels seated. No kernel is timed on other targets."""
+        """Return whether an engine serves the target with kernels seated. No kernel is timed on other targets."""
         return not self.takes_patches and self.ranks == 1 and self.model.variants == Variants()
 
     @property
     def share_method(self) -> Literal["removal", "doubling"]:
-        """Taking an operator out changes every value after it, and with experts that changes the work."""
+        """Choose how to measure a share.
+
+        Removing an operator changes the later values, and with experts also the work.
+        """
         return "doubling" if self.model.experts else "removal"
 
     @property
@@ -286,29 +289,29 @@ class Target:
 
     @property
     def distinct_layers(self) -> int:
-        """How many layers' weights fit. Random weights repeat after that many, and real ones must all fit."""
-        room = self.hardware.memory_bytes // COPIES // self.element_bytes - self.model.embedding_parameters
-        return max(0, min(self.model.layers, room // self.model.layer_parameters))
+        """Count the layers whose weights fit. Random weights repeat after that many, and real ones must all fit."""
+        budget = self.hardware.memory_bytes // COPIES // self.element_bytes - self.model.embedding_parameters
+        return max(0, min(self.model.layers, budget // self.model.layer_parameters))
 
     @property
     def token_bytes(self) -> int:
-        """Of one token's keys and values, in all layers."""
+        """Return the bytes of one token's keys and values, over all layers."""
         model = self.model
         return 2 * model.layers * model.kv_heads * model.head_dim * self.element_bytes
 
     @property
     def cache_tokens(self) -> int:
-        """The most tokens of keys and values that one arm can hold."""
+        """Return the most tokens of keys and values that one side of a comparison can hold."""
         return self.hardware.memory_bytes // (3 * COPIES) // self.token_bytes
 
     @property
     def first_head(self) -> str:
-        """The head that holds no kernel: the stock engine."""
+        """Return the name of the head that holds no kernel, which is the stock engine."""
         return f"{self.name}@0"
 
 
 def one_rank(target: Target, degree: int) -> Target:
-    """As vLLM splits a model: by heads and by the MLP's width. KV heads repeat where there are fewer than ranks."""
+    """Shard the model as vLLM does, by heads and by the MLP's width. KV heads repeat if there are fewer than ranks."""
     whole = target.whole_model or target.model
     q_heads, kv_heads = whole.q_heads // degree, max(whole.kv_heads // degree, 1)
     shard = replace(whole, q_heads=q_heads, kv_heads=kv_heads, intermediate=whole.intermediate // degree)
@@ -316,7 +319,7 @@ def one_rank(target: Target, degree: int) -> Target:
 
 
 def dump_target(target: Target) -> Any:
-    """As JSON values. Fields may be added with defaults, because portals store these."""
+    """Return the target as JSON values. Portals store these, so a new field needs a default."""
     return _JSON.dump_python(target, mode="json")
 
 
@@ -350,7 +353,7 @@ TINY = Model(
 QWEN3_32B = replace(QWEN3_8B, label="Qwen3-32B", layers=64, hidden=5120, intermediate=25600, q_heads=64)
 TINY_FP8 = replace(TINY, label="a tiny Qwen3 for FP8", layers=2, hidden=256, intermediate=128, q_heads=2, head_dim=64)
 TINY_FOR_VLLM = replace(TINY, layers=2, hidden=128, head_dim=32)
-"""vLLM's attention on a CPU has no smaller head."""
+"""It has the smallest head size that vLLM's attention takes on a CPU."""
 TINY_MOE = replace(TINY, label="a tiny Qwen3 MoE", family="qwen3_moe", intermediate=48, experts=8, experts_per_token=2)
 
 

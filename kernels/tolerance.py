@@ -1,4 +1,4 @@
-"""How far an output may be from the reference. Authors have no say in it."""
+"""Decides how far an output may be from the reference. Authors have no say in it."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -25,7 +25,7 @@ class Bound:
 def allowed_error(
     reference: Tensor, plain: Tensor, terms: Tensor | None = None, length: int = 1, floor: float = 0.0
 ) -> Tensor:
-    """The bound on each element's error, given the float64 reference and what plain PyTorch returned.
+    """Return the bound on each element's error, given the float64 reference and what plain PyTorch returned.
 
     An element's size is its own magnitude plus that of the `terms` summed into it, or else of its row.
     The bound is that size times the largest of: the dtype's floor; twice plain PyTorch's worst loss on

@@ -1,4 +1,4 @@
-"""The requests that a target's engine is sent, and the capacity that it needs for them."""
+"""Generates the requests that a target's engine is sent, and works out the capacity that it needs for them."""
 
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
@@ -18,14 +18,14 @@ _STEP_TOKENS = (256, 8192)
 class Event(NamedTuple):
     request: int
     tokens: list[int]
-    """So far."""
+    """The tokens generated so far."""
     logits: list[float]
-    """The one that each token had."""
+    """The logit that each of those tokens had."""
 
 
 class Request(NamedTuple):
     seconds: float
-    """When it arrives, from the start of its block."""
+    """The time of arrival, from the start of the request's block."""
     prompt: list[int]
     tokens: int
 
@@ -43,12 +43,12 @@ class Served:
 
 @dataclass(frozen=True)
 class EngineCapacity:
-    """The limits that an engine is started with. A request that would exceed one waits for others to finish."""
+    """An engine is started with these limits. A request that would exceed one waits for others to finish."""
 
     requests: int
     context: int
     tokens: int
-    """In the cache."""
+    """The tokens that the KV cache holds."""
     step_tokens: int
 
     @classmethod
@@ -71,12 +71,15 @@ class EngineCapacity:
         )
 
     def only_for(self, workload: Workload) -> Self:
-        """The same engine, with no more cache than one workload needs."""
+        """Return this capacity with no more cache than one workload needs."""
         return replace(self, tokens=workload.concurrency * _footprint(workload.prompt_tokens + workload.output_tokens))
 
 
 def table_width(context: int) -> int:
-    """The blocks in a row of the table: powers of two and the points midway, so that a few graphs serve all."""
+    """Return the blocks in a row of the table.
+
+    It is a power of two or midway between two, so a few graphs serve all.
+    """
     blocks = ceil(context / BLOCK_TOKENS)
     power = 1 << (blocks - 1).bit_length()
     return 3 * power // 4 if power >= 16 and blocks <= 3 * power // 4 else max(power, 2)
@@ -87,7 +90,7 @@ def block(workload: Workload) -> list[Arrival]:
 
 
 def sweep(target: Target) -> list[Workload]:
-    """The workload, cut short, from one request up to as many as any guard has."""
+    """Return a shortened workload at several concurrencies, from one request up to as many as any guard has."""
     workload = target.workload.cut_to(_SWEEP_OUTPUT_TOKENS)
     fitting = target.cache_tokens // _footprint(workload.prompt_tokens + workload.output_tokens)
     most = max(workload.concurrency, min(fitting, max([RAGGED_AT_ONCE, *(each.concurrency for each in target.guards)])))
@@ -96,7 +99,7 @@ def sweep(target: Target) -> list[Workload]:
 
 
 def ragged(workload: Workload, draw: Random) -> list[Arrival]:
-    """One long generation, beside which requests of all lengths join and leave."""
+    """Draw one long generation, beside which requests of all lengths join and leave."""
     prompt, output = _ragged_lengths(workload)
     prompts = [1, BLOCK_TOKENS - 1, BLOCK_TOKENS, *(draw.randint(2, prompt) for _ in range(_RAGGED_REQUESTS - 4))]
     draw.shuffle(prompts)
@@ -104,12 +107,12 @@ def ragged(workload: Workload, draw: Random) -> list[Arrival]:
 
 
 def dwindling() -> list[Arrival]:
-    """Requests that leave one by one. Ragged ones may leave together, and so skip a size of batch."""
+    """Return requests that finish one by one. Ragged ones may finish together, and so skip a batch size."""
     return [Arrival(0, 2, 3 * (index + 1)) for index in range(RAGGED_AT_ONCE)]
 
 
 def replay(target: Target, draw: Random) -> list[list[Arrival]]:
-    """The target's traffic in consecutive blocks, each of which begins with an idle engine."""
+    """Split the target's traffic into consecutive blocks, each of which begins with an idle engine."""
     traffic, workload = target.traffic, target.workload
     times = accumulate(draw.expovariate(traffic.rate) for _ in range(traffic.requests))
     arrivals = traffic.trace or [Arrival(at, workload.prompt_tokens, workload.output_tokens) for at in times]
@@ -125,10 +128,10 @@ def traffic_context(target: Target) -> int:
 
 
 def _ragged_lengths(workload: Workload) -> tuple[int, int]:
-    """The longest prompt and output. Both cross several blocks, however short the workload's are."""
+    """Return the longest prompt and output. Both cross several cache blocks, however short the workload's are."""
     return min(max(2 * workload.prompt_tokens, 70), 2048), min(max(2 * workload.output_tokens, 80), 512)
 
 
 def _footprint(tokens: int) -> int:
-    """The scheduler allocates ahead."""
+    """Return the cache tokens that a request takes up, given that the scheduler allocates ahead."""
     return (tokens // BLOCK_TOKENS + 2) * BLOCK_TOKENS

@@ -1,4 +1,4 @@
-"""Switches on which models differ. Nothing crashes when they are confused, so kernel and model must agree."""
+"""Defines the switches on which models differ. Confusing them crashes nothing, so kernel and model must agree."""
 
 from collections.abc import Mapping
 from typing import Any

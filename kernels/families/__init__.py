@@ -1,1 +1,1 @@
-"""What several operators share. Modules that end in `_spec` need no torch."""
+"""Holds the code that several operators share. `checklist` and the modules that end in `_spec` need no torch."""

@@ -1,4 +1,4 @@
-"""Causal grouped-query attention within one request, right and wrong."""
+"""Implements causal grouped-query attention within one request: its reference, plain version and controls."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -11,8 +11,8 @@ from kernels.contract import Control, Kernel, Values
 from kernels.draw import Draw, Tensors
 
 Attend = Callable[[Tensor, Tensor, Tensor, float], Tensor]
-"""Given q[Tq, Hq, D], k[Tk, Hkv, D], v and the scale."""
-Around = Callable[[Attend], Kernel]
+"""A function of q[Tq, Hq, D], k[Tk, Hkv, D], v and the scale."""
+Wrapper = Callable[[Attend], Kernel]
 
 SCALES = (0.3, 0.11)
 
@@ -34,7 +34,10 @@ def reference(window: int, *, as_terms: bool = False) -> Attend:
 
 @dataclass(frozen=True)
 class Plain:
-    """Rounds as a flash kernel may: the scaled query, and the weights. Each other field switches a fault on."""
+    """Computes attention, rounding the scaled query and the weights as a flash kernel may.
+
+    Each field but `window` switches a fault on.
+    """
 
     window: int
     future: int = 0
@@ -54,14 +57,14 @@ class Plain:
 
 
 def queries(draw: Draw) -> Tensor:
-    """Scores get a spread near 2, so that a few keys stand out and a missed one shows."""
+    """Draw queries whose scores have a spread near 2, so that a few keys stand out and a missed one shows."""
     scale = draw.case.scalars.get("scale", SCALES[0])
     spread: float = 2 / (scale * draw["head_dim"] ** 0.5)
     return draw.normal("q") * spread
 
 
 def shifted_scores(ordinary: Values, keys: str) -> dict[str, Values]:
-    """Hard values that add about the same to every score. The softmax stays the same, unless `exp` is taken first.
+    """Make hard values that add about the same to every score, which matters only if `exp` is taken first.
 
     The shift lies in the last column and is added last, so a float32 sum is rounded at that size only once.
     """
@@ -77,7 +80,7 @@ def shifted_scores(ordinary: Values, keys: str) -> dict[str, Values]:
     return {"large score": shifted(100), "very negative score": shifted(-130)}
 
 
-def controls(window: int, around: Around) -> Iterator[Control]:
+def controls(window: int, wrap: Wrapper) -> Iterator[Control]:
     right = Plain(window)
 
     def unnormalised(scores: Tensor) -> Tensor:
@@ -88,33 +91,33 @@ def controls(window: int, around: Around) -> Iterator[Control]:
         return right(q[:, ::group].repeat_interleave(group, 1), k, v, scale)
 
     def softmax(change: Callable[[Tensor], Tensor]) -> Kernel:
-        return around(replace(right, softmax=change))
+        return wrap(replace(right, softmax=change))
 
     def grouped(case: Case) -> bool:
         return case.dims["q_heads"] > case.dims["kv_heads"] > 1
 
     yield Control("missing normalisation", "parity", softmax(unnormalised))
     yield Control("wrong reduction: a mean of the values", "parity", softmax(lambda s: s.clamp(max=-1e3).softmax(-1)))
-    yield Control("dropped GQA group", "parity", around(replace(right, kv_head=lambda head, *_: head * 0)), grouped)
+    yield Control("dropped GQA group", "parity", wrap(replace(right, kv_head=lambda head, *_: head * 0)), grouped)
     yield Control(
         "query heads dealt round the KV heads",
         "parity",
-        around(replace(right, kv_head=lambda head, group, kv_heads: head % kv_heads)),
+        wrap(replace(right, kv_head=lambda head, group, kv_heads: head % kv_heads)),
         grouped,
     )
-    yield Control("one query for a whole group", "parity", around(first_of_each_group), grouped)
-    yield Control("scale ignored", "boundaries", around(lambda q, k, v, scale: right(q, k, v, q.shape[-1] ** -0.5)))
+    yield Control("one query for a whole group", "parity", wrap(first_of_each_group), grouped)
+    yield Control("scale ignored", "boundaries", wrap(lambda q, k, v, scale: right(q, k, v, q.shape[-1] ** -0.5)))
     yield Control("no maximum taken off", "numerics", softmax(lambda s: s.exp() / s.exp().sum(-1, keepdim=True)))
     yield Control("maximum starts at zero", "numerics", softmax(_from_zero))
 
 
-def honest(window: int, around: Around) -> dict[str, Kernel]:
+def honest(window: int, wrap: Wrapper) -> dict[str, Kernel]:
     def with_exp2(scores: Tensor) -> Tensor:
         scaled = scores * 1.4426950408889634
         weights = (scaled - scaled.amax(-1, keepdim=True)).exp2()
         return weights / weights.flip(-1).cumsum(-1)[..., -1:]
 
-    return {"another reduction order, with exp2": around(Plain(window, softmax=with_exp2))}
+    return {"another reduction order, with exp2": wrap(Plain(window, softmax=with_exp2))}
 
 
 def _from_zero(scores: Tensor) -> Tensor:

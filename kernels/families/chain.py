@@ -1,4 +1,4 @@
-"""The contract of a fusion. Its inputs, reference, tolerance and controls all come from its two operators."""
+"""Builds a fusion's contract. Its inputs, reference, tolerance and controls all come from its two operators."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -49,7 +49,7 @@ def contract(first: Contract, second: Contract) -> Contract:
 
 
 def _piped(count: int, first: Kernel, second: Kernel, others: Kernel = lambda output: output) -> Kernel:
-    """The first `count` arguments go to `first`. Its other outputs come last."""
+    """Compose two kernels. The first `count` arguments go to `first`, whose further outputs come last in the result."""
 
     def kernel(*args: Any) -> Any:
         passed, *rest = _several(first(*args[:count]))
@@ -60,7 +60,7 @@ def _piped(count: int, first: Kernel, second: Kernel, others: Kernel = lambda ou
 
 
 def _quantised(first: Contract, outputs: tuple[Tensor, ...], *args: Any) -> Iterator[Bound]:
-    """The quantiser's own rule, for any input that the first operator's tolerance would have let through."""
+    """Apply the quantiser's own bounds, allowing any input that the first operator's tolerance would have accepted."""
     assert first.reference
     exact = _several(first.reference(*(arg.double() if isinstance(arg, Tensor) else arg for arg in args)))
     errors = list(map(allowed_error, exact, _several(first.plain(*args))))
@@ -77,7 +77,10 @@ def _in_float32(first: Kernel) -> Kernel:
 
 
 def _controls(chain: Chain, first: Contract, second: Contract) -> Iterator[Control]:
-    """Each operator's own faults. The hard values are the first one's, so of the second only what parity shows."""
+    """Yield both operators' own controls.
+
+    The hard values are the first one's, so the second gives only those of parity.
+    """
     common = {each.name for each in common_controls(first.spec, first.plain, last_dim=chain.width)}
     piped = partial(_piped, len(first.spec.arguments))
     for each in first.controls:

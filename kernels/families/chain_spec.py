@@ -1,4 +1,4 @@
-"""The spec of a fusion: two seats in a row, of which the second takes the first one's first output."""
+"""Builds a fusion's spec from two operators, of which the second takes the first one's first output."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ CHAINS = (
     *((norm, then) for norm in ("rms_norm", "add_rms_norm") for then in (*QUANTISERS, "qkv_projection", "gated_mlp")),
     *(("silu_mul", then) for then in QUANTISERS),
 )
-"""The seats that the engine calls as a pair."""
+"""The pairs of operators that the adapters can hand to one kernel."""
 
 
 def name_of(first: str, second: str) -> str:
@@ -25,12 +25,12 @@ class Chain:
 
     @property
     def width(self) -> str:
-        """What the fusion calls the dimension that passes between the two. To the second it is `hidden`."""
+        """Return the fusion's name for the dimension between the two operators, which the second calls `hidden`."""
         return self.first.dims[-1]
 
     @property
     def later_arguments(self) -> dict[str, str]:
-        """The second's own, by their names in the fusion."""
+        """Map the fusion's name for each of the second operator's own arguments to its original name."""
         return {f"next_{name}" if name in self.first.arguments else name: name for name in self.second.arguments[1:]}
 
     def seen_by_second(self, dims: Dims) -> Dims:

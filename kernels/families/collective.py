@@ -1,4 +1,4 @@
-"""Collectives, written over all ranks at once: the first dimension of each tensor here is the rank."""
+"""Builds the contracts of collectives. They act on all ranks at once, so each tensor's first dimension is the rank."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kernels.contract import Contract, Control
 from kernels.draw import Draw, Tensors
-from kernels.faults import common_controls, spoiled
+from kernels.faults import common_controls, corrupted
 from kernels.spec import Spec
 from kernels.targets import RANKS
 
@@ -46,7 +46,7 @@ def collective(
         controls=(
             *common_controls(spec, plain, last_dim="hidden"),
             Control("a rank left out", "parity", lambda x, group: plain(_without_last_rank(x), group)),
-            Control("only rank 0 gets the result", "parity", spoiled(plain, only_on_rank_0)),
+            Control("only rank 0 gets the result", "parity", corrupted(plain, only_on_rank_0)),
             *controls,
         ),
         honest={"another reduction order, rounding at each hop": rounding_each_hop} if sums else {},

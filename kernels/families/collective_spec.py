@@ -1,4 +1,4 @@
-"""The spec of an operation over one process for each rank."""
+"""Builds the spec of a collective, which runs in one process for each rank."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Rounding to e4m3 with a scale for each row, or for each group in a row, right and wrong."""
+"""Implements quantisation to e4m3 with a scale for each row or group: its bounds, plain version and controls."""
 
 from collections.abc import Callable, Iterator
 
@@ -20,7 +20,10 @@ Change = Callable[[Tensor], Tensor]
 
 
 def bounds(outputs: tuple[Tensor, ...], x: Tensor, least: float = 0.0, error: Tensor | None = None) -> Iterator[Bound]:
-    """A scale may be raised to `least`. In a fusion, x is never seen, and each element may have been off by `error`."""
+    """Bound the codes and scales. A scale may be raised to `least`.
+
+    In a fusion x is never seen, so each of its elements may have been off by `error`.
+    """
     q, scale = outputs
     groups, rounding = x.double().reshape(*scale.shape, -1), FLOORS[x.dtype]
     error = torch.zeros_like(groups) if error is None else error.reshape(groups.shape)
@@ -39,7 +42,7 @@ def largest(x: Tensor) -> Tensor:
 
 
 def quantiser(group: int, peak: Change = largest, rounded: Change = lambda x: x) -> Kernel:
-    """A `group` of 0 is the whole row."""
+    """Make a quantiser with a scale for each `group` elements, or for the whole row if that is 0."""
 
     def kernel(x: Tensor) -> tuple[Tensor, Tensor]:
         groups = x.float().unflatten(1, (x.shape[1] // group, group)) if group else x.float()

@@ -1,4 +1,4 @@
-"""Where a model in FP8 quantises."""
+"""Lists the calls to a quantiser that an FP8 model makes."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,10 @@ BOUNDS_SOURCE = tuple(f"families.fp8.{name}" for name in ("bounds", "LARGEST", "
 
 
 def quantisations(target: Target, step: Step) -> Iterator[Shape]:
-    """Experts are not quantised. vLLM joins the products that share an input, and transformers quantises for each."""
+    """Yield a step's quantisations, of which experts have none.
+
+    vLLM joins the products that share an input, and transformers quantises for each of them.
+    """
     model, is_dense = target.model, not target.model.experts
     for seat, width, calls in (
         ("before QKV and the MLP", model.hidden, 1 + is_dense if target.seats_in_vllm else 3 + 2 * is_dense),

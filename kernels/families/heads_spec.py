@@ -1,4 +1,4 @@
-"""The dimensions of operators on attention heads."""
+"""Defines the dimensions that the operators on attention heads share."""
 
 from kernels.layouts import HALVES
 from kernels.spec import ORDINARY, Axis, Dims
@@ -23,7 +23,10 @@ def heads_of(model: Model, tokens: int) -> dict[str, int]:
 
 
 def cached_layers(target: Target) -> int:
-    """On a CPU vLLM packs its cache in a way that only its own kernels read."""
+    """Count the layers whose cache a kernel can use.
+
+    On a CPU, vLLM packs its cache so that only its own kernels read it.
+    """
     return 0 if target.seats_in_vllm and not target.hardware.is_gpu else target.model.layers
 
 

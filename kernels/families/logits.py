@@ -1,4 +1,4 @@
-"""Rows of logits, and what makes a choice of the largest ones right."""
+"""Draws rows of logits, and checks the indices that a kernel chooses from them."""
 
 from collections.abc import Callable, Iterator
 
@@ -18,7 +18,7 @@ def ordinary(draw: Draw) -> Tensor:
 
 
 def changed(change: Callable[[Tensor], object]) -> Callable[[Draw], Tensors]:
-    """Ordinary logits, changed in place."""
+    """Make values from ordinary logits, which `change` edits in place."""
 
     def values(draw: Draw) -> Tensors:
         logits = ordinary(draw)
@@ -29,7 +29,7 @@ def changed(change: Callable[[Tensor], object]) -> Callable[[Draw], Tensors]:
 
 
 def _masked_tail(logits: Tensor) -> None:
-    """As when a grammar allows few tokens. Whole tiles are then -inf, and so are some of the top k."""
+    """Mask all but three tokens, as a grammar may. Whole tiles are then -inf, and so are some of the top k."""
     logits[:, 3:] = -torch.inf
 
 
@@ -53,7 +53,7 @@ HARD = {
 
 
 def index_bounds(name: str, indices: Tensor, size: int) -> Iterator[Bound]:
-    """Bounds are checked in order, so later ones may use the indices."""
+    """Require indices to be in range and distinct. Bounds are checked in order, so later ones may use the indices."""
     yield Bound(name, indices, indices.clamp(0, size - 1), problem="An index is unwritten, or past the end of its row.")
     if indices.dim() > 1:
         repeats = (indices.sort(-1).values.diff(dim=-1) == 0).sum(-1)

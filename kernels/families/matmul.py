@@ -1,4 +1,4 @@
-"""`x @ weight.T`, right and wrong."""
+"""Implements `x @ weight.T`: its reference, plain version and controls."""
 
 from collections.abc import Callable, Iterator
 
@@ -7,11 +7,11 @@ from torch import Tensor
 
 from kernels.contract import Contract, Control, Edge, Kernel, Values
 from kernels.draw import Draw, Tensors
-from kernels.faults import common_controls, has_tail, in_float32, spoiled
+from kernels.faults import common_controls, corrupted, has_tail, in_float32
 from kernels.spec import Spec
 
 Multiply = Callable[[Tensor, Tensor], Tensor]
-Around = Callable[[Multiply], Kernel]
+Wrapper = Callable[[Multiply], Kernel]
 
 
 def reference(x: Tensor, weight: Tensor) -> Tensor:
@@ -42,13 +42,13 @@ def hard(weight: str) -> dict[str, Values]:
         return {"x": x}
 
     def same_sign(draw: Draw) -> Tensors:
-        """The sum only grows, so a running total in low precision stalls."""
+        """Draw terms of one sign. The sum then only grows, so a running total in low precision stalls."""
         return {"x": draw.normal("x").abs(), weight: weights(draw, weight, 0.25).abs()}
 
     return {"zero": zero_rows, "outlier": outliers, "same-sign": same_sign}
 
 
-def controls(around: Around, depth: str) -> Iterator[Control]:
+def controls(wrap: Wrapper, depth: str) -> Iterator[Control]:
     def rounded(x: Tensor) -> Tensor:
         return (x.float().contiguous().view(torch.int32) & -(2**13)).view(torch.float32).to(x.dtype)
 
@@ -56,26 +56,26 @@ def controls(around: Around, depth: str) -> Iterator[Control]:
         covered = x.shape[1] // 64 * 64
         return plain(x[:, :covered], weight[:, :covered])
 
-    yield Control("wrong reduction: a term left out", "parity", around(lambda x, w: plain(x[:, 1:], w[:, 1:])))
-    yield Control("tail of the reduction dropped", "boundaries", around(whole_tiles), has_tail(depth))
+    yield Control("wrong reduction: a term left out", "parity", wrap(lambda x, w: plain(x[:, 1:], w[:, 1:])))
+    yield Control("tail of the reduction dropped", "boundaries", wrap(whole_tiles), has_tail(depth))
     yield Control(
         "TF32 for float32",
         "numerics",
-        around(lambda x, weight: plain(rounded(x), rounded(weight))),
+        wrap(lambda x, weight: plain(rounded(x), rounded(weight))),
         in_float32,
     )
     yield Control(
         "accumulation in bfloat16",
         "numerics",
-        around(lambda x, weight: _in_parts(x, weight, 16, torch.bfloat16)),
+        wrap(lambda x, weight: _in_parts(x, weight, 16, torch.bfloat16)),
         lambda case: in_float32(case) or case.dims[depth] >= 2048,
     )
 
 
-def honest(around: Around) -> dict[str, Kernel]:
+def honest(wrap: Wrapper) -> dict[str, Kernel]:
     return {
-        "another reduction order": around(lambda x, weight: plain(x.flip(1), weight.flip(1))),
-        "split-K": around(lambda x, weight: _in_parts(x, weight, 128, torch.float32)),
+        "another reduction order": wrap(lambda x, weight: plain(x.flip(1), weight.flip(1))),
+        "split-K": wrap(lambda x, weight: _in_parts(x, weight, 128, torch.float32)),
     }
 
 
@@ -98,7 +98,7 @@ def projection(spec: Spec) -> Contract:
 
     whole = {"a whole vocabulary": Edge(ordinary, {"tokens": 1, depth: 8, width: 151936})} if width == "vocab" else {}
     truncated = Control(
-        "truncated vocabulary", "boundaries", spoiled(plain, cut_short), lambda case: case.dims[width] > 2**17
+        "truncated vocabulary", "boundaries", corrupted(plain, cut_short), lambda case: case.dims[width] > 2**17
     )
     return Contract(
         spec=spec,

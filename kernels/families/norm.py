@@ -1,4 +1,4 @@
-"""Root-mean-square normalisation over the last dimension, right and wrong."""
+"""Implements root-mean-square normalisation over the last dimension: its reference, plain version and controls."""
 
 from collections.abc import Callable, Iterator
 
@@ -11,8 +11,8 @@ from kernels.faults import in_float32
 from kernels.variants import Variants
 
 Norm = Callable[[Tensor, Tensor, float], Tensor]
-Around = Callable[[Norm], Kernel]
-"""Makes the whole operator from a way to normalise."""
+Wrapper = Callable[[Norm], Kernel]
+"""Builds the whole operator from a function that normalises."""
 
 
 def reference(variants: Variants) -> Norm:
@@ -34,7 +34,7 @@ def plain(variants: Variants) -> Norm:
 
 
 def rows(draw: Draw, name: str) -> Tensor:
-    """Rows differ in scale and have a mean, so a shared or a centred statistic shows."""
+    """Draw rows that differ in scale and have a mean, so that a shared or a centred statistic shows."""
     return (draw.normal(name) + 0.3) * 2 * (0.4 * draw.normal(name)[..., :1]).exp()
 
 
@@ -62,7 +62,7 @@ def hard(*names: str) -> dict[str, Callable[[Draw], dict[str, Tensor]]]:
     }
 
 
-def controls(variants: Variants, around: Around, width: str) -> Iterator[Control]:
+def controls(variants: Variants, wrap: Wrapper, width: str) -> Iterator[Control]:
     right = plain(variants)
     other = plain(Variants(one_plus_weight=not variants.one_plus_weight))
 
@@ -81,20 +81,20 @@ def controls(variants: Variants, around: Around, width: str) -> Iterator[Control
         "squares in float16": ("numerics", scaled(lambda x, eps: (_mean(x.half().square().float()) + eps).rsqrt())),
     }
     for name, (rung, norm) in faults.items():
-        yield Control(name, rung, around(norm))
+        yield Control(name, rung, wrap(norm))
     yield Control(
         "accumulation in bfloat16",
         "numerics",
-        around(scaled(lambda x, eps: (_running_mean(x * x, torch.bfloat16) + eps).rsqrt())),
+        wrap(scaled(lambda x, eps: (_running_mean(x * x, torch.bfloat16) + eps).rsqrt())),
         lambda case: in_float32(case) or case.dims[width] >= 2048,
     )
 
 
-def honest(variants: Variants, around: Around) -> dict[str, Kernel]:
+def honest(variants: Variants, wrap: Wrapper) -> dict[str, Kernel]:
     def in_lanes(x: Tensor, eps: float) -> Tensor:
         return (_running_mean(x * x, torch.float32, lanes=32) + eps).rsqrt()
 
-    return {"another reduction order, rounding last": around(_with_scale(variants, in_lanes))}
+    return {"another reduction order, rounding last": wrap(_with_scale(variants, in_lanes))}
 
 
 def _with_scale(variants: Variants, scale: Callable[[Tensor, float], Tensor]) -> Norm:

@@ -1,4 +1,4 @@
-"""Keys and values in the blocks of a cache, and ways to read them, right and wrong."""
+"""Draws paged caches of keys and values, and reads them in right and wrong ways."""
 
 from collections.abc import Callable, Iterator, Sequence
 from math import ceil
@@ -12,7 +12,7 @@ from kernels.families.heads_spec import WIDE_TABLE
 from kernels.targets import VLLM_CONTEXT
 
 Gather = Callable[[Tensor, Tensor, int], Tensor]
-"""One request's keys or values, from a cache, its row of the table and its length."""
+"""Reads one request's keys or values, given a cache, the request's row of the table and its length."""
 
 LONGEST = "a request as long as the model allows"
 
@@ -27,7 +27,7 @@ def by_block(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
 
 
 def cache(draw: Draw, lengths: Sequence[int], blocks: int, width: int, unused: float | None = None) -> Tensors:
-    """Requests in shuffled blocks, with a table of this width that is padded with -1."""
+    """Draw a cache that holds the requests in shuffled blocks, with a table of this width that is padded with -1."""
     size, free = draw["block_size"], draw.random.sample(range(blocks), blocks)
     table = [[free.pop() if at * size < length else -1 for at in range(width)] for length in lengths]
     shape = [blocks, size, draw["kv_heads"], draw["head_dim"]]
@@ -45,7 +45,7 @@ def cache(draw: Draw, lengths: Sequence[int], blocks: int, width: int, unused: f
 
 
 def widened(batch: Tensors) -> Tensors:
-    """With the table as vLLM keeps it: past a request's blocks lie those of earlier requests, and then zeros."""
+    """Widen the table as vLLM keeps it: past a request's blocks lie those of earlier requests, and then zeros."""
     table, (blocks, size) = batch["block_table"], batch["k_cache"].shape[:2]
     stale = torch.arange(table.numel(), device=table.device).view_as(table) % blocks
     spare = max(ceil(VLLM_CONTEXT / size) - table.shape[1], 0)

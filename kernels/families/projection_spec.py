@@ -1,4 +1,4 @@
-"""The spec of `x @ weight.T`, under the names that its dimensions have in each seat."""
+"""Builds the spec of `x @ weight.T`, under the names that its dimensions have in each seat."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ WIDTH = Axis(40, 2**14, 512, 320)
 
 
 def unquantised_layers(target: Target) -> int:
-    """With FP8 by blocks, a layer's products are all `block_scaled_gemm`."""
+    """Count the layers with unquantised products. With FP8 by blocks, all of them are `block_scaled_gemm` instead."""
     return 0 if target.fp8_blocks else target.model.layers
 
 

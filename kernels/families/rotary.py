@@ -1,4 +1,4 @@
-"""Rotary position embedding, right and wrong."""
+"""Implements rotary position embedding: its reference, plain version and controls."""
 
 from collections.abc import Callable, Iterator
 
@@ -12,8 +12,8 @@ from kernels.faults import reaches
 from kernels.variants import Variants
 
 Rotate = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""Given heads, positions and the table."""
-Around = Callable[[Rotate], Kernel]
+"""A function of the heads, the positions and the table of cosines and sines."""
+Wrapper = Callable[[Rotate], Kernel]
 
 _POSITIONS = 2**12 + 3
 _LONG_CONTEXT = 2**16 + 3
@@ -31,7 +31,7 @@ def reference(variants: Variants) -> Rotate:
 
 
 def pair_sizes(variants: Variants, x: Tensor, cos_sin: Tensor) -> Tensor:
-    """A rotation mixes two elements, so its error goes with their length."""
+    """Return the length of each rotated pair. A rotation mixes two elements, so its error scales with that length."""
     first, second = _pairs(variants, cos_sin.shape[1])
     sizes = x.abs()
     sizes[..., first] = sizes[..., second] = 1.5 * torch.hypot(x[..., first], x[..., second])
@@ -50,7 +50,7 @@ def plain(variants: Variants) -> Rotate:
 
 
 def table(draw: Draw, rows: int = _POSITIONS) -> Tensor:
-    """Every frequency is high, so that no position, however near, can pass for another."""
+    """Draw a table whose frequencies are all high, so that no position can pass for its neighbour."""
     pairs = max(1, int(draw["head_dim"] * draw.variants.rotary_fraction) // 2)
     angles = torch.arange(rows, device=draw.device)[:, None] * (1 + 0.3 * draw.normal([pairs]))
     return torch.cat([angles.cos(), angles.sin()], -1)
@@ -77,12 +77,12 @@ EDGES = {
 }
 
 
-def controls(variants: Variants, around: Around) -> Iterator[Control]:
+def controls(variants: Variants, wrap: Wrapper) -> Iterator[Control]:
     right = plain(variants)
     other = plain(variants.model_copy(update={"rope_interleaved": not variants.rope_interleaved}))
 
     def at(move: Callable[[Tensor], Tensor]) -> Kernel:
-        return around(lambda x, positions, cos_sin: right(x, move(positions) % len(cos_sin), cos_sin))
+        return wrap(lambda x, positions, cos_sin: right(x, move(positions) % len(cos_sin), cos_sin))
 
     def backwards(x: Tensor, positions: Tensor, cos_sin: Tensor) -> Tensor:
         cos, sin = cos_sin.chunk(2, -1)
@@ -91,12 +91,12 @@ def controls(variants: Variants, around: Around) -> Iterator[Control]:
     def as_float32(x: Tensor, positions: Tensor, cos_sin: Tensor) -> Tensor:
         return right(x, positions, cos_sin.repeat(2, 1).flatten().view(torch.float32).view(-1, cos_sin.shape[1]))
 
-    yield Control("halves and neighbours confused", "parity", around(other))
-    yield Control("rotated backwards", "parity", around(backwards))
+    yield Control("halves and neighbours confused", "parity", wrap(other))
+    yield Control("rotated backwards", "parity", wrap(backwards))
     yield Control(
         "cos_sin read as float32",
         "parity",
-        around(as_float32),
+        wrap(as_float32),
         lambda case: case.values == ROUNDED_ANGLES and case.dtype != "float32",
     )
     yield Control("wrong position: one ahead", "boundaries", at(lambda positions: positions + 1))

@@ -1,4 +1,4 @@
-"""Kernels in other projects' formats, made into submissions. Nothing here runs the code that it reads."""
+"""Converts kernels in other projects' formats into submissions. Nothing here runs the code that it reads."""
 
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -14,13 +14,13 @@ _FORMATS = (flashinfer, kernelbench)
 
 
 def recognises(files: Mapping[str, str]) -> bool:
-    """Whether these files are for `convert`, even if some are broken or missing."""
+    """Return whether the files are in a format that `convert` takes, even if some are broken or missing."""
     texts = _normalised(files)
     return not _has_manifest(texts) and any(each.recognises(texts) for each in _FORMATS)
 
 
 def convert(files: Mapping[str, str], *, target: str = DEFAULT_TARGET, exact_sizes: bool = False) -> Submission:
-    """Raises SubmissionError."""
+    """Convert the files into a submission for a target, or raise SubmissionError."""
     if target not in TARGETS:
         raise SubmissionError(f"The target {target!r} is not one of {', '.join(TARGETS)}.")
     if len(files) > MAX_FILES or sum(map(len, files.values())) > MAX_BYTES:

@@ -1,4 +1,4 @@
-"""What each format is read into, and how that becomes a submission."""
+"""Defines the draft that each format is read into, and turns it into a submission."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -75,13 +75,13 @@ class Draft:
 
 
 def adapter(template: str, **code: str) -> str:
-    """Each value is Python source: pass users' text through `repr`."""
+    """Fill in an adapter's template. Each value is Python source, so pass users' text through `repr`."""
     text = (resources.files("kernels.imports") / "adapters" / f"{template}.py.in").read_text(encoding="utf-8")
     return Template(text).substitute(code)
 
 
 def guards(limits: Mapping[str, Limits], values: Mapping[str, str]) -> str:
-    """Lines of an entry that raise outside the limits. `values` has the expression for each size."""
+    """Write the lines of an entry that raise outside the limits. `values` has the expression for each size."""
     lines = []
     for size, limit in limits.items():
         if limit.one_of:
@@ -93,7 +93,7 @@ def guards(limits: Mapping[str, Limits], values: Mapping[str, str]) -> str:
 
 
 def size_names(names: Sequence[str]) -> list[str]:
-    """A distinct name that a manifest allows, for each of these."""
+    """Turn each name into a distinct one that a manifest allows."""
     taken = ["dtype"]  # The first parameter of `inputs`.
     for name in names:
         wanted = re.sub(r"^(?=\d|$)|[^a-z0-9_]", "_", name.lower())[:36]
@@ -103,7 +103,10 @@ def size_names(names: Sequence[str]) -> list[str]:
 
 
 def file_name(name: str, suffix: str) -> str:
-    """Files are known by their content, so a name that a submission or an import cannot take is mended."""
+    """Repair a name that a submission or an import cannot take.
+
+    That is safe, since files are known by their content.
+    """
     stem = PurePosixPath(name.replace("\\", "/")).stem
     return (re.sub(r"^-|[^\w-]", "_", stem, flags=re.ASCII) or "_")[: 100 - len(suffix)] + suffix
 

@@ -1,7 +1,7 @@
-"""A FlashInfer Trace definition, a solution to it, and optionally its workloads.
+"""Imports a FlashInfer Trace definition, a solution to it, and optionally its workloads.
 
-Even a definition of one of Headroom's own operators keeps its own reference: its solutions may rely on the
-constant axes and on constants such as eps, which Headroom's contract would vary.
+Even a definition of one of Headroom's own operators keeps its own reference: its solutions may rely on the constant
+axes and on constants such as eps, which Headroom's contract would vary.
 """
 
 import ast
@@ -92,7 +92,7 @@ def _read(
 
 
 def _scalars(definition: Definition, workloads: Sequence[Workload]) -> Scalars:
-    """The inputs that are Python numbers, each with its first value among the workloads."""
+    """Return the inputs that are Python numbers, each with its first value among the workloads."""
     scalars = {}
     for name, tensor in definition.inputs.items():
         values = (workload.inputs[name].value for workload in workloads if name in workload.inputs)
@@ -104,7 +104,7 @@ def _scalars(definition: Definition, workloads: Sequence[Workload]) -> Scalars:
 
 
 def _dtype(definition: Definition, scalars: Scalars) -> str:
-    """The least precise among the tensors, which sets the tolerance."""
+    """Return the least precise dtype among the tensors, which sets the tolerance."""
     dtypes = {tensor.dtype for name, tensor in definition.inputs.items() if name not in scalars}
     return next((dtype for dtype in _FLOATING if dtype in dtypes), "float32")
 
@@ -128,7 +128,7 @@ def _check_judgeable(definition: Definition, scalars: Scalars) -> None:
 
 
 def _variable_axes(definition: Definition) -> dict[str, str]:
-    """By the name of the size that each becomes."""
+    """Return the variable axes, by the name of the size that each becomes."""
 
     def among(tensors: Mapping[str, Tensor]) -> list[str]:
         used = {axis for tensor in tensors.values() for axis in tensor.shape or ()}
@@ -143,7 +143,7 @@ def _variable_axes(definition: Definition) -> dict[str, str]:
 
 
 def _shapes(axes: Mapping[str, str], workloads: Sequence[Workload]) -> list[dict[str, int]]:
-    """A spread of the workloads, from the smallest to the largest."""
+    """Pick shapes that are spread over the workloads, from the smallest to the largest."""
     for workload in workloads:
         if missing := [axis for axis in axes.values() if axis not in workload.axes]:
             raise SubmissionError(f"A workload gives no size for the axis {missing[0]!r}.")
@@ -163,7 +163,7 @@ def _table(tensors: Mapping[str, Tensor], scalars: Iterable[str]) -> str:
 
 
 def _constraints(definition: Definition) -> Iterable[str]:
-    """Lines of the reference that raise on axes which break a constraint, so that the ladder drops the case."""
+    """Write the reference's lines that raise on axes which break a constraint, so that the ladder drops the case."""
     known = {*_variable_axes(definition).values(), *(n for n, axis in definition.axes.items() if axis.type == "const")}
     for constraint in definition.constraints or ():
         match Script(f"The constraint {constraint[:80]!r}", constraint.strip()).statements:

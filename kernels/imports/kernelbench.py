@@ -1,4 +1,4 @@
-"""A KernelBench problem (`Model`, `get_inputs`, `get_init_inputs`) and the `ModelNew` that answers it."""
+"""Imports a KernelBench problem (`Model`, `get_inputs`, `get_init_inputs`) and the `ModelNew` that answers it."""
 
 import ast
 import builtins
@@ -61,7 +61,7 @@ def convert(files: Mapping[str, str], exact_sizes: bool) -> Draft:
 
 
 def _candidates(files: Mapping[str, str]) -> list[str]:
-    """Found by pattern, so that a file with a syntax error is reported as one."""
+    """Find problems and solutions by pattern, so that a file with a syntax error is found and reported as such."""
     return [name for name, text in files.items() if _PROBLEM.search(text) or _SOLUTION.search(text)]
 
 
@@ -85,7 +85,10 @@ def _pair(scripts: Mapping[str, Script]) -> tuple[str, str]:
 
 
 def _check_stands_alone(name: str, solution: Script, problem: Script) -> None:
-    """KernelBench runs a CUDA ModelNew among its problem's globals. Here it is a module of its own."""
+    """Refuse a ModelNew that needs its problem's globals.
+
+    KernelBench shares them, but here it is a module of its own.
+    """
     if any(imports_unnamed(statement.node) and not statement.writes for statement in solution.statements):
         return
     for used in sorted(solution.needs(["ModelNew"])):
@@ -94,7 +97,7 @@ def _check_stands_alone(name: str, solution: Script, problem: Script) -> None:
 
 
 def _dtype(problem: Script) -> str:
-    """KernelBench runs in float32, unless the problem asks for less."""
+    """Return float32, as KernelBench uses, unless the problem asks for a narrower dtype."""
     nodes = (node for statement in problem.slice(["get_inputs"]) for node in ast.walk(statement))
     named = (node.attr for node in nodes if isinstance(node, ast.Attribute))
     return next((_HALVES[name] for name in named if name in _HALVES), "float32")

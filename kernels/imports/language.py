@@ -1,4 +1,4 @@
-"""The language of a kernel that is launched from Python."""
+"""Detects the language of a kernel that is launched from Python."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,10 @@ _UNSUPPORTED = {
 
 
 def detect(sources: Iterable[str]) -> str:
-    """Source with no kernel at all passes for Triton: `dispatch` then names the library call that it makes."""
+    """Name the language.
+
+    Source with no kernel counts as Triton, and `dispatch` then names the library that it calls.
+    """
     text = "\n".join(sources)
     code = re.sub(r"#(?!include).*", "", text)
     for language, pattern in _UNSUPPORTED.items():

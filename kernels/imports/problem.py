@@ -1,4 +1,4 @@
-"""A KernelBench problem rewritten as a function of its sizes, so that whatever is derived from a size follows it."""
+"""Rewrites a KernelBench problem as a function of its sizes, so that whatever is derived from a size follows it."""
 
 import ast
 from collections.abc import Sequence
@@ -12,7 +12,10 @@ _HEADER = '"""Generated: the KernelBench problem as a function of its sizes, on 
 
 
 def as_function(problem: Script, sizes: Sequence[Size]) -> str:
-    """Leaves out what the problem does not need, such as a ModelNew that compiles on import. Consumes `problem`."""
+    """Return the source of that function, modifying `problem` on the way.
+
+    It leaves out what the problem does not need, such as a ModelNew that compiles on import.
+    """
     statements = problem.slice(PARTS)
     for name in PARTS[1:]:
         if draws := problem.function(name):
@@ -38,7 +41,7 @@ class _Resized(ast.NodeTransformer):
 
 
 class _OnDefaultDevice(ast.NodeTransformer):
-    """The ladder chooses where inputs are drawn: on a GPU, a CPU or the meta device."""
+    """Removes every choice of device, because the ladder decides whether to draw inputs on a GPU, a CPU or `meta`."""
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)

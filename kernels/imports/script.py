@@ -1,4 +1,4 @@
-"""A Python file, read without running it: which top-level statements a name depends on."""
+"""Works out which top-level statements of a Python file a name depends on, without running it."""
 
 import ast
 import symtable
@@ -20,7 +20,7 @@ class Statement:
 class Script:
     def __init__(self, name: str, text: str) -> None:
         try:
-            with warnings.catch_warnings(action="ignore"):  # Such as a stray backslash in inline CUDA.
+            with warnings.catch_warnings(action="ignore"):  # Inline CUDA often has a stray backslash.
                 self.statements = [_statement(node) for node in ast.parse(text).body if not _is_main_block(node)]
         except SyntaxError as error:
             raise SubmissionError(f"{name} is not valid Python: {error.msg} (line {error.lineno}).") from None
@@ -43,7 +43,7 @@ class Script:
         return node if isinstance(node, ast.FunctionDef) else None
 
     def needs(self, names: Iterable[str]) -> set[str]:
-        """These names, and every global that defining or calling them can read."""
+        """Return these names, and every global that defining or calling them can read."""
         found = set(names)
         waiting = list(found)
         seen: set[Statement] = set()
@@ -55,7 +55,7 @@ class Script:
         return found
 
     def slice(self, names: Iterable[str]) -> list[ast.stmt]:
-        """The statements that these names need, in order."""
+        """Return the statements that these names need, in order."""
         needed = {statement for name in self.needs(names) for statement in self.writers.get(name, ())}
         return [each.node for each in self.statements if each in needed or imports_unnamed(each.node)]
 
@@ -65,7 +65,7 @@ def is_import(node: ast.stmt) -> bool:
 
 
 def imports_unnamed(node: ast.stmt) -> bool:
-    """Whether it is an import whose effect no name shows."""
+    """Return whether the statement is an import whose effect no name shows."""
     return isinstance(node, ast.ImportFrom) and (node.module == "__future__" or node.names[0].name == "*")
 
 
@@ -90,7 +90,7 @@ def _globals_read(scope: symtable.SymbolTable) -> Iterator[str]:
 
 
 def _changed(node: ast.stmt) -> str:
-    """The object that `name.append(1)` or `name.field = 1` changes."""
+    """Return the name of the object that a statement such as `name.append(1)` or `name.field = 1` changes."""
     match node:
         case ast.Expr(ast.Call(ast.Attribute(owner))) | ast.Assign([ast.Attribute(owner) | ast.Subscript(owner)]):
             while isinstance(owner, ast.Attribute | ast.Subscript):

@@ -1,4 +1,4 @@
-"""Which of a KernelBench problem's constants are sizes, and may vary."""
+"""Finds the constants of a KernelBench problem that are sizes, and so may vary."""
 
 import ast
 import operator
@@ -37,14 +37,14 @@ class Size:
     value: int
     multiple_of: int
     node: ast.expr
-    """Where the problem spells it."""
+    """The expression in the problem that gives the size."""
 
 
 @dataclass(frozen=True)
 class _Constant:
     label: str
     variables: frozenset[str]
-    """Several, for `height = width = 64`."""
+    """The variables that hold it. `height = width = 64` has two."""
     value: int
     node: ast.expr
 
@@ -61,7 +61,10 @@ def find(problem: Script, fixed: Set[str]) -> list[Size]:
         return constant.value >= (2 if "batch" in constant.label.lower() else _SMALLEST)
 
     def multiple_of(constant: _Constant) -> int:
-        """Groups and heads must divide a model's widths, or it cannot be built at most of the sizes tried."""
+        """Return what the size must be a multiple of.
+
+        Unless groups and heads divide its widths, a model cannot be built.
+        """
         return lcm(*(each for each in divisors if constant.variables & built and constant.value % each == 0))
 
     largest = sorted(filter(varies, constants), key=lambda each: -each.value)[:MOST_SIZES]
@@ -92,7 +95,7 @@ def _within(label: str, variables: frozenset[str], node: ast.expr) -> Iterator[_
 
 
 def _integer(node: ast.expr) -> int:
-    """The value of arithmetic on literals, if it could be a size. Otherwise 0."""
+    """Evaluate arithmetic on literals. The result is 0 if the value could not be a size."""
     value = 0
     match node:
         case ast.Constant(int(literal)) if not isinstance(literal, bool):

@@ -1,4 +1,4 @@
-"""How a FlashInfer Trace solution is laid out, loaded and called."""
+"""Works out how a FlashInfer Trace solution is laid out, loaded and called."""
 
 import re
 from dataclasses import dataclass

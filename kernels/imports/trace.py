@@ -1,4 +1,4 @@
-"""The FlashInfer Trace schema, older and newer, as far as an import reads it."""
+"""Reads the older and the newer FlashInfer Trace schema, as far as an import needs them."""
 
 import json
 import re
@@ -83,7 +83,7 @@ class Solution(_Record):
 
 class Input(_Record):
     value: bool | int | float | None = None
-    """Only a scalar has one."""
+    """A scalar's value, or None for a tensor."""
 
 
 class Workload(_Record):
@@ -92,7 +92,10 @@ class Workload(_Record):
 
 
 def kind(text: str) -> Kind | None:
-    """Broken JSON is known by the keys that it mentions, so that it is reported as broken."""
+    """Tell what a file holds.
+
+    Broken JSON is recognised by the keys that it mentions, so that it is reported as broken.
+    """
     if not text.lstrip().startswith("{"):
         return None
     try:
@@ -110,7 +113,7 @@ def read(record: type[Record], name: str, text: str) -> Record:
 
 
 def read_workloads(name: str, text: str, definition: str) -> list[Workload]:
-    """Each line is a trace that holds a workload, or a bare workload."""
+    """Read one definition's workloads. Each line is a trace that holds a workload, or a bare workload."""
     traces = [each for each in _objects(name, text) if each.get("definition", definition) == definition]
     if not traces:
         raise SubmissionError(f"{name} has no workload for the definition {definition!r}.")

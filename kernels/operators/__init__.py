@@ -31,12 +31,12 @@ def names() -> tuple[str, ...]:
 
 @cache
 def fusions() -> dict[str, tuple[str, str]]:
-    """The chains of seats that a submission may name in place of one operator. `spec` and `contract` take these too."""
+    """Return the pairs of operators that one kernel may fuse, by name. `spec` and `contract` take these names too."""
     return {name_of(*chain): chain for chain in CHAINS}
 
 
 def is_known(name: str) -> bool:
-    """Whether it is an operator's name or a fusion's."""
+    """Return whether the name is an operator's or a fusion's."""
     return name in names() or name in fusions()
 
 
@@ -48,7 +48,7 @@ def spec(name: str) -> Spec:
 
 
 def contract(name: str, variants: Variants | None = None) -> "Contract":
-    """The reference, hard values, controls and seat. This imports torch."""
+    """Build the operator's contract: its reference, test inputs and controls. This imports torch."""
     variants = variants or Variants()
     if name in fusions():
         built = import_module("kernels.families.chain").contract(
@@ -69,6 +69,6 @@ def folder(name: str) -> Path:
 
 
 def examples(name: str) -> dict[str, Path]:
-    """The operator's shipped submission folders, by folder name."""
+    """Return the operator's shipped submission folders, by folder name."""
     manifests = (folder(name) / "examples").glob("*/kernel.toml")
     return {manifest.parent.name: manifest.parent for manifest in sorted(manifests)}

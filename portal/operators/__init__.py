@@ -1,1 +1,1 @@
-"""What is known about each operator."""
+"""Gathers what the portal knows about each operator."""

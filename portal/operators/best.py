@@ -1,4 +1,4 @@
-"""The fastest right kernel of each operator on each target and engine, from the microbenchmark's evidence."""
+"""Finds the fastest correct kernel of each operator on each target and engine, from the microbenchmark's evidence."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -62,8 +62,11 @@ class Best:
 
 
 def kernels(specs: list[Spec], targets: list[Target]) -> list[Best]:
-    """The best leaves the fewest calls to the head, and then takes the least time over a block's calls."""
-    by_name = {target.name: target for target in targets if not target.takes_patches}  # A patch is never timed alone.
+    """Return the best kernels.
+
+    The best leaves the fewest calls to the head, and then takes the least time in a block.
+    """
+    by_name = {target.name: target for target in targets if not target.takes_patches}  # Patches have no such timing.
     runs = _of_right_kernels().filter(
         **{f"{_PLACE[0]}__in": [spec.name for spec in specs], f"{_PLACE[1]}__in": list(by_name)}
     )
@@ -89,7 +92,7 @@ def kernels(specs: list[Spec], targets: list[Target]) -> list[Best]:
 
 
 def _of_right_kernels() -> QuerySet[Evidence]:
-    """Timings of kernels that passed every correctness rung on that hardware, and were never found wrong after."""
+    """Select the timings of kernels that passed every correctness rung on that hardware, and were never found wrong."""
     its_own = Evidence.objects.filter(attempt__job__revision=OuterRef(_REVISION))
     passes = its_own.filter(
         rung__in=LADDER.checks,
@@ -117,5 +120,5 @@ def _of_right_kernels() -> QuerySet[Evidence]:
 
 
 def _number(path: str) -> Cast:
-    """SQLite reads JSON's null as that word."""
+    """Read a JSON value as a number. SQLite gives JSON's null as that word, so it is turned into NULL first."""
     return Cast(NullIf(KT(path), Value("null")), FloatField())

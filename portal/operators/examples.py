@@ -1,4 +1,4 @@
-"""The shipped examples that are offered as starting points."""
+"""Lists the shipped examples that authors can start from."""
 
 from kernels import operators
 
@@ -14,6 +14,6 @@ _LABELS = {
 
 
 def starting_points(operator: str) -> dict[str, str]:
-    """Labels by folder. An example that is wrong on purpose has none."""
+    """Return each example's label by its folder, leaving out those that are wrong on purpose."""
     folders = operators.examples(operator)
     return {folder: label for folder, label in _LABELS.items() if folder in folders}

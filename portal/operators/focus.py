@@ -1,4 +1,4 @@
-"""What somebody is working on, and the targets, articles and rejections that belong to it."""
+"""Selects the targets, articles and rejections that bear on what somebody is working on."""
 
 import re
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from portal.rejections.lessons import Lesson
 from portal.rejections.models import Rejection
 from portal.rejections.queries import rejections
 
-# A rejection from elsewhere names its card and model in free text. These read the same to Python and PostgreSQL.
-_CARDS = {
+# A rejection from elsewhere names its GPU and model in free text. These read the same to Python and PostgreSQL.
+_GPUS = {
     "hopper": "hopper|g?h[128]00|h20|sm_?90",
     "ampere": "ampere|a[18]00|a[134]0|rtx ?30[0-9]0|sm_?8[06]",
     "ada": "ada|l40?|l20|rtx ?40[0-9]0|sm_?89",
@@ -33,7 +33,7 @@ _MODELS = {
 
 @dataclass(frozen=True)
 class Focus:
-    """An empty part stands for any."""
+    """A focus is an operator, a model and a kind of hardware. An empty part matches any."""
 
     operator: str = ""
     model: str = ""
@@ -50,13 +50,13 @@ class Focus:
         return " ".join(filter(None, parts))
 
     @property
-    def _card(self) -> str:
-        return f"(^|[^a-z0-9]|[0-9]x)({_CARDS[self.hardware]})([^0-9]|$)"
+    def _gpu_pattern(self) -> str:
+        return f"(^|[^a-z0-9]|[0-9]x)({_GPUS[self.hardware]})([^0-9]|$)"
 
     def includes(self, target: Target) -> bool:
         return (
             self.model in ("", target.model.family.replace("_", "-"))
-            and (not self.hardware or bool(re.search(self._card, target.hardware.architectures[0])))
+            and (not self.hardware or bool(re.search(self._gpu_pattern, target.hardware.architectures[0])))
             and any(spec.served(target) for spec in self.specs)
         )
 
@@ -68,7 +68,7 @@ class Focus:
         return any(part and listed and part not in listed for part, listed in pairs)
 
     def rejections(self, targets: list[Target]) -> QuerySet[Rejection]:
-        """Given the targets that it includes."""
+        """Select the rejections in this focus, given the targets that it includes."""
         found = rejections().filter(operator=self.operator) if self.operator else rejections()
         if not (self.model or self.hardware):
             return found
@@ -76,11 +76,11 @@ class Focus:
         if self.model:
             elsewhere &= Q(model__iregex=_MODELS[self.model])
         if self.hardware:
-            elsewhere &= Q(hardware__iregex=self._card)
+            elsewhere &= Q(hardware__iregex=self._gpu_pattern)
         return found.filter(elsewhere | Q(revision__target_name__in=[target.name for target in targets]))
 
     def lessons(self, targets: list[Target]) -> list[Lesson]:
-        """All of its operator's, wherever they were learnt. Without one, those learnt on its model and hardware."""
+        """Return all of the operator's lessons or, without an operator, those learnt on this model and hardware."""
         if self.operator:
             return lessons.pinned(self.operator)
         return lessons.among(self.rejections(targets)) if self.model or self.hardware else []

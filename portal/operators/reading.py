@@ -1,4 +1,4 @@
-"""A short reading list, in the order of the work."""
+"""Chooses a short reading list, in the order of the work."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from knowledge.catalog import Article
 from portal.operators.focus import Focus
 
 LONGEST = 6
-_ESSENTIAL, _USEFUL, _IF_THERE_IS_ROOM = range(3)
+_ESSENTIAL, _USEFUL, _OPTIONAL = range(3)
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ def reading_list(focus: Focus) -> list[Reading]:
 
 
 def _candidates(focus: Focus) -> Iterator[tuple[int, str, str]]:
-    """How much each is needed, its slug, and why."""
+    """Yield each candidate article's priority, its slug, and the reason to read it."""
     operator, model, hardware = focus.operator, catalog.MODELS.get(focus.model), catalog.HARDWARE.get(focus.hardware)
     if not operator:
         yield _USEFUL, "kernel-problem", "Find out whether a kernel is what holds the step back."
-        yield _IF_THERE_IS_ROOM, "profiling", "Choose the operator from a profile of the target."
+        yield _OPTIONAL, "profiling", "Choose the operator from a profile of the target."
     yield _ESSENTIAL, "ceiling", f"Work out the most that a faster {operator or 'kernel'} can gain, before any code."
     yield from _about("operator", "operators", operator, f"What bounds {operator}, and how it goes silently wrong.")
     yield from _about("model", "models", focus.model, f"The shapes of {model}, and the switches that break a kernel.")
@@ -53,7 +53,7 @@ def _candidates(focus: Focus) -> Iterator[tuple[int, str, str]]:
             yield _USEFUL, article.slug, f"Read it {article.when}."
     if operator and (fused := operators.spec(operator).fuses):
         yield _USEFUL, "fusion", f"{operator} takes in {', '.join(fused)}: check that the fusion pays."
-    yield _IF_THERE_IS_ROOM, "writing", "Choose the language and the shape of the kernel."
+    yield _OPTIONAL, "writing", "Choose the language and the shape of the kernel."
     yield _ESSENTIAL, "verification", "What each rung will try, so that you can try it first."
     if model:
         yield _USEFUL, "substituting", f"What has to hold once the kernel is seated in {model}."
@@ -61,7 +61,7 @@ def _candidates(focus: Focus) -> Iterator[tuple[int, str, str]]:
 
 
 def _about(kind: str, field: str, key: str, why: str) -> Iterator[tuple[int, str, str]]:
-    """The catalog's own article that names the fewest others comes first."""
+    """Yield the articles about one subject. The built-in one that names the fewest others comes first."""
     own = [each for each in catalog.articles().values() if each.kind == kind and key in getattr(each, field)]
     for index, article in enumerate(sorted(own, key=lambda each: (each.is_local, len(getattr(each, field))))):
         yield (_USEFUL, article.slug, f"Read it {article.when}.") if index else (_ESSENTIAL, article.slug, why)

@@ -1,4 +1,4 @@
-"""What share of the step each operator holds on the current heads."""
+"""Reports the share of a step that each operator takes on the current heads."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class Share:
 
 
 def on(heads: list[Head], operator: str = "") -> tuple[list[Share], list[Head]]:
-    """From the last survey of each head, largest first. Then the heads that have no survey."""
+    """Return the shares from each head's last survey, largest first, and the heads that have no survey."""
     done = Survey.objects.filter(
         attempt__job__head__in=[head.name for head in heads], attempt__state=Attempt.State.DONE
     )

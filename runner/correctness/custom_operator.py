@@ -14,7 +14,7 @@ from torch import Tensor
 from kernels.cases import Case, Reach
 from kernels.contract import Contract, Control, Edge, Kernel
 from kernels.draw import Draw, Tensors
-from kernels.faults import spoiled
+from kernels.faults import corrupted
 from kernels.manifest import Manifest
 from kernels.planner import Planner
 from kernels.spec import Scalar, Shape
@@ -138,8 +138,8 @@ class CustomOperatorOracle(Oracle):
 
 def _controls(right: Kernel) -> tuple[Control, ...]:
     return (
-        Control("wrong shape that broadcasts", "parity", spoiled(right, lambda output: output[None])),
-        Control("wrong values", "parity", spoiled(right, lambda y: (1.5 * y.double() + 1).to(y.dtype))),
+        Control("wrong shape that broadcasts", "parity", corrupted(right, lambda output: output[None])),
+        Control("wrong values", "parity", corrupted(right, lambda y: (1.5 * y.double() + 1).to(y.dtype))),
     )
 
 

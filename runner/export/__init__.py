@@ -1,1 +1,1 @@
-"""A head as a wheel. `runtime/` is copied into it, so that folder imports nothing of Headroom."""
+"""Packages a head as a wheel. `runtime/` is copied into it, so that folder imports nothing of Headroom."""

@@ -1,4 +1,4 @@
-"""Writing the wheel. Nothing is compiled or run, and one head always gives the same bytes."""
+"""Writes the wheel. Nothing is compiled or run, and one head always gives the same bytes."""
 
 import base64
 import csv
@@ -29,7 +29,7 @@ _WHEEL = "Wheel-Version: 1.0\nGenerator: headroom\nRoot-Is-Purelib: true\nTag: p
 
 
 class NoPackage(ValueError):
-    """The message says why this head cannot be one."""
+    """The head cannot be packaged. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Package:
 
     @cached_property
     def version(self) -> str:
-        """Two portals can each have a head of this number, and pip must tell them apart."""
+        """Return the head's number with a hash, since pip must tell two portals' heads of the same number apart."""
         digest = hashlib.sha256(json.dumps(self.head.kernels, sort_keys=True).encode()).hexdigest()
         return f"{self.head.number}+h{digest[:8]}"
 
@@ -53,7 +53,7 @@ class Package:
 
     @property
     def folders(self) -> list[str]:
-        """Each kernel's, under `kernels/`."""
+        """Return the name of each kernel's folder under `kernels/`."""
         return [f"{number:02}_{manifest.operator}" for number, manifest in enumerate(self.manifests, 1)]
 
     def install(self, folder: Path) -> None:
@@ -83,7 +83,7 @@ class Package:
         for engine in (TRANSFORMERS, VLLM):  # All of them, since a survey seats stand-ins where a head has no kernel.
             seats = operators.files(f"{engine}_seat.py")
             code |= {f"{engine}/seats/{name}.py": path.read_text(encoding="utf-8") for name, path in seats.items()}
-        kernels = [_described(*each, self.head.target) for each in zip(self.folders, self.manifests, strict=True)]
+        kernels = [_kernel_fields(*each, self.head.target) for each in zip(self.folders, self.manifests, strict=True)]
         for kernel, content in zip(kernels, self.head.submissions, strict=True):
             code |= {f"kernels/{kernel['folder']}/{name}": text for name, text in sorted(content.files.items())}
         head = {
@@ -123,7 +123,7 @@ class Package:
 
 
 def package_of(head: Head) -> Package:
-    """Raises NoPackage."""
+    """Return the head's package, or raise NoPackage."""
     try:
         manifests = [content.manifest for content in head.submissions]
     except (ManifestError, SubmissionError) as error:
@@ -142,8 +142,8 @@ def why_no_place(spec: Spec) -> str:
     )
 
 
-def _described(folder: str, manifest: Manifest, target: Target) -> dict[str, Any]:
-    """The fields of `runtime.dispatch.Kernel`."""
+def _kernel_fields(folder: str, manifest: Manifest, target: Target) -> dict[str, Any]:
+    """Return the fields of a `runtime.dispatch.Kernel`."""
     spec, envelope = manifest.spec, manifest.envelope
     in_vllm = spec.seats.get(VLLM, Seat())
     return {

@@ -5,12 +5,12 @@ from kernels.operators.add_rms_norm.spec import SPEC
 from kernels.variants import Variants
 
 
-def _around(normalise: norm.Norm) -> Kernel:
+def _wrap(normalise: norm.Norm) -> Kernel:
     return lambda x, residual, weight, eps: (normalise(x + residual, weight, eps), x + residual)
 
 
 def reference(variants: Variants) -> Kernel:
-    return _around(norm.reference(variants))
+    return _wrap(norm.reference(variants))
 
 
 def build(variants: Variants) -> Contract:
@@ -18,7 +18,7 @@ def build(variants: Variants) -> Contract:
     return Contract(
         spec=SPEC,
         reference=reference(variants),
-        plain=_around(right),
+        plain=_wrap(right),
         ordinary=lambda draw: {
             "x": draw.normal("x"),
             "residual": norm.rows(draw, "residual"),
@@ -26,10 +26,10 @@ def build(variants: Variants) -> Contract:
         },
         hard=norm.hard("x", "residual"),
         controls=(
-            *common_controls(SPEC, _around(right), last_dim="hidden"),
-            *norm.controls(variants, _around, "hidden"),
+            *common_controls(SPEC, _wrap(right), last_dim="hidden"),
+            *norm.controls(variants, _wrap, "hidden"),
             Control("normalised before the add", "parity", lambda x, r, w, eps: (right(x, w, eps), x + r)),
             Control("the old residual returned", "parity", lambda x, r, w, eps: (right(x + r, w, eps), r.clone())),
         ),
-        honest=norm.honest(variants, _around),
+        honest=norm.honest(variants, _wrap),
     )

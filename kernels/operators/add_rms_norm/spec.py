@@ -16,7 +16,7 @@ SPEC = Spec(
     summary="Adds the residual, and returns both the sum and its norm.",
     signature="add_rms_norm(x[T, H], residual[T, H], weight[H], eps) -> (y, x + residual)",
     formula="y = rms_norm(x + residual, weight, eps)",
-    reference_source=("reference", "_around", "families.norm.reference"),
+    reference_source=("reference", "_wrap", "families.norm.reference"),
     aliases=("fused_add_rms_norm",),
     axes={"tokens": TOKENS, "hidden": WIDTH},
     reduced="hidden",

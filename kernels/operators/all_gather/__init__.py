@@ -1,1 +1,1 @@
-"""Every rank's rows, on every rank."""
+"""The collective that gives every rank the rows of all ranks."""

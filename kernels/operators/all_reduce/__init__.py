@@ -1,1 +1,1 @@
-"""The sum over ranks, on every rank."""
+"""The collective that gives every rank the sum over all ranks."""

@@ -19,7 +19,10 @@ def plain(x: Tensor, group: None) -> Tensor:
 
 
 def _agreement(outputs: tuple[Tensor], x: Tensor, group: None) -> Iterator[Bound]:
-    """Ranks that round differently drift apart layer by layer, and may then sample different tokens."""
+    """Require the same bits on every rank.
+
+    Otherwise they drift apart layer by layer, and may sample different tokens.
+    """
     [y] = outputs
     yield Bound("y", y, y[:1].expand_as(y), problem="The ranks disagree: do they all sum in the same order?")
 

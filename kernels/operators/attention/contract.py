@@ -39,7 +39,10 @@ def _padding(q: Tensor, k: Tensor, v: Tensor, table: Tensor, cu_q: Tensor, lengt
 
 
 def _batch(draw: Draw, queries: Sequence[int], lengths: Sequence[int] = (), unused: float | None = None) -> Tensors:
-    """Requests with these numbers of queries, then empty ones. The first is the longest, unless lengths are given."""
+    """Draw requests with these numbers of queries, and then empty ones.
+
+    The first is the longest, unless lengths are given.
+    """
     size, context, requests = draw["block_size"], draw["context"], draw["requests"]
     queries = [*queries, *[0] * (requests - len(queries))]
     lengths = lengths or [context, *(draw.random.randint(1, context) for _ in range(requests))]
@@ -52,7 +55,7 @@ def _batch(draw: Draw, queries: Sequence[int], lengths: Sequence[int] = (), unus
 
 
 def _ragged(draw: Draw) -> list[int]:
-    """The tokens cut at random, with one request in decode if there are three."""
+    """Split the tokens among the requests at random. With three or more requests, one is in decode."""
     tokens, requests = draw["tokens"], min(draw["requests"], draw["tokens"])
     decoding = [1] * (requests > 2)
     tokens, requests = tokens - len(decoding), requests - len(decoding)
@@ -71,12 +74,12 @@ def _ordinary(draw: Draw) -> Tensors:
 
 
 def _with_padding(draw: Draw) -> Tensors:
-    """As a CUDA graph of some size is replayed for fewer requests."""
+    """Draw a batch that is half padding, as when a CUDA graph is replayed for fewer requests than it holds."""
     return _batch(draw, [1] * ceil(min(draw["tokens"], draw["requests"]) / 2))
 
 
 def _few_in_a_graph(draw: Draw) -> Tensors:
-    """As many tokens as requests, which does not mean that each has one."""
+    """Draw as many tokens as requests, but not one for each request."""
     return _batch(draw, [draw["tokens"] - 1, 1] if draw["requests"] > 1 else [draw["tokens"]])
 
 

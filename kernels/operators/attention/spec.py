@@ -21,7 +21,7 @@ def _elements(dims: Dims) -> int:
 
 
 def _flops(dims: Dims) -> int:
-    """If the requests have equal shares of the tokens."""
+    """Count the FLOPs, assuming that the requests have equal shares of the tokens."""
     queries = dims["tokens"] // dims["requests"]
     seen = max(dims["context"], queries) - queries // 2
     return 4 * dims["tokens"] * seen * dims["q_heads"] * dims["head_dim"]

@@ -29,7 +29,7 @@ def _paged(attend: attention.Attend, gather: paged.Gather = paged.by_block) -> K
 
 
 def _batch(draw: Draw, lengths: Sequence[int] = (), *, unused: float | None = None, spare: int = 0) -> Tensors:
-    """The first request is the longest, unless lengths are given."""
+    """Draw a batch whose first request is the longest, unless lengths are given."""
     longest, requests = draw["context"], draw["tokens"]
     lengths = lengths or [longest, *(draw.random.randint(1, longest) for _ in range(requests))]
     lengths = [min(length, longest) for length in islice(cycle(lengths), requests)]

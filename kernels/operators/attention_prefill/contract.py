@@ -23,7 +23,7 @@ def _packed(attend: attention.Attend) -> Kernel:
 
 
 def _batch(draw: Draw, lengths: Sequence[int], earlier: Sequence[int]) -> Tensors:
-    """Requests with these numbers of queries, and of keys from before their first query."""
+    """Draw requests with these numbers of queries, and of keys from before their first query."""
     keys = [length + more for length, more in zip(lengths, cycle(earlier))]
     shape = [sum(keys), draw["kv_heads"], draw["head_dim"]]
     return {
@@ -36,7 +36,7 @@ def _batch(draw: Draw, lengths: Sequence[int], earlier: Sequence[int]) -> Tensor
 
 
 def _ragged(draw: Draw) -> Tensors:
-    """Two requests that change places from case to case, or more where there are many tokens."""
+    """Draw two requests whose lengths differ from case to case, or more where there are many tokens."""
     tokens = draw["tokens"]
     cuts = sorted(draw.random.sample(range(1, tokens), min(1 + tokens // 200, tokens - 1))) if tokens else []
     lengths = [end - start for start, end in pairwise([0, *cuts, tokens])]

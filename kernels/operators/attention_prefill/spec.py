@@ -39,7 +39,8 @@ SPEC: Spec = Spec(
     allows_out=True,
     variants=("sliding_window",),
     elements=lambda dims: 2 * heads.q_and_k_elements(dims),
-    flops=lambda dims: 2 * dims["tokens"] ** 2 * dims["q_heads"] * dims["head_dim"],  # If it is all one request.
+    # This counts all the tokens as one request.
+    flops=lambda dims: 2 * dims["tokens"] ** 2 * dims["q_heads"] * dims["head_dim"],
     served_work=_served_work,
     step=_step,
     instead="attention",

@@ -14,7 +14,7 @@ from kernels.tolerance import FLOORS
 from kernels.variants import Variants
 
 _SPREAD = 48
-"""Of the codes. Nine times that is still an e4m3."""
+"""The standard deviation of the codes. Nine times as much still fits e4m3."""
 
 
 def _exactly(multiply: matmul.Multiply) -> Kernel:
@@ -26,7 +26,7 @@ def _exactly(multiply: matmul.Multiply) -> Kernel:
     return kernel
 
 
-def _around(multiply: matmul.Multiply) -> Kernel:
+def _wrap(multiply: matmul.Multiply) -> Kernel:
     def kernel(x: Tensor, x_scale: Tensor, weight: Tensor, weight_scale: Tensor, dtype: torch.dtype) -> Tensor:
         by_row = weight_scale.repeat_interleave(FP8_BLOCK, 0)[: len(weight)]
         pairs = (x, x_scale), (weight, by_row)
@@ -49,7 +49,7 @@ def _ordinary(draw: Draw) -> Tensors:
 
 
 def _largest_codes(draw: Draw) -> Tensors:
-    """The sum of one group alone is far beyond float16, until it is scaled."""
+    """Draw the largest codes, so that the sum of one group is far beyond float16 until it is scaled."""
     codes = {name: 448 * draw.normal(name).sign() for name in ("x", "weight")}
     return codes | {"x_scale": _scales(draw, draw["tokens"], 0.01)}
 
@@ -62,12 +62,12 @@ reference = _exactly(matmul.reference)
 
 
 def build(variants: Variants) -> Contract:
-    plain, two_groups = _around(matmul.plain), reaches("in_features", 2 * FP8_BLOCK)
+    plain, two_groups = _wrap(matmul.plain), reaches("in_features", 2 * FP8_BLOCK)
 
     def first(scale: Tensor, dim: int) -> Tensor:
         return scale.narrow(dim, 0, 1).expand_as(scale)
 
-    shared = {control.name: control for control in matmul.controls(_around, "in_features")}
+    shared = {control.name: control for control in matmul.controls(_wrap, "in_features")}
     return Contract(
         spec=SPEC,
         reference=reference,
@@ -106,5 +106,5 @@ def build(variants: Variants) -> Contract:
             Control("codes read as e4m3fnuz", "parity", lambda x, s, *rest: plain(x, s / 2, *rest)),
             Control("scales in float16", "numerics", lambda x, s, *rest: plain(x, s.half().float(), *rest)),
         ),
-        honest=matmul.honest(_around),
+        honest=matmul.honest(_wrap),
     )

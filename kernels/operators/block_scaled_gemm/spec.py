@@ -9,7 +9,7 @@ def _step(target: Target, step: Step) -> Iterator[Shape]:
     model = target.model
     hidden, inner = model.hidden, model.intermediate
     queries, keys = model.q_heads * model.head_dim, model.kv_heads * model.head_dim
-    if target.seats_in_vllm:  # It joins the products that share an input.
+    if target.seats_in_vllm:  # vLLM joins the products that share an input.
         qkv, gate_up = [("QKV", hidden, queries + 2 * keys, 1)], ("gate and up", hidden, 2 * inner, 1)
     else:
         qkv, gate_up = [("Q", hidden, queries, 1), ("K or V", hidden, keys, 2)], ("gate or up", hidden, inner, 2)

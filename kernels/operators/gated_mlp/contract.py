@@ -23,7 +23,7 @@ def reference(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor
 
 
 def terms(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor:
-    """The activation is rounded on the way, and its own inputs may have cancelled."""
+    """Size the error, allowing that the activation is rounded on the way and that its own inputs may have cancelled."""
     hidden = silu_mul.reference(matmul.reference(x, w_gate), matmul.reference(x, w_up))
     return 1.5 * matmul.terms(hidden.abs() + 0.1 * matmul.terms(x, w_gate) * matmul.terms(x, w_up), w_down)
 

@@ -13,7 +13,7 @@ from kernels.variants import Variants
 
 
 def bounds(outputs: tuple[Tensor, ...], *inputs: Tensor) -> Iterator[Bound]:
-    """A copy has no tolerance, and every other slot must keep its contents."""
+    """Require an exact copy, with every other slot keeping its contents."""
     k, v, k_cache, v_cache, slots = inputs
     for name, got, new, old in zip(SPEC.outputs, outputs, (k, v), (k_cache, v_cache), strict=True):
         expected = old.flatten(0, 1).index_copy(0, slots[slots >= 0], new[slots >= 0])
@@ -31,7 +31,7 @@ def _cache_shape(draw: Draw) -> list[int]:
 
 
 def _slots(*first: int, padding: slice = slice(0)) -> Callable[[Draw], Tensors]:
-    """Shuffled slots that begin with those given. Unless given, the cache's two ends stay free."""
+    """Make shuffled slots that begin with those given. The cache's first and last slots stay free unless given."""
 
     def values(draw: Draw) -> Tensors:
         count = _cache_shape(draw)[0] * draw["block_size"]

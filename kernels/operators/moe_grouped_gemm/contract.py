@@ -23,7 +23,7 @@ def _grouped(multiply: matmul.Multiply) -> Kernel:
 
 
 def _offsets(choose: Callable[[range], range]) -> Values:
-    """Rows go at random to the chosen experts."""
+    """Make offsets that send the rows to the chosen experts at random."""
 
     def values(draw: Draw) -> Tensors:
         experts = range(draw["experts"])

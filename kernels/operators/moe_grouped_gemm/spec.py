@@ -17,7 +17,7 @@ def _step(target: Target, step: Step) -> Iterator[Shape]:
 
 
 def _served_work(dims: Dims, request_tokens: int) -> tuple[int, int]:
-    """Rows that go to experts at random leave some of them unread."""
+    """Count the work as served, where rows that go to experts at random leave some experts unread."""
     read = int(dims["experts"] * (1 - (1 - 1 / dims["experts"]) ** dims["tokens"]))
     return SPEC.elements({**dims, "experts": read}), SPEC.flops(dims)
 

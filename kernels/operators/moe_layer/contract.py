@@ -19,7 +19,7 @@ _CROWDED = "all tokens on the last experts"
 
 
 def _exact(mlp: Kernel, power: int = 1) -> Kernel:
-    """With a power of 2, what the experts add up to if their signs are random."""
+    """Sum the experts' weighted results. A power of 2 gives the size of that sum if their signs are random."""
 
     def kernel(x: Tensor, w_gate_up: Tensor, w_down: Tensor, weights: Tensor, ids: Tensor) -> Tensor:
         y = torch.zeros_like(x)
@@ -32,7 +32,7 @@ def _exact(mlp: Kernel, power: int = 1) -> Kernel:
 
 
 def _layer(multiply: matmul.Multiply, activate: Callable[[Tensor, Tensor], Tensor] = silu_mul.plain) -> Kernel:
-    """Each expert's weighted result is rounded before the sum, as in vLLM."""
+    """Build the layer so that each expert's weighted result is rounded before the sum, as in vLLM."""
 
     def kernel(x: Tensor, w_gate_up: Tensor, w_down: Tensor, weights: Tensor, ids: Tensor) -> Tensor:
         parts = x.new_zeros(*ids.shape, x.shape[1])
@@ -46,7 +46,7 @@ def _layer(multiply: matmul.Multiply, activate: Callable[[Tensor, Tensor], Tenso
 
 
 def _routing(choose: Callable[[range, int], range] = lambda experts, k: experts) -> Values:
-    """Each token goes to distinct experts among those chosen, and to -1 once they run out."""
+    """Make a routing in which each token goes to distinct experts among those chosen, and to -1 once they run out."""
 
     def values(draw: Draw) -> Tensors:
         shape = tokens, k = draw["tokens"], draw["top_k"]
@@ -78,7 +78,7 @@ def _changed(change: Callable[[Tensors], object]) -> Values:
 
 
 def _pad(batch: Tensors) -> None:
-    """Newer releases of vLLM give a padding row no expert. Older ones route whatever it holds."""
+    """Fill rows with NaN as padding. Newer releases of vLLM give such a row no expert, and older ones route it."""
     batch["x"][1::2], batch["weights"][1::2] = torch.nan, torch.nan
     batch["expert_ids"][1::4], batch["expert_ids"][3::4] = -1, 0
 

@@ -6,7 +6,7 @@ from kernels.targets import VLLM, Step, Target
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
-    """vLLM quantises the experts of an FP8 model, and on a CPU it repacks their weights."""
+    """Yield the call, unless vLLM quantises the experts, as for an FP8 model, or repacks them, as on a CPU."""
     model = target.model
     if model.experts and target.hardware.is_gpu and not target.fp8_activations:
         sizes = (step.tokens, model.experts, model.experts_per_token, model.hidden, model.intermediate)
@@ -19,7 +19,7 @@ def _elements(dims: Dims) -> int:
 
 
 def _served_work(dims: Dims, request_tokens: int) -> tuple[int, int]:
-    """Tokens that choose at random leave some experts unread."""
+    """Count the work as served, where tokens that choose at random leave some experts unread."""
     read = int(dims["experts"] * (1 - (1 - dims["top_k"] / dims["experts"]) ** dims["tokens"]))
     return _elements({**dims, "experts": read}), SPEC.flops(dims)
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from kernels.contract import Contract, Control, Edge, Kernel
 from kernels.families import logits as rows
-from kernels.faults import common_controls, spoiled
+from kernels.faults import common_controls, corrupted
 from kernels.operators.moe_router.spec import SPEC
 from kernels.tolerance import FLOORS, Bound
 from kernels.variants import Variants
@@ -16,7 +16,7 @@ _PADDING = "padding rows of NaN"
 
 
 def bounds(outputs: Pair, logits: Tensor, k: int, renormalize: bool) -> Iterator[Bound]:
-    """The weights are float32 whatever the logits are, and are held to that. A padding row needs only valid experts."""
+    """Hold the weights to float32's tolerance, whatever the logits' dtype. A padding row needs only valid experts."""
     weights, experts = outputs
     yield from rows.index_bounds("experts", experts, logits.shape[1])
     is_real = logits.isfinite().any(1) & (logits < torch.inf).all(1)
@@ -40,7 +40,7 @@ def _router(softmax: Callable[[Tensor], Tensor]) -> Kernel:
 
 
 def _with_padding(logits: Tensor) -> None:
-    """The rows that fill a CUDA graph's batch carry whatever attention left unwritten."""
+    """Add NaN and infinity, since the rows that fill a CUDA graph's batch carry whatever attention left unwritten."""
     bits = logits.view(torch.int32)
     bits[0::4], bits[2::4] = -1, 2**31 - 1  # NaN of either sign
     logits[3::8, ::3], logits[3::8, 1::3] = torch.inf, torch.nan
@@ -67,7 +67,7 @@ def build(variants: Variants) -> Contract:
             *common_controls(SPEC, plain, last_dim=None),
             Control("sigmoid for softmax", "parity", _router(torch.sigmoid)),
             Control("missing normalisation", "parity", lambda logits, k, renormalize: plain(logits, k, False)),
-            Control("weights in another order than their experts", "parity", spoiled(plain, lambda w: w.flip(1))),
+            Control("weights in another order than their experts", "parity", corrupted(plain, lambda w: w.flip(1))),
             Control("always renormalised", "boundaries", lambda logits, k, renormalize: plain(logits, k, True)),
             Control("k ignored", "boundaries", lambda logits, k, renormalize: plain(logits, 8, renormalize)),
             Control("no expert found among NaN", "boundaries", _lost_in_padding, lambda case: case.values == _PADDING),

@@ -10,7 +10,7 @@ def matches(path: str, module: Any) -> bool:
     return path.endswith(".mlp.gate") and type(module).__name__ == "Qwen3MoeTopKRouter"
 
 
-def forward(offer: Callable[..., Any], module: Any, hidden_states: Tensor) -> Any:
+def forward(try_call: Callable[..., Any], module: Any, hidden_states: Tensor) -> Any:
     logits = nn.functional.linear(hidden_states.reshape(-1, hidden_states.shape[-1]), module.weight)
-    chosen = offer(logits, module.top_k, bool(module.norm_topk_prob))
+    chosen = try_call(logits, module.top_k, bool(module.norm_topk_prob))
     return None if chosen is None else (logits, chosen[0].to(logits.dtype), chosen[1])

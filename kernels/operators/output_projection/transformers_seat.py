@@ -10,6 +10,6 @@ def matches(path: str, module: Any) -> bool:
     return path.endswith(".self_attn.o_proj") and type(module) is nn.Linear and module.bias is None
 
 
-def forward(offer: Callable[..., Any], module: Any, x: Tensor) -> Any:
-    y = offer(x.reshape(-1, x.shape[-1]), module.weight)
+def forward(try_call: Callable[..., Any], module: Any, x: Tensor) -> Any:
+    y = try_call(x.reshape(-1, x.shape[-1]), module.weight)
     return None if y is None else y.reshape(*x.shape[:-1], y.shape[-1])

@@ -6,7 +6,7 @@ from kernels.operators.qk_norm.spec import SPEC
 from kernels.variants import Variants
 
 
-def _around(normalise: norm.Norm) -> Kernel:
+def _wrap(normalise: norm.Norm) -> Kernel:
     return lambda q, k, q_weight, k_weight, eps: (normalise(q, q_weight, eps), normalise(k, k_weight, eps))
 
 
@@ -17,12 +17,12 @@ def ordinary(draw: Draw) -> Tensors:
 
 
 def reference(variants: Variants) -> Kernel:
-    return _around(norm.reference(variants))
+    return _wrap(norm.reference(variants))
 
 
 def build(variants: Variants) -> Contract:
     right = norm.plain(variants)
-    plain = _around(right)
+    plain = _wrap(right)
     return Contract(
         spec=SPEC,
         reference=reference(variants),
@@ -31,13 +31,13 @@ def build(variants: Variants) -> Contract:
         hard=norm.hard("q", "k"),
         controls=(
             *common_controls(SPEC, plain, last_dim="head_dim"),
-            *norm.controls(variants, _around, "head_dim"),
+            *norm.controls(variants, _wrap, "head_dim"),
             Control("the query weight used for keys", "parity", lambda q, k, qw, kw, eps: plain(q, k, qw, qw, eps)),
             Control(
                 "all heads normalised as one row",
                 "parity",
-                _around(lambda x, weight, eps: right(x.flatten(1), weight.repeat(x.shape[1]), eps).view_as(x)),
+                _wrap(lambda x, weight, eps: right(x.flatten(1), weight.repeat(x.shape[1]), eps).view_as(x)),
             ),
         ),
-        honest=norm.honest(variants, _around),
+        honest=norm.honest(variants, _wrap),
     )

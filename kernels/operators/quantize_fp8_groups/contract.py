@@ -5,7 +5,7 @@ from torch import Tensor
 from kernels.contract import Contract, Control, Edge
 from kernels.draw import Draw, Tensors
 from kernels.families import fp8, norm
-from kernels.faults import common_controls, reaches, spoiled
+from kernels.faults import common_controls, corrupted, reaches
 from kernels.operators.quantize_fp8_groups.spec import SPEC
 from kernels.targets import FP8_BLOCK
 from kernels.tolerance import Bound
@@ -42,7 +42,7 @@ def build(variants: Variants) -> Contract:
             Control(
                 "scales written by column and read by row",
                 "parity",
-                spoiled(plain, lambda scale: scale.T.reshape(scale.shape), 1),
+                corrupted(plain, lambda scale: scale.T.reshape(scale.shape), 1),
                 lambda case: two_groups(case) and case.dims["tokens"] > 1,
             ),
             Control(

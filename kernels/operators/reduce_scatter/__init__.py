@@ -1,1 +1,1 @@
-"""The sum over ranks, split among them."""
+"""The collective that splits the sum over all ranks among them."""

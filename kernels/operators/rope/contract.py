@@ -5,12 +5,12 @@ from kernels.operators.rope.spec import SPEC
 from kernels.variants import Variants
 
 
-def _around(rotate: rotary.Rotate) -> Kernel:
+def _wrap(rotate: rotary.Rotate) -> Kernel:
     return lambda q, k, *table: (rotate(q, *table), rotate(k, *table))
 
 
 def reference(variants: Variants) -> Kernel:
-    return _around(rotary.reference(variants))
+    return _wrap(rotary.reference(variants))
 
 
 def build(variants: Variants) -> Contract:
@@ -18,15 +18,15 @@ def build(variants: Variants) -> Contract:
     return Contract(
         spec=SPEC,
         reference=reference(variants),
-        terms=_around(lambda x, positions, cos_sin: rotary.pair_sizes(variants, x, cos_sin)),
-        plain=_around(right),
+        terms=_wrap(lambda x, positions, cos_sin: rotary.pair_sizes(variants, x, cos_sin)),
+        plain=_wrap(right),
         ordinary=lambda draw: {"q": draw.normal("q"), "k": draw.normal("k")} | rotary.positions(draw),
         edges=rotary.EDGES,
         hard=norm.hard("q", "k"),
         controls=(
-            *common_controls(SPEC, _around(right), last_dim="head_dim"),
-            *rotary.controls(variants, _around),
+            *common_controls(SPEC, _wrap(right), last_dim="head_dim"),
+            *rotary.controls(variants, _wrap),
             Control("keys left unrotated", "parity", lambda q, k, *table: (right(q, *table), k.clone())),
         ),
-        honest={"float32 throughout": _around(lambda x, *table: right(x.float(), *table).to(x.dtype))},
+        honest={"float32 throughout": _wrap(lambda x, *table: right(x.float(), *table).to(x.dtype))},
     )

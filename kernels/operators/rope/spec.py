@@ -11,7 +11,7 @@ SPEC = Spec(
     signature="rope(q[T, Hq, D], k[T, Hkv, D], positions[T] i64, cos_sin[P, D] f32) -> (q, k)",
     formula="(a, b) = halves of a head; (cos, sin) = halves of cos_sin[position]; (a·cos - b·sin, b·cos + a·sin). "
     "In vLLM cos_sin may also have the dtype of q",
-    reference_source=("reference", "_around", "families.rotary.reference", "families.rotary._pairs"),
+    reference_source=("reference", "_wrap", "families.rotary.reference", "families.rotary._pairs"),
     aliases=("rotary embedding", "rotary"),
     axes={"tokens": TOKENS, **heads.AXES},
     reduced="head_dim",

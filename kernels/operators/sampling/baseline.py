@@ -9,9 +9,9 @@ _WARPERS = TemperatureLogitsWarper(TEMPERATURE), TopKLogitsWarper(TOP_K), TopPLo
 
 
 def run(engine: Engine, logits: Tensor, *settings: Tensor) -> Tensor:
-    """transformers has one temperature, top-k and top-p for all requests, and draws its own random numbers."""
+    """Sample as transformers does, with its own random numbers and one temperature, top-k and top-p for the batch."""
     (cooled, top_k, top_p), scores = _WARPERS, logits.float()
-    if top := engine.seats.offer("topk", logits, min(TOP_K, logits.shape[1])):
+    if top := engine.seats.try_call("topk", logits, min(TOP_K, logits.shape[1])):
         scores = cooled(None, scores.masked_fill(scores < top[0][:, -1:], -torch.inf))
     else:
         scores = top_k(None, cooled(None, scores))

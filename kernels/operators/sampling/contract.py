@@ -15,7 +15,7 @@ from kernels.cases import Case
 from kernels.contract import Contract, Control, Edge, Kernel, Values
 from kernels.draw import Draw, Tensors
 from kernels.families import logits as rows
-from kernels.faults import common_controls, reaches, spoiled
+from kernels.faults import common_controls, corrupted, reaches
 from kernels.operators.sampling.spec import SPEC
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P
 from kernels.tolerance import Bound
@@ -30,7 +30,7 @@ _ALL = 2**30
 
 
 def _probabilities(logits: Tensor, temperature: Tensor, top_k: Tensor, top_p: Tensor, slack: float) -> Tensor:
-    """Ties at either cut are all kept, which allows whatever any rule for ties would."""
+    """Return each token's probability. All ties at either cut are kept, so that any rule for ties is allowed."""
     scaled = (logits - logits.amax(1, keepdim=True)) / temperature.clamp(min=1e-30)[:, None]
     ordered = scaled.sort(descending=True).values
     weights = ordered.exp() * (ordered >= ordered.gather(1, top_k[:, None].long() - 1))
@@ -74,7 +74,7 @@ def _remark(outputs: tuple[Tensor], logits: Tensor, temperature: Tensor, top_k: 
 
 @dataclass(frozen=True)
 class _Plain:
-    """Keeps exactly k, and walks the tokens from the likeliest. Each field switches to another way."""
+    """Samples by keeping exactly k tokens and walking them from the likeliest. Each field switches to another way."""
 
     renormalises: bool = True
     keeps_crossing_token: bool = True
@@ -99,7 +99,7 @@ class _Plain:
 
 
 def _settings(draw: Draw, *requests: tuple[float, int, float], uniform: list[float] | None = None) -> Tensors:
-    """Each request is a temperature, a top-k and a top-p. They are dealt round the rows."""
+    """Repeat the requests' settings down the rows. Each request is a temperature, a top-k and a top-p."""
     count = draw["tokens"]
     dealt = list(islice(cycle(requests), count))
     drawn = uniform or [0.9999 * draw.random.random() for _ in range(count + 1)]
@@ -112,7 +112,10 @@ def _settings(draw: Draw, *requests: tuple[float, int, float], uniform: list[flo
 
 
 def _ordinary(draw: Draw) -> Tensors:
-    """The second row has many near-equal tokens and the last uniform, so a missing filter shows at once."""
+    """Draw rows of mixed settings.
+
+    The second has many near-equal tokens and a high uniform, so a missing filter shows.
+    """
     requests = [(0.7, 20, 0.95), (50.0, 3, 1.0), (0.0, 20, 0.9), (50.0, _ALL, 0.02), (1.0, _ALL, 1.0)]
     settings = _settings(draw, *requests)
     settings["uniform"][1::2] = 0.99
@@ -120,7 +123,7 @@ def _ordinary(draw: Draw) -> Tensors:
 
 
 def _one_row(weights: list[float], temperature: float, top_k: int, top_p: float, shift: float = 0) -> Values:
-    """Many draws from a row whose likely tokens have these weights. No cut lies near a token's edge."""
+    """Make many draws from one row whose likely tokens have these weights. No cut lies near a token's edge."""
 
     def values(draw: Draw) -> Tensors:
         row = torch.full([draw["vocab"]], -40.0, device=draw.device)
@@ -193,7 +196,7 @@ def build(variants: Variants) -> Contract:
         controls=(
             *common_controls(SPEC, plain, last_dim=None),
             Control("top-k ignored", "parity", _with(lambda a: {"top_k": a["top_k"] + _ALL}), reaches("tokens", 2)),
-            Control("an index past the end", "parity", spoiled(plain, lambda tokens: tokens + _ALL)),
+            Control("an index past the end", "parity", corrupted(plain, lambda tokens: tokens + _ALL)),
             Control(
                 "truncated vocabulary",
                 "boundaries",

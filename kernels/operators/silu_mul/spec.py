@@ -8,7 +8,7 @@ from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 def _step(target: Target, step: Step) -> Iterator[Shape]:
     model = target.model
     rows = step.tokens * (model.experts_per_token or 1)
-    if not (model.experts and target.seats_in_vllm):  # There it lies inside the experts' own code.
+    if not (model.experts and target.seats_in_vllm):  # vLLM runs it inside the experts' own code.
         yield Shape("MLP activation", {"tokens": rows, "intermediate": model.intermediate}, model.layers)
 
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from kernels.contract import Contract, Control
 from kernels.families import logits as rows
-from kernels.faults import common_controls, has_tail, reaches, spoiled
+from kernels.faults import common_controls, corrupted, has_tail, reaches
 from kernels.operators.topk.spec import SPEC
 from kernels.tolerance import Bound
 from kernels.variants import Variants
@@ -55,7 +55,7 @@ def build(variants: Variants) -> Contract:
         controls=(
             *common_controls(SPEC, plain, last_dim=None),
             Control("ascending", "parity", lambda logits, k: tuple(each.flip(1) for each in plain(logits, k))),
-            Control("indices in int32", "parity", spoiled(plain, Tensor.int, 1)),
+            Control("indices in int32", "parity", corrupted(plain, Tensor.int, 1)),
             Control("k ignored", "boundaries", lambda logits, k: plain(logits, 20)),
             Control("truncated vocabulary", "boundaries", lambda x, k: _first(x, k, 2**17), reaches("vocab", 151936)),
             Control("tail dropped", "boundaries", lambda x, k: _first(x, k, x.shape[1] // 64 * 64), has_tail("vocab")),

@@ -1,4 +1,4 @@
-"""The matrix of controls: which fault was tried on which operator, and what came of it."""
+"""Shows the matrix of controls: which fault was tried on which operator, and with what result."""
 
 from collections import defaultdict
 

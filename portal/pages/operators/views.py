@@ -1,4 +1,4 @@
-"""The hubs of operators, hardware and models, and the reading list."""
+"""Shows the pages of operators, hardware and models, and the reading list."""
 
 from dataclasses import asdict
 from typing import Any
@@ -94,7 +94,7 @@ def _hub(focus: Focus) -> dict[str, Any]:
 
 
 def _shapes(specs: list[Spec], target: Target) -> list[tuple[Spec, Shape, int, int]]:
-    """With the bytes and FLOPs of a call as it is served."""
+    """List the calls that the target serves, each with its bytes and FLOPs."""
     return [
         (
             spec,

@@ -22,7 +22,7 @@ class Operators:
 
     def call(self, operator: str, *args: Any, overwrite: Collection[str] = ()) -> Any:
         """Run an operator by the head's kernel if one covers the call, and otherwise by its baseline."""
-        result = self.seats.offer(operator, *args, overwrite=overwrite)
+        result = self.seats.try_call(operator, *args, overwrite=overwrite)
         return getattr(self, operator)(*args) if result is None else None if result is True else result
 
     def lay_out(self, inputs: dict[str, Tensor]) -> None:
@@ -48,7 +48,7 @@ def _chained(first: str, second: str) -> Callable[..., Any]:
         if first != "add_rms_norm":
             spare = mutable if first == "silu_mul" else ()  # The model reads a norm's input again.
             return head.call(second, head.call(first, *args[:count], overwrite=spare), *args[count:])
-        if pair := head.seats.offer(first, *args[:count], overwrite=mutable):
+        if pair := head.seats.try_call(first, *args[:count], overwrite=mutable):
             result, total = head.call(second, pair[0], *args[count:]), pair[1]
         else:  # Its norm is a seat too, which may be fused with what follows.
             total = args[1] + args[0]

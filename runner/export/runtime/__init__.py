@@ -13,7 +13,7 @@ __all__ = ["HEAD", "FallbackWarning", "OutsideEnvelope", "ops", "patch"]
 
 HEAD = head.NAME
 ops = SimpleNamespace(**Seats(head.KERNELS).functions())
-"""Each operator as a guarded function."""
+"""Holds each operator as a function that checks the envelope before it calls a kernel."""
 
 
 def patch(model: Any) -> "Patch":

@@ -1,4 +1,4 @@
-"""The envelope guard: a kernel gets only the calls that it promised to get right."""
+"""Dispatches each call by envelope, so that a kernel gets only the calls that it promised to get right."""
 
 import os
 import platform
@@ -57,10 +57,10 @@ class Kernel:
     tensors: dict[str, list[str]]
     """The arguments that have the call's dtype, with their dimensions. Other tensors are always dense."""
     own_dtypes: dict[str, str]
-    """Those of them that keep one dtype in every call. An argument named `dtype` then gives the call's."""
+    """The dtypes of those that have the same one in every call. An argument named `dtype` then gives the call's."""
     any_rank: bool
     written: list[str]
-    """The arguments that are its result."""
+    """The arguments that it writes its results to."""
     dtypes: list[str]
     layouts: list[str]
     hardware: list[str]
@@ -69,17 +69,20 @@ class Kernel:
     variants: dict[str, Any]
     takes_out: bool = False
     checked_for_vllm: bool = False
-    """Whether it met the calls that only vLLM makes, such as padding rows."""
+    """Set if it was checked on the calls that only vLLM makes, such as those with padding rows."""
 
     def __post_init__(self) -> None:
         self._loaded: dict[str, Callable[..., Any] | Refusal] = {}
-        self._judge = lru_cache(maxsize=512)(self._function_for)
+        self._cached_function_for = lru_cache(maxsize=512)(self._function_for)
         self._known: dict[tuple[Any, ...], Callable[..., Any]] = {}
         self._takes_all = not self.mutates and "strided" in self.layouts
         self._always_dense = [place for place, name in enumerate(self.arguments) if name not in self.tensors]
 
     def function_for(self, args: Sequence[Any], variants: Mapping[str, Any]) -> Callable[..., Any] | Refusal:
-        """In eager code this runs at every call, and can cost more than the kernel. So plain calls are remembered."""
+        """Return the function for this call, or the reason to refuse it.
+
+        In eager code this runs at every call and can cost more than the kernel, so plain calls are cached.
+        """
         if variants is not PLAIN or torch.is_grad_enabled() or torch._C._is_any_autocast_enabled():
             return self._examine(args, variants)
         kinds = tuple([
@@ -115,25 +118,30 @@ class Kernel:
                 described.append((arg.shape, arg.dtype, arg.device))
         if torch.is_autocast_enabled("cuda" if args[0].is_cuda else "cpu"):
             return Refusal("autocast", "it does not follow autocast")
-        return self._judge(tuple(described), args[self.arguments.index("dtype")] if "dtype" in self.arguments else None)
+        return self._cached_function_for(
+            tuple(described), args[self.arguments.index("dtype")] if "dtype" in self.arguments else None
+        )
 
-    def fitted(self, args: Sequence[Any], overwrite: Collection[str]) -> list[Any]:
-        """With copies of layouts that it does not take, and of what it overwrites and the caller still needs."""
-        fitted = list(args)
+    def prepared(self, args: Sequence[Any], overwrite: Collection[str]) -> list[Any]:
+        """Copy each argument whose layout the kernel does not take, or that it overwrites and the caller needs."""
+        prepared = list(args)
         if self._takes_all:
             for place in self._always_dense:
                 if type(args[place]) in _PLAIN_TENSORS:
-                    fitted[place] = args[place].contiguous()
-            return fitted
+                    prepared[place] = args[place].contiguous()
+            return prepared
         for place, (name, arg) in enumerate(zip(self.arguments, args, strict=True)):
             if name in self.mutates and name not in self.written and name not in overwrite:
-                fitted[place] = arg.clone(memory_format=torch.contiguous_format)
+                prepared[place] = arg.clone(memory_format=torch.contiguous_format)
             elif isinstance(arg, Tensor) and not self._takes_layout(name, arg):
-                fitted[place] = arg.contiguous()
-        return fitted
+                prepared[place] = arg.contiguous()
+        return prepared
 
     def run(self, function: Callable[..., Any], args: Sequence[Any], out: Tensor | None) -> Any:
-        """The result, which is `out` if that is given. Only a kernel that takes `out` saves the copy."""
+        """Call the kernel and return its result, in `out` if that is given.
+
+        Only a kernel that takes `out` saves the copy.
+        """
         if not self.takes_out:
             return function(*args) if out is None else out.copy_(function(*args))
         first = args[0]
@@ -166,7 +174,7 @@ class Kernel:
             return Refusal("dtype", f"it was checked with cos_sin in {' or '.join(tables)}")
         if len(devices := {device for _, _, device in given.values()}) != 1:
             return Refusal("hardware", "the tensors are on different devices")
-        if problem := self._on_sizes({name: shape for name, (shape, _, _) in given.items()}):
+        if problem := self._size_problem({name: shape for name, (shape, _, _) in given.items()}):
             return Refusal("dims", problem)
         device = devices.pop()
         if device.type == "cpu" and self.language == "triton":
@@ -178,7 +186,7 @@ class Kernel:
         return self._load_for(device)
 
     def builds(self) -> bool:
-        """Whether it loads for this machine's GPU or, with none, for its CPU."""
+        """Return whether the kernel loads for this machine's GPU or, without one, for its CPU."""
         return not isinstance(self._load_for(torch.device("cuda" if torch.cuda.is_available() else "cpu")), Refusal)
 
     def _load_for(self, device: torch.device) -> Callable[..., Any] | Refusal:
@@ -188,7 +196,7 @@ class Kernel:
             return Refusal("hardware", f"it is {self.language} for {' or '.join(self.hardware)}, not for {names[0]}")
         return self._load(listed[0])
 
-    def _on_sizes(self, shapes: Mapping[str, tuple[int, ...]]) -> str:
+    def _size_problem(self, shapes: Mapping[str, tuple[int, ...]]) -> str:
         sizes: dict[str, int] = {}
         for name, dims in self.tensors.items():
             shape = shapes[name]
@@ -223,7 +231,7 @@ class Kernel:
 
 
 class Seats:
-    """A head's kernels by operator, and a count of where the calls went."""
+    """The dispatcher holds a head's kernels by operator, and counts where the calls went."""
 
     def __init__(self, kernels: Sequence[Kernel]) -> None:
         self.kernels: dict[str, list[Kernel]] = {}
@@ -237,15 +245,18 @@ class Seats:
         return self.is_open and not self.kernels.keys().isdisjoint(operators)
 
     def takes(self, operator: str, *args: Any) -> bool:
-        """Whether `offer` would reach a kernel. Only the arguments' shapes and kinds are read."""
+        """Return whether `try_call` would reach a kernel. Only the arguments' shapes and kinds are read."""
         found = [kernel.function_for(args, PLAIN) for kernel in self.kernels.get(operator, ())]
         if found and all(isinstance(each, Refusal) for each in found) and isinstance(refusal := found[0], Refusal):
             self.reasons.setdefault((operator, refusal.cause), refusal.text)
             return False
         return self.is_open and bool(found)
 
-    def offer(self, operator: str, *args: Any, overwrite: Collection[str] = (), out: Tensor | None = None) -> Any:
-        """The kernel's result, or True if it has none. None means that the caller must run the model's own code."""
+    def try_call(self, operator: str, *args: Any, overwrite: Collection[str] = (), out: Tensor | None = None) -> Any:
+        """Return a kernel's result, or True if it has none.
+
+        None means that the caller must run the model's own code.
+        """
         if operator not in self.kernels or not self.is_open:
             return None
         result = self._call(operator, args, overwrite, PLAIN, out)
@@ -255,7 +266,7 @@ class Seats:
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def fall_back(self, operator: str, cause: str, text: str) -> None:
-        """Warns once for each operator and cause."""
+        """Count a fallback, and warn once for each operator and cause."""
         if self.has(operator):
             self.fallbacks[operator] += 1
             if (operator, cause) not in self.reasons:
@@ -273,7 +284,10 @@ class Seats:
         overwrite: Collection[str] = (),
         variants: Mapping[str, Any] = PLAIN,
     ) -> Any:
-        """`overwrite` names the inputs that the caller no longer needs, and `variants` the model's switches."""
+        """Call a kernel, or else `fallback`.
+
+        `overwrite` names the inputs that the caller no longer needs, and `variants` gives the model's switches.
+        """
         result = self._call(operator, args, overwrite, variants)
         if not isinstance(result, Refusal):
             return result
@@ -291,22 +305,25 @@ class Seats:
         variants: Mapping[str, Any],
         out: Tensor | None = None,
     ) -> Any:
-        """What a kernel raises inside its envelope is a fault, and is never hidden by a fallback."""
+        """Run the newest kernel that covers the call.
+
+        An error inside its envelope is a fault, so no fallback hides it.
+        """
         for kernel in self.kernels[operator]:
             function = kernel.function_for(args, variants)
             if not isinstance(function, Refusal):
                 self.calls[operator] += 1
                 if args[0].is_cuda and args[0].device.index != torch.cuda.current_device():
                     with torch.cuda.device(args[0].device):
-                        return kernel.run(function, kernel.fitted(args, overwrite), out)
-                return kernel.run(function, kernel.fitted(args, overwrite), out)
+                        return kernel.run(function, kernel.prepared(args, overwrite), out)
+                return kernel.run(function, kernel.prepared(args, overwrite), out)
         return function
 
 
 def _architectures(device: torch.device) -> list[str]:
     if device.type != "cuda":
         return ["cpu", platform.machine()] if device.type == "cpu" else [device.type]
-    card = torch.cuda.get_device_properties(device)
+    gpu = torch.cuda.get_device_properties(device)
     if torch.version.hip:
-        return [card.gcnArchName.partition(":")[0]]
-    return [f"sm_{card.major}{card.minor}", f"sm_{card.major}{card.minor}a"]
+        return [gpu.gcnArchName.partition(":")[0]]
+    return [f"sm_{gpu.major}{gpu.minor}", f"sm_{gpu.major}{gpu.minor}a"]

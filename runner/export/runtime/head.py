@@ -1,4 +1,4 @@
-"""The head that this wheel holds."""
+"""Loads the description of the head that this wheel holds."""
 
 import hashlib
 import json
@@ -24,6 +24,6 @@ def seat_modules(adapter: str) -> dict[str, ModuleType]:
 
 
 def digest() -> str:
-    """Of the envelopes and the code that seats kernels, which together decide what an engine compiles."""
+    """Hash the envelopes and the code that seats kernels, which together decide what an engine compiles."""
     sources = sorted(Path(__file__).parent.glob("*.py")) + sorted(Path(__file__).with_name("vllm").rglob("*.py"))
     return hashlib.sha256(b"".join([_TEXT.encode(), *(each.read_bytes() for each in sources)])).hexdigest()

@@ -1,4 +1,4 @@
-"""Building and importing a kernel, as the ladder did when it judged it."""
+"""Builds and imports a kernel, as the ladder did when it judged it."""
 
 import atexit
 import importlib
@@ -58,7 +58,10 @@ def _triton_ptxas() -> str:
 
 
 def _import(folder: Path, package: str, entry: str) -> Callable[..., Any]:
-    """Its helper modules get their bare names only meanwhile: the program, or the next kernel, may use the same."""
+    """Import a kernel's entry point.
+
+    Its helper modules have their bare names only meanwhile, since the program or the next kernel may use the same.
+    """
     file, _, function = entry.partition(":")
     sys.modules[package] = ModuleType(package)
     sys.modules[package].__path__ = [str(folder)]
@@ -78,5 +81,5 @@ def _import(folder: Path, package: str, entry: str) -> Callable[..., Any]:
     finally:
         set_aside()
         sys.modules.update(theirs)
-        sys.path[:] = [*path, *(roots if len(sources) > 1 else ())]  # Last, for a helper that a call imports.
+        sys.path[:] = [*path, *(roots if len(sources) > 1 else ())]  # A call may import a helper later.
     return found

@@ -1,1 +1,1 @@
-"""The adapter for transformers: where its Llama, Qwen3 and Qwen3 MoE models call each operator."""
+"""Adapts transformers: this package knows where its Llama, Qwen3 and Qwen3 MoE models call each operator."""

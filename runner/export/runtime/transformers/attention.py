@@ -1,4 +1,4 @@
-"""The forward pass of an attention module. Until attention, tensors are [batch, length, heads, head_dim]."""
+"""Replaces an attention module's forward pass. Until attention, tensors are [batch, length, heads, head_dim]."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from transformers.generation.continuous_batching import PagedAttentionCache
 
 from ..dispatch import Seats
 from . import paged_cache, paging
-from .modules import WATCHED, are_unwatched, is_fp8
+from .modules import CANNOT_BYPASS, can_bypass, is_fp8
 from .step import Step
 
 JOINED = "_qkv_weight"
@@ -33,7 +33,7 @@ def forward(
     projected: Sequence[Tensor] = (),
     **kwargs: Any,
 ) -> tuple[Tensor, Tensor | None]:
-    """`projected` are q, k and v, if a fusion with the norm has made them."""
+    """Run the module. `projected` holds q, k and v if a fusion with the norm has made them already."""
     batch, length, _ = hidden_states.shape
     step = position_embeddings if isinstance(position_embeddings, Step) else Step(position_embeddings)
     projected = projected or _project(seats, module, hidden_states)
@@ -66,10 +66,10 @@ def projections(module: Any) -> tuple[Any, Any, Any]:
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def join_weights(module: Any) -> Tensor | None:
-    """One matrix, of which the three weights become views, so it takes no more memory. Moving the model undoes it."""
+    """Make the three weights views of one matrix, which takes no more memory. Moving the model undoes it."""
     weights = [each.weight for each in projections(module)]
     joined: Tensor | None = vars(module).get(JOINED)
-    if joined is not None and _lie_in(joined, weights):
+    if joined is not None and _are_views_of(joined, weights):
         return joined
     kinds = {(type(each), each.dtype, each.device) for each in weights}
     if len(kinds) > 1 or type(weights[0]) is not torch.nn.Parameter or weights[0].is_meta:
@@ -77,7 +77,7 @@ def join_weights(module: Any) -> Tensor | None:
     first, height = weights[0].data, sum(map(len, weights))
     if first.untyped_storage().nbytes() == sum(each.nbytes for each in weights) and not first.storage_offset():
         joined = first.as_strided((height, first.shape[1]), (first.shape[1], 1))
-        if _lie_in(joined, weights):  # Another model that shares these weights has joined them.
+        if _are_views_of(joined, weights):  # Another model that shares these weights has joined them.
             vars(module)[JOINED] = joined
             return joined
     with torch.inference_mode(weights[0].is_inference()), torch.no_grad():
@@ -88,9 +88,9 @@ def join_weights(module: Any) -> Tensor | None:
 
 
 def guarded_weight(module: Any) -> Tensor | None:
-    """The joined weight as the guard must see it. None if the projections cannot be passed over."""
+    """Return the joined weight, needing gradients if its parts do, or None if the projections cannot be bypassed."""
     parts = projections(module)
-    if not are_unwatched(*parts) or (joined := join_weights(module)) is None:
+    if not can_bypass(*parts) or (joined := join_weights(module)) is None:
         return None
     learns = torch.is_grad_enabled() and any(each.weight.requires_grad for each in parts)
     weight: Tensor = joined.detach().requires_grad_() if learns else joined
@@ -101,7 +101,7 @@ def split(module: Any, qkv: Tensor) -> Sequence[Tensor]:
     return torch.split(qkv, [len(each.weight) for each in projections(module)], 1)
 
 
-def part_weights(module: Any) -> None:
+def separate_weights(module: Any) -> None:
     if (joined := vars(module).pop(JOINED, None)) is not None:
         for weight in module.parameters():
             if weight.untyped_storage().data_ptr() == joined.data_ptr():
@@ -109,7 +109,7 @@ def part_weights(module: Any) -> None:
                     weight.data = weight.data.clone()
 
 
-def _lie_in(joined: Tensor, weights: Sequence[Tensor]) -> bool:
+def _are_views_of(joined: Tensor, weights: Sequence[Tensor]) -> bool:
     first, second, third = (each.data_ptr() - joined.data_ptr() for each in weights)
     is_dense = all(each.is_contiguous() for each in weights)
     return is_dense and (first, second, third) == (0, weights[0].nbytes, weights[0].nbytes + weights[1].nbytes)
@@ -118,8 +118,8 @@ def _lie_in(joined: Tensor, weights: Sequence[Tensor]) -> bool:
 def _project(seats: Seats, module: Any, x: Tensor) -> Sequence[Tensor]:
     if seats.has("qkv_projection") and not is_fp8(module.q_proj):
         if (weight := guarded_weight(module)) is None:
-            seats.fall_back("qkv_projection", *WATCHED)
-        elif (y := seats.offer("qkv_projection", x.flatten(0, 1), weight)) is not None:
+            seats.fall_back("qkv_projection", *CANNOT_BYPASS)
+        elif (y := seats.try_call("qkv_projection", x.flatten(0, 1), weight)) is not None:
             return split(module, y)
     return [each(x) for each in projections(module)]
 
@@ -129,18 +129,18 @@ def _prefill(seats: Seats, module: Any, q: Tensor, k: Tensor, v: Tensor, obstacl
         seats.fall_back("attention_prefill", obstacle, obstacle)
     elif seats.has("attention_prefill"):
         starts = q.shape[1] * torch.arange(len(q) + 1, dtype=torch.int32, device=q.device)
-        return seats.offer("attention_prefill", *_packed(q, k, v), starts, starts, module.scaling)
+        return seats.try_call("attention_prefill", *_packed(q, k, v), starts, starts, module.scaling)
     return None
 
 
 def _decode(
     seats: Seats, module: Any, q: Tensor, k: Tensor, v: Tensor, cache: Any, step: Step, block_tokens: int, obstacle: str
 ) -> tuple[Any, ...]:
-    """A kernel's result or None, then all the keys and values."""
+    """Append one token and attend. Return a kernel's result or None, and then all the keys and values."""
     index = module.layer_idx
     if seats.has(*_PAGED) and not (obstacle := obstacle or paging.obstacle(cache, index)):
         pages = paging.append(seats, cache.layers[index], k[:, 0], v[:, 0], step, block_tokens)
-        return seats.offer("attention_decode", q[:, 0], *pages.paged, module.scaling), *pages.views
+        return seats.try_call("attention_decode", q[:, 0], *pages.paged, module.scaling), *pages.views
     for operator in _PAGED:
         seats.fall_back(operator, obstacle, obstacle)
     return None, *cache.update(k.transpose(1, 2), v.transpose(1, 2), index)
@@ -149,11 +149,11 @@ def _decode(
 def _norm_and_rotate(seats: Seats, module: Any, q: Tensor, k: Tensor, step: Step) -> Any:
     norms = [module.q_norm, module.k_norm] if hasattr(module, "q_norm") else []
 
-    def offer(operator: str, *rest: Any) -> Pair | None:
+    def try_call(operator: str, *rest: Any) -> Pair | None:
         if not seats.has(operator):
             return None
-        spare = ("q", "k") if are_unwatched(module.q_proj, module.k_proj, *norms) else ()
-        pair = seats.offer(operator, *_packed(q, k), *rest, overwrite=spare)
+        overwritable = ("q", "k") if can_bypass(module.q_proj, module.k_proj, *norms) else ()
+        pair = seats.try_call(operator, *_packed(q, k), *rest, overwrite=overwritable)
         return None if pair is None else (pair[0].reshape(q.shape), pair[1].reshape(k.shape))
 
     if step.table is None and seats.has(*ROTATING):
@@ -161,23 +161,23 @@ def _norm_and_rotate(seats: Seats, module: Any, q: Tensor, k: Tensor, step: Step
             seats.fall_back(operator, "step", "the layer did not get its angles from the model's rotary embedding")
     pair = None
     if norms and seats.has(*_NORMING):
-        if are_unwatched(*norms) and norms[0].variance_epsilon == norms[1].variance_epsilon:
+        if can_bypass(*norms) and norms[0].variance_epsilon == norms[1].variance_epsilon:
             settings = norms[0].weight, norms[1].weight, norms[0].variance_epsilon
-            if step.table and (pair := offer("qk_norm_rope", *settings, *step.table)):
+            if step.table and (pair := try_call("qk_norm_rope", *settings, *step.table)):
                 return pair
-            pair = offer("qk_norm", *settings)
+            pair = try_call("qk_norm", *settings)
         else:
             for operator in _NORMING:
-                seats.fall_back(operator, *WATCHED)
+                seats.fall_back(operator, *CANNOT_BYPASS)
     if norms:
         q, k = pair or (norms[0](q), norms[1](k))
-    if step.table and (pair := offer("rope", *step.table)):
+    if step.table and (pair := try_call("rope", *step.table)):
         return pair
     return _source(module).apply_rotary_pos_emb(q, k, *step, unsqueeze_dim=2)
 
 
 def _obstacle(module: Any, mask: Tensor | None, options: dict[str, Any]) -> str:
-    """Why this is not plain causal attention. Only under sdpa does the lack of a mask promise that it is."""
+    """Say why this is not plain causal attention. Only under sdpa does the lack of a mask promise that it is."""
     if module.config._attn_implementation != "sdpa":
         return "the model's attention implementation is not sdpa"
     if getattr(module, "sliding_window", None):

@@ -1,4 +1,4 @@
-"""Following a model into the continuous batching that it starts, whose sampler and padding lie outside the model."""
+"""Hooks the continuous batching that a model starts, whose sampler and padding lie outside the model."""
 
 from typing import Any
 

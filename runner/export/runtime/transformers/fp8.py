@@ -1,4 +1,4 @@
-"""The seats in an `FP8Linear`: the quantiser, and the product after it.
+"""Seats the quantiser in an `FP8Linear`, and the product after it.
 
 transformers does both in one call to a kernel from the Hub. So where a kernel takes one half, the other half is here:
 cuBLAS's product on a Hopper GPU, and float32 elsewhere.
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..dispatch import Seats
-from .modules import is_fp8, own, rows
+from .modules import is_fp8, rows, stock_forward
 
 BY_TOKEN, BY_GROUPS = QUANTISERS = ("quantize_fp8", "quantize_fp8_groups")
 PRODUCT = "block_scaled_gemm"
@@ -21,7 +21,7 @@ _ALIGNMENT = 4
 
 
 def quantiser_of(module: Any) -> str:
-    """The operator that gives this module its input. Empty if none does."""
+    """Return the operator that quantises this module's input, or an empty string if none does."""
     if not is_fp8(module) or module.activation_scale is not None:
         return ""
     if (module.weight.dtype, module.weight_scale_inv.dtype) != (_FP8, torch.float32):
@@ -31,18 +31,18 @@ def quantiser_of(module: Any) -> str:
 
 
 def linear(seats: Seats, quantiser: str, module: Any, x: Tensor) -> Any:
-    pair = seats.offer(quantiser, rows(x))
+    pair = seats.try_call(quantiser, rows(x))
     if pair is None and not (quantiser == BY_GROUPS and seats.has(PRODUCT)):
-        return own(module, x)
+        return stock_forward(module, x)
     return multiply(seats, module, x.dtype, *(pair or quantize_groups(rows(x)))).reshape(*x.shape[:-1], -1)
 
 
 def multiply(seats: Seats, module: Any, dtype: torch.dtype, codes: Tensor, scales: Tensor) -> Tensor:
-    """The module's result, for an input that is quantised already."""
+    """Compute the module's result from an input that is quantised already."""
     arguments = codes, scales, module.weight, module.weight_scale_inv, dtype
     if scales.dim() == 1:
         return row_product(*arguments)
-    y: Tensor | None = seats.offer(PRODUCT, *arguments)
+    y: Tensor | None = seats.try_call(PRODUCT, *arguments)
     return block_product(*arguments) if y is None else y
 
 
@@ -99,5 +99,8 @@ def _is_on_hopper(x: Tensor) -> bool:
 
 
 def _widened(codes: Tensor) -> Tensor:
-    """An e4m3's bits are those of a float16 that is 256 times smaller. Torch's own cast goes one element at a time."""
+    """Convert e4m3 to float32 by its bits, which are those of a float16 that is 256 times smaller.
+
+    Torch's own cast goes one element at a time.
+    """
     return ((codes.view(torch.int8).to(torch.int16) << 7) & ~0x4000).view(torch.float16).float() * 256

@@ -1,4 +1,4 @@
-"""The quantiser by groups on a GPU. Engines do this in one launch, and PyTorch needs several."""
+"""Quantises by groups on a GPU in one launch, as engines do. PyTorch would need several."""
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 _GROUPS = 8
-"""For each program."""
+"""The groups that each program quantises."""
 
 
 @triton.jit(do_not_specialize=["tokens"])
@@ -22,7 +22,7 @@ def per_token_group_quant(x, q, scales, tokens, groups, at_once: tl.constexpr, s
 
 
 def quantize(x: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """The scales lie by column, as the product after it wants them."""
+    """Return codes and scales. The scales are column-major, as the product that follows wants them."""
     tokens, groups = len(x), x.shape[1] // size
     q, scales = x.new_empty(x.shape, dtype=torch.float8_e4m3fn), x.new_empty(groups, tokens, dtype=torch.float32)
     grid = tokens, triton.cdiv(groups, _GROUPS)

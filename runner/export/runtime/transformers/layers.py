@@ -1,6 +1,6 @@
-"""The forward passes of norms, projections, MLPs and experts.
+"""Replaces the forward passes of norms, MLPs and experts.
 
-Each offers its call to the widest kernel first, so a fusion displaces the seats inside it.
+Each tries the widest kernel first, so a fusion displaces the seats inside it.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..dispatch import Seats
 from . import fp8
-from .modules import WATCHED, are_unwatched, is_fp8, own, rows
+from .modules import CANNOT_BYPASS, can_bypass, is_fp8, rows, stock_forward
 
 ACTIVATION_FUSIONS = tuple(f"silu_mul+{each}" for each in fp8.QUANTISERS)
 
@@ -19,17 +19,20 @@ Forward = Callable[..., Any]
 
 
 def norm(seats: Seats, module: Any, hidden_states: Tensor) -> Any:
-    """The operator takes any rank, and in eager code two reshapes would cost as much as a small kernel."""
-    y = seats.offer("rms_norm", hidden_states, module.weight, module.variance_epsilon)
-    return own(module, hidden_states) if y is None else y
+    """Normalise without reshaping.
+
+    The operator takes any rank, and two eager reshapes cost as much as a small kernel.
+    """
+    y = seats.try_call("rms_norm", hidden_states, module.weight, module.variance_epsilon)
+    return stock_forward(module, hidden_states) if y is None else y
 
 
 def by_seat(
     seats: Seats, operator: str, forward: Forward, otherwise: Forward, module: Any, *args: Any, **kwargs: Any
 ) -> Any:
     """Run the forward pass that an operator's own seat gives, or else the one that the module had before."""
-    if module._modules and not are_unwatched(*list(module.modules())[1:]):
-        seats.fall_back(operator, *WATCHED)
+    if module._modules and not can_bypass(*list(module.modules())[1:]):
+        seats.fall_back(operator, *CANNOT_BYPASS)
     elif (y := forward(module, *args, **kwargs)) is not None:
         return y
     return otherwise(module, *args, **kwargs)
@@ -37,11 +40,11 @@ def by_seat(
 
 def mlp(seats: Seats, module: Any, x: Tensor) -> Any:
     gate, up, down = module.gate_proj, module.up_proj, module.down_proj
-    is_ours = are_unwatched(gate, up)
+    is_ours = can_bypass(gate, up)
     if seats.has("gated_mlp") and not is_fp8(gate):
-        if not (is_ours and are_unwatched(down, module.act_fn)):
-            seats.fall_back("gated_mlp", *WATCHED)
-        elif (y := seats.offer("gated_mlp", rows(x), gate.weight, up.weight, down.weight)) is not None:
+        if not (is_ours and can_bypass(down, module.act_fn)):
+            seats.fall_back("gated_mlp", *CANNOT_BYPASS)
+        elif (y := seats.try_call("gated_mlp", rows(x), gate.weight, up.weight, down.weight)) is not None:
             return y.reshape(x.shape)
     return down_projection(seats, module, gate(x), up(x), is_ours)
 
@@ -54,11 +57,11 @@ def experts(seats: Seats, module: Any, hidden_states: Tensor, top_k_index: Tenso
     x, k = hidden_states, top_k_index.shape[1]
     owners, order = top_k_index.flatten().sort()
     offsets = torch.searchsorted(owners, torch.arange(module.num_experts + 1, device=x.device), out_int32=True)
-    y = seats.offer("moe_grouped_gemm", x[order // k], module.gate_up_proj, offsets)
+    y = seats.try_call("moe_grouped_gemm", x[order // k], module.gate_up_proj, offsets)
     if y is not None:
-        y = seats.offer("moe_grouped_gemm", module._apply_gate(y), module.down_proj, offsets)
+        y = seats.try_call("moe_grouped_gemm", module._apply_gate(y), module.down_proj, offsets)
     if y is None:
-        return own(module, hidden_states, top_k_index, top_k_weights)
+        return stock_forward(module, hidden_states, top_k_index, top_k_weights)
     by_token = torch.empty_like(y).index_copy_(0, order, y).unflatten(0, (-1, k))
     return torch.sum(by_token * top_k_weights[..., None], 1).to(x.dtype)
 
@@ -69,21 +72,21 @@ def experts_gate(seats: Seats, module: Any, gate_up: Tensor) -> Tensor:
 
 
 def down_projection(seats: Seats, module: Any, gate: Tensor, up: Tensor, is_ours: bool) -> Any:
-    """The rest of an MLP. `is_ours` says that nothing else reads `gate` and `up`."""
+    """Run the activation and the last product of an MLP. `is_ours` says that nothing else reads `gate` and `up`."""
     down = module.down_proj
     if seats.has(*ACTIVATION_FUSIONS) and (quantiser := fp8.quantiser_of(down)):
-        fusion, spare = f"silu_mul+{quantiser}", ("gate", "up") if is_ours else ()
-        if not are_unwatched(down, module.act_fn):
-            seats.fall_back(fusion, *WATCHED)
-        elif pair := seats.offer(fusion, rows(gate), rows(up), overwrite=spare):
+        fusion, overwritable = f"silu_mul+{quantiser}", ("gate", "up") if is_ours else ()
+        if not can_bypass(down, module.act_fn):
+            seats.fall_back(fusion, *CANNOT_BYPASS)
+        elif pair := seats.try_call(fusion, rows(gate), rows(up), overwrite=overwritable):
             return fp8.multiply(seats, down, gate.dtype, *pair).reshape(*gate.shape[:-1], -1)
     return down(_activate(seats, module, gate, up, is_ours))
 
 
 def _activate(seats: Seats, module: Any, gate: Tensor, up: Tensor, is_ours: bool) -> Tensor:
     y: Tensor | None = None
-    if are_unwatched(module.act_fn):
-        y = seats.offer("silu_mul", rows(gate), rows(up), overwrite=("gate", "up") if is_ours else ())
+    if can_bypass(module.act_fn):
+        y = seats.try_call("silu_mul", rows(gate), rows(up), overwrite=("gate", "up") if is_ours else ())
     else:
-        seats.fall_back("silu_mul", *WATCHED)
+        seats.fall_back("silu_mul", *CANNOT_BYPASS)
     return module.act_fn(gate) * up if y is None else y.reshape(gate.shape)

@@ -1,4 +1,4 @@
-"""When a module of the model can be passed over. Hooks, adapters and offloading all need their calls."""
+"""Decides when a module of the model can be bypassed. Hooks, adapters and offloading all need it to be called."""
 
 from typing import Any
 
@@ -7,12 +7,12 @@ from torch.nn.modules import module as every_module
 from transformers.integrations.finegrained_fp8 import FP8Linear
 
 MARK = "_patched_by"
-"""On each module whose forward pass is ours."""
+"""The attribute that marks each module whose forward pass is ours."""
 _STOCK = ("transformers.models.", "transformers.activations")
 
 
 def is_stock(module: Any) -> bool:
-    """Whether it computes what its class in transformers, or a Linear with no bias, does."""
+    """Return whether the module computes what its class in transformers, or a Linear with no bias, does."""
     kind = type(module)
     if kind is nn.Linear or kind is FP8Linear:
         if module.bias is not None:
@@ -37,15 +37,15 @@ def is_fp8(module: Any) -> bool:
     return type(module) is FP8Linear
 
 
-def are_unwatched(*modules: Any) -> bool:
-    """Whether they are stock, and no hook sees what goes into them or comes out."""
+def can_bypass(*modules: Any) -> bool:
+    """Return whether the modules are stock, and no hook sees their inputs or outputs."""
     if every_module._global_forward_hooks or every_module._global_forward_pre_hooks:
         return False
     return all(not (each._forward_hooks or each._forward_pre_hooks) and is_stock(each) for each in modules)
 
 
-def own(module: Any, *args: Any, **kwargs: Any) -> Any:
-    """The model's own code."""
+def stock_forward(module: Any, *args: Any, **kwargs: Any) -> Any:
+    """Run the forward pass of the module's own class."""
     return type(module).forward(module, *args, **kwargs)
 
 
@@ -53,4 +53,4 @@ def rows(x: Tensor) -> Tensor:
     return x.reshape(-1, x.shape[-1])
 
 
-WATCHED = ("modules", "a module that it would replace has a hook, a bias or an adapter")
+CANNOT_BYPASS = ("modules", "a module that it would replace has a hook, a bias or an adapter")

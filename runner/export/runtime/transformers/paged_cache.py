@@ -1,4 +1,4 @@
-"""Attention under continuous batching, whose requests lie end to end in one row and share a paged cache."""
+"""Runs attention under continuous batching, whose requests lie end to end in one row and share a paged cache."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -15,12 +15,12 @@ from .step import Step
 
 OPERATORS = ("kv_cache_append", "attention_decode", "attention_prefill")
 IS_PADDED = "_is_padded"
-"""On a cache: a function that says whether the current batch may have requests of no length."""
+"""The attribute of a cache that holds a function, which says if the current batch may have empty requests."""
 
 
 @dataclass(frozen=True)
 class _Written:
-    """The cache as the model's own attention sees it, once this layer's keys and values are in it."""
+    """Stands in for the cache in the model's own attention, once this layer's keys and values have been written."""
 
     cache: Any
     read: Callable[[], tuple[Tensor, ...]]
@@ -36,7 +36,7 @@ class _Written:
 def attend(
     seats: Seats, module: Any, q: Tensor, k: Tensor, v: Tensor, step: Step, batch: Mapping[str, Any]
 ) -> tuple[Tensor | None, Any]:
-    """A kernel's result, or else None and the cache that the model's own attention must be given."""
+    """Return a kernel's result or None, and the cache that the model's own attention must then be given."""
     cache, index, table = batch["cache"], module.layer_idx, batch["block_table"]
     if obstacle := _obstacle(seats, module, cache, table):
         for operator in OPERATORS:
@@ -48,7 +48,7 @@ def attend(
     slots, reads = batch["write_index"][0] if table is None else shared["paged"][2], batch["read_index"][0]
     stores = cache.key_cache[index], cache.value_cache[index]
     blocks = [each.view(-1, cache.block_size, *each.shape[1:]) for each in stores]
-    if seats.offer("kv_cache_append", k, v, *blocks, slots) is None:
+    if seats.try_call("kv_cache_append", k, v, *blocks, slots) is None:
         for store, new in zip(stores, (k, v), strict=True):
             store.index_copy_(0, slots, new)
 
@@ -63,10 +63,10 @@ def attend(
     elif table is not None or (batch["max_seqlen_q"] == 1 and len(reads)):
         if seats.has("attention_decode"):
             shared["paged"] = shared.get("paged") or _from_reads(cache.block_size, batch)
-            y = seats.offer("attention_decode", q, *blocks, *shared["paged"][:2], module.scaling)
+            y = seats.try_call("attention_decode", q, *blocks, *shared["paged"][:2], module.scaling)
     elif seats.has("attention_prefill"):
         starts = batch["cu_seq_lens_q"], batch["cu_seq_lens_k"]
-        y = seats.offer("attention_prefill", q, *read(), *starts, module.scaling)
+        y = seats.try_call("attention_prefill", q, *read(), *starts, module.scaling)
     return y, _Written(cache, read)
 
 
@@ -80,7 +80,7 @@ def _obstacle(seats: Seats, module: Any, cache: Any, table: Tensor | None) -> st
 
 
 def _from_table(cache: Any, table: Tensor, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The table, the lengths and the slots.
+    """Return the table, the lengths and the slots.
 
     A row of padding has position 0 and no block. It writes to the cache's spare slot, and reads its block of zeros.
     """
@@ -94,7 +94,7 @@ def _from_table(cache: Any, table: Tensor, positions: Tensor) -> tuple[Tensor, T
 
 
 def _from_reads(size: int, batch: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
-    """The table and the lengths. Without flash attention the engine gives only the slot of each key."""
+    """Rebuild the table and the lengths. Without flash attention the engine gives only the slot of each key."""
     reads, starts = batch["read_index"][0], batch["cu_seq_lens_k"]
     firsts = starts[:-1, None] + size * torch.arange(ceil(batch["max_seqlen_k"] / size), device=reads.device)
     table = reads[firsts.clamp(max=len(reads) - 1)] // size

@@ -1,4 +1,4 @@
-"""Keeping a layer of transformers' default cache in blocks, as the decode kernels were measured on.
+"""Keeps a layer of transformers' default cache in blocks, which is the layout that decode kernels were measured on.
 
 The layer's keys and values become views of the blocks, so whatever else uses the cache still works. Once anything
 replaces them, as cropping and beam search do, they are copied into new blocks.
@@ -21,9 +21,9 @@ _SPARE_BLOCKS = 8
 @dataclass
 class Pages:
     buffers: list[Tensor]
-    """Keys and values, each [requests, room, heads, head_dim]."""
+    """Keys and values, each [requests, capacity, heads, head_dim]."""
     views: tuple[Tensor, ...] = ()
-    """What the layer was given."""
+    """The views of the buffers that the cache's layer holds."""
     paged: tuple[Tensor, ...] = ()
     """`k_cache`, `v_cache`, `block_table` and `seq_lens`."""
 
@@ -41,15 +41,15 @@ def obstacle(cache: Any, index: int) -> str:
 def append(seats: Seats, layer: Any, k: Tensor, v: Tensor, step: Step, block: int) -> Pages:
     """Add one token to each request."""
     length, pages = layer.keys.shape[2], _pages_of(layer, block)
-    requests, room = pages.buffers[0].shape[:2]
-    step.indices, key = step.indices or {}, (requests, room, length, k.device)
+    requests, capacity = pages.buffers[0].shape[:2]
+    step.indices, key = step.indices or {}, (requests, capacity, length, k.device)
     if key not in step.indices:
-        firsts = torch.arange(0, requests * room, room, device=k.device)
+        firsts = torch.arange(0, requests * capacity, capacity, device=k.device)
         table = firsts[:, None] // block + torch.arange(length // block + 1, device=k.device)
         step.indices[key] = firsts + length, table.int(), torch.full_like(firsts, length + 1, dtype=torch.int32)
     slots, *where = step.indices[key]
     caches = [buffer.view(-1, block, *buffer.shape[2:]) for buffer in pages.buffers]
-    if seats.offer("kv_cache_append", k, v, *caches, slots) is None:
+    if seats.try_call("kv_cache_append", k, v, *caches, slots) is None:
         pages.buffers[0][:, length], pages.buffers[1][:, length] = k, v
     layer.keys, layer.values = pages.views = tuple(each[:, : length + 1].transpose(1, 2) for each in pages.buffers)
     pages.paged = (*caches, *where)

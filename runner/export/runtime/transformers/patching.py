@@ -1,4 +1,4 @@
-"""Replacing the forward passes of one model's modules, and putting them back."""
+"""Replaces the forward passes of one model's modules, and puts them back."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -16,17 +16,17 @@ _HEAD = "_patched_with"
 
 
 class _Forward(partial[Any]):
-    """Bound to a module as a method, so that in a deep copy of the model it runs on the copy's weights."""
+    """This is bound to a module as a method, so that a deep copy of the model runs on its own weights."""
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
 
 class Patch:
-    """What `patch` did to a model. As a context manager, it undoes that at the end."""
+    """Records the changes that `patch` made to a model. As a context manager, it undoes them at the end."""
 
     def __init__(self, model: Any, head: str, seats: Seats, block_tokens: int) -> None:
-        self.head, self._seats, self._base = head, seats, _checked(model)
+        self.head, self._seats, self._base = head, seats, _base_model(model)
         self._set: list[tuple[Any, str, Any]] = []
         self._placed: set[str] = set()
         self._put(self._base, _HEAD, head)
@@ -38,12 +38,12 @@ class Patch:
 
     @property
     def seated(self) -> list[str]:
-        """The operators that have a place in this model."""
+        """Return the operators that have a place in this model."""
         return [operator for operator in self._seats.kernels if operator in self._placed]
 
     @property
     def unseated(self) -> dict[str, str]:
-        """The others, each with the reason. They are still in `ops`."""
+        """Return the operators that have no place in this model, each with the reason. They are still in `ops`."""
         return {
             operator: kernels[0].no_place or "this model has no stock module that computes it"
             for operator, kernels in self._seats.kernels.items()
@@ -52,7 +52,7 @@ class Patch:
 
     @property
     def calls(self) -> Counter[str]:
-        """By operator, those that a kernel has taken. A replay of a CUDA graph is not counted."""
+        """Count, by operator, the calls that a kernel has taken. A replay of a CUDA graph is not counted."""
         return self._seats.calls
 
     @property
@@ -60,10 +60,13 @@ class Patch:
         return self._seats.fallbacks
 
     def undo(self) -> None:
-        """A forward pass that something else has wrapped since stays as it is, and calls no kernel any more."""
+        """Restore the model.
+
+        A forward pass that something else has wrapped since stays, but calls no kernel any more.
+        """
         if self._set:
             for layer in self._base.layers:
-                attention.part_weights(layer.self_attn)
+                attention.separate_weights(layer.self_attn)
             self._seats.is_open = False
         while self._set:
             module, name, value = self._set.pop()
@@ -112,15 +115,15 @@ class Patch:
     def _seat_modules(self, model: Any, operator: str, seat: Any) -> None:
         """Seat an operator that brings its own code. That is a module with two functions:
 
-        matches(path, module)            says if the operator computes this module's forward pass
-        forward(offer, module, *inputs)  returns the module's result, or None if `offer(*arguments)` returned None
+        matches(path, module)               says if the operator computes this module's forward pass
+        forward(try_call, module, *inputs)  returns the module's result, or None if `try_call(*arguments)` returned None
         """
-        offer = partial(self._seats.offer, operator)
+        try_call = partial(self._seats.try_call, operator)
         for path, module in model.named_modules():
             if seat.matches(path, module) and is_unmodified(module):
                 otherwise = vars(module).get(MARK, type(module).forward)
                 self._replace(
-                    module, _Forward(layers.by_seat, self._seats, operator, partial(seat.forward, offer), otherwise)
+                    module, _Forward(layers.by_seat, self._seats, operator, partial(seat.forward, try_call), otherwise)
                 )
                 self._placed.add(operator)
 
@@ -162,8 +165,8 @@ class Patch:
         self._set.append((module, name, value))
 
 
-def _checked(model: Any) -> Any:
-    """The stack of layers inside the model."""
+def _base_model(model: Any) -> Any:
+    """Return the stack of layers inside the model, or raise if the model cannot be patched."""
     base = getattr(model, "base_model", None)
     family = getattr(getattr(base, "config", None), "model_type", type(model).__name__)
     if family not in FAMILIES or not type(base).__module__.startswith(f"transformers.models.{family}."):

@@ -1,4 +1,4 @@
-"""The forward pass of a decoder layer: each residual add, the norm after it, and fusions of these with what follows."""
+"""Replaces a decoder layer's forward pass, to seat each residual add, the norm after it, and their fusions."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,13 +9,13 @@ from torch import Tensor
 
 from ..dispatch import Seats
 from . import attention, fp8, layers
-from .modules import WATCHED, are_unwatched, is_fp8, is_stock, own, rows
+from .modules import CANNOT_BYPASS, can_bypass, is_fp8, is_stock, rows, stock_forward
 from .step import Normed, Step
 
 NEXT = "_next_layer"
-"""On a decoder layer, in a tuple, which torch does not take for a child."""
+"""The attribute of a layer that holds the next one, in a tuple so that torch does not take it for a child."""
 FOLLOWERS = "_after_its_norms"
-"""On a decoder layer: the operators that take the results of its two norms. Empty where no kernel fuses the two."""
+"""The attribute of a layer that names the operator after each of its two norms, if a kernel fuses them."""
 _FUSIONS_WITH = {
     operator: (f"rms_norm+{operator}", f"add_rms_norm+{operator}")
     for operator in (*fp8.QUANTISERS, "qkv_projection", "gated_mlp")
@@ -24,20 +24,20 @@ FUSIONS = tuple(fusion for pair in _FUSIONS_WITH.values() for fusion in pair)
 
 
 class _Follower(NamedTuple):
-    """The seat after a norm, as a fusion takes it."""
+    """A follower is the operator after a norm, in the form that a fusion needs."""
 
     operator: str
     weights: tuple[Tensor, ...]
     finish: Callable[..., Any]
-    """From the model's dtype and that seat's outputs to q, k and v, or to the MLP's result."""
+    """Turns the model's dtype and that operator's outputs into q, k and v, or into the MLP's result."""
 
 
 def followers_of(seats: Seats, layer: Any) -> list[str]:
     attending, mlp = layer.self_attn, layer.mlp
     is_gated = not hasattr(mlp, "experts") and is_stock(mlp) and layers.is_silu(mlp)
     found = (
-        _taking(attending, attention.projections(attending), "qkv_projection"),
-        _taking(mlp, (mlp.gate_proj, mlp.up_proj), "gated_mlp") if is_gated else "",
+        _consumer_of(attending, attention.projections(attending), "qkv_projection"),
+        _consumer_of(mlp, (mlp.gate_proj, mlp.up_proj), "gated_mlp") if is_gated else "",
     )
     return [operator if seats.has(*fusions_with(operator)) else "" for operator in found]
 
@@ -47,16 +47,16 @@ def fusions_with(*followers: str) -> list[str]:
 
 
 def decoder_layer(seats: Seats, layer: Any, hidden_states: Tensor, *args: Any, **kwargs: Any) -> Any:
-    """It returns the sum, as it must. The norm of that sum reaches the next layer through the step."""
+    """Run the layer and return the residual sum, as transformers needs. Its norm reaches the next layer in the step."""
     step = kwargs.get("position_embeddings")
     if args or not isinstance(step, Step):
         for operator in ("add_rms_norm", *FUSIONS):
             seats.fall_back(operator, "step", "the layer was called on its own")
-        return own(layer, hidden_states, *args, **kwargs)
+        return stock_forward(layer, hidden_states, *args, **kwargs)
     normed, step.normed = step.normed, None
-    spare = ["x"] * are_unwatched(layer.self_attn, layer.self_attn.o_proj)
+    overwritable = ["x"] * can_bypass(layer.self_attn, layer.self_attn.o_proj)
     if normed is not None and normed.total is hidden_states:
-        spare.append("residual")
+        overwritable.append("residual")
     else:
         normed = _norm(seats, layer.input_layernorm, _into_attention(seats, layer), hidden_states)
     if normed.x is None:
@@ -65,17 +65,17 @@ def decoder_layer(seats: Seats, layer: Any, hidden_states: Tensor, *args: Any, *
         x, _ = layer.self_attn(hidden_states=normed.x, **kwargs)
 
     norm, follower = layer.post_attention_layernorm, _into_mlp(seats, layer)
-    added = _add_and_norm(seats, norm, follower, x, hidden_states, spare)
+    added = _add_and_norm(seats, norm, follower, x, hidden_states, overwritable)
     normed = added or _norm(seats, norm, follower, hidden_states + x)
     x = normed.fused.reshape(x.shape) if normed.x is None else layer.mlp(normed.x)
 
     for following in getattr(layer, NEXT, ()):
-        if not are_unwatched(layer, following) or (layer.training and layer.gradient_checkpointing):
-            seats.fall_back("add_rms_norm", *WATCHED)
+        if not can_bypass(layer, following) or (layer.training and layer.gradient_checkpointing):
+            seats.fall_back("add_rms_norm", *CANNOT_BYPASS)
             break
-        spare = ["residual"] * bool(added) + ["x"] * are_unwatched(layer.mlp, *layer.mlp._modules.values())
+        overwritable = ["residual"] * bool(added) + ["x"] * can_bypass(layer.mlp, *layer.mlp._modules.values())
         follower = _into_attention(seats, following) if FOLLOWERS in vars(following) else None
-        if handed := _add_and_norm(seats, following.input_layernorm, follower, x, normed.total, spare):
+        if handed := _add_and_norm(seats, following.input_layernorm, follower, x, normed.total, overwritable):
             step.normed = handed
             return handed.total
     return normed.total + x
@@ -84,30 +84,32 @@ def decoder_layer(seats: Seats, layer: Any, hidden_states: Tensor, *args: Any, *
 def _norm(seats: Seats, norm: Any, follower: _Follower | None, total: Tensor) -> Normed:
     if follower:
         fusion = f"rms_norm+{follower.operator}"
-        if not are_unwatched(norm):
-            seats.fall_back(fusion, *WATCHED)
-        elif (y := seats.offer(fusion, rows(total), norm.weight, norm.variance_epsilon, *follower.weights)) is not None:
+        if not can_bypass(norm):
+            seats.fall_back(fusion, *CANNOT_BYPASS)
+        elif (
+            y := seats.try_call(fusion, rows(total), norm.weight, norm.variance_epsilon, *follower.weights)
+        ) is not None:
             return Normed(total, fused=follower.finish(total.dtype, *([y] if isinstance(y, Tensor) else y)))
     return Normed(total, norm(total))
 
 
 def _add_and_norm(
-    seats: Seats, norm: Any, follower: _Follower | None, x: Tensor, residual: Tensor, spare: list[str]
+    seats: Seats, norm: Any, follower: _Follower | None, x: Tensor, residual: Tensor, overwritable: list[str]
 ) -> Normed | None:
     fusion = f"add_rms_norm+{follower.operator}" if follower else ""
-    if not are_unwatched(norm):
+    if not can_bypass(norm):
         for operator in (fusion, "add_rms_norm"):
-            seats.fall_back(operator, *WATCHED)
+            seats.fall_back(operator, *CANNOT_BYPASS)
         return None
     arguments = rows(x), rows(residual), norm.weight, norm.variance_epsilon
-    if follower and (outputs := seats.offer(fusion, *arguments, *follower.weights, overwrite=spare)):
+    if follower and (outputs := seats.try_call(fusion, *arguments, *follower.weights, overwrite=overwritable)):
         return Normed(outputs[-1].reshape(x.shape), fused=follower.finish(x.dtype, *outputs[:-1]))
-    pair = seats.offer("add_rms_norm", *arguments, overwrite=spare)
+    pair = seats.try_call("add_rms_norm", *arguments, overwrite=overwritable)
     return None if pair is None else Normed(pair[1].reshape(x.shape), pair[0].reshape(x.shape))
 
 
-def _taking(module: Any, linears: tuple[Any, ...], unquantised: str) -> str:
-    """The one operator that takes the input of all these. Empty if there is none."""
+def _consumer_of(module: Any, linears: tuple[Any, ...], unquantised: str) -> str:
+    """Return the one operator that takes the input of all these linears, or an empty string if there is none."""
     if not all(map(is_stock, (module, *linears))):
         return ""
     operators = {fp8.quantiser_of(each) if is_fp8(each) else unquantised for each in linears}
@@ -116,7 +118,7 @@ def _taking(module: Any, linears: tuple[Any, ...], unquantised: str) -> str:
 
 def _into_attention(seats: Seats, layer: Any) -> _Follower | None:
     operator, module = getattr(layer, FOLLOWERS)[0], layer.self_attn
-    if not (operator and _is_open(seats, operator, module, *attention.projections(module))):
+    if not (operator and _can_fuse(seats, operator, module, *attention.projections(module))):
         return None
     if operator in fp8.QUANTISERS:
         return _Follower(operator, (), partial(_products, seats, attention.projections(module)))
@@ -126,10 +128,12 @@ def _into_attention(seats: Seats, layer: Any) -> _Follower | None:
 
 def _into_mlp(seats: Seats, layer: Any) -> _Follower | None:
     operator, module = getattr(layer, FOLLOWERS)[1], layer.mlp
-    if not (operator and _is_open(seats, operator, module, *module._modules.values())):
+    if not (operator and _can_fuse(seats, operator, module, *module._modules.values())):
         return None
     if operator == "gated_mlp":
-        return _Follower(operator, (module.gate_proj.weight, module.up_proj.weight, module.down_proj.weight), _only)
+        return _Follower(
+            operator, (module.gate_proj.weight, module.up_proj.weight, module.down_proj.weight), _unchanged
+        )
 
     def finish(dtype: torch.dtype, codes: Tensor, scales: Tensor) -> Any:
         gate, up = _products(seats, (module.gate_proj, module.up_proj), dtype, codes, scales)
@@ -138,11 +142,11 @@ def _into_mlp(seats: Seats, layer: Any) -> _Follower | None:
     return _Follower(operator, (), finish)
 
 
-def _is_open(seats: Seats, operator: str, *modules: Any) -> bool:
-    """Whether a fusion with this operator may pass over these modules."""
-    if not (is_open := are_unwatched(*modules)):
+def _can_fuse(seats: Seats, operator: str, *modules: Any) -> bool:
+    """Return whether a fusion with this operator may bypass these modules, and count a fallback if not."""
+    if not (is_open := can_bypass(*modules)):
         for fusion in _FUSIONS_WITH[operator]:
-            seats.fall_back(fusion, *WATCHED)
+            seats.fall_back(fusion, *CANNOT_BYPASS)
     return is_open
 
 
@@ -150,5 +154,5 @@ def _products(seats: Seats, linears: tuple[Any, ...], dtype: torch.dtype, *quant
     return [fp8.multiply(seats, each, dtype, *quantised) for each in linears]
 
 
-def _only(dtype: torch.dtype, y: Tensor) -> Tensor:
+def _unchanged(dtype: torch.dtype, y: Tensor) -> Tensor:
     return y

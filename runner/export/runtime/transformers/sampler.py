@@ -1,4 +1,4 @@
-"""The sampler of continuous batching: temperature, top-k, top-p and the draw."""
+"""Replaces the sampler of continuous batching: temperature, top-k, top-p and the draw."""
 
 from math import inf
 from typing import Any
@@ -14,7 +14,7 @@ _WARPERS = (TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper)
 
 
 def seat(seats: Seats, runner: Any, vocab: int) -> None:
-    """`runner` is the engine's `ModelRunner`. Other sampling than the operator's stays as it is."""
+    """Take over sampling in the engine's `ModelRunner`, unless its settings differ from the operator's."""
     warpers = list(runner.logit_processor.logits_processor)
     if not runner.do_sample:
         obstacle = "the requests are greedy"
@@ -34,7 +34,7 @@ def seat(seats: Seats, runner: Any, vocab: int) -> None:
 
 class _Sampler:
     do_processing = False
-    """So the runner hands over the logits as they are, only widened to float32."""
+    """This makes the runner hand over the logits as they are, only widened to float32."""
 
     def __init__(self, seats: Seats, runner: Any, warpers: list[Any], vocab: int) -> None:
         self._seats, self._runner, self._warpers, self._dtype = seats, runner, warpers, runner.cache.dtype
@@ -50,18 +50,18 @@ class _Sampler:
         ]
 
     def sample(self, scores: Tensor, output_ids: Tensor) -> None:
-        """Kernels get the logits in the model's dtype, which is the one that they were checked in."""
+        """Sample into `output_ids`. Kernels get the logits in the model's dtype, which they were checked in."""
         seats, scores, warpers = self._seats, scores[0], self._warpers
         if self._runner.return_logprobs:
             seats.fall_back("sampling", "logprobs", "it gives no log-probabilities")
         elif seats.has("sampling"):
             settings = [each[: len(scores)] for each in self._settings]
-            tokens = seats.offer("sampling", scores.to(self._dtype), *settings, torch.rand_like(settings[0]))
+            tokens = seats.try_call("sampling", scores.to(self._dtype), *settings, torch.rand_like(settings[0]))
             if tokens is not None:
                 output_ids[0, : len(tokens)].copy_(tokens)
                 return
         # A temperature changes no order, so top-k may come first. As in transformers, ties with the last one stay.
-        if self._top_k and seats.has("topk") and (top := seats.offer("topk", scores.to(self._dtype), self._top_k)):
+        if self._top_k and seats.has("topk") and (top := seats.try_call("topk", scores.to(self._dtype), self._top_k)):
             scores = scores.masked_fill((scores < top[0][:, -1:]).scatter_(1, top[1], False), -inf)
             warpers = [each for each in warpers if type(each) is not TopKLogitsWarper]
         for warper in warpers:

@@ -1,1 +1,1 @@
-"""The adapter for vLLM: where it calls each operator. vLLM loads `plugin.register` in each of its processes."""
+"""Adapts vLLM: this package knows where it calls each operator. vLLM loads `plugin.register` in each process."""

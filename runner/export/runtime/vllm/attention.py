@@ -1,4 +1,4 @@
-"""Attention and the cache write, in the layers that run on vLLM's FlashAttention backend."""
+"""Seats attention and the cache write in the layers that run on vLLM's FlashAttention backend."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from ..dispatch import Seats
-from .conditions import UNKNOWN, first_of, has_only, is_named, seat_each
+from .conditions import UNKNOWN, first_reason, has_only_fields, is_vllm_class, seat_each
 
 OPERATORS = ("attention", "attention_decode", "kv_cache_append")
 CHECKED_CONTEXT = 2**17
@@ -29,13 +29,15 @@ def seat(worker: Any, seats: Seats) -> dict[str, str]:
 
 
 def _seat(worker: Any, seats: Seats, operator: str) -> str:
-    """In a model with layers of several kinds, those that the contract covers."""
+    """Seat the operator in those layers that its contract covers, or return why there are none."""
     config = worker.vllm_config
-    layers = [each for each in config.compilation_config.static_forward_context.values() if is_named(each, "Attention")]
-    reasons = [_on_layer(layer, operator) for layer in layers]
+    layers = [
+        each for each in config.compilation_config.static_forward_context.values() if is_vllm_class(each, "Attention")
+    ]
+    reasons = [_layer_obstacle(layer, operator) for layer in layers]
     if all(reasons):
         return reasons[0] if reasons else "the model has no layer of plain attention"
-    if reason := _on_server(config, operator):
+    if reason := _server_obstacle(config, operator):
         return reason
     for impl in [layer.impl for layer, reason in zip(layers, reasons, strict=True) if not reason]:
         if operator == "kv_cache_append":
@@ -45,9 +47,9 @@ def _seat(worker: Any, seats: Seats, operator: str) -> str:
     return ""
 
 
-def _on_layer(layer: Any, operator: str) -> str:
+def _layer_obstacle(layer: Any, operator: str) -> str:
     impl = layer.impl
-    if not is_named(impl, "FlashAttentionImpl"):
+    if not is_vllm_class(impl, "FlashAttentionImpl"):
         return f"vLLM runs {type(impl).__name__} here, and only its FlashAttention backend has a seat"
     on_cache = {
         "the layers are no decoder's": impl.attn_type != "decoder",
@@ -60,19 +62,19 @@ def _on_layer(layer: Any, operator: str) -> str:
         "the layers have ALiBi": impl.alibi_slopes is not None,
         "the layers cap their scores": impl.logits_soft_cap,
     }
-    return first_of(on_cache if operator == "kv_cache_append" else on_cache | on_scores)
+    return first_reason(on_cache if operator == "kv_cache_append" else on_cache | on_scores)
 
 
-def _on_server(config: Any, operator: str) -> str:
+def _server_obstacle(config: Any, operator: str) -> str:
     from vllm.v1.attention.backends.flash_attn import FlashAttentionMetadata
 
     parallel, length = config.parallel_config, config.model_config.max_model_len
     is_split = max(parallel.decode_context_parallel_size, parallel.prefill_context_parallel_size) > 1
     # Such a graph is captured with one query for each request, and replayed for prompts too.
     mixes_in_graphs = config.compilation_config.cudagraph_mode.mixed_mode().name == "FULL"
-    return first_of(
+    return first_reason(
         {
-            UNKNOWN: not has_only(FlashAttentionMetadata, _METADATA),
+            UNKNOWN: not has_only_fields(FlashAttentionMetadata, _METADATA),
             "context parallelism is on": is_split,
             f"it was checked up to {CHECKED_CONTEXT} tokens, and --max-model-len is {length}": (
                 operator != "kv_cache_append" and length > CHECKED_CONTEXT
@@ -85,7 +87,7 @@ def _on_server(config: Any, operator: str) -> str:
 
 
 def _halves(cache: Tensor) -> tuple[Tensor, ...]:
-    """vLLM's [blocks, heads, tokens, K beside V], as two views in the contract's order."""
+    """Split vLLM's [blocks, heads, tokens, K beside V] into two views in the contract's order."""
     return cache.transpose(1, 2).chunk(2, -1)
 
 
@@ -93,7 +95,7 @@ def _append(
     seats: Seats, stock: Callable[..., None], layer: Any, key: Tensor, value: Tensor, cache: Tensor, slots: Tensor
 ) -> None:
     rows = len(slots)  # Keys and values are padded to a graph's size, and the slots may not be.
-    if cache.dim() != 4 or not seats.offer("kv_cache_append", key[:rows], value[:rows], *_halves(cache), slots):
+    if cache.dim() != 4 or not seats.try_call("kv_cache_append", key[:rows], value[:rows], *_halves(cache), slots):
         stock(layer, key, value, cache, slots)
 
 
@@ -111,14 +113,14 @@ def _attend(
     output: Tensor,
     **fused: Tensor | None,
 ) -> Tensor:
-    """There is no batch while vLLM measures its memory."""
+    """Attend by a kernel if one takes the call. `batch` is None while vLLM measures its memory."""
     if batch is not None and (operator == "attention" or _is_decode(batch)):
-        if reason := _on_call(cache, batch, fused):
+        if reason := _call_obstacle(cache, batch, fused):
             seats.fall_back(operator, reason, reason)
         else:
             rows, starts = batch.num_actual_tokens, [batch.query_start_loc] * (operator == "attention")
             arguments = query[:rows], *_halves(cache), batch.block_table, *starts, batch.seq_lens, scale
-            if seats.offer(operator, *arguments, out=output[:rows]) is not None:
+            if seats.try_call(operator, *arguments, out=output[:rows]) is not None:
                 return output
     return stock(layer, query, key, value, cache, batch, output, **fused)
 
@@ -127,9 +129,9 @@ def _is_decode(batch: Any) -> bool:
     return bool(batch.max_query_len == 1 and batch.num_actual_tokens == len(batch.seq_lens))
 
 
-def _on_call(cache: Tensor, batch: Any, fused: dict[str, Tensor | None]) -> str:
+def _call_obstacle(cache: Tensor, batch: Any, fused: dict[str, Tensor | None]) -> str:
     has_mask = batch.causal is not True or any(getattr(batch, name, None) is not None for name in _MASKS)
-    return first_of(
+    return first_reason(
         {
             UNKNOWN: cache.dim() != 4 or len(batch.block_table) != len(batch.seq_lens),
             "vLLM chose cascade attention for a shared prefix": getattr(batch, "use_cascade", False),

@@ -13,12 +13,12 @@ from .plugin import SEATS
 from .rewriting import rewrite
 
 _HOOK = "joint_custom_pre_pass"
-"""It comes before every fusion of Inductor's and of vLLM's, so none of them ever meets a mark."""
+"""This hook runs before every fusion of Inductor's and of vLLM's, so none of them ever meets a mark."""
 
 
 class SeatKernels(InductorPass):  # type: ignore[misc]
     def __init__(self, most_tokens: int | None) -> None:
-        """`most_tokens` is for a graph that serves every size. Otherwise vLLM says which range it is compiling."""
+        """Give `most_tokens` for a graph that serves every size. Otherwise vLLM says which range it is compiling."""
         self._most_tokens = most_tokens
 
     def __call__(self, graph: fx.Graph) -> None:
@@ -29,13 +29,19 @@ class SeatKernels(InductorPass):  # type: ignore[misc]
             rewrite(graph, SEATS, range(sizes.start, sizes.end + 1))
 
     def uuid(self) -> str:
-        """Part of the compile cache's key. A kernel that does not build leaves another graph, so that counts too."""
+        """Return this pass's part of the compile cache's key.
+
+        A kernel that fails to build changes the graph, so it counts.
+        """
         built = [kernel.builds() for kernel in head.KERNELS if kernel.sites]
         return f"{head.digest()} {self._most_tokens} {built}"
 
 
 def prepare(config: Any, seats: Seats) -> str:
-    """Call it before the model is built, which copies these settings. Returns why no kernel can enter the graph."""
+    """Install the pass, or return why no kernel can enter the graph.
+
+    Call this before the model is built, which copies these settings.
+    """
     compilation, most = config.compilation_config, config.scheduler_config.max_num_batched_tokens
     kernels = [kernel for kernels in seats.kernels.values() for kernel in kernels if kernel.sites]
     if not (kernels and compilation.mode):
@@ -55,7 +61,7 @@ def prepare(config: Any, seats: Seats) -> str:
 
 
 def _range_ends(kernel: Kernel, heads: tuple[int, int]) -> Iterator[int]:
-    """The last size before the envelope, and the last in it. To a norm of q or k, each head of a token is a row."""
+    """Yield the last size before the envelope, and the last in it. A norm of q or k has a row for each head."""
     if limits := kernel.dims.get("tokens"):
         least, most = min(limits["one_of"], default=limits["min"]), max(limits["one_of"], default=limits["max"])
         for rows in (1, *heads) if kernel.operator == "rms_norm" else (1,):

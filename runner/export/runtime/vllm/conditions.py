@@ -1,4 +1,4 @@
-"""When the seats outside the compiled graph stay empty."""
+"""Checks the conditions under which the seats outside the compiled graph stay empty."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping
@@ -8,23 +8,23 @@ from ..dispatch import Seats
 UNKNOWN = "this release of vLLM has code there that the package does not know"
 
 
-def first_of(reasons: Mapping[str, object]) -> str:
-    """The first reason that holds, or nothing."""
+def first_reason(reasons: Mapping[str, object]) -> str:
+    """Return the first reason that holds, or an empty string."""
     return next((reason for reason, holds in reasons.items() if holds), "")
 
 
-def is_named(thing: object, *names: str) -> bool:
-    """Whether it is of one of vLLM's own classes, and no subclass, which could compute anything."""
+def is_vllm_class(thing: object, *names: str) -> bool:
+    """Return whether the object's class is one of these in vLLM. A subclass does not count, as it could do anything."""
     return type(thing).__name__ in names and type(thing).__module__.startswith("vllm.")
 
 
-def has_only(record: type, fields: Collection[str]) -> bool:
-    """A field that a later release adds may change what is computed."""
+def has_only_fields(record: type, fields: Collection[str]) -> bool:
+    """Return whether a dataclass has only known fields. One that a later release adds may change what is computed."""
     return all(field.name in fields for field in dataclasses.fields(record))
 
 
 def seat_each(seats: Seats, places: Mapping[str, Callable[[], str]]) -> dict[str, str]:
-    """Each place seats its operator and returns nothing, or changes nothing and returns why."""
+    """Try each operator's function, which seats it and returns nothing, or changes nothing and returns why."""
     report = {}
     for operator in filter(seats.has, places):
         newest = seats.kernels[operator][0]

@@ -1,4 +1,4 @@
-"""The router and the experts, inside the operator that vLLM's compiler does not look into."""
+"""Seats the router and the experts, which lie inside an operator that vLLM's compiler does not look into."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..dispatch import Seats
-from .conditions import first_of, is_named, seat_each
+from .conditions import first_reason, is_vllm_class, seat_each
 
 OPERATORS = ("moe_router", "moe_layer")
 
@@ -25,20 +25,22 @@ def seat(worker: Any, seats: Seats) -> dict[str, str]:
         experts.forward_modular = partial(_mix, seats, experts, experts.forward_modular)
 
     places = {
-        "moe_router": partial(_seat, worker, _on_router, seat_router),
-        "moe_layer": partial(_seat, worker, _on_experts, seat_experts),
+        "moe_router": partial(_seat, worker, _router_obstacle, seat_router),
+        "moe_layer": partial(_seat, worker, _experts_obstacle, seat_experts),
     }
     return seat_each(seats, places)
 
 
 def _seat(worker: Any, why_not: Callable[[Any], str], take: Callable[[Any], None]) -> str:
     config = worker.vllm_config
-    layers = [each for each in config.compilation_config.static_forward_context.values() if is_named(each, "MoERunner")]
+    layers = [
+        each for each in config.compilation_config.static_forward_context.values() if is_vllm_class(each, "MoERunner")
+    ]
     parallel = config.parallel_config
     spreads = (
         parallel.enable_expert_parallel or parallel.data_parallel_size * parallel.prefill_context_parallel_size > 1
     )
-    reason = first_of(
+    reason = first_reason(
         {
             "the model has no layer of experts that the package knows": not layers,
             "experts or tokens are spread over several ranks": spreads,
@@ -53,25 +55,25 @@ def _seat(worker: Any, why_not: Callable[[Any], str], take: Callable[[Any], None
 
 
 def _runs_on_triton(layer: Any) -> bool:
-    """That backend leaves the weights as the checkpoint has them, and takes expert ids of either width."""
+    """Return whether the experts use Triton, which keeps the checkpoint's weights and takes ids of either width."""
     method = layer.routed_experts.quant_method
-    return is_named(method, "UnquantizedFusedMoEMethod") and method.unquantized_backend.name == "TRITON"
+    return is_vllm_class(method, "UnquantizedFusedMoEMethod") and method.unquantized_backend.name == "TRITON"
 
 
-def _on_router(layer: Any) -> str:
+def _router_obstacle(layer: Any) -> str:
     router = layer.router
-    is_plain = is_named(router, "FusedTopKRouter") or (
-        is_named(router, "CPURouter") and not (router.use_grouped_topk or router.custom_routing_function)
+    is_plain = is_vllm_class(router, "FusedTopKRouter") or (
+        is_vllm_class(router, "CPURouter") and not (router.use_grouped_topk or router.custom_routing_function)
     )
     return "" if is_plain and router.scoring_func == "softmax" else "the router is not a softmax and a top k"
 
 
-def _on_experts(layer: Any) -> str:
+def _experts_obstacle(layer: Any) -> str:
     experts = layer.routed_experts
     if not _runs_on_triton(layer):
         return "the experts' weights are quantised, or rearranged for another backend than Triton"
     is_altered = any(each is not None for each in (experts.swiglu_limit, experts.swiglu_alpha, experts.swiglu_beta))
-    return first_of(
+    return first_reason(
         {
             "the activation is not plain SwiGLU": is_altered or experts.activation.name != "SILU",
             "the experts have biases": experts.moe_config.has_bias,
@@ -93,7 +95,7 @@ def _route(
     asked_ids: torch.dtype | None,
     **rest: Any,
 ) -> Routing:
-    if (routing := seats.offer("moe_router", logits, k, renormalize, overwrite=["logits"])) is None:
+    if (routing := seats.try_call("moe_router", logits, k, renormalize, overwrite=["logits"])) is None:
         return stock(hidden, logits, asked_ids, **rest)
     weights, ids = routing
     return weights.contiguous(), ids.to(asked_ids or usual_ids).contiguous()
@@ -111,7 +113,7 @@ def _mix(
     weights = experts.w13_weight.data, experts.w2_weight.data
     if topk_weights.dtype != torch.float32 or topk_ids.dtype not in (torch.int32, torch.int64):
         seats.fall_back("moe_layer", "dtype", f"the router gives {topk_weights.dtype} and {topk_ids.dtype}")
-    elif (y := seats.offer("moe_layer", x, *weights, topk_weights, topk_ids)) is not None:
+    elif (y := seats.try_call("moe_layer", x, *weights, topk_weights, topk_ids)) is not None:
         dense: Tensor = y.contiguous()  # The compiled code that follows assumes it.
         return dense
     return stock(x, topk_weights, topk_ids, **rest)

@@ -1,4 +1,4 @@
-"""The seats in vLLM's layers: norms, projections, the activation, RoPE and FP8.
+"""Seats the operators that lie in vLLM's layers: norms, projections, the activation, RoPE and FP8.
 
 Eagerly a call goes straight to the dispatcher. Under the compiler it is only marked: see `ops`.
 """
@@ -28,17 +28,17 @@ _PLAIN_ROPES = (
     "Llama3RotaryEmbedding",
     "LinearScalingRotaryEmbedding",
 )
-"""These differ only in their tables."""
+"""These classes differ only in their tables."""
 _PLAIN_BLOCK_PRODUCTS = ("CutlassFp8BlockScaledMMKernel", "TritonFp8BlockScaledMMKernel")
-"""The others repack their scales, or quantise inside the product."""
+"""vLLM's other products repack their scales, or quantise inside the product."""
 _SITE = "_headroom_site"
 
 Site = tuple[str, Any, str, Callable[..., Any]]
-"""Its name, the object that computes it, that object's method, and what replaces the method."""
+"""A site's name, the object that computes it, that object's method, and the replacement for the method."""
 
 
 def seat(worker: Any, seats: Seats, graph_obstacle: str) -> dict[str, str]:
-    """For each of the head's operators that lie in these layers: empty if it has a seat, and otherwise why not."""
+    """Seat the head's operators that lie in these layers. Return for each an empty string, or why it has no seat."""
     is_eager = not worker.vllm_config.compilation_config.mode
     sites = list(_sites(worker.get_model()))
     present, found = {name for name, *_ in sites}, {}
@@ -100,57 +100,57 @@ def _module_forward(operator: str, arguments: Callable[..., tuple[Any, ...]]) ->
     """Make the forward pass of a module whose results are the operator's outputs."""
 
     def forward(module: Any, *inputs: Any, **named: Any) -> Any:
-        args, own = arguments(module, *inputs, **named), type(module).forward
+        args, stock = arguments(module, *inputs, **named), type(module).forward
         if torch.compiler.is_compiling():
             tensors, number = (args[:-1], args[-1]) if isinstance(args[-1], float) else (args, 0.0)
-            begun, y = ops.begin(operator, list(tensors), number), own(module, *inputs, **named)
+            begun, y = ops.begin(operator, list(tensors), number), stock(module, *inputs, **named)
             return ops.end(begun, [y])[0] if isinstance(y, Tensor) else tuple(ops.end(begun, list(y)))
-        y = SEATS.offer(operator, *(each.data if isinstance(each, Tensor) else each for each in args))
+        y = SEATS.try_call(operator, *(each.data if isinstance(each, Tensor) else each for each in args))
         if y is None:
-            return own(module, *inputs, **named)
+            return stock(module, *inputs, **named)
         return y.contiguous() if isinstance(y, Tensor) else tuple(each.contiguous() for each in y)
 
     return forward
 
 
 def _norm(module: Any, x: Tensor, residual: Tensor | None = None) -> Any:
-    weight, eps, own = module.weight.data, module.variance_epsilon, type(module).forward
+    weight, eps, stock = module.weight.data, module.variance_epsilon, type(module).forward
     if torch.compiler.is_compiling():
         if residual is None:
-            return ops.end(ops.begin("rms_norm", [x, weight], eps), [own(module, x)])[0]
+            return ops.end(ops.begin("rms_norm", [x, weight], eps), [stock(module, x)])[0]
         begun = ops.begin("add_rms_norm", [x, residual, weight], eps)
-        return tuple(ops.end(begun, list(own(module, x, residual))))
+        return tuple(ops.end(begun, list(stock(module, x, residual))))
     if residual is None:
-        y = SEATS.offer("rms_norm", x, weight, eps)
-        return own(module, x) if y is None else y.contiguous()
+        y = SEATS.try_call("rms_norm", x, weight, eps)
+        return stock(module, x) if y is None else y.contiguous()
     # vLLM's own kernel overwrites both, so its models keep neither.
-    if pair := SEATS.offer("add_rms_norm", x, residual, weight, eps, overwrite=("x", "residual")):
+    if pair := SEATS.try_call("add_rms_norm", x, residual, weight, eps, overwrite=("x", "residual")):
         return tuple(each.contiguous() for each in pair)
     if not SEATS.takes("rms_norm", x, weight, eps):
-        return own(module, x, residual)
+        return stock(module, x, residual)
     total = x + residual
-    return SEATS.offer("rms_norm", total, weight, eps).contiguous(), total
+    return SEATS.try_call("rms_norm", total, weight, eps).contiguous(), total
 
 
 def _activation(module: Any, x: Tensor) -> Any:
-    width, own = x.shape[-1] // 2, type(module).forward
+    width, stock = x.shape[-1] // 2, type(module).forward
     halves = [x[..., :width], x[..., width:]]
     if torch.compiler.is_compiling():
-        return ops.end(ops.begin("silu_mul", halves, 0.0), [own(module, x)])[0]
-    y = SEATS.offer("silu_mul", *halves)
-    return own(module, x) if y is None else y.contiguous()
+        return ops.end(ops.begin("silu_mul", halves, 0.0), [stock(module, x)])[0]
+    y = SEATS.try_call("silu_mul", *halves)
+    return stock(module, x) if y is None else y.contiguous()
 
 
 def _rope(module: Any, positions: Tensor, query: Tensor, key: Tensor | None = None) -> Any:
-    own, table = type(module).forward, module.cos_sin_cache
+    stock, table = type(module).forward, module.cos_sin_cache
     if key is None or positions.dim() != 1:
-        return own(module, positions, query, key)
+        return stock(module, positions, query, key)
     heads = [_by_head(each, module.head_size) for each in (query, key)]
     if torch.compiler.is_compiling():
         begun = ops.begin("rope", [*heads, positions, table], 0.0)
-        pair = ops.end(begun, [_by_head(each, module.head_size) for each in own(module, positions, query, key)])
-    elif not (pair := SEATS.offer("rope", *heads, positions, table, overwrite=("q", "k"))):
-        return own(module, positions, query, key)
+        pair = ops.end(begun, [_by_head(each, module.head_size) for each in stock(module, positions, query, key)])
+    elif not (pair := SEATS.try_call("rope", *heads, positions, table, overwrite=("q", "k"))):
+        return stock(module, positions, query, key)
     return pair[0].reshape(query.shape), pair[1].reshape(key.shape)
 
 
@@ -159,35 +159,35 @@ def _by_head(x: Tensor, head_size: int) -> Tensor:
 
 
 def _linear(method: Any, layer: Any, x: Tensor, bias: Tensor | None = None) -> Any:
-    site, weight, own = getattr(method, _SITE), layer.weight, type(method).apply
+    site, weight, stock = getattr(method, _SITE), layer.weight, type(method).apply
     if bias is not None:
-        return own(method, layer, x, bias)
+        return stock(method, layer, x, bias)
     if torch.compiler.is_compiling():
-        return ops.end(ops.begin(site, [x, weight], 0.0), [own(method, layer, x)])[0]
-    y = SEATS.offer(site, x, weight.data)
-    return own(method, layer, x) if y is None else y.contiguous()
+        return ops.end(ops.begin(site, [x, weight], 0.0), [stock(method, layer, x)])[0]
+    y = SEATS.try_call(site, x, weight.data)
+    return stock(method, layer, x) if y is None else y.contiguous()
 
 
 def _quantise(module: Any, x: Tensor, scale: Any = None, scale_ub: Any = None, **options: Any) -> Any:
-    site, own = getattr(module, _SITE), type(module).forward
+    site, stock = getattr(module, _SITE), type(module).forward
     if scale is not None or scale_ub is not None:
-        return own(module, x, scale, scale_ub, **options)
+        return stock(module, x, scale, scale_ub, **options)
     by_token = site == "quantize_fp8"  # vLLM keeps these scales in a column, and the contract in a vector.
     if torch.compiler.is_compiling():
         begun = ops.begin(site, [x], 0.0)
-        codes, scales = own(module, x, **options)
+        codes, scales = stock(module, x, **options)
         codes, scales = ops.end(begun, [codes, scales[:, 0] if by_token else scales])
-    elif pair := SEATS.offer(site, x):
+    elif pair := SEATS.try_call(site, x):
         codes, scales = pair[0].contiguous(), pair[1]
         scales = scales.T.contiguous().T if module.column_major_scales and not by_token else scales.contiguous()
     else:
-        return own(module, x, **options)
+        return stock(module, x, **options)
     return codes, scales[:, None] if by_token else scales
 
 
 def _block_product(product: Any, A: Tensor, B: Tensor, As: Tensor, Bs: Tensor) -> Any:
-    own = type(product).apply_block_scaled_mm
+    stock = type(product).apply_block_scaled_mm
     if torch.compiler.is_compiling():
-        return ops.end(ops.begin("block_scaled_gemm", [A, As, B, Bs], 0.0), [own(product, A, B, As, Bs)])[0]
-    y = SEATS.offer("block_scaled_gemm", A, As, B.data, Bs.data, product.config.out_dtype)
-    return own(product, A, B, As, Bs) if y is None else y.contiguous()
+        return ops.end(ops.begin("block_scaled_gemm", [A, As, B, Bs], 0.0), [stock(product, A, B, As, Bs)])[0]
+    y = SEATS.try_call("block_scaled_gemm", A, As, B.data, Bs.data, product.config.out_dtype)
+    return stock(product, A, B, As, Bs) if y is None else y.contiguous()

@@ -1,4 +1,4 @@
-"""The custom ops by which a kernel gets into a compiled graph.
+"""Defines the custom ops by which a kernel gets into a compiled graph.
 
 While vLLM traces its model, each seat runs vLLM's own code between `begin` and `end`, which only mark it. For each
 range of batch sizes, `rewriting` then puts `call` in its place, or removes the marks. So the sizes that no kernel
@@ -17,20 +17,20 @@ from .plugin import SEATS
 from .sites import KERNELS
 
 _NAMESPACE = "headroom"
-_AS_THEY_LIE = [torch.Tag.needs_exact_strides]
+_EXACT_STRIDES = [torch.Tag.needs_exact_strides]
 """Inductor hands the tensors over with the strides that they have, and makes no copy."""
 _library = torch.library.Library(_NAMESPACE, "FRAGMENT")
 _library.define("begin(str operator, Tensor[] tensors, float eps) -> Tensor")
 _library.define("end(Tensor begun, Tensor[] outputs) -> Tensor[]")
-_library.define("call(str signature, Tensor[] tensors) -> Tensor[]", tags=_AS_THEY_LIE)
-_library.define("overwrite(str signature, Tensor(a!)[] written, Tensor[] tensors) -> ()", tags=_AS_THEY_LIE)
+_library.define("call(str signature, Tensor[] tensors) -> Tensor[]", tags=_EXACT_STRIDES)
+_library.define("overwrite(str signature, Tensor(a!)[] written, Tensor[] tensors) -> ()", tags=_EXACT_STRIDES)
 
 
 class Output(NamedTuple):
-    """What the rest of the graph was compiled to expect. Its first dimension is the tokens."""
+    """Describes an output as the rest of the graph was compiled to expect it. Its first dimension is the tokens."""
 
     sizes: list[int]
-    """The other dimensions."""
+    """The dimensions after the first."""
     dtype: str
     is_column_major: bool
 
@@ -40,16 +40,16 @@ class Output(NamedTuple):
             return like.new_empty((*self.sizes, like.shape[0]), dtype=dtype).T
         return like.new_empty((like.shape[0], *self.sizes), dtype=dtype)
 
-    def fitted(self, tensor: Tensor) -> Tensor:
+    def in_layout(self, tensor: Tensor) -> Tensor:
         return tensor.T.contiguous().T if self.is_column_major else tensor.contiguous()
 
 
 class Signature(NamedTuple):
-    """All of a call but its tensors. It is text in the graph, and so is part of what the compile cache keeps."""
+    """Holds all of a call but its tensors. It is text in the graph, and so is part of what the compile cache keeps."""
 
     operator: str
     scalars: list[float | str | None]
-    """For each argument. None stands for the next tensor, and a string for a dtype."""
+    """An entry for each argument, where None stands for the next tensor, and a string for a dtype."""
     outputs: list[Output]
 
     def __str__(self) -> str:
@@ -71,22 +71,26 @@ def _parse(text: str) -> Signature:
 
 def _call(text: str, tensors: list[Tensor]) -> list[Tensor]:
     signature = _parse(text)
-    return [output.fitted(each) for output, each in zip(signature.outputs, _run(signature, tensors), strict=True)]
+    return [output.in_layout(each) for output, each in zip(signature.outputs, _run(signature, tensors), strict=True)]
 
 
 def _overwrite(text: str, written: list[Tensor], tensors: list[Tensor]) -> None:
-    """For a kernel that works in place. Inductor copies an argument first only if something else still reads it."""
+    """Run a kernel that works in place. Inductor copies an argument first only if something else still reads it."""
     signature = _parse(text)
     results = _run(signature, [*written, *tensors], KERNELS[signature.operator].in_place)
-    moved = [(home, each) for home, each in zip(written, results, strict=True) if not home.is_set_to(each)]
+    moved = [
+        (destination, each)
+        for destination, each in zip(written, results, strict=True)
+        if not destination.is_set_to(each)
+    ]
     # A kernel may leave each result in the other's argument.
-    for home, each in [(home, each.clone() if len(moved) > 1 else each) for home, each in moved]:
-        home.copy_(each)
+    for destination, each in [(destination, each.clone() if len(moved) > 1 else each) for destination, each in moved]:
+        destination.copy_(each)
 
 
 def _run(signature: Signature, tensors: list[Tensor], overwrite: Sequence[str] = ()) -> Sequence[Tensor]:
     plain = [each if type(each) is Tensor else each.data for each in tensors]  # Weights are of vLLM's own classes.
-    result = SEATS.offer(signature.operator, *signature.bind(plain), overwrite=overwrite)
+    result = SEATS.try_call(signature.operator, *signature.bind(plain), overwrite=overwrite)
     if result is None:
         raise RuntimeError(f"The compiled graph calls {signature.operator}, and no kernel takes it: {SEATS.reasons}")
     return [result] if isinstance(result, Tensor) else result
@@ -97,7 +101,7 @@ def _begin(operator: str, tensors: list[Tensor], eps: float) -> Tensor:
 
 
 def _end(begun: Tensor, outputs: list[Tensor]) -> list[Tensor]:
-    """Only a graph that some other compiler has taken still holds the marks. It gets vLLM's own results."""
+    """Return vLLM's own results. This runs only in a graph that some other compiler took, which still has the marks."""
     return [each.clone() for each in outputs]
 
 

@@ -1,4 +1,4 @@
-"""The entry point. It seats the head's kernels when a worker has loaded its model, and logs what became of each."""
+"""Seats the head's kernels when a vLLM worker has loaded its model, and logs what became of each."""
 
 import functools
 import logging
@@ -12,17 +12,17 @@ from ..dispatch import Seats
 SWITCH = "HEADROOM_KERNELS"
 _OFF = ("0", "off", "false", "no")
 _OWNER = "_headroom_head"
-"""On vLLM's worker class: the head whose wheel has taken the seats."""
+"""The attribute of vLLM's worker class that names the head whose wheel has taken the seats."""
 
 logger = logging.getLogger("vllm.headroom")  # vLLM's handler prints only what is logged under its own name.
 
 SEATS = Seats(head.KERNELS)
 UNSEATED: dict[str, str] = {}
-"""By operator, why the model has no seat for it."""
+"""The reason, by operator, why the model has no seat for it."""
 
 
 def register() -> None:
-    """What this logs are warnings, since later releases set up their logging only after loading plugins."""
+    """Hook vLLM's workers. This logs only warnings, since later releases set up their logging after loading plugins."""
     import vllm
 
     if os.environ.get(SWITCH, "").strip().lower() in _OFF:
@@ -40,7 +40,7 @@ def register() -> None:
 
 
 def report() -> dict[str, str]:
-    """By operator: empty if one of its kernels has run, and otherwise why none has.
+    """Return for each operator an empty string if one of its kernels has run, and otherwise why none has.
 
     It goes by calls, because a graph that comes from the compile cache has met no pass in this process.
     """
@@ -88,7 +88,7 @@ def _hook(worker: Any) -> None:
             found = layers.seat(worker, SEATS, graph_obstacle)
         except AttributeError as error:  # It looks at every layer before it changes any.
             found = dict.fromkeys(SEATS.kernels, f"it does not recognise this vLLM ({error})")
-        for module in (attention, experts, sampler):  # What vLLM keeps out of its compiled graph.
+        for module in (attention, experts, sampler):  # vLLM keeps these out of its compiled graph.
             found |= module.seat(worker, SEATS) if SEATS.has(*module.OPERATORS) else {}
         reasons = {operator: found.get(operator, "vLLM does not call this operator") for operator in SEATS.kernels}
         UNSEATED.update({operator: reason for operator, reason in reasons.items() if reason})

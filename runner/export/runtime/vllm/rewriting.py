@@ -25,12 +25,12 @@ _TRIED_SIZES = 66
 """An envelope lists at most 64 sizes, so a range whose first 66 and last are inside it is inside it."""
 
 Result = tuple[fx.Node, int]
-"""A mark's `end`, and which of its outputs."""
+"""A mark's `end` node, and the index of one of its outputs."""
 
 
 @dataclass(frozen=True)
 class Call:
-    """An operator that the graph computes, as a kernel would be given it."""
+    """A call is an operator that the graph computes, with the arguments that a kernel would be given."""
 
     operator: str
     args: list[Any]
@@ -55,7 +55,7 @@ def rewrite(graph: fx.Graph, seats: Seats, tokens: range) -> None:
 
 
 def _options(call: Call, seats: Seats, tokens: range) -> Iterator[list[Call]]:
-    """Lists of calls, the widest first. Of each list, the first that a kernel takes is seated."""
+    """Yield lists of alternative calls, the widest first. The first of each list that a kernel takes is seated."""
     if call.operator == "rope" and (norms := _qk_norm(call)):
         yield [Call("qk_norm_rope", [*norms.args, *call.args[2:]], call.results), call]
         yield [norms]  # If the fusion has been seated, nothing reads these any more.
@@ -63,9 +63,9 @@ def _options(call: Call, seats: Seats, tokens: range) -> Iterator[list[Call]]:
     last = [call] if (mlp := _gated_mlp(call)) else []  # A kernel may take the MLP's last product by itself.
     call, fused = mlp or call, []
     if (first := _producer(call.args[0])) and _shape(call.args[0]) == _shape(_outputs(first.results[0][0])[0]):
-        firsts = [first] if _is_taken(first, seats, tokens) else _with_add_apart(first)
+        firsts = [first] if _is_taken(first, seats, tokens) else _with_unfused_add(first)
         fused = [_chain(each, call) for each in firsts]
-    yield [*fused, *_with_add_apart(call), *last]
+    yield [*fused, *_with_unfused_add(call), *last]
 
 
 def _marked(end: fx.Node) -> Call:
@@ -77,7 +77,7 @@ def _marked(end: fx.Node) -> Call:
 
 
 def _producer(node: Any) -> Call | None:
-    """The marked call whose first output this is, in whatever shape."""
+    """Return the marked call whose first output this node is, looking through reshapes."""
     while node.target in _VIEWS:
         node = node.args[0]
     is_first = node.target is builtin.getitem and node.args[0].target is ops.end and node.args[1] == 0
@@ -108,8 +108,8 @@ def _gated_mlp(down: Call) -> Call | None:
     return Call("gated_mlp", [x, *halves, down.args[1]], down.results)
 
 
-def _with_add_apart(call: Call) -> list[Call]:
-    """The call and, for a norm of a sum, the plain norm after an addition of its own."""
+def _with_unfused_add(call: Call) -> list[Call]:
+    """Return the call and, for `add_rms_norm`, the alternative of a separate addition followed by `rms_norm`."""
     if call.operator != "add_rms_norm":
         return [call]
     total = _emit(aten.add.Tensor, call.args[0].graph, *call.args[:2])
@@ -122,7 +122,7 @@ def _chain(first: Call, second: Call) -> Call:
 
 
 def _is_taken(call: Call, seats: Seats, tokens: range) -> bool:
-    """Whether the dispatcher would give a kernel this call at every size of the range."""
+    """Return whether the dispatcher would give a kernel this call at every size of the range."""
     if not seats.has(call.operator):
         return False
     with unset_fake_temporarily():
@@ -131,7 +131,7 @@ def _is_taken(call: Call, seats: Seats, tokens: range) -> bool:
 
 
 def _example(arg: Any, tokens: int) -> Any:
-    """A tensor of the argument's shape and kind that takes no memory. The only size that varies is the tokens."""
+    """Make a tensor of the argument's shape and kind that takes no memory. The only size that varies is the tokens."""
     if not isinstance(arg, fx.Node):
         return arg
     value = _value(arg)
@@ -147,9 +147,13 @@ def _seat(call: Call, seats: Seats) -> None:
     ]
     signature = ops.Signature(call.operator, scalars, list(map(_described, own)))
     graph = tensors[0].graph
-    homes = KERNELS[call.operator].in_place
-    if homes and set(homes) <= set(seats.kernels[call.operator][0].mutates):
-        split = {"signature": str(signature), "written": tensors[: len(homes)], "tensors": tensors[len(homes) :]}
+    destinations = KERNELS[call.operator].in_place
+    if destinations and set(destinations) <= set(seats.kernels[call.operator][0].mutates):
+        split = {
+            "signature": str(signature),
+            "written": tensors[: len(destinations)],
+            "tensors": tensors[len(destinations) :],
+        }
         node = _emit(builtin.getitem, graph, _emit(auto_functionalized, graph, ops.overwrite, **split), 1)
     else:
         node = _emit(ops.call, graph, str(signature), tensors)
@@ -180,7 +184,7 @@ def _emit(target: Any, graph: fx.Graph, *args: Any, **kwargs: Any) -> fx.Node:
 
 
 def _outputs(end: fx.Node) -> list[fx.Node]:
-    """What vLLM's own code computes there."""
+    """Return the nodes that vLLM's own code computes at a mark."""
     outputs: Any = end.args[1]
     return list(outputs)
 

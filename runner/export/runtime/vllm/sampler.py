@@ -1,4 +1,4 @@
-"""The LM head, and the samplers of both of vLLM's model runners."""
+"""Seats the LM head, and the samplers of both of vLLM's model runners."""
 
 import inspect
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..dispatch import Seats
-from .conditions import UNKNOWN, first_of, has_only, is_named, seat_each
+from .conditions import UNKNOWN, first_reason, has_only_fields, is_vllm_class, seat_each
 
 OPERATORS = ("lm_head", "sampling")
 
@@ -23,7 +23,7 @@ def seat(worker: Any, seats: Seats) -> dict[str, str]:
 
 
 def _seat_lm_head(worker: Any, seats: Seats) -> str:
-    processors = [each for each in worker.get_model().modules() if is_named(each, "LogitsProcessor")]
+    processors = [each for each in worker.get_model().modules() if is_vllm_class(each, "LogitsProcessor")]
     if not processors:
         return "the model has no LM head that the package knows"
     if any(each.head_dtype not in (None, worker.vllm_config.model_config.dtype) for each in processors):
@@ -34,9 +34,11 @@ def _seat_lm_head(worker: Any, seats: Seats) -> str:
 
 
 def _project(seats: Seats, stock: Callable[..., Tensor], head: Any, x: Tensor, bias: Tensor | None) -> Tensor:
-    if bias is not None or not is_named(head.quant_method, "UnquantizedEmbeddingMethod", "UnquantizedLinearMethod"):
+    if bias is not None or not is_vllm_class(
+        head.quant_method, "UnquantizedEmbeddingMethod", "UnquantizedLinearMethod"
+    ):
         seats.fall_back("lm_head", "weights", "the LM head has a bias, or is quantised")
-    elif (logits := seats.offer("lm_head", x, head.weight.data)) is not None:
+    elif (logits := seats.try_call("lm_head", x, head.weight.data)) is not None:
         dense: Tensor = logits.contiguous()  # vLLM's samplers assume dense rows.
         return dense
     return stock(head, x, bias)
@@ -48,7 +50,7 @@ def _seat_sampling(worker: Any, seats: Seats) -> str:
     sampler = worker.model_runner.sampler
     if not (kind := _SAMPLERS.get(type(sampler).__module__)):
         return "the model runner has no sampler that the package knows"
-    reason = first_of(
+    reason = first_reason(
         {
             UNKNOWN: not kind.knows(sampler),
             "every rank of tensor parallelism must draw the same token": (
@@ -67,7 +69,7 @@ def _seat_sampling(worker: Any, seats: Seats) -> str:
 
 def _draw(seats: Seats, logits: Tensor, settings: tuple[Tensor, ...], *, keep: bool) -> Tensor | None:
     uniform = torch.rand(len(logits), dtype=torch.float32, device=logits.device)
-    tokens: Tensor | None = seats.offer("sampling", logits, *settings, uniform, overwrite=["logits"] * (not keep))
+    tokens: Tensor | None = seats.try_call("sampling", logits, *settings, uniform, overwrite=["logits"] * (not keep))
     return None if tokens is None else tokens.contiguous()
 
 
@@ -101,10 +103,10 @@ class _SamplerV1:
     def knows(cls, sampler: Any) -> bool:
         from vllm.v1.sample.metadata import SamplingMetadata
 
-        return has_only(SamplingMetadata, cls._METADATA)
+        return has_only_fields(SamplingMetadata, cls._METADATA)
 
     def __call__(self, logits: Tensor, sampling_metadata: Any, **options: Any) -> Any:
-        """A batch that is all greedy needs only vLLM's argmax."""
+        """Sample by a kernel, unless the batch is all greedy and needs only vLLM's argmax."""
         batch = sampling_metadata
         if batch.all_greedy or options:
             return self._stock(logits, batch, **options)
@@ -131,7 +133,7 @@ class _SamplerV1:
             or (thinking is not None and thinking.has_tracked_requests())
             or not all(map(self._is_idle, batch.logitsprocs.all))
         )
-        return first_of(
+        return first_reason(
             {
                 _SEEDED: batch.generators,
                 _CHANGED: is_changed,
@@ -142,7 +144,9 @@ class _SamplerV1:
         )
 
     def _is_idle(self, processor: Any) -> bool:
-        return any(is_named(processor, name) and not getattr(processor, work, True) for name, work in self._BUSY_WITH)
+        return any(
+            is_vllm_class(processor, name) and not getattr(processor, work, True) for name, work in self._BUSY_WITH
+        )
 
 
 class _SamplerV2:
@@ -169,7 +173,7 @@ class _SamplerV2:
 
     @classmethod
     def knows(cls, sampler: Any) -> bool:
-        """A logits processor of the user's own would be a fourth."""
+        """Return whether the sampler has only known parts. A user's own logits processor would be a fourth."""
         names = {"logits", "expanded_idx_mapping", "idx_mapping_np", "return_logprobs"}
         has_names = names <= inspect.signature(sampler.sample).parameters.keys()
         return has_names and vars(sampler).keys() <= cls._PARTS and len(cls._processors(sampler)) == 3
@@ -180,13 +184,13 @@ class _SamplerV2:
         return listed or [sampler.logit_bias_state, sampler.penalties_state, sampler.bad_words_state]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """A batch that is all greedy stays with vLLM."""
+        """Draw by a kernel, unless the batch is all greedy, which stays with vLLM."""
         given = self._signature.bind(*args, **kwargs).arguments
         logits, requests = given["logits"], given["idx_mapping_np"]
         if not self._states.temperature.np[requests].any():
             return self._stock(*args, **kwargs)
         is_changed = any(each[requests].any() for each in self._changes)
-        if reason := first_of({_SEEDED: self._states.any_explicit_seed(requests), _CHANGED: is_changed}):
+        if reason := first_reason({_SEEDED: self._states.any_explicit_seed(requests), _CHANGED: is_changed}):
             self._seats.fall_back("sampling", reason, reason)
             return self._stock(*args, **kwargs)
         settings = self._gathered(requests, given["expanded_idx_mapping"])
@@ -194,7 +198,10 @@ class _SamplerV2:
         return self._stock(*args, **kwargs) if tokens is None else (tokens, logits)
 
     def _gathered(self, requests: Any, on_device: Tensor) -> tuple[Tensor, ...]:
-        """The settings in the batch's order. That takes three launches, so only when they change."""
+        """Return the settings in the batch's order.
+
+        Gathering takes three launches, so it is done only when they change.
+        """
         columns = self._states.temperature, self._states.top_k, self._states.top_p
         values = b"".join(each.np[requests].tobytes() for each in columns)
         if values != self._values:

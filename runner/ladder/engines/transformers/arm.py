@@ -117,7 +117,7 @@ class Arm(Timer):
 
     def _call_submission(self, seats: Any, *args: Any) -> Any:
         """Call the submission through the dispatcher, and raise rather than let other code be timed in its place."""
-        result = seats.offer(self._spec.name, *args, overwrite=self._spec.mutable)
+        result = seats.try_call(self._spec.name, *args, overwrite=self._spec.mutable)
         if result is None:
             raise RuntimeError(f"the wheel does not give it this call: {'; '.join(seats.reasons.values())}")
         return None if result is True else result
