@@ -1,22 +1,20 @@
-"""A microbenchmark's calls against the machine's roofline, and where they lie on a log-log plot."""
+"""Compares a microbenchmark's calls with the machine's roofline, and places them on a log-log plot."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from math import floor, log10
-from statistics import median
 
 from kernels.spec import Spec
 from kernels.targets import Target
 from portal.core.ticks import Scale
+from portal.operators import old_evidence
 from runner.results.evidence import Evidence, Roofline
 
 SIDES = {"head": "head", "torch.compile": "compiled", "candidate": "kernel"}
-"""As the samples name them, and as pages do. The last is drawn on top."""
+"""Maps the evidence's name for each side to the page's. The last is drawn on top."""
 _NAMES = {"kernel": "this kernel", "compiled": "torch.compile", "head": "the head"}
-_SAMPLE = re.compile(r"seconds a call, (?P<side>[^,]+), (?P<label>.+, (?P<sizes>\d+(?: × \d+)*))")
 _DENSE = 10
-"""FLOPs a byte. An operator that stays below this is nowhere near the compute roof of any GPU."""
+"""An operator that stays below this many FLOPs a byte is nowhere near the compute roof of any GPU."""
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 402, 12, 262
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E")
 
@@ -27,7 +25,7 @@ class Call:
     bytes_moved: int
     flops: int
     seconds: dict[str, float]
-    """The median, by side."""
+    """The median time of a call, by side."""
     cache: str
     roofline: Roofline | None
 
@@ -45,7 +43,7 @@ class Call:
 
     @property
     def beating(self) -> str:
-        """Which sides are faster than the roofline, and why, if any is."""
+        """Say which sides are faster than the roofline, and why. The result is empty if none is."""
         least, bound = self.floor or (0, "")
         faster = " and ".join(name for side, name in _NAMES.items() if self.seconds.get(side, least) < least)
         return faster and f"beaten{' from the cache' * (self.cache == 'warm' and bound == 'memory')} by {faster}"
@@ -66,7 +64,7 @@ class Plot:
     x: Axis
     y: Axis
     marks: list[tuple[str, float, float, int]]
-    """The side, its place, and the number of its call."""
+    """Each mark's side, its x and y, and the number of its call."""
     numbers: list[tuple[float, float, str]]
     roof: list[tuple[float, float]]
     limits: str
@@ -77,23 +75,18 @@ class Plot:
 
 
 def calls(record: Evidence, spec: Spec, target: Target) -> list[Call]:
-    timed: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
-    for name, samples in record.samples.items():
-        if (found := _SAMPLE.fullmatch(name)) and found["side"] in SIDES and samples and median(samples) > 0:
-            timed[found["label"], found["sizes"]][SIDES[found["side"]]] = median(samples)
-    rows = [dict(zip(table.columns, row, strict=False)) for table in record.tables for row in table.rows]
-    cache = {row.get("Shape"): row["Cache"] for row in rows if "Cache" in row}
+    """Return the calls at which the kernel was timed, from the fewest bytes moved to the most."""
     result = []
-    for (label, sizes), seconds in timed.items():
-        if "kernel" in seconds and len(numbers := sizes.split(" × ")) == len(spec.dims):
-            dims = dict(zip(spec.dims, map(int, numbers), strict=True))
-            work = spec.work(dims, target.dtype, target.workload.request_tokens(is_decode="context" in dims))
-            result.append(Call(label, *work, seconds, cache.get(label, ""), record.roofline))
+    for call in record.timed_calls or old_evidence.timed_calls(record, spec):
+        seconds = {SIDES[side]: each for side, each in call.seconds.items() if side in SIDES and each > 0}
+        if "kernel" in seconds and call.dims.keys() == set(spec.dims):
+            work = spec.work(call.dims, target.dtype, target.workload.request_tokens(is_decode="context" in call.dims))
+            result.append(Call(call.label, *work, seconds, call.cache, record.roofline))
     return sorted(result, key=lambda call: (call.bytes_moved, call.label))
 
 
 def plot(timed: list[Call], roofline: Roofline | None) -> Plot | None:
-    """FLOP/s by intensity. Where that would stack every shape in one column, bytes a second by the size of a call."""
+    """Plot FLOP/s by intensity or, where that would stack all shapes in one column, bytes a second by bytes."""
     if not timed or not all(call.bytes_moved for call in timed):
         return None
     is_dense = all(call.flops for call in timed) and any(call.flops > _DENSE * call.bytes_moved for call in timed)
@@ -127,7 +120,7 @@ def plot(timed: list[Call], roofline: Roofline | None) -> Plot | None:
 
 
 def _numbers(marks: list[tuple[str, float, float, int]]) -> list[tuple[float, float, str]]:
-    """Beside the kernel's marks. Those that all but coincide share one label."""
+    """Label the kernel's marks with their calls' numbers. Marks that almost coincide share one label."""
     groups: dict[tuple[float, float], list[str]] = defaultdict(list)
     for side, x, y, number in marks:
         if side == "kernel":

@@ -53,6 +53,17 @@ class Roofline(Record):
         return max(floors)
 
 
+class TimedCall(Record):
+    """One shape at which the microbenchmark timed an operator."""
+
+    label: Text
+    dims: dict[Text, int]
+    seconds: dict[Text, float]
+    """The median time of a call, by side."""
+    cache: Literal["cold", "warm", ""]
+    """Says if the inputs came from memory or fitted the cache. It is empty where that was not recorded."""
+
+
 class WorkloadRun(Record):
     label: str
     is_guard: bool
@@ -114,6 +125,7 @@ class Outcome(Record):
     """The removal or doubling again, now also at the shapes that the envelope leaves out."""
     calls_left: int | None = None
     """The number of calls in a block at shapes that the envelope leaves out."""
+    timed_calls: list[TimedCall] = []
     roofline: Roofline | None = None
     host_busy: float | None = None
     """The fraction of a block in which the host was not waiting for the GPU. In `serving` it is the candidate's."""

@@ -13,7 +13,7 @@ from portal.operators.reading import LONGEST, reading_list
 from portal.rejections import services as rejections
 from portal.rejections.models import Rejection
 from runner.results.ceiling import Paired
-from runner.results.evidence import Roofline, Status, Table
+from runner.results.evidence import Roofline, Status, Table, TimedCall
 from tests.evidence import ladder_records, record, survey
 from tests.kernels import example
 from tests.portal.memory import elsewhere
@@ -27,8 +27,7 @@ def timing(seconds, status=Status.PASS, **fields):
     sides = {"head": 1e-3, "candidate": seconds, "torch.compile": 5e-4}
     defaults = {
         "operator_seconds": Paired(head=[1e-3] * 4, other=[seconds] * 4),
-        "samples": {f"seconds a call, {side}, {SHAPE}": [each] * 4 for side, each in sides.items()},
-        "tables": [Table(title="Times", columns=["Shape", "Cache"], rows=[[SHAPE, "warm"]])],
+        "timed_calls": [TimedCall(label=SHAPE, dims={"tokens": 1024, "hidden": 64}, seconds=sides, cache="warm")],
         "roofline": ROOF,
         "calls_left": 0,
     }
@@ -110,8 +109,16 @@ def test_the_plot_says_when_the_cache_beats_the_roof(client, timed):
     assert "beaten from the cache by this kernel<" in client.get("/operators/rms_norm/").text
 
 
+def test_evidence_of_the_release_gives_the_same_calls():
+    now, spec, target = timing(1e-4), operators.spec("rms_norm"), TARGETS["tiny-cpu"]
+    samples = {f"seconds a call, {side}, {SHAPE}": [each] * 4 for side, each in now.timed_calls[0].seconds.items()}
+    table = Table(title="Times", columns=["Shape", "Cache"], rows=[[SHAPE, "warm"]])
+    [call] = roofline.calls(timing(1e-4, timed_calls=[], samples=samples, tables=[table]), spec, target)
+    assert [call] == roofline.calls(now, spec, target)
+
+
 def test_older_evidence_is_shown_without_a_roof(client, timed):
-    timed(timing(1e-4, samples={}, roofline=None))
+    timed(timing(1e-4, timed_calls=[], roofline=None))
     assert "nothing to plot" in client.get("/operators/rms_norm/").text
     timed(timing(5e-5, roofline=None))
     page = client.get("/operators/rms_norm/").text

@@ -12,7 +12,7 @@ from runner.benchmark.timing import check_floor
 from runner.hardware import monitor
 from runner.ladder.engines.transformers.context import TransformersRun
 from runner.results.ceiling import Paired, measured_ceiling
-from runner.results.evidence import Outcome, Roofline, Status, Table
+from runner.results.evidence import Outcome, Roofline, Status, Table, TimedCall
 from runner.system.errors import CannotJudge, Failure
 
 _MOST_SHAPES = 8
@@ -91,15 +91,17 @@ def _outcome(
     samples = {
         f"seconds a call, {side}, {call.label}": each.seconds for call, timed in timings for side, each in timed.items()
     }
+    calls = [_timed_call(call, timed, run.target.hardware.cache_bytes) for call, timed in timings]
     measured = Outcome(
         status=Status.PASS,
         summary="",
         tables=[
-            _times(timings, roofline, run.target.hardware.cache_bytes, how),
+            _times(timings, calls, roofline, how),
             *[_costs(timings)] * (run.device == "cuda"),
             *log.tables,
         ],
         operator_seconds=Paired(head=in_a_block(HEAD), other=in_a_block(CANDIDATE)),
+        timed_calls=calls,
         roofline=roofline,
         samples=samples | log.samples,
         **found,
@@ -126,17 +128,22 @@ def _decide(run: TransformersRun, measured: Outcome) -> tuple[Failure | None, st
     return None, f"{found}."
 
 
-def _times(timings: Timings, roofline: Roofline | None, cache_bytes: int, how: str) -> Table:
+def _timed_call(call: ServedCall, timed: Mapping[str, CallTimer], cache_bytes: int) -> TimedCall:
+    medians = {side: median(each.seconds) for side, each in timed.items()}
+    is_cold = timed[HEAD].staged.copies * call.work[0] > cache_bytes
+    return TimedCall(label=call.label, dims=dict(call.case.dims), seconds=medians, cache="cold" if is_cold else "warm")
+
+
+def _times(timings: Timings, calls: Sequence[TimedCall], roofline: Roofline | None, how: str) -> Table:
     rows = []
-    for call, timed in timings:
-        medians = {side: median(each.seconds) for side, each in timed.items()}
+    for (call, _), timed in zip(timings, calls, strict=True):
+        medians = timed.seconds
         floor, bound = roofline.floor(*call.work) if roofline else (None, "")
-        is_cold = timed[HEAD].staged.copies * call.work[0] > cache_bytes
         rows.append(
             [
                 call.label,
                 f"{call.count:,}",
-                "cold" if is_cold else "warm",
+                timed.cache,
                 *(_microseconds(medians.get(side)) for side in (HEAD, CANDIDATE, PEER)),
                 f"{_microseconds(floor)} {bound}".strip(),
                 f"{medians[HEAD] / medians[CANDIDATE]:,.2f}",
