@@ -39,7 +39,7 @@ def ladder_status(kernel: Submission) -> str:
 def kernelbench_status(kernel: Submission) -> str:
     with closing(TransformersRun(kernel, TARGETS[kernel.manifest.claim.target], 0, lambda doing: None)) as run:
         planner = run.load_planner()
-        cases = [case for case in planner.parity() if planner.judges(case)]
+        cases = [case for case in planner.parity() if planner.can_judge(case)]
         cases = [case for case in cases if planner.spec.elements(case.dims) <= _LARGEST] or [planner.sanitized({})[0]]
         case = max(cases, key=lambda case: case.dtype == "float32")  # KernelBench defaults to float32.
         torch.manual_seed(42)

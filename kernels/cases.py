@@ -48,7 +48,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Reach:
+class DeviceLimits:
     dtypes: tuple[str, ...]
     elements: int
     """The most elements that one call may read and write."""
@@ -56,7 +56,7 @@ class Reach:
     is_interpreter: bool = False
 
 
-GPU = Reach(tuple(ELEMENT_BYTES), 2**30, far_offsets=True)
-CPU = Reach(tuple(ELEMENT_BYTES), 2**25)
-INTERPRETER = Reach(("float16", "float32"), 2**22, is_interpreter=True)
+GPU = DeviceLimits(tuple(ELEMENT_BYTES), 2**30, far_offsets=True)
+CPU = DeviceLimits(tuple(ELEMENT_BYTES), 2**25)
+INTERPRETER = DeviceLimits(("float16", "float32"), 2**22, is_interpreter=True)
 """It leaves out bfloat16, which Triton's interpreter computes wrongly."""

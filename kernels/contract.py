@@ -75,9 +75,9 @@ class Contract:
     def edge_sizes(self, target: Target) -> dict[str, Dims]:
         return {name: edge.dims for name, edge in self.edges.items() if target.seats_in_vllm or not edge.only_vllm}
 
-    def inputs(self, case: Case, seed: int, device: str, *, hollow: bool = False) -> Tensors:
+    def inputs(self, case: Case, seed: int, device: str, *, uninitialised: bool = False) -> Tensors:
         """Draw the case's tensors, all dense. A collective's have a leading dimension of ranks."""
-        draw = Draw(self.spec, case, seed, device, self.variants, self.ranks, hollow)
+        draw = Draw(self.spec, case, seed, device, self.variants, self.ranks, uninitialised)
         tensors = self.ordinary(draw)
         if case.values != ORDINARY:
             tensors |= (self.edges[case.values].values if case.values in self.edges else self.hard[case.values])(draw)

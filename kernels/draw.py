@@ -26,7 +26,7 @@ class Draw:
     device: str
     variants: Variants
     ranks: int
-    is_hollow: bool = False
+    is_uninitialised: bool = False
     """Leave large tensors uninitialised, for a call that is only compiled."""
 
     def __getitem__(self, dim: str) -> int:
@@ -53,7 +53,7 @@ class Draw:
     def large(self, like: str | Sequence[int], scale: float) -> Tensor:
         """Draw normal values directly in the case's dtype, which saves memory for weights."""
         tensor = torch.empty(self._shape(like), device=self.device, dtype=self.dtype)
-        return tensor if self.is_hollow else tensor.normal_(0, scale, generator=self._generator)
+        return tensor if self.is_uninitialised else tensor.normal_(0, scale, generator=self._generator)
 
     def tensor(self, values: Sequence[object], dtype: torch.dtype) -> Tensor:
         return torch.tensor(values, dtype=dtype, device=self.device)

@@ -28,7 +28,7 @@ class Language:
     on_cpu: bool = False
     """Set if a CPU can run the language."""
     on_gpu: bool = True
-    can_hold_back: bool = False
+    can_intercept: bool = False
     """Set if each launch passes through a hook that can keep it from running. Other launches are seen by CUPTI."""
 
     package: str = ""
@@ -39,17 +39,17 @@ class Language:
     """A pattern for the name that the device knows such a function by."""
 
     @property
-    def waits(self) -> str:
+    def waiting_message(self) -> str:
         if self.package:
             return f"Waits for a GPU runner that offers {self.label}."
         return f"Waits for a GPU runner: {self.label} runs nowhere else."
 
 
 LANGUAGES = {
-    "triton": Language("Triton", on_cpu=True, can_hold_back=True),
+    "triton": Language("Triton", on_cpu=True, can_intercept=True),
     "cuda": Language("CUDA C++"),
     "ptx": Language("PTX"),
-    "c": Language("C", on_cpu=True, on_gpu=False, can_hold_back=True),
+    "c": Language("C", on_cpu=True, on_gpu=False, can_intercept=True),
     "tilelang": Language(
         "TileLang", package="tilelang", decorators=("prim_func", "jit"), launched_as=r"{name}_kernel(_\d+)?"
     ),

@@ -39,7 +39,7 @@ class ConfigError(ValueError):
 
 
 @dataclass(frozen=True)
-class Configured:
+class ParsedConfig:
     model: Model
     is_fp8: bool
     has_blocks: bool = False
@@ -102,17 +102,17 @@ class _Config(BaseModel):
         return size
 
 
-def read_config(text: str, label: str = "") -> Configured:
+def read_config(text: str, label: str = "") -> ParsedConfig:
     """Read a config as a model with seeded random weights, or raise ConfigError."""
     values = load_config(text)
     family = values.get("model_type")
     if not isinstance(family, str) or family not in FAMILIES:
-        raise ConfigError(f"model_type is {shown(family)}, and the engine serves only {', '.join(FAMILIES)}.")
+        raise ConfigError(f"model_type is {quoted(family)}, and the engine serves only {', '.join(FAMILIES)}.")
     try:
         config = _Config.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        problem = f"{first['msg'].removeprefix('Input ')}, not {shown(first['input'])}"
+        problem = f"{first['msg'].removeprefix('Input ')}, not {quoted(first['input'])}"
         key = ".".join(map(str, first["loc"]))
         raise ConfigError(f"{key} {'is missing' if first['type'] == 'missing' else problem}.") from None
     _check_switches(values, config)
@@ -140,11 +140,11 @@ def read_config(text: str, label: str = "") -> Configured:
     _check_sizes(model)
     blocks = config.quantization_config.get("weight_block_size")
     if blocks not in (None, _BLOCKS):
-        raise ConfigError(f"weight_block_size is {shown(blocks)}, and the engine serves only {_BLOCKS}.")
-    return Configured(model, is_fp8=bool(config.quantization_config), has_blocks=bool(blocks))
+        raise ConfigError(f"weight_block_size is {quoted(blocks)}, and the engine serves only {_BLOCKS}.")
+    return ParsedConfig(model, is_fp8=bool(config.quantization_config), has_blocks=bool(blocks))
 
 
-def served_as(like: Target, configured: Configured, tensor_parallel: int = 1) -> Target:
+def served_as(like: Target, configured: ParsedConfig, tensor_parallel: int = 1) -> Target:
     """Return the target `like` with one rank's part of this model in place of its own, or raise ConfigError."""
     model, degree = configured.model, tensor_parallel
     if degree > 1 and model.weights:
@@ -206,11 +206,11 @@ def load_config(text: str) -> dict[str, Any]:
 def _check_switches(values: dict[str, Any], config: _Config) -> None:
     for switch, served in _SERVED.items():
         if values.get(switch) not in (None, served):
-            raise ConfigError(f"{switch} is {shown(values[switch])}, and the engine serves only {shown(served)}.")
+            raise ConfigError(f"{switch} is {quoted(values[switch])}, and the engine serves only {quoted(served)}.")
     if others := set(config.layer_types) - {"full_attention"}:
-        raise ConfigError(f"layer_types has {shown(min(others))}, and the engine serves only full attention.")
+        raise ConfigError(f"layer_types has {quoted(min(others))}, and the engine serves only full attention.")
     if config.quantization_config and (method := config.quantization_config.get("quant_method")) != "fp8":
-        raise ConfigError(f'quantization_config.quant_method is {shown(method)}, and the engine serves only "fp8".')
+        raise ConfigError(f'quantization_config.quant_method is {quoted(method)}, and the engine serves only "fp8".')
     try:
         # Qwen3 ignores its sliding_window unless it is switched on.
         variants = variants_of({"use_sliding_window": config.model_type == "llama"} | values)
@@ -218,7 +218,7 @@ def _check_switches(values: dict[str, Any], config: _Config) -> None:
         raise ConfigError("sliding_window, partial_rotary_factor or text_config has an impossible value.") from None
     for name, value in variants:
         if value != getattr(Variants(), name):
-            raise ConfigError(f"{_VARIANT_SWITCHES.get(name, name)} is {shown(value)}, which the engine cannot serve.")
+            raise ConfigError(f"{_VARIANT_SWITCHES.get(name, name)} is {quoted(value)}, which the engine cannot serve.")
 
 
 def _scaling(rope: _Rope, config: _Config) -> dict[str, Any]:
@@ -226,7 +226,7 @@ def _scaling(rope: _Rope, config: _Config) -> dict[str, Any]:
         return {}
     if rope.rope_type not in _ROPE_NEEDS:
         served = ", ".join(["default", *_ROPE_NEEDS])
-        raise ConfigError(f"rope_type is {shown(rope.rope_type)}, and the engine serves only {served}.")
+        raise ConfigError(f"rope_type is {quoted(rope.rope_type)}, and the engine serves only {served}.")
     scaling = rope.model_dump(exclude={"rope_theta"}, exclude_none=True)
     if rope.rope_type != "linear" and config.max_position_embeddings:
         scaling.setdefault("original_max_position_embeddings", config.max_position_embeddings)
@@ -255,5 +255,5 @@ def _check_blocks(model: Model, where: str) -> None:
             raise ConfigError(f"{name} is {width}{where}, and FP8 by blocks needs a multiple of {FP8_BLOCK}.")
 
 
-def shown(value: object) -> str:
+def quoted(value: object) -> str:
     return "missing" if value is None else json.dumps(value)[:60]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import cycle
 
-from kernels.cases import Case, Reach
+from kernels.cases import Case, DeviceLimits
 from kernels.envelope import LARGEST_DIM, Envelope
 from kernels.layouts import FAR, HALVES
 from kernels.spec import Dims, Shape, Spec
@@ -22,16 +22,16 @@ class Planner:
     spec: Spec
     envelope: Envelope
     target: Target
-    reach: Reach
+    device_limits: DeviceLimits
     seed: int
 
-    def judges(self, case: Case) -> bool:
+    def can_judge(self, case: Case) -> bool:
         """Return whether this device can run the case."""
         return (
-            case.dtype in self.reach.dtypes
-            and self.spec.elements(case.dims) <= self.reach.elements
-            and (self.reach.far_offsets or not set(FAR) & set(case.arrangements.values()))
-            and (not self.reach.is_interpreter or self._is_quick(case))
+            case.dtype in self.device_limits.dtypes
+            and self.spec.elements(case.dims) <= self.device_limits.elements
+            and (self.device_limits.far_offsets or not set(FAR) & set(case.arrangements.values()))
+            and (not self.device_limits.is_interpreter or self._is_quick(case))
         )
 
     def can_dry_run(self, case: Case) -> bool:
@@ -51,7 +51,7 @@ class Planner:
         cases = self.served()
         for case in self.served():
             caps = {dim: axis.shrunk for dim, axis in self.spec.axes.items()}
-            caps = caps if self.reach.is_interpreter or not self.judges(case) else {"tokens": 64}
+            caps = caps if self.device_limits.is_interpreter or not self.can_judge(case) else {"tokens": 64}
             wanted = {dim: min(size, caps.get(dim, size)) for dim, size in case.dims.items()}
             for dim, divisor in self.spec.multiples.items():  # Groups of one would hide every fault in grouping.
                 grouped = 2 * self.envelope.limits(divisor).nearest(wanted[divisor])
@@ -73,7 +73,7 @@ class Planner:
     def numerics(self, hard_values: Iterable[str]) -> list[Case]:
         """Plan each kind of hard values in each dtype, with a short reduction and a long one."""
         dim, axis = self.spec.reduced, self.spec.axes[self.spec.reduced]
-        long = min(2**14, axis.interpreted if self.reach.is_interpreter else axis.largest)
+        long = min(2**14, axis.interpreted if self.device_limits.is_interpreter else axis.largest)
         sizes = ({"tokens": 4}, {"tokens": 2, dim: long})
         return _distinct(
             replace(self._case(f"{values} values", dims, values=values), dtype=dtype)
@@ -139,7 +139,7 @@ class Planner:
     @property
     def _dtypes(self) -> list[str]:
         """Return the envelope's dtypes that can be judged here, the most precise first."""
-        judged = [dtype for dtype in self.envelope.dtypes if dtype in self.reach.dtypes]
+        judged = [dtype for dtype in self.envelope.dtypes if dtype in self.device_limits.dtypes]
         return sorted(judged or self.envelope.dtypes, reverse=True)
 
     @property
@@ -176,7 +176,7 @@ class Planner:
         edges = [power + side * step for power in powers for side in (-1, 1)]
         # On a CPU each program costs the same, so a few usual sizes must do.
         usual = [size for size in (*_COMMON, *_PRIMES) if size <= axis.largest]
-        usual = [1, *usual[self.seed % 3 :: 3]] if self.reach.is_interpreter else usual
+        usual = [1, *usual[self.seed % 3 :: 3]] if self.device_limits.is_interpreter else usual
         declared = [limits.min, *limits.one_of, *([limits.max] if limits.max < LARGEST_DIM else [])]
         return [size for size in (*usual, *edges, *declared) if size > 0]
 

@@ -106,7 +106,7 @@ def ragged(workload: Workload, draw: Random) -> list[Arrival]:
     return [Arrival(0, prompt, output), *(Arrival(0, each, draw.randint(2, output // 3)) for each in prompts)]
 
 
-def dwindling() -> list[Arrival]:
+def draining() -> list[Arrival]:
     """Return requests that finish one by one. Ragged ones may finish together, and so skip a batch size."""
     return [Arrival(0, 2, 3 * (index + 1)) for index in range(RAGGED_AT_ONCE)]
 

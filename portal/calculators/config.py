@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from kernels.model_config import ConfigError, load_config, shown
+from kernels.model_config import ConfigError, load_config, quoted
 from kernels.targets import ELEMENT_BYTES
 from portal.calculators.model import Dimensions
 
@@ -102,14 +102,14 @@ def _parse(outer: dict[str, Any]) -> _Config:
             raise _uncounted(key, values[key], what)
     if values.get("model_type") not in FAMILIES:
         raise ConfigError(
-            f"model_type is {shown(values.get('model_type'))}, and the calculator reads only {', '.join(FAMILIES)}. "
+            f"model_type is {quoted(values.get('model_type'))}, and the calculator reads only {', '.join(FAMILIES)}. "
             "If the model is built like one of them, type its dimensions in."
         )
     try:
         config = _Config.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        problem = f"{first['msg'].removeprefix('Input ')}, not {shown(first['input'])}"
+        problem = f"{first['msg'].removeprefix('Input ')}, not {quoted(first['input'])}"
         raise ConfigError(f"{first['loc'][0]} {'is missing' if first['type'] == 'missing' else problem}.") from None
     if config.quantization_config and (method := config.quantization_config.get("quant_method")) != "fp8":
         raise _uncounted("quantization_config.quant_method", method, "weights that are quantised that way")
@@ -139,4 +139,4 @@ def _window_layers(config: _Config) -> int:
 
 
 def _uncounted(key: str, value: object, what: str) -> ConfigError:
-    return ConfigError(f"{key} is {shown(value)}, and the calculator cannot count {what}.")
+    return ConfigError(f"{key} is {quoted(value)}, and the calculator cannot count {what}.")

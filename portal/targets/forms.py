@@ -9,7 +9,7 @@ from typing import Any, cast
 from django import forms
 
 from kernels import model_config, traces
-from kernels.model_config import ConfigError, Configured, read_config, served_as, write_config
+from kernels.model_config import ConfigError, ParsedConfig, read_config, served_as, write_config
 from kernels.targets import (
     COMMIT_PATTERN,
     ENGINES,
@@ -223,7 +223,7 @@ class TargetForm(forms.Form):
             return default
         return round(value / _SCALES[name], 12) if name in _SCALES else value
 
-    def _model(self) -> Configured:
+    def _model(self) -> ParsedConfig:
         repository, text = self.cleaned_data["repository"], self.cleaned_data["config"]
         label, is_real = self._given("label", repository.rpartition("/")[2]), self.cleaned_data["weights"] == "real"
         if is_real and not repository:
@@ -248,7 +248,7 @@ class TargetForm(forms.Form):
             raise _problem("weights", "The engine cannot load FP8 weights. Use random ones.")
         return replace(named, model=replace(named.model, weights=repository if is_real else None))
 
-    def _engine(self, configured: Configured) -> Target:
+    def _engine(self, configured: ParsedConfig) -> Target:
         """Build the target's model, hardware and engine. Its traffic, workload and guards are still the defaults."""
         model, hardware = configured.model, self._hardware[self.cleaned_data["hardware"]]
         engine, commit = self._named_engine(), self.cleaned_data["commit"]
@@ -338,7 +338,7 @@ class TargetForm(forms.Form):
         return replace(usual, **{name: self._given(prefix + name, getattr(usual, name)) for name in _SIZES})
 
 
-def _dtypes(hardware: Hardware, configured: Configured) -> list[str]:
+def _dtypes(hardware: Hardware, configured: ParsedConfig) -> list[str]:
     """Return the dtypes in which this hardware can serve the model, the default first."""
     if not hardware.is_gpu:
         return ["float32", "bfloat16"]

@@ -70,8 +70,10 @@ class Handler:
         builds += [build for ptx in compilers.kept_ptx() for build in compilers.describe_ptx(ptx, self._architecture)]
         return [build.model_dump() for build in builds]
 
-    def _values(self, call: Call, tensors: Mapping[str, Tensor] | None, *, hollow: bool = False) -> dict[str, Tensor]:
+    def _values(
+        self, call: Call, tensors: Mapping[str, Tensor] | None, *, uninitialised: bool = False
+    ) -> dict[str, Tensor]:
         """Return a call's inputs on the device: those that were sent, or else new ones generated from its seed."""
         if call.seed is None:
             return {name: tensor.to(self._device) for name, tensor in (tensors or {}).items()}
-        return self._contract.inputs(call.case, call.seed, self._device, hollow=hollow)
+        return self._contract.inputs(call.case, call.seed, self._device, uninitialised=uninitialised)

@@ -36,7 +36,7 @@ class Harness(Timer):
     def dry_run(self, call: dict[str, Any], tensors: Tensors | None = None) -> dict[str, Any]:
         parsed = Call.model_validate(call)
         # Launches that cannot be held back need real values.
-        values = self._values(parsed, tensors, hollow=LANGUAGES[self._language].can_hold_back)
+        values = self._values(parsed, tensors, uninitialised=LANGUAGES[self._language].can_intercept)
         return self._observer.dry_run(parsed, values)[0].model_dump()
 
     def observe(self, call: dict[str, Any], launch: bool, tensors: Tensors | None = None) -> tuple[Any, Tensors]:

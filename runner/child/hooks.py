@@ -53,7 +53,7 @@ def installed(tracer: Tracer, language: str, built: dict[str, Any]) -> Iterator[
 
         if language == "triton":
             _trace_triton(tracer, replace, built)
-        elif not LANGUAGES[language].can_hold_back:
+        elif not LANGUAGES[language].can_intercept:
             stack.enter_context(replaced(tracer, "around_call", DeviceLaunches(tracer, LANGUAGES[language]).recorded))
         else:
             for library in _libraries:

@@ -15,7 +15,7 @@ from runner.results.evidence import Outcome, Status, Table
 from runner.sandbox.messages import Call, Observation, RemoteException, Trace, unpack
 from runner.system.errors import CallRaised, CannotJudge, Failure, ReferenceUnavailable, Rejection, WrongValues
 
-OUT_OF_REACH = "No case inside the envelope can be judged on this runner."
+NO_JUDGEABLE_CASE = "No case inside the envelope can be judged on this runner."
 _MAX_SHRINK_STEPS = 24
 
 
@@ -34,7 +34,7 @@ class Candidate:
     """Runs the dry runs. It is the executor itself, unless that is Triton's interpreter."""
     checker: Checker
     planner: Planner
-    can_hold_back: bool = True
+    can_intercept: bool = True
     """True if the kernel's launches can be intercepted and kept from running."""
     _dry_runs: dict[str, Trace] = field(default_factory=dict)
 
@@ -46,7 +46,9 @@ class Candidate:
         """Make the call with its launches compiled but not run, and return its trace."""
         if repr(case) not in self._dry_runs:
             with attributed_to(case):
-                observation, _ = self.compiler.run_case("dry_run", *self.checker.oracle.request(case, hollow=True))
+                observation, _ = self.compiler.run_case(
+                    "dry_run", *self.checker.oracle.request(case, uninitialised=True)
+                )
             if observation.raised:
                 raise self._blame(case, observation.raised)
             self._dry_runs[repr(case)] = observation.trace
@@ -91,7 +93,7 @@ class Candidate:
         rows, remarks, unjudged, obstacles, judged_inside = [], [], Counter[str](), [], False
         for case in cases:
             is_inside = case.is_inside(self.checker.envelope)
-            if not self.planner.judges(case):
+            if not self.planner.can_judge(case):
                 unjudged[self._out_of_reach(case)] += is_inside
                 continue
             try:
@@ -110,7 +112,7 @@ class Candidate:
         unjudged_lines = [f"{count} case{'s' * (count > 1)} {reason}" for reason, count in unjudged.items() if count]
         tables = [Table(title="Cases", columns=["Case", "Result"], rows=rows)] if rows else []
         if obstacles or not judged_inside:
-            reason = obstacles[0] if obstacles else OUT_OF_REACH
+            reason = obstacles[0] if obstacles else NO_JUDGEABLE_CASE
             return Outcome(status=Status.SKIPPED, summary=reason, unjudged=unjudged_lines, tables=tables)
         summary = summary.format(count=len(rows), s="s" * (len(rows) != 1))
         summary += ", in Triton's interpreter" * self.is_interpreted
@@ -136,7 +138,7 @@ class Candidate:
         return wrong.failure.model_copy(update={"smallest": f"{smallest}: {values}"})
 
     def _out_of_reach(self, case: Case) -> str:
-        if case.dtype not in self.planner.reach.dtypes:
+        if case.dtype not in self.planner.device_limits.dtypes:
             return f"in {case.dtype}, which Triton's interpreter gets wrong"
         return f"too large for {'the interpreter' if self.is_interpreted else 'this runner'}"
 

@@ -11,7 +11,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from kernels.cases import Case, Reach
+from kernels.cases import Case, DeviceLimits
 from kernels.contract import Contract, Control, Edge, Kernel
 from kernels.draw import Draw, Tensors
 from kernels.faults import corrupted
@@ -64,7 +64,7 @@ class CustomOperatorOracle(Oracle):
         )
         super().__init__(contract, device, seed)
 
-    def request(self, case: Case, *, hollow: bool = False) -> tuple[Call, Tensors]:
+    def request(self, case: Case, *, uninitialised: bool = False) -> tuple[Call, Tensors]:
         self.plain(case)  # Raises if the reference cannot answer, so that the kernel is not asked either.
         return Call(case=case, arguments=self._argument_lists[repr(case)]), self.inputs(case)
 
@@ -150,13 +150,15 @@ class CustomOperatorPlanner(Planner):
     oracle: Oracle
 
     @classmethod
-    def of(cls, manifest: Manifest, oracle: Oracle, target: Target, reach: Reach, seed: int) -> "CustomOperatorPlanner":
+    def of(
+        cls, manifest: Manifest, oracle: Oracle, target: Target, device_limits: DeviceLimits, seed: int
+    ) -> "CustomOperatorPlanner":
         target = replace(target, dtype=manifest.dtype_on(target))
-        reach = replace(reach, elements=min(reach.elements, _MAX_ELEMENTS), far_offsets=False)
-        return cls(oracle.spec, manifest.envelope, target, reach, seed, oracle)
+        device_limits = replace(device_limits, elements=min(device_limits.elements, _MAX_ELEMENTS), far_offsets=False)
+        return cls(oracle.spec, manifest.envelope, target, device_limits, seed, oracle)
 
     def can_dry_run(self, case: Case) -> bool:
-        return self.spec.elements(case.dims) <= self.reach.elements
+        return self.spec.elements(case.dims) <= self.device_limits.elements
 
     def serve(self, shape: Shape) -> Case:
         """Return a served shape's case, halved until this runner can check it, as far as the envelope allows."""
@@ -194,7 +196,7 @@ class CustomOperatorPlanner(Planner):
     def _arrangements(self) -> Iterator[Case]:
         small, inputs = self._case(""), Tensors()
         with suppress(ReferenceUnavailable):
-            inputs = self.oracle.inputs(small) if self.judges(small) else {}
+            inputs = self.oracle.inputs(small) if self.can_judge(small) else {}
         cases = (
             replace(small, name=f"{name} {kind}", arrangements={name: kind})
             for name, tensor in inputs.items()

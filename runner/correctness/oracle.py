@@ -43,12 +43,12 @@ class Oracle:
     def inputs(self, case: Case) -> Tensors:
         return self._cached(case).inputs
 
-    def request(self, case: Case, *, hollow: bool = False) -> tuple[Call, Tensors]:
-        """Return the call and the tensors to send to a child. With `hollow`, no values are needed or sent."""
+    def request(self, case: Case, *, uninitialised: bool = False) -> tuple[Call, Tensors]:
+        """Return the call and the tensors to send to a child. With `uninitialised`, no values are needed or sent."""
         names = [name for name in self.spec.arguments if name not in self.spec.scalars and name != "group"]
         arguments = self.contract.arguments(case, {name: name for name in names})
         # Only a GPU draws the same values however many threads a process has.
-        if hollow or (self.device == "cuda" and self.spec.elements(case.dims) > _SENT_ELEMENTS):
+        if uninitialised or (self.device == "cuda" and self.spec.elements(case.dims) > _SENT_ELEMENTS):
             return Call(case=case, arguments=arguments, seed=self._seed), {}
         return Call(case=case, arguments=arguments), self.inputs(case)
 

@@ -84,10 +84,12 @@ class LadderRun(ABC):
     @once
     def load_planner(self) -> Planner:
         """Return the planner of cases. For a custom operator this starts the author's reference."""
-        reach = cases.INTERPRETER if self.is_interpreted else cases.CPU if self.device == "cpu" else cases.GPU
+        device_limits = cases.INTERPRETER if self.is_interpreted else cases.CPU if self.device == "cpu" else cases.GPU
         if self.manifest.reference:
-            return CustomOperatorPlanner.of(self.manifest, self.load_checker().oracle, self.target, reach, self.seed)
-        return Planner(self.manifest.spec, self.manifest.envelope, self.target, reach, self.seed)
+            return CustomOperatorPlanner.of(
+                self.manifest, self.load_checker().oracle, self.target, device_limits, self.seed
+            )
+        return Planner(self.manifest.spec, self.manifest.envelope, self.target, device_limits, self.seed)
 
     @once
     def load_checker(self) -> Checker:
@@ -119,9 +121,9 @@ class LadderRun(ABC):
         """Load the kernel in its harnesses, ready to be checked on cases."""
         language = LANGUAGES[self.manifest.language]
         if not self.can_run:
-            raise CannotJudge(language.waits)
+            raise CannotJudge(language.waiting_message)
         harnesses = self.start_harnesses()
-        return Candidate(harnesses[-1], harnesses[0], self.load_checker(), self.load_planner(), language.can_hold_back)
+        return Candidate(harnesses[-1], harnesses[0], self.load_checker(), self.load_planner(), language.can_intercept)
 
     @once
     def start_sanitizers(self) -> dict[str, Sanitizer]:
@@ -144,7 +146,7 @@ class LadderRun(ABC):
         if (self.manifest.language == "c") == hardware.is_gpu:
             raise CannotJudge(f"A {self.manifest.language} kernel cannot be timed on {self.target.name}.")
         if not self.can_run:
-            raise CannotJudge(LANGUAGES[self.manifest.language].waits)
+            raise CannotJudge(LANGUAGES[self.manifest.language].waiting_message)
 
     def require_an_engine(self) -> None:
         """Raise CannotJudge unless the kernel can be served here."""

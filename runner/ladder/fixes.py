@@ -33,7 +33,7 @@ def why_unusable(run: LadderRun, fix: FixCase) -> str:
         return f"values is one of: {'; '.join(names)}"
     case = fix.as_case(oracle.spec)
     try:
-        for kernel in (contract.plain, *contract.honest.values()) if run.load_planner().judges(case) else ():
+        for kernel in (contract.plain, *contract.honest.values()) if run.load_planner().can_judge(case) else ():
             run.load_checker().check_values(case, oracle.outputs(kernel, case))
     except Rejection as rejection:
         return f"right code fails it too: {rejection}"
@@ -47,7 +47,7 @@ def check_fixes_head(run: LadderRun, fix: FixCase) -> Table:
     case = fix.as_case(run.manifest.spec)
     if problem := why_unusable(run, fix):
         raise Rejection(Failure(problem=f"The fix's case cannot be used: {problem}", case=str(case), where=MANIFEST))
-    if not run.load_planner().judges(case):
+    if not run.load_planner().can_judge(case):
         raise CannotJudge(f"The fix's case is out of this runner's reach: {case}.")
     result, _ = run.load_candidate().check_case(case)
     run.progress("trying the fix's case on the head")

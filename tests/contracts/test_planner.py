@@ -24,7 +24,7 @@ def test_every_rung_has_cases_inside_a_narrow_envelope_and_boundaries_has_some_o
     planner = Planner(contract.spec, envelope, TARGETS["qwen3-8b-h100"], cases.INTERPRETER, 0)
 
     def sides(plan):
-        return {envelope.covers(case.dims, "float16") for case in plan if planner.judges(case)}
+        return {envelope.covers(case.dims, "float16") for case in plan if planner.can_judge(case)}
 
     assert sides(planner.parity()) == sides(planner.numerics(contract.hard)) == {True}
     assert sides(planner.boundaries(contract.edge_sizes(planner.target))) == {True, False}

@@ -104,8 +104,8 @@ def test_the_first_head_computes_what_transformers_does_as_requests_join_and_lea
     assert compare(target, served, served).error < 1e-5
 
 
-def test_dwindling_requests_pass_through_every_small_size_of_batch():
-    _, engine = serve(DENSE, stand_in=(Doubling, "lm_head"), arrivals=traffic.dwindling())
+def test_draining_requests_pass_through_every_small_size_of_batch():
+    _, engine = serve(DENSE, stand_in=(Doubling, "lm_head"), arrivals=traffic.draining())
     assert {dict(sizes)["tokens"]: count for sizes, count in engine.calls.items()} == {4: 3, 3: 3, 2: 3, 1: 3}
 
 
@@ -200,7 +200,7 @@ def test_a_fusion_with_the_norm_takes_every_norm_until_a_kernel_sits_at_the_add(
 @pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
 def test_what_is_timed_alone_as_the_head_can_take_the_place_of_the_models_own_code(name):
     target = target_of(name)
-    served, engine = serve(target, stand_in=(Doubling, name), arrivals=traffic.dwindling())
+    served, engine = serve(target, stand_in=(Doubling, name), arrivals=traffic.draining())
     assert engine.calls.total() > 0
     assert compare(target, served, served).error < (0.06 if target.fp8_activations else 1e-5)
 

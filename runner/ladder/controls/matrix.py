@@ -23,6 +23,6 @@ def try_operator(
     contract = operators.contract(name, envelope.variants)
     target = next(target for target in TARGETS.values() if contract.spec.served(target))
     device = "cpu" if contract.spec.transport else device
-    reach = _ON_A_CPU if device == "cpu" else cases.GPU
-    planner = Planner(contract.spec, envelope, replace(target, dtype=envelope.dtypes[0]), reach, seed)
+    device_limits = _ON_A_CPU if device == "cpu" else cases.GPU
+    planner = Planner(contract.spec, envelope, replace(target, dtype=envelope.dtypes[0]), device_limits, seed)
     return ControlTrial(planner, Oracle(contract, device, seed), thorough).cells()

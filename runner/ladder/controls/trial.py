@@ -8,7 +8,7 @@ from kernels.cases import Case
 from kernels.contract import Control
 from kernels.planner import Planner
 from runner.child.repeated_call import RepeatedCall
-from runner.correctness.candidate import OUT_OF_REACH, Candidate
+from runner.correctness.candidate import NO_JUDGEABLE_CASE, Candidate
 from runner.correctness.checker import Checker
 from runner.correctness.controls import wrappers
 from runner.correctness.controls.in_process import InProcessExecutor
@@ -32,7 +32,7 @@ class ControlTrial:
     def cells(self) -> list[Cell]:
         contract, envelope = self.oracle.contract, self.planner.envelope
         if not all(any(case.is_inside(envelope) for case in cases) for cases in self._cases.values()):
-            raise CannotJudge(OUT_OF_REACH)
+            raise CannotJudge(NO_JUDGEABLE_CASE)
         own = [each for each in contract.controls if self.thorough or self._applies(each)]
         broken = [ControlKernel(each.name, each.rung, as_launch(each.kernel)) for each in own]
         broken += wrappers.broken(contract.spec, contract.plain)
@@ -55,7 +55,7 @@ class ControlTrial:
     def _is_usable(self, case: Case) -> bool:
         # A collective's control sees all ranks in one tensor, which these two cannot lay out.
         is_stacked = self.planner.spec.transport and {"broadcast", "far_rows"} & set(case.arrangements.values())
-        return self.planner.judges(case) and not is_stacked
+        return self.planner.can_judge(case) and not is_stacked
 
     def _candidate(self, control: ControlKernel) -> Candidate:
         promises = {"fallback": "declared" * control.declares_fallback, "deterministic": True, "mutates": ()}

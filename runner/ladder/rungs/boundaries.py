@@ -35,7 +35,7 @@ def _check(run: LadderRun, accepted: list[FixCase]) -> Outcome:
     problems = [(fix, fixes.why_unusable(run, fix)) for fix in accepted]
     brought = [fix.as_case(oracle.spec) for fix, problem in problems if not problem]
     summary = "It holds in {count} case{s} of awkward sizes, strides, call orders and limits"
-    if judged := sum(map(run.load_planner().judges, brought)):
+    if judged := sum(map(run.load_planner().can_judge, brought)):
         summary += f", {judged} of them from accepted fixes"
     outcome = candidate.check_cases(
         run.load_planner().boundaries(oracle.contract.edge_sizes(run.target), brought), summary

@@ -27,7 +27,7 @@ def evaluate(run: LadderRun) -> Outcome:
 
     _require_toolchain(run)
     if (language := LANGUAGES[run.manifest.language]).package and not run.can_run:
-        raise CannotJudge(language.waits)
+        raise CannotJudge(language.waiting_message)
     compiler = run.start_harnesses()[0]
     if not run.can_run:
         return _without_gpu(compiler.parse(list[Build], compiler.call("describe_builds").result))

@@ -24,11 +24,11 @@ _UNDER_LOAD = 60
 
 
 def evaluate(run: LadderRun) -> Outcome:
-    from runner.correctness.candidate import OUT_OF_REACH
+    from runner.correctness.candidate import NO_JUDGEABLE_CASE
 
     candidate, on_gpu = run.load_candidate(), run.device == "cuda"
     served, calls = run.load_planner().served(), 0
-    for case in filter(run.load_planner().judges, run.load_planner().parity()):
+    for case in filter(run.load_planner().can_judge, run.load_planner().parity()):
         with suppress(ReferenceUnavailable):
             first, repeats = check(candidate, case)
             calls += repeats
@@ -38,7 +38,7 @@ def evaluate(run: LadderRun) -> Outcome:
                 _check_early_launch(run, case)
                 calls += _UNDER_LOAD
     if not calls:
-        raise CannotJudge(OUT_OF_REACH)
+        raise CannotJudge(NO_JUDGEABLE_CASE)
     unjudged = ["races, because the interpreter runs one program at a time"] * candidate.is_interpreted
     if racecheck := run.start_sanitizers().get("racecheck"):
         oracle = run.load_checker().oracle

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(run: LadderRun) -> Outcome:
-    from runner.correctness.candidate import OUT_OF_REACH
+    from runner.correctness.candidate import NO_JUDGEABLE_CASE
 
     candidate, served = run.load_candidate(), run.load_planner().served()
     launched: list[tuple[Case, list[str]]] = []
@@ -27,7 +27,7 @@ def evaluate(run: LadderRun) -> Outcome:
             trace = check(candidate, case)
             launched.append((case, [] if trace.library_calls else list(dict.fromkeys(trace.launches))))
     if not launched:
-        raise CannotJudge(OUT_OF_REACH)
+        raise CannotJudge(NO_JUDGEABLE_CASE)
     names = {name for case, own in launched if case in served for name in own}
     if not names and any(case in served for case, _ in launched):
         problem = f"Every shape that {run.target.name} serves takes the fallback."
@@ -42,13 +42,13 @@ def evaluate(run: LadderRun) -> Outcome:
 
 def check(candidate: Candidate, case: Case) -> Trace:
     """Return the trace of one call, or raise Rejection if the author's kernel did not do its work."""
-    if not candidate.planner.judges(case):
+    if not candidate.planner.can_judge(case):
         # What the wrapper does in bfloat16 or at full size shows without running the kernel.
         trace = candidate.dry_run(case)
         candidate.checker.check_dispatch(case, trace)
         return trace
     trace = candidate.observe(case)[0].trace
-    if trace.launches and not trace.library_calls and candidate.can_hold_back:
+    if trace.launches and not trace.library_calls and candidate.can_intercept:
         # With its launches held back, a real kernel's wrapper cannot be right.
         held_back = replace(case, name=f"{case.name}, with the launches held back")
         if candidate.checker.is_right_without_launch(held_back, candidate.without_launches(held_back)):

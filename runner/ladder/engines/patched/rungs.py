@@ -187,7 +187,7 @@ def _time_kernels(run: PatchRun, names: Sequence[str]) -> tuple[Paired, list[flo
 
 def _serve_ragged(run: PatchRun, sides: Sequence[Side]) -> list[list[Served]]:
     run.progress("serving requests that join and leave")
-    both = traffic.ragged(run.target.workload, run.scenario.draw), traffic.dwindling()
+    both = traffic.ragged(run.target.workload, run.scenario.draw), traffic.draining()
     blocks = [run.scenario.serve_each(sides, each, at_once=traffic.RAGGED_AT_ONCE) for each in both]
     return [[request for block in blocks for request in block[side].requests] for side in sides]
 

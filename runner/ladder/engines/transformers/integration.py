@@ -24,7 +24,7 @@ def evaluate(run: TransformersRun) -> Outcome:
     blocks = [
         run.scenario.serve_each(sides, short, is_traced=True),
         run.scenario.serve_each(sides, ragged, is_traced=True, **limits),
-        run.scenario.serve_each(sides, traffic.dwindling(), is_traced=True),
+        run.scenario.serve_each(sides, traffic.draining(), is_traced=True),
     ]
     counts = Counter[tuple[str, str]]()
     for calls in (calls for block in blocks for calls in block[sides[1]].activity.calls):

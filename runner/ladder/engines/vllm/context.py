@@ -61,5 +61,5 @@ class VllmRun(LadderRun):
 
     def _trace_launches(self) -> set[str]:
         planner = self.load_planner()
-        cases = filter(planner.judges, planner.served())
+        cases = filter(planner.can_judge, planner.served())
         return {name for case in cases for name in self.isolated_candidate().observe(case)[0].trace.launches}

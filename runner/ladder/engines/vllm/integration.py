@@ -62,7 +62,7 @@ def _serve(run: VllmRun, sides: Sequence[Side]) -> list[list[Served]]:
         scenario.serve_each(sides, short, is_traced=True, together=True),
         scenario.send_each(sides, ragged, is_traced=True, at_once=traffic.RAGGED_AT_ONCE),
         scenario.send_each(sides, continued, is_traced=True),
-        scenario.serve_each(sides, traffic.dwindling(), is_traced=True, together=True),
+        scenario.serve_each(sides, traffic.draining(), is_traced=True, together=True),
     ]
     return [[request for block in blocks for request in block[side].requests] for side in sides]
 
