@@ -43,7 +43,8 @@ def compose(operator: str, hardware: Hardware, *, is_supplied: bool = False) -> 
 
 def article_links(articles: Mapping[str, catalog.Article]) -> list[str]:
     """Return every `slug#section` that a checklist can link to."""
-    own = {name: _own_points([name]) for name in operators.names()} | {"supplied": {}}
+    own = {name: _own_points([name]) for name in operators.names()}
+    own["supplied"] = {}
     return sorted(
         {
             _article(entry["article"], operator, articles)
