@@ -23,7 +23,7 @@ from portal.notifications import courier
 from portal.profiles import reader
 from portal.profiles.services import MAX_UPLOAD_BYTES
 from portal.site import first_start, health
-from portal.site.commands.startup import migrate_database
+from portal.site.startup import migrate_database
 from portal.workflow import jobs
 from runner.system.lifetime import signal_tree
 

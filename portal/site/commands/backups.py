@@ -8,7 +8,7 @@ import click
 from django.db import DatabaseError
 
 from portal.backups import BackupError
-from portal.site.commands.startup import portal_data
+from portal.site.startup import portal_data
 from runner.cli.tree import CommandError
 from runner.system.home import home
 

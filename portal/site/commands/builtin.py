@@ -7,7 +7,7 @@ import django
 from django.conf import settings
 from django.core import management
 
-from portal.site.commands.startup import portal_data
+from portal.site.startup import portal_data
 from runner.cli.tree import CommandError, program_name, run
 
 _CONTRIB = [f"django.contrib.{name}" for name in ("auth", "contenttypes", "sessions", "staticfiles")]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from portal.site.commands.startup import portal_data
+from portal.site.startup import portal_data
 from runner.cli.tree import CommandError
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from portal.site.commands.startup import portal_data
+from portal.site.startup import portal_data
 from runner.cli.tree import CommandError
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from portal.site.commands.startup import portal_data
+from portal.site.startup import portal_data
 from runner.system.records import printable
 
 _SHOWN = 20

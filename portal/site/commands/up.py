@@ -2,7 +2,7 @@
 
 import click
 
-from portal.site.commands.startup import portal_data
+from portal.site.startup import portal_data
 
 
 @click.command(epilog="Exit status: 0 stopped, 1 cannot start, 2 usage.")
