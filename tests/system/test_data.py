@@ -120,6 +120,8 @@ def test_a_kept_folder_opens_whole(name, tmp_path):
     with home.serving() as http:
         after = rows(home.sqlite)
         assert_is_whole(http, name)
+    for runner in before["jobs_runner"]:
+        runner.pop("is_registered", None)  # It told runners of an older protocol apart, and a migration drops it.
     own = [table for table in before if not table.startswith(("search_", "django_", "auth_permission", "people_token"))]
     assert lost({table: before[table] for table in own}, after) == []
 
