@@ -37,7 +37,7 @@ def key(text: str) -> str:
 @dataclass(frozen=True)
 class Row:
     place: str
-    """Where the row is, for messages, such as "Line 12"."""
+    """The row's place in the file, for messages, such as "Line 12"."""
     cells: dict[str, str]
     """The cells, by the key of their heading."""
     titles: dict[str, str]

@@ -35,7 +35,7 @@ class Trace:
     unit: str
     """The unit in which the times were read, or "" if they were dates."""
     empty: int
-    """How many requests were left out for a length of zero, which is how traces record a failure."""
+    """The number of requests that were left out for a length of zero, which is how traces record a failure."""
 
 
 def read_trace(text: str, unit: str = "") -> Trace:

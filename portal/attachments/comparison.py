@@ -1,4 +1,4 @@
-"""An author's runs from before and after a change, side by side."""
+"""Puts an author's runs from before and after a change side by side."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from runner.results.evidence import Table
 
 @dataclass(frozen=True)
 class Pair:
-    """One of the two may be missing."""
+    """The figures of a run before the change and of one after it. Either may be missing."""
 
     title: str
     before: dict[str, Figure]
@@ -36,7 +36,7 @@ class Pair:
 
 
 def pairs(attachments: Iterable[Attachment]) -> Iterator[Pair]:
-    """Runs pair up in their order, among those of one tool at one setting, and for lm_eval of the same tasks."""
+    """Pair runs in their order, among those of one tool at one setting, and for lm_eval of the same tasks."""
     groups: dict[object, dict[str, list[Result]]] = {}
     for attachment in attachments:
         for result in attachment.results:

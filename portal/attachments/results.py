@@ -1,6 +1,6 @@
-"""Results of `vllm bench serve`, SGLang's `bench_serving` and `lm_eval`: as they save them, or as they print them.
+"""Reads the results of `vllm bench serve`, SGLang's `bench_serving` and `lm_eval`, as saved or as printed.
 
-No Django, because `submit` checks a file before it sends it.
+It does not import Django, because `submit` checks a file before it sends it.
 """
 
 import json
@@ -49,7 +49,7 @@ _LONGEST_NAME = 200
 
 
 class ResultError(ValueError):
-    """The message names the cause, for the user."""
+    """A file holds no result that can be read. The message tells the user why."""
 
 
 class Figure(Record):
@@ -69,7 +69,7 @@ class Result(Record):
     figures: list[Figure]
 
 
-def text_of(file: IO[bytes]) -> str:
+def read_text(file: IO[bytes]) -> str:
     content = file.read(MAX_BYTES + 1)
     _check_size(len(content))
     try:
@@ -79,16 +79,16 @@ def text_of(file: IO[bytes]) -> str:
 
 
 def read(text: str) -> list[Result]:
-    """The format is told from the content. A file that the tool appended to gives several."""
+    """Read the runs in a file, whose format is told from its content. A file that was appended to has several."""
     _check_size(len(text))
     text = _COLOUR.sub("", text).lstrip("\ufeff").strip()
     if not _SERVING_TITLE.search(text) and (start := _JSON_START.search(text)):
         objects = _objects(text[start.start() :].partition("\n```")[0])
-        found = [_evaluated(each) if "results" in each else _served(each) for each in objects]
+        found = [_saved_evaluation(each) if "results" in each else _serving_result(each) for each in objects]
     else:
-        found = [_served(_printed(block)) for block in _SERVING_TITLE.split(text, MAX_RESULTS + 1)[1:]]
+        found = [_serving_result(_printed_values(block)) for block in _SERVING_TITLE.split(text, MAX_RESULTS + 1)[1:]]
         try:
-            found.append(_tabled(text))
+            found.append(_printed_evaluation(text))
         except TableError as error:
             raise ResultError(str(error)) from None
     if not (found := [each for each in found if each.figures]):
@@ -104,7 +104,7 @@ def _check_size(size: int) -> None:
 
 
 def _objects(text: str) -> list[dict[str, Any]]:
-    """One object, one a line, or an array of them."""
+    """Parse one JSON object, an object on each line, or an array of them."""
     found: list[Any] = []
     try:
         while text and len(found) <= MAX_RESULTS:
@@ -118,7 +118,7 @@ def _objects(text: str) -> list[dict[str, Any]]:
     return [each for each in found if isinstance(each, dict)]
 
 
-def _printed(block: str) -> dict[str, str]:
+def _printed_values(block: str) -> dict[str, str]:
     values: dict[str, str] = {}
     for line in block.splitlines()[1:]:
         label, colon, value = line.lower().rpartition(":")
@@ -129,7 +129,7 @@ def _printed(block: str) -> dict[str, str]:
     return values
 
 
-def _served(values: dict[str, Any]) -> Result:
+def _serving_result(values: dict[str, Any]) -> Result:
     figures = [
         Figure(name=name, value=got) for name, key, _ in _SERVED if (got := _number(values.get(key))) is not None
     ]
@@ -137,24 +137,24 @@ def _served(values: dict[str, Any]) -> Result:
     setting = [f"at most {most:g} concurrent" if most else "", f"{rate:g} requests a second" if rate else ""]
     return Result(
         tool="sglang" if values.keys() & {"dataset_name", "input_throughput", "server_info"} else "vllm",
-        model=_name(values.get("model_id") or _table(values, "server_info").get("model_path")),
+        model=_name(values.get("model_id") or _object(values, "server_info").get("model_path")),
         setting=", ".join(filter(None, setting)),
         figures=figures if _number(values.get("output_throughput")) is not None else [],
     )
 
 
-def _evaluated(values: dict[str, Any]) -> Result:
-    figures, tasks = list[Figure](), _table(values, "results")
+def _saved_evaluation(values: dict[str, Any]) -> Result:
+    figures, tasks = list[Figure](), _object(values, "results")
     for task in tasks:
-        for key, value in (scores := _table(tasks, task)).items():
+        for key, value in (scores := _object(tasks, task)).items():
             metric, comma, extraction = key.partition(",")
             if comma and not metric.endswith("_stderr"):
-                shots = _table(values, "n-shot").get(task, "")
+                shots = _object(values, "n-shot").get(task, "")
                 figures += _score(task, shots, metric, extraction, value, scores.get(f"{metric}_stderr,{extraction}"))
     return Result(tool="lm_eval", model=_name(values.get("model_name")), figures=figures)
 
 
-def _tabled(text: str) -> Result:
+def _printed_evaluation(text: str) -> Result:
     """Read lm_eval's Markdown table, which names a task only in its first row."""
     layout = Layout(
         lambda keys: ["metric", "value"] if {"metric", "value"} <= set(keys) else [], skips_ragged_rows=True
@@ -183,7 +183,7 @@ def _score(task: str, shots: object, metric: str, extraction: str, value: object
         yield Figure(name=_name(", ".join(filter(None, parts))), value=number, error=_number(error))
 
 
-def _table(values: dict[str, Any], key: str) -> dict[str, Any]:
+def _object(values: dict[str, Any], key: str) -> dict[str, Any]:
     return table if isinstance(table := values.get(key), dict) else {}
 
 

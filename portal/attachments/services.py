@@ -19,7 +19,7 @@ def may_attach(revision: Revision, user: User | AnonymousUser) -> bool:
 
 @transaction.atomic
 def attach(revision: Revision, author: User, *, side: str, name: str, text: str) -> Attachment:
-    """The same figures again, as from a CI job that is repeated, change nothing."""
+    """Attach a tool's results to a revision. The same figures again, as from a repeated CI job, change nothing."""
     _lock_for(revision, author)
     if side not in Attachment.Side.values:
         raise NotAllowed(f"Say whether it is from {' or '.join(Attachment.Side.values)} the change.")

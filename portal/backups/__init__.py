@@ -6,4 +6,4 @@ an earlier release's folder also open its backup, and no model needs code of its
 
 
 class BackupError(Exception):
-    """The message says what is wrong, and what to do next."""
+    """A backup cannot be made or restored. The message says what is wrong, and what to do next."""

@@ -1,4 +1,4 @@
-"""A data folder as one zip file, in which every file has a checksum."""
+"""Packs a data folder into one zip file, in which every file has a checksum, and unpacks it."""
 
 import json
 import os
@@ -18,7 +18,7 @@ _MAX_MANIFEST_BYTES = 2**16
 
 
 def write(folder: Path, path: Path) -> None:
-    """It gets its name only once it is whole, and only its owner can read it."""
+    """Zip a folder. The file gets its name only once it is whole, and only its owner can read it."""
     with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as file:
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=3, strict_timestamps=False) as archive:
             archive.writestr(_MANIFEST, json.dumps({"format": FORMAT, "created_at": timezone.now().isoformat()}))
@@ -31,20 +31,20 @@ def write(folder: Path, path: Path) -> None:
             os.link(file.name, path)  # Unlike a rename, it overwrites nothing.
         except FileExistsError:
             raise
-        except OSError:  # A file system without links.
+        except OSError:  # The file system has no hard links.
             Path(file.name).replace(path)
             Path(file.name).touch()
 
 
 def unpack(path: Path, into: Path) -> None:
-    """Also takes a zip that somebody made of a stopped portal's folder."""
+    """Unpack a backup, or a zip that somebody made of a stopped portal's folder."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = _members(archive)
             # zipfile gives no more of a file than the size that it states.
-            size, room = sum(each.file_size for each in members.values()), shutil.disk_usage(into).free
-            if size > room:
-                raise BackupError(f"The backup holds {size >> 20:,} MiB, and the disk has room for {room >> 20:,}.")
+            size, free = sum(each.file_size for each in members.values()), shutil.disk_usage(into).free
+            if size > free:
+                raise BackupError(f"The backup holds {size >> 20:,} MiB, and the disk has room for {free >> 20:,}.")
             if manifest := members.pop(PurePosixPath(_MANIFEST), None):
                 found = json.loads(archive.open(manifest).read(_MAX_MANIFEST_BYTES))["format"]
                 if found != FORMAT:
@@ -61,7 +61,7 @@ def unpack(path: Path, into: Path) -> None:
 
 
 def _members(archive: zipfile.ZipFile) -> dict[PurePosixPath, zipfile.ZipInfo]:
-    """By their paths in the folder that holds the database."""
+    """Return the archive's files, by their paths relative to the folder that holds the database."""
     found = {PurePosixPath(each.filename): each for each in archive.infolist() if not each.is_dir()}
     if outside := next((name for name in found if name.is_absolute() or ".." in name.parts), None):
         raise BackupError(f"The backup holds {str(outside)!r:.100}, which lies outside its folder.")

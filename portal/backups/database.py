@@ -1,4 +1,4 @@
-"""Whole databases: taking a snapshot as a SQLite file, and loading one. The tables are those of the migrations."""
+"""Takes a snapshot of the whole database as a SQLite file, and loads one. The migrations define the tables."""
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -20,13 +20,13 @@ _FILE = "backup"
 _MADE_BY_MIGRATING = ("auth.Permission", "contenttypes.", "search.")
 
 
-def snapshot(path: Path, as_it_begins: Callable[[], None] = lambda: None) -> None:
-    """As it is at one instant, while others go on writing. `as_it_begins` is called just after that instant."""
+def snapshot(path: Path, on_start: Callable[[], None] = lambda: None) -> None:
+    """Copy the database as it is at one instant, while others go on writing. `on_start` is called just after it."""
     if connection.vendor == "sqlite":
         with closing(sqlite3.connect(connection.settings_dict["NAME"])) as live, closing(sqlite3.connect(path)) as copy:
             live.execute("BEGIN")
             live.execute("SELECT count(*) FROM sqlite_master").fetchall()
-            as_it_begins()
+            on_start()
             live.backup(copy)
             copy.execute("PRAGMA journal_mode=DELETE")  # One file, with no log beside it.
         return
@@ -34,7 +34,7 @@ def snapshot(path: Path, as_it_begins: Callable[[], None] = lambda: None) -> Non
         with connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         applied = list(MigrationRecorder(connection).applied_migrations())
-        as_it_begins()
+        on_start()
         models, recorder = _models(connection), MigrationRecorder(file)
         for app, name in applied:
             recorder.record_applied(app, name)
@@ -77,7 +77,7 @@ def load(path: Path) -> None:
 
 
 def has_data() -> bool:
-    """Beyond what `migrate` alone leaves."""
+    """Tell whether the database holds any rows beyond those that `migrate` creates."""
     return any(
         model._base_manager.exists()
         for model in _models(connection)
@@ -86,7 +86,7 @@ def has_data() -> bool:
 
 
 def _models(database: BaseDatabaseWrapper) -> list[type[Model]]:
-    """As its migrations have left them, which may be short of this release's."""
+    """Return the models as the database's applied migrations define them, which may be short of this release's."""
     loader = MigrationLoader(database)
     if unknown := sorted(set(loader.applied_migrations) - set(loader.disk_migrations)):
         raise BackupError(f"The data is from a later release, with the migration {'.'.join(unknown[-1])}. Upgrade.")
@@ -96,7 +96,7 @@ def _models(database: BaseDatabaseWrapper) -> list[type[Model]]:
 
 
 def _copy(model: type[Model], source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> None:
-    """Not through `save`, which would stamp new dates and send signals."""
+    """Copy a table's rows directly, since `save` would stamp new dates and send signals."""
     fields = [field for field in model._meta.local_concrete_fields if not field.generated]
     stored = model._base_manager.using(source.alias).order_by("pk").values_list(*(field.attname for field in fields))
     rows = (

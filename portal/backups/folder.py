@@ -1,4 +1,4 @@
-"""The files of a data folder. All of them are data, except those named here."""
+"""Lists, links and moves the files of a data folder. All of them are data, except those named here."""
 
 import os
 import shutil
@@ -16,15 +16,15 @@ _NOT_DATA = (f"{DATABASE}*", "*.lock", "broker", "cache", "uploads", "scratch", 
 
 
 def files(home: Path) -> Iterator[Path]:
-    """Relative to it."""
+    """Yield the paths of the data files, relative to the home."""
     for top in sorted(home.iterdir()):
         if not any(fnmatch(top.name, pattern) for pattern in (*_NOT_DATA, REPLACED, f"{_STAGING}*")):
             inside = (Path(parent, name) for parent, _, names in os.walk(top, followlinks=True) for name in names)
             yield from (path.relative_to(home) for path in (top, *inside) if path.is_file())
 
 
-def hold(home: Path, into: Path) -> None:
-    """Keep the files from vanishing. Those that are held already stay as they are."""
+def link_files(home: Path, into: Path) -> None:
+    """Hard-link or copy the data files into a folder, so that they cannot vanish. Those already there are kept."""
     for name in files(home):
         if not (into / name).exists():
             (into / name).parent.mkdir(parents=True, exist_ok=True)
@@ -43,6 +43,6 @@ def move(names: list[Path], source: Path, target: Path) -> None:
 
 @contextmanager
 def staging(home: Path) -> Iterator[Path]:
-    """In the home, which is private and has room for its data, as /tmp may not."""
+    """Make a temporary folder in the home, which is private and has space for its data, as /tmp may not."""
     with TemporaryDirectory(prefix=_STAGING, dir=home) as folder:
         yield Path(folder)

@@ -20,7 +20,7 @@ from portal.core.processes import runner_command
 
 
 def back_up(path: Path) -> None:
-    """The portal may be running."""
+    """Write a backup. The portal may be running."""
     home = settings.HOME
     if path.exists():
         raise BackupError(f"{path} exists. Name another file.")
@@ -31,32 +31,32 @@ def back_up(path: Path) -> None:
     if not connection.introspection.table_names():
         raise BackupError(f"No portal has used {home} and its database. Check HEADROOM_HOME and HEADROOM_DATABASE_URL.")
     with folder.staging(home) as staged:
-        # A file comes before its row and goes after it, so holding them on both sides of the instant misses none.
-        folder.hold(home, staged)
-        database.snapshot(staged / DATABASE, as_it_begins=lambda: folder.hold(home, staged))
+        # A file comes before its row and goes after it, so linking them on both sides of the instant misses none.
+        folder.link_files(home, staged)
+        database.snapshot(staged / DATABASE, on_start=lambda: folder.link_files(home, staged))
         archive.write(staged, path)
 
 
 def restore(source: Path, *, replace: bool = False) -> Path | None:
-    """From a backup or a data folder. Returns the folder that keeps what was replaced."""
+    """Restore from a backup or a data folder. Returns the folder that keeps what was replaced, if anything was."""
     home = settings.HOME
     try:
         with local.only_portal(), folder.staging(home) as staged:
-            is_taken = _is_taken(home)
-            if is_taken and not replace:
+            is_in_use = _is_in_use(home)
+            if is_in_use and not replace:
                 raise BackupError(
                     f"{home} or its database already holds data. Restore into an empty one, or add --replace, "
                     f"which keeps the present data under {home / REPLACED}."
                 )
             _stage(source, staged)
-            aside = _put_in_place(staged, home, is_taken)
+            replaced = _put_in_place(staged, home, is_in_use)
     except local.AlreadyRunning:
         raise BackupError(f"A portal is running on {home}. Stop it first.") from None
     log.record(log.Kind.DATA, f"restored the backup {source.name!a}")
-    return aside
+    return replaced
 
 
-def _is_taken(home: Path) -> bool:
+def _is_in_use(home: Path) -> bool:
     try:
         return database.has_data() or any(name != Path(KEY) for name in folder.files(home))
     except (BackupError, DatabaseError):
@@ -84,22 +84,22 @@ def _stage(source: Path, staged: Path) -> None:
         raise BackupError(f"The backup's database cannot be migrated:\n{migrating.stderr[-2000:]}")
 
 
-def _put_in_place(staged: Path, home: Path, is_taken: bool) -> Path | None:
-    old, new, aside = list(folder.files(home)), list(folder.files(staged)), None
-    if is_taken:
+def _put_in_place(staged: Path, home: Path, is_in_use: bool) -> Path | None:
+    old, new, replaced = list(folder.files(home)), list(folder.files(staged)), None
+    if is_in_use:
         (home / REPLACED).mkdir(exist_ok=True)
-        aside = Path(mkdtemp(prefix=f"{timezone.now():%Y-%m-%d-%H%M%S}-", dir=home / REPLACED))
+        replaced = Path(mkdtemp(prefix=f"{timezone.now():%Y-%m-%d-%H%M%S}-", dir=home / REPLACED))
     if connection.vendor == "sqlite":
         connection.close()
         old, new = old + _database_files(home), new + _database_files(staged)
     else:
-        if aside:
-            database.snapshot(aside / DATABASE)
+        if replaced:
+            database.snapshot(replaced / DATABASE)
         call_command("migrate", verbosity=0)
         database.load(staged / DATABASE)
-    folder.move(old, home, aside or Path(mkdtemp(dir=staged)))
+    folder.move(old, home, replaced or Path(mkdtemp(dir=staged)))
     folder.move(new, staged, home)
-    return aside
+    return replaced
 
 
 def _database_files(home: Path) -> list[Path]:

@@ -1,1 +1,1 @@
-"""Reviews as a file, for another portal to show."""
+"""Bundles, which carry reviews in a file for another portal to show."""

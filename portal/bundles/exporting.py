@@ -1,4 +1,4 @@
-"""From this portal's reviews to a bundle."""
+"""Builds a bundle from this portal's reviews."""
 
 import re
 from collections.abc import Collection
@@ -19,13 +19,13 @@ from portal.targets.names import MAX_ORIGIN, ORIGIN_PATTERN
 from portal.targets.queries import all_targets, find_target
 
 _LOCAL_IDS = ("attempt", "claim", "reviewer")
-"""In an event's data. They mean nothing on another portal."""
+"""These keys of an event's data are left out, since they mean nothing on another portal."""
 
 
 def bundle_of(
     numbers: Collection[int] = (), *, target: str = "", name: str = "reviews", is_model_written: bool = False
 ) -> format.Bundle:
-    """Those reviews and that target's, or else all. The reviews that made their targets' heads come along."""
+    """Bundle the numbered reviews and a target's, or else all, with the reviews that made their targets' heads."""
     check_name(name)
     reviews, targets = _with_their_heads(_chosen(numbers, target))
     return format.Bundle(
@@ -70,7 +70,7 @@ def _with_their_heads(chosen: set[int]) -> tuple[QuerySet[Review], set[str]]:
 
 
 def _part(kind: type[format.Part], row: Model, **given: Any) -> Any:
-    """A field that is not given is the row's of the same name. Of a person, only the name leaves."""
+    """Build a part from a row. A field that is not given is the row's of the same name, and a user is only a name."""
     values = {name: getattr(row, name) for name in kind.model_fields if name not in given}
     return kind(**{name: str(each) if isinstance(each, User) else each for name, each in values.items()}, **given)
 
@@ -137,7 +137,7 @@ def _checklist(checklist: Checklist) -> Any:
 
 
 def _job(job: Job) -> Any:
-    """One that is unfinished will never finish where the bundle goes."""
+    """Export a job. An unfinished one is marked cancelled, since it will never finish on the other portal."""
     return _part(
         format.Job,
         job,

@@ -1,4 +1,4 @@
-"""A bundle as a file: JSON, which may be gzipped."""
+"""Writes and reads a bundle's file, which is JSON and may be gzipped."""
 
 import gzip
 import io
@@ -14,17 +14,17 @@ from portal.bundles.format import FORMAT, VERSION, Bundle
 from portal.workflow.errors import NotAllowed
 
 MAX_BYTES = 64 * 2**20
-"""Unpacked."""
+"""This limit applies after decompression."""
 _TOO_LARGE = f"A bundle holds at most {MAX_BYTES >> 20} MiB, unpacked. Export fewer reviews at a time."
 _NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
 
 
 class BundleError(NotAllowed):
-    """The message says what is wrong with a bundle, and where."""
+    """A bundle is refused. The message says what is wrong with it, and where."""
 
 
 def dump(bundle: Bundle, *, gzipped: bool = True) -> bytes:
-    """The same reviews always give the same bytes."""
+    """Serialise a bundle. The same reviews always give the same bytes."""
     text = bundle.model_dump_json(indent=1).encode() + b"\n"
     if len(text) > MAX_BYTES:
         raise BundleError(_TOO_LARGE)
@@ -60,9 +60,9 @@ def _checked(values: object) -> Bundle:
     try:
         return Bundle.model_validate(values)
     except ValidationError as error:
-        raise BundleError(f"The bundle is malformed. {problem_in(error)}") from None
+        raise BundleError(f"The bundle is malformed. {first_problem(error)}") from None
 
 
-def problem_in(error: ValidationError) -> str:
+def first_problem(error: ValidationError) -> str:
     first = error.errors()[0]
     return f"{'.'.join(map(str, first['loc']))[:200]!r}: {first['msg']}."

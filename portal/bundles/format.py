@@ -1,4 +1,4 @@
-"""What a bundle holds. Fields may be added with defaults; anything else needs a new `version`.
+"""The schema of a bundle. Fields may be added with defaults; any other change needs a new `version`.
 
 Nothing that can be derived is in it, verdicts least of all: the portal that reads it works them out from the evidence.
 """
@@ -29,7 +29,7 @@ Prose = Annotated[str, Field(max_length=25_000)]
 Number = Annotated[int, Field(ge=0, le=10**7)]
 Moment = Annotated[AwareDatetime, Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(2200, 1, 1, tzinfo=UTC))]
 Unedited = dict[str, Any]
-"""In a format of its own, exactly as it was stored."""
+"""This data has a format of its own, and is carried exactly as it was stored."""
 
 
 class Part(BaseModel):
@@ -100,7 +100,7 @@ class Attachment(Part):
 
 
 class Revision(Part):
-    """Numbered by its place in the review, from 1."""
+    """A revision, which is numbered by its place in the review, from 1."""
 
     author: Name | None
     files: dict[str, str]
@@ -142,7 +142,7 @@ class Event(Part):
 
 class Review(Part):
     id: int
-    """Its number on the portal that exported it."""
+    """The review's number on the portal that exported it."""
     title: Line
     operator: str = Field(max_length=64)
     author: Name | None
@@ -157,7 +157,7 @@ class Review(Part):
 
 
 class Move(Part):
-    """Numbered by its place in the target, from 1."""
+    """A move of a target's head, which is numbered by its place in the target, from 1."""
 
     review: int
     revision: Number
@@ -180,7 +180,7 @@ class Bundle(Part):
     version: Literal[1]
     name: str = Field(pattern=f"^{ORIGIN_PATTERN}$")
     is_model_written: bool = False
-    """Whether a language model wrote its checklists and conclusions."""
+    """This is set if a language model wrote the checklists and conclusions."""
     targets: list[Target] = Field(max_length=100)
     reviews: list[Review] = Field(min_length=1, max_length=MAX_REVIEWS)
 

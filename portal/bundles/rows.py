@@ -1,4 +1,4 @@
-"""From a bundle to rows. Every key is made here, so nothing in a bundle can name a row that the portal has."""
+"""Writes a bundle into the database. Every key is made here, so nothing in a bundle can name an existing row."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ from kernels.manifest import build_claim
 from kernels.targets import ELEMENT_BYTES, KIND_PATTERN, dump_target, load_target
 from portal.attachments.models import Attachment
 from portal.bundles import format
-from portal.bundles.files import BundleError, problem_in
+from portal.bundles.files import BundleError, first_problem
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.rejections import holds
 from portal.rejections import services as rejections
@@ -56,22 +56,27 @@ _DATES = ("created_at", "updated_at", "started_at", "received_at")
 
 
 @contextmanager
-def reading(what: str) -> Iterator[None]:
-    """Whatever a bundle's values break, in code that expects this portal's own, is the bundle's fault."""
+def refusing_faults_in(what: str) -> Iterator[None]:
+    """Turn any exception into a BundleError: code that expects the portal's own values may break on a bundle's."""
     try:
         yield
     except Exception as error:
-        problem = problem_in(error) if isinstance(error, ValidationError) else str(error)[:300] or type(error).__name__
+        problem = (
+            first_problem(error) if isinstance(error, ValidationError) else str(error)[:300] or type(error).__name__
+        )
         raise BundleError(f"Nothing was imported. In {what}: {printable(problem)}") from error
 
 
 def runner_key(origin: Origin) -> str:
-    """How the token hashes of its runners start. No token hashes to that."""
+    """Return the prefix of the token hashes of an import's runners. No real token hashes to one of those."""
     return f"{names.MARK}{origin.name}{names.MARK}"
 
 
 class Writer:
-    """Call `write` once, in a transaction. It leaves no event's signal, so nobody is notified and nothing is run."""
+    """Writes one bundle.
+
+    Call `write` once, in a transaction. No event's signal is sent, so nothing is mailed or run.
+    """
 
     def __init__(self, bundle: format.Bundle, origin: Origin) -> None:
         self.bundle, self.origin = bundle, origin
@@ -82,31 +87,31 @@ class Writer:
 
     def write(self) -> None:
         for target in self.bundle.targets:
-            with reading(f"target {target.name}"):
+            with refusing_faults_in(f"target {target.name}"):
                 self._target(target)
-        with reading("the list of reviews"):
+        with refusing_faults_in("the list of reviews"):
             _check(len({each.id for each in self.bundle.reviews}) == len(self.bundle.reviews), "A number is repeated.")
         for review in self.bundle.reviews:
-            with reading(f"review {review.id}"):
+            with refusing_faults_in(f"review {review.id}"):
                 self._review(review)
         for target in self.bundle.targets:
-            with reading(f"the heads of {target.name}"):
+            with refusing_faults_in(f"the heads of {target.name}"):
                 self._moves(target)
                 self._surveys(target)
         for review in self.bundle.reviews:  # A verdict depends on the heads, which depend on all the reviews.
-            with reading(f"the evidence of review {review.id}"):
+            with refusing_faults_in(f"the evidence of review {review.id}"):
                 for number, revision in enumerate(review.revisions, 1):
                     self._derive(Revision.objects.get(pk=self.revisions[review.id, number].pk), revision.rejection)
 
-    def _here(self, target: str) -> str:
+    def _local_name(self, target: str) -> str:
         _check(target in self.targets, f"The bundle lacks the target {target}.")
         return names.qualified(target, self.origin.name)
 
-    def _person(self, name: str | None) -> User | None:
-        return None if name is None else self._account(name)
+    def _optional_user(self, name: str | None) -> User | None:
+        return None if name is None else self._user(name)
 
-    def _account(self, name: str) -> User:
-        """The brackets keep the name apart from any that an account can have."""
+    def _user(self, name: str) -> User:
+        """Return the inactive user for a name in the bundle. The brackets keep it apart from any real username."""
         if name not in self.people:
             label = f"{self.origin}, model-written" if self.bundle.is_model_written else self.origin.name
             self.people[name] = User.objects.create(
@@ -124,12 +129,12 @@ class Writer:
         return self.runners[name]
 
     def _target(self, part: format.Target) -> None:
-        target, name = load_target(part.definition), self._here(part.name)
+        target, name = load_target(part.definition), self._local_name(part.name)
         _check(target.name == part.name, "Its definition is of another target.")
         _check(target.dtype in ELEMENT_BYTES, "This Headroom does not know its dtype.")
         _check(len(name) <= _MAX_TARGET, f"{name} is over {_MAX_TARGET} characters. Import under a shorter name.")
         data = dump_target(replace(target, name=name))
-        MadeTarget.objects.create(name=name, data=data, author=self._account("Headroom"))
+        MadeTarget.objects.create(name=name, data=data, author=self._user("Headroom"))
 
     def _review(self, part: format.Review) -> None:
         _check(bool(part.revisions or part.filed_claims), "It has neither a claim nor code.")
@@ -141,15 +146,15 @@ class Writer:
             part,
             "operator state",
             title=_labelled(part.title),
-            author=self._person(part.author),
+            author=self._optional_user(part.author),
             pull_request=checked_url(part.pull_request),
             origin=self.origin,
             provenance=self._provenance(part),
             is_model_written=self.bundle.is_model_written,
         )
-        review.reviewers.set(map(self._account, part.reviewers))
+        review.reviewers.set(map(self._user, part.reviewers))
         for filed in part.filed_claims:
-            self._here(build_claim(filed.data).target)
+            self._local_name(build_claim(filed.data).target)
             _save(FiledClaim, filed, "data", review=review)
         revisions: dict[int | None, Revision | None] = {None: None}
         for number, revision in enumerate(part.revisions, 1):
@@ -179,9 +184,9 @@ class Writer:
             review=review,
             number=number,
             submission=stored,
-            author=self._person(part.author),
+            author=self._optional_user(part.author),
             title=manifest.title,
-            target_name=self._here(manifest.claim.target),
+            target_name=self._local_name(manifest.claim.target),
             hypothesis=manifest.claim.hypothesis,
         )
         target = self.targets[manifest.claim.target]
@@ -193,13 +198,20 @@ class Writer:
             _save(Evidence, result, "data", attempt=attempt, rung=record.rung)
         for attached in part.attachments:
             data = [result.model_dump() for result in attached.results]
-            _save(Attachment, attached, "side name", revision=revision, author=self._person(attached.author), data=data)
+            _save(
+                Attachment,
+                attached,
+                "side name",
+                revision=revision,
+                author=self._optional_user(attached.author),
+                data=data,
+            )
         for checklist in part.checklists:
-            reviewer, template = self._person(checklist.reviewer), self._template(checklist)
+            reviewer, template = self._optional_user(checklist.reviewer), self._template(checklist)
             _check({*checklist.answers, *checklist.notes} <= set(template.points), "An answer is to no point.")
             _save(Checklist, checklist, "answers notes", revision=revision, reviewer=reviewer, template=template)
         for decision in part.decisions:
-            reviewer = self._person(decision.reviewer)
+            reviewer = self._optional_user(decision.reviewer)
             saved = _save(Decision, decision, "outcome conclusion", revision=revision, reviewer=reviewer)
             if decision.is_in_force:
                 Revision.objects.filter(pk=revision.pk).update(decision=saved)
@@ -208,12 +220,12 @@ class Writer:
     def _results(
         self, parts: list[format.Job], target: format.Target, revision: Revision | None
     ) -> list[tuple[Attempt, format.Result]]:
-        """Saves jobs and attempts. What they found is returned in the order that it came, on which verdicts depend."""
+        """Save jobs and attempts, and return their results in the order of arrival, on which verdicts depend."""
         attempts = []
         for part in parts:
             _check(part.head <= len(target.moves), f"The bundle lacks head {part.head} of {target.name}.")
             _check(bool(re.fullmatch(KIND_PATTERN, part.hardware)), "A job names no kind of hardware.")
-            head = f"{self._here(target.name)}@{part.head}"
+            head = f"{self._local_name(target.name)}@{part.head}"
             job = _save(Job, part, "first_rung last_rung hardware state", revision=revision, head=head)
             attempts += [(attempt, job) for attempt in part.attempts]
         results = []
@@ -240,24 +252,24 @@ class Writer:
                 review=review,
                 revision=_find(revisions, comment.revision, "revision"),
                 thread=first and (first.thread or first),
-                author=self._person(comment.author),
-                resolved_by=self._person(comment.resolved_by),
+                author=self._optional_user(comment.author),
+                resolved_by=self._optional_user(comment.resolved_by),
             )
         for event in part.events:
             data = dict(event.data)
             if "comment" in data:
                 data["comment"] = _find(comments, data["comment"], "comment").pk
-            revision, actor = _find(revisions, event.revision, "revision"), self._person(event.actor)
+            revision, actor = _find(revisions, event.revision, "revision"), self._optional_user(event.actor)
             _save(Event, event, "kind", review=review, revision=revision, actor=actor, data=data)
 
     def _moves(self, part: format.Target) -> None:
-        name, accepted = self._here(part.name), set()
+        name, accepted = self._local_name(part.name), set()
         for number, move in enumerate(part.moves, 1):
             revision = _find(self.revisions, (move.review, move.revision), "review and revision")
             _check(revision.target_name == name, f"The kernel of head {number} is for another target.")
             _check(move.is_revert == (revision in accepted), f"Head {number} does not follow from those before it.")
             accepted.add(revision)
-            by = self._person(move.by)
+            by = self._optional_user(move.by)
             _save(Move, move, "is_revert reason measured", target_name=name, number=number, revision=revision, by=by)
 
     def _surveys(self, part: format.Target) -> None:
@@ -272,8 +284,8 @@ class Writer:
         target = revision.target
         rejection = part and Rejection(
             **part.model_dump(exclude={"concluded_by", "pinned_by"}),
-            concluded_by=self._person(part.concluded_by),
-            pinned_by=self._person(part.pinned_by),
+            concluded_by=self._optional_user(part.concluded_by),
+            pinned_by=self._optional_user(part.pinned_by),
             revision=revision,
             operator=revision.review.operator,
             hypothesis=revision.hypothesis,
@@ -287,7 +299,7 @@ class Writer:
 
 
 def _save(model: type[Row], part: format.Part, copied: str = "", **given: Any) -> Row:
-    """With the part's `copied` fields and its date, which saving alone would replace with now."""
+    """Save a row with the part's `copied` fields and with its dates, which `save` would replace with the present."""
     dates: dict[str, datetime] = {name: getattr(part, name) for name in _DATES if hasattr(part, name)}
     row = model(**{name: getattr(part, name) for name in copied.split()}, **given)
     row.save()
@@ -296,7 +308,7 @@ def _save(model: type[Row], part: format.Part, copied: str = "", **given: Any) -
 
 
 def _labelled(title: str) -> str:
-    """Search, lessons, the API and spreadsheets all show this title."""
+    """Mark a title as imported, since search, lessons, the API and spreadsheets all show it."""
     return _suffixed(title, " [imported]", 200)
 
 
@@ -313,6 +325,6 @@ def _find(found: Mapping[Key, Value], key: Key, what: str) -> Value:
     return found[key]
 
 
-def _check(holds: bool, problem: str) -> None:
-    if not holds:
+def _check(condition: bool, problem: str) -> None:
+    if not condition:
         raise ValueError(problem)

@@ -1,4 +1,4 @@
-"""Sample history: the bundles that come with Headroom."""
+"""Loads and removes the sample history, which is the bundles that come with Headroom."""
 
 import logging
 from pathlib import Path
@@ -17,8 +17,8 @@ def shipped() -> list[Path]:
     return sorted(FOLDER.glob("*.json.gz"))
 
 
-def offer() -> None:
-    """For a new portal, unless it has had them before. It starts without them rather than not at all."""
+def load_once() -> None:
+    """Load the samples, unless this portal has had them before. If that fails, the portal starts without them."""
     try:
         if not Origin.objects.filter(is_sample=True).exists():
             load()
@@ -28,7 +28,7 @@ def offer() -> None:
 
 @transaction.atomic
 def load() -> str:
-    """Those of an earlier release make way. Returns what happened, in words."""
+    """Load the samples in place of an earlier release's. Returns a sentence that says what happened."""
     reports = []
     for path in shipped():
         with path.open("rb") as stream:

@@ -37,13 +37,13 @@ _BATCH = 500
 
 
 def origins() -> QuerySet[Origin]:
-    """Each with `count`, of its reviews."""
+    """Return the imported bundles, each with the number of its reviews as `count`."""
     return Origin.objects.exclude(digest="").annotate(count=Count("reviews")).order_by("name")
 
 
 @transaction.atomic
 def add(bundle: Bundle, *, name: str = "", replace: bool = False, is_sample: bool = False) -> tuple[Origin, bool]:
-    """All of it or nothing. Also returns whether it is new: a bundle that is here already changes nothing."""
+    """Import all of a bundle or none of it. Also returns whether it is new: one that is here changes nothing."""
     name, digest = name or bundle.name, bundle.digest
     check_name(name)
     if same := Origin.objects.filter(digest=digest).first():
@@ -53,13 +53,13 @@ def add(bundle: Bundle, *, name: str = "", replace: bool = False, is_sample: boo
             raise BundleError(f"Another bundle was imported as {name}. Replace it, or import under another name.")
         remove(taken)
     Origin.objects.filter(name=name, digest="").delete()
-    with rows.reading("its name"):  # Somebody else may be importing it at this moment.
+    with rows.refusing_faults_in("its name"):  # Somebody else may be importing it at this moment.
         origin = Origin.objects.create(name=name, digest=digest, is_sample=is_sample)
     rows.Writer(bundle, origin).write()
     planner.analyze()
-    with rows.reading("its text and figures"):
+    with rows.refusing_faults_in("its text and figures"):
         migrated.send(Origin)  # Search and insights add what they lack.
-    if not is_sample:  # The tests draw those, which spares every first start the time.
+    if not is_sample:  # The tests render the samples' pages, which spares every first start the time.
         imported.send(Origin, origin=origin)
     return origin, True
 
@@ -73,7 +73,7 @@ def report(origin: Origin, is_new: bool) -> str:
 
 @transaction.atomic
 def remove(origin: Origin) -> None:
-    """With all that came with it, and all that was derived from it."""
+    """Remove an import, with all that came with it and all that was derived from it."""
     reviews, suffix = origin.reviews.all(), names.qualified("", origin.name)
     revisions = Revision.objects.filter(review__origin=origin)
     jobs = Job.objects.filter(head__contains=f"{suffix}@")

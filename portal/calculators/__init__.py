@@ -1,0 +1,1 @@
+"""The arithmetic of the calculators: ceiling, roofline, fusion and model size."""

@@ -1,4 +1,4 @@
-"""The ceiling, and what it would take to clear a margin."""
+"""Computes the ceiling on a gain, and the share or speedup that it would take to clear a margin."""
 
 from dataclasses import dataclass
 
@@ -26,16 +26,16 @@ class Ceiling:
 
     @property
     def must_save(self) -> float:
-        """The fraction of the time that has to go."""
+        """The fraction of the step's time that must be saved to clear the margin."""
         return self.margin / (1 + self.margin)
 
     @property
     def speedup_needed(self) -> float | None:
-        """At this share. None if no speedup is enough."""
+        """The speedup that clears the margin at this share, or None if no speedup is enough."""
         return self.share / (self.share - self.must_save) if self.share > self.must_save else None
 
     @property
     def share_needed(self) -> float | None:
-        """At this speedup. None if no share is enough."""
+        """The share that clears the margin at this speedup, or None if no share is enough."""
         saved = 1 - 1 / self.speedup
         return self.must_save / saved if saved > self.must_save else None

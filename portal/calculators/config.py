@@ -1,4 +1,4 @@
-"""A `config.json` as Dimensions, or a refusal that names what cannot be counted."""
+"""Reads a model's `config.json` into Dimensions, or refuses it and names what the calculator cannot count."""
 
 from typing import Annotated, Any
 
@@ -9,7 +9,7 @@ from kernels.targets import ELEMENT_BYTES
 from portal.calculators.model import Dimensions
 
 FAMILIES = ("llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "gemma2", "gemma3_text", "gemma4_text")
-_UNCOUNTED = {
+_UNSUPPORTED = {
     "kv_lora_rank": "latent attention (MLA)",
     "num_kv_shared_layers": "layers that share another's cache",
     "hidden_size_per_layer_input": "per-layer embeddings",
@@ -52,7 +52,7 @@ class _Config(BaseModel):
     num_global_key_value_heads: _Size | None = None
     attention_k_eq_v: bool = False
 
-    def need(self, key: str) -> int:
+    def require(self, key: str) -> int:
         size: int | None = getattr(self, key)
         if size is None:
             raise ConfigError(f"{key} is missing.")
@@ -60,7 +60,7 @@ class _Config(BaseModel):
 
 
 def read_dimensions(text: str) -> Dimensions:
-    """Raises ConfigError. Of a multimodal model, only the text decoder is read."""
+    """Read a config. Of a multimodal model, only the text decoder is read. Raises ConfigError."""
     config = _parse(load_config(text))
     family, heads = config.model_type, config.num_attention_heads
     is_gemma, is_gemma4 = family.startswith("gemma"), family == "gemma4_text"
@@ -73,19 +73,19 @@ def read_dimensions(text: str) -> Dimensions:
         layers=config.num_hidden_layers,
         hidden=config.hidden_size,
         q_heads=heads,
-        kv_heads=(config.num_key_value_heads or heads) if family == "llama" else config.need("num_key_value_heads"),
+        kv_heads=(config.num_key_value_heads or heads) if family == "llama" else config.require("num_key_value_heads"),
         head_dim=config.head_dim or (256 if is_gemma else 128 if family == "qwen3" else config.hidden_size // heads),
         vocab=config.vocab_size,
-        intermediate=0 if only_experts else config.need("intermediate_size"),
+        intermediate=0 if only_experts else config.require("intermediate_size"),
         dtype=config.dtype,
         fp8_weights=bool(config.quantization_config),
         tied=is_gemma if config.tie_word_embeddings is None else config.tie_word_embeddings,
         qk_norm=family.startswith(("qwen3", "gemma3", "gemma4")),
-        experts=config.need("num_experts") if has_experts else 0,
-        experts_per_token=config.need("num_experts_per_tok") if has_experts else 0,
-        expert_intermediate=config.need(expert_width) if has_experts else 0,
+        experts=config.require("num_experts") if has_experts else 0,
+        experts_per_token=config.require("num_experts_per_tok") if has_experts else 0,
+        expert_intermediate=config.require(expert_width) if has_experts else 0,
         window_layers=window_layers,
-        window=config.need("sliding_window") if window_layers else 0,
+        window=config.require("sliding_window") if window_layers else 0,
         global_kv_heads=(config.num_global_key_value_heads or 0) if k_is_v else 0,
         global_head_dim=config.global_head_dim if is_gemma4 else 0,
         k_is_v=k_is_v,
@@ -97,9 +97,9 @@ def _parse(outer: dict[str, Any]) -> _Config:
     if not isinstance(inner, dict):
         raise ConfigError("text_config is not a JSON object.")
     values = {key: value for part in (outer, inner) for key, value in part.items() if value is not None}
-    for key, what in _UNCOUNTED.items():
+    for key, what in _UNSUPPORTED.items():
         if values.get(key):
-            raise _uncounted(key, values[key], what)
+            raise _unsupported(key, values[key], what)
     if values.get("model_type") not in FAMILIES:
         raise ConfigError(
             f"model_type is {quoted(values.get('model_type'))}, and the calculator reads only {', '.join(FAMILIES)}. "
@@ -112,18 +112,18 @@ def _parse(outer: dict[str, Any]) -> _Config:
         problem = f"{first['msg'].removeprefix('Input ')}, not {quoted(first['input'])}"
         raise ConfigError(f"{first['loc'][0]} {'is missing' if first['type'] == 'missing' else problem}.") from None
     if config.quantization_config and (method := config.quantization_config.get("quant_method")) != "fp8":
-        raise _uncounted("quantization_config.quant_method", method, "weights that are quantised that way")
+        raise _unsupported("quantization_config.quant_method", method, "weights that are quantised that way")
     if config.dtype not in ELEMENT_BYTES:
-        raise _uncounted("dtype", config.dtype, "that dtype")
+        raise _unsupported("dtype", config.dtype, "that dtype")
     if config.decoder_sparse_step != 1:
-        raise _uncounted("decoder_sparse_step", config.decoder_sparse_step, _UNCOUNTED["mlp_only_layers"])
+        raise _unsupported("decoder_sparse_step", config.decoder_sparse_step, _UNSUPPORTED["mlp_only_layers"])
     if others := set(config.layer_types) - {_SLIDING, _FULL}:
-        raise _uncounted("One of layer_types", min(others), "such layers")
+        raise _unsupported("One of layer_types", min(others), "such layers")
     return config
 
 
 def _window_layers(config: _Config) -> int:
-    """Without `layer_types`, each family has its own rule in transformers."""
+    """Count the sliding-window layers. Without `layer_types`, each family has its own rule in transformers."""
     family, layers = config.model_type, config.num_hidden_layers
     if config.layer_types:
         if len(config.layer_types) != layers:
@@ -138,5 +138,5 @@ def _window_layers(config: _Config) -> int:
     return max(0, layers - config.max_window_layers) if family in ("qwen2", "qwen3") else layers
 
 
-def _uncounted(key: str, value: object, what: str) -> ConfigError:
+def _unsupported(key: str, value: object, what: str) -> ConfigError:
     return ConfigError(f"{key} is {quoted(value)}, and the calculator cannot count {what}.")

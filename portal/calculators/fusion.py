@@ -1,4 +1,4 @@
-"""The floor of several kernels, against the floor of one that does their work with fewer warps."""
+"""Compares the roofline floor of several kernels with that of one fused kernel, which may have fewer warps."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,7 +31,7 @@ class Fusion:
 
     @property
     def spill_bytes(self) -> int:
-        """Each spilled register is stored once and loaded once."""
+        """The traffic of register spills: each spilled register is stored once and loaded once."""
         return 2 * 4 * self.occupancy.spilled * self.threads * self.blocks
 
     @property
@@ -40,13 +40,13 @@ class Fusion:
 
     @property
     def before(self) -> float:
-        """Seconds, if the kernels share the work evenly."""
-        return self.kernels * self.roofs.line.floor(self.bytes_before / self.kernels, self.flops / self.kernels)[0]
+        """The floor of the unfused kernels in seconds, if they share the work evenly."""
+        return self.kernels * self.roofs.roofline.floor(self.bytes_before / self.kernels, self.flops / self.kernels)[0]
 
     @property
     def after(self) -> float:
-        """Seconds. The block must fit."""
-        return self.roofs.line.floor((self.bytes_after + self.spill_bytes) / self.efficiency, self.flops)[0]
+        """The floor of the fused kernel in seconds. Its block must fit on an SM."""
+        return self.roofs.roofline.floor((self.bytes_after + self.spill_bytes) / self.efficiency, self.flops)[0]
 
     @property
     def pays(self) -> bool:
@@ -58,8 +58,8 @@ class Fusion:
 
     @property
     def break_even(self) -> float | None:
-        """The occupancy below which the fused kernel is the slower. None if it always is."""
-        efficiency = (self.bytes_after + self.spill_bytes) / self.roofs.line.bytes_per_second / self.before
+        """The occupancy below which the fused kernel is the slower, or None if it always is."""
+        efficiency = (self.bytes_after + self.spill_bytes) / self.roofs.roofline.bytes_per_second / self.before
         return efficiency * self.saturation if efficiency <= 1 else None
 
     @property

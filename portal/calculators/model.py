@@ -1,4 +1,4 @@
-"""A decoder's weights, its KV cache, and the floor of a decode step."""
+"""Computes the size of a decoder's weights and KV cache, and the floor of a decode step."""
 
 from dataclasses import dataclass
 from math import ceil
@@ -9,26 +9,29 @@ from portal.calculators.roofline import Roofs
 
 @dataclass(frozen=True)
 class Attention:
-    """The layers of one kind."""
+    """The layers that have one kind of attention."""
 
     layers: int
     kv_heads: int
     head_dim: int
     window: int = 0
     projections: int = 2
-    """1 where keys and values come from one matrix. They are normalised and rotated apart, so both are cached."""
+    """This is 1 where keys and values come from one matrix.
+
+    They are normalised and rotated apart, so both are cached.
+    """
 
     @property
     def label(self) -> str:
         return f"Attention over a window of {self.window:,}" if self.window else "Full attention"
 
-    def seen(self, context: int) -> int:
+    def attended_tokens(self, context: int) -> int:
         return min(context, self.window or context)
 
 
 @dataclass(frozen=True)
 class Dimensions:
-    """More than `kernels.targets.Model` can hold, because the engine need not serve it."""
+    """A model's sizes. It covers more models than `kernels.targets.Model`, since no engine has to serve them."""
 
     layers: int
     hidden: int
@@ -37,7 +40,7 @@ class Dimensions:
     head_dim: int
     vocab: int
     intermediate: int
-    """Of the MLP that every token passes through, or 0."""
+    """The width of the MLP that every token passes through, or 0 if there is none."""
     dtype: str = "bfloat16"
     fp8_weights: bool = False
     tied: bool = False
@@ -61,7 +64,7 @@ class Dimensions:
         return [kind for kind in kinds if kind.layers]
 
     def matrices(self, experts: float) -> float:
-        """The parameters of the layers' projections and MLPs, with this many experts in each."""
+        """Count the parameters of the layers' projections and MLPs, with this many experts in each."""
         attention = sum(
             kind.layers * (2 * self.q_heads + kind.projections * kind.kv_heads) * kind.head_dim
             for kind in self.attention
@@ -70,7 +73,7 @@ class Dimensions:
 
     @property
     def head_and_routers(self) -> int:
-        """Parameters that every step reads, and that FP8 checkpoints leave unquantised."""
+        """The LM head's and routers' parameters, which every step reads and FP8 checkpoints leave unquantised."""
         return self.hidden * (self.vocab + self.layers * self.experts)
 
     @property
@@ -91,8 +94,8 @@ class Dimensions:
 
 
 @dataclass(frozen=True)
-class Serving:
-    """`batch` requests, each of `context` tokens, on one GPU."""
+class ServingEstimate:
+    """The memory and time that it takes to serve `batch` requests, each of `context` tokens, on one GPU."""
 
     model: Dimensions
     roofs: Roofs
@@ -102,9 +105,13 @@ class Serving:
     usable: float = 1.0
 
     def cache_bytes(self, context: int) -> int:
-        """Of one request."""
+        """Return the size of one request's KV cache."""
         element = 1 if self.fp8_cache else ELEMENT_BYTES[self.model.dtype]
-        return 2 * element * sum(a.layers * a.kv_heads * a.head_dim * a.seen(context) for a in self.model.attention)
+        return (
+            2
+            * element
+            * sum(a.layers * a.kv_heads * a.head_dim * a.attended_tokens(context) for a in self.model.attention)
+        )
 
     @property
     def token_bytes(self) -> int:
@@ -112,7 +119,7 @@ class Serving:
 
     @property
     def late_token_bytes(self) -> int:
-        """What a token adds once the windows are full."""
+        """The bytes that a token adds to the cache once the sliding windows are full."""
         return self.cache_bytes(self.model.window + 1) - self.cache_bytes(self.model.window)
 
     @property
@@ -137,11 +144,11 @@ class Serving:
 
     @property
     def longest_context(self) -> int | None:
-        """For this batch. None if the cache stops growing before the memory is full."""
-        room, window = (self.memory - self.model.weight_bytes) / self.batch, self.model.window
-        if room < self.cache_bytes(window):
-            return max(0, int(room // self.token_bytes))
-        return window + int((room - self.cache_bytes(window)) // late) if (late := self.late_token_bytes) else None
+        """The longest context that fits this batch, or None if the cache stops growing before memory is full."""
+        budget, window = (self.memory - self.model.weight_bytes) / self.batch, self.model.window
+        if budget < self.cache_bytes(window):
+            return max(0, int(budget // self.token_bytes))
+        return window + int((budget - self.cache_bytes(window)) // late) if (late := self.late_token_bytes) else None
 
     @property
     def gpus_needed(self) -> int:
@@ -149,7 +156,7 @@ class Serving:
 
     @property
     def experts_read(self) -> float:
-        """How many experts of a layer the batch reaches on average, if each token chooses at random."""
+        """The mean number of a layer's experts that the batch reaches, if each token chooses at random."""
         experts = self.model.experts
         return experts and experts * (1 - (1 - self.model.experts_per_token / experts) ** self.batch)
 
@@ -160,13 +167,13 @@ class Serving:
     @property
     def step_flops(self) -> float:
         model = self.model
-        scores = sum(a.layers * model.q_heads * a.head_dim * a.seen(self.context) for a in model.attention)
+        scores = sum(a.layers * model.q_heads * a.head_dim * a.attended_tokens(self.context) for a in model.attention)
         return self.batch * (2 * (model.matrices(model.experts_per_token) + model.head_and_routers) + 4 * scores)
 
     @property
     def floor(self) -> tuple[float, str]:
-        """The seconds of a decode step, and what sets them."""
-        return self.roofs.line.floor(self.weights_read + self.batch_bytes, self.step_flops)
+        """The least seconds that a decode step takes, and the resource that bounds them."""
+        return self.roofs.roofline.floor(self.weights_read + self.batch_bytes, self.step_flops)
 
     @property
     def tokens_per_second(self) -> float:

@@ -1,4 +1,4 @@
-"""How many blocks of a kernel one SM holds. NVIDIA's units are those of the toolkit's `cuda_occupancy.h`."""
+"""Counts the blocks of a kernel that one SM holds. NVIDIA's allocation units are those of `cuda_occupancy.h`."""
 
 from dataclasses import dataclass
 from math import ceil
@@ -6,7 +6,7 @@ from math import ceil
 from kernels.gpus import Gpu
 
 _PARTITIONS = 4
-"""A warp takes all its registers from one quarter of the file."""
+"""A warp takes all its registers from one quarter of the register file."""
 _REGISTER_UNIT = 8
 _MOST_BLOCKS = {"ada": 24}
 
@@ -14,12 +14,12 @@ _MOST_BLOCKS = {"ada": 24}
 @dataclass(frozen=True)
 class Occupancy:
     registers: int
-    """Allocated to a thread."""
+    """The registers that are allocated to a thread."""
     spilled: int
     shared_bytes: int
-    """Allocated to a block."""
+    """The shared memory that is allocated to a block."""
     blocks_by: dict[str, int]
-    """The blocks that each resource has room for."""
+    """The blocks that each resource allows."""
     block_warps: int
     most_warps: int
 
@@ -41,19 +41,22 @@ class Occupancy:
 
 
 def occupancy(gpu: Gpu, threads: int, registers: int, shared_kib: float) -> Occupancy:
-    """A compiler that knows the block's size spills the registers that would keep the block from fitting."""
+    """Compute a kernel's occupancy.
+
+    A compiler that knows the block's size spills the registers that would keep the block from fitting.
+    """
     warps, most_warps = ceil(threads / gpu.warp_size), gpu.max_threads_per_sm // gpu.warp_size
-    lane = gpu.registers_per_sm // _PARTITIONS // gpu.warp_size
-    room = lane // ceil(warps / _PARTITIONS) // _REGISTER_UNIT * _REGISTER_UNIT
-    kept = min(registers, gpu.max_registers_per_thread, room)
+    per_lane = gpu.registers_per_sm // _PARTITIONS // gpu.warp_size
+    most_that_fit = per_lane // ceil(warps / _PARTITIONS) // _REGISTER_UNIT * _REGISTER_UNIT
+    kept = min(registers, gpu.max_registers_per_thread, most_that_fit)
     allocated = ceil(kept / _REGISTER_UNIT) * _REGISTER_UNIT
 
-    # What a block cannot ask for is what the driver reserves for each.
+    # The driver reserves for each block the shared memory that a block cannot ask for.
     reserved = gpu.shared_kib_per_sm - gpu.shared_kib_per_block
     unit = 512 if gpu.family == "cdna3" else 128
     shared = ceil((shared_kib + reserved) * 1024 / unit) * unit
 
-    blocks_by = {"registers": lane // allocated * _PARTITIONS // warps}
+    blocks_by = {"registers": per_lane // allocated * _PARTITIONS // warps}
     if shared:
         blocks_by["shared memory"] = int(gpu.shared_kib_per_sm * 1024 // shared)
     blocks_by |= {"threads": most_warps // warps, "block slots": _MOST_BLOCKS.get(gpu.family, 32)}

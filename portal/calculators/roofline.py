@@ -1,4 +1,4 @@
-"""A GPU's roofs, each with its origin, and one call's place under them."""
+"""Finds a GPU's roofs, each with its source, and places one call under them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from runner.results.evidence import Roofline
 class Roofs:
     gpu: Gpu
     dtype: str
-    line: Roofline
+    roofline: Roofline
     bandwidth_from: str
     flops_from: str
     launch_from: str
@@ -21,11 +21,14 @@ class Roofs:
     @property
     def ridge(self) -> float:
         """The FLOPs a byte above which compute sets the floor."""
-        return self.line.flops_per_second / self.line.bytes_per_second
+        return self.roofline.flops_per_second / self.roofline.bytes_per_second
 
 
 def roofs_of(gpu: Gpu, dtype: str, *, measured: bool, launch_us: float | None = None) -> Roofs:
-    """The data sheet stands in for what was not measured. It gives no launch time, so another GPU's may."""
+    """Return a GPU's roofs, from its data sheet where they were not measured.
+
+    A data sheet gives no launch time, so an unmeasured GPU borrows that of another.
+    """
     sheet = "data sheet"
     bandwidth, bandwidth_from, tflops, flops_from = gpu.bandwidth_gb_s, sheet, gpu.tflops[dtype], sheet
     if measured and (ours := gpu.measured):
@@ -48,11 +51,11 @@ class Call:
     roofs: Roofs
     request_tokens: int | None = None
     seconds: float | None = None
-    """As its author measured it."""
+    """The call's time, as its author measured it."""
 
     @property
     def work(self) -> tuple[int, int]:
-        """Bytes and FLOPs."""
+        """The bytes that the call moves, and its FLOPs."""
         longest = self.dims.get("context", self.dims["tokens"])
         return self.spec.work(self.dims, self.roofs.dtype, self.request_tokens or longest)
 
@@ -62,19 +65,19 @@ class Call:
 
     @property
     def floor(self) -> float:
-        return self.roofs.line.floor(*self.work)[0]
+        return self.roofs.roofline.floor(*self.work)[0]
 
     @property
     def bound(self) -> str:
-        return self.roofs.line.floor(*self.work)[1]
+        return self.roofs.roofline.floor(*self.work)[1]
 
     @property
     def memory_seconds(self) -> float:
-        return self.work[0] / self.roofs.line.bytes_per_second
+        return self.work[0] / self.roofs.roofline.bytes_per_second
 
     @property
     def compute_seconds(self) -> float:
-        return self.work[1] / self.roofs.line.flops_per_second
+        return self.work[1] / self.roofs.roofline.flops_per_second
 
     @property
     def over_floor(self) -> float | None:
@@ -95,7 +98,7 @@ class Preset:
 
 
 def presets(spec: Spec, targets: Iterable[Target]) -> Iterator[Preset]:
-    """The shapes that the targets on one GPU serve."""
+    """Yield the shapes at which the single-GPU targets call an operator."""
     for target in targets:
         if target.hardware.is_gpu and target.ranks == 1 and spec.has_seat(target):
             for step in target.workload.steps:

@@ -1,4 +1,7 @@
-"""The shapes that a model gives each operator. The specs know uniform layers, so each kind is asked for apart."""
+"""Lists the shapes at which a model calls each operator.
+
+The specs assume that all layers are alike, so each kind of layer is asked for separately.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -20,13 +23,13 @@ class Row:
 
 
 def shapes(given: Dimensions, batch: int, context: int) -> dict[str, list[Row]]:
-    """By the part of the model. Decode is a step of the batch, and prefill is one whole prompt."""
+    """Return the shapes for each part of the model. Decode is one step of the batch, and prefill one whole prompt."""
     sizes = given.layers, given.hidden, given.intermediate, given.q_heads, given.kv_heads, given.head_dim, given.vocab
     base = Model("", "qwen3" if given.qk_norm else "llama", *sizes, eps=1e-6)
 
-    def rows(model: Model, *names: str, seen: int = context) -> Iterator[Row]:
+    def rows(model: Model, *names: str, attended: int = context) -> Iterator[Row]:
         target = replace(TARGETS["qwen3-8b-h100"], model=model, fp8_activations=given.fp8_weights)
-        steps = Step(batch, batch, seen, is_prefill=False), Step(context, 1, context, is_prefill=True)
+        steps = Step(batch, batch, attended, is_prefill=False), Step(context, 1, context, is_prefill=True)
         for name in names:
             decode, prefill = ({s.seat: s.dims for s in operators.spec(name).step(target, step)} for step in steps)
             yield from (Row(name, seat, decode.get(seat), prefill.get(seat)) for seat in decode | prefill)
@@ -34,7 +37,7 @@ def shapes(given: Dimensions, batch: int, context: int) -> dict[str, list[Row]]:
     parts = {}
     for kind in given.attention:
         model = replace(base, kv_heads=kind.kv_heads, head_dim=kind.head_dim)
-        qkv, *rest = rows(model, *_ATTENTION, "output_projection", seen=kind.seen(context))
+        qkv, *rest = rows(model, *_ATTENTION, "output_projection", attended=kind.attended_tokens(context))
         width = {"out_features": (given.q_heads + kind.projections * kind.kv_heads) * kind.head_dim}
         qkv = replace(qkv, decode={**(qkv.decode or {}), **width}, prefill={**(qkv.prefill or {}), **width})
         parts[f"{kind.label}, in {kind.layers} of {given.layers} layers"] = [qkv, *rest]

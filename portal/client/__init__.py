@@ -1,1 +1,1 @@
-"""`headroom submit`: a user of the HTTP API. No Django, and no torch."""
+"""`headroom submit`, which is a client of the HTTP API. It imports neither Django nor torch."""

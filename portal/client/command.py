@@ -17,7 +17,7 @@ import click
 from kernels import submission as submissions
 from kernels.submission import Submission, SubmissionError
 from portal.attachments import results
-from portal.client.http import Portal, Refused, Unavailable
+from portal.client.http import ApiClient, Refused, Unavailable
 from portal.client.report import Report, Result
 from runner.cli.parameters import submission_folder
 from runner.cli.tree import CommandError
@@ -29,7 +29,7 @@ _POLL_SECONDS = 1
 _GPU_GRACE_SECONDS = 5
 """An idle runner takes a job within this time."""
 _OUTAGE_SECONDS = 90
-"""Long enough for a portal to restart."""
+"""An outage is tolerated for this long, which is enough for a portal to restart."""
 _ATTACH = f"Attach your own result of {results.TOOLS_IN_WORDS} from {{}} the change. May be repeated."
 
 
@@ -45,7 +45,7 @@ def _read_result(name: str) -> tuple[str, str]:
     """Read an attachment now, so that a wrong file is refused before anything is submitted."""
     try:
         with Path(name).open("rb") as file:
-            text = results.text_of(file)
+            text = results.read_text(file)
         results.read(text)
     except (OSError, results.ResultError) as error:
         raise ValueError(f"{name}: {getattr(error, 'strerror', error)}") from None
@@ -109,9 +109,9 @@ def submit(**given: Any) -> int:
 def _submit(options: Options) -> int:
     report = Report(sys.stderr if options.as_json else sys.stdout)  # With --json, stdout carries the result alone.
     try:
-        portal = Portal(options.url.strip(), os.environ.get("HEADROOM_TOKEN", "").strip())
+        portal = ApiClient(options.url.strip(), os.environ.get("HEADROOM_TOKEN", "").strip())
         result = _upload(portal, submissions.from_folder(options.folder), options)
-        report.say(f"Review {result['review']}, revision {result['number']}: {result['url']}")
+        report.print(f"Review {result['review']}, revision {result['number']}: {result['url']}")
         path = f"reviews/{result['review']}"
         for side in ("before", "after"):
             for name, text in getattr(options, side):
@@ -130,10 +130,10 @@ def _submit(options: Options) -> int:
         quoted = textwrap.indent(printable(str(error)), "    ", lambda line: True)
         summary = f"**Rejected at manifest.** Headroom made no review of this.\n\n{quoted}\n"
     except KeyboardInterrupt:
-        report.say("Stopped following. A run that has been submitted goes on.")
+        report.print("Stopped following. A run that has been submitted goes on.")
         raise
     if result["is_finished"] or not options.no_wait:
-        report.ending(result)
+        report.conclusion(result)
     if options.summary:
         options.summary.write_text(summary, encoding="utf-8")
     if options.as_json:
@@ -141,7 +141,7 @@ def _submit(options: Options) -> int:
     return _exit_status(result, options)
 
 
-def _upload(portal: Portal, submission: Submission, options: Options) -> Result:
+def _upload(portal: ApiClient, submission: Submission, options: Options) -> Result:
     files, link = {"files": dict(submission.files)}, {"pull_request": options.pull_request}
     number = options.review
     if options.same_review:
@@ -159,7 +159,7 @@ def _upload(portal: Portal, submission: Submission, options: Options) -> Result:
     return dict(portal.post(f"{path}/revisions", files))
 
 
-def _follow(portal: Portal, result: Result, report: Report, options: Options) -> Result:
+def _follow(portal: ApiClient, result: Result, report: Report, options: Options) -> Result:
     started = answered = active = time.monotonic()
     while True:
         report.progress(result)
@@ -168,10 +168,10 @@ def _follow(portal: Portal, result: Result, report: Report, options: Options) ->
         if result["is_finished"]:
             return result
         if now - active >= _GPU_GRACE_SECONDS and not options.require:
-            report.say("Nothing has failed so far, and the review stays queued. To wait, use --require eligible.")
+            report.print("Nothing has failed so far, and the review stays queued. To wait, use --require eligible.")
             return result
         if now - started >= options.timeout:
-            report.say(
+            report.print(
                 f"No verdict after {options.timeout:g} s. The run goes on: follow it with --review {result['review']}."
             )
             return result | {"timed_out": True}

@@ -1,4 +1,4 @@
-"""Finding a portal, and calling it."""
+"""Finds a portal, and calls its API."""
 
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,12 +21,12 @@ class Unavailable(Exception):
     """The portal or the network is at fault."""
 
 
-class Portal:
+class ApiClient:
     def __init__(self, url: str, token: str) -> None:
-        """What is not given is that of the portal which `up` runs here. Its token goes to no other."""
-        here = local.running()
-        if here and url.rstrip("/").replace("//localhost:", "//127.0.0.1:") in ("", here.url):
-            url, token = here.url, token or here.token
+        """Connect to a portal. The URL and token default to those of the local one, whose token goes to no other."""
+        local_portal = local.running()
+        if local_portal and url.rstrip("/").replace("//localhost:", "//127.0.0.1:") in ("", local_portal.url):
+            url, token = local_portal.url, token or local_portal.token
         if not url:
             raise Refused(f"No portal is running on {home()}. Start one with `up`, or set HEADROOM_URL.")
         if not url.startswith(("http://", "https://")):

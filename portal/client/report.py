@@ -1,4 +1,4 @@
-"""A run as lines of text, for a terminal or a CI log."""
+"""Prints a run as lines of text, for a terminal or a CI log."""
 
 import textwrap
 from typing import Any, TextIO
@@ -8,7 +8,7 @@ from runner.system.errors import Failure
 from runner.system.records import printable
 
 Result = dict[str, Any]
-"""A revision, as the API gives it."""
+"""A result is a revision as the API gives it."""
 
 _NOTES = {
     "queued": "Queued: waiting for a runner to take it.",
@@ -23,38 +23,38 @@ _NOTES = {
 class Report:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._said: set[str] = set()
+        self._printed: set[str] = set()
 
-    def say(self, text: str) -> None:
+    def print(self, text: str) -> None:
         print(printable(text), file=self._stream, flush=True)
 
     def tried_before(self, similar: list[dict[str, Any]]) -> None:
         for each in similar:
             if each["reasons"] != ["same operator"]:
                 rejection = each["rejection"]
-                self.say(f"Tried before ({', '.join(each['reasons'])}): {rejection['title']}, {rejection['url']}")
+                self.print(f"Tried before ({', '.join(each['reasons'])}): {rejection['title']}, {rejection['url']}")
 
     def progress(self, result: Result) -> None:
-        """Only what is new."""
+        """Print the rungs and notes that have not been printed yet."""
         rungs = [rung for rung in result["rungs"] if rung["status"] != "pending"]
         lines = [f"{rung['name']:15}{rung['status']:13}{rung['summary']}" for rung in rungs]
         for line in [*lines, _NOTES.get(result.get("run", ""))]:
-            if line and line not in self._said:
-                self._said.add(line)
-                self.say(line)
+            if line and line not in self._printed:
+                self._printed.add(line)
+                self.print(line)
 
-    def ending(self, result: Result) -> None:
+    def conclusion(self, result: Result) -> None:
         for rung in result["rungs"]:
             if rung.get("failure"):
                 failure = Failure(**rung["failure"])
                 facts = failure.facts | {"Reproduce": rung["reproduce"]}
                 lines = "\n".join(f"{label:15}{fact}" for label, fact in facts.items())
                 for block in filter(None, [textwrap.indent(failure.detail.rstrip(), "  "), failure.picture, lines]):
-                    self.say(f"\n{block}")
+                    self.print(f"\n{block}")
         if (comparison := result.get("comparison")) and comparison["local_speedup"]:
-            self.say(f"\n{comparison['explanation']}")
+            self.print(f"\n{comparison['explanation']}")
             if gain := comparison["gain"]:
-                self.say(f"End-to-end gain: {gain['value']:.3f}×, at least {gain['low']:.3f}×")
+                self.print(f"End-to-end gain: {gain['value']:.3f}×, at least {gain['low']:.3f}×")
             if baseline := result.get("baseline"):
-                self.say(baseline)
-        self.say(f"\nVerdict: {result['verdict']}")
+                self.print(baseline)
+        self.print(f"\nVerdict: {result['verdict']}")

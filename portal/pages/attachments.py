@@ -37,7 +37,7 @@ def attach(request: HttpRequest, pk: int, number: int) -> HttpResponse:
         try:
             if file and text:
                 raise NotAllowed("Give a file or paste a result, and attach the other afterwards.")
-            text, name = (results.text_of(file), file.name) if file else (text, "")
+            text, name = (results.read_text(file), file.name) if file else (text, "")
             services.attach(revision, user, side=side, name=name, text=text)
             return redirect(f"{revision.get_absolute_url()}#authors-figures")
         except (NotAllowed, results.ResultError) as error:

@@ -1,3 +1,5 @@
+"""The pages that give a review as Markdown, and as a badge."""
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.cache import never_cache

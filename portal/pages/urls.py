@@ -44,7 +44,7 @@ _review: list[URLPattern | URLResolver] = [
     path("reopen", actions.reopen, name="reopen"),
     path("share/", sharing.share, name="share"),
     path("export.md", sharing.export, name="export"),
-    path("bundle.json.gz", imports.of_review, name="review-bundle"),
+    path("bundle.json.gz", imports.download_review, name="review-bundle"),
     path("badge.svg", sharing.badge, name="badge"),
     path("<int:number>/", include(_revision)),
 ]
@@ -63,7 +63,7 @@ urlpatterns = [
     path("reviews/new/", submit.submit, name="submit"),
     path("reviews/claim/", claim.claim, name="file-claim"),
     path("reviews/<int:pk>/", include(_review)),
-    path("reviews/bundle.json.gz", imports.of_all, name="bundle"),
+    path("reviews/bundle.json.gz", imports.download_all, name="bundle"),
     path("reviews/imports/", imports.imports, name="imports"),
     path("reviews/imports/change", imports.change, name="change-imports"),
     path("insights/", insights.page, name="insights"),

@@ -1,1 +1,1 @@
-"""Profiles that users upload, and the account of a step on a page."""
+"""The profiles that users upload, and their step breakdowns."""

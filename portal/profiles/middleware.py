@@ -1,4 +1,4 @@
-"""The server lets large requests in for the sake of profiles. Every other request keeps the small limit."""
+"""Keeps the small size limit for every request but a profile's upload, for which the server admits large ones."""
 
 from collections.abc import Callable
 

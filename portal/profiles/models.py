@@ -27,7 +27,7 @@ class Profile(models.Model):
     percent = models.PositiveSmallIntegerField(default=0)
     crashes = models.PositiveSmallIntegerField(default=0)
     problem = models.TextField(blank=True)
-    answer = models.TextField(blank=True)  # For the list, which should not load every account.
+    answer = models.TextField(blank=True)  # The list shows this, so that it need not load every breakdown.
     data = models.JSONField(null=True)
 
     class Meta:

@@ -26,7 +26,7 @@ _POLL_SECONDS = 1
 
 
 def start() -> None:
-    """For the one portal on this home, before it serves."""
+    """Clear stale uploads and start the reader's thread. The home's only portal calls this before it serves."""
     # waitress and Django spool uploads to temporary files, and /tmp is often small or held in memory.
     spool = settings.HOME / "uploads"
     shutil.rmtree(spool, ignore_errors=True)
@@ -53,7 +53,7 @@ def read_next() -> None:
     if profile is None:
         return
     command, environment = runner_command("headroom", "profile", str(profile.path), "--json")
-    said = ""
+    stderr = ""
     # If the portal dies, the command ends at its next report, on the broken pipe.
     with (
         tempfile.TemporaryFile() as output,
@@ -63,15 +63,15 @@ def read_next() -> None:
     ):
         for line in process.stderr or ():
             if not (report := re.fullmatch(r"Reading: (\d+)%\n", line)):
-                said += line
-            elif not services.advance(profile, int(report[1])):
+                stderr += line
+            elif not services.record_progress(profile, int(report[1])):
                 process.kill()
                 return
         if process.wait() == 0:
             output.seek(0)
             services.finish(profile, StepBreakdown.model_validate_json(output.read()))
         elif process.returncode == 2:
-            services.fail(profile, said.rpartition(f"{profile.path}: ")[2].strip())
+            services.fail(profile, stderr.rpartition(f"{profile.path}: ")[2].strip())
         else:
-            logger.error("The reader of profile %s ended with status %s. %s", profile.pk, process.returncode, said)
-            services.crash(profile)
+            logger.error("The reader of profile %s ended with status %s. %s", profile.pk, process.returncode, stderr)
+            services.record_crash(profile)

@@ -1,4 +1,4 @@
-"""Every change to a profile."""
+"""The functions that make every change to a profile."""
 
 import time
 from contextlib import suppress
@@ -11,7 +11,7 @@ from django.db.models import F, QuerySet
 
 from portal.profiles.models import Profile
 from runner import profiles
-from runner.profiles import answer
+from runner.profiles import diagnosis
 from runner.results.breakdown import StepBreakdown
 from runner.system.records import printable
 
@@ -21,24 +21,24 @@ INLINE_BYTES = 2**20
 INLINE_SECONDS = 2
 
 
-class _TakesLong(Exception):
+class _InlineTimeout(Exception):
     pass
 
 
 def upload(file: "UploadedFile[bytes]", owner: User, title: str = "", target: str = "") -> Profile:
-    """A small file is read at once, and raises ProfileError. Any other waits for the reader."""
+    """Save a profile. A small file is read at once, and may raise ProfileError. Any other waits for the reader."""
     profile = Profile(owner=owner, title=printable(title or file.name or "")[:200], target=target, size=file.size or 0)
     deadline = time.monotonic() + INLINE_SECONDS
 
     def watch(fraction: float) -> None:
         if time.monotonic() > deadline:
-            raise _TakesLong
+            raise _InlineTimeout
 
     try:
         FileSystemStorage(profile.path.parent).save(profile.path.name, file)
         if profile.size <= INLINE_BYTES:
-            with suppress(_TakesLong):
-                for name, value in _read(profiles.read(profile.path, watch)).items():
+            with suppress(_InlineTimeout):
+                for name, value in _finished_fields(profiles.read(profile.path, watch)).items():
                     setattr(profile, name, value)
         profile.save()
     finally:
@@ -47,13 +47,13 @@ def upload(file: "UploadedFile[bytes]", owner: User, title: str = "", target: st
     return profile
 
 
-def advance(profile: Profile, percent: int) -> bool:
-    """False once the profile has been deleted."""
+def record_progress(profile: Profile, percent: int) -> bool:
+    """Record how far the reader has come. Returns False once the profile has been deleted."""
     return bool(_unread(profile).update(percent=percent))
 
 
 def finish(profile: Profile, breakdown: StepBreakdown) -> None:
-    _unread(profile).update(**_read(breakdown))
+    _unread(profile).update(**_finished_fields(breakdown))
     profile.path.unlink(missing_ok=True)
 
 
@@ -62,8 +62,8 @@ def fail(profile: Profile, problem: str) -> None:
     profile.path.unlink(missing_ok=True)
 
 
-def crash(profile: Profile) -> None:
-    """The reader may have been killed along with the portal, so it gets further tries."""
+def record_crash(profile: Profile) -> None:
+    """Count a crash of the reader. It may have been killed along with the portal, so it gets further tries."""
     _unread(profile).update(crashes=F("crashes") + 1, percent=0)
     if profile.crashes + 1 >= MAX_CRASHES:
         fail(profile, f"The reader stopped {MAX_CRASHES} times on this file. The portal's log says why.")
@@ -78,6 +78,6 @@ def _unread(profile: Profile) -> QuerySet[Profile]:
     return Profile.objects.filter(pk=profile.pk, state=Profile.State.READING)
 
 
-def _read(breakdown: StepBreakdown) -> dict[str, Any]:
-    reason = answer.is_kernel_problem(breakdown.phases).reason
+def _finished_fields(breakdown: StepBreakdown) -> dict[str, Any]:
+    reason = diagnosis.is_kernel_problem(breakdown.phases).reason
     return {"state": Profile.State.READ, "percent": 100, "answer": reason, "data": breakdown.model_dump(mode="json")}

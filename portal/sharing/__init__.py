@@ -1,1 +1,1 @@
-"""What a review or a head gives to other places: Markdown for a pull request, a status for a badge, a wheel."""
+"""Presents reviews and heads elsewhere: as Markdown for a pull request, as a badge's status, and as a wheel."""

@@ -1,4 +1,4 @@
-"""A review as Markdown for a pull request."""
+"""Writes a review as Markdown for a pull request."""
 
 import html
 import re
@@ -23,8 +23,8 @@ def as_markdown(review: Review, request: HttpRequest) -> str:
     revision = review.revisions.order_by("number").last()
     progress = progress_of(revision) if revision else None
     page = absolute((revision or review).get_absolute_url(), request)
-    status = plain(status_of(review, progress))
-    blocks = [f"### {plain(review.title)}", f"**{status[0].upper()}{status[1:]}** · {plain(review.operator)}"]
+    status = escape(status_of(review, progress))
+    blocks = [f"### {escape(review.title)}", f"**{status[0].upper()}{status[1:]}** · {escape(review.operator)}"]
     if revision and progress:
         blocks[-1] += f" on `{progress.head.name}` · [review {review.pk}, revision {revision.number}]({page})"
         blocks += [_claim(revision.manifest.claim), *_evidence(progress), *_judgement(revision)]
@@ -33,7 +33,7 @@ def as_markdown(review: Review, request: HttpRequest) -> str:
         blocks.append(_claim(review.filed_claims.latest("pk").claim))
     if review.is_imported:
         written = " A language model wrote its checklists and conclusions." if review.is_model_written else ""
-        blocks.insert(2, f"{plain(review.provenance)}. This portal did not measure it.{written}")
+        blocks.insert(2, f"{escape(review.provenance)}. This portal did not measure it.{written}")
     return "\n\n".join([*blocks, badge_markdown(review, request)]) + "\n"
 
 
@@ -42,35 +42,35 @@ def badge_markdown(review: Review, request: HttpRequest) -> str:
     return f"[![Headroom review {review.pk}]({badge})]({page})"
 
 
-def plain(text: object) -> str:
-    """A person's or a kernel's words on one line, with no markup, link, mention or reference left alive."""
+def escape(text: object) -> str:
+    """Put a person's or a kernel's text on one line, with any markup, link, mention or reference disabled."""
     line = html.escape(_MARKUP.sub(r"\\\g<0>", " ".join(str(text).split())), quote=False)
     return re.sub(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)", rf"\g<0>{_WORD_JOINER}", line, flags=re.IGNORECASE)
 
 
 def _claim(claim: Claim) -> str:
     parts = ("hypothesis", "evidence", "risks", "falsifier")
-    return "\n".join(f"- **{part.capitalize()}:** {plain(getattr(claim, part))}" for part in parts)
+    return "\n".join(f"- **{part.capitalize()}:** {escape(getattr(claim, part))}" for part in parts)
 
 
 def _evidence(progress: Progress) -> Iterator[str]:
     yield _figures(progress.comparison)
-    yield plain(progress.baseline)
+    yield escape(progress.baseline)
     yield progress.comparison.explanation
     if progress.comparison.causes:
         yield "\n".join(
-            f"- **{each.name.capitalize()}.** {plain(each.evidence)}" for each in progress.comparison.causes
+            f"- **{each.name.capitalize()}.** {escape(each.evidence)}" for each in progress.comparison.causes
         )
     rows = [
-        (name, record.status, plain(record.summary)) if (record := progress.rungs.get(name)) else (name, "not run", "")
+        (name, record.status, escape(record.summary)) if (record := progress.rungs.get(name)) else (name, "not run", "")
         for name in progress.ladder
     ]
     yield _table(("Rung", "Status", "Summary"), *rows)
     if (deciding := progress.deciding) and deciding.failure:
         facts = {"Problem": deciding.failure.problem, **deciding.failure.facts}
-        yield "\n".join(f"- **{label}:** {plain(fact)}" for label, fact in facts.items())
+        yield "\n".join(f"- **{label}:** {escape(fact)}" for label, fact in facts.items())
     if devices := sorted({record.environment.device for record in progress.rungs.values()}):
-        yield f"Run on {plain(', '.join(devices))}, in {len(progress.attempts)} attempt(s)."
+        yield f"Run on {escape(', '.join(devices))}, in {len(progress.attempts)} attempt(s)."
 
 
 def _figures(comparison: Comparison) -> str:
@@ -90,9 +90,10 @@ def _figures(comparison: Comparison) -> str:
 
 def _judgement(revision: Revision) -> Iterator[str]:
     for checklist in revision.checklists.select_related("reviewer", "template").order_by("pk"):
-        yield f"Checklist of {plain(checklist.reviewer)}: {checklist.standing}."
+        yield f"Checklist of {escape(checklist.reviewer)}: {checklist.standing}."
     if decision := revision.decision:
-        yield f"**{decision.outcome.capitalize()}** by {plain(decision.reviewer)}. {plain(decision.conclusion)}".strip()
+        reviewer, conclusion = escape(decision.reviewer), escape(decision.conclusion)
+        yield f"**{decision.outcome.capitalize()}** by {reviewer}. {conclusion}".strip()
 
 
 def _table(header: tuple[str, ...], *rows: tuple[str, ...]) -> str:

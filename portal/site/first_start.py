@@ -54,4 +54,4 @@ def submit_examples() -> None:
         for operator, name in _EXAMPLES:
             workflow.submit(submission.from_folder(operators.examples(operator)[name]), author=None)
         jobs.enqueue_survey(current_head(TARGETS["tiny-cpu"]))
-        samples.offer()
+        samples.load_once()

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from runner.cli.tree import CommandError
-from runner.profiles import ProfileError, answer, naming, read
+from runner.profiles import ProfileError, diagnosis, naming, read
 from runner.results.breakdown import PARTS, StepBreakdown
 
 _KERNELS_SHOWN = 10
@@ -49,31 +49,35 @@ def _progress() -> Callable[[float], None]:
 
 
 def _report(breakdown: StepBreakdown) -> Iterator[str]:
-    overall = answer.is_kernel_problem(breakdown.phases)
+    overall = diagnosis.is_kernel_problem(breakdown.phases)
     yield f"Is it a kernel problem? {overall.word}. {overall.reason}"
     device = f" on {breakdown.device}" if breakdown.device else ""
-    yield f"From {answer.SOURCES[breakdown.source]}{device}. Summed GPU kernel time: {breakdown.kernel_us:,.1f} µs."
+    yield f"From {diagnosis.SOURCES[breakdown.source]}{device}. Summed GPU kernel time: {breakdown.kernel_us:,.1f} µs."
 
     for phase in (phase for phase in breakdown.phases if "gaps" in phase.seconds):
         wall = sum(phase.seconds.values())
         steps = f", {phase.steps:,} step{'s' * (phase.steps > 1)}" if phase.steps else ""
-        yield f"\n{phase.name.capitalize()}: {answer.duration(wall)}{steps}. {answer.is_kernel_problem([phase]).reason}"
+        reason = diagnosis.is_kernel_problem([phase]).reason
+        yield f"\n{phase.name.capitalize()}: {diagnosis.duration(wall)}{steps}. {reason}"
         for part in PARTS:
             seconds, hidden = phase.seconds.get(part), phase.overlapped.get(part)
-            figures = f"{'unknown':>10}" if seconds is None else f"{answer.duration(seconds):>10} {seconds / wall:7.1%}"
-            yield f"  {part:<11}{figures}" + (f"  and {answer.duration(hidden)} overlapped" if hidden else "")
+            figures = (
+                f"{'unknown':>10}" if seconds is None else f"{diagnosis.duration(seconds):>10} {seconds / wall:7.1%}"
+            )
+            yield f"  {part:<11}{figures}" + (f"  and {diagnosis.duration(hidden)} overlapped" if hidden else "")
 
     if breakdown.operators:
-        yield f"\nOperators by ceiling. Shares are of {answer.whole(breakdown)}, {answer.METHODS['profile']}."
+        basis = diagnosis.share_basis(breakdown)
+        yield f"\nOperators by ceiling. Shares are of {basis}, {diagnosis.METHODS['profile']}."
         yield f"  {'operator':<22}{'share':>7}{'calls':>11}{'ceiling':>10}"
-    for row in answer.ranked(breakdown):
+    for row in diagnosis.by_ceiling(breakdown):
         name = f"{row.operator} (family)" if row.operator in naming.FAMILIES else row.operator
         distance = f"  {row.distance:.2f}× from the peak, bound by {row.bound}" if row.distance else ""
         yield f"  {name:<22}{row.share.value:7.1%}{row.calls:11,}{row.ceiling:9.3f}×{distance}"
 
     yield f"\nLargest kernels, of {len(breakdown.kernels):,}"
     for kernel in breakdown.kernels_by_work[:_KERNELS_SHOWN]:
-        name, total = " ".join(kernel.name.split()), answer.duration(kernel.working_us / 1e6)
+        name, total = " ".join(kernel.name.split()), diagnosis.duration(kernel.working_us / 1e6)
         yield f"  {total:>10} {kernel.calls:9,}×  {kernel.operator or '-':<18} {name[:64]}{'…' * (len(name) > 64)}"
     yield ""
     yield from (f"Note: {note}" for note in breakdown.notes)

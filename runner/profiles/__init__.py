@@ -1,4 +1,4 @@
-"""A user's own profile becomes an account. The format is told from the content, never from the file's name."""
+"""Reads a user's profile into a step breakdown. The format is told from the content, never from the file's name."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,7 +13,7 @@ __all__ = ["ProfileError", "read"]
 
 def read(path: Path, progress: Callable[[float], None] = lambda fraction: None) -> StepBreakdown:
     """Read a profile. `progress` is called after each hundredth of the file, and may raise to end the reading."""
-    with source.opened(path, progress) as text:
+    with source.open_profile(path, progress) as text:
         if kineto.is_trace(text.head):
             return kineto.read(text)
         try:

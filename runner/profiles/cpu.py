@@ -1,4 +1,4 @@
-"""What stands in for kernels in a trace with no device."""
+"""Treats CPU operators as kernels, in a trace that has no GPU events."""
 
 import numpy as np
 
@@ -7,8 +7,11 @@ from runner.profiles.recording import Recording
 from runner.profiles.spans import Spans
 
 
-def stand_ins(recording: Recording) -> tuple[Spans, Spans]:
-    """`kernel:` annotations and the outermost operators outside those and the host's parts. Each is its own launch."""
+def pseudo_kernels(recording: Recording) -> tuple[Spans, Spans]:
+    """Return the spans that count as kernels, and a launch for each, which is the span itself.
+
+    They are the `kernel:` annotations, and the outermost operators that lie outside those and the host's parts.
+    """
     ops, marked, host = map(spans.unpack, (recording.cpu_ops, recording.cpu_kernels, recording.host))
     found = [marked]
     for thread in np.unique(ops["key"]):

@@ -1,4 +1,4 @@
-"""What Headroom, vLLM and SGLang call the host's parts of a step, and the steps themselves."""
+"""Recognises the names that Headroom, vLLM and SGLang give to steps, and to the host's parts of a step."""
 
 import re
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 from runner.results.breakdown import Part
 
 HOST_PARTS: tuple[Part, ...] = ("metadata", "ingress", "retirement", "scheduling")
-"""Where two are open at once, the earlier one gets the time."""
+"""Where two of these parts are open at once, the one that is listed first gets the time."""
 
 Step = Literal["prefill", "decode", "mixed"]
 STEPS: tuple[Step, ...] = ("prefill", "decode", "mixed")

@@ -1,4 +1,4 @@
-"""The Chrome-format traces that torch.profiler exports, as vLLM's and SGLang's profilers do."""
+"""Reads the Chrome-format traces that torch.profiler exports, and so vLLM's and SGLang's profilers too."""
 
 import json
 import re
@@ -31,11 +31,11 @@ def is_trace(head: str) -> bool:
 
 
 def read(source: Source) -> StepBreakdown:
-    recording, feed, number = Recording(), _Feed(source.chunks()), 0
+    recording, feed, number = Recording(), _JsonInput(source.chunks()), 0
     prefix = "item" if source.head.lstrip().startswith("[") else "traceEvents.item"
     try:
         for number, event in enumerate(ijson.items(feed, prefix, use_float=True), 1):
-            feed.stretch = feed.nesting = 0
+            feed.characters = feed.nesting = 0
             try:
                 if event.get("ph") == "X":
                     _record(recording, event)
@@ -53,20 +53,20 @@ def read(source: Source) -> StepBreakdown:
     return timeline.breakdown("kineto", recording, _device_names("".join([*feed.first, *feed.last])))
 
 
-class _Feed:
-    """The file that ijson reads. It keeps both ends, where the devices are listed: a second parser would be slow."""
+class _JsonInput:
+    """The file object that ijson reads. It keeps both ends, where devices are listed, as a second parser is slow."""
 
     def __init__(self, chunks: Iterator[str]) -> None:
         self._chunks = chunks
         self.first: list[str] = []
         self.last: deque[str] = deque(maxlen=_CHUNKS_SEARCHED_FOR_DEVICES)
-        self.stretch = self.nesting = 0  # Since the last event.
+        self.characters = self.nesting = 0  # Both are counted since the last event.
 
     def read(self, size: int) -> bytes:
         chunk = next(self._chunks, "") if size else ""
         (self.first if len(self.first) < _CHUNKS_SEARCHED_FOR_DEVICES else self.last).append(chunk)
-        self.stretch += len(chunk)
-        if self.stretch > limits.MAX_STRETCH_CHARACTERS:
+        self.characters += len(chunk)
+        if self.characters > limits.MAX_STRETCH_CHARACTERS:
             raise ProfileError(f"{limits.MAX_STRETCH_CHARACTERS >> 20} MiB of this JSON hold no trace event.")
         # ijson's memory grows with the square of the nesting.
         self.nesting += chunk.count("[") + chunk.count("{") - chunk.count("]") - chunk.count("}")
@@ -89,7 +89,7 @@ def _record(recording: Recording, event: dict[str, Any]) -> None:
     if category not in _KEPT:
         return
     name = event["name"][: limits.MAX_NAME_CHARACTERS]
-    if category == "python_function" and not any(_meaning(name)):
+    if category == "python_function" and not any(_classify(name)):
         return
     start, duration = float(event["ts"]), float(event["dur"])
     if not (isinstance(name, str) and abs(start) < limits.MAX_MICROSECONDS and duration < limits.MAX_MICROSECONDS):
@@ -97,7 +97,7 @@ def _record(recording: Recording, event: dict[str, Any]) -> None:
     if duration < 0:
         if category == "kernel":
             raise ValueError
-        return  # Still open when the profiler stopped.
+        return  # It was still open when the profiler stopped.
     if category in _HOST:
         _record_host(recording, category, name, start, duration, recording.threads[event.get("pid"), event.get("tid")])
         return
@@ -118,10 +118,10 @@ def _record(recording: Recording, event: dict[str, Any]) -> None:
 
 
 def _record_host(recording: Recording, category: str, name: str, start: float, duration: float, thread: int) -> None:
-    part, step, operator = _meaning(name)
+    part, step, operator = _classify(name)
     if part:
         recording.add(recording.host, start, duration, engines.HOST_PARTS.index(part), thread)
-        recording.marks_its_own_parts |= name == part
+        recording.is_from_headroom |= name == part
     if step:
         recording.add(recording.steps, start, duration, engines.STEPS.index(step), thread)
     if operator:
@@ -135,5 +135,5 @@ def _record_host(recording: Recording, category: str, name: str, start: float, d
 
 
 @lru_cache(2**14)
-def _meaning(name: str) -> tuple[Part | None, engines.Step | None, str | None]:
+def _classify(name: str) -> tuple[Part | None, engines.Step | None, str | None]:
     return engines.host_part(name), engines.step(name), naming.of_scope(name)

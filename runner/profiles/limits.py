@@ -1,10 +1,10 @@
-"""How much a profile may hold, and the error for one that cannot be read."""
+"""The limits on the size of a profile, and the error for one that cannot be read."""
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_TEXT_CHARACTERS = 8 * 2**30
-"""After decompression."""
+"""This limit applies after decompression."""
 MAX_STRETCH_CHARACTERS = 16 * 2**20
-"""Of text with no event or row in it. This bounds the memory for one, and ends early on a file of another kind."""
+"""This limits text with no event or row in it. It bounds memory, and makes a file of another kind fail early."""
 MAX_NESTING = 500
 MAX_NAMES = 20_000
 MAX_NAME_CHARACTERS = 4_000
@@ -13,19 +13,19 @@ MAX_EVENTS = 20_000_000
 MAX_THREADS = 2_000
 MAX_NCU_LAUNCHES = 500_000
 MAX_MICROSECONDS = 1e17
-"""Far beyond any clock, and small enough for sums to stay finite."""
+"""This is far beyond any clock, and small enough for sums to stay finite."""
 
 
 class ProfileError(Exception):
-    """The message names the cause, for the user."""
+    """A profile cannot be read. The message tells the user why."""
 
 
 def too_many(what: str, limit: int) -> ProfileError:
     return ProfileError(f"The profile has more than {limit:,} {what}. Record fewer steps.")
 
 
-class Numbering(dict[object, int]):
-    """Gives each new key the next number, up to a limit."""
+class IdTable(dict[object, int]):
+    """A dictionary that gives each new key the next number, up to a limit."""
 
     def __init__(self, what: str, limit: int) -> None:
         self.what, self.limit = what, limit

@@ -1,4 +1,4 @@
-"""`ncu --csv`: the details page, with a row for each metric, and the raw page, with a row for each launch."""
+"""Reads `ncu --csv`: the details page, with a row for each metric, or the raw page, with a row for each launch."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -30,12 +30,13 @@ _key = lru_cache(4096)(key)
 
 def required_columns(headings: list[str]) -> list[str]:
     """Return the columns that every row of an ncu page has, or none if these headings are not ncu's."""
-    found = [each for each in ("id", "kernelname", "metricvalue") if each in headings]
-    return found if found[:2] == ["id", "kernelname"] else []
+    if "id" not in headings or "kernelname" not in headings:
+        return []
+    return ["id", "kernelname", "metricvalue"] if "metricvalue" in headings else ["id", "kernelname"]
 
 
 def read(table: Table) -> StepBreakdown:
-    names = limits.Numbering("different kernel names", limits.MAX_NAMES)
+    names = limits.IdTable("different kernel names", limits.MAX_NAMES)
     launches: dict[tuple[int, str, str], dict[str, float]] = {}
     for row, column, metric, unit in _details(table) if "metricvalue" in table.headings else _raw(table):
         launch = launches.setdefault(
@@ -70,7 +71,7 @@ def read(table: Table) -> StepBreakdown:
 
 
 def _details(table: Table) -> Iterator[tuple[Row, str, str, str]]:
-    """Each value: its row, its column, its metric and its unit."""
+    """Yield the row, the column, the metric and the unit of each value on the details page."""
     for row in table.rows:
         yield row, "metricvalue", _key(row.cells.get("metricname", "")), _key(row.cells.get("metricunit", ""))
 

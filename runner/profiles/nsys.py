@@ -1,4 +1,4 @@
-"""`nsys stats --format csv`: the reports cuda_gpu_kern_sum and cuda_gpu_trace."""
+"""Reads the reports cuda_gpu_kern_sum and cuda_gpu_trace of `nsys stats --format csv`."""
 
 from kernels.tables import Table
 from runner.profiles import summary, timeline
@@ -55,7 +55,7 @@ def _trace(table: Table) -> StepBreakdown:
 
 
 def _time_column(table: Table, title: str) -> tuple[str, float]:
-    """The heading, and the microseconds in its unit."""
+    """Return the key of a time column's heading, and the microseconds in its unit."""
     for unit, microseconds in MICROSECONDS.items():
         if (heading := title.lower().replace(" ", "") + unit) in table.headings:
             return heading, microseconds

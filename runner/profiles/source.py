@@ -1,4 +1,4 @@
-"""A file, plain or gzip, as a stream of text that reports its progress."""
+"""Opens a profile, plain or gzipped, as a stream of text that reports its progress."""
 
 import gzip
 import io
@@ -41,7 +41,7 @@ class Source:
 
 
 @contextmanager
-def opened(path: Path, progress: Callable[[float], None]) -> Iterator[Source]:
+def open_profile(path: Path, progress: Callable[[float], None]) -> Iterator[Source]:
     try:
         size = path.stat().st_size
         if not path.is_file():

@@ -1,4 +1,4 @@
-"""Stretches of time, packed at 24 bytes each, as a large trace has millions."""
+"""Operations on spans of time. They are packed at 24 bytes each, since a large trace has millions."""
 
 import struct
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ Times = NDArray[np.float64]
 Streams = NDArray[np.uint16]
 
 BATCH = 200_000
-"""The most spans worked on at once, so that temporary arrays stay small."""
+"""At most this many spans are worked on at once, so that temporary arrays stay small."""
 
 
 def unpack(packed: bytearray) -> Spans:
@@ -27,7 +27,7 @@ def batches(spans: Spans) -> Iterator[slice]:
 
 
 def depth(spans: Spans, times: Times) -> NDArray[np.intp]:
-    """How many spans are open at each time."""
+    """Count the spans that are open at each time."""
     begun, ended = (np.searchsorted(np.sort(spans[edge]), times, "right") for edge in ("start", "end"))
     return np.asarray(begun - ended)
 
@@ -36,10 +36,11 @@ def during(spans: Spans, start: float, end: float) -> Spans:
     return spans[(spans["start"] <= end) & (spans["end"] > start)]
 
 
-def after_waits(kernels: Spans, streams: Streams) -> Spans:
-    """A kernel that starts inside another of its stream, and outlasts it, was launched early. It works from that end.
+def trim_early_launches(kernels: Spans, streams: Streams) -> Spans:
+    """Move the start of each kernel that was launched early to the moment when it could begin to work.
 
-    A stream of 0 is unknown.
+    Such a kernel starts inside another of its stream and outlasts it, so it works from the other's end. A stream of 0
+    is unknown, and its kernels are left as they are.
     """
     order = np.lexsort((kernels["end"], kernels["start"], streams))
     working = kernels.copy()
@@ -52,7 +53,7 @@ def after_waits(kernels: Spans, streams: Streams) -> Spans:
 
 
 def outermost(spans: Spans) -> Spans:
-    """In order of time, without those that begin inside another."""
+    """Sort spans by time, and drop those that begin inside another."""
     spans = spans[np.lexsort((-spans["end"], spans["start"]))]
     keep = np.ones(len(spans), bool)
     keep[1:] = spans["start"][1:] >= np.maximum.accumulate(spans["end"])[:-1]

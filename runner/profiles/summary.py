@@ -1,4 +1,4 @@
-"""The account of a profile that has kernels' totals and no timeline."""
+"""Builds the step breakdown of a profile that has only each kernel's total, and no timeline."""
 
 from collections import defaultdict
 from collections.abc import Sequence

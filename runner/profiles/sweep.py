@@ -1,4 +1,4 @@
-"""Gives each instant of a timeline to exactly one part."""
+"""Sweeps along a timeline, and gives each instant to exactly one part of the step."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,17 +14,17 @@ from runner.results.breakdown import PARTS, Part
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Microseconds."""
+class SweepTotals:
+    """The times that a sweep adds up, in microseconds."""
 
     critical: dict[Part, Times]
-    """For each kind of step."""
+    """Each part's time on the critical path, for each kind of step."""
     overlapped: dict[Part, Times]
     operators: Times
-    """For each label: its time with shared instants split evenly, its time alone, and its time in all."""
+    """Three times for each label: with shared instants split evenly, running by itself, and in all."""
     longest_idle: float
     waiting: dict[int, float]
-    """For each name of a kernel that was launched early."""
+    """How long the kernels that were launched early waited, by the number of their name."""
 
 
 def sweep(
@@ -35,7 +35,7 @@ def sweep(
     host: Spans,
     steps: Steps,
     window: tuple[float, float],
-) -> Tally:
+) -> SweepTotals:
     critical, overlapped = ({part: np.zeros(NO_STEP + 1) for part in PARTS} for _ in range(2))
     operators, longest_idle = np.zeros((len(naming.LABELS), 3)), 0.0
     waiting = defaultdict[int, float](float)
@@ -44,7 +44,7 @@ def sweep(
         running, named = kernels[is_here], labels[is_here]
         copying, working = spans.during(transfers, start, end), spans.during(host, start, end)
         # Nothing begins or ends between two neighbouring edges.
-        bounds = [some[edge] for some in (running, copying, working) for edge in ("start", "end")]
+        bounds = [group[edge] for group in (running, copying, working) for edge in ("start", "end")]
         edges = np.unique(np.clip(np.concatenate([[start, end], steps.starts, *bounds]), start, end))
         times, lengths = edges[:-1], np.diff(edges)
         kinds = steps.kind_at(times)
@@ -65,7 +65,7 @@ def sweep(
             overlapped[part] += np.bincount(kinds, lengths * (depth - owns) * is_busy, NO_STEP + 1)
         longest_idle = max(longest_idle, lengths[owns].max(initial=0))
 
-        active = spans.after_waits(running, streams[is_here])
+        active = spans.trim_early_launches(running, streams[is_here])
         waits = np.bincount(running["label"], active["start"].clip(start, end) - running["start"].clip(start, end))
         for name in np.flatnonzero(waits).tolist():
             waiting[name] += waits[name]
@@ -74,12 +74,12 @@ def sweep(
         for label, runs in is_running.items():
             own, among = lengths[runs], sharing[runs]
             operators[label] += (own / among).sum(), own[among == 1].sum(), own.sum()
-    return Tally(critical, overlapped, operators, longest_idle, waiting)
+    return SweepTotals(critical, overlapped, operators, longest_idle, waiting)
 
 
 def _slices(every: list[Spans], window: tuple[float, float]) -> Iterator[tuple[float, float]]:
-    """Stretches of the window in which about one batch of spans begins."""
+    """Cut the window into slices in each of which about one batch of spans begins."""
     stride = 100
-    sample = np.sort(np.concatenate([some["start"][::stride] for some in every]))
+    sample = np.sort(np.concatenate([group["start"][::stride] for group in every]))
     cuts = np.clip(sample[:: max(spans.BATCH // stride, 1)][1:], *window)
     return pairwise(np.unique([*window, *cuts]).tolist())

@@ -1,4 +1,4 @@
-"""The account of a profile that says when each kernel ran."""
+"""Builds the step breakdown of a profile that says when each kernel ran."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,9 +9,9 @@ import numpy as np
 from runner.profiles import attribution, cpu, engines, naming, spans
 from runner.profiles.attribution import NO_STEP, Labels, Launches, Steps
 from runner.profiles.limits import ProfileError
-from runner.profiles.recording import Gpu, Recording
+from runner.profiles.recording import GpuEvents, Recording
 from runner.profiles.spans import Spans, unpack
-from runner.profiles.sweep import Tally, sweep
+from runner.profiles.sweep import SweepTotals, sweep
 from runner.results.breakdown import PARTS, KernelTime, OperatorShare, Part, Phase, StepBreakdown
 from runner.results.ceiling import Interval
 
@@ -35,15 +35,15 @@ def breakdown(source: Literal["kineto", "nsys"], recording: Recording, device_na
                 f"{busiest}. The list of kernels and their summed time cover them all."
             )
     else:
-        gpu, device, (kernels, launched) = Gpu(), "CPU", cpu.stand_ins(recording)
+        gpu, device, (kernels, launched) = GpuEvents(), "CPU", cpu.pseudo_kernels(recording)
         streams = np.zeros(len(kernels), np.uint16)
         notes.append("The trace has no GPU events, so the outermost PyTorch operators on the CPU stand in for kernels.")
     transfers, host, launches = unpack(gpu.transfers), unpack(recording.host), Launches(launched)
 
     # An engine's host runs ahead of the device, which meanwhile does earlier work that the trace may not hold.
-    framed = [kernels, transfers, host] if recording.marks_its_own_parts or not gpus else [kernels, transfers]
-    start = min(some["start"].min(initial=np.inf) for some in framed)
-    end = max(some["end"].max(initial=-np.inf) for some in framed)
+    bounding = [kernels, transfers, host] if recording.is_from_headroom or not gpus else [kernels, transfers]
+    start = min(group["start"].min(initial=np.inf) for group in bounding)
+    end = max(group["end"].max(initial=-np.inf) for group in bounding)
     if not end > start:
         raise ProfileError("The trace has no kernel or operator that took any time. Record CPU and CUDA activities.")
 
@@ -51,64 +51,64 @@ def breakdown(source: Literal["kineto", "nsys"], recording: Recording, device_na
     by_name = np.array([naming.LABELS.index(naming.of_kernel(name)) for name in names], np.uint8)
     steps = attribution.steps(unpack(recording.steps), unpack(gpu.steps), [kernels, transfers], launches)
     labels, orphans = attribution.operators(kernels, by_name, scopes, launches, steps)
-    tally = sweep(kernels, streams, labels, transfers, host, steps, (start, end))
+    totals = sweep(kernels, streams, labels, transfers, host, steps, (start, end))
 
     others = [unpack(other.kernels) for other in gpus.values() if other is not gpu]
-    labelled = [(some, attribution.operators(some, by_name, scopes, launches, steps)[0]) for some in others]
+    labelled = [(group, attribution.operators(group, by_name, scopes, launches, steps)[0]) for group in others]
     unmarked = {part for label, part in enumerate(engines.HOST_PARTS) if not (host["label"] == label).any()}
-    notes += _notes(tally, steps, unmarked, end - start)
+    notes += _notes(totals, steps, unmarked, end - start)
     if len(host) and host["start"].min() < start:
         notes.append("The account runs from the device's first work to its last. Host work before that is left out.")
     if orphans and len(scopes):
         notes.append(
             f"Kernels known by name alone, as their launch is not in the trace: {orphans:,} of {len(kernels):,}."
         )
-    times = _kernels([(kernels, labels), *labelled], names, by_name, tally)
+    times = _kernels([(kernels, labels), *labelled], names, by_name, totals)
     return StepBreakdown(
         source=source,
         device=device,
         kernel_us=round(sum(_total_us(unpack(gpu.kernels)) for gpu in gpus.values()), 3),
-        phases=list(_phases(tally, steps, unmarked, recording.profiler_steps)),
-        operators=sorted(_operators(tally, labels, end - start), key=lambda operator: -operator.ceiling),
+        phases=list(_phases(totals, steps, unmarked, recording.profiler_steps)),
+        operators=sorted(_operators(totals, labels, end - start), key=lambda operator: -operator.ceiling),
         kernels=sorted(times, key=lambda kernel: -kernel.total_us),
         notes=notes,
     )
 
 
-def _total_us(some: Spans) -> float:
-    return float(sum((some["end"][batch] - some["start"][batch]).sum() for batch in spans.batches(some)))
+def _total_us(group: Spans) -> float:
+    return float(sum((group["end"][batch] - group["start"][batch]).sum() for batch in spans.batches(group)))
 
 
-def _phases(tally: Tally, steps: Steps, unmarked: set[Part], profiler_steps: int) -> Iterator[Phase]:
-    is_told = (steps.kinds != NO_STEP).any()
-    phases = {"prefill": [_PREFILL, _MIXED], "decode": [_DECODE], "other" if is_told else "all": [NO_STEP]}
+def _phases(totals: SweepTotals, steps: Steps, unmarked: set[Part], profiler_steps: int) -> Iterator[Phase]:
+    is_marked = (steps.kinds != NO_STEP).any()
+    phases = {"prefill": [_PREFILL, _MIXED], "decode": [_DECODE], "other" if is_marked else "all": [NO_STEP]}
     for name, kinds in phases.items():
-        seconds = {part: tally.critical[part][kinds].sum() / 1e6 for part in PARTS if part not in unmarked}
-        overlapped = {part: us / 1e6 for part in PARTS if (us := tally.overlapped[part][kinds].sum())}
+        seconds = {part: totals.critical[part][kinds].sum() / 1e6 for part in PARTS if part not in unmarked}
+        overlapped = {part: us / 1e6 for part in PARTS if (us := totals.overlapped[part][kinds].sum())}
         count = {"all": profiler_steps, "other": 0}.get(name, int(np.isin(steps.kinds, kinds).sum()))
         if any(seconds.values()):
             yield Phase(name=name, steps=count or None, seconds=seconds, overlapped=overlapped)
 
 
-def _operators(tally: Tally, labels: Labels, wall_us: float) -> Iterator[OperatorShare]:
+def _operators(totals: SweepTotals, labels: Labels, wall_us: float) -> Iterator[OperatorShare]:
     for label, operator in enumerate(naming.LABELS):
         if operator and (calls := np.count_nonzero(labels == label)):
-            share = Interval(*np.minimum(tally.operators[label] / wall_us, 1).tolist())
+            share = Interval(*np.minimum(totals.operators[label] / wall_us, 1).tolist())
             yield OperatorShare(operator=operator, share=share, method="profile", calls=int(calls))
 
 
 def _kernels(
-    labelled: list[tuple[Spans, Labels]], names: list[str], by_name: Labels, tally: Tally
+    labelled: list[tuple[Spans, Labels]], names: list[str], by_name: Labels, totals: SweepTotals
 ) -> Iterator[KernelTime]:
-    """One for each name. A kernel that served several operators keeps the label of its name, and says how it split."""
+    """Yield the time of each kernel name. One that served several operators keeps its name's label, with a split."""
     calls = np.zeros(len(names), np.intp)
     split: defaultdict[int, defaultdict[str | None, float]] = defaultdict(lambda: defaultdict(float))
     for kernels, labels in labelled:
         for batch in spans.batches(kernels):
-            some = kernels[batch]
-            calls += np.bincount(some["label"], minlength=len(names))
-            pairs, places = np.unique(some["label"] * len(naming.LABELS) + labels[batch], return_inverse=True)
-            for pair, us in zip(pairs.tolist(), np.bincount(places, some["end"] - some["start"]), strict=True):
+            group = kernels[batch]
+            calls += np.bincount(group["label"], minlength=len(names))
+            pairs, places = np.unique(group["label"] * len(naming.LABELS) + labels[batch], return_inverse=True)
+            for pair, us in zip(pairs.tolist(), np.bincount(places, group["end"] - group["start"]), strict=True):
                 name, label = divmod(pair, len(naming.LABELS))
                 split[name][naming.LABELS[label]] += us
     for name, parts in split.items():
@@ -119,11 +119,11 @@ def _kernels(
             calls=int(calls[name]),
             total_us=round(sum(parts.values()), 3),
             split_us={operator: round(us, 3) for operator, us in parts.items() if operator and is_split},
-            waiting_us=round(tally.waiting.get(name, 0), 3),
+            waiting_us=round(totals.waiting.get(name, 0), 3),
         )
 
 
-def _notes(tally: Tally, steps: Steps, unmarked: set[Part], wall_us: float) -> Iterator[str]:
+def _notes(totals: SweepTotals, steps: Steps, unmarked: set[Part], wall_us: float) -> Iterator[str]:
     if (steps.kinds == NO_STEP).all():
         yield "The profile does not mark its steps as prefill or decode, so they are shown together."
     elif steps.kinds[0] == NO_STEP:
@@ -133,13 +133,13 @@ def _notes(tally: Tally, steps: Steps, unmarked: set[Part], wall_us: float) -> I
     if unmarked:
         parts = ", ".join(part for part in PARTS if part in unmarked)
         yield f"Not marked in the profile: {parts}. Where the device waited for these, the time is under gaps."
-    if (waiting := sum(tally.waiting.values())) > wall_us / 100:
+    if (waiting := sum(totals.waiting.values())) > wall_us / 100:
         yield (
             f"Kernels that were launched early waited {waiting / 1e3:,.3f} ms for the one before them on their stream. "
             "That is in the summed kernel time, and in no operator's share."
         )
-    if tally.longest_idle > wall_us / 2:
+    if totals.longest_idle > wall_us / 2:
         yield (
-            f"One gap of {tally.longest_idle / 1e3:,.3f} ms is {tally.longest_idle / wall_us:.0%} of the profile. "
+            f"One gap of {totals.longest_idle / 1e3:,.3f} ms is {totals.longest_idle / wall_us:.0%} of the profile. "
             "It may be a stall, or work that was cut from the trace. Record more steps to tell."
         )

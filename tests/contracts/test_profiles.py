@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from benchmarks import large_trace
 from portal.core.processes import runner_command
 from runner import cli, profiles
-from runner.profiles import ProfileError, answer, limits, naming, spans
+from runner.profiles import ProfileError, diagnosis, limits, naming, spans
 from tests.traces import SAMPLES, SUMMARY, event, kernel, launch, mark, needs_samples, trace
 
 
@@ -50,7 +50,7 @@ def test_each_instant_goes_to_one_part():
     assert us(phase.seconds) == host | {"transfers": 10, "kernels": 40, "gaps": 10}
     assert us(phase.overlapped) == {"metadata": 5, "transfers": 5, "kernels": 10, "retirement": 5}
     assert (phase.name, breakdown.kernel_us) == ("all", 50)
-    assert answer.is_kernel_problem(breakdown.phases).reason.startswith("Gaps and host work together outweigh")
+    assert diagnosis.is_kernel_problem(breakdown.phases).reason.startswith("Gaps and host work together outweigh")
 
 
 def test_a_share_lies_between_its_time_alone_and_its_time_in_all():
@@ -152,7 +152,7 @@ def test_an_engines_functions_are_host_parts_and_the_rest_are_unknown():
     (phase,) = read(trace(kernel("k", 0, 10), scheduler, kernel("k", 50, 10))).phases
     assert us(phase.seconds) == {"kernels": 20, "scheduling": 5, "gaps": 35}
     assert "ingress" not in phase.seconds
-    assert answer.is_kernel_problem([phase]).reason.startswith("Gaps outweigh kernels")
+    assert diagnosis.is_kernel_problem([phase]).reason.startswith("Gaps outweigh kernels")
 
 
 def test_the_launching_module_names_a_kernel_only_on_its_own_thread():
@@ -215,7 +215,7 @@ def test_a_name_gives_an_operator_only_when_it_tells(name, operator):
 def test_a_summary_has_no_gaps_rather_than_none():
     breakdown = read(SUMMARY)
     assert breakdown.phases[0].seconds == {"kernels": 0.004}
-    assert answer.is_kernel_problem(breakdown.phases).word == "Unknown"
+    assert diagnosis.is_kernel_problem(breakdown.phases).word == "Unknown"
     assert [(row.operator, row.calls, row.total_us) for row in breakdown.kernels] == [
         ("rms_norm", 1500, 3000),
         ("gemm", 10, 1000),

@@ -31,7 +31,7 @@ def served(**changes):
 
 
 def read(content):
-    return results.read(results.text_of(io.BytesIO(content)))
+    return results.read(results.read_text(io.BytesIO(content)))
 
 
 @pytest.mark.parametrize("saved", ["vllm.json", "sglang.jsonl", "lm_eval.json"])

@@ -432,7 +432,7 @@ def test_a_new_portal_shows_the_samples_until_they_are_removed(elsewhere, tmp_pa
 
     client.post("/reviews/imports/change", {"samples": "remove"})
     first_start.submit_examples()
-    samples.offer()
+    samples.load_once()
     assert "Sample" not in client.get("/").text
     assert (search.search("zeppelin")[:1], lessons.pinned(), Survey.objects.count()) == ([], [], 0)
     assert (Evidence.objects.count(), User.objects.filter(is_active=False).count()) == (0, 0)

@@ -102,7 +102,7 @@ def test_a_small_file_that_takes_long_is_left_to_the_reader(signed_in, monkeypat
 def test_the_reader_ends_the_wait(signed_in, later, tmp_path, content, outcome):
     upload(signed_in, content)
     profile = Profile.objects.get()
-    services.advance(profile, 40)
+    services.record_progress(profile, 40)
     assert "40%" in signed_in.get(profile.get_absolute_url()).text
     assert signed_in.get(f"/profiles/{profile.pk}/account.json").status_code == 404
     reader.read_next()
@@ -129,7 +129,7 @@ def test_only_its_owner_deletes_a_profile(signed_in, later, user, django_user_mo
     assert signed_in.post(f"/profiles/{profile.pk}/delete").status_code == 403
     signed_in.force_login(user)
     signed_in.post(f"/profiles/{profile.pk}/delete")
-    assert not services.advance(profile, 50)
+    assert not services.record_progress(profile, 50)
     assert not profile.path.exists()
 
 

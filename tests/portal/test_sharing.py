@@ -4,7 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from portal import workflow
-from portal.sharing.export import plain
+from portal.sharing.export import escape
 from tests.kernels import example
 from tests.people import person
 
@@ -28,7 +28,7 @@ def test_the_export_and_the_badge_follow_the_review(client, revision, run):
 def test_a_draft_exports_its_claim(client, user):
     claim = example("rms_norm/c").manifest.claim
     workflow.file_claim(user, title="An idea", operator="rms_norm", claim=claim)
-    assert plain(claim.falsifier) in client.get("/reviews/1/export.md").text
+    assert escape(claim.falsifier) in client.get("/reviews/1/export.md").text
     assert badge(client) == "Headroom: draft"
 
 
@@ -43,7 +43,7 @@ def test_a_draft_exports_its_claim(client, user):
     ],
 )
 def test_what_people_wrote_stays_text(text):
-    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(f"| a |\n| --- |\n| {plain(text)} |")
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(f"| a |\n| --- |\n| {escape(text)} |")
     [cell] = [token for token in tokens if token.type == "inline"][1].children
     assert cell.content.replace("\u2060", "") == " ".join(text.split())
     assert not any(live in cell.content for live in ("@t", "#1", "://"))

@@ -1,4 +1,4 @@
-"""Numbers as people type them, each within bounds that keep the arithmetic finite."""
+"""Form fields that read numbers as people type them, each within bounds that keep the arithmetic finite."""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ class Number(forms.Field):
     keyboard = "decimal"
 
     def __init__(self, label: str, initial: object, least: float, most: float, help_text: str = "") -> None:
-        """A field that starts empty may stay so."""
+        """Make the field. It is optional if its initial value is empty."""
         widget = forms.TextInput({"inputmode": self.keyboard})
         super().__init__(label=label, initial=initial, help_text=help_text, widget=widget, required=initial != "")
         self.least, self.most = least, most
@@ -36,7 +36,7 @@ class Number(forms.Field):
         return f"Write a number from {self.least:.12g} to {self.most:,.12g}, with a point for decimals."
 
 
-class Whole(Number):
+class Integer(Number):
     keyboard = "numeric"
 
     def read(self, text: str) -> int:
@@ -60,12 +60,12 @@ class Fraction(Number):
 
 
 def choice(label: str, choices: Mapping[str, str], help_text: str = "") -> forms.ChoiceField:
-    """The first is the default."""
+    """Make a drop-down whose first choice is the default."""
     return forms.ChoiceField(label=label, choices=dict(choices), initial=next(iter(choices)), help_text=help_text)
 
 
 def switch(label: str, *, initial: bool = False, help_text: str = "") -> forms.TypedChoiceField:
-    """Not a checkbox: an address could not tell one that is off from one that is left at its default."""
+    """Make a yes-or-no drop-down. With a checkbox, a URL could not tell off from left at its default."""
     choices = {"False": "No", "True": "Yes"}
     return forms.TypedChoiceField(
         label=label, choices=choices, coerce="True".__eq__, initial=initial, help_text=help_text

@@ -1,4 +1,4 @@
-"""Each calculator's inputs. A form that is valid has an `answer`."""
+"""The forms of the calculators. A form that is valid has an `answer`."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, fields
@@ -15,9 +15,9 @@ from kernels.text import decode
 from portal.calculators.ceiling import Ceiling
 from portal.calculators.config import read_dimensions
 from portal.calculators.fusion import Fusion
-from portal.calculators.model import Dimensions, Serving
+from portal.calculators.model import Dimensions, ServingEstimate
 from portal.calculators.roofline import Call, Roofs, presets, roofs_of
-from portal.pages.calculators.fields import Fraction, Number, Ratio, Whole, choice, switch
+from portal.pages.calculators.fields import Fraction, Integer, Number, Ratio, choice, switch
 from portal.pages.templatetags.units import duration
 
 _DTYPES = {name: name for name in ELEMENT_BYTES}
@@ -33,7 +33,7 @@ def _launch() -> Number:
 
 
 class Calculator(forms.Form):
-    """Always bound. What the address leaves out has its default, so that a short link works."""
+    """A form that is always bound. An input that the URL leaves out has its default, so that a short link works."""
 
     answer: Any = None
 
@@ -44,7 +44,7 @@ class Calculator(forms.Form):
 
     @property
     def query(self) -> str:
-        """Every input, so that a link outlives a change of the defaults."""
+        """The query string with every input, so that a link outlives a change of the defaults."""
         return urlencode(self.data)
 
     def clean(self) -> None:
@@ -52,7 +52,7 @@ class Calculator(forms.Form):
             self.answer = self.solve(self.cleaned_data)
 
     def solve(self, values: dict[str, Any]) -> object:
-        """Raises ValidationError for inputs that contradict each other."""
+        """Compute the answer. Raises ValidationError for inputs that contradict each other."""
         raise NotImplementedError
 
 
@@ -65,14 +65,14 @@ class CeilingForm(Calculator):
         return Ceiling(**values)
 
 
-class OnAGpu(Calculator):
+class GpuCalculator(Calculator):
     gpu = choice("GPU", {key: gpu.name for key, gpu in gpus().items()})
     roofs = choice("Roofs", {"measured": "Measured", "sheet": "Data sheet"}, "The data sheet fills any gaps.")
     dtype = choice("Dtype", _DTYPES)
 
     @property
     def hardware(self) -> dict[str, str]:
-        """What a link to another shape keeps."""
+        """The inputs about the GPU, which a link to another shape keeps."""
         return {name: self.data[name] for name in ("gpu", "roofs")}
 
     def roofs_for(self, dtype: str) -> Roofs:
@@ -81,8 +81,8 @@ class OnAGpu(Calculator):
         return roofs_of(gpus()[values["gpu"]], dtype, measured=measured, launch_us=values.get("launch_us"))
 
 
-class RooflineForm(OnAGpu):
-    """It has a field for each of the operator's dimensions."""
+class RooflineForm(GpuCalculator):
+    """The roofline calculator's form, which has a field for each of the chosen operator's dimensions."""
 
     operator = forms.ChoiceField(
         label="Operator",
@@ -99,9 +99,9 @@ class RooflineForm(OnAGpu):
         self.spec = spec = operators.spec(str(name) if known else "rms_norm")
         served = next(presets(spec, TARGETS.values()), None)
         usual = served.shape.dims if served else {dim: axis.shrunk for dim, axis in spec.axes.items()}
-        self.shape = {dim: Whole(dim, usual[dim], 1, 2**34) for dim in spec.dims}
+        self.shape = {dim: Integer(dim, usual[dim], 1, 2**34) for dim in spec.dims}
         if spec.request_tokens_help:
-            self.shape["request_tokens"] = Whole("Tokens a request", "", 1, 2**34, spec.request_tokens_help)
+            self.shape["request_tokens"] = Integer("Tokens a request", "", 1, 2**34, spec.request_tokens_help)
         super().__init__(given, **self.shape)
         self.order_fields(["operator", *self.shape])
 
@@ -119,20 +119,23 @@ class RooflineForm(OnAGpu):
         return Call(spec, dims, self.roofs_for(values["dtype"]), values.get("request_tokens"), time and time / 1e6)
 
 
-class FusionForm(OnAGpu):
-    """The traffic by default is that of a residual add and a norm, at 4096 × 4096 in bfloat16."""
+class FusionForm(GpuCalculator):
+    """The fusion calculator's form.
 
-    kernels = Whole("Kernels before", 2, 2, 1000, "They become one.")
+    Its default traffic is a residual add's and a norm's, at 4096 × 4096 in bfloat16.
+    """
+
+    kernels = Integer("Kernels before", 2, 2, 1000, "They become one.")
     before_mb = Number("Traffic before, MB", 167.8, 1e-6, 1e6, "All their reads and writes.")
     after_mb = Number("Traffic after, MB", 134.2, 1e-6, 1e6, "The fused kernel's, without spills.")
     gflop = Number("Matrix products, GFLOP", 0, 0, 1e9, "The same before and after.")
-    threads = Whole("Threads a block", 256, 1, 1024, "In Triton, num_warps times the warp size.")
-    registers = Whole("Registers a thread", 64, 1, 1024, "Those that it uses, and those that it spills.")
+    threads = Integer("Threads a block", 256, 1, 1024, "In Triton, num_warps times the warp size.")
+    registers = Integer("Registers a thread", 64, 1, 1024, "Those that it uses, and those that it spills.")
     shared_kib = Number("Shared memory a block, KiB", 16, 0, 1e6)
-    blocks = Whole("Blocks in the grid", 4096, 1, 2**31, "To count the traffic of spills.")
+    blocks = Integer("Blocks in the grid", 4096, 1, 2**31, "To count the traffic of spills.")
     saturation = Fraction("Occupancy for full bandwidth", "50%", 0.01, 1, "An assumption. Deep pipelines need less.")
     launch_us = _launch()
-    calls = Whole("Calls a step", 72, 1, 100_000)
+    calls = Integer("Calls a step", 72, 1, 100_000)
     step_ms = Number("The step, ms", 100, 0.001, 1e6, "Before the fusion.")
     margin = _margin()
 
@@ -151,34 +154,34 @@ class FusionForm(OnAGpu):
         return fusion
 
 
-class ModelForm(OnAGpu):
+class ModelForm(GpuCalculator):
     SERVING = ("gpu", "roofs", "batch", "context", "fp8_cache", "usable")
 
-    batch = Whole("Requests at once", 8, 1, 2**16)
-    context = Whole("Context, tokens", 4096, 1, _LARGE, "Of each request.")
+    batch = Integer("Requests at once", 8, 1, 2**16)
+    context = Integer("Context, tokens", 4096, 1, _LARGE, "Of each request.")
     fp8_cache = switch("FP8 cache", help_text="The engine's choice. FP8 weights do not imply it.")
     usable = Fraction("Usable memory", "90%", 0.01, 1, "The rest is for activations and graphs.")
 
-    layers = Whole("Layers", QWEN3_8B.layers, 1, 1024)
-    hidden = Whole("Hidden size", QWEN3_8B.hidden, 1, _LARGE)
-    q_heads = Whole("Query heads", QWEN3_8B.q_heads, 1, 1024)
-    kv_heads = Whole("KV heads", QWEN3_8B.kv_heads, 1, 1024)
-    head_dim = Whole("Head size", QWEN3_8B.head_dim, 1, 2**14)
-    vocab = Whole("Vocabulary", QWEN3_8B.vocab, 1, _LARGE)
-    intermediate = Whole("MLP width", QWEN3_8B.intermediate, 0, _LARGE, "0 if there are only experts.")
+    layers = Integer("Layers", QWEN3_8B.layers, 1, 1024)
+    hidden = Integer("Hidden size", QWEN3_8B.hidden, 1, _LARGE)
+    q_heads = Integer("Query heads", QWEN3_8B.q_heads, 1, 1024)
+    kv_heads = Integer("KV heads", QWEN3_8B.kv_heads, 1, 1024)
+    head_dim = Integer("Head size", QWEN3_8B.head_dim, 1, 2**14)
+    vocab = Integer("Vocabulary", QWEN3_8B.vocab, 1, _LARGE)
+    intermediate = Integer("MLP width", QWEN3_8B.intermediate, 0, _LARGE, "0 if there are only experts.")
     fp8_weights = switch("FP8 weights")
     tied = switch("Tied embeddings")
     qk_norm = switch("QK norm", initial=True)
-    experts = Whole("Experts", 0, 0, 2**14)
-    experts_per_token = Whole("Experts a token", 0, 0, 1024)
-    expert_intermediate = Whole("Expert width", 0, 0, _LARGE)
-    window_layers = Whole("Layers with a window", 0, 0, 1024)
-    window = Whole("Window, tokens", 0, 0, _LARGE)
-    global_kv_heads = Whole("KV heads of full layers", 0, 0, 1024, "0 if as in the others.")
-    global_head_dim = Whole("Head size of full layers", 0, 0, 2**14, "0 if as in the others.")
+    experts = Integer("Experts", 0, 0, 2**14)
+    experts_per_token = Integer("Experts a token", 0, 0, 1024)
+    expert_intermediate = Integer("Expert width", 0, 0, _LARGE)
+    window_layers = Integer("Layers with a window", 0, 0, 1024)
+    window = Integer("Window, tokens", 0, 0, _LARGE)
+    global_kv_heads = Integer("KV heads of full layers", 0, 0, 1024, "0 if as in the others.")
+    global_head_dim = Integer("Head size of full layers", 0, 0, 2**14, "0 if as in the others.")
     k_is_v = switch("Full layers project K and V as one")
 
-    def solve(self, values: dict[str, Any]) -> Serving:
+    def solve(self, values: dict[str, Any]) -> ServingEstimate:
         model = Dimensions(**{field.name: values[field.name] for field in fields(Dimensions)})
         divides = f"It must divide the {model.q_heads} query heads."
         rules = {
@@ -197,7 +200,7 @@ class ModelForm(OnAGpu):
             raise forms.ValidationError(problems)
         has_fp8 = model.fp8_weights and "fp8" in gpus()[values["gpu"]].tflops
         roofs = self.roofs_for("fp8" if has_fp8 else model.dtype)
-        return Serving(model, roofs, values["batch"], values["context"], values["fp8_cache"], values["usable"])
+        return ServingEstimate(model, roofs, values["batch"], values["context"], values["fp8_cache"], values["usable"])
 
 
 class ConfigForm(forms.Form):
@@ -207,7 +210,7 @@ class ConfigForm(forms.Form):
     )
 
     def clean(self) -> dict[str, Any] | None:
-        """The model's dimensions, as the inputs of a ModelForm."""
+        """Return the model's dimensions, as the inputs of a ModelForm."""
         if self.errors:
             return None
         upload, text = self.cleaned_data["upload"], self.cleaned_data["config"]

@@ -1,4 +1,4 @@
-"""Where the lines, marks and ticks of a plot go. Each axis grows to hold all that is drawn."""
+"""Lays out the lines, marks and ticks of a calculator's plot. Each axis grows to hold all that is drawn."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Plot:
     lines: dict[str, str]
     """The points of a polyline, by its caption. The first is solid, the second dashed and the third dotted."""
     marks: dict[str, Point]
-    """By caption. The first is a disc and the second a diamond."""
+    """The position of each mark, by its caption. The first is a disc and the second a diamond."""
 
 
 def plot(x: Axis, y: Axis, lines: Mapping[str, Sequence[Point]], marks: Mapping[str, Point]) -> Plot:
@@ -36,6 +36,6 @@ def plot(x: Axis, y: Axis, lines: Mapping[str, Sequence[Point]], marks: Mapping[
     return Plot(x.title, y.title, across.labelled(x.label), up.labelled(y.label), drawn, placed)
 
 
-def sweep(low: float, high: float, points: int = 80) -> list[float]:
-    """Evenly spaced on a logarithmic axis."""
+def log_space(low: float, high: float, points: int = 80) -> list[float]:
+    """Return values that are evenly spaced on a logarithmic axis."""
     return [low * (high / low) ** (index / points) for index in range(points + 1)]

@@ -1,13 +1,13 @@
-"""What each calculator draws. The captions carry the figures, for those who cannot see the picture."""
+"""Chooses what each calculator plots. The captions carry the figures, for those who cannot see the picture."""
 
 from dataclasses import replace
 
 from portal.calculators.ceiling import Ceiling
 from portal.calculators.fusion import Fusion
-from portal.calculators.model import Serving
+from portal.calculators.model import ServingEstimate
 from portal.calculators.roofline import Call
 from portal.core.formats import gain
-from portal.pages.calculators.plot import Axis, Plot, Point, plot, sweep
+from portal.pages.calculators.plot import Axis, Plot, Point, log_space, plot
 from portal.pages.templatetags.units import duration, figure, flops, size
 from runner.results.ceiling import ceiling
 
@@ -16,8 +16,8 @@ def _count(value: float) -> str:
     return f"{value / 1e6:g}M" if 1e6 <= value < 1e9 else f"{value / 1e3:g}k" if 1e3 <= value < 1e6 else f"{value:g}"
 
 
-def of_ceiling(answer: Ceiling) -> list[Plot]:
-    speedups = sweep(min(1, answer.speedup), max(100, answer.speedup))
+def ceiling_plots(answer: Ceiling) -> list[Plot]:
+    speedups = log_space(min(1, answer.speedup), max(100, answer.speedup))
     ends, bar = (speedups[0], speedups[-1]), 1 + answer.margin
     lines = {
         f"The ceiling at a share of {answer.share * 100:g}%": [(s, ceiling(answer.share, s)) for s in speedups],
@@ -29,13 +29,13 @@ def of_ceiling(answer: Ceiling) -> list[Plot]:
     return [plot(*axes, lines, marks)]
 
 
-def of_call(call: Call) -> list[Plot]:
-    """A call that only copies has no place among FLOPs, so it gets only the plot of time."""
+def roofline_plots(call: Call) -> list[Plot]:
+    """Plot a call's roofline and its time. A call that only copies has no FLOPs, so it gets only the second."""
     return [_roofline(call), _by_tokens(call)] if call.intensity else [_by_tokens(call)]
 
 
 def _roofline(call: Call) -> Plot:
-    line, ridge, work = call.roofs.line, call.roofs.ridge, call.work[1]
+    line, ridge, work = call.roofs.roofline, call.roofs.ridge, call.work[1]
     corners = (min(0.1, call.intensity), ridge, max(1000, call.intensity, 2 * ridge))
     roof = [(each, min(each * line.bytes_per_second, line.flops_per_second) / 1e12) for each in corners]
     lines = {f"The roofs, which meet at {figure(ridge)} FLOP a byte": roof}
@@ -53,8 +53,8 @@ def _roofline(call: Call) -> Plot:
 
 
 def _by_tokens(call: Call) -> Plot:
-    tokens, launch = call.dims["tokens"], call.roofs.line.launch_seconds
-    counts = sorted({tokens, *map(round, sweep(1, max(10_000, tokens)))})
+    tokens, launch = call.dims["tokens"], call.roofs.roofline.launch_seconds
+    counts = sorted({tokens, *map(round, log_space(1, max(10_000, tokens)))})
     lines = {
         "The floor, as only the tokens change": [
             (n, replace(call, dims={**call.dims, "tokens": n}).floor) for n in counts
@@ -67,7 +67,7 @@ def _by_tokens(call: Call) -> Plot:
     return plot(Axis("Tokens", _count), Axis("Time", duration), lines, marks)
 
 
-def of_fusion(fusion: Fusion) -> list[Plot]:
+def fusion_plots(fusion: Fusion) -> list[Plot]:
     if not fusion.occupancy.blocks:
         return []
     counts = range(1, max(fusion.roofs.gpu.max_registers_per_thread, fusion.registers) + 1)
@@ -79,9 +79,9 @@ def of_fusion(fusion: Fusion) -> list[Plot]:
     return [plot(Axis("Registers a thread", _count, is_log=False), Axis("Time", duration, is_log=False), lines, marks)]
 
 
-def of_serving(serving: Serving) -> list[Plot]:
+def model_plots(serving: ServingEstimate) -> list[Plot]:
     context, weights = serving.context, serving.model.weight_bytes
-    contexts = sorted({context, *map(round, sweep(min(100, context), max(100_000, context)))})
+    contexts = sorted({context, *map(round, log_space(min(100, context), max(100_000, context)))})
     others, ends = [replace(serving, context=each) for each in contexts], (contexts[0], contexts[-1])
     across, at = Axis("Context, tokens", _count), f"at {context:,} tokens"
     memory: dict[str, list[Point]] = {

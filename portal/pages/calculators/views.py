@@ -1,3 +1,5 @@
+"""The pages of the calculators."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -15,29 +17,31 @@ from portal.targets.queries import all_targets
 
 @require_safe
 def ceiling(request: HttpRequest) -> HttpResponse:
-    return _page(request, "ceiling", CeilingForm(request.GET), plots.of_ceiling)
+    return _page(request, "ceiling", CeilingForm(request.GET), plots.ceiling_plots)
 
 
 @require_safe
 def roofline(request: HttpRequest) -> HttpResponse:
     form = RooflineForm(request.GET)
-    return _page(request, "roofline", form, plots.of_call, presets=list(presets(form.spec, all_targets().values())))
+    return _page(
+        request, "roofline", form, plots.roofline_plots, presets=list(presets(form.spec, all_targets().values()))
+    )
 
 
 @require_safe
 def fusion(request: HttpRequest) -> HttpResponse:
-    return _page(request, "fusion", FusionForm(request.GET), plots.of_fusion)
+    return _page(request, "fusion", FusionForm(request.GET), plots.fusion_plots)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def model(request: HttpRequest) -> HttpResponse:
-    """A config is posted, and not kept: its dimensions go into the address."""
+    """Show the model calculator. A posted config is not kept: its dimensions go into the URL."""
     config = ConfigForm(request.POST, request.FILES) if request.method == "POST" else ConfigForm()
     if config.is_valid():
         return redirect(f"{request.path}?{ModelForm(request.GET.dict() | config.cleaned_data).query}")
     form = ModelForm(request.GET)
     parts = form.is_valid() and shapes(form.answer.model, form.answer.batch, form.answer.context)
-    return _page(request, "model", form, plots.of_serving, config=config, parts=parts)
+    return _page(request, "model", form, plots.model_plots, config=config, parts=parts)
 
 
 def _page(

@@ -1,4 +1,4 @@
-"""Drawing the pages that an import bears on, before it is committed."""
+"""Renders the pages that an import affects, before it is committed."""
 
 from typing import Any
 
@@ -8,15 +8,18 @@ from django.http import HttpRequest
 from django.urls import resolve, reverse
 
 from kernels import operators
-from portal.bundles.rows import reading
+from portal.bundles.rows import refusing_faults_in
 from portal.bundles.services import imported
 from portal.reviews.heads import imported_heads
 from portal.reviews.models import Origin, Revision
 
 
 @receiver(imported)
-def draw_pages(origin: Origin, **kwargs: Any) -> None:
-    """Well-formed figures can still be absurd, and one such bundle must not take down pages that everybody uses."""
+def render_pages(origin: Origin, **kwargs: Any) -> None:
+    """Refuse an import whose pages fail to render.
+
+    Well-formed figures can still be absurd, and one such bundle must not take down pages that everybody uses.
+    """
     revisions = Revision.objects.filter(review__origin=origin)
     paths = [reverse("revision", args=pair) for pair in revisions.values_list("review", "number")]
     paths += [review.get_absolute_url() for review in origin.reviews.filter(revisions=None)]
@@ -29,5 +32,5 @@ def draw_pages(origin: Origin, **kwargs: Any) -> None:
         request = HttpRequest()
         request.method, request.path, request.user = "GET", path, AnonymousUser()
         request.resolver_match = match = resolve(path)
-        with reading(f"what {path} would show"):
+        with refusing_faults_in(f"what {path} would show"):
             match.func(request, *match.args, **match.kwargs)

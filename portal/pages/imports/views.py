@@ -1,4 +1,4 @@
-"""Downloading bundles, and the page of what was imported."""
+"""The views that download a bundle, and that list, add and remove imports."""
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -13,12 +13,12 @@ from portal.reviews.models import Review
 from portal.targets.queries import all_targets
 
 
-def of_review(request: HttpRequest, pk: int) -> HttpResponse:
+def download_review(request: HttpRequest, pk: int) -> HttpResponse:
     return _download(request, f"review-{get_object_or_404(Review, pk=pk).pk}", [pk])
 
 
 @role_required(Role.ADMIN)
-def of_all(request: HttpRequest) -> HttpResponse:
+def download_all(request: HttpRequest) -> HttpResponse:
     return _download(request, "reviews", [], request.GET.get("target", ""))
 
 

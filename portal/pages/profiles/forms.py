@@ -1,3 +1,5 @@
+"""The form that uploads a profile."""
+
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
 

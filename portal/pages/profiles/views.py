@@ -1,3 +1,5 @@
+"""The pages that list, upload, show and delete profiles."""
+
 from typing import cast
 
 from django.contrib import messages

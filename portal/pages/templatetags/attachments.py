@@ -1,3 +1,5 @@
+"""The tag that shows an author's own figures on a review."""
+
 from typing import Any
 
 from django import template

@@ -1,4 +1,4 @@
-"""What `breakdowns/breakdown.html` shows of an account."""
+"""The filters and tags with which `breakdowns/breakdown.html` shows a step breakdown."""
 
 from dataclasses import dataclass
 from math import floor
@@ -8,15 +8,15 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from kernels import operators
-from runner.profiles import answer
+from runner.profiles import diagnosis
 from runner.results.breakdown import PARTS, OperatorShare, Part, Phase, StepBreakdown
 
 register = template.Library()
 
-register.filter("is_kernel_problem", answer.is_kernel_problem)
-register.filter("ranked", answer.ranked)
-register.filter("whole", answer.whole)
-register.filter("duration", answer.duration)
+register.filter("is_kernel_problem", diagnosis.is_kernel_problem)
+register.filter("by_ceiling", diagnosis.by_ceiling)
+register.filter("share_basis", diagnosis.share_basis)
+register.filter("duration", diagnosis.duration)
 
 
 @dataclass(frozen=True)
@@ -28,31 +28,31 @@ class Slice:
 
 
 @dataclass(frozen=True)
-class Breakdown:
+class PhaseSummary:
     wall: float
     per_step: float | None
-    answer: answer.Answer
+    answer: diagnosis.Diagnosis
     slices: list[Slice]
 
 
 @register.filter
-def breakdown(phase: Phase) -> Breakdown:
+def summary(phase: Phase) -> PhaseSummary:
     wall = sum(phase.seconds.values())
     slices = [
         Slice(part, phase.seconds.get(part), phase.seconds.get(part, 0) / (wall or 1), phase.overlapped.get(part, 0))
         for part in PARTS
     ]
-    return Breakdown(wall, wall / phase.steps if phase.steps else None, answer.is_kernel_problem([phase]), slices)
+    return PhaseSummary(wall, wall / phase.steps if phase.steps else None, diagnosis.is_kernel_problem([phase]), slices)
 
 
 @register.filter
 def source(breakdown: StepBreakdown) -> str:
-    return answer.SOURCES[breakdown.source] + (f" on {breakdown.device}" if breakdown.device else "")
+    return diagnosis.SOURCES[breakdown.source] + (f" on {breakdown.device}" if breakdown.device else "")
 
 
 @register.filter
 def method(row: OperatorShare) -> str:
-    return answer.METHODS[row.method]
+    return diagnosis.METHODS[row.method]
 
 
 @register.filter
@@ -69,7 +69,7 @@ def scaled(value: float, exponent: int) -> float:
 def claim_url(breakdown: StepBreakdown, row: OperatorShare, target_name: str | None = None) -> str:
     evidence = (
         f"In {source(breakdown)}, {row.operator} "
-        f"holds {row.share.value:.1%} of {answer.whole(breakdown)} ({method(row)})."
+        f"holds {row.share.value:.1%} of {diagnosis.share_basis(breakdown)} ({method(row)})."
     )
     # A claim's share lies strictly between 0 and 1, and its speedup must not pass the roofline.
     share = min(max(round(row.share.value, 4), 0.0001), 0.999)

@@ -1,3 +1,5 @@
+"""The tag that tells readers when a page includes imported reviews."""
+
 from typing import Any
 
 from django import template

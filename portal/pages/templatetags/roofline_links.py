@@ -1,3 +1,5 @@
+"""The tag that links to the roofline calculator with given inputs."""
+
 from collections.abc import Mapping
 
 from django import template

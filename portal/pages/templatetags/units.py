@@ -1,4 +1,4 @@
-"""Figures that span many powers of ten. Prefixes are decimal, as on data sheets."""
+"""Filters that format figures which span many powers of ten. Prefixes are decimal, as on data sheets."""
 
 from django import template
 

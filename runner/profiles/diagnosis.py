@@ -1,4 +1,4 @@
-"""Is it a kernel problem? What the page and the command both say about an account."""
+"""Says whether a step breakdown shows a kernel problem, in the words that the page and the command share."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,35 +16,35 @@ METHODS = {"removal": "by removal", "doubling": "by doubling", "profile": "read 
 
 
 @dataclass(frozen=True)
-class Answer:
+class Diagnosis:
     word: Literal["Yes", "No", "Unknown"]
     reason: str
 
 
-def is_kernel_problem(phases: Iterable[Phase]) -> Answer:
+def is_kernel_problem(phases: Iterable[Phase]) -> Diagnosis:
     seconds = [phase.seconds for phase in phases]
     wall = sum(sum(parts.values()) for parts in seconds)
     if not wall or not all("gaps" in parts for parts in seconds):
-        return Answer("Unknown", "There is no timeline, so gaps cannot be weighed against kernels.")
+        return Diagnosis("Unknown", "There is no timeline, so gaps cannot be weighed against kernels.")
     kernels, gaps, transfers = (
         sum(parts.get(part, 0) for parts in seconds) / wall for part in ("kernels", "gaps", "transfers")
     )
     against = f"of the time, against {kernels:.1%}."
     if gaps > kernels:
-        return Answer("No", f"Gaps outweigh kernels: {gaps:.1%} {against}")
+        return Diagnosis("No", f"Gaps outweigh kernels: {gaps:.1%} {against}")
     if (waiting := 1 - kernels - transfers) > kernels:
-        return Answer("No", f"Gaps and host work together outweigh kernels: {waiting:.1%} {against}")
+        return Diagnosis("No", f"Gaps and host work together outweigh kernels: {waiting:.1%} {against}")
     if kernels < 0.5:
-        return Answer("No", f"Transfers, gaps and host work together outweigh kernels: {1 - kernels:.1%} {against}")
-    return Answer("Yes", f"Kernels hold {kernels:.1%} of the time, and gaps {gaps:.1%}.")
+        return Diagnosis("No", f"Transfers, gaps and host work together outweigh kernels: {1 - kernels:.1%} {against}")
+    return Diagnosis("Yes", f"Kernels hold {kernels:.1%} of the time, and gaps {gaps:.1%}.")
 
 
-def ranked(breakdown: StepBreakdown) -> list[OperatorShare]:
+def by_ceiling(breakdown: StepBreakdown) -> list[OperatorShare]:
     return sorted(breakdown.operators, key=lambda operator: -operator.ceiling)
 
 
-def whole(breakdown: StepBreakdown) -> str:
-    """What a share is a share of."""
+def share_basis(breakdown: StepBreakdown) -> str:
+    """Name the total of which the operators' shares are fractions."""
     return "the step" if any("gaps" in phase.seconds for phase in breakdown.phases) else "summed kernel time"
 
 
