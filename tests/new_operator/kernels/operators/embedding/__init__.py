@@ -1,0 +1,1 @@
+"""The lookup of each token's row in the embedding table."""
