@@ -57,7 +57,7 @@ def test_a_kernel_that_is_far_slower_than_the_head_is_rejected():
         ("len(calls) > 2000", "microbenchmark", "timed in round"),
         ("called_from('generate')", "integration", "logits drift"),
         ("x.numel() == 3 * 64", "integration", "logits drift"),
-        ("called_from('generate') and not called_from('_serve_watched')", "serving", "logits drift"),
+        ("called_from('generate') and not called_from('_serve_traced')", "serving", "logits drift"),
     ],
     ids=["once it is timed", "in the engine", "after a request has left", "in the timed blocks"],
 )
