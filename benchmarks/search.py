@@ -1,4 +1,4 @@
-"""How long pages take on a portal with many made-up reviews, and how near its search comes to scoring every match.
+"""How long pages take on a portal with many made-up reviews, and how well its search finds a rejection.
 
     HEADROOM_HOME=/tmp/large python -m benchmarks.search [REVIEWS]
 
@@ -16,8 +16,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import django
-
-from runner.system.patching import replaced
 
 if TYPE_CHECKING:
     from django.test import Client
@@ -101,28 +99,20 @@ def _cpu_seconds() -> float:
     return time.process_time() + int(nanoseconds) / 1e9
 
 
-def agreement() -> tuple[float, float]:
-    """For a few words of some rejection: how often the first hit is the true one, and the mean score of the first ten
-    over that of the true ten."""
-    from django.db.models import Q
-
+def recall() -> tuple[float, float]:
+    """Ask for a few words of a rejection's conclusion, and return how often it is among the first ten rejections
+    found, and how often the first hit has all the words."""
     from portal.rejections.models import Rejection
-    from portal.search import queries, ranking, shortlist
+    from portal.search.queries import Filters, search
 
-    def scores(text: str) -> list[int]:
-        results = queries.search(text)
-        weights, ids = ranking.importance(results.question.terms, results.question.hints), results.ids[:10]
-        return [each.score for each in ranking.best(weights, Q(document__in=ids), 10)] or [1]
-
-    draw, firsts, ratios = random.Random(0), [], []
-    for text in draw.sample(list(Rejection.objects.order_by("pk").values_list("conclusion", flat=True)), _QUESTIONS):
-        question = " ".join(draw.sample(text.replace('"', "").split(), draw.randint(2, 8)))
-        found = scores(question)
-        with replaced(queries, "shortlist", lambda *_: shortlist.Shortlist(Q(), is_whole=True)):
-            true = scores(question)
-        firsts.append(found[0] >= true[0])
-        ratios.append(statistics.mean(found) / statistics.mean(true))
-    return statistics.mean(firsts), statistics.mean(ratios)
+    draw, found, complete = random.Random(0), [], []
+    for rejection in draw.sample(list(Rejection.objects.order_by("pk")), _QUESTIONS):
+        words = draw.sample(rejection.conclusion.replace('"', "").split(), draw.randint(4, 8))
+        results = search(" ".join(words), Filters(kind="rejection"))
+        documents = [hit.document for hit in results[:10]]
+        found.append(rejection.pk in [each.rejection_id for each in documents])
+        complete.append(any(set(each.text_terms.split()) >= set(results.question.terms) for each in documents[:1]))
+    return statistics.mean(found), statistics.mean(complete)
 
 
 @cache
@@ -141,10 +131,9 @@ def main(count: int) -> None:
     prepare(count)
     for page in (*PAGES, "/insights/"):
         print(f"{statistics.median(visit(page).seconds for _ in range(3)) * 1000:6.0f} ms  {page}")
-    first, ten = agreement()
-    print(
-        f"Of {_QUESTIONS} questions, {first:.0%} get the best match first. The first ten score {ten:.0%} of the best."
-    )
+    found, complete = recall()
+    print(f"Of {_QUESTIONS} questions, {found:.0%} find their rejection in the first ten,", end=" ")
+    print(f"and {complete:.0%} get a first hit with all their words.")
 
 
 if __name__ == "__main__":

@@ -26,14 +26,13 @@ from portal.reviews.models import (
     Revision,
     Submission,
 )
-from portal.search.models import Document, Word
+from portal.search import index
+from portal.search.models import Document
 from portal.targets import names
 from portal.targets.models import MadeTarget
 
 imported = Signal()
 """Sent with `origin` before an import is committed. A receiver refuses the import by raising BundleError."""
-
-_BATCH = 500
 
 
 def origins() -> QuerySet[Origin]:
@@ -79,7 +78,7 @@ def remove(origin: Origin) -> None:
     jobs = Job.objects.filter(head__contains=f"{suffix}@")
     submissions = list(revisions.values_list("submission", flat=True))
     templates = list(Checklist.objects.filter(revision__in=revisions).values_list("template", flat=True))
-    _unindex(Document.objects.filter(review_id__in=reviews.values("pk")))
+    index.remove(Document.objects.filter(review_id__in=reviews.values("pk")))
     revisions.update(decision=None)
     Comment.objects.filter(review__in=reviews).update(thread=None)
     for found in (
@@ -101,14 +100,3 @@ def remove(origin: Origin) -> None:
         Origin.objects.filter(pk=origin.pk).update(digest="")
     else:
         Origin.objects.filter(pk=origin.pk).delete()
-
-
-def _unindex(documents: QuerySet[Document]) -> None:
-    """Also the words that only they had, or a typo would still be corrected to one."""
-    words = {word for line in documents.values_list("words", flat=True) for word in line.split()}
-    documents.delete()
-    for line in Document.objects.values_list("words", flat=True).iterator():
-        words.difference_update(line.split())
-    unused = sorted(words)
-    for start in range(0, len(unused), _BATCH):
-        Word.objects.filter(pk__in=unused[start : start + _BATCH]).delete()

@@ -1,1 +1,1 @@
-"""One ranked index over rejections, reviews, comments and articles."""
+"""Full-text search over rejections, reviews, comments and articles."""

@@ -1,4 +1,4 @@
-"""What is indexed of each kind of thing."""
+"""Makes the index entry of an article, a review, a comment or a rejection."""
 
 import hashlib
 
@@ -10,9 +10,11 @@ from knowledge.markup import Document as Markup
 from portal.rejections.models import Rejection
 from portal.reviews.models import Comment, Review
 from portal.search import language
-from portal.search.index import Entry, Kind
+from portal.search.index import Entry
 from portal.search.models import Document
 from portal.targets.queries import find_target
+
+Kind = Document.Kind
 
 
 def version_of(article: Article) -> str:
@@ -20,6 +22,7 @@ def version_of(article: Article) -> str:
 
 
 def of_article(article: Article) -> Entry:
+    markup = Markup(article.markdown)
     document = Document(
         kind=Kind.ARTICLE,
         key=article.slug,
@@ -27,34 +30,36 @@ def of_article(article: Article) -> Entry:
         title=article.title,
         url=reverse("article", args=[article.slug]),
         operators=list(article.operators),
-        text=f"{article.summary} Read it {article.when}.\n{Markup(article.markdown).text()}",
+        text=f"{article.summary} Read it {article.when}.\n{markup.text()}",
     )
-    return Entry(document, gist=f"{article.summary} {article.when}")
+    return Entry(document, " ".join([article.summary, article.when, *(each.text for each in markup.headings())]))
 
 
 def of_review(review: Review) -> Entry:
-    revisions, claim = sorted(review.revisions.all(), key=lambda each: -each.number), _claim(review)
-    said = [claim.hypothesis, claim.evidence, claim.risks, claim.falsifier]
+    revisions, claim = sorted(review.revisions.all(), key=lambda each: -each.number), _latest_claim(review)
+    passages = [claim.hypothesis, claim.evidence, claim.risks, claim.falsifier]
     for revision in revisions:
-        said += [revision.hypothesis, revision.title, revision.decision.conclusion if revision.decision else ""]
+        passages += [revision.hypothesis, revision.title, revision.decision.conclusion if revision.decision else ""]
     facets = _facets(claim)
-    text = "\n".join([*(each for each in dict.fromkeys(said) if each and each != review.title), _setting(facets)])
-    document = _about(review, Kind.REVIEW, review.pk, review.get_absolute_url(), text)
+    text = "\n".join(
+        [*(each for each in dict.fromkeys(passages) if each and each != review.title), _facet_line(facets)]
+    )
+    document = _review_document(review, Kind.REVIEW, review.pk, review.get_absolute_url(), text)
     document.date = review.created_at.date()
     return Entry(document, claim.hypothesis, facets)
 
 
 def of_comment(comment: Comment) -> Entry:
-    document = _about(comment.review, Kind.COMMENT, comment.pk, comment.get_absolute_url(), comment.body)
+    document = _review_document(comment.review, Kind.COMMENT, comment.pk, comment.get_absolute_url(), comment.body)
     document.date = comment.created_at.date()
-    return Entry(document, facets=_facets(_claim(comment.review)))
+    return Entry(document, facets=_facets(_latest_claim(comment.review)))
 
 
 def of_rejection(rejection: Rejection) -> Entry:
     revision, cause = rejection.revision, rejection.get_cause_display()
-    facets = {"model": [rejection.model], "hardware": [rejection.hardware], "dtype": [rejection.dtype]}
+    facets = {"model": rejection.model, "hardware": rejection.hardware, "dtype": rejection.dtype}
     retry = rejection.retry_when and f"Worth retrying when: {rejection.retry_when}"
-    said = [rejection.conclusion, rejection.hypothesis, retry, rejection.finding, f"{cause} {rejection.rung}"]
+    passages = [rejection.conclusion, rejection.hypothesis, retry, rejection.finding, f"{cause} {rejection.rung}"]
     document = Document(
         kind=Kind.REJECTION,
         key=str(rejection.pk),
@@ -64,30 +69,30 @@ def of_rejection(rejection: Rejection) -> Entry:
         title=rejection.title,
         url=rejection.get_absolute_url(),
         operators=[rejection.operator],
-        text="\n".join(filter(None, [*said, _setting(facets)])),
+        text="\n".join(filter(None, [*passages, _facet_line(facets)])),
     )
-    facets |= {"cause": [rejection.cause], "rung": [rejection.rung]}
+    facets |= {"cause": rejection.cause, "rung": rejection.rung}
     imported = revision and revision.is_imported
-    facets["conclusion"] = ["lacking" if rejection.is_draft and rejection.stands and not imported else ""]
+    facets["conclusion"] = "lacking" if rejection.is_draft and rejection.stands and not imported else ""
     return Entry(document, f"{cause}. {rejection.hypothesis}", facets, revision.fingerprint.sketch if revision else ())
 
 
-def _about(review: Review, kind: Kind, key: int, url: str, text: str) -> Document:
+def _review_document(review: Review, kind: Kind, key: int, url: str, text: str) -> Document:
     operators = [review.operator]
     return Document(
         kind=kind, key=str(key), review_id=review.pk, title=review.title, url=url, operators=operators, text=text
     )
 
 
-def _claim(review: Review) -> Claim:
+def _latest_claim(review: Review) -> Claim:
     latest = max(review.revisions.all(), key=lambda each: each.number, default=None)
     return latest.manifest.claim if latest else review.filed_claims.latest("pk").claim
 
 
-def _facets(claim: Claim) -> dict[str, list[str]]:
+def _facets(claim: Claim) -> dict[str, str]:
     target = find_target(claim.target)
-    return {"model": [target.model.label], "hardware": [target.hardware.kind], "dtype": [target.dtype]}
+    return {"model": target.model.label, "hardware": target.hardware.kind, "dtype": target.dtype}
 
 
-def _setting(facets: dict[str, list[str]]) -> str:
-    return " · ".join(value for values in facets.values() for value in values if value)
+def _facet_line(facets: dict[str, str]) -> str:
+    return " · ".join(filter(None, facets.values()))

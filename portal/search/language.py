@@ -1,4 +1,7 @@
-"""From text to terms. It happens here and not in the database, so that SQLite and PostgreSQL agree."""
+"""Turns text into terms: stems, and one term for all the spellings of a name.
+
+This is done here because neither database can be given synonyms without native code or files on its server.
+"""
 
 import hashlib
 import re
@@ -19,11 +22,11 @@ MAX_WORD = 40
 
 _VOCABULARY = yaml.safe_load(Path(__file__).with_name("vocabulary.yaml").read_text(encoding="utf-8"))
 _LONGEST_SPELLING = 5
-_stemmer, _stemming = snowballstemmer.stemmer("english"), threading.Lock()
+_stemmer, _stemmer_lock = snowballstemmer.stemmer("english"), threading.Lock()
 
 
 class Span(NamedTuple):
-    """A term, and the words that spell it."""
+    """A term, and the range of words that spell it."""
 
     term: str
     start: int
@@ -32,52 +35,56 @@ class Span(NamedTuple):
 
 @lru_cache(maxsize=2**16)
 def fold(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).casefold()[:MAX_WORD]
+    """Normalise a word's case and form. The result has only letters and digits, which a full-text query relies on."""
+    return ("".join(WORD.findall(unicodedata.normalize("NFKC", word).casefold())) or word)[:MAX_WORD]
 
 
 def words(text: str) -> list[str]:
     return list(map(fold, WORD.findall(text)))
 
 
-def _spellings() -> dict[str, str]:
-    same = {name: [name, *others] for name, others in _VOCABULARY["same"].items()}
+def _joined(name: str) -> str:
+    return "".join(words(name))[:MAX_WORD]
+
+
+def _synonyms() -> dict[str, list[str]]:
+    synonyms = {name: [name, *others] for name, others in _VOCABULARY["synonyms"].items()}
     for name in operators.names():
         spec = operators.spec(name)
-        same[name] = [*same.get(name, []), name, spec.title, *spec.aliases]
-    hinted = (each for hint in _VOCABULARY["hints"] for group in (*hint["if"], hint["then"]) for each in group)
-    phrases = {"".join(words(each)): "_".join(words(each)) for each in hinted if " " in each}
-    return phrases | {"".join(words(each)): name for name, spellings in same.items() for each in spellings}
+        synonyms[name] = [*synonyms.get(name, []), name, spec.title, *spec.aliases]
+    return synonyms
 
 
-SPELLINGS = _spellings()
-"""The term for each, with its words run together."""
-_BEGINNINGS = {each[:end].removesuffix("s") for each in SPELLINGS for end in range(len(each) + 1)}
-FILLER = frozenset(_VOCABULARY["filler"].split())
-ATTEMPTS = frozenset(_VOCABULARY["attempts"])
-VERSION = hashlib.sha256(repr((1, SPELLINGS, sorted(FILLER), _VOCABULARY["kinds"])).encode()).hexdigest()[:12]
-"""Documents that were indexed under another are indexed again. Raise the number when the way of indexing changes."""
+SPELLINGS = {_joined(each): _joined(name) for name, spellings in _synonyms().items() for each in spellings}
+"""Maps each known spelling, with its words run together, to its term."""
+VOCABULARY_WORDS = [*SPELLINGS, *sorted({word for each in _synonyms().values() for word in words(" ".join(each))})]
+STOP_WORDS = frozenset(_VOCABULARY["stop_words"].split())
+ATTEMPT_WORDS = frozenset(_VOCABULARY["attempt_words"])
+VERSION = hashlib.sha256(repr((2, SPELLINGS, sorted(STOP_WORDS), _VOCABULARY["families"])).encode()).hexdigest()[:12]
+"""Documents of another version are indexed again. Raise the number when the way of indexing changes."""
+_PREFIXES = {each[:end].removesuffix("s") for each in SPELLINGS for end in range(len(each) + 1)}
 
 
 @lru_cache(maxsize=2**16)
 def stem(word: str) -> str:
-    with _stemming:  # The stemmer keeps its word in itself.
+    with _stemmer_lock:  # The stemmer holds the word that it is working on, so threads cannot share it.
         return str(_stemmer.stemWord(word))
 
 
 def spans(sentence: Sequence[str]) -> Iterator[Span]:
-    """Every reading, the longest first at each word: "add rms norm" is also about "rms norm" and "norm"."""
+    """Yield every term of a sentence, the longest first at each word: "add rms norm" also has "rms norm" and "norm"."""
     for start, word in enumerate(sentence):
-        longest = _LONGEST_SPELLING if "".join(sentence[start : start + 2]).removesuffix("s") in _BEGINNINGS else 1
+        longest = _LONGEST_SPELLING if "".join(sentence[start : start + 2]).removesuffix("s") in _PREFIXES else 1
         for end in range(min(start + longest, len(sentence)), start, -1):
             joined = "".join(sentence[start:end])
             if term := SPELLINGS.get(joined) or (joined[-1] == "s" != sentence[end - 1] and SPELLINGS.get(joined[:-1])):
                 yield Span(term, start, end)
-            elif end == start + 1 and word not in FILLER:
+            elif end == start + 1 and word not in STOP_WORDS:
                 yield Span(SPELLINGS.get(stem(word), stem(word)), start, end)
 
 
-def reading(sentence: Sequence[str]) -> Iterator[Span]:
-    """The longest readings that do not overlap, so that every spelling of a thing asks the same."""
+def longest_spans(sentence: Sequence[str]) -> Iterator[Span]:
+    """Yield the longest spans that do not overlap, so that every spelling of a name makes the same query."""
     reached = 0
     for span in spans(sentence):
         if span.start >= reached:
@@ -86,32 +93,11 @@ def reading(sentence: Sequence[str]) -> Iterator[Span]:
 
 
 def canonical(name: str) -> str:
-    """One spelling for an operator, a dtype, a model or hardware."""
-    joined = "".join(words(name))[:MAX_WORD]
-    return SPELLINGS.get(joined, joined)
+    """Return the term for any spelling of an operator, a dtype, a model or hardware."""
+    return SPELLINGS.get(_joined(name), _joined(name))
 
 
-def kinds_of(term: str) -> list[str]:
-    return [_term(kind) for kind, members in _VOCABULARY["kinds"].items() if term in members]
-
-
-def _term(text: str) -> str:
-    return next(reading(words(text))).term
-
-
-_HINTS = [
-    ([set(map(_term, group)) for group in hint["if"]], list(map(_term, hint["then"]))) for hint in _VOCABULARY["hints"]
-]
-KNOWN = frozenset(SPELLINGS.values()).union(*(group for groups, _ in _HINTS for group in groups))
-"""Terms that mean something even if no document has them."""
-OWN_WORDS = [*SPELLINGS, *sorted(set(words(str(_VOCABULARY["hints"]) + str(_VOCABULARY["same"]))) - FILLER)]
-
-
-def hints(terms: set[str]) -> list[str]:
-    return [term for groups, then in _HINTS if all(group & terms for group in groups) for term in then]
-
-
-def symptoms(terms: set[str]) -> set[str]:
-    """Those that only together raise a hint. Alone, each is an everyday word."""
-    raised = (groups for groups, _ in _HINTS if len(groups) > 1 and all(group & terms for group in groups))
-    return {term for groups in raised for group in groups for term in group & terms}
+def families_of(operator: str) -> list[str]:
+    """Return the terms of the families that an operator belongs to, such as "gemm" for "lmhead"."""
+    families = (name for name, members in _VOCABULARY["families"].items() if operator in map(canonical, members))
+    return [next(spans(words(name))).term for name in families]

@@ -1,26 +1,30 @@
-"""Searching, for pages, the API and the command alike."""
+"""Runs a search, for the pages, the API and the command alike."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
 
-from portal.search import frequencies, index, language, question, ranking
-from portal.search.listing import Listing
+from django.db.models import QuerySet
+
+from portal.search import fulltext, index, language, question
 from portal.search.models import Document
-from portal.search.shortlist import FEWEST, Scope, shortlist
 from portal.search.snippets import Part, snippet
 
+Kind = Document.Kind
+
 MAX_RANKED = 1000
-_TAIL = 0.08
-"""Of the best score. What lies below has only a stray word in common with the question."""
-_FOR_ATTEMPTS = 4
-_QUOTED_TERMS = 6
+_BOOST = {Kind.ARTICLE: 1.3, Kind.REJECTION: 1.15, Kind.REVIEW: 1.0, Kind.COMMENT: 0.8}
+_BOOST_FOR_ATTEMPTS = _BOOST | {Kind.REJECTION: 4.6}
+_CUTOFF = 0.08
+"""A document with less than this share of the best score has only a stray word in common with the question."""
+_BEFORE_THE_ARTICLE = 2
+_MAX_TERMS = 24
 _BATCH = 500
 
 
 @dataclass(frozen=True)
 class Filters:
-    """Any spelling will do. An empty one lets everything through."""
+    """Narrows a search. A value may have any spelling, and an empty one lets everything through."""
 
     kind: str = ""
     operator: str = ""
@@ -30,17 +34,20 @@ class Filters:
     cause: str = ""
     rung: str = ""
     conclusion: str = ""
-    """Or "lacking", for rejections that nobody has concluded."""
+    """The value "lacking" selects the rejections that nobody has concluded."""
     since: date | None = None
     until: date | None = None
 
-    def scope(self, phrases: Sequence[Sequence[str]] = ()) -> Scope:
-        named = asdict(self)
-        since, until = named.pop("since"), named.pop("until")
-        facets = [index.facet(name, value) for name, value in named.items() if value]
-        # With a phrase's own terms, the index narrows down the texts that have to be read.
-        quoted = [span.term for phrase in phrases for word in phrase for span in language.spans([word])]
-        return Scope((), tuple(map(tuple, phrases)), since, until).requiring(*facets, *quoted[:_QUOTED_TERMS])
+    def documents(self, phrases: Sequence[Sequence[str]] = ()) -> QuerySet[Document]:
+        """Return the documents that pass the filters and have all the phrases."""
+        facets = asdict(self)
+        columns = {"kind": facets.pop("kind"), "date__gte": facets.pop("since"), "date__lte": facets.pop("until")}
+        documents = Document.objects.filter(**{lookup: value for lookup, value in columns.items() if value})
+        required = [index.tag(name, value) for name, value in facets.items() if value]
+        for phrase in phrases:  # The index has only stems, so it narrows down the texts that are then checked.
+            required += [span.term for word in phrase for span in language.spans([word])]
+            documents = documents.filter(words__contains=f" {' '.join(phrase)} ")
+        return fulltext.backend().having_all(documents, required[:_MAX_TERMS]) if required else documents
 
 
 @dataclass(frozen=True)
@@ -51,15 +58,15 @@ class Hit:
 
 @dataclass(frozen=True)
 class Results:
-    """Best first. Only a slice is loaded, so it can be given to a Paginator."""
+    """The hits of a search, in order. Only the slice that is asked for is loaded, which suits a Paginator."""
 
     question: question.Question
-    ids: Sequence[int] | Listing
+    ids: "list[int] | QuerySet[Document, int]"
     is_cut: bool = False
-    """Whether more documents may have matched than were ranked, or counted."""
+    """True if more documents may have matched than were ranked."""
 
     def count(self) -> int:
-        return len(self.ids)
+        return len(self.ids) if isinstance(self.ids, list) else self.ids.count()
 
     def __len__(self) -> int:
         return self.count()
@@ -74,33 +81,43 @@ class Results:
 
     def _hits(self, ids: list[int]) -> list[Hit]:
         related = Document.objects.select_related("rejection__revision__review", "rejection__concluded_by")
-        documents, terms = related.defer("words").in_bulk(ids), {*self.question.terms, *self.question.hints}
-        return [Hit(documents[pk], snippet(documents[pk].text, terms, self.question.phrases)) for pk in ids]
+        documents = related.defer("words", "text_terms").in_bulk(ids)
+        terms, phrases = set(self.question.terms), self.question.phrases
+        return [Hit(documents[pk], snippet(documents[pk].text, terms, phrases)) for pk in ids]
 
 
-def search(text: str, filters: Filters | None = None, reach: int | None = None) -> Results:
-    """A review is listed once, by its best document, unless one kind is asked for. With no words, the newest first.
+def search(text: str, filters: Filters | None = None) -> Results:
+    """Find the best documents, or with no words the newest.
 
-    Such a list need not be counted past `reach`.
+    A review is listed once, by its best document, unless one kind of document is asked for. The best article
+    is among the first three.
     """
     asked, filters = question.parse(text), filters or Filters()
-    scope = filters.scope(asked.phrases)
+    documents = filters.documents(asked.phrases)
     if not asked.terms:
-        listing = Listing(scope, reach)
-        return Results(asked, listing, listing.is_cut)
+        return Results(asked, documents.order_by("-day", "-pk").values_list("pk", flat=True))
 
-    counts = frequencies.of([*asked.terms, *asked.hints, *scope.terms])
-    weights = ranking.importance(asked.terms, asked.hints, counts=counts)
-    candidates = shortlist(list(weights), asked.terms, counts, scope)
-    scores = {each.document: each.score for each in ranking.best(weights, candidates.where, MAX_RANKED)}
-    rows = Document.objects.filter(pk__in=scores).values_list("pk", "kind", "review_id")
-    subjects = {}
-    for pk, kind, review in rows:
-        subjects[pk] = ("review", review) if review and not filters.kind else (kind, pk)
-        scores[pk] *= _FOR_ATTEMPTS if asked.asks_for_attempts and kind == Document.Kind.REJECTION else 1
-    least, firsts = 0 if asked.phrases else _TAIL * max(scores.values(), default=0), dict[object, int]()
-    for pk in sorted(scores, key=lambda pk: -scores[pk]):
-        if scores[pk] >= least:
-            firsts.setdefault(subjects[pk], pk)
-    is_cut = len(scores) == MAX_RANKED and min(scores.values()) >= least
-    return Results(asked, list(firsts.values()), is_cut or (len(scores) >= FEWEST and not candidates.is_whole))
+    terms = asked.terms[:_MAX_TERMS]
+    if asked.asks_for_attempts:  # A rejection may name its operator, and none of the words that were typed.
+        for article in _best_article(Document.objects.all(), terms):
+            terms = list(dict.fromkeys([*terms, *map(language.canonical, article.operators)]))
+    scores = fulltext.backend().best(documents, terms, MAX_RANKED)
+    boost, groups = _BOOST_FOR_ATTEMPTS if asked.asks_for_attempts else _BOOST, {}
+    for pk, kind, review in Document.objects.filter(pk__in=scores).values_list("pk", "kind", "review_id"):
+        scores[pk] *= boost[Kind(kind)]
+        groups[pk] = ("review", review) if review and not filters.kind else (kind, pk)
+    cutoff, firsts = 0 if asked.phrases else _CUTOFF * max(scores.values(), default=0), dict[object, int]()
+    for pk in sorted(groups, key=lambda pk: (-scores[pk], -pk)):
+        if scores[pk] >= cutoff:
+            firsts.setdefault(groups[pk], pk)
+    ids = list(firsts.values())
+    # Articles are long, which ranking counts against them, so hundreds of short reviews would bury the best one.
+    for article in [] if filters.kind else _best_article(documents, terms):
+        ids = list(dict.fromkeys([*ids[:_BEFORE_THE_ARTICLE], article.pk, *ids]))
+    return Results(asked, ids, len(scores) == MAX_RANKED and min(scores.values()) >= cutoff)
+
+
+def _best_article(documents: QuerySet[Document], terms: Sequence[str]) -> QuerySet[Document]:
+    """Return the best of the articles among `documents`, or none if none matches."""
+    best = fulltext.backend().best(documents.filter(kind=Kind.ARTICLE), terms, 1)
+    return Document.objects.filter(pk__in=best).only("operators")

@@ -1,4 +1,4 @@
-"""What somebody typed, understood."""
+"""Parses what somebody typed into terms and phrases, and corrects its typos."""
 
 import re
 from collections.abc import Sequence
@@ -8,49 +8,46 @@ from django.db.models.functions import Length
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from portal.search import frequencies, language
+from portal.search import fulltext, language
 from portal.search.models import Word
 
 MAX_CHARACTERS = 1000
 _MAX_PHRASES = 5
-_SHORTEST_TYPO, _ROOM_FOR_TWO = 4, 8
+_SHORTEST_TYPO, _SHORTEST_WITH_TWO_TYPOS = 4, 8
 _MAX_CORRECTIONS = 8
 
 
 @dataclass(frozen=True)
 class Question:
     terms: list[str]
-    hints: list[str]
-    """Terms that were not typed, and bear on those that were."""
     phrases: list[list[str]]
     corrections: dict[str, str]
     asks_for_attempts: bool
 
 
-def parse(text: str, *, literally: bool = False) -> Question:
-    """Quotes make a phrase. No other character, and no word, is an operator."""
+def parse(text: str, *, correct_typos: bool = True) -> Question:
+    """Parse a query, in which quotes make a phrase. No other character, and no word, is an operator."""
     text = re.sub("[“”„]", '"', text[:MAX_CHARACTERS])
     phrases = [each for each in map(language.words, re.findall('"([^"]*)"', text)) if each][:_MAX_PHRASES]
     words = language.words(text)
-    corrections = {} if literally else _corrections(words, {word for phrase in phrases for word in phrase})
+    corrections = _corrections(words, {word for phrase in phrases for word in phrase}) if correct_typos else {}
     words = [corrections.get(word, word) for word in words]
-    terms = list(dict.fromkeys(span.term for span in language.reading(words)))
-    hints = [each for each in dict.fromkeys(language.hints(set(terms))) if each not in terms]
-    return Question(terms, hints, phrases, corrections, not language.ATTEMPTS.isdisjoint(words))
+    terms = list(dict.fromkeys(span.term for span in language.longest_spans(words)))
+    return Question(terms, phrases, corrections, not language.ATTEMPT_WORDS.isdisjoint(words))
 
 
 def _corrections(words: Sequence[str], quoted: set[str]) -> dict[str, str]:
-    """For words that neither the vocabulary nor any document has."""
-    doubtful = {
+    """Map each word that neither the vocabulary nor any document has to the word that was probably meant."""
+    suspects = {
         words[span.start]: span.term
-        for span in language.reading(words)
-        if span.end == span.start + 1 and span.term not in language.KNOWN
+        for span in language.longest_spans(words)
+        if span.end == span.start + 1 and span.term not in language.SPELLINGS
         if len(words[span.start]) >= _SHORTEST_TYPO and words[span.start] not in quoted
     }
-    if not doubtful:
+    if not suspects:
         return {}
-    found = frequencies.of(doubtful.values())
-    unknown = [word for word, term in doubtful.items() if term not in found][:_MAX_CORRECTIONS]
+    found = fulltext.backend().document_counts(list(suspects.values()))
+    unknown = [word for word, term in suspects.items() if term not in found][:_MAX_CORRECTIONS]
     if not unknown:
         return {}
     written = Word.objects.alias(length=Length("text")).filter(length__gte=min(map(len, unknown)) - 2)
@@ -59,13 +56,13 @@ def _corrections(words: Sequence[str], quoted: set[str]) -> dict[str, str]:
 
 
 def _nearest(word: str, written: Sequence[str]) -> str | None:
-    """The field's own words come first. Failing a typo, the word may hold a name, or be the start of one."""
-    candidates = [*language.OWN_WORDS, *written]
+    """Find the nearest word, preferring the vocabulary's. Failing that, find a name in `word`, or complete it."""
+    candidates = [*language.VOCABULARY_WORDS, *written]
     if word.isalpha():
-        limit = 2 if len(word) >= _ROOM_FOR_TWO else 1
+        limit = 2 if len(word) >= _SHORTEST_WITH_TWO_TYPOS else 1
         for meant, _, _ in process.extract(word, candidates, scorer=OSA.distance, score_cutoff=limit, limit=None):
             if meant[0] == word[0] or len(word) > _SHORTEST_TYPO + 1 or sorted(meant) == sorted(word):
                 return meant
-    held = (each for each in language.SPELLINGS if len(each) > _SHORTEST_TYPO + 1 and each in word)
-    begun = (each for each in candidates if each.startswith(word))
-    return max(held, key=len, default=None) or next(begun, None)
+    contained = (each for each in language.SPELLINGS if len(each) > _SHORTEST_TYPO + 1 and each in word)
+    completions = (each for each in candidates if each.startswith(word))
+    return max(contained, key=len, default=None) or next(completions, None)

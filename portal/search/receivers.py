@@ -1,9 +1,8 @@
-"""Keeping the index current, in the transaction of each change."""
+"""Keeps the index current, in the transaction of each change."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.db.models.signals import post_save
 from django.dispatch import receiver
@@ -12,27 +11,26 @@ from knowledge import catalog
 from portal.core.upgrade import migrated
 from portal.rejections.models import Rejection
 from portal.reviews.models import Comment, Event, Review
-from portal.search import entries, frequencies, index, language
+from portal.search import entries, fulltext, index, language
 from portal.search.models import Document
 from portal.workflow.events import event_recorded
 
 Thing = TypeVar("Thing", bound=Model)
 
-_REWORDING = (Event.Kind.FILED, Event.Kind.AMENDED, Event.Kind.SUBMITTED, Event.Kind.REVISED, Event.Kind.ACCEPTED)
+_CHANGES_TEXT = (Event.Kind.FILED, Event.Kind.AMENDED, Event.Kind.SUBMITTED, Event.Kind.REVISED, Event.Kind.ACCEPTED)
 _BATCH = 200
 
 
 @receiver(event_recorded)
-def follow(event: Event, **kwargs: Any) -> None:
-    if event.kind in _REWORDING:
+def index_event(event: Event, **kwargs: Any) -> None:
+    if event.kind in _CHANGES_TEXT:
         index.put([entries.of_review(_reviews().get(pk=event.review_id))])
-        transaction.on_commit(frequencies.recount_if_due, robust=True)
     elif event.kind == Event.Kind.COMMENTED:
         index.put([entries.of_comment(Comment.objects.get(pk=event.data["comment"]))])
 
 
 @receiver(post_save, sender=Rejection)
-def follow_rejection(instance: Rejection, raw: bool, **kwargs: Any) -> None:
+def index_rejection(instance: Rejection, raw: bool, **kwargs: Any) -> None:
     if not raw:
         index.put([entries.of_rejection(instance)])
 
@@ -40,23 +38,27 @@ def follow_rejection(instance: Rejection, raw: bool, **kwargs: Any) -> None:
 @receiver(migrated)
 def catch_up(**kwargs: Any) -> None:
     """Index whatever is missing, or was indexed with another vocabulary."""
+    fulltext.backend().install()
     articles, indexed = catalog.articles(), Document.objects.filter(kind=Document.Kind.ARTICLE)
     indexed.exclude(key__in=articles).delete()
     versions = dict(indexed.values_list("key", "version"))
     index.put(
         [entries.of_article(each) for slug, each in articles.items() if versions.get(slug) != entries.version_of(each)]
     )
-    _add(Document.Kind.REVIEW, _reviews(), entries.of_review)
-    _add(Document.Kind.REJECTION, Rejection.objects.select_related("revision__fingerprint"), entries.of_rejection)
-    _add(Document.Kind.COMMENT, Comment.objects.prefetch_related("review__revisions__submission"), entries.of_comment)
-    frequencies.recount_if_due()
+    _index_missing(Document.Kind.REVIEW, _reviews(), entries.of_review)
+    _index_missing(
+        Document.Kind.REJECTION, Rejection.objects.select_related("revision__fingerprint"), entries.of_rejection
+    )
+    _index_missing(
+        Document.Kind.COMMENT, Comment.objects.prefetch_related("review__revisions__submission"), entries.of_comment
+    )
 
 
 def _reviews() -> QuerySet[Review]:
     return Review.objects.prefetch_related("revisions__submission", "revisions__decision")
 
 
-def _add(kind: Document.Kind, things: QuerySet[Thing], entry: Callable[[Thing], index.Entry]) -> None:
+def _index_missing(kind: Document.Kind, things: QuerySet[Thing], entry: Callable[[Thing], index.Entry]) -> None:
     current = set(Document.objects.filter(kind=kind, version=language.VERSION).values_list("key", flat=True))
     missing = [pk for pk in things.order_by("pk").values_list("pk", flat=True) if str(pk) not in current]
     for start in range(0, len(missing), _BATCH):

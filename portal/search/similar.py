@@ -1,19 +1,22 @@
-"""Past rejections that resemble a claim or a kernel."""
+"""Finds past rejections that resemble a claim or a kernel."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import log
 
 from portal.rejections import fingerprint, holds, queries
 from portal.rejections.fingerprint import Code
 from portal.rejections.models import Rejection
 from portal.reviews.models import Review, Revision
-from portal.search import frequencies, index, language, question, ranking
+from portal.search import fulltext, index, language, question
 from portal.search.models import Document
-from portal.search.shortlist import Scope, shortlist
+from portal.search.queries import Filters
 
 SHOWN = 5
-_CANDIDATES, _LOOKUPS = 30, 3000
-_ALIKE_CODE, _ALIKE_IDEA = 0.6, 0.4
-_WORDS_FOR_AN_IDEA, _TELLING_WORDS = 4, 10
+_CANDIDATES = 30
+_SIMILAR_CODE, _SIMILAR_IDEA = 0.6, 0.4
+_WORDS_FOR_AN_IDEA, _RAREST_WORDS = 4, 10
+_LEAST_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -24,33 +27,27 @@ class Similar:
     score: float
 
 
-def to_claim(operator: str, text: str, code: Code | None = None, but: Revision | None = None) -> list[Similar]:
-    """The closest first. `text` is a title and a hypothesis."""
+def to_claim(operator: str, text: str, code: Code | None = None, exclude: Revision | None = None) -> list[Similar]:
+    """Return the rejections closest to a claim, the closest first. `text` is its title and hypothesis."""
     operator = operator[: language.MAX_WORD].replace("\0", "")
-    rejected = Scope((index.facet("kind", Document.Kind.REJECTION),))
-    alike = rejected.requiring(index.facet("operator", operator))
-    terms = [term for term in question.parse(text, literally=True).terms if term != operator]
-    sketch = index.code_terms(code.sketch) if code else []
-    counts = frequencies.of([*terms, *sketch, *alike.terms])
-    weights = ranking.importance(terms, most=_TELLING_WORDS, counts=counts)
-
-    def closest(weights: dict[str, int], scope: Scope) -> list[ranking.Scored]:
-        return ranking.best(weights, shortlist([*weights], [*weights], counts, scope, _LOOKUPS).where, _CANDIDATES)
-
+    terms = [term for term in question.parse(text, correct_typos=False).terms if term != language.canonical(operator)]
+    weights = _rarest(terms)
     # Words that no document has count against a match, and a word or two is not yet an idea.
-    known = min(1, 2 * len(weights) / max(min(len(terms), 2 * _TELLING_WORDS), _WORDS_FOR_AN_IDEA))
-    ideas = {each.document: each.coverage * known for scope in (rejected, alike) for each in closest(weights, scope)}
-    by_code = closest(dict.fromkeys(sketch, 1), Scope())
+    confidence = min(1, 2 * len(weights) / max(min(len(terms), 2 * _RAREST_WORDS), _WORDS_FOR_AN_IDEA))
+    rejected = Filters(kind=Document.Kind.REJECTION)
+    searches = [(rejected, list(weights)), (replace(rejected, operator=operator), list(weights))]
+    searches.append((Filters(), index.code_tags(code.sketch) if code else []))
+    best = fulltext.backend().best
+    candidates = [pk for filters, wanted in searches if wanted for pk in best(filters.documents(), wanted, _CANDIDATES)]
 
     others = queries.rejections().select_related("revision__fingerprint", "document").order_by("-pk")
-    others = others.defer("document__text", "document__words").exclude(revision=but) if but else others
-    found = {*others.filter(document__in=[*ideas, *(each.document for each in by_code)])}
+    others = others.defer("document__text", "document__words").exclude(revision=exclude) if exclude else others
+    found = {*others.filter(document__in=candidates)}
     found.update(others.filter(operator=operator)[:SHOWN])
     found.update(others.filter(revision__fingerprint__code=code.digest)[:SHOWN] if code else ())
-    compared = (_compare(each, operator, ideas.get(each.document.pk, 0), code) for each in found)
-    return sorted((each for each in compared if each.reasons), key=lambda each: (-each.score, -each.rejection.pk))[
-        :SHOWN
-    ]
+    compared = (_compare(each, operator, confidence * _coverage(each.document, weights), code) for each in found)
+    similar = [each for each in compared if each.reasons]
+    return sorted(similar, key=lambda each: (-each.score, -each.rejection.pk))[:SHOWN]
 
 
 def to_revision(revision: Revision) -> list[Similar]:
@@ -61,10 +58,23 @@ def to_revision(revision: Revision) -> list[Similar]:
 
 
 def to_review(review: Review) -> list[Similar]:
-    """By its latest revision, or by a draft's claim."""
+    """Compare by the review's latest revision, or by its claim if it is still a draft."""
     if latest := review.revisions.order_by("number").last():
         return to_revision(latest)
     return to_claim(review.operator, f"{review.title}. {review.filed_claims.latest('pk').claim.hypothesis}")
+
+
+def _rarest(terms: Sequence[str]) -> dict[str, float]:
+    """Weigh the rarest of the terms by their inverse document frequency."""
+    counts, total = fulltext.backend().document_counts(terms), Document.objects.count()
+    rarest = sorted(filter(counts.__contains__, terms), key=counts.__getitem__)[:_RAREST_WORDS]
+    return {term: max(_LEAST_WEIGHT, log((total + 1) / (counts[term] + 0.5))) for term in rarest}
+
+
+def _coverage(document: Document, weights: Mapping[str, float]) -> float:
+    """Return the weighted share of the terms that the document has. Unlike a rank, it can be held to a threshold."""
+    terms = f"{document.title_terms} {document.summary_terms} {document.text_terms}".split()
+    return sum(weights[term] for term in weights.keys() & terms) / (sum(weights.values()) or 1)
 
 
 def _compare(rejection: Rejection, operator: str, idea: float, code: Code | None) -> Similar:
@@ -73,8 +83,8 @@ def _compare(rejection: Rejection, operator: str, idea: float, code: Code | None
     resemblance = fingerprint.resemblance(code.sketch, theirs.sketch) if code and theirs else 0
     reasons = {
         "same code": is_same,
-        "similar code": not is_same and resemblance >= _ALIKE_CODE,
-        "similar hypothesis": idea >= _ALIKE_IDEA,
+        "similar code": not is_same and resemblance >= _SIMILAR_CODE,
+        "similar hypothesis": idea >= _SIMILAR_IDEA,
         "same operator": rejection.operator == operator,
     }
     score = 10 * is_same + 2 * resemblance**2 + 2 * idea + reasons["same operator"]

@@ -1,4 +1,7 @@
-"""The passage that shows why a document was found."""
+"""Picks the passage that shows why a document was found.
+
+The databases' own functions cannot, since they index terms and not the text that people read.
+"""
 
 from collections.abc import Container
 from typing import NamedTuple
@@ -9,14 +12,14 @@ _WINDOW, _LEAD = 36, 8
 
 
 class Part(NamedTuple):
-    """Plain text."""
+    """A stretch of a snippet, as plain text."""
 
     text: str
     is_match: bool
 
 
 def snippet(text: str, terms: Container[str], phrases: list[list[str]]) -> list[Part]:
-    """The window of words with the most different terms in it. A phrase outweighs them."""
+    """Return the window of words that has the most different terms, around a quoted phrase if there is one."""
     text = " ".join(text.split())
     places = list(language.WORD.finditer(text))
     words = [language.fold(place[0]) for place in places]

@@ -2,7 +2,7 @@
 # An operator's name, title and aliases come from its spec. Changing this file rebuilds the index at the next start.
 
 # Spellings of one thing.
-same:
+synonyms:
   rms_norm: [root mean square norm, root mean square normalization, root mean square normalisation, rms layernorm, rms normalization, rms normalisation]
   add_rms_norm: [residual rms norm, fused add norm, add norm, residual norm]
   qk_norm: [q norm, k norm, query key norm]
@@ -49,14 +49,13 @@ same:
   end_to_end: [e2e]
   first_token: [ttft, time to first token]
   microbenchmark: [microbench]
-  ceiling: [amdahl, amdahls law]
-  faster: [fast, speedup, quicker, beat, beating, outperform]
+  faster: [fast, speedup, quick, quicker]
   slower: [slow, slowdown, regression, regressed]
-  server: [serving]
+  server: [serving, served]
   wrong: [incorrect, garbage, gibberish, nonsense, corrupt, corrupted, corruption, mismatch]
 
-# What is about one of these is also about the heading.
-kinds:
+# A document about one of these operators is also found by the name of the family.
+families:
   gemm: [qkv_projection, output_projection, lm_head, gated_mlp, moe_grouped_gemm]
   attention: [attention_decode, attention_prefill]
   rms_norm: [add_rms_norm, qk_norm, qk_norm_rope]
@@ -67,59 +66,11 @@ kinds:
   quantisation: [quantize_fp8]
   collective: [all_reduce, all_gather, reduce_scatter]
 
-# A question describes a symptom, or names a library. Where it has a word from every group of `if`,
-# the words of `then` are looked for too, and count for less than those typed.
-hints:
-  - if: [[cublas, cublaslt, cutlass, deepgemm, gemv, linear layer, split k, wgmma, tensor core, tl dot]]
-    then: [gemm]
-  - if: [[faster], [cublas, cublaslt, cutlass, cudnn, flashinfer, nccl, torch compile, vendor]]
-    then: [slower]
-  - if: [[nccl, nvlink, tensor parallel, multi gpu, nvshmem]]
-    then: [collective, all_reduce]
-  - if: [[layer norm, epsilon, variance]]
-    then: [rms_norm]
-  - if: [[gelu, geglu, swish, glu, silu, activation function]]
-    then: [silu_mul]
-  - if: [[neox, gptj, yarn, mrope, position embedding, positional embedding, positional encoding]]
-    then: [rope]
-  - if: [[gqa, mqa, mla, split kv, online softmax, block table, flashinfer, causal, sliding window]]
-    then: [attention]
-  - if: [[slot mapping]]
-    then: [kv_cache_append]
-  - if: [[min p, temperature, greedy, argmax, multinomial, gumbel]]
-    then: [sampling]
-  - if: [[expert, mixtral, router]]
-    then: [moe]
-  - if: [[w8a8, int8, awq, gptq, fp4, fp8]]
-    then: [quantisation]
-  - if: [[h200, h800, tma, wgmma]]
-    then: [h100]
-  - if:
-      - [faster, microbenchmark, benchmark, gain, improve, improvement, optimised, optimized, win, help, kernel]
-      - [server, end to end, throughput, overall, tokens per second, production, unchanged, no gain, no difference, no faster, no speedup]
-    then: [ceiling, share, small share]
-  - if: [[worth, how much], [faster, gain, optimise, optimize, optimising, optimizing]]
-    then: [ceiling, share]
-  - if:
-      - [wrong, break, fail, crash, nan, bad, broken]
-      - [long, longer, large, big, huge]
-    then: [int32, overflow, offset, position, unused, kv_cache]
-  - if: [[illegal, segfault, out of bounds]]
-    then: [out of bounds, int32]
-  - if: [[nan, inf]]
-    then: [overflow, numerics]
-  - if: [[flaky, run to run, between runs, every run, each run, every time, race]]
-    then: [determinism, atomic]
-  - if: [[accuracy, precision, inaccurate, drift]]
-    then: [tolerance, rounding, numerics]
-  - if: [[overhead, cpu bound]]
-    then: [launch, host]
-
 # A question with one of these asks for past attempts, so rejections come first.
-attempts: [anyone, anybody, someone, somebody, tried, attempted, rejected]
+attempt_words: [anyone, anybody, someone, somebody, tried, attempted, rejected]
 
 # These are left out of a query, unless it quotes them.
-filler: >-
+stop_words: >-
   a about after again all also am an and any anyone anybody are as at be because been before being but by can cannot
   could did didn do does doesn don ever for from get gets getting give gives got had has have here how i if in into is
   isn it its just me my no nor not of on only or our s should so some somebody someone still such t than that the their

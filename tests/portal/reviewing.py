@@ -46,4 +46,4 @@ def report(attempt, records):
     for record in records:
         if record.rung in attempt.job.rungs:
             jobs.record(attempt, record)
-    Job.objects.filter(pk__in=others).update(is_held=False)
+    Job.objects.filter(pk__in=others, revision__hold=None).update(is_held=False)

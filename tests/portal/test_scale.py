@@ -6,7 +6,6 @@ import pytest
 from django.db import connection
 from django.db.models import F
 from django.test.utils import CaptureQueriesContext
-from django.utils import timezone
 
 from benchmarks import synthetic_reviews
 from benchmarks.search import PAGES
@@ -15,8 +14,7 @@ from portal.core import planner
 from portal.pages import listing as reviews
 from portal.rejections.models import Rejection
 from portal.reviews.models import Review, Revision
-from portal.search import frequencies, listing, queries, receivers, shortlist, similar
-from portal.search.models import Frequency
+from portal.search import queries, receivers, similar
 from portal.search.queries import Filters
 from tests.kernels import example
 from tests.portal.memory import elsewhere, exported
@@ -30,14 +28,12 @@ def fill(count):
 
 
 @pytest.fixture
-def many(monkeypatch):
-    monkeypatch.setattr(frequencies, "COMMON", 20)
+def many():
     fill(240)
 
 
 def crowd(monkeypatch):
-    monkeypatch.setattr(shortlist, "_MOST", 12)
-    monkeypatch.setattr(listing, "_QUICK_TO_SORT", 3)
+    monkeypatch.setattr(queries, "MAX_RANKED", 12)
     monkeypatch.setattr(reviews, "_QUICK_TO_SORT", 3)
 
 
@@ -45,7 +41,7 @@ def titles(*arguments):
     return [hit.document.title for hit in queries.search(*arguments)]
 
 
-def test_a_shortlist_finds_an_old_document_by_a_rare_word_a_phrase_or_a_filter(user, monkeypatch):
+def test_an_old_document_is_found_by_a_rare_word_a_phrase_or_a_filter(user, monkeypatch):
     padding = " ".join(f"word{number}" for number in range(300))  # So that no term weighs much in it.
     elsewhere(user, "Needle", "rope", f"Zeugma. Each token reads its head row. {padding}", hardware="MI300X")
     fill(240)
@@ -57,39 +53,15 @@ def test_a_shortlist_finds_an_old_document_by_a_rare_word_a_phrase_or_a_filter(u
     assert "Needle" in [each.rejection.title for each in similar.to_claim("rope", "Zeugma: a token reads a head's row")]
 
 
-@pytest.mark.slow
-def test_the_short_cuts_change_no_first_hit_and_no_list(many, client, monkeypatch):
-    questions = ["rmsnorm", "paged attention", "rope positions", "kernel faster but the server is not"]
-    scopes = [Filters(), Filters(kind="rejection"), Filters(kind="rejection", hardware="h100"), Filters(cause="none")]
-    scopes += [Filters(since=timezone.now().date()), Filters(kind="review", until=timezone.now().date())]
-
-    def seen():
-        return [titles(text)[0] for text in questions], [list(queries.search("", each).ids) for each in scopes]
-
-    exact = seen()
+def test_reviews_do_not_crowd_an_article_out(many, monkeypatch):
     crowd(monkeypatch)
-    assert seen() == exact
-    assert [len(queries.search("", each)) for each in scopes] == list(map(len, exact[1]))
+    wanted = {"rmsnorm": "RMSNorm", "paged attention": "Attention", "H100": "Hopper", "swiglu": "SiLU and multiply"}
+    assert [typed for typed, title in wanted.items() if title not in titles(typed)[:3]] == []
 
 
-def test_a_shortlist_is_the_same_whether_the_second_word_is_read_or_looked_up(many, monkeypatch):
-    questions = ["paged attention", "token row head", "rope positions", "kernel faster but the server is not"]
-    crowd(monkeypatch)
-
-    def seen():
-        return [
-            list(queries.search(text, each).ids) for text in questions for each in (Filters(), Filters(kind="review"))
-        ]
-
-    read = seen()
-    monkeypatch.setattr(shortlist, "_QUICK_TO_READ", 0)
-    assert all(read)
-    assert seen() == read
-
-
-def test_a_list_that_is_not_counted_to_its_end_is_still_paged_and_exported_whole(many, client, monkeypatch):
+def test_a_filtered_list_is_counted_paged_and_exported_whole(many, client, monkeypatch):
     monkeypatch.setattr("portal.pages.search.views._PAGE_SIZE", 5)
-    assert "Over 50 rejections" in " ".join(client.get("/rejections/?hardware=h100").text.split())
+    assert "80 rejections" in " ".join(client.get("/rejections/?hardware=h100").text.split())
     last = client.get("/rejections/?hardware=h100&page=16").context["page"]
     assert (last.number, last.has_next(), last.paginator.count) == (16, False, 80)
     assert last[-1].document.rejection == Rejection.objects.earliest("pk")
@@ -107,16 +79,6 @@ def test_the_list_goes_by_the_last_upload_however_old_the_review(client, user, m
     crowd(monkeypatch)
     assert client.get("/", query).context["rows"] == exact
     assert query or [review for review, _ in exact[:12]] == [*reversed(oldest), Review.objects.latest("pk")]
-
-
-def test_common_terms_are_counted_again_once_the_index_has_grown(many, user):
-    before = frequencies.of(["kind:rejection"])
-    assert Frequency.objects.get(term="kind:rejection").documents == before["kind:rejection"] == 80
-    for number in range(25):
-        elsewhere(user, f"Zeugma {number}")
-    assert frequencies.of(["kind:rejection", "zeugma", "nowhere"]) == before | {"zeugma": 25}
-    frequencies.recount_if_due()
-    assert frequencies.of(["kind:rejection"])["kind:rejection"] == 105
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from kernels import operators
 from knowledge import catalog
 from portal import workflow
-from portal.search import language, receivers
+from portal.search import fulltext, language, receivers
 from portal.search.models import Document
 from portal.search.queries import Filters, search
 from tests.commands import command
@@ -56,12 +56,14 @@ def check_example(typed, wanted):
     if wanted.strip("`") in operators.names():
         assert any(wanted.strip("`") in each.operators for each in found)
     elif "hopper" in asked:
-        assert found == first_three("Hopper") != []
+        assert found == first_three("Hopper")
+        assert "hopper" in [each.key for each in found]
         assert all(" h100 " in each.words or " sm 90 " in each.words or " hopper " in each.words for each in found)
     elif "ceiling" in asked:
-        assert {"The ceiling", "Wide loads"} <= {each.title for each in found}
+        assert "The ceiling" in [each.title for each in found]
+        assert "Wide loads" in titles(typed, kind="rejection")[:3]
     elif "offsets" in asked:
-        assert {"kv-cache", "attention", "rope"} & {each.key for each in found}
+        assert any(all(word in each.text for word in ("32-bit", "unused", "positions")) for each in found)
     elif "gemm" in asked:
         assert "Persistent tiles" in [each.title for each in found]
     elif "phrase" in asked:
@@ -105,7 +107,7 @@ def test_other_names_typos_and_questions_find_the_article(past):
         ("why didn't throughput improve after my speedup?", "ceiling"),
         ("microbenchmark wins, but end-to-end is unchanged", "ceiling"),
         ("is it worth optimizing this kernel", "ceiling"),
-        ("wrong results with a very large cache", "kv-cache"),
+        ("wrong results with a very large cache", "verification"),
     ]
     assert [typed for typed, slug in wanted if slug not in [each.key for each in first_three(typed)]] == []
 
@@ -127,6 +129,26 @@ def test_another_vocabulary_rebuilds_the_index(past, monkeypatch):
     receivers.catch_up()
     assert not Document.objects.exclude(version__startswith="next").exists()
     assert titles("rmsnorm epsilon") == before
+
+
+def test_an_edited_or_deleted_document_leaves_nothing_in_the_index(user):
+    rejection = elsewhere(user, "Zeugma")
+    rejection.title = "Zigzag"
+    rejection.save()
+    assert fulltext.backend().document_counts(["zeugma", "zigzag"]) == {"zigzag": 1}
+    rejection.delete()
+    assert fulltext.backend().document_counts(["zeugma", "zigzag"]) == {}
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="only SQLite's tables are rebuilt")
+def test_the_index_is_mended_after_a_rebuilt_table_has_lost_its_triggers(user):
+    with connection.cursor() as cursor:
+        cursor.execute("DROP TRIGGER search_insert")
+    elsewhere(user, "Zeugma")
+    assert titles("zeugma") == []
+    receivers.catch_up()
+    elsewhere(user, "Zeugma again")
+    assert sorted(titles("zeugma")) == ["Zeugma", "Zeugma again"]
 
 
 def test_a_phrase_is_exact(past):
@@ -190,6 +212,7 @@ def test_a_claim_without_code_is_found(user):
 @pytest.mark.parametrize("url", ["/search/", "/rejections/"])
 def test_no_text_is_an_error(past, client, url):
     odd = ["", "tl.dot(", "a AND", '"', "*", "%_\\", "\0", "NEAR(a b) OR -c:*", "'; --", "ſ ß ﷺ 漢字 🙂", "x" * 9000]
+    odd += ["⑴ ½ ﾞ ͺ ŉ", '"⑴ ﾞ"', "a & !b | c <-> d:*", "1e5x 0x1F", "tags:x ^a {b}"]
     for text in [*odd, "a b c " * 3000, " ".join(f'"w{n}" word{n}' for n in range(500))]:
         assert client.get(url, {"q": text, "page": text}).status_code == 200
         assert client.get(url, {"operator": text, "model": text, "hardware": text}).status_code == 200

@@ -83,6 +83,7 @@ def rows(path):
         }
         tables = {each["name"] for each in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
         tables -= {"sqlite_sequence", "django_migrations", "audit_entry"}
+        tables = {table for table in tables if not table.startswith("search_fts")}  # Each database builds its own.
         return {table: database.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall() for table in tables}
 
 
@@ -192,6 +193,7 @@ def test_data_goes_from_sqlite_to_postgresql_and_back_unchanged(postgres, tmp_pa
     acknowledged = back_up_under_writes(second, tmp_path / "busy.zip", "/api/v1/reviews/1/threads")
     first.run("restore", tmp_path / "busy.zip", "--replace")
     assert_is_one_instant(rows(first.sqlite), acknowledged)
+    assert "(comment)" in first.run("search", '"Meanwhile"')
 
     assert "already holds data" in Home(tmp_path / "third", postgres).run("restore", OLDEST, status=1)
     with closing(sqlite3.connect(first.sqlite)) as database, database:

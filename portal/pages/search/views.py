@@ -18,7 +18,7 @@ from portal.search import queries, similar
 from portal.search.models import Document
 from portal.search.queries import Hit
 
-_PAGE_SIZE, _PAGES_AHEAD = 30, 10
+_PAGE_SIZE = 30
 _OF_A_REJECTION = ("title", "operator", "hardware", "model", "dtype", "cause", "rung", "conclusion", "retry_when")
 
 
@@ -70,13 +70,11 @@ def _results(
     context: dict[str, Any] = {"form": form, "lacking": lacking_a_conclusion()}
     if not form.is_valid():
         return render(request, f"search/{name}.html", context, status=400)
-    number = request.GET.get("page", "")
-    reach = _PAGE_SIZE * (_PAGES_AHEAD + (int(number) - 1 if number.isdecimal() and len(number) < 9 else 0))
-    results = queries.search(form.cleaned_data["q"], form.filters(**fixed), reach)
+    results = queries.search(form.cleaned_data["q"], form.filters(**fixed))
     if csv_export.is_requested(request):
         rows = ([*row(hit), links.absolute(hit.document.url, request), _baseline(hit)] for hit in results)
         return csv_export.response(name, [*columns, "url", "baseline"], rows)
-    page = Paginator(cast(Sequence[Hit], results), _PAGE_SIZE).get_page(number)
+    page = Paginator(cast(Sequence[Hit], results), _PAGE_SIZE).get_page(request.GET.get("page"))
     return render(request, f"search/{name}.html", context | {"results": results, "page": page})
 
 
