@@ -70,7 +70,7 @@ def time_isolated(
         for name in order:
             with awake(sides[name]):
                 for timed in filter(None, (each.get(name) for each in found)):
-                    # New values in the same buffers, in the first round and the last: timed calls must be right.
+                    # The first round and the last get new values, to check that timed calls are right.
                     fresh = timed.staged.refill(f"timed in round {number}") if number in (1, _ROUNDS) else None
                     timed.add_round()
                     if fresh and name == CANDIDATE:

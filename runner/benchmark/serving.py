@@ -79,7 +79,7 @@ class ServingBenchmark:
         rounds = scenario.interleave(workload, sides, is_clear, window=0 if is_guard else target.window_seconds)
         if must_exceed is not None:
             self._draw_checks(rounds)
-            self._draw_checks({side: [block] for side, block in warm_up.items()})  # A server reports more in these.
+            self._draw_checks({side: [block] for side, block in warm_up.items()})  # Only these have log-probabilities.
         if not is_guard:
             self.host_busy = host_busy(rounds[self.candidate])
         return as_run(rounds)

@@ -96,7 +96,7 @@ def _limits(manifest: Manifest, kept: list[Shape], lost: list[Shape]) -> Iterato
     for dim in manifest.spec.dims:
         sizes, limits = [shape.dims[dim] for shape in kept], manifest.envelope.limits(dim)
         low, high = min(sizes), _as_padded(dim, max(sizes))
-        low *= dim != "context"  # A shape has the longest, and every request begins with less.
+        low *= dim != "context"  # A shape gives its longest context, and every request begins shorter.
         narrowed = {"min": low} if any(shape.dims[dim] < low for shape in lost) else {}
         narrowed |= {"max": high} if any(shape.dims[dim] > high for shape in lost) else {}
         if narrowed:

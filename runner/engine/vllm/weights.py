@@ -33,7 +33,7 @@ def describe(target: Target, folder: Path) -> None:
 
 def write(built: Any, target: Target, real: Path | None, folder: Path) -> None:
     """Make the folder's weights those of `built`, unless they already are. Real ones are linked."""
-    weights = dict(built.named_parameters())  # Of layers that repeat, and of tied embeddings, only the first.
+    weights = dict(built.named_parameters())  # Repeated layers and tied embeddings are listed only once.
     fingerprint, stamp = f"{real} {_fingerprint(weights)}", folder / "fingerprint"
     with _locked(folder):
         if stamp.exists() and stamp.read_text() == fingerprint:

@@ -53,7 +53,7 @@ class ControlTrial:
         return any(map(control.shows_in, inside))
 
     def _is_usable(self, case: Case) -> bool:
-        # A collective's control sees all ranks in one tensor, which these two cannot lay out.
+        # A collective's control sees all ranks in one tensor, which cannot have these two layouts.
         is_stacked = self.planner.spec.transport and {"broadcast", "far_rows"} & set(case.arrangements.values())
         return self.planner.can_judge(case) and not is_stacked
 

@@ -20,7 +20,7 @@ _PORT = 8000
 
 def start(builds: Sequence[Build], target: Target, folder: Path, progress: Callable[[str], None]) -> Sides:
     """Start the servers one after the other, since an engine sizes its cache by the memory that it finds free."""
-    if target.dtype not in ELEMENT_BYTES:  # It is the one word of a portal's that reaches a command.
+    if target.dtype not in ELEMENT_BYTES:  # No other text from the portal reaches a command line.
         raise InfrastructureError(f"{target.dtype!r} is not a dtype that can be served.")
     definition, device = builds[0].definition, builds[0].children.device
     progress("preparing the model")
@@ -29,7 +29,7 @@ def start(builds: Sequence[Build], target: Target, folder: Path, progress: Calla
     hosts = [build.spawn_host(folder, *folders_to_read(weights)) for build in builds]
     built = model.build(target, device, weights)
     checkpoint.write(built, target, weights, folder)
-    context = traffic.EngineCapacity.of(target).context + BLOCK_TOKENS  # Engines keep a few places in reserve.
+    context = traffic.EngineCapacity.of(target).context + BLOCK_TOKENS  # Engines reserve a few positions.
     values = {"model": folder, "port": _PORT, "dtype": target.dtype, "context": context}
     sampling = {"temperature": TEMPERATURE, "top_p": TOP_P, "logprobs": 0}
     fields = {

@@ -125,6 +125,6 @@ class Arms:
         side = Side(child, name)
         try:
             side.call("open", compiles=compiles)
-        except Rejection as rejection:  # No kernel runs in this.
+        except Rejection as rejection:  # Opening an engine runs no kernel, so this is not the author's fault.
             raise InfrastructureError(f"The engine did not start: {rejection}", rejection.failure.detail) from None
         return side

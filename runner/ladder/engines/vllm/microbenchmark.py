@@ -43,7 +43,7 @@ def evaluate(run: VllmRun) -> Outcome:
     run.scenario.warm_up(workload, [servers.head, servers.candidate])
     sides = [servers.head, servers.candidate]
     with monitor.undisturbed(run.device, children=3) as log:
-        # Before any profile, which leaves the host slower.
+        # Time the blocks first, since a profile leaves the host slower.
         served = [run.scenario.serve_each(sides[:1], traffic.block(workload)) for _ in range(_ROUNDS)]
         profile_each(run, sides)  # A profiler's first start is slow.
         rounds = [_round(run, servers, order) for order in islice(alternating(sides), _ROUNDS)]
