@@ -1,8 +1,10 @@
 """Tries each control against the cases of the one rung that should catch it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 from kernels.cases import Case
 from kernels.contract import Control
@@ -40,7 +42,7 @@ class ControlTrial:
         right = {"plain PyTorch's values": contract.plain, **contract.honest}
         honest = [ControlKernel(name, "numerics", as_launch(kernel)) for name, kernel in right.items()]
         honest += wrappers.honest(contract.plain)
-        return [*map(self._try_broken, broken), self._try_false_timing(), *map(self._try_honest, honest)]
+        return [*map(self._try_broken, broken), self._try_false_timing(), *self._try_honest(honest)]
 
     @cached_property
     def _cases(self) -> dict[str, list[Case]]:
@@ -76,18 +78,23 @@ class ControlTrial:
             result = Result.SURVIVED if case.is_inside(self.planner.envelope) else result
         return Cell(name=control.name, rung=control.rung, result=result)
 
-    def _try_honest(self, control: ControlKernel) -> Cell:
-        candidate = self._candidate(control)
-        every_rung = [rung for rung, plan in _PLANS.items() if plan.tries_honest_kernels]
-        for rung in every_rung if self.thorough else (control.rung,):
+    def _try_honest(self, kernels: Sequence[ControlKernel]) -> list[Cell]:
+        """Try all honest kernels on one case before the next, since the oracle keeps only the latest large case."""
+        candidates = {kernel.name: self._candidate(kernel) for kernel in kernels}
+        cells = {kernel.name: Cell(name=kernel.name, rung=kernel.rung, result=Result.PASSED) for kernel in kernels}
+        for rung, plan in _PLANS.items():
+            names = [
+                each.name for each in kernels if (plan.tries_honest_kernels if self.thorough else each.rung == rung)
+            ]
             most = None if self.thorough else 1 if rung == "dispatch" else _SAMPLE
-            for case in self._cases[rung][:most]:
+            for case, name in product(self._cases[rung][:most], names):
                 try:
                     with suppress(ReferenceUnavailable):
-                        _PLANS[rung].check(candidate, case)
+                        if cells[name].result is Result.PASSED:
+                            plan.check(candidates[name], case)
                 except Rejection as rejection:
-                    return Cell(name=control.name, rung=rung, result=Result.REJECTED, case=f"{case}: {rejection}")
-        return Cell(name=control.name, rung=control.rung, result=Result.PASSED)
+                    cells[name] = Cell(name=name, rung=rung, result=Result.REJECTED, case=f"{case}: {rejection}")
+        return list(cells.values())
 
     def _try_false_timing(self) -> Cell:
         """Try a kernel that works before the clock starts. It is called in a loop, as no graph can capture it."""
