@@ -98,6 +98,9 @@ class Spec:
     """The definitions that the operator's page shows as its reference. A name with a dot is relative to `kernels`, and
     any other is in the operator's `contract.py`."""
     aliases: tuple[str, ...] = ()
+    """Other names by which search finds the operator."""
+    families: tuple[str, ...] = ()
+    """The wider subjects under which search finds it too, such as "gemm"."""
 
     axes: Mapping[str, Axis]
     """The dimensions that an envelope may limit. `tokens` comes first."""

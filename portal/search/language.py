@@ -51,7 +51,7 @@ def _synonyms() -> dict[str, list[str]]:
     synonyms = {name: [name, *others] for name, others in _VOCABULARY["synonyms"].items()}
     for name in operators.names():
         spec = operators.spec(name)
-        synonyms[name] = [*synonyms.get(name, []), name, spec.title, *spec.aliases]
+        synonyms[name] = [name, spec.title, *spec.aliases]
     return synonyms
 
 
@@ -60,7 +60,8 @@ SPELLINGS = {_joined(each): _joined(name) for name, spellings in _synonyms().ite
 VOCABULARY_WORDS = [*SPELLINGS, *sorted({word for each in _synonyms().values() for word in words(" ".join(each))})]
 STOP_WORDS = frozenset(_VOCABULARY["stop_words"].split())
 ATTEMPT_WORDS = frozenset(_VOCABULARY["attempt_words"])
-VERSION = hashlib.sha256(repr((2, SPELLINGS, sorted(STOP_WORDS), _VOCABULARY["families"])).encode()).hexdigest()[:12]
+_FAMILIES = {_joined(name): operators.spec(name).families for name in operators.names()}
+VERSION = hashlib.sha256(repr((2, SPELLINGS, sorted(STOP_WORDS), _FAMILIES)).encode()).hexdigest()[:12]
 """Documents of another version are indexed again. Raise the number when the way of indexing changes."""
 _PREFIXES = {each[:end].removesuffix("s") for each in SPELLINGS for end in range(len(each) + 1)}
 
@@ -99,5 +100,4 @@ def canonical(name: str) -> str:
 
 def families_of(operator: str) -> list[str]:
     """Return the terms of the families that an operator belongs to, such as "gemm" for "lmhead"."""
-    families = (name for name, members in _VOCABULARY["families"].items() if operator in map(canonical, members))
-    return [next(spans(words(name))).term for name in families]
+    return [next(spans(words(name))).term for name in _FAMILIES.get(operator, ())]

@@ -1,24 +1,8 @@
 # Case, spaces, hyphens, underscores and a plural make no difference: "rms norm" covers RMSNorm and rms_norms.
-# An operator's name, title and aliases come from its spec. Changing this file rebuilds the index at the next start.
+# An operator's name, title, aliases and families come from its spec. Changing this file rebuilds the index at the next start.
 
 # Spellings of one thing.
 synonyms:
-  rms_norm: [root mean square norm, root mean square normalization, root mean square normalisation, rms layernorm, rms normalization, rms normalisation]
-  add_rms_norm: [residual rms norm, fused add norm, add norm, residual norm]
-  qk_norm: [q norm, k norm, query key norm]
-  rope: [rotary position embedding, rotary positional embedding, rotary position encoding, rotary emb, rotary pos emb, apply rotary, rotate half]
-  silu_mul: [act and mul, gated activation, swish glu]
-  kv_cache_append: [reshape and cache flash, kv append, kv write, kv cache write, kv cache update, cache append, store kv cache, append paged kv cache, set kv buffer]
-  attention_decode: [paged attn, decode attn, flash decode, paged decode]
-  attention_prefill: [flash attn, prefill attn, fa2, fa3, fmha, context attention]
-  qkv_projection: [qkv proj, qkv gemm]
-  output_projection: [o proj, out proj]
-  lm_head: [logits projection, vocab projection, unembedding, language model head]
-  gated_mlp: [mlp, ffn, feed forward, gate up proj, down proj]
-  sampling: [sampler, nucleus sampling]
-  moe_router: [moe gating, moe routing, expert routing, topk gating]
-  moe_grouped_gemm: [group gemm, grouped matmul, expert gemm]
-  quantize_fp8: [fp8 quantization, quantise fp8, scaled fp8 quant, per token quant]
   h100: [hopper, sm90, sm90a, gh100, h100x4]
   a100: [ampere, sm80]
   ada: [ada lovelace, sm89, l40]
@@ -34,7 +18,6 @@ synonyms:
   gemm: [matmul, matrix multiply, matrix multiplication, matrix product]
   moe: [mixture of experts]
   kv_cache: [key value cache, paged cache]
-  attention: [attn, sdpa]
   norm: [normalisation, normalization, normalise, normalize]
   quantisation: [quantization, quantise, quantize, quantised, quantized, quant]
   vectorised: [vectorized, vectorise, vectorize, vectorisation, vectorization]
@@ -53,18 +36,6 @@ synonyms:
   slower: [slow, slowdown, regression, regressed]
   server: [serving, served]
   wrong: [incorrect, garbage, gibberish, nonsense, corrupt, corrupted, corruption, mismatch]
-
-# A document about one of these operators is also found by the name of the family.
-families:
-  gemm: [qkv_projection, output_projection, lm_head, gated_mlp, moe_grouped_gemm]
-  attention: [attention_decode, attention_prefill]
-  rms_norm: [add_rms_norm, qk_norm, qk_norm_rope]
-  norm: [rms_norm, add_rms_norm, qk_norm, qk_norm_rope]
-  rope: [qk_norm_rope]
-  moe: [moe_router, moe_grouped_gemm, moe_layer]
-  kv_cache: [kv_cache_append]
-  quantisation: [quantize_fp8]
-  collective: [all_reduce, all_gather, reduce_scatter]
 
 # A question with one of these asks for past attempts, so rejections come first.
 attempt_words: [anyone, anybody, someone, somebody, tried, attempted, rejected]

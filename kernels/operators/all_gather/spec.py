@@ -6,6 +6,7 @@ SPEC = collective(
     "Every rank gets all the ranks' rows.",
     "R · T",
     "y = the ranks' x, end to end in the order of their ranks",
+    families=("collective",),
     share=lambda tokens, ranks: max(1, tokens // ranks),
     adds=False,
     transport=MOVES,

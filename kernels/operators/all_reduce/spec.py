@@ -7,6 +7,7 @@ SPEC = collective(
     "T",
     "y = the sum of x over the R ranks",
     reference_source=("reference", "_agreement"),
+    families=("collective",),
     share=lambda tokens, ranks: tokens,
     transport=MOVES + GATHERS,
     kernel_names=NamePattern(r"all_?reduce|cross_device_reduce", order=30),

@@ -48,7 +48,7 @@ SPEC = Spec(
         "families.paged.by_token",
         "families.attention.reference",
     ),
-    aliases=("unified attention",),
+    aliases=("unified attention", "attn", "sdpa"),
     # `context` is the length of the longest request, unless some request has more queries than that.
     axes={
         "tokens": Axis(7, 2**11, 128, 70),

@@ -28,7 +28,8 @@ SPEC: Spec = Spec(
     formula="o = softmax(scale · q kᵀ) v. Lengths are at least 1, the table is padded with -1, "
     "and unused slots hold anything. In vLLM the table's padding is anything too, and so is o for a length of 0",
     reference_source=("reference", "_paged", "families.paged.by_token", "families.attention.reference"),
-    aliases=("paged attention", "flash decoding"),
+    aliases=("paged attention", "flash decoding", "paged attn", "decode attn", "flash decode", "paged decode"),
+    families=("attention",),
     # `context` is the length of the longest request.
     axes={
         "tokens": Axis(2, 256, 8, 2),

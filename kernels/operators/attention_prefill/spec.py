@@ -27,7 +27,17 @@ SPEC: Spec = Spec(
     formula="o = softmax(scale · q kᵀ) v, with the causal mask aligned bottom right: a request's last query sees "
     "all its keys",
     reference_source=("reference", "_packed", "families.attention.reference"),
-    aliases=("flash attention", "varlen attention"),
+    aliases=(
+        "flash attention",
+        "varlen attention",
+        "flash attn",
+        "prefill attn",
+        "fa2",
+        "fa3",
+        "fmha",
+        "context attention",
+    ),
+    families=("attention",),
     axes={"tokens": Axis(7, 2**11, 128, 70), **heads.AXES},
     reduced="tokens",
     multiples=heads.GROUPED,

@@ -19,6 +19,8 @@ SPEC = Spec(
     signature="gated_mlp(x[T, H], w_gate[I, H], w_up[I, H], w_down[H, I]) -> y",
     formula="y = (silu(x @ w_gate.T) * (x @ w_up.T)) @ w_down.T",
     reference_source=("reference", "families.matmul.reference", "operators.silu_mul.contract.reference"),
+    aliases=("mlp", "ffn", "feed forward", "gate up proj", "down proj"),
+    families=("gemm",),
     axes={
         "tokens": Axis(6, 2**12, 64, 4),
         "hidden": Axis(40, 2**13, 512, 192),

@@ -6,6 +6,8 @@ SPEC = projection(
     "lm_head",
     "LM head",
     "Gives the logits of each request's last token.",
+    aliases=("logits projection", "vocab projection", "unembedding", "language model head"),
+    families=("gemm",),
     depth="hidden",
     width="vocab",
     call=lambda target, step: (step.requests, target.model.hidden, target.model.vocab // target.tensor_parallel, 1),

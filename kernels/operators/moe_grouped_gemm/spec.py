@@ -30,7 +30,8 @@ SPEC: Spec = Spec(
     formula="y[offsets[e]:offsets[e + 1]] = x[the same] @ weight[e].T, where K is in_features and N is out_features. "
     "Experts may be empty",
     reference_source=("reference", "_grouped", "families.matmul.reference"),
-    aliases=("grouped gemm", "fused moe"),
+    aliases=("grouped gemm", "fused moe", "group gemm", "grouped matmul", "expert gemm"),
+    families=("gemm", "moe"),
     axes={
         "tokens": Axis(7, 2**12, 128, 32),
         "experts": Axis(3, 256, 16, 8),

@@ -41,6 +41,7 @@ SPEC: Spec = Spec(
         "operators.silu_mul.contract.reference",
     ),
     aliases=("fused_experts", "expert layer"),
+    families=("moe",),
     axes={
         "tokens": Axis(5, 2**12, 64, 4),
         "experts": Axis(4, 256, 16, 8),

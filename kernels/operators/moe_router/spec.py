@@ -20,7 +20,8 @@ SPEC = Spec(
     formula="Softmax over all experts, then the top k in any order. With renormalize, the k weights sum to 1. "
     "In vLLM a padding row may hold NaN, and still needs k valid experts",
     reference_source=("bounds", "families.logits.index_bounds"),
-    aliases=("topk_softmax",),
+    aliases=("topk_softmax", "moe gating", "moe routing", "expert routing", "topk gating"),
+    families=("moe",),
     axes={"tokens": Axis(4, 2**16, 32, 4), "experts": Axis(20, 512, 512, 128)},
     reduced="experts",
     several_tiles={"tokens": 19, "experts": 160},

@@ -6,6 +6,8 @@ SPEC = projection(
     "output_projection",
     "Output projection",
     "Takes the heads' outputs back to the hidden size.",
+    aliases=("o proj", "out proj"),
+    families=("gemm",),
     depth="in_features",
     width="hidden",
     call=lambda target, step: (

@@ -21,6 +21,7 @@ SPEC = replace(
         "families.rotary._pairs",
     ),
     aliases=("fused_qk_norm_rope",),
+    families=("rms_norm", "norm", "rope"),
     arguments=(*QK_NORM.arguments, "positions", "cos_sin"),
     variants=(*QK_NORM.variants, *heads.ROTARY),
     fuses=("qk_norm", "rope", "rms_norm"),

@@ -6,6 +6,8 @@ SPEC = projection(
     "qkv_projection",
     "QKV projection",
     "One matrix product gives a token's queries, keys and values.",
+    aliases=("qkv proj", "qkv gemm"),
+    families=("gemm",),
     depth="hidden",
     width="out_features",
     call=lambda target, step: (

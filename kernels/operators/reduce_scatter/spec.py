@@ -7,6 +7,7 @@ SPEC = collective(
     "Each rank gets its share of the rows of the sum.",
     "T / R",
     "y = the sum of x over the R ranks; rank r keeps the r-th part of the rows",
+    families=("collective",),
     share=lambda tokens, ranks: tokens,
     tokens_step=RANKS,
     transport=MOVES + GATHERS,

@@ -12,7 +12,17 @@ SPEC = Spec(
     formula="(a, b) = halves of a head; (cos, sin) = halves of cos_sin[position]; (a·cos - b·sin, b·cos + a·sin). "
     "In vLLM cos_sin may also have the dtype of q",
     reference_source=("reference", "_wrap", "families.rotary.reference", "families.rotary._pairs"),
-    aliases=("rotary embedding", "rotary"),
+    aliases=(
+        "rotary embedding",
+        "rotary",
+        "rotary position embedding",
+        "rotary positional embedding",
+        "rotary position encoding",
+        "rotary emb",
+        "rotary pos emb",
+        "apply rotary",
+        "rotate half",
+    ),
     axes={"tokens": TOKENS, **heads.AXES},
     reduced="head_dim",
     multiples=heads.GROUPED,

@@ -18,7 +18,7 @@ SPEC = Spec(
         "_STANDARD_ERRORS",
         "families.logits.index_bounds",
     ),
-    aliases=("nucleus", "top-p"),
+    aliases=("nucleus", "top-p", "sampler", "nucleus sampling"),
     axes={"tokens": Axis(3, 2**10, 8, 4), "vocab": VOCAB},
     reduced="vocab",
     several_tiles={"tokens": 5, "vocab": 5003},

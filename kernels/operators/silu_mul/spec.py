@@ -18,7 +18,7 @@ SPEC = Spec(
     summary="The gated activation between the projections of a SwiGLU MLP.",
     signature="silu_mul(gate[T, I], up[T, I]) -> y",
     formula="y = gate * sigmoid(gate) * up",
-    aliases=("swiglu", "silu_and_mul", "silu mul", "silu and mul"),
+    aliases=("swiglu", "silu_and_mul", "silu mul", "silu and mul", "act and mul", "gated activation", "swish glu"),
     axes={"tokens": TOKENS, "intermediate": WIDTH},
     reduced="intermediate",
     several_tiles={"tokens": 37, "intermediate": 1100},
