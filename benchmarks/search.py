@@ -1,4 +1,4 @@
-"""How long pages take on a portal with many made-up reviews, and how well its search finds a rejection.
+"""Times the pages of a portal with many made-up reviews, and measures how well its search finds a rejection.
 
     HEADROOM_HOME=/tmp/large python -m benchmarks.search [REVIEWS]
 
@@ -70,12 +70,12 @@ def fill(count: int) -> None:
 class Visit(NamedTuple):
     seconds: float
     cpu_seconds: float
-    """With the database's, if it is on this machine. Other work on the machine hardly changes it."""
+    """This includes the database's time, if it is on this machine. Other work on the machine hardly changes it."""
     queries: int
 
 
 def visit(page: str) -> Visit:
-    """By somebody who is signed in."""
+    """Request the page as somebody who is signed in, and measure it."""
     from django.db import connection
 
     client, queries = _client(), []

@@ -1,1 +1,1 @@
-"""What to know before touching an operator: Markdown articles, their catalog and their sources."""
+"""The knowledge catalog: Markdown articles for kernel authors and reviewers, with their sources."""

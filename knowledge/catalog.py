@@ -31,11 +31,11 @@ HARDWARE = {"hopper": "Hopper", "ampere": "Ampere", "ada": "Ada", "blackwell": "
 MODELS = {"qwen3": "Qwen3", "qwen3-moe": "Qwen3 MoE", "llama": "Llama", "gemma": "Gemma"}
 
 NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
-"""Of an article or a figure. It is a file's name and part of an address."""
+"""The name of an article or a figure must match this, since it is a file's name and part of an address."""
 _FRONT_MATTER = re.compile(r"---\n(.*?\n)---\n", re.DOTALL)
 
 
-class Broken(Exception):
+class CatalogError(Exception):
     """A folder cannot be loaded. Each argument is a problem, and starts with the file at fault."""
 
 
@@ -44,7 +44,7 @@ def is_web_address(url: str) -> bool:
         HttpUrl(url)
     except ValidationError:
         return False
-    return bool(re.fullmatch(r"https?://[^\s/<>][^\s<>]*", url))  # HttpUrl mends what a browser would mend.
+    return bool(re.fullmatch(r"https?://[^\s/<>][^\s<>]*", url))  # HttpUrl accepts typos, as browsers do.
 
 
 def _one_of(known: Collection[str], what: str) -> AfterValidator:
@@ -79,9 +79,9 @@ class Article(_Entry):
     title: str
     summary: str
     when: str
-    """Completes "Read it ..."."""
+    """Says when the article helps, in words that complete "Read it ..."."""
     operators: tuple[Annotated[str, _one_of(known_operators.names(), "operator")], ...] = ()
-    """Empty for an article that bears on all of them. So are `hardware` and `models`."""
+    """This is empty for an article that applies to every operator. `hardware` and `models` work in the same way."""
     hardware: tuple[Annotated[str, _one_of(HARDWARE, "hardware")], ...] = ()
     models: tuple[Annotated[str, _one_of(MODELS, "model")], ...] = ()
     kind: Kind = Field(default_factory=lambda entry: "operator" if entry.get("operators") else "guide")
@@ -97,20 +97,20 @@ class Article(_Entry):
 
     @property
     def is_local(self) -> bool:
-        """Whether the team that runs this portal wrote it."""
+        """True if the article comes from the team that runs this portal, and not with Headroom."""
         return self.folder != ROOT
 
 
 @dataclass(frozen=True)
 class Catalog:
     articles: dict[str, Article]
-    """By slug. One that replaces another takes its place in the order."""
+    """Maps slugs to articles. An article that replaces another takes its place in the order."""
     figures: dict[str, Path]
 
 
 @dataclass(frozen=True)
-class Shelf:
-    """The articles of one kind."""
+class Section:
+    """A section of the catalog, which holds the articles of one kind."""
 
     kind: Kind
     title: str
@@ -118,7 +118,7 @@ class Shelf:
 
 
 def load(*folders: Path) -> Catalog:
-    """A later folder adds to the earlier ones, and replaces what has the same name."""
+    """Load the folders in order. A later one adds articles and figures, and replaces those of the same name."""
     return Catalog(
         {article.slug: article for folder in folders for article in _articles_in(folder)},
         {path.stem: path for folder in folders for path in sorted(folder.glob("figures/*.svg"))},
@@ -139,13 +139,13 @@ def articles() -> dict[str, Article]:
     return current().articles
 
 
-def shelves() -> list[Shelf]:
+def sections() -> list[Section]:
     found = {kind: [each for each in articles().values() if each.kind == kind] for kind in KINDS}
-    return [Shelf(kind, title, found[kind]) for kind, title in KINDS.items() if found[kind]]
+    return [Section(kind, title, found[kind]) for kind, title in KINDS.items() if found[kind]]
 
 
 def about(operator: str, among: Mapping[str, Article] | None = None) -> list[Article]:
-    """The operator's own articles, then others that name it, then those that bear on every operator."""
+    """Return the operator's own articles, then others that name it, then those that apply to every operator."""
     found = [each for each in (among or articles()).values() if operator in each.operators or not each.operators]
     return sorted(found, key=lambda article: (not article.operators, article.kind != "operator"))
 
@@ -154,9 +154,9 @@ def read(path: Path) -> str:
     try:
         return decode(path.read_bytes())
     except OSError as error:
-        raise Broken(f"{path}: {error.strerror}") from None
+        raise CatalogError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise Broken(f"{path}: not UTF-8") from None
+        raise CatalogError(f"{path}: not UTF-8") from None
 
 
 def _articles_in(folder: Path) -> list[Article]:
@@ -169,10 +169,10 @@ def _articles_in(folder: Path) -> list[Article]:
     for slug, entry in entries.items():
         try:
             found.append(_article(folder, slug, entry, provenance.get(slug)))
-        except Broken as error:
+        except CatalogError as error:
             problems += error.args
     if problems:
-        raise Broken(*problems)
+        raise CatalogError(*problems)
     return sorted(found, key=lambda article: list(KINDS).index(article.kind)) if folder == ROOT else found
 
 
@@ -185,11 +185,13 @@ def _front_matters() -> list[tuple[str, dict[str, Any]]]:
 
 def _article(folder: Path, slug: str, entry: Any, sources: Any) -> Article:
     if not NAME.fullmatch(slug):
-        raise Broken(f"{folder}/catalog.yaml: {slug}: a name has up to 64 letters, digits, hyphens and underscores")
+        raise CatalogError(
+            f"{folder}/catalog.yaml: {slug}: a name has up to 64 letters, digits, hyphens and underscores"
+        )
     if not isinstance(entry, dict):
-        raise Broken(f"{folder}/catalog.yaml: {slug}: expected title, summary and when")
+        raise CatalogError(f"{folder}/catalog.yaml: {slug}: expected title, summary and when")
     if not sources:
-        raise Broken(f"{folder}/provenance.yaml: {slug}: no sources")
+        raise CatalogError(f"{folder}/provenance.yaml: {slug}: no sources")
     text = read(folder / "articles" / f"{slug}.md")
     start = front.end() if folder == ROOT and (front := _FRONT_MATTER.match(text)) else 0
     body = {"markdown": text[start:], "skipped_lines": text.count("\n", 0, start)}
@@ -203,7 +205,7 @@ def _article(folder: Path, slug: str, entry: Any, sources: Any) -> Article:
             for each in error.errors()
             if each["type"] != "default_factory_not_called"
         ]
-        raise Broken(*problems) from None
+        raise CatalogError(*problems) from None
 
 
 def _mapping(path: Path, text: str = "") -> dict[str, Any]:
@@ -211,7 +213,7 @@ def _mapping(path: Path, text: str = "") -> dict[str, Any]:
         # Every value here is text, so `4090` and `no` stay as they were typed.
         found = yaml.load(text or read(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {}
     except yaml.YAMLError as error:
-        raise Broken(f"{path}: not YAML: {' '.join(str(error).split())}") from None
+        raise CatalogError(f"{path}: not YAML: {' '.join(str(error).split())}") from None
     if not isinstance(found, dict):
-        raise Broken(f"{path}: expected an entry for each article, under its name")
+        raise CatalogError(f"{path}: expected an entry for each article, under its name")
     return found

@@ -21,7 +21,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
 from knowledge import maths, svg
-from knowledge.catalog import NAME, Broken
+from knowledge.catalog import NAME, CatalogError
 from knowledge.commonmark import CommonMark
 
 # Links name files, so that they work in a checkout, over the Markdown routes and in an exported skill.
@@ -205,8 +205,8 @@ def _figure(image: Element, figures: Mapping[str, Path]) -> str:
     """Inline a figure, so that it draws in the page's colours. Other images would need the network, so become text."""
     caption, drawing = escape(_text(image)), ""
     if (link := FIGURE_LINK.fullmatch(image.attrib["src"])) and link[1] in figures:
-        with suppress(Broken):
-            drawing = svg.clean(figures[link[1]])
+        with suppress(CatalogError):
+            drawing = svg.sanitise(figures[link[1]])
     if not drawing:
         return caption
     return (

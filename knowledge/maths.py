@@ -1,4 +1,4 @@
-"""LaTeX as MathML, which a browser typesets without a script, and as a line of text for search."""
+"""Converts LaTeX to MathML, which a browser typesets without a script, and to a line of text for search."""
 
 import re
 from html import escape, unescape
@@ -23,7 +23,7 @@ _CLEANER = nh3.Cleaner(tags=_TAGS, attributes={"*": _ATTRIBUTES})  # \href and \
 
 
 def parse(latex: str, *, is_block: bool = False) -> Element | None:
-    """None if it cannot be typeset."""
+    """Return the formula as MathML, or None if it cannot be typeset."""
     try:
         root = convert_to_element(latex.strip(), display="block" if is_block else "inline")
     except Exception:  # The library's errors have no base of their own.

@@ -1,4 +1,4 @@
-"""A figure, reduced to what draws. It can run nothing and fetch nothing, inlined or as a file."""
+"""Sanitises SVG figures, so that they can run nothing and fetch nothing, whether inlined or served as files."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import nh3
 
-from knowledge.catalog import Broken, read
+from knowledge.catalog import CatalogError, read
 
 _TAGS = {"svg", "g", "defs", "title", "desc", "marker", "pattern", "clipPath", "linearGradient", "stop", "use"}
 _TAGS |= {"path", "rect", "circle", "ellipse", "line", "polyline", "polygon", "text", "tspan"}
@@ -19,8 +19,11 @@ _GEOMETRY |= {"points", "transform", "viewBox", "offset", "orient", "refX", "ref
 _GEOMETRY |= {"markerUnits", "patternUnits", "patternTransform", "gradientUnits"}
 
 
-def clean(path: Path) -> str:
-    """Ids get the figure's name in front, since figures share a page with each other and with headings."""
+def sanitise(path: Path) -> str:
+    """Return the figure with only the elements and attributes that draw.
+
+    Ids get the figure's name in front, since figures share a page with each other and with headings.
+    """
 
     def keep(tag: str, attribute: str, value: str) -> str | None:
         if attribute == "id":
@@ -46,8 +49,8 @@ def clean(path: Path) -> str:
     return drawing.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"', 1).replace("&nbsp;", "\xa0")
 
 
-def left_out(path: Path) -> list[str]:
-    """The elements that `clean` drops."""
+def dropped_elements(path: Path) -> list[str]:
+    """List the elements that `sanitise` drops from the figure."""
     return sorted({node.tag for node in _parse(path).iter()} - _TAGS)
 
 
@@ -55,10 +58,10 @@ def _parse(path: Path) -> ElementTree.Element:
     try:
         root = ElementTree.fromstring(read(path))
     except ElementTree.ParseError as error:
-        raise Broken(f"{path}: not SVG: {error}") from None
+        raise CatalogError(f"{path}: not SVG: {error}") from None
     for node in root.iter():
         node.tag = node.tag.rpartition("}")[2]
         node.attrib = {name.rpartition("}")[2]: value for name, value in node.items()}
     if root.tag != "svg" or "viewBox" not in root.attrib:
-        raise Broken(f"{path}: expected an <svg> with a viewBox")
+        raise CatalogError(f"{path}: expected an <svg> with a viewBox")
     return root

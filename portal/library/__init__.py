@@ -1,1 +1,1 @@
-"""The knowledge catalog as pages, as Markdown, and as a folder for coding agents."""
+"""Checks the knowledge catalog when the portal starts, and exports it as a folder for coding agents."""

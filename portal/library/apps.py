@@ -14,6 +14,6 @@ class LibraryConfig(AppConfig):
             return
         try:
             catalog.current()
-        except catalog.Broken as error:
+        except catalog.CatalogError as error:
             raise SystemExit("\n  ".join(["The folder in HEADROOM_KNOWLEDGE cannot be loaded:", *error.args])) from None
         register(checks.warnings)

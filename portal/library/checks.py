@@ -1,4 +1,4 @@
-"""The catalog's check, with the links that the portal's pages make into it."""
+"""Checks the catalog, including the links that the portal's pages make into it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,13 +11,13 @@ from portal.reviews.checklists.template import article_links
 from runner.ladder.rungs import RUNG_SPECS
 
 RUNG_ARTICLES = {rung: spec.article for rung, spec in RUNG_SPECS.items() if spec.article}
-"""Each has a section that is headed with the rung's name."""
+"""Maps each rung to the article that explains it, in a section that is headed with the rung's name."""
 
 
 def problems(folders: Sequence[Path]) -> list[str]:
     try:
         found = catalog.load(*folders)
-    except catalog.Broken as error:
+    except catalog.CatalogError as error:
         return list(error.args)
     inbound = {f"{slug}#{rung}": "the link from a failed rung" for rung, slug in RUNG_ARTICLES.items()}
     inbound |= dict.fromkeys(article_links(found.articles), "the reviewers' checklist")
@@ -25,5 +25,5 @@ def problems(folders: Sequence[Path]) -> list[str]:
 
 
 def warnings(**kwargs: Any) -> list[checks.Warning]:
-    """Only warnings: an upgrade that renames a section must not stop a portal whose own articles link to it."""
+    """Report problems as warnings, so that an upgrade that renames a section stops no portal that links to it."""
     return [checks.Warning(problem, obj="HEADROOM_KNOWLEDGE") for problem in problems(catalog.folders())]

@@ -1,4 +1,4 @@
-"""The catalog and the pinned lessons as an Agent Skills folder (https://agentskills.io/specification)."""
+"""Exports the catalog and the pinned lessons as an Agent Skills folder (https://agentskills.io/specification)."""
 
 import io
 import shutil
@@ -20,11 +20,11 @@ NAME = "headroom-kernels"
 
 
 def files(site: str) -> dict[str, str]:
-    """By path in the folder. `site` is the portal's address, or empty if it has none yet."""
-    learnt = defaultdict(list)
+    """Return the text of each file by its path. `site` is the portal's address, or empty if it has none yet."""
+    by_operator = defaultdict(list)
     for lesson in lessons.pinned():
-        learnt[slugify(lesson.operator)].append(lesson)
-    context = {"name": NAME, "site": site, "shelves": catalog.shelves(), "lessons": sorted(learnt.items())}
+        by_operator[slugify(lesson.operator)].append(lesson)
+    context = {"name": NAME, "site": site, "sections": catalog.sections(), "lessons": sorted(by_operator.items())}
     found: dict[str, str] = {
         "SKILL.md": render_to_string("library/skill/SKILL.md", context | {"rungs": RUNG_ARTICLES}),
         "references/contracts/operators.md": render_to_string(
@@ -34,12 +34,12 @@ def files(site: str) -> dict[str, str]:
     }
     for slug, article in catalog.articles().items():
         found[f"references/{slug}.md"] = render_to_string("library/skill/article.md", {"article": article})
-    for name, pinned in learnt.items():
+    for name, pinned in by_operator.items():
         shown = {"operator": name, "lessons": pinned, "site": site}
         found[f"references/lessons/{name}.md"] = render_to_string("library/skill/lessons.md", shown)
     for name, path in catalog.current().figures.items():
-        with suppress(catalog.Broken):  # The check has warned of it.
-            found[f"figures/{name}.svg"] = svg.clean(path)
+        with suppress(catalog.CatalogError):  # The catalog's check has already warned of this figure.
+            found[f"figures/{name}.svg"] = svg.sanitise(path)
     for name, text in submission.from_folder(operators.examples("rms_norm")["triton"]).files.items():
         found[f"assets/example/{name}"] = text
     return found
@@ -54,7 +54,7 @@ def zipped(site: str) -> bytes:
 
 
 def write(parent: Path, site: str) -> Path:
-    """Replaces an earlier export, so that a lesson that was unpinned goes, but never anybody else's folder."""
+    """Write the skill. It replaces an earlier export, so that unpinned lessons go, but never any other folder."""
     folder, contents = parent / NAME, files(site)
     if folder.exists() and any(folder.iterdir()):
         manifest = folder / "SKILL.md"

@@ -1,1 +1,1 @@
-"""Telling people and programs of events: in the portal, by e-mail and by webhook."""
+"""Notifies people and programs of events: in the portal, by e-mail and by webhook."""

@@ -10,5 +10,5 @@ class NotificationsConfig(AppConfig):
         from portal.workflow.events import event_recorded
 
         event_recorded.connect(inbox.notify)
-        event_recorded.connect(webhooks.announce)
+        event_recorded.connect(webhooks.queue_event)
         invited.connect(mail.queue_invitation)

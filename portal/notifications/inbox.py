@@ -1,4 +1,4 @@
-"""Who is told of an event, and in what words."""
+"""Decides who is notified of an event, and writes their notifications."""
 
 from django.contrib.auth.models import User
 from django.template.loader import render_to_string
@@ -10,12 +10,14 @@ from portal.notifications.models import Notification
 from portal.reviews.models import Comment, Event
 
 Kind = Event.Kind
-_TAKING_PART = (Kind.SUBMITTED, Kind.REVISED, Kind.COMMENTED, Kind.ANSWERED, Kind.ACCEPTED, Kind.REJECTED)
+_PARTICIPATION = (Kind.SUBMITTED, Kind.REVISED, Kind.COMMENTED, Kind.ANSWERED, Kind.ACCEPTED, Kind.REJECTED)
 
 
 def notify(event: Event, **_: object) -> None:
-    told = User.objects.filter(pk__in=[pk for pk in _concerned(event) if pk and pk != event.actor_id], is_active=True)
-    for user in told.select_related("person"):
+    recipients = User.objects.filter(
+        pk__in=[pk for pk in _recipients(event) if pk and pk != event.actor_id], is_active=True
+    )
+    for user in recipients.select_related("person"):
         notification = _compose(event, user)
         notification.save()
         if not hasattr(user, "person") or user.person.wants_email:
@@ -24,7 +26,7 @@ def notify(event: Event, **_: object) -> None:
             mail.queue(user.email, f"[Headroom] #{event.review_id} {event.review.title}", body)
 
 
-def _concerned(event: Event) -> set[int | None]:
+def _recipients(event: Event) -> set[int | None]:
     review = event.review
     authors = {review.author_id, event.revision.author_id if event.revision else None}
     match event.kind:
@@ -36,12 +38,12 @@ def _concerned(event: Event) -> set[int | None]:
             return set() if event.data["state"] == "begun" else authors
         case Kind.RUN_FINISHED if not event.data["is_last"]:
             return set()
-        case Kind.RUN_FINISHED if event.data["verdict"] != "eligible":  # Nothing for a reviewer to do yet.
+        case Kind.RUN_FINISHED if event.data["verdict"] != "eligible":  # Reviewers have nothing to do yet.
             return authors
         case Kind.WENT_STALE | Kind.RUN_CANCELLED:
             return authors
-    took_part = review.events.filter(kind__in=_TAKING_PART).values_list("actor", flat=True)
-    return {*authors, *review.reviewers.values_list("pk", flat=True), *took_part}
+    participants = review.events.filter(kind__in=_PARTICIPATION).values_list("actor", flat=True)
+    return {*authors, *review.reviewers.values_list("pk", flat=True), *participants}
 
 
 def _compose(event: Event, user: User) -> Notification:

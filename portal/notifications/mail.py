@@ -1,3 +1,5 @@
+"""Queues e-mails and sends them."""
+
 from smtplib import SMTPDataError, SMTPRecipientsRefused
 
 from django.conf import settings
@@ -10,7 +12,7 @@ from portal.people.models import Invitation
 
 
 def queue(to: str, subject: str, body: str) -> None:
-    """Does nothing without an address or a mail server."""
+    """Put an e-mail in the outbox, unless there is no address or no mail server."""
     if to and settings.EMAIL_HOST:
         # A title may hold line breaks, which would end the header.
         Email.objects.create(to=to, subject=" ".join(subject.split())[:200], body=body)

@@ -41,7 +41,7 @@ class Outgoing(models.Model):
     state = models.CharField(max_length=16, choices=State, default=State.WAITING, db_index=True)
     tries = models.PositiveSmallIntegerField(default=0)
     result = models.CharField(max_length=300, blank=True)
-    """Of the last try."""
+    """Says how the last try ended."""
     due_at = models.DateTimeField(default=timezone.now)
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -65,7 +65,7 @@ def new_secret() -> str:
 class Webhook(models.Model):
     url = models.URLField("address", max_length=500, validators=[WEB_ADDRESS])
     kinds = models.JSONField(default=list, blank=True)
-    """Of events. Empty for all."""
+    """The webhook is sent events of these kinds, or all events if the list is empty."""
     secret = models.CharField(max_length=64, default=new_secret)
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -82,7 +82,7 @@ class Webhook(models.Model):
 class Delivery(Outgoing):
     webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries")
     uuid = models.UUIDField(default=uuid.uuid4, unique=True)
-    """The same on every try, so that a receiver can drop repeats."""
+    """The id stays the same on every try, so that a receiver can drop repeats."""
     type = models.CharField(max_length=64)
 
     def __str__(self) -> str:

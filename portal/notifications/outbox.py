@@ -1,4 +1,4 @@
-"""Sending what is due, at least once, with longer and longer pauses after each failure."""
+"""Sends each queued message at least once, with exponential backoff after a failure."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -11,7 +11,7 @@ from portal.notifications.models import Outgoing
 from runner.system.records import printable
 
 MAX_TRIES = 80
-"""About three days."""
+"""With the pauses below, a message is given up after about three days."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 10, 3600
 _BATCH = 50
 
@@ -27,7 +27,7 @@ class Unreachable(Undelivered):
 
 
 def drain(messages: QuerySet[Message], send: Callable[[Message], str]) -> None:
-    """`messages` are those for one receiver."""
+    """Send those of `messages` that are due. All of them must be for one receiver."""
     due = messages.filter(state=Outgoing.State.WAITING, due_at__lte=timezone.now())
     for message in due.order_by("pk")[:_BATCH]:
         row, tries = messages.filter(pk=message.pk), message.tries + 1

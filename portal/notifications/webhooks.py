@@ -1,4 +1,4 @@
-"""Events as signed JSON, in the format of the Standard Webhooks specification."""
+"""Sends events as signed JSON, in the format of the Standard Webhooks specification."""
 
 import base64
 import hmac
@@ -18,7 +18,7 @@ from portal.reviews.models import Event, Revision
 _TIMEOUT_SECONDS = 10
 
 
-def announce(event: Event, **_: object) -> None:
+def queue_event(event: Event, **_: object) -> None:
     review, revision = event.review, event.revision
     for webhook in Webhook.objects.all():
         if not webhook.kinds or event.kind in webhook.kinds:
@@ -27,7 +27,7 @@ def announce(event: Event, **_: object) -> None:
                 "event": event.pk,
                 "actor": event.actor.username if event.actor else None,
                 "review": about | {"url": absolute(review.get_absolute_url())},
-                "revision": _about(revision) if revision else None,
+                "revision": _revision_fields(revision) if revision else None,
                 "details": event.data,
             }
             _queue(webhook, f"review.{event.kind}", data)
@@ -41,8 +41,8 @@ def send_due(webhook: Webhook) -> None:
     outbox.drain(webhook.deliveries.all(), _send)
 
 
-def _about(revision: Revision) -> dict[str, Any]:
-    """Read afresh: the event may come with the evidence that changed it."""
+def _revision_fields(revision: Revision) -> dict[str, Any]:
+    """Read the revision's fields from the database, since the event may come with evidence that changed them."""
     return dict(Revision.objects.values("number", "verdict", "gain", "baseline").get(pk=revision.pk))
 
 

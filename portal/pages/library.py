@@ -1,3 +1,5 @@
+"""Serves the knowledge catalog as pages, as Markdown and as a zipped skill."""
+
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -10,18 +12,18 @@ from portal.library import skill
 
 
 def index(request: HttpRequest) -> HttpResponse:
-    context = {"shelves": catalog.shelves(), "hardware": catalog.HARDWARE, "models": catalog.MODELS}
+    context = {"sections": catalog.sections(), "hardware": catalog.HARDWARE, "models": catalog.MODELS}
     return render(request, "library/index.html", context)
 
 
 def article(request: HttpRequest, slug: str) -> HttpResponse:
     found = _find(slug)
     document = Document(found.markdown)
-    shelf = next(each for each in catalog.shelves() if each.kind == found.kind)
+    section = next(each for each in catalog.sections() if each.kind == found.kind)
     context = {
         "article": found,
-        "shelf": shelf,
-        "following": shelf.articles[shelf.articles.index(found) + 1 :][:1],
+        "section": section,
+        "following": section.articles[section.articles.index(found) + 1 :][:1],
         "hubs": [
             *((name, reverse("operator", args=[name])) for name in found.operators),
             *((catalog.HARDWARE[key], reverse("hardware", args=[key])) for key in found.hardware),
@@ -39,15 +41,15 @@ def markdown(request: HttpRequest, slug: str) -> HttpResponse:
 
 def figure(request: HttpRequest, name: str) -> HttpResponse:
     try:
-        drawing = svg.clean(catalog.current().figures[name])
-    except (KeyError, catalog.Broken):
+        drawing = svg.sanitise(catalog.current().figures[name])
+    except (KeyError, catalog.CatalogError):
         raise Http404 from None
     policy = "default-src 'none'; sandbox"
     return HttpResponse(drawing, content_type="image/svg+xml", headers={"Content-Security-Policy": policy})
 
 
 def llms(request: HttpRequest) -> HttpResponse:
-    context = {"shelves": catalog.shelves(), "site": _site(request)}
+    context = {"sections": catalog.sections(), "site": _site(request)}
     return render(request, "library/llms.txt", context, content_type="text/plain; charset=utf-8")
 
 

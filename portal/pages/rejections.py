@@ -1,4 +1,4 @@
-"""Recording, concluding and pinning a rejection, and releasing a hold."""
+"""Views that record, conclude and pin a rejection, and release a hold."""
 
 from typing import cast
 
@@ -37,7 +37,7 @@ def conclude(request: HttpRequest, pk: int) -> HttpResponse:
     if not services.may_conclude(found, request.user):
         raise PermissionDenied("Only a reviewer can change this conclusion. Say what you would change in a comment.")
     form = services.form_for(found, request.POST if request.method == "POST" else None)
-    if "confirm" in request.POST:  # As it stands.
+    if "confirm" in request.POST:  # The draft is confirmed without changes.
         form = services.form_for(found, form.initial)
     if form.is_valid():
         services.conclude(found, cast(User, request.user), **form.cleaned_data)

@@ -1,1 +1,1 @@
-"""What failed, why, and when it is worth trying again."""
+"""Keeps a record of each rejected kernel: why it failed, and when it is worth trying again."""

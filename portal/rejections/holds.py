@@ -1,4 +1,4 @@
-"""Keeping a kernel that was already rejected off the GPU, until somebody says why it should run."""
+"""Keeps a kernel that was already rejected off the GPU, until somebody says why it should run."""
 
 import hashlib
 import json
@@ -38,16 +38,19 @@ def fingerprint_of(revision: Revision) -> Fingerprint:
     return Fingerprint.objects.get_or_create(revision=revision, defaults=values)[0]
 
 
-def repeated(revision: Revision) -> Rejection | None:
-    """The rejection that a run would only repeat. One at `manifest` is about the claim, which may have changed."""
+def earlier_rejection(revision: Revision) -> Rejection | None:
+    """Find the rejection that a run of the revision would only repeat.
+
+    A rejection at `manifest` does not count, since it is about the claim, which may have changed.
+    """
     same = Rejection.objects.filter(revision__fingerprint__trial=fingerprint_of(revision).trial, stands=True)
     same = same.filter(head=current_head(revision.target).name).exclude(revision=revision).exclude(rung="manifest")
     return same.order_by("pk").first()
 
 
-def consider(revision: Revision) -> None:
-    """Hold its queued GPU jobs, or let them go. A job on a CPU is cheap, and runs regardless."""
-    rejection, waiting = repeated(revision), _waiting().filter(revision=revision)
+def update(revision: Revision) -> None:
+    """Hold or release the revision's queued GPU jobs. A job on a CPU is cheap, and runs regardless."""
+    rejection, waiting = earlier_rejection(revision), _waiting().filter(revision=revision)
     if not waiting.exists() or Hold.objects.filter(revision=revision, released_by__isnull=False).exists():
         return
     if rejection:
@@ -57,14 +60,14 @@ def consider(revision: Revision) -> None:
     jobs.hold(waiting, bool(rejection))
 
 
-def reconsider_repeats_of(revision: Revision) -> None:
-    """Copies may have been queued before its own verdict came."""
-    _reconsider(_waiting().filter(revision__fingerprint__trial=fingerprint_of(revision).trial))
+def update_copies_of(revision: Revision) -> None:
+    """Update the holds on copies of the revision, which may have been queued before its verdict came."""
+    _update_each(_waiting().filter(revision__fingerprint__trial=fingerprint_of(revision).trial))
 
 
-def reconsider_held() -> None:
-    """After a head has moved."""
-    _reconsider(_waiting().filter(is_held=True))
+def update_all() -> None:
+    """Update every hold, as is needed after a head has moved."""
+    _update_each(_waiting().filter(is_held=True))
 
 
 def is_held(revision: Revision) -> bool:
@@ -88,6 +91,6 @@ def _waiting() -> QuerySet[Job]:
     return Job.objects.filter(state=Job.State.QUEUED).exclude(hardware=CPU.kind)
 
 
-def _reconsider(waiting: QuerySet[Job]) -> None:
+def _update_each(waiting: QuerySet[Job]) -> None:
     for revision in Revision.objects.filter(pk__in=waiting.values("revision")):
-        consider(revision)
+        update(revision)

@@ -1,4 +1,4 @@
-"""The conclusions that reviewers have pinned to operators."""
+"""Lists lessons, which are the conclusions that reviewers have pinned to operators."""
 
 from dataclasses import dataclass
 
@@ -18,11 +18,11 @@ class Lesson:
     """The path of the rejection's page."""
     model: str
     hardware: str
-    """Where it was learnt. Either may be empty."""
+    """The model and the hardware say where the lesson was learnt. Either may be empty."""
 
 
 def pinned(operator: str | None = None) -> list[Lesson]:
-    """The newest first."""
+    """List the lessons of one operator or of all, the newest first."""
     return among(rejections().filter(operator=operator) if operator else rejections())
 
 

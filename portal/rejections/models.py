@@ -34,7 +34,7 @@ def rung_choices() -> list[tuple[str, str]]:
 
 
 class Rejection(models.Model):
-    """Of a revision, by the ladder or by a reviewer. One from elsewhere has a link instead."""
+    """Records that the ladder or a reviewer rejected a revision. A rejection from elsewhere has a link instead."""
 
     revision = models.OneToOneField(Revision, models.PROTECT, null=True, related_name="rejection")
     link = models.URLField(max_length=500, blank=True)
@@ -47,17 +47,17 @@ class Rejection(models.Model):
     dtype = models.CharField(max_length=64, blank=True)
     head = models.CharField(max_length=100, blank=True)
     finding = models.TextField(blank=True)
-    """What the failing rung reported."""
+    """The report of the rung that failed."""
 
     cause = models.CharField(max_length=32, choices=Cause)
     rung = models.CharField(max_length=32, choices=rung_choices, blank=True)
     conclusion = models.TextField()
     retry_when = models.TextField(blank=True)
     concluded_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
-    """None while the four fields above are the portal's draft."""
+    """This is None while the four fields above are still the portal's draft."""
 
     stands = models.BooleanField(default=True)
-    """False once the review was reopened, or passed on a later head."""
+    """This becomes False when the review is reopened, or passes on a later head."""
     pinned_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     """The reviewer who made its conclusion a lesson of its operator."""
     created_at = models.DateTimeField(default=timezone.now)
@@ -79,7 +79,7 @@ class Rejection(models.Model):
 
     @property
     def baseline(self) -> str:
-        """Empty if nothing was timed here."""
+        """Name the baseline that the kernel was timed against, or return an empty string if it was not timed here."""
         return self.revision.baseline if self.revision else ""
 
     @property
@@ -88,7 +88,7 @@ class Rejection(models.Model):
 
     @property
     def is_out_of_scope(self) -> bool:
-        """Then no idea was tried, and none failed."""
+        """True if the submission only swapped libraries, in which case no idea was tried and none failed."""
         return self.cause == Cause.OUT_OF_SCOPE
 
     @property
@@ -97,13 +97,13 @@ class Rejection(models.Model):
 
 
 class Fingerprint(models.Model):
-    """A revision's code, as `fingerprint.of` reduces it."""
+    """Stores the fingerprint of a revision's code, as `fingerprint.of` computes it."""
 
     revision = models.OneToOneField(Revision, models.CASCADE, primary_key=True, related_name="fingerprint")
     code = models.CharField(max_length=64, db_index=True)
     sketch = models.JSONField()
     trial = models.CharField(max_length=64, db_index=True)
-    """A hash of the code with its operator, target, envelope and kind of claim: all that decides, but the head."""
+    """Hashes all that decides a verdict except the head: the code, operator, target, envelope and kind of claim."""
 
     def __str__(self) -> str:
         return self.code[:12]

@@ -1,4 +1,4 @@
-"""Following what happens to reviews."""
+"""Updates rejections and holds as events happen to reviews."""
 
 from typing import Any
 
@@ -16,11 +16,11 @@ Kind = Event.Kind
 
 
 @receiver(event_recorded)
-def follow(event: Event, **kwargs: Any) -> None:
+def handle_event(event: Event, **kwargs: Any) -> None:
     if event.revision is None:
         return
     if event.kind in (Kind.SUBMITTED, Kind.REVISED, Kind.RUN_REQUESTED):
-        holds.consider(event.revision)
+        holds.update(event.revision)
     elif event.kind in (Kind.RUN_FINISHED, Kind.RUN_CANCELLED, Kind.REOPENED):
         services.draft(event.revision)
     elif event.kind == Kind.REJECTED:
@@ -28,14 +28,14 @@ def follow(event: Event, **kwargs: Any) -> None:
             event.revision, **{key: event.data.get(key, "") for key in ("cause", "rung", "retry_when")}
         )
     elif event.kind in (Kind.ACCEPTED, Kind.REVERTED):
-        holds.reconsider_held()
+        holds.update_all()
 
 
 @receiver(migrated)
 def catch_up(**kwargs: Any) -> None:
-    """With a database from a release that kept no rejections."""
+    """Add the rejections and holds that are missing in a database from a release that kept none."""
     rejected = Q(verdict=Verdict.REJECTED) | Q(decision__outcome=Review.State.REJECTED)
     for pk in list(Revision.objects.filter(rejected, rejection=None).order_by("pk").values_list("pk", flat=True)):
         services.draft(Revision.objects.get(pk=pk))
     for revision in Revision.objects.filter(jobs__state=Job.State.QUEUED, fingerprint=None).distinct():
-        holds.consider(revision)
+        holds.update(revision)

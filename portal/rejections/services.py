@@ -1,4 +1,4 @@
-"""Every change of a rejection."""
+"""Makes every change to a rejection: drafting, concluding, pinning and recording one from elsewhere."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -12,7 +12,7 @@ from portal.audit import log
 from portal.jobs.models import Evidence
 from portal.jobs.queries import progress_of
 from portal.people.roles import Role, has_role
-from portal.rejections import holds, wording
+from portal.rejections import drafting, holds
 from portal.rejections.forms import ConclusionForm, ElsewhereForm
 from portal.rejections.models import Cause, Rejection
 from portal.reviews.models import Review, Revision
@@ -30,10 +30,10 @@ def draft(revision: Revision) -> Rejection | None:
         if rejection and rejection.stands:
             rejection.stands, rejection.pinned_by = False, None
             rejection.save()
-            holds.reconsider_repeats_of(revision)
+            holds.update_copies_of(revision)
         return rejection
 
-    drafted, target = wording.from_evidence(progress), revision.target
+    drafted, target = drafting.from_evidence(progress), revision.target
     if rejection is None:
         failures = Evidence.objects.filter(attempt__job__revision=revision, data__status=Status.FAIL.value)
         dates = [*failures.values_list("received_at", flat=True), *([decision.created_at] if decision else [])]
@@ -55,12 +55,12 @@ def draft(revision: Revision) -> Rejection | None:
     rejection.head = progress.rungs[failed].head if failed else progress.head.name
     holds.fingerprint_of(revision)
     rejection.save()
-    holds.reconsider_repeats_of(revision)
+    holds.update_copies_of(revision)
     return rejection
 
 
 def adopt_decision(revision: Revision, *, cause: str = "", rung: str = "", retry_when: str = "") -> None:
-    """A reviewer has rejected it. Whatever they left empty stays as it was drafted."""
+    """Copy a reviewer's decision into the rejection. Whatever the reviewer left empty stays as it was drafted."""
     rejection, decision = draft(revision), revision.decision
     assert rejection
     assert decision
@@ -73,7 +73,7 @@ def adopt_decision(revision: Revision, *, cause: str = "", rung: str = "", retry
 
 
 def may_conclude(rejection: Rejection, user: User | AnonymousUser) -> bool:
-    """A reviewer may, and the author, who does not write over what somebody else concluded or pinned."""
+    """Return True for a reviewer, and for the author unless somebody else has concluded or pinned the rejection."""
     is_own = rejection.concluded_by_id == user.pk
     if rejection.revision:
         revision = rejection.revision
@@ -86,9 +86,9 @@ def may_conclude(rejection: Rejection, user: User | AnonymousUser) -> bool:
 
 @transaction.atomic
 def conclude(rejection: Rejection, user: User, **changes: str) -> Rejection:
-    """Confirm it, with any changes to `cause`, `rung`, `conclusion` and `retry_when`.
+    """Confirm the rejection, with any changes to `cause`, `rung`, `conclusion` and `retry_when`.
 
-    Of one from elsewhere, all that `record_from_elsewhere` takes can be changed.
+    In a rejection from elsewhere, all that `record_from_elsewhere` takes can be changed.
     """
     rejection = Rejection.objects.select_for_update().get(pk=rejection.pk)
     if not may_conclude(rejection, user):
@@ -100,7 +100,7 @@ def conclude(rejection: Rejection, user: User, **changes: str) -> Rejection:
 
 @transaction.atomic
 def pin(rejection: Rejection, user: User) -> Rejection:
-    """Make its conclusion a lesson of its operator."""
+    """Make the rejection's conclusion a lesson of its operator."""
     require(user, Role.REVIEWER, "pin a lesson")
     rejection = Rejection.objects.select_for_update().get(pk=rejection.pk)
     if not rejection.stands:
@@ -124,7 +124,10 @@ def unpin(rejection: Rejection, user: User) -> Rejection:
 
 @transaction.atomic
 def record_from_elsewhere(user: User, **values: str | date | None) -> Rejection:
-    """Takes `title`, `link`, `operator`, `cause` and `conclusion`, and optionally the rest of `ElsewhereForm`."""
+    """Record a rejection from another project.
+
+    It needs `title`, `link`, `operator`, `cause` and `conclusion`, and takes the other fields of `ElsewhereForm`.
+    """
     require(user, Role.SUBMITTER, "record a rejection")
     return _save(ElsewhereForm(values), user)
 

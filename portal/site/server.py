@@ -19,7 +19,7 @@ from waitress.server import create_server
 
 from portal.core import local
 from portal.core.processes import runner_command
-from portal.notifications import courier
+from portal.notifications import sender
 from portal.profiles import reader
 from portal.profiles.services import MAX_UPLOAD_BYTES
 from portal.site import first_start, health
@@ -64,7 +64,7 @@ def serve(host: str, port: int, *, with_examples: bool, with_runner: bool) -> No
                 while not stopping.wait(_SWEEP_SECONDS) and not (runner and runner.poll() is not None):
                     with _surviving_outages(stopping):
                         jobs.sweep()
-                        courier.sweep()
+                        sender.start_due()
         print("Stopped.")
 
 

@@ -112,7 +112,7 @@ def test_a_figure_keeps_only_what_draws(tmp_path):
     extra = """<script>alert(1)</script><style>body { display: none }</style><a href="javascript:alert(1)"/>
         <foreignObject><img src="x"/></foreignObject><use href="https://example.org/a.svg#b"/>
         <rect onload="alert(1)" fill="url(https://example.org/a)" style="position: fixed; opacity: .5"/>"""
-    cleaned = svg.clean(team_folder(tmp_path, {DRAWING: FIGURE.replace("<text>", f"{extra}<text>")}) / DRAWING)
+    cleaned = svg.sanitise(team_folder(tmp_path, {DRAWING: FIGURE.replace("<text>", f"{extra}<text>")}) / DRAWING)
     assert not re.search("alert|example.org|display|fixed|<img", cleaned)
     assert all(kept in cleaned for kept in ('id="rack.tip"', "url(#rack.tip)", 'opacity=".5"', "a &lt; b"))
     assert ElementTree.fromstring(cleaned).get("viewBox") == "0 0 720 90"

@@ -118,7 +118,7 @@ def test_only_the_same_diff_repeats_a_rejection(judged, admin_user):
     rejected = judged(FASTER, "parity")
 
     def repeats(diff, **keys):
-        return holds.repeated(workflow.submit(patch(diff, COMMIT, **keys), admin_user))
+        return holds.earlier_rejection(workflow.submit(patch(diff, COMMIT, **keys), admin_user))
 
     assert repeats(f"Subject: Again\n\n{diff_of(FASTER)}").revision == rejected
     assert not repeats(diff_of(OTHER))

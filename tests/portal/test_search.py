@@ -107,6 +107,11 @@ def test_other_names_typos_and_questions_find_the_article(past):
         ("why didn't throughput improve after my speedup?", "ceiling"),
         ("microbenchmark wins, but end-to-end is unchanged", "ceiling"),
         ("is it worth optimizing this kernel", "ceiling"),
+        ("yarn scaling", "rope"),
+        ("slot_mapping padding", "kv-cache"),
+        ("sm_100", "blackwell"),
+        ("bank conflicts", "cuda-patterns"),
+        ("how big a tolerance for bf16", "tolerances"),
         ("wrong results with a very large cache", "verification"),
     ]
     assert [typed for typed, slug in wanted if slug not in [each.key for each in first_three(typed)]] == []

@@ -37,7 +37,7 @@ values = ["spare", "author"]
 def test_the_api_never_crashes_and_answers_as_its_document_says(
     django_db_reset_sequences, live_server, settings, monkeypatch, tmp_path
 ):
-    # No courier runs here, so no webhook is called. Nor may a made-up model's name be looked up.
+    # No sender runs here, so no webhook is called. Nor may a made-up model's name be looked up.
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     resolve, elsewhere = socket.getaddrinfo, []
     monkeypatch.setattr(

@@ -16,5 +16,5 @@ def explanation_url(rung: Rung) -> str:
 
 @register.filter
 def literal(text: str) -> str:
-    """People's words as one line of Markdown, with no link, image or tag. Names such as rms_norm stay searchable."""
+    """Escape text as one line of Markdown, with no link, image or tag. Names such as rms_norm stay searchable."""
     return re.sub(r"[\\`*\[<$]|^[#>+~-]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

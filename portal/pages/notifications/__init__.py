@@ -1,1 +1,1 @@
-"""Pages: one's own notifications, and for administrators, what the portal sends."""
+"""Shows people their notifications, and administrators the webhooks and e-mails that the portal sends."""

@@ -18,7 +18,7 @@ def notifications(request: SignedInRequest) -> HttpResponse:
 
 @role_required(Role.READER)
 def follow(request: SignedInRequest, pk: int) -> HttpResponse:
-    """The review's page shows all that has happened to it, so all its notifications count as read."""
+    """Open a notification, and mark all those of its review as read, since the review's page shows every event."""
     notification = get_object_or_404(request.user.notifications, pk=pk)
     request.user.notifications.filter(event__review=notification.event.review_id).update(is_read=True)
     return redirect(notification.path)
@@ -27,6 +27,6 @@ def follow(request: SignedInRequest, pk: int) -> HttpResponse:
 @role_required(Role.READER)
 @require_POST
 def read(request: SignedInRequest, pk: int) -> HttpResponse:
-    """Up to the newest that the page showed."""
+    """Mark notifications as read, up to the newest that the page showed."""
     request.user.notifications.filter(pk__lte=pk).update(is_read=True)
     return redirect("notifications")

@@ -15,7 +15,7 @@ from runner.ladder.rungs import RUNGS
 
 
 class SearchForm(PeriodForm):
-    """The four fields that are text take any spelling, and offer those that are in use."""
+    """Holds a query and its filters. The four text filters take any spelling, and list the values that are in use."""
 
     q = forms.CharField(required=False)
     kind = choice(Document.Kind.choices)

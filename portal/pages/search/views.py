@@ -48,7 +48,7 @@ def rejections(request: HttpRequest) -> HttpResponseBase:
 @login_required
 @require_POST
 def tried_before(request: HttpRequest) -> HttpResponse:
-    """Takes the submit form as it stands, however unfinished."""
+    """Show the rejections that resemble the submit form's present contents, however unfinished they are."""
     typed = request.POST
     panes = ((typed.get(f"form-{at}-name", ""), typed.get(f"form-{at}-text", "")) for at in range(MAX_FILES + 1))
     files = {name.strip(): text.replace("\r\n", "\n") for name, text in panes if text.strip()}

@@ -13,7 +13,7 @@ register = template.Library()
 
 @register.inclusion_tag("rejections/card.html", takes_context=True)
 def rejection_card(context: template.Context, about: Revision | Rejection) -> dict[str, Any]:
-    """Nothing, for a revision that was never rejected."""
+    """Show a rejection, or nothing for a revision that was never rejected."""
     rejection = about if isinstance(about, Rejection) else queries.rejections().filter(revision=about).first()
     return {
         "rejection": rejection,

@@ -10,5 +10,5 @@ register = template.Library()
 
 @register.inclusion_tag("search/similar.html")
 def tried_before(about: Review | Revision) -> dict[str, Any]:
-    """For a review's page. A form includes "search/while_typing.html" instead."""
+    """List similar rejections on a review's page. A form includes "search/while_typing.html" instead."""
     return {"similar": similar.to_review(about) if isinstance(about, Review) else similar.to_revision(about)}

@@ -1,4 +1,4 @@
-"""A kernel without its names, comments, formatting and file names. The source is parsed, never run."""
+"""Fingerprints a kernel, ignoring its names, comments, formatting and file names. The source is parsed, never run."""
 
 import hashlib
 import heapq
@@ -21,13 +21,13 @@ _SKETCH = 128
 @dataclass(frozen=True)
 class Code:
     digest: str
-    """Equal for the same kernel."""
+    """Two copies of the same kernel have the same digest."""
     sketch: list[int]
-    """The smallest hashes of its runs of tokens, which kernels that are alike have in common."""
+    """A MinHash sketch holds the smallest hashes of the runs of tokens, so similar kernels share many of them."""
 
 
 def of(files: Mapping[str, str], entries: Sequence[str] = ()) -> Code:
-    """`entries` are as in the manifest: "kernel.py:rms_norm"."""
+    """Fingerprint a submission's files. `entries` are written as in the manifest, such as "kernel.py:rms_norm"."""
     units = sorted(filter(None, _units(files, entries)), key=_shape)
     shingles = {
         zlib.crc32(" ".join(shape[start : start + _SHINGLE]).encode(errors="replace"))
@@ -38,7 +38,7 @@ def of(files: Mapping[str, str], entries: Sequence[str] = ()) -> Code:
 
 
 def resemblance(one: Sequence[int], other: Sequence[int]) -> float:
-    """From two sketches, an estimate of the fraction of their runs of tokens that both kernels have."""
+    """Estimate from two sketches the fraction of runs of tokens that both kernels have: their Jaccard similarity."""
     sample = heapq.nsmallest(_SKETCH, {*one, *other})
     return len(set(sample).intersection(one, other)) / len(sample) if sample else 0
 
@@ -53,7 +53,7 @@ def _units(files: Mapping[str, str], entries: Sequence[str]) -> Iterator[Unit]:
     for name, text in files.items():
         if name.endswith(_NATIVE):
             yield from native.units(text, symbols)
-        elif diffs.is_diff(name) and name in entries:  # With its context and depth, which give a line its meaning.
+        elif diffs.is_diff(name) and name in entries:  # Context and indentation are kept, as they carry meaning.
             for change in diffs.changes(text):
                 lines = (line.text for line in change.lines if line.text.startswith((" ", "+", "-", "rename")))
                 yield [word for line in lines for word in re.findall(r"^.\s*|\S+", line)] if change.path else []
@@ -66,7 +66,7 @@ def _shape(unit: Unit) -> list[str]:
 
 
 def _numbered(units: Sequence[Unit]) -> Iterator[list[str | int]]:
-    """Each name gives way to the order in which it first appears: upwards in a unit, downwards if shared."""
+    """Replace each name by the order of its first appearance, counting up within a unit and down for shared names."""
     shared: dict[Name, int] = {}
     for unit in units:
         own: dict[Name, int] = {}

@@ -1,4 +1,4 @@
-"""C, CUDA and PTX as tokens. A name is the author's if the source declares it: `expf` and `logf` stay apart."""
+"""Tokenises C, CUDA and PTX. Only names that the source declares are the author's, so `expf` and `logf` differ."""
 
 import re
 from collections.abc import Iterable, Iterator, Set
@@ -28,7 +28,7 @@ def looks_like_source(text: str) -> bool:
 
 
 def symbols(sources: Iterable[str], attributes: Set[str]) -> set[str]:
-    """What is declared outside any function. A macro may declare one too, if it is then used as an attribute."""
+    """Return the names declared outside any function, and those that a macro declares and Python uses as attributes."""
     found: set[str] = set()
     for source in map(_uncommented, sources):
         if _PTX.search(source):
@@ -37,7 +37,9 @@ def symbols(sources: Iterable[str], attributes: Set[str]) -> set[str]:
         for tokens in _top_level(source):
             found.update(name for name, is_outer in _declared(tokens) if is_outer)
             if tokens[0] in found:
-                found.update(tokens[at + 2] for at in range(len(tokens) - 2) if _names(tokens, at, found, attributes))
+                found.update(
+                    tokens[at + 2] for at in range(len(tokens) - 2) if _macro_declares(tokens, at, found, attributes)
+                )
     return found
 
 
@@ -56,10 +58,10 @@ def units(source: str, linked: Set[str]) -> Iterator[Unit]:
                 unit.append(token)
             else:
                 unit.append(Name(f"{number} {token}") if token in own else Name(token, LINKED))
-    yield unit  # One for the file, as a macro depends on its place.
+    yield unit  # The whole file is one unit, since a macro's effect depends on its place.
 
 
-def _names(tokens: list[str], at: int, macros: Set[str], attributes: Set[str]) -> bool:
+def _macro_declares(tokens: list[str], at: int, macros: Set[str], attributes: Set[str]) -> bool:
     return tokens[at] in macros and tokens[at + 1] == "(" and tokens[at + 2] in attributes
 
 
@@ -68,7 +70,7 @@ def _uncommented(source: str) -> str:
 
 
 def _top_level(source: str) -> Iterator[list[str]]:
-    """The tokens of each function, declaration and directive."""
+    """Yield the tokens of each function, declaration and directive."""
     tokens, depth = list[str](), 0
     for token in _C_TOKEN.findall(_DIRECTIVE.sub(lambda line: line[0] + _END_OF_DIRECTIVE, source)):
         tokens.append(re.sub(r'".*"|\s', "", token) if token.startswith("#") else token)
@@ -82,7 +84,7 @@ def _top_level(source: str) -> Iterator[list[str]]:
 
 
 def _declared(tokens: list[str]) -> Iterator[tuple[str, bool]]:
-    """Each name that follows a type, and whether code elsewhere can see it."""
+    """Yield each name that follows a type, with True if code elsewhere can see it."""
     variables, depth, listing, in_pragma, kind = set[str](), 0, None, False, ""
     for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
         depth += (token in "({[") - (token in ")}]")

@@ -1,4 +1,4 @@
-"""Python and Triton as tokens, from the syntax tree."""
+"""Tokenises Python and Triton, from the syntax tree."""
 
 import ast
 from collections import ChainMap
@@ -11,7 +11,7 @@ from portal.rejections.fingerprint import native
 from portal.rejections.fingerprint.tokens import LINKED, Name, Unit
 
 Scope = Mapping[str, Unit]
-"""What each name stands for."""
+"""Maps each name to the tokens that it stands for."""
 
 _SHARED = "python"
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
@@ -20,7 +20,7 @@ _MAX_DEPTH = 150
 
 
 def parse(files: Mapping[str, str]) -> dict[str, ast.Module]:
-    """Those that are valid, and shallow enough to walk."""
+    """Parse the files, leaving out those that are invalid or too deeply nested to walk."""
     modules = {}
     for name, text in files.items():
         with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
@@ -35,8 +35,8 @@ def parse(files: Mapping[str, str]) -> dict[str, ast.Module]:
 def embedded_sources(modules: Mapping[str, ast.Module]) -> Iterator[str]:
     for module in modules.values():
         nodes = list(ast.walk(module))
-        remarks = {node.value for node in nodes if isinstance(node, ast.Expr)}
-        strings = (node.value for node in nodes if isinstance(node, ast.Constant) and node not in remarks)
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        strings = (node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings)
         yield from (text for text in strings if isinstance(text, str) and native.looks_like_source(text))
 
 
@@ -58,7 +58,7 @@ class Program:
             yield [*self._walk([each for each in module.body if not isinstance(each, _DEFINITIONS)], scope)]
 
     def _imports(self, module: ast.Module) -> Iterator[tuple[str, Unit]]:
-        """A library's name is spelt out, whatever it was imported as. One of the author's modules has none."""
+        """Yield each imported name with its tokens: a library's full path, or no path for the author's own modules."""
         for node in ast.walk(module):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 for alias in node.names:
@@ -93,7 +93,7 @@ class Program:
                 yield from self._string(text if isinstance(text, str) else text.decode(errors="replace"))
             case ast.Constant(value=value):
                 yield hex(value) if isinstance(value, int) else repr(value)
-            case ast.Raise(exc=ast.Call(func=kept)) | ast.Assert(test=kept):  # Messages quote names.
+            case ast.Raise(exc=ast.Call(func=kept)) | ast.Assert(test=kept):  # A message may quote names.
                 yield from [type(node).__name__, *self._walk(kept, scope)]
             case ast.Call():
                 yield from self._call(node, scope)
@@ -118,7 +118,7 @@ class Program:
                 yield ")"
 
     def _call(self, node: ast.Call, scope: Scope) -> Iterator[str | Name]:
-        """A keyword of the author's own function counts as its position."""
+        """Tokenise a call. A keyword argument of the author's own function is replaced by the parameter's position."""
         callee = [*self._walk(node.func, scope)]
         own = next((each.text for each in callee if isinstance(each, Name) and each.scope == _SHARED), "")
         parameters, arguments, keywords = self.parameters.get(own, []), node.args, node.keywords
@@ -131,7 +131,7 @@ class Program:
         yield ")"
 
     def _string(self, text: str) -> Iterator[str | Name]:
-        """It may hold a symbol, a file's name, source code, or a parameter as an autotuner names it."""
+        """Tokenise a string, which may hold a symbol, a file's name, source code, or a parameter for an autotuner."""
         stem, dot, suffix = PurePosixPath(text).name.rpartition(".")
         if text in self.linked:
             yield Name(text, LINKED)
@@ -148,7 +148,7 @@ def _parameters(function: ast.FunctionDef) -> list[str]:
 
 
 def _bound(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    """The names that these bind, outside any scope of their own."""
+    """Yield the names that the nodes bind, leaving out those in nested scopes."""
     for node in nodes:
         match node:
             case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name) | ast.ExceptHandler(name=str(name)):

@@ -1,19 +1,19 @@
-"""What every language is reduced to."""
+"""Defines the tokens that every language is reduced to."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Name:
-    """One that the author chose, and could change without changing the kernel."""
+    """A name that the author chose, and could change without changing the kernel."""
 
     text: str
     scope: str = ""
-    """Empty within a unit. Otherwise the namespace that units share it in."""
+    """The namespace in which units share the name, or an empty string if it is local to one unit."""
 
 
 Unit = list[str | Name]
-"""A function, or other code whose place among the files makes no difference."""
+"""A unit is the tokens of a function, or of other code whose place among the files makes no difference."""
 
 LINKED = "linked"
-"""The scope of C and PTX symbols, by which Python finds them too."""
+"""C and PTX symbols have this scope, and so do the references to them from Python."""

@@ -1,4 +1,4 @@
-"""The threads that empty the outbox: one for each receiver, so that a dead one holds up no other."""
+"""Empties the outbox, with one thread for each receiver, so that a dead receiver holds up no other."""
 
 import logging
 from collections.abc import Callable
@@ -15,8 +15,8 @@ logger = logging.getLogger(__name__)
 _threads: dict[str, Thread] = {}
 
 
-def sweep() -> None:
-    """Returns at once."""
+def start_due() -> None:
+    """Start a thread for each receiver that has messages waiting, and return without waiting for them."""
     if Email.objects.filter(state=Email.State.WAITING).exists():
         _start("mail", mail.send_due)
     for webhook in Webhook.objects.filter(deliveries__state=Delivery.State.WAITING).distinct():

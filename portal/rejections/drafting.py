@@ -1,4 +1,4 @@
-"""A cause, a conclusion and a condition to retry, from the evidence alone."""
+"""Drafts a rejection's cause, conclusion and condition for a retry, from the evidence alone."""
 
 from dataclasses import dataclass
 
@@ -38,7 +38,7 @@ _DETAIL = 1500
 
 
 @dataclass(frozen=True)
-class Wording:
+class Draft:
     cause: Cause = Cause.OTHER
     rung: str = ""
     conclusion: str = ""
@@ -46,11 +46,11 @@ class Wording:
     finding: str = ""
 
 
-def from_evidence(progress: Progress) -> Wording:
-    """Empty if no rung failed."""
+def from_evidence(progress: Progress) -> Draft:
+    """Draft a rejection from the rung that failed. The draft is empty if none did."""
     comparison, target = progress.comparison, progress.head.target
     if not comparison.stopped_at:
-        return Wording()
+        return Draft()
     record, required = progress.rungs[comparison.stopped_at], comparison.claim.required_gain(target)
     failure, cause = record.failure, _cause(record, comparison, required)
     if is_library_swap(progress.rungs):
@@ -68,7 +68,7 @@ def from_evidence(progress: Progress) -> Wording:
     retry = _break_even(cause, comparison, required) or usual
     facts = [*(f"{name}: {fact}" for name, fact in failure.facts.items()), failure.detail[-_DETAIL:]] if failure else []
     conclusion = " ".join(each[:_DETAIL].rstrip(".") + "." for each in sentences)
-    return Wording(cause, record.rung, conclusion, retry[:_DETAIL], "\n".join([record.summary, *facts]).strip())
+    return Draft(cause, record.rung, conclusion, retry[:_DETAIL], "\n".join([record.summary, *facts]).strip())
 
 
 def _cause(record: Evidence, comparison: Comparison, required: float) -> Cause:
@@ -85,12 +85,13 @@ def _cause(record: Evidence, comparison: Comparison, required: float) -> Cause:
     if any(each and each.high < 1 for each in (comparison.local_speedup, comparison.gain)):
         return Cause.SLOWER
     cause = _BY_SHORTFALL[comparison.causes[0].name] if comparison.causes else Cause.SMALL_SPEEDUP
-    is_hopeless = comparison.share and comparison.share.value <= 1 - 1 / required  # Even if it took no time at all.
-    return Cause.SMALL_SHARE if is_hopeless and cause is Cause.SMALL_SPEEDUP else cause
+    # With such a share, even a kernel that took no time at all would miss the margin.
+    is_share_too_small = comparison.share and comparison.share.value <= 1 - 1 / required
+    return Cause.SMALL_SHARE if is_share_too_small and cause is Cause.SMALL_SPEEDUP else cause
 
 
 def _break_even(cause: Cause, comparison: Comparison, required: float) -> str:
-    """The ceiling, solved for the share or for the speedup."""
+    """Say at what share or local speedup the kernel would clear the margin, by solving the ceiling for it."""
     if not (comparison.share and comparison.local_speedup) or comparison.stopped_at != "microbenchmark":
         return ""
     share, speedup, saving = comparison.share.value, comparison.local_speedup.value, 1 - 1 / required
