@@ -53,7 +53,7 @@ class Hardware:
     cache_bytes: int = 0
     memory_bytes: int = 0
     start_noise: float = 0.0
-    """How far a gain can move from one start of the processes to the next. More blocks do not average it away."""
+    """A gain can move this far from one start of the processes to the next. More blocks do not average it away."""
 
     @property
     def is_gpu(self) -> bool:
