@@ -79,7 +79,10 @@ def test_every_kernel_runs_in_its_seats_and_the_logits_stay(name, family, calls)
     expected, before = logits(model), [set(vars(each)) for each in model.modules()]
     with announced() as fallbacks, head(name).patch(model) as patch:
         got = logits(model)
-    assert (fallbacks, dict(patch.calls)) == ([], calls)
+    # An operator that brings its own seat needs no count here, but it must have run if it found a module.
+    unlisted = (head(name).head.seat_modules("transformers").keys() & set(patch.seated)) - calls.keys()
+    assert all(patch.calls[operator] for operator in unlisted)
+    assert (fallbacks, {each: count for each, count in patch.calls.items() if each not in unlisted}) == ([], calls)
     assert_close(got, expected)
     assert not torch.equal(got, expected)
     assert torch.equal(logits(model), expected)
