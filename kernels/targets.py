@@ -88,14 +88,14 @@ def hardware_label(kind: str) -> str:
 
 def _load_hardware(stored: object) -> object:
     if isinstance(stored, str) and stored not in HARDWARE:
-        raise ValueError(f"should be one of {', '.join(HARDWARE)}, or describe a card")
+        raise ValueError(f"should be one of {', '.join(HARDWARE)}, or describe a GPU")
     return HARDWARE[stored] if isinstance(stored, str) else stored
 
 
 def _check_hardware(hardware: Hardware) -> Hardware:
     is_one_gpu = hardware.is_gpu and hardware.devices == 1 and re.fullmatch(r"sm_[0-9]{2,3}", hardware.architectures[0])
     if not (is_one_gpu or hardware in HARDWARE.values()):
-        raise ValueError("should describe one NVIDIA card")
+        raise ValueError("should describe one NVIDIA GPU")
     return hardware
 
 

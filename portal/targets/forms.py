@@ -109,7 +109,7 @@ class TargetForm(forms.Form):
         "Weights", {"random": "Seeded random", "real": "Real"}, "The runner downloads real ones from Hugging Face."
     )
 
-    hardware = _choice("Hardware", {}, "Known cards, and those that runners have described.", required=True)
+    hardware = _choice("Hardware", {}, "Known GPUs, and those that runners have described.", required=True)
     dtype = _choice("Dtype", {"": "The hardware's usual"} | {name: name for name in ("bfloat16", "float16", "float32")})
     tensor_parallel = _whole("Tensor-parallel degree", 1, 64, "One rank's part is served, alone on one device.")
     engine = forms.CharField(

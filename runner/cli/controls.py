@@ -10,8 +10,10 @@ from rich.table import Table
 
 from kernels import operators
 from runner.cli.parameters import SEED
+from runner.cli.tree import CommandError
 from runner.results import controls as records
 from runner.results.controls import Cell, Matrix
+from runner.system.errors import CannotJudge
 
 
 @click.command(epilog="Exit status: 0 the matrix holds, 1 it does not, 2 usage.")
@@ -32,8 +34,11 @@ def controls(names: Sequence[str], as_json: bool, seed: int) -> int:
     console = Console(stderr=as_json, markup=False, highlight=False)
     device, found = machine.gpu() or machine.cpu(), {}
     for name in names or operators.names():
-        with console.status(name):
-            found[name] = try_operator(name, "cpu" if device is machine.cpu() else "cuda", seed)
+        try:
+            with console.status(name):
+                found[name] = try_operator(name, "cpu" if device is machine.cpu() else "cuda", seed)
+        except CannotJudge as reason:
+            raise CommandError(f"{name}: {reason}", 1) from None
         console.print(_table(name, found[name]))
     matrix = Matrix(device=device.name, day=date.today(), seed=seed, operators=found)
     if not names:

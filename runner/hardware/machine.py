@@ -76,7 +76,7 @@ def require(hardware: Hardware, environment: Environment, to: str) -> None:
     """Raise CannotJudge unless the work is done on the hardware that the target asks for."""
     if environment.hardware != hardware.kind:
         here = f"this one has {found.label}" if (found := gpu_info()) else "this one has no GPU"
-        raise CannotJudge(f"Waits for a GPU runner with the target's card, {hardware.label}, to {to}: {here}.")
+        raise CannotJudge(f"Waits for a GPU runner with the target's GPU, {hardware.label}, to {to}: {here}.")
 
 
 def device_of(environment: Environment) -> str:

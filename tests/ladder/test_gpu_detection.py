@@ -102,7 +102,7 @@ def test_any_gpu_checks_a_kernel_that_lists_it_and_times_only_its_own_targets(ho
     assert machine.environment(H100, ["sm_90"]).hardware == "cpu"
     here = machine.environment(H100, ["sm_90", "sm_89"])
     assert (here.hardware, here.device, machine.device_of(here)) == ("rtx-4090", "NVIDIA GeForce RTX 4090", "cuda")
-    with pytest.raises(CannotJudge, match="card, H100, to time it: this one has RTX 4090"):
+    with pytest.raises(CannotJudge, match="GPU, H100, to time it: this one has RTX 4090"):
         machine.require(H100, here, to="time it")
     host(AN_H200)
     assert [machine.environment(each).hardware for each in (H100, H200)] == ["h200", "h200"]
