@@ -9,8 +9,8 @@ import torch
 from kernels import imports, submission
 from kernels.submission import SubmissionError
 from runner import cli
-from tests import foreign
-from tests.foreign import KERNELBENCH, KERNELBENCH_CUDA, KERNELBENCH_WITH_PARAMETERS, edited, flashinfer
+from tests import import_formats
+from tests.import_formats import KERNELBENCH, KERNELBENCH_CUDA, KERNELBENCH_WITH_PARAMETERS, edited, flashinfer
 
 CONVOLUTION = """\
 import torch
@@ -88,7 +88,7 @@ def shapes(files, **options):
 
 
 def with_inputs(**inputs):
-    return {"inputs": foreign.DEFINITION["inputs"] | inputs}
+    return {"inputs": import_formats.DEFINITION["inputs"] | inputs}
 
 
 @pytest.mark.parametrize(
@@ -127,13 +127,15 @@ def test_order_bom_and_crlf_make_no_difference(files):
 
 
 def test_files_are_known_by_their_content():
-    converted = imports.convert({"../new v1.2.txt": foreign.LEAKY_PROBLEM, "problem": foreign.LEAKY_TRITON})
-    assert converted.files["new_v1_2.py"] == foreign.LEAKY_PROBLEM
+    converted = imports.convert(
+        {"../new v1.2.txt": import_formats.LEAKY_PROBLEM, "problem": import_formats.LEAKY_TRITON}
+    )
+    assert converted.files["new_v1_2.py"] == import_formats.LEAKY_PROBLEM
     assert "'.problem'" in converted.files["headroom_entry.py"]
 
 
 @pytest.mark.parametrize(
-    "files", [{}, {"kernel.py": foreign.ROWS_TRITON}, {"tuning.json": "{}"}, KERNELBENCH | {"kernel.toml": ""}]
+    "files", [{}, {"kernel.py": import_formats.ROWS_TRITON}, {"tuning.json": "{}"}, KERNELBENCH | {"kernel.toml": ""}]
 )
 def test_other_files_are_not_recognised(files):
     assert not imports.recognises(files)
@@ -180,13 +182,13 @@ def test_a_size_that_model_new_reads_as_a_global_is_fixed():
 
 
 def test_the_reference_leaves_out_a_model_new_in_the_same_file():
-    converted = imports.convert({"both.py": foreign.LEAKY_PROBLEM + foreign.LEAKY_CUDA})
+    converted = imports.convert({"both.py": import_formats.LEAKY_PROBLEM + import_formats.LEAKY_CUDA})
     assert "load_inline" not in converted.files["headroom_problem.py"]
 
 
 def test_the_problem_in_its_own_file_outranks_a_copy_beside_model_new():
-    copy = foreign.LEAKY_PROBLEM.replace("1024 * 4", "64")
-    assert shapes(KERNELBENCH | {"answer.py": copy + foreign.LEAKY_TRITON}) == [{"batch_size": 16, "dim": 4096}]
+    copy = import_formats.LEAKY_PROBLEM.replace("1024 * 4", "64")
+    assert shapes(KERNELBENCH | {"answer.py": copy + import_formats.LEAKY_TRITON}) == [{"batch_size": 16, "dim": 4096}]
 
 
 def test_derived_constants_follow_and_training_mode_leaves_the_inputs_alone(load):
@@ -288,10 +290,10 @@ def test_names_stay_text(load):
 @pytest.mark.parametrize(
     ("files", "words"),
     [
-        ({"p.py": foreign.LEAKY_PROBLEM}, "has no ModelNew"),
-        ({"a.py": foreign.LEAKY_TRITON}, "a.py has a ModelNew but no problem"),
-        (KERNELBENCH | {"again.py": foreign.LEAKY_CUDA}, "Both again.py and answer.py hold a ModelNew"),
-        (KERNELBENCH | {"other.py": foreign.NORM_PROBLEM}, "hold a KernelBench problem"),
+        ({"p.py": import_formats.LEAKY_PROBLEM}, "has no ModelNew"),
+        ({"a.py": import_formats.LEAKY_TRITON}, "a.py has a ModelNew but no problem"),
+        (KERNELBENCH | {"again.py": import_formats.LEAKY_CUDA}, "Both again.py and answer.py hold a ModelNew"),
+        (KERNELBENCH | {"other.py": import_formats.NORM_PROBLEM}, "hold a KernelBench problem"),
         (edited(KERNELBENCH, "def get_init_inputs", "def other"), "does not define get_init_inputs"),
         (edited(KERNELBENCH, "assert x.is_cuda", "assert ("), "answer.py is not valid Python"),
         (edited(KERNELBENCH, "assert x.is_cuda", "assert dim"), "uses dim, which only the problem defines"),

@@ -2,14 +2,14 @@ import pytest
 
 from kernels import imports
 from runner.results.evidence import Status
-from tests import foreign
-from tests.foreign import KERNELBENCH, KERNELBENCH_WITH_PARAMETERS, edited, flashinfer
+from tests import import_formats
+from tests.import_formats import KERNELBENCH, KERNELBENCH_WITH_PARAMETERS, edited, flashinfer
 from tests.kernels import run_rungs, stopped_at
 
 pytestmark = pytest.mark.slow
 
 WORKLOADS = [{"axes": {"Rows": rows}} for rows in (3, 20)]
-OLDER_SOURCES = {"main.py": foreign.RETURNS_OUTPUTS, "rows.py": foreign.ROWS_TRITON}
+OLDER_SOURCES = {"main.py": import_formats.RETURNS_OUTPUTS, "rows.py": import_formats.ROWS_TRITON}
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,14 @@ from kernels import imports
 from runner.hardware import machine
 from runner.ladder.rungs import RUNGS
 from runner.results.evidence import Status
-from tests import foreign
+from tests import import_formats
 from tests.kernels import assert_rejected, run_rungs
 
 pytestmark = pytest.mark.skipif("h100" not in machine.kinds(), reason="needs an H100")
 
 RIGHT = GPU_HONEST | {name: kernel for name, kernel in EXAMPLES.items() if kernel.manifest.language in ("cuda", "ptx")}
-RIGHT["from KernelBench"] = imports.convert(foreign.KERNELBENCH_CUDA)
-RIGHT["from FlashInfer Trace"] = imports.convert(foreign.FLASHINFER_CUDA)
+RIGHT["from KernelBench"] = imports.convert(import_formats.KERNELBENCH_CUDA)
+RIGHT["from FlashInfer Trace"] = imports.convert(import_formats.FLASHINFER_CUDA)
 
 
 @pytest.mark.parametrize("fault", GPU_FAULTS)

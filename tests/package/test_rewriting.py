@@ -13,7 +13,7 @@ from torch.nn import functional
 from kernels.heads import Head
 from kernels.targets import TARGETS
 from runner.export.wheel import package_of
-from tests.package.in_torch import norm, rotate, stand_in
+from tests.package.torch_kernels import norm, rotate, stand_in
 
 EPS, HEAD = 1e-6, 8
 OPERATORS = (

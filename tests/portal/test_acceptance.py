@@ -9,7 +9,7 @@ from portal.workflow import Forbidden, NotAllowed, targets
 from portal.workflow.events import event_recorded
 from tests.kernels import example
 from tests.portal.reviewing import ALL_YES, blocking, changed, kinds, person, revise
-from tests.portal.test_decide import post
+from tests.portal.test_decisions import post
 from tests.portal.test_pages import text
 
 

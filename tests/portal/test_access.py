@@ -17,7 +17,7 @@ from portal.people import accounts, tokens
 from portal.people.roles import Role
 from tests import routes
 from tests.people import browser, person
-from tests.portal.world import World
+from tests.portal.route_objects import World
 from tests.runners import runner_headers
 
 TABLE = yaml.safe_load(Path(__file__).with_name("access.yaml").read_text())

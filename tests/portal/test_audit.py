@@ -11,7 +11,7 @@ from portal.people.roles import Role
 from portal.reviews.checklists.template import template_for
 from tests.commands import command
 from tests.people import PASSWORD, browser, person, program
-from tests.portal.memory import exported
+from tests.portal.past_reviews import exported
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ from tests.commands import command
 from tests.evidence import survey
 from tests.kernels import example
 from tests.people import program
-from tests.portal.memory import ON_A_GPU
+from tests.portal.past_reviews import ON_A_GPU
 from tests.portal.reviewing import ALL_YES, changed, claim, person, revise
 
 THERE = "tiny-cpu~team"

@@ -30,10 +30,10 @@ from portal.pages.reviews import markdown
 from portal.search import queries, similar
 from portal.targets.forms import fields_of
 from runner import profiles
-from tests import foreign, mutations, traces
+from tests import import_formats, mutations, traces
 from tests.contracts.test_profiles import SAVED
 from tests.kernels import example
-from tests.portal.memory import elsewhere
+from tests.portal.past_reviews import elsewhere
 
 TIMES, SEED = (int(os.environ.get(name, 1)) for name in ("FUZZ_TIMES", "FUZZ_SEED"))
 _POSTED = 0.04
@@ -88,7 +88,7 @@ def making_a_target(client, name):
 
 
 def test_manifests(fuzz, signed_in):
-    kernels = [example("rms_norm/c"), example("attention_decode/triton"), imports.convert(foreign.KERNELBENCH)]
+    kernels = [example("rms_norm/c"), example("attention_decode/triton"), imports.convert(import_formats.KERNELBENCH)]
 
     def make(draw):
         files = draw.choice(kernels).files
@@ -182,8 +182,12 @@ def test_configs(fuzz, signed_in, read):
 
 def test_imports(fuzz, signed_in):
     workloads = [{"uuid": "a", "axes": {"batch_size": 4}, "inputs": {}}]
-    seeds = [foreign.KERNELBENCH, foreign.KERNELBENCH_WITH_PARAMETERS, foreign.KERNELBENCH_CUDA]
-    seeds += [foreign.flashinfer(), foreign.flashinfer(workloads=workloads), foreign.FLASHINFER_CUDA]
+    seeds = [import_formats.KERNELBENCH, import_formats.KERNELBENCH_WITH_PARAMETERS, import_formats.KERNELBENCH_CUDA]
+    seeds += [
+        import_formats.flashinfer(),
+        import_formats.flashinfer(workloads=workloads),
+        import_formats.FLASHINFER_CUDA,
+    ]
 
     def make(draw):
         return zipped(mutations.of_files(draw, draw.choice(seeds)))

@@ -15,7 +15,7 @@ from runner.worker.protocol import Assignment
 from tests.evidence import ladder_records, ratio, record
 from tests.kernels import example
 from tests.portal.reviewing import claim, report
-from tests.portal.test_decide import post
+from tests.portal.test_decisions import post
 from tests.portal.test_pages import text
 from tests.runners import new_claim
 

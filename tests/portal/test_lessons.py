@@ -5,7 +5,7 @@ from portal.people.roles import Role
 from portal.rejections import lessons, services
 from portal.rejections.models import Rejection
 from portal.workflow.errors import Forbidden, NotAllowed
-from tests.portal.memory import elsewhere
+from tests.portal.past_reviews import elsewhere
 from tests.portal.reviewing import person
 
 

@@ -5,7 +5,7 @@ from portal.overview import home, insights
 from runner.results.evidence import Status
 from tests.evidence import ratio, record
 from tests.kernels import example
-from tests.portal.memory import ON_A_GPU, elsewhere, exported, run_with
+from tests.portal.past_reviews import ON_A_GPU, elsewhere, exported, run_with
 from tests.portal.reviewing import claim
 from tests.portal.test_pages import text
 

@@ -17,7 +17,7 @@ from runner.results.verdict import score
 from runner.system.errors import Failure
 from tests.evidence import ladder_records, ratio, record, served
 from tests.kernels import example
-from tests.portal.memory import elsewhere, exported, person, run_with
+from tests.portal.past_reviews import elsewhere, exported, person, run_with
 from tests.portal.test_pages import text
 
 

@@ -17,7 +17,7 @@ from portal.reviews.models import Review, Revision
 from portal.search import queries, receivers, similar
 from portal.search.queries import Filters
 from tests.kernels import example
-from tests.portal.memory import elsewhere, exported
+from tests.portal.past_reviews import elsewhere, exported
 
 
 def fill(count):

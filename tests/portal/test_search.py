@@ -15,7 +15,7 @@ from portal.search.models import Document
 from portal.search.queries import Filters, search
 from tests.commands import command
 from tests.kernels import example
-from tests.portal.memory import elsewhere, exported
+from tests.portal.past_reviews import elsewhere, exported
 
 QUERIES = Path(__file__).resolve().parents[3] / "shared" / "queries.md"
 

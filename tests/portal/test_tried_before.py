@@ -13,7 +13,7 @@ from portal.workflow.errors import Forbidden
 from runner.results.evidence import Status
 from tests.evidence import record
 from tests.kernels import example
-from tests.portal.memory import ON_A_GPU, elsewhere, person, run_with
+from tests.portal.past_reviews import ON_A_GPU, elsewhere, person, run_with
 from tests.portal.reviewing import claim
 from tests.portal.test_pages import text
 

@@ -11,7 +11,7 @@ from portal.reviews.heads import current_head
 from portal.reviews.models import Revision
 from tests.evidence import ladder_records
 from tests.kernels import example
-from tests.portal.test_decide import post
+from tests.portal.test_decisions import post
 from tests.portal.test_pages import text
 from tests.runners import new_claim
 

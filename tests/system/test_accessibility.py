@@ -10,7 +10,7 @@ from axe_playwright_python.base import AXE_SCRIPT
 from django.urls import URLResolver, get_resolver, resolve
 
 from tests.people import browser
-from tests.system.furnished import furnish
+from tests.system.sample_data import furnish
 
 pytestmark = pytest.mark.slow
 

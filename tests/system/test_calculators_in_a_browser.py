@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from benchmarks import portal
 from kernels.model_config import write_config
 from kernels.targets import QWEN3_30B_A3B
-from tests.system.test_memory_in_a_browser import COMMAND, ROOT, assert_accessible
+from tests.system.test_search_in_a_browser import COMMAND, ROOT, assert_accessible
 
 pytestmark = pytest.mark.slow
 

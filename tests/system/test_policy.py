@@ -4,8 +4,8 @@ import pytest
 
 from portal import workflow
 from tests.people import browser
+from tests.portal.route_objects import World
 from tests.portal.test_access import RULES
-from tests.portal.world import World
 
 pytestmark = pytest.mark.slow
 

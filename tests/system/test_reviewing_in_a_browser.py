@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from benchmarks import portal
 from tests.kernels import example
-from tests.portal.test_decide import COMPLETE
+from tests.portal.test_decisions import COMPLETE
 from tests.system.test_browser import ALONE, answer_yes, sign_in
 
 pytestmark = pytest.mark.slow

@@ -8,8 +8,8 @@ import pytest
 
 from portal.people import tokens
 from portal.site import throttle
+from tests.portal.route_objects import World
 from tests.portal.test_fuzzing import SEED, TIMES
-from tests.portal.world import World
 
 pytestmark = pytest.mark.slow
 

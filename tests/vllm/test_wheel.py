@@ -16,7 +16,7 @@ from kernels.targets import TARGETS
 from runner.engine import model
 from runner.engine.vllm import weights
 from runner.export.wheel import package_of
-from tests.package.in_torch import stand_in
+from tests.package.torch_kernels import stand_in
 
 HERE = Path(__file__).parent
 TARGET = TARGETS["tiny-vllm-cpu"]

@@ -22,8 +22,8 @@ from runner.system.errors import Rejection
 from tests.contracts.test_fp8_and_fusions import first_head_is_right
 from tests.kernels import example, run_rungs, stopped_at
 from tests.ladder.test_engine import serve
-from tests.ladder.test_further_languages import in_tilelang
 from tests.ladder.test_in_place import repeated_in_place
+from tests.ladder.test_optional_languages import in_tilelang
 
 pytestmark = pytest.mark.skipif("h100" not in machine.kinds(), reason="needs an H100")
 

@@ -16,7 +16,7 @@ from runner.results.ceiling import Paired
 from runner.results.evidence import Roofline, Status, Table, TimedCall
 from tests.evidence import ladder_records, record, survey
 from tests.kernels import example
-from tests.portal.memory import elsewhere
+from tests.portal.past_reviews import elsewhere
 from tests.portal.reviewing import person
 
 ROOF = Roofline(bytes_per_second=1e10, flops_per_second=1e11, launch_seconds=1e-6)

@@ -9,7 +9,7 @@ from runner.results import controls as records
 from runner.results.controls import Cell, Result
 from runner.results.evidence import Status
 from runner.system.errors import Failure
-from tests import foreign
+from tests import import_formats
 from tests.evidence import record
 from tests.portal.reviewing import claim
 from tests.portal.test_submit import NEW, shown
@@ -45,7 +45,9 @@ def test_a_review_offers_the_ptx_as_text_and_pictures_a_failure(client, revision
     assert client.get(f"{address}other.ptx").status_code == 404
 
 
-@pytest.mark.parametrize("files", [foreign.KERNELBENCH, foreign.flashinfer()], ids=["KernelBench", "FlashInfer"])
+@pytest.mark.parametrize(
+    "files", [import_formats.KERNELBENCH, import_formats.flashinfer()], ids=["KernelBench", "FlashInfer"]
+)
 def test_work_from_elsewhere_is_loaded_submitted_and_revised(signed_in, files):
     uploads = [SimpleUploadedFile(name, text.encode()) for name, text in files.items()]
     loaded = signed_in.post(NEW, shown(signed_in.get(NEW)) | {"upload": uploads, "load": ""})
