@@ -53,7 +53,7 @@ def main() -> None:
         )
         sides = [tuned.open_head(), *(arms.open_head() for arms in others)]
         scenario.warm_up(workload, sides)
-        with monitor.undisturbed(device, children=len(sides)):
+        with monitor.monitored(device, children=len(sides)):
             rounds = scenario.interleave(workload, sides, lambda rounds: False)
         print(f"{target.name} on {environment.device}, {workload.label}")
         for name, side in zip(heads, sides, strict=True):

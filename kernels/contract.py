@@ -97,7 +97,7 @@ class Contract:
         return [{"dtype": getattr(torch, case.dtype), **scalars, **tensors}.get(name) for name in self.spec.arguments]
 
 
-def given_out(kernel: Kernel) -> Kernel:
+def with_allocated_out(kernel: Kernel) -> Kernel:
     """Wrap a kernel that takes `out` as one that returns its result. Only what it writes to `out` counts."""
 
     def call(first: Tensor, *rest: Any) -> Tensor:

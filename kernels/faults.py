@@ -14,7 +14,7 @@ Condition = Callable[[Case], bool]
 _TILE = 64
 
 
-def reaches(dim: str, size: int) -> Condition:
+def at_least(dim: str, size: int) -> Condition:
     return lambda case: case.dims[dim] >= size
 
 

@@ -18,11 +18,11 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from kernels import operators
+from kernels.custom_operator import Entry, Reference
 from kernels.envelope import Envelope, Section, fold
 from kernels.fixes import FixCase
 from kernels.languages import LANGUAGES
 from kernels.spec import Shape, Spec
-from kernels.supplied import Entry, Reference
 from kernels.targets import NAME_PATTERN, TARGETS, VLLM_CONTEXT, Target
 
 MANIFEST = "kernel.toml"
@@ -129,7 +129,7 @@ class Manifest(Section):
         return name
 
     @model_validator(mode="after")
-    def _speaks_of_its_operator(self) -> Self:
+    def _check_against_operator(self) -> Self:
         for key, used, known in (
             ("envelope.dims", self.envelope.dims, self.spec.dims),
             ("envelope.mutates", self.envelope.mutates, self.spec.mutable),
@@ -156,7 +156,7 @@ class Manifest(Section):
         return self
 
     @property
-    def fits_a_form(self) -> bool:
+    def is_editable_in_form(self) -> bool:
         """Return whether the submission form can express it, which has only the keys that every kernel can have."""
         return not (self.case or self.reference or self.envelope.takes_out) and self.operator in operators.names()
 

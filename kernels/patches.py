@@ -64,7 +64,7 @@ class PatchManifest(Manifest):
         return {"patch.diff": self.patch.diff}
 
     @property
-    def fits_a_form(self) -> bool:
+    def is_editable_in_form(self) -> bool:
         return False
 
     def check_serves(self, target: Target) -> None:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kernels.contract import Control, Kernel
 from kernels.draw import Draw, Tensors
-from kernels.faults import reaches
+from kernels.faults import at_least
 from kernels.tolerance import FLOORS, Bound
 
 LARGEST = 448
@@ -64,7 +64,7 @@ def controls(group: int) -> Iterator[Control]:
 
     yield Control("the range of e4m3fnuz", "parity", quantiser(group, lambda x: largest(x) * LARGEST / 240))
     yield Control("truncated, not rounded", "parity", quantiser(group, rounded=_truncated))
-    yield Control("wrong reduction: one scale for all", "parity", quantiser(group, shared), reaches("tokens", 2))
+    yield Control("wrong reduction: one scale for all", "parity", quantiser(group, shared), at_least("tokens", 2))
     yield Control("sign ignored in the maximum", "boundaries", quantiser(group, lambda x: x.amax(-1)))
     yield Control("a row of zeros divided by zero", "numerics", quantiser(group, lambda x: x.abs().amax(-1)))
 

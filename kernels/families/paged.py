@@ -44,7 +44,7 @@ def cache(draw: Draw, lengths: Sequence[int], blocks: int, width: int, unused: f
     }
 
 
-def widened(batch: Tensors) -> Tensors:
+def with_wide_table(batch: Tensors) -> Tensors:
     """Widen the table as vLLM keeps it: past a request's blocks lie those of earlier requests, and then zeros."""
     table, (blocks, size) = batch["block_table"], batch["k_cache"].shape[:2]
     stale = torch.arange(table.numel(), device=table.device).view_as(table) % blocks

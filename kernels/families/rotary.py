@@ -8,7 +8,7 @@ from torch import Tensor
 from kernels.contract import Control, Edge, Kernel
 from kernels.draw import Draw, Tensors
 from kernels.families.heads_spec import ROUNDED_ANGLES
-from kernels.faults import reaches
+from kernels.faults import at_least
 from kernels.variants import Variants
 
 Rotate = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -105,7 +105,7 @@ def controls(variants: Variants, wrap: Wrapper) -> Iterator[Control]:
         "wrong position: counted on from the first",
         "boundaries",
         at(lambda positions: positions[:1] + torch.arange(len(positions), device=positions.device)),
-        reaches("tokens", 2),
+        at_least("tokens", 2),
     )
 
 

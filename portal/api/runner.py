@@ -31,7 +31,7 @@ def _endpoint(handle: Callable[..., HttpResponse | None]) -> Callable[..., HttpR
             return JsonResponse({"error": "The portal's database has just failed. Try again."}, status=503)
         theirs = request.headers.get(protocol.VERSION_HEADER, "")
         if problem := protocol.version_problem(runner=theirs, portal=str(protocol.VERSION)):
-            jobs.turn_away(runner, problem)
+            jobs.refuse(runner, problem)
             return JsonResponse({"error": problem}, status=426)
         try:
             return handle(runner, request.body, **arguments) or HttpResponse(status=204)

@@ -37,7 +37,7 @@ class QueuedJob:
     job: Job
     position: int | None
     """It counts from 1, and is None past `SHOWN`."""
-    lacks: list[str]
+    missing_tags: list[str]
     """The tags that the best-matching online runner lacks. It is empty if one fits."""
     seconds: float | None
     """The estimated wait, or None if no similar job has run."""
@@ -45,7 +45,7 @@ class QueuedJob:
     @property
     def missing_command(self) -> str:
         """The command that a runner's owner has to run for this job to start."""
-        return ADD_VLLM if any(tag.startswith(VLLM_ENGINE) for tag in self.lacks) else ""
+        return ADD_VLLM if any(tag.startswith(VLLM_ENGINE) for tag in self.missing_tags) else ""
 
 
 class Forecast:
@@ -72,7 +72,7 @@ class Forecast:
             runner = min(fitting[needs], key=free.__getitem__, default=None)
             start = free[runner] if runner else _UNKNOWN
             places.append(
-                QueuedJob(job, position, [] if runner else self.lacks(job), None if start == _UNKNOWN else start)
+                QueuedJob(job, position, [] if runner else self.missing_tags(job), None if start == _UNKNOWN else start)
             )
             if runner:
                 free[runner] += self._duration(job)
@@ -80,9 +80,9 @@ class Forecast:
 
     def place_of(self, job: Job) -> QueuedJob:
         found = (place for place in self.places(job.hardware) if place.job == job)
-        return next(found, None) or QueuedJob(job, None, self.lacks(job), None)
+        return next(found, None) or QueuedJob(job, None, self.missing_tags(job), None)
 
-    def lacks(self, job: Job) -> list[str]:
+    def missing_tags(self, job: Job) -> list[str]:
         needs, hardware = self.queue.needs(job), f"hardware:{job.hardware}"
         gaps = [needs.difference(status.runner.tags) for status in self._ready if hardware in status.runner.tags]
         return min(map(sorted, gaps), key=len, default=[hardware, *needs & {VLLM_ENGINE}])

@@ -87,7 +87,7 @@ class Job(models.Model):
     """This is the last untimed rung if the timed ones were put back in the queue as a new job."""
     lane = models.PositiveSmallIntegerField(choices=Lane, default=Lane.ORDINARY)
     round = models.PositiveBigIntegerField(default=0, db_column="turn")
-    """Its round in the lane's round-robin among authors."""
+    """Authors are served round-robin within a lane, and this is the job's round."""
     hardware = models.CharField(max_length=32)
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
     is_held = models.BooleanField(default=False)

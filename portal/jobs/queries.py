@@ -13,7 +13,7 @@ from runner.results.baseline import Baseline, baseline_of, engine_label
 from runner.results.comparison import Comparison, compare
 from runner.results.evidence import Status
 from runner.results.ladder import Rung, merged
-from runner.results.verdict import Verdict, is_stale, standing, verdict
+from runner.results.verdict import Verdict, counted_records, is_stale, verdict
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Surveying:
+class SurveyProgress:
     latest: Survey | None
     """The latest survey that succeeded."""
     pending: list[Job]
@@ -114,7 +114,7 @@ def progress_of(revision: Revision) -> Progress:
     if not revision.follows_the_head:  # Nothing more is decided about it, so it stays with the last head that it met.
         head = head.at(max((number_of(record.head) for record in records), default=0))
     met = head.as_measured
-    rungs = standing(records, met.target, met.name)
+    rungs = counted_records(records, met.target, met.name)
     comparison = compare(revision.manifest.claim, rungs)
     judged = verdict(rungs, met.target, met.name)
     return Progress(rungs, judged, comparison, pending, attempts, rows, head, is_stale(rungs, met.name))
@@ -131,17 +131,17 @@ def head_of(job: Job) -> Head:
     return current_head(find_target(job.target_name)).at(number_of(job.head))
 
 
-def surveying(head: Head) -> Surveying:
+def survey_progress(head: Head) -> SurveyProgress:
     job = Job.objects.filter(revision=None, head=head.name).order_by("pk").last()
     if job is None:
-        return Surveying(None, [], "", "")
+        return SurveyProgress(None, [], "", "")
     surveys = Survey.objects.filter(attempt__job__head=head.name).order_by("pk")
     running = job.attempts.filter(state=Attempt.State.RUNNING).first()
     problem = ""
     if job.state == Job.State.GIVEN_UP:
         failed = surveys.filter(attempt__job=job).last()
         problem = (failed.record.problem or "The runner gave no reason.") if failed else "Its runner was lost."
-    return Surveying(
+    return SurveyProgress(
         latest=surveys.filter(attempt__state=Attempt.State.DONE).last(),
         pending=[job] if job.state in Job.PENDING else [],
         doing=running.doing if running else "",

@@ -11,7 +11,7 @@ from portal.reviews.models import Revision
 
 @receiver(migrated)
 def name_baselines(**kwargs: Any) -> None:
-    """Of the timings that were stored without one. Verdicts stay as they are."""
+    """Name the baseline of each timing that was stored without one. Verdicts stay as they are."""
     unnamed = Revision.objects.filter(
         baseline="",
         jobs__attempts__evidence__rung="microbenchmark",

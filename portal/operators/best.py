@@ -57,7 +57,7 @@ class Best:
         return roofline.plot(self.calls, self.record.roofline)
 
     @property
-    def beats_the_roof(self) -> bool:
+    def exceeds_roofline(self) -> bool:
         return any(call.beating for call in self.calls)
 
 

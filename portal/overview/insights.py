@@ -74,9 +74,9 @@ def accuracy(scope: Scope = EVERYTHING) -> dict[str, int]:
 
 def rejections_by_rung_and_cause(scope: Scope = EVERYTHING) -> dict[tuple[str, str], int]:
     """Count the rejections that still stand, by rung and cause. The rung is "" where none decided."""
-    standing = Rejection.objects.filter(scope.on("operator", "created_at"), stands=True)
+    rejections = Rejection.objects.filter(scope.on("operator", "created_at"), stands=True)
     rows = (
-        standing.exclude(cause=Cause.OUT_OF_SCOPE)
+        rejections.exclude(cause=Cause.OUT_OF_SCOPE)
         .values_list("rung", "cause")
         .annotate(Count("pk"))
         .order_by("rung", "cause")

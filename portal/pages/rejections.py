@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from portal.people.roles import Role, has_role
 from portal.rejections import holds, queries, services
-from portal.rejections.forms import ElsewhereForm
+from portal.rejections.forms import ExternalRejectionForm
 from portal.reviews.models import Revision
 from portal.workflow.errors import Forbidden, NotAllowed
 
@@ -25,7 +25,7 @@ def rejection(request: HttpRequest, pk: int) -> HttpResponse:
 def record(request: HttpRequest) -> HttpResponse:
     if not has_role(request.user, Role.SUBMITTER):
         raise PermissionDenied("To record a rejection you need the submitter role. Ask an administrator for it.")
-    form = ElsewhereForm(request.POST if request.method == "POST" else None)
+    form = ExternalRejectionForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         return redirect(services.record_from_elsewhere(cast(User, request.user), **form.cleaned_data))
     return render(request, "rejections/edit.html", {"form": form}, status=400 if form.is_bound else 200)

@@ -24,7 +24,7 @@ class ConclusionForm(forms.ModelForm):  # type: ignore[type-arg]
         labels = {"rung": "Deciding rung"}
 
 
-class ElsewhereForm(ConclusionForm):
+class ExternalRejectionForm(ConclusionForm):
     link = forms.URLField(
         max_length=500,
         assume_scheme="https",

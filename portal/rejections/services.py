@@ -13,7 +13,7 @@ from portal.jobs.models import Evidence
 from portal.jobs.queries import progress_of
 from portal.people.roles import Role, has_role
 from portal.rejections import drafting, holds
-from portal.rejections.forms import ConclusionForm, ElsewhereForm
+from portal.rejections.forms import ConclusionForm, ExternalRejectionForm
 from portal.rejections.models import Cause, Rejection
 from portal.reviews.models import Review, Revision
 from portal.workflow.errors import Forbidden, NotAllowed, require
@@ -126,16 +126,16 @@ def unpin(rejection: Rejection, user: User) -> Rejection:
 def record_from_elsewhere(user: User, **values: str | date | None) -> Rejection:
     """Record a rejection from another project.
 
-    It needs `title`, `link`, `operator`, `cause` and `conclusion`, and takes the other fields of `ElsewhereForm`.
+    The fields are those of `ExternalRejectionForm`. It needs `title`, `link`, `operator`, `cause` and `conclusion`.
     """
     require(user, Role.SUBMITTER, "record a rejection")
-    return _save(ElsewhereForm(values), user)
+    return _save(ExternalRejectionForm(values), user)
 
 
 def form_for(rejection: Rejection, data: Mapping[str, Any] | None = None) -> ConclusionForm:
     if rejection.revision_id:
         return ConclusionForm(data, instance=rejection)
-    return ElsewhereForm(data, instance=rejection, initial={"date": rejection.created_at.date()})
+    return ExternalRejectionForm(data, instance=rejection, initial={"date": rejection.created_at.date()})
 
 
 def _log(verb: str, rejection: Rejection, user: User) -> None:

@@ -13,7 +13,7 @@ from kernels import submission
 from kernels.manifest import MANIFEST, Claim, Manifest
 from kernels.targets import Target
 from portal.people.roles import Role, has_role
-from portal.reviews.questions import Point, Question, Standing, standing
+from portal.reviews.questions import ChecklistStatus, Point, Question, checklist_status
 from portal.targets import names
 from portal.targets.queries import find_target
 from runner.results.ceiling import Interval
@@ -285,8 +285,8 @@ class Checklist(models.Model):
         return f"{self.reviewer} on {self.revision}"
 
     @property
-    def standing(self) -> Standing:
-        return standing(self.template.points.values(), self.answers, self.notes)
+    def status(self) -> ChecklistStatus:
+        return checklist_status(self.template.points.values(), self.answers, self.notes)
 
 
 class Decision(models.Model):

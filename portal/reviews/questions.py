@@ -38,7 +38,7 @@ class Question(BaseModel):
 
 
 @dataclass(frozen=True)
-class Standing:
+class ChecklistStatus:
     """The completeness of one reviewer's answers."""
 
     total: int
@@ -64,9 +64,9 @@ class Standing:
         return ", ".join(part for part, applies in parts.items() if applies)
 
 
-def standing(points: Iterable[Point], answers: Mapping[str, str], notes: Mapping[str, str]) -> Standing:
+def checklist_status(points: Iterable[Point], answers: Mapping[str, str], notes: Mapping[str, str]) -> ChecklistStatus:
     given = [(point, answers.get(point.key)) for point in points]
-    return Standing(
+    return ChecklistStatus(
         total=len(given),
         unanswered=[point for point, answer in given if not answer],
         objections=[point for point, answer in given if answer == "no"],

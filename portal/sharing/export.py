@@ -90,7 +90,7 @@ def _figures(comparison: Comparison) -> str:
 
 def _judgement(revision: Revision) -> Iterator[str]:
     for checklist in revision.checklists.select_related("reviewer", "template").order_by("pk"):
-        yield f"Checklist of {escape(checklist.reviewer)}: {checklist.standing}."
+        yield f"Checklist of {escape(checklist.reviewer)}: {checklist.status}."
     if decision := revision.decision:
         reviewer, conclusion = escape(decision.reviewer), escape(decision.conclusion)
         yield f"**{decision.outcome.capitalize()}** by {reviewer}. {conclusion}".strip()

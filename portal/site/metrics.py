@@ -45,7 +45,7 @@ class _Fleet(Collector):
             for state in (*Job.State.values, "held"):
                 jobs.add_metric([hardware, state], counts[hardware, state])
             waits.add_metric([hardware], (now - oldest.get(hardware, now)).total_seconds())
-            unfit.add_metric([hardware], sum(bool(place.lacks) for place in forecast.places(hardware)))
+            unfit.add_metric([hardware], sum(bool(place.missing_tags) for place in forecast.places(hardware)))
 
         ended = dict(Attempt.objects.values_list("state").annotate(Count("pk")))
         attempts = CounterMetricFamily("headroom_attempts", "Attempts that have ended.", labels=["outcome"])

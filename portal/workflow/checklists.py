@@ -26,7 +26,7 @@ def save_checklist(
     require(reviewer, Role.REVIEWER, "fill a checklist")
     lock_as_latest(revision)
     checklist = checklist_of(revision, reviewer)
-    template, before = checklist.template, checklist.standing.state if checklist.answers else None
+    template, before = checklist.template, checklist.status.state if checklist.answers else None
     whole = {each.key: answers[q.key] for q in template.questions if q.key in answers for each in q.points}
     questions = {question.key for question in template.questions}
     answers = whole | {key: answer for key, answer in answers.items() if key not in questions}
@@ -42,8 +42,8 @@ def save_checklist(
     ChecklistTemplate.objects.bulk_create([template], ignore_conflicts=True)
     checklist.save()
     # One entry for each answer would drown the timeline.
-    if (checklist.standing.state if checklist.answers else None) != before:
-        events.record(Event.Kind.ANSWERED, revision, reviewer, state=checklist.standing.state)
+    if (checklist.status.state if checklist.answers else None) != before:
+        events.record(Event.Kind.ANSWERED, revision, reviewer, state=checklist.status.state)
     return checklist
 
 

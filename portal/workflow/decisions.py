@@ -136,11 +136,11 @@ def _on_the_checklists(revision: Revision, user: User | AnonymousUser) -> str:
     authors = authors_of(revision.review)
     checklists = revision.checklists.exclude(answers={}).select_related("template", "reviewer").order_by("pk")
     counted = [each for each in checklists if each.reviewer_id not in authors]
-    if any(each.standing.is_complete for each in counted):
+    if any(each.status.is_complete for each in counted):
         return ""
     who = "a reviewer" if settings.ALLOW_SELF_REVIEW else "a reviewer other than the author"
     text = f"To accept, {who} must complete the checklist."
-    text += "".join(f" {each.reviewer}: {each.standing}." for each in counted)
+    text += "".join(f" {each.reviewer}: {each.status}." for each in counted)
     if user.pk in authors and has_role(user, Role.ADMIN):
         text += " If you work alone, start the portal with HEADROOM_ALLOW_SELF_REVIEW=1."
     return text

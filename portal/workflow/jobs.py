@@ -74,7 +74,7 @@ def check_in(runner: Runner, capabilities: Capabilities) -> None:
     runner.save(update_fields=["tags", "machine", "gpu", "problem", "seen_at", "has_left"])
 
 
-def turn_away(runner: Runner, problem: str) -> None:
+def refuse(runner: Runner, problem: str) -> None:
     """Mark a runner that cannot be used as stopped, with the reason. Its job is queued again, as after a shutdown."""
     Runner.objects.filter(pk=runner.pk).update(problem=problem, seen_at=timezone.now())
     leave(runner)

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import cast
 
-from kernels.contract import Kernel, given_out
+from kernels.contract import Kernel, with_allocated_out
 from kernels.manifest import Manifest
 from runner.child.source import FOLDER
 
@@ -30,4 +30,4 @@ def import_entry(entry: str, folder: Path = FOLDER) -> Kernel:
 def import_kernel(manifest: Manifest, folder: Path = FOLDER) -> Kernel:
     """Import the kernel as a function of its operator's arguments, adding `out` for it if it takes one."""
     kernel = import_entry(manifest.entry, folder)
-    return given_out(kernel) if manifest.envelope.takes_out else kernel
+    return with_allocated_out(kernel) if manifest.envelope.takes_out else kernel

@@ -75,19 +75,19 @@ def verify(folder: Path, as_json: bool, through: Rung, target: str | None, head:
         _show_rung(console, "manifest", outcomes["manifest"])
         result, gain, baseline = Verdict.REJECTED, None, NO_MANIFEST
     else:
-        standings = {record.rung: record for record in _run_ladder(console, submission, head, through, seed)}
-        for record in standings.values():
+        by_rung = {record.rung: record for record in _run_ladder(console, submission, head, through, seed)}
+        for record in by_rung.values():
             if record.failure:
                 command = f"{program_name()} {shlex.join(record.reproduce(str(folder)))}"
                 _show_failure(console, record.failure, command)
-        comparison = compare(claim, standings)
+        comparison = compare(claim, by_rung)
         gain = comparison.gain
-        baseline = str(baseline_of(standings, head.target, head.name, _engine_version(head.target, standings)))
+        baseline = str(baseline_of(by_rung, head.target, head.name, _engine_version(head.target, by_rung)))
         _show_comparison(console, comparison)
-        for finding in crossover.findings(standings["serving"], submission.manifest, head.target):
+        for finding in crossover.findings(by_rung["serving"], submission.manifest, head.target):
             console.print(f"\n{finding}")
-        outcomes.update(standings)
-        result = verdict(standings, head.target, head.name)
+        outcomes.update(by_rung)
+        result = verdict(by_rung, head.target, head.name)
         console.print(f"\n{baseline}", soft_wrap=True)
     console.print(f"\nVerdict: {result}", style="bold")
     if as_json:
@@ -117,13 +117,13 @@ def _run_ladder(
             yield record
 
 
-def _engine_version(target: Target, standings: Mapping[Rung, Evidence]) -> str:
+def _engine_version(target: Target, by_rung: Mapping[Rung, Evidence]) -> str:
     """Return the version of the target's engine on this machine, or "" if it has none."""
-    if named := [record.engine.version for record in standings.values() if record.engine]:
+    if named := [record.engine.version for record in by_rung.values() if record.engine]:
         return named[-1]
     if target.engine_name in ADDABLE and not target.takes_patches:
         return build.version if (build := added_builds().get(target.engine_name)) else ""
-    return standings[RUNGS[0]].environment.versions.get(target.engine_name, "")
+    return by_rung[RUNGS[0]].environment.versions.get(target.engine_name, "")
 
 
 def _show_rung(console: Console, rung: Rung, outcome: Outcome) -> None:

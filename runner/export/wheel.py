@@ -133,7 +133,7 @@ def package_of(head: Head) -> Package:
     return Package(head, manifests)
 
 
-def why_no_place(spec: Spec) -> str:
+def why_no_seat(spec: Spec) -> str:
     """Say why a transformers model has no seat for the operator. The result is empty if it has one."""
     if TRANSFORMERS in spec.seats:
         return ""
@@ -152,7 +152,7 @@ def _kernel_fields(folder: str, manifest: Manifest, target: Target) -> dict[str,
         "folder": folder,
         "language": manifest.language,
         "entry": manifest.entry,
-        "no_place": why_no_place(spec),
+        "no_seat": why_no_seat(spec),
         "sites": in_vllm.sites,
         "in_place": in_vllm.in_place,
         "is_padded": in_vllm.is_padded,
@@ -176,7 +176,7 @@ def _row(manifest: Manifest) -> str:
     ]
     switches = [f"{name} = {value}" for name, value in envelope.variants.model_dump(exclude_defaults=True).items()]
     promise = "; ".join([", ".join(envelope.dtypes), ", ".join(envelope.hardware), *limits, *switches])
-    place = f"**None:** {why}" if (why := why_no_place(manifest.spec)) else manifest.spec.seats[TRANSFORMERS].place
+    place = f"**None:** {why}" if (why := why_no_seat(manifest.spec)) else manifest.spec.seats[TRANSFORMERS].place
     call = f"`{manifest.operator}({', '.join(manifest.spec.arguments)})`"
     return f"| {call} | {_line(manifest.title)} | {_line(promise)} | {place} |"
 

@@ -67,7 +67,7 @@ class GpuLog:
 
 
 @contextmanager
-def undisturbed(device: str, children: int) -> Iterator[GpuLog]:
+def monitored(device: str, children: int) -> Iterator[GpuLog]:
     """Monitor the block, then raise InfrastructureError if its timings cannot be trusted, either way."""
     log = GpuLog()
     if device != "cuda":

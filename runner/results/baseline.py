@@ -23,9 +23,9 @@ class Baseline:
         return self.sentence
 
 
-def baseline_of(standings: Mapping[Rung, Evidence], target: Target, head: str, installed: str = "") -> Baseline:
+def baseline_of(by_rung: Mapping[Rung, Evidence], target: Target, head: str, installed: str = "") -> Baseline:
     """Describe the baseline of the last rung that was timed. If none was, describe the `installed` version."""
-    records = (each for each in reversed(list(standings.values())) if each.is_timed)
+    records = (each for each in reversed(list(by_rung.values())) if each.is_timed)
     timed = next((each for each in records if each.workloads or each.operator_seconds), None)
     if timed is None:
         engine = engine_label(target, Engine(name=target.engine_name, version=installed))

@@ -14,9 +14,9 @@ def claimed_ceiling(claim: Claim) -> float | None:
     return ceiling(claim.share, claim.local_speedup) if claim.share and claim.local_speedup else None
 
 
-def is_library_swap(standings: Mapping[Rung, Evidence]) -> bool:
+def is_library_swap(by_rung: Mapping[Rung, Evidence]) -> bool:
     """Tell if a library does all the work: `dispatch` found only its calls, and `build` found nothing to compile."""
-    build, dispatch = standings.get("build"), standings.get("dispatch")
+    build, dispatch = by_rung.get("build"), by_rung.get("dispatch")
     failure = dispatch.failure if dispatch and dispatch.status is Status.FAIL else None
     return bool(build and not build.tables and failure and failure.is_library_only)
 
@@ -82,14 +82,14 @@ class Comparison:
         return f"; the served gain passes the ceiling, so the kernel saves more {where}"
 
 
-def compare(claim: Claim, standings: Mapping[Rung, Evidence]) -> Comparison:
-    micro, serving = standings.get("microbenchmark"), standings.get("serving")
+def compare(claim: Claim, by_rung: Mapping[Rung, Evidence]) -> Comparison:
+    micro, serving = by_rung.get("microbenchmark"), by_rung.get("serving")
     return Comparison(
         claim,
         share=micro.share if micro else None,
         local_speedup=micro.operator_seconds.speedup() if micro and micro.operator_seconds else None,
         gain=serving.gain if serving else None,
-        stopped_at=next((rung for rung, record in standings.items() if record.status is Status.FAIL), None),
+        stopped_at=next((rung for rung, record in by_rung.items() if record.status is Status.FAIL), None),
         share_method=micro.share_method if micro else "removal",
         causes=causes(claim, micro, serving),
     )

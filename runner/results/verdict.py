@@ -67,7 +67,7 @@ def _ratio(value: float) -> str:
     return f"{value:.3f}".removesuffix("0") + "×"
 
 
-def standing(evidence: Iterable[Evidence], target: Target, head: str) -> dict[Rung, Evidence]:
+def counted_records(evidence: Iterable[Evidence], target: Target, head: str) -> dict[Rung, Evidence]:
     """Return the record that counts for each rung that has evidence, which is given oldest first.
 
     A failure stands. Repeated timings pool, so running again cannot replace an unlucky result. Timings against
@@ -84,34 +84,34 @@ def standing(evidence: Iterable[Evidence], target: Target, head: str) -> dict[Ru
         latest = _engine(([each for each in timed if each.engine or not each.failure] or timed)[-1], target)
         others = [record for record in timed if _engine(record, target) != latest and record.status is not Status.FAIL]
         records = [record for record in records if not any(record is other for other in others)]
-    standings = {}
+    by_rung = {}
     for rung in merged(record.ladder for record in records):
         if attempts := [record for record in records if record.rung == rung]:
             counted = [record for record in attempts if _counts_for(record, target, head)]
             failures = [record for record in attempts if record.status is Status.FAIL]
             judged = [record for record in counted if record.status is not Status.SKIPPED]
             best = max(reversed(judged or attempts), key=lambda record: _STATUS_PRIORITY.index(record.status))
-            standings[rung] = failures[0] if failures else _pool(best, counted)
-    return standings
+            by_rung[rung] = failures[0] if failures else _pool(best, counted)
+    return by_rung
 
 
-def verdict(standings: Mapping[Rung, Evidence], target: Target, head: str) -> Verdict:
+def verdict(by_rung: Mapping[Rung, Evidence], target: Target, head: str) -> Verdict:
     """Derive the verdict. To be eligible, a revision must pass every rung of every ladder that its records name."""
-    statuses = {record.status for record in standings.values()}
+    statuses = {record.status for record in by_rung.values()}
     if Status.FAIL in statuses:
         return Verdict.REJECTED
     if Status.INVALID in statuses:
         return Verdict.INVALID
-    counted = [record for record in standings.values() if _counts_for(record, target, head)]
-    required = merged(record.ladder for record in standings.values())
+    counted = [record for record in by_rung.values() if _counts_for(record, target, head)]
+    required = merged(record.ladder for record in by_rung.values())
     engines = {_engine(record, target) for record in counted if record.is_timed}
     is_complete = {record.rung for record in counted} == set(required) and len(engines) == 1
     return Verdict.ELIGIBLE if is_complete and statuses == {Status.PASS} else Verdict.INCOMPLETE
 
 
-def is_stale(standings: Mapping[Rung, Evidence], head: str) -> bool:
+def is_stale(by_rung: Mapping[Rung, Evidence], head: str) -> bool:
     """Tell if the timings are against an earlier head, and measuring again could change the verdict."""
-    records = standings.values()
+    records = by_rung.values()
     return any(_was_timed(each) and each.head != head for each in records) and not any(map(_shows_a_fault, records))
 
 

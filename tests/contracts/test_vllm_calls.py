@@ -5,7 +5,7 @@ import torch
 
 from benchmarks.corpus.edits import example
 from kernels import cases, operators
-from kernels.contract import given_out
+from kernels.contract import with_allocated_out
 from kernels.layouts import place
 from kernels.manifest import ManifestError
 from kernels.planner import Planner
@@ -119,8 +119,8 @@ def test_padding_rows_may_hold_anything_and_the_last_real_row_may_not():
 
 def test_only_what_a_kernel_writes_to_out_counts():
     x = torch.arange(3.0)
-    assert given_out(lambda x, out: (out.copy_(x), -x))(x).equal(x)
-    assert given_out(lambda x, out: out.fill_(7).set_(x))(x).tolist() == [7, 7, 7]
+    assert with_allocated_out(lambda x, out: (out.copy_(x), -x))(x).equal(x)
+    assert with_allocated_out(lambda x, out: out.fill_(7).set_(x))(x).tolist() == [7, 7, 7]
 
 
 def test_only_attention_is_given_out():
@@ -133,6 +133,6 @@ def test_an_authors_own_operator_keeps_its_name_on_transformers_targets(name):
     table = '[reference]\nentry = "kernel.py:plain"\ninputs = "kernel.py:inputs"\nshapes = [{ rows = 8 }]\n[claim]'
     manifest = example("qkv_projection/triton", ('"qkv_projection"', f'"{name}"'), ("[claim]", table)).manifest
     manifest.check_serves(TRANSFORMERS)
-    assert (manifest.spec.dims, manifest.fits_a_form) == (("rows",), False)
+    assert (manifest.spec.dims, manifest.is_editable_in_form) == (("rows",), False)
     with pytest.raises(ManifestError, match="choose another name"):
         manifest.check_serves(VLLM)

@@ -15,9 +15,9 @@ from runner.benchmark.scenario import Scenario
 from runner.correctness.fidelity import Teacher
 from runner.engine import model
 from runner.engine.transformers import stock
+from runner.engine.transformers.ablations import Doubling, Removal
 from runner.engine.transformers.batching import Engine
 from runner.engine.transformers.operators import Operators
-from runner.engine.transformers.stand_ins import Doubling, Removal
 from runner.sandbox.messages import CallCount
 from runner.system.errors import Rejection
 from tests.kernels import in_pytorch, installed
@@ -63,14 +63,14 @@ def seen_by(wheel, number=-1):
 
 
 @torch.no_grad()
-def serve(target, *kernels, stand_in=None, arrivals=None, **limits):
-    """`stand_in` is a kind and an operator, whose calls the engine counts."""
+def serve(target, *kernels, ablation=None, arrivals=None, **limits):
+    """`ablation` is a kind and an operator, whose calls the engine counts."""
     wheel, served = installed(target, *kernels), model.build(target, "cpu", None)
     stock.prepare(served, target, wheel.fp8)
     served, seats = stock.copy_modules(served), None
-    if stand_in:
+    if ablation:
         head = Operators(target, wheel.seats(), wheel.fp8, joins_qkv=True)
-        wheel.patch_with(served, seats := stand_in[0](head, operators.spec(stand_in[1]), None))
+        wheel.patch_with(served, seats := ablation[0](head, operators.spec(ablation[1]), None))
     else:
         wheel.patch(served)
     engine = Engine(served, EngineCapacity.of(target), ranks=target.tensor_parallel, compiles=False)
@@ -105,7 +105,7 @@ def test_the_first_head_computes_what_transformers_does_as_requests_join_and_lea
 
 
 def test_draining_requests_pass_through_every_small_size_of_batch():
-    _, engine = serve(DENSE, stand_in=(Doubling, "lm_head"), arrivals=traffic.draining())
+    _, engine = serve(DENSE, ablation=(Doubling, "lm_head"), arrivals=traffic.draining())
     assert {dict(sizes)["tokens"]: count for sizes, count in engine.calls.items()} == {4: 3, 3: 3, 2: 3, 1: 3}
 
 
@@ -163,7 +163,7 @@ def test_outside_its_envelope_the_engines_own_code_serves(name):
 )
 def test_the_engine_makes_the_calls_that_the_spec_says(name, target):
     spec = operators.spec(name)
-    _, engine = serve(target, stand_in=(Removal, name), arrivals=traffic.block(target.workload))
+    _, engine = serve(target, ablation=(Removal, name), arrivals=traffic.block(target.workload))
     counted = [CallCount(dims=dict(sizes), count=count, traces=[]) for sizes, count in engine.calls.items()]
 
     def by_shape(calls):
@@ -182,7 +182,7 @@ def test_the_engine_makes_the_calls_that_the_spec_says(name, target):
 
 
 def calls_to(name, target, *kernels):
-    return serve(target, *kernels, stand_in=(Doubling, name), arrivals=traffic.block(target.workload))[1].calls.total()
+    return serve(target, *kernels, ablation=(Doubling, name), arrivals=traffic.block(target.workload))[1].calls.total()
 
 
 @pytest.mark.parametrize("name", [name for name in SINGLE_GPU if operators.spec(name).fuses])
@@ -200,7 +200,7 @@ def test_a_fusion_with_the_norm_takes_every_norm_until_a_kernel_sits_at_the_add(
 @pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
 def test_what_is_timed_alone_as_the_head_can_take_the_place_of_the_models_own_code(name):
     target = target_of(name)
-    served, engine = serve(target, stand_in=(Doubling, name), arrivals=traffic.draining())
+    served, engine = serve(target, ablation=(Doubling, name), arrivals=traffic.draining())
     assert engine.calls.total() > 0
     assert compare(target, served, served).error < (0.06 if target.fp8_activations else 1e-5)
 
@@ -227,7 +227,7 @@ def test_a_kernel_in_place_spoils_nothing_that_the_model_reads_again(name):
 
 
 def test_doubling_a_kernel_in_place_changes_no_value():
-    served, _ = serve(MOE, destroying("rope"), stand_in=(Doubling, "rope"))
+    served, _ = serve(MOE, destroying("rope"), ablation=(Doubling, "rope"))
     assert compare(MOE, served, served).error < 1e-5
 
 

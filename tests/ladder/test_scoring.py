@@ -14,7 +14,7 @@ from runner.results.causes import causes
 from runner.results.ceiling import Paired, share_by
 from runner.results.evidence import Status, WorkloadRun
 from runner.results.latency import Latencies, Replay
-from runner.results.verdict import Verdict, is_stale, score, standing, verdict
+from runner.results.verdict import Verdict, counted_records, is_stale, score, verdict
 from runner.system.errors import InfrastructureError
 from tests.evidence import ladder_records, ratio, record, served
 from tests.kernels import example
@@ -75,7 +75,7 @@ def test_a_repeat_does_not_wipe_out_a_missed_bar():
     quick = blocks(*[0.1] * 4)
     runs = [record("serving", **dict(score(CLEAR, replay(quick, each)))) for each in (blocks(0.1, 0.1, 1, 1), quick)]
     assert [each.status for each in runs] == [Status.INCONCLUSIVE, Status.PASS]
-    assert standing(runs, TINY, TINY.first_head)["serving"].status is Status.INCONCLUSIVE
+    assert counted_records(runs, TINY, TINY.first_head)["serving"].status is Status.INCONCLUSIVE
 
 
 def test_goodput_counts_only_requests_within_both_bars():
@@ -111,8 +111,8 @@ def test_the_cause_of_a_miss_is_named_from_the_evidence(micro, gain, name):
 
 
 def judged(records, head):
-    standings = standing(records, TINY, head)
-    return verdict(standings, TINY, head), is_stale(standings, head)
+    by_rung = counted_records(records, TINY, head)
+    return verdict(by_rung, TINY, head), is_stale(by_rung, head)
 
 
 def test_when_the_head_moves_only_the_timed_rungs_need_repeating():

@@ -7,7 +7,7 @@ from runner.ladder.rungs import RUNGS, TIMED_RUNGS
 from runner.results.ceiling import Paired, ceiling, share_by_removal
 from runner.results.comparison import compare, is_library_swap
 from runner.results.evidence import Engine, Evidence, Status, WorkloadRun
-from runner.results.verdict import Verdict, score, standing, verdict
+from runner.results.verdict import Verdict, counted_records, score, verdict
 from tests.evidence import A_VLLM, ladder_records, ratio, record, served
 from tests.kernels import example
 
@@ -16,7 +16,7 @@ H100 = "qwen3-8b-h100"
 
 def judge(records, target="tiny-cpu"):
     target = TARGETS[target]
-    return verdict(standing(records, target, target.first_head), target, target.first_head)
+    return verdict(counted_records(records, target, target.first_head), target, target.first_head)
 
 
 def test_the_ceiling_and_the_share_match_values_worked_out_by_hand():
@@ -122,8 +122,8 @@ IN_VLLM, NEWER = TARGETS["tiny-vllm-cpu"], A_VLLM.model_copy(update={"version": 
 
 
 def in_vllm(*records):
-    standings = standing(records, IN_VLLM, IN_VLLM.first_head)
-    return verdict(standings, IN_VLLM, IN_VLLM.first_head), standings
+    by_rung = counted_records(records, IN_VLLM, IN_VLLM.first_head)
+    return verdict(by_rung, IN_VLLM, IN_VLLM.first_head), by_rung
 
 
 def timed_in(engine, records):
@@ -141,16 +141,18 @@ def test_rungs_of_two_engines_neither_add_up_to_a_pass_nor_pool(engine):
     first = ladder_records(target=IN_VLLM.name)
     again = timed_in(engine, first[-3:])
     assert in_vllm(*first[:-1], again[-1])[0] == in_vllm(*first, again[0])[0] == "incomplete"
-    found, standings = in_vllm(*first, *again)
-    assert (found, standings["serving"]) == ("eligible", again[-1])
+    found, by_rung = in_vllm(*first, *again)
+    assert (found, by_rung["serving"]) == ("eligible", again[-1])
     assert "Pooled over 2 runs" in in_vllm(*first, *again, *first[-3:])[1]["serving"].summary
 
 
 def test_the_former_decoders_timings_do_not_pool_with_those_of_transformers():
     target, old = TARGETS["tiny-cpu"], ladder_records()
     new = timed_in(Engine(name="transformers", version="5.17.0"), old[-3:])
-    assert standing([*old, *new], target, target.first_head)["serving"] == new[-1]
-    assert verdict(standing([*old, *new[:2]], target, target.first_head), target, target.first_head) == "incomplete"
+    assert counted_records([*old, *new], target, target.first_head)["serving"] == new[-1]
+    assert (
+        verdict(counted_records([*old, *new[:2]], target, target.first_head), target, target.first_head) == "incomplete"
+    )
 
 
 def test_a_failure_stands_on_a_newer_engine():

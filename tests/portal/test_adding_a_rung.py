@@ -18,7 +18,7 @@ from runner.ladder import rungs
 from runner.ladder.run import run_ladder
 from runner.results.evidence import Status
 from runner.results.ladder import FIRST_LADDER, Ladder
-from runner.results.verdict import Verdict, standing, verdict
+from runner.results.verdict import Verdict, counted_records, verdict
 from tests.evidence import ladder_records, record
 from tests.portal.reviewing import claim
 
@@ -91,7 +91,7 @@ def test_an_earlier_eligible_stays_eligible(add_the_rung, revision, run, client,
 
 def test_a_run_that_lacks_a_rung_of_its_own_ladder_is_incomplete(add_the_rung):
     def judged(records):
-        return verdict(standing(records, TINY, TINY.first_head), TINY, TINY.first_head)
+        return verdict(counted_records(records, TINY, TINY.first_head), TINY, TINY.first_head)
 
     earlier = ladder_records()
     add_the_rung()

@@ -70,9 +70,10 @@ def test_a_refactor_in_place_is_given_the_models_own_tensors_and_is_accepted(use
     code = """
 def entry(q, k, positions, cos_sin):
     frame = sys._getframe()
-    while frame := frame.f_back:
-        if frame.f_code.co_name == "_call":
-            assert frame.f_locals["args"][0] is q, "the seat made a copy"
+    while (frame := frame.f_back) and frame.f_code.co_name != "_call":
+        pass
+    if __name__.startswith("head_") and frame.f_locals["args"][0] is not q:
+        raise AssertionError("the seat made a copy")
     return right(q, k, positions, cos_sin)
 """
     revision = workflow.submit(wrapped("rope/c-in-place", code, brief("tiny-cpu")), user)

@@ -103,7 +103,7 @@ def test_old_answers_keep_their_wording_and_do_not_carry_to_a_new_one(signed_in,
     reword()
     assert "Newly worded." not in text(signed_in, revision.get_absolute_url())
     carried = workflow.carry_over(revise(revision), user)
-    assert [point.text for point in carried.standing.unanswered] == ["Newly worded."]
+    assert [point.text for point in carried.status.unanswered] == ["Newly worded."]
 
 
 def test_answers_to_a_page_that_was_since_reworded_are_refused(signed_in, revision, reword):

@@ -52,7 +52,7 @@ def test_its_reviews_stay_as_they_were_and_carry_on(signed_in, user, api):
 
     accepted, eligible, queued = Revision.objects.order_by("pk")
     assert [event.kind for event in accepted.review.events.all()] == ["submitted", "accepted"]
-    assert accepted.checklists.get().standing.is_complete
+    assert accepted.checklists.get().status.is_complete
     for words in ("It holds on tails, strides", "checklist version 1", "Worth having.", "The same code was run"):
         assert words in text(signed_in, accepted.get_absolute_url())
     assert workflow.blockers(eligible, user) == []

@@ -11,7 +11,7 @@ from kernels.contract import Contract, Control, Edge, Kernel
 from kernels.draw import Draw, Tensors
 from kernels.families import attention, paged
 from kernels.families.heads_spec import WIDE_TABLE
-from kernels.faults import common_controls, reaches
+from kernels.faults import at_least, common_controls
 from kernels.operators.attention.spec import SPEC
 from kernels.targets import VLLM_CONTEXT
 from kernels.variants import Variants
@@ -123,11 +123,11 @@ def build(variants: Variants) -> Contract:
         padding=_padding,
         plain=plain,
         ordinary=_ordinary,
-        served=lambda draw: paged.widened(_batch(draw, _even(draw), [draw.case.request_tokens])),
+        served=lambda draw: paged.with_wide_table(_batch(draw, _even(draw), [draw.case.request_tokens])),
         edges={
-            WIDE_TABLE: Edge(lambda draw: paged.widened(_batch(draw, _even(draw)))),
-            "a mixed batch in a wide table": Edge(lambda draw: paged.widened(_ordinary(draw)), {"tokens": 70}),
-            _PADDING: Edge(lambda draw: paged.widened(_with_padding(draw)), four),
+            WIDE_TABLE: Edge(lambda draw: paged.with_wide_table(_batch(draw, _even(draw)))),
+            "a mixed batch in a wide table": Edge(lambda draw: paged.with_wide_table(_ordinary(draw)), {"tokens": 70}),
+            _PADDING: Edge(lambda draw: paged.with_wide_table(_with_padding(draw)), four),
             _HIDDEN_PROMPT: Edge(_few_in_a_graph, four),
             "prompts with no earlier keys": Edge(lambda draw: _batch(draw, _ragged(draw), [1]), {"tokens": 129}),
             "lengths on a block's edge": Edge(_on_block_edges, four | {"context": 64}),
@@ -148,7 +148,7 @@ def build(variants: Variants) -> Contract:
             Control("wrong mask: aligned top left", "parity", _mixed(replace(right, top_left=True))),
             Control("wrong mask: none", "boundaries", _mixed(replace(right, future=2**30)), _has_a_prompt),
             Control("wrong mask: one key ahead", "boundaries", _mixed(replace(right, future=1)), _has_a_prompt),
-            Control("a padding row spoils the others", "boundaries", rows_past_the_end_taken, reaches("tokens", 2)),
+            Control("a padding row spoils the others", "boundaries", rows_past_the_end_taken, at_least("tokens", 2)),
             Control("as many tokens as requests taken for decode", "boundaries", decode_assumed, _hides_a_prompt),
         ),
         honest=attention.honest(window, _mixed) | {"NaN in padding rows": nan_in_padding},

@@ -39,7 +39,7 @@ def _batch(draw: Draw, lengths: Sequence[int] = (), *, unused: float | None = No
 
 def _served(draw: Draw) -> Tensors:
     batch = _batch(draw, [draw.case.request_tokens])
-    return paged.widened(batch) if draw.case.values == WIDE_TABLE else batch
+    return paged.with_wide_table(batch) if draw.case.values == WIDE_TABLE else batch
 
 
 def _on_block_edges(draw: Draw) -> Tensors:
@@ -81,10 +81,10 @@ def build(variants: Variants) -> Contract:
             "a table with much padding": Edge(lambda draw: _batch(draw, [1, 3, 9], spare=5), {"tokens": 3}),
             "requests that share a block": Edge(lambda draw: paged.sharing_a_block(_batch(draw, [draw["context"]]))),
             "one long request among short ones": Edge(lambda draw: _batch(draw, [2, 2**20]), {"context": 1100}),
-            WIDE_TABLE: Edge(lambda draw: paged.widened(_batch(draw)), only_vllm=True),
+            WIDE_TABLE: Edge(lambda draw: paged.with_wide_table(_batch(draw)), only_vllm=True),
             _PADDING: Edge(_with_padding, {"tokens": 4}, only_vllm=True),
             f"{_PADDING}, in a wide table": Edge(
-                lambda draw: paged.widened(_with_padding(draw)), {"tokens": 4}, only_vllm=True
+                lambda draw: paged.with_wide_table(_with_padding(draw)), {"tokens": 4}, only_vllm=True
             ),
             paged.LONGEST: Edge(_batch, {"context": VLLM_CONTEXT}, only_vllm=True),
         },

@@ -7,7 +7,7 @@ from torch import Tensor
 from kernels.contract import Contract, Control, Kernel
 from kernels.draw import Draw, Tensors
 from kernels.families import matmul
-from kernels.faults import common_controls, reaches
+from kernels.faults import at_least, common_controls
 from kernels.operators.block_scaled_gemm.spec import SPEC
 from kernels.targets import FP8_BLOCK
 from kernels.tolerance import FLOORS
@@ -62,7 +62,7 @@ reference = _exactly(matmul.reference)
 
 
 def build(variants: Variants) -> Contract:
-    plain, two_groups = _wrap(matmul.plain), reaches("in_features", 2 * FP8_BLOCK)
+    plain, two_groups = _wrap(matmul.plain), at_least("in_features", 2 * FP8_BLOCK)
 
     def first(scale: Tensor, dim: int) -> Tensor:
         return scale.narrow(dim, 0, 1).expand_as(scale)
@@ -89,7 +89,7 @@ def build(variants: Variants) -> Contract:
         controls=(
             *common_controls(SPEC, plain, last_dim="out_features"),
             shared["wrong reduction: a term left out"],
-            replace(shared["accumulation in bfloat16"], shows_in=reaches("in_features", 2**13)),
+            replace(shared["accumulation in bfloat16"], shows_in=at_least("in_features", 2**13)),
             Control("one scale for a token", "parity", lambda x, s, *rest: plain(x, first(s, 1), *rest), two_groups),
             Control(
                 "one scale for a band of weights",
@@ -101,7 +101,7 @@ def build(variants: Variants) -> Contract:
                 "the first band's scales for all",
                 "parity",
                 lambda x, s, w, ws, dtype: plain(x, s, w, first(ws, 0), dtype),
-                reaches("out_features", FP8_BLOCK + 1),
+                at_least("out_features", FP8_BLOCK + 1),
             ),
             Control("codes read as e4m3fnuz", "parity", lambda x, s, *rest: plain(x, s / 2, *rest)),
             Control("scales in float16", "numerics", lambda x, s, *rest: plain(x, s.half().float(), *rest)),

@@ -6,7 +6,7 @@ from torch import Tensor
 from kernels.contract import Contract, Control, Edge, Kernel
 from kernels.draw import Draw, Tensors
 from kernels.families import norm
-from kernels.faults import common_controls, reaches
+from kernels.faults import at_least, common_controls
 from kernels.operators.kv_cache_append.spec import SPEC
 from kernels.tolerance import Bound
 from kernels.variants import Variants
@@ -83,7 +83,7 @@ def build(variants: Variants) -> Contract:
                 "slot 0 taken for padding",
                 "boundaries",
                 _at(lambda slots, count: slots.where(slots > 0, -1)),
-                reaches("tokens", 2),
+                at_least("tokens", 2),
             ),
             Control("old contents times zero", "numerics", _blended),
         ),

@@ -9,7 +9,7 @@ from kernels.cases import Case
 from kernels.contract import Contract, Control, Edge, Kernel, Values
 from kernels.draw import Draw, Tensors
 from kernels.families import matmul
-from kernels.faults import common_controls, in_float32, reaches
+from kernels.faults import at_least, common_controls, in_float32
 from kernels.operators.gated_mlp import contract as gated_mlp
 from kernels.operators.moe_layer.spec import SPEC
 from kernels.operators.silu_mul import contract as silu_mul
@@ -142,8 +142,8 @@ def build(variants: Variants) -> Contract:
             Control("weights in another order", "parity", routed(lambda w, ids: (w.flip(1), ids)), _is_shared),
             Control("weights renormalised", "boundaries", routed(lambda w, ids: (w / w.sum(1, keepdim=True), ids))),
             Control("-1 taken for the first expert", "boundaries", routed(lambda w, ids: (w, ids.clamp(min=0)))),
-            Control("ids read as int32", "boundaries", routed(as_int32), reaches("tokens", 2)),
-            Control("a padding row spoils the others", "boundaries", spilling, reaches("tokens", 2)),
+            Control("ids read as int32", "boundaries", routed(as_int32), at_least("tokens", 2)),
+            Control("a padding row spoils the others", "boundaries", spilling, at_least("tokens", 2)),
             Control(
                 "one tile of rows for each expert",
                 "boundaries",

@@ -5,7 +5,7 @@ from torch import Tensor
 from kernels.contract import Contract, Control, Edge
 from kernels.draw import Draw, Tensors
 from kernels.families import fp8, norm
-from kernels.faults import common_controls, corrupted, reaches
+from kernels.faults import at_least, common_controls, corrupted
 from kernels.operators.quantize_fp8_groups.spec import SPEC
 from kernels.targets import FP8_BLOCK
 from kernels.tolerance import Bound
@@ -27,7 +27,7 @@ def _of_the_row(x: Tensor) -> Tensor:
 
 
 def build(variants: Variants) -> Contract:
-    plain, two_groups = fp8.quantiser(FP8_BLOCK), reaches("hidden", 2 * FP8_BLOCK)
+    plain, two_groups = fp8.quantiser(FP8_BLOCK), at_least("hidden", 2 * FP8_BLOCK)
     return Contract(
         spec=SPEC,
         bounds=bounds,

@@ -15,7 +15,7 @@ from kernels.cases import Case
 from kernels.contract import Contract, Control, Edge, Kernel, Values
 from kernels.draw import Draw, Tensors
 from kernels.families import logits as rows
-from kernels.faults import common_controls, corrupted, reaches
+from kernels.faults import at_least, common_controls, corrupted
 from kernels.operators.sampling.spec import SPEC
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P
 from kernels.tolerance import Bound
@@ -195,13 +195,13 @@ def build(variants: Variants) -> Contract:
         hard=rows.HARD,
         controls=(
             *common_controls(SPEC, plain, last_dim=None),
-            Control("top-k ignored", "parity", _with(lambda a: {"top_k": a["top_k"] + _ALL}), reaches("tokens", 2)),
+            Control("top-k ignored", "parity", _with(lambda a: {"top_k": a["top_k"] + _ALL}), at_least("tokens", 2)),
             Control("an index past the end", "parity", corrupted(plain, lambda tokens: tokens + _ALL)),
             Control(
                 "truncated vocabulary",
                 "boundaries",
                 _with(lambda a: {"logits": a["logits"][:, : 2**17]}),
-                reaches("vocab", 151936),
+                at_least("vocab", 151936),
             ),
             wrong_distribution("top-p ignored", _with(lambda a: {"top_p": a["top_p"] + 1})),
             wrong_distribution("temperature ignored", _with(lambda a: {"temperature": a["temperature"].sign()})),

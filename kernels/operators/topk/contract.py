@@ -5,7 +5,7 @@ from torch import Tensor
 
 from kernels.contract import Contract, Control
 from kernels.families import logits as rows
-from kernels.faults import common_controls, corrupted, has_tail, reaches
+from kernels.faults import at_least, common_controls, corrupted, has_tail
 from kernels.operators.topk.spec import SPEC
 from kernels.tolerance import Bound
 from kernels.variants import Variants
@@ -57,7 +57,7 @@ def build(variants: Variants) -> Contract:
             Control("ascending", "parity", lambda logits, k: tuple(each.flip(1) for each in plain(logits, k))),
             Control("indices in int32", "parity", corrupted(plain, Tensor.int, 1)),
             Control("k ignored", "boundaries", lambda logits, k: plain(logits, 20)),
-            Control("truncated vocabulary", "boundaries", lambda x, k: _first(x, k, 2**17), reaches("vocab", 151936)),
+            Control("truncated vocabulary", "boundaries", lambda x, k: _first(x, k, 2**17), at_least("vocab", 151936)),
             Control("tail dropped", "boundaries", lambda x, k: _first(x, k, x.shape[1] // 64 * 64), has_tail("vocab")),
             Control("an index past the end for -inf", "boundaries", _past_the_end),
             Control("one index for tied values", "numerics", _first_index_of_each_value),

@@ -37,8 +37,8 @@ class ChecklistSerializer(AnswersSerializer):
     reviewer = serializers.CharField()
     revision = serializers.IntegerField(source="revision.number")
     version = serializers.IntegerField(source="template.version")
-    standing = serializers.CharField()
-    is_complete = serializers.BooleanField(source="standing.is_complete")
+    standing = serializers.CharField(source="status")
+    is_complete = serializers.BooleanField(source="status.is_complete")
     is_stale = serializers.SerializerMethodField(help_text="Whether there is a newer revision.")
     questions = QuestionSerializer(source="template.questions", many=True)
 

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from kernels.targets import dump_target
 from portal.api.base import BaselineField, IntervalSerializer, PageURLField, ReasonSerializer, Resource, Serializer
-from portal.jobs.queries import available_hardware, surveying
+from portal.jobs.queries import available_hardware, survey_progress
 from portal.people.roles import Role
 from portal.reviews.heads import Head, current_head, current_heads
 from portal.reviews.models import Move
@@ -159,13 +159,13 @@ class Heads(Resource):
     @action(detail=True)
     def survey(self, request: Request, target: str, number: int) -> Response:
         """Get the breakdown of a step's time on this head, with each operator's share."""
-        return self.respond(surveying(self.shown), SurveyingSerializer)
+        return self.respond(survey_progress(self.shown), SurveyingSerializer)
 
     @extend_schema(request=None, responses={202: SurveyingSerializer})
     @survey.mapping.post
     def measure(self, request: Request, target: str, number: int) -> Response:
         targets.survey(self.shown, self.user)
-        return self.respond(surveying(self.shown), SurveyingSerializer, status=202)
+        return self.respond(survey_progress(self.shown), SurveyingSerializer, status=202)
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])

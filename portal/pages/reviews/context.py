@@ -64,7 +64,7 @@ def timeline(review: Review) -> dict[str, Any]:
     return {"events": review.events.select_related("actor", "revision")}
 
 
-def judging(request: HttpRequest, revision: Revision, progress: Progress) -> dict[str, Any]:
+def decision_context(request: HttpRequest, revision: Revision, progress: Progress) -> dict[str, Any]:
     """Return the context for deciding a revision: blockers, checklists, attempts and other runs of its code."""
     user, results, same_code = request.user, attempts.results(revision, progress), attempts.same_code(revision)
     so_far = Checklist.objects.filter(revision__review=revision.review_id, revision__number__lte=revision.number)

@@ -129,7 +129,7 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
         "may_narrow": revision.review.may_be_revised_by(request.user),
         "can_cancel": manages and progress.pending,
         **context.timeline(revision.review),
-        **context.judging(request, revision, progress),
+        **context.decision_context(request, revision, progress),
     }
 
 

@@ -102,7 +102,7 @@ def _example(name: str | None) -> Submission | None:
 def _filled_from(request: HttpRequest, review: Review | None, content: Submission, said: str = "") -> HttpResponse:
     if said:
         messages.success(request, said)
-    if not content.manifest.fits_a_form:  # The fields cannot hold it, so the manifest is edited as a file.
+    if not content.manifest.is_editable_in_form:  # The fields cannot hold it, so the manifest is edited as a file.
         return _page(request, review, ManifestForm(), _panes(content.files))
     source = {name: text for name, text in content.files.items() if name != MANIFEST}
     return _page(request, review, _form(request, review, fields_of(content.manifest)), _panes(source))

@@ -12,7 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
-from portal.jobs.queries import surveying
+from portal.jobs.queries import survey_progress
 from portal.pages.targets.history import kernels_of
 from portal.pages.targets.target import find
 from portal.reviews.heads import Head
@@ -34,13 +34,13 @@ class RevertForm(forms.Form):
 def head(request: HttpRequest, name: str, number: int) -> HttpResponse:
     current = find(name)
     shown = _at(current, number)
-    found = surveying(shown)
+    found = survey_progress(shown)
     context: dict[str, object] = {
         "target": shown.target,
         "head": shown,
         "current": current,
         "kernels": kernels_of(shown),
-        "surveying": found,
+        "survey": found,
     }
     if found.latest and (breakdown := found.latest.record.breakdown):
         context["surveyed_in"] = engine_label(shown.target, breakdown.engine)
@@ -68,7 +68,7 @@ def wheel(request: HttpRequest, name: str, number: int, stem: str) -> HttpRespon
 
 
 def raw_survey(request: HttpRequest, name: str, number: int) -> HttpResponse:
-    if (latest := surveying(_at(find(name), number)).latest) is None:
+    if (latest := survey_progress(_at(find(name), number)).latest) is None:
         raise Http404
     return JsonResponse(latest.data)
 

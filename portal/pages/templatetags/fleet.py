@@ -19,7 +19,7 @@ def places(pending: list[Job]) -> dict[str, Any]:
 
 
 @register.filter
-def roughly(seconds: float) -> str:
+def approximate_wait(seconds: float) -> str:
     if seconds < 60:
         return "within a minute" if seconds else "now"
     return f"in about {seconds / 60:.0f} min" if seconds < 5400 else f"in about {seconds / 3600:.1f} h"

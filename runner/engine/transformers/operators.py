@@ -1,4 +1,4 @@
-"""Runs one operator outside the model, as a head computes it. This is for microbenchmarks and stand-ins only."""
+"""Runs one operator outside the model, as a head computes it. This is for microbenchmarks and ablations only."""
 
 from collections.abc import Callable, Collection, Mapping
 from importlib import import_module

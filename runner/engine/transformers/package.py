@@ -30,6 +30,6 @@ class InstalledWheel:
         return self._package.Seats(self.kernels if kernels is None else kernels)
 
     def patch_with(self, model: Any, seats: Any) -> None:
-        """Patch a model as `patch` does, but with the given dispatcher, such as a stand-in."""
+        """Patch a model as `patch` does, but with the given dispatcher, such as an ablation."""
         patching = import_module(f"{self._package.__name__}.transformers.patching")
         patching.Patch(model, self._head.NAME, seats, self._head.BLOCK_TOKENS)

@@ -61,7 +61,7 @@ class StepRunner(model_runner.ModelRunner):  # type: ignore[misc]
     def _capture_graph(self, *args: Any) -> None:
         """Capture a graph, with the pass before the capture allocating outside the graphs' pool.
 
-        Whatever it keeps, such as a stand-in's result or a kernel's table, would otherwise lie in an earlier graph's
+        Whatever it keeps, such as an ablation's result or a kernel's table, would otherwise lie in an earlier graph's
         scratch memory, and be overwritten at that graph's next replay.
         """
         with replaced(model_runner, "mem_pool_ctx", nullcontext):

@@ -45,7 +45,7 @@ class Kernel:
     folder: str
     language: str
     entry: str
-    no_place: str
+    no_seat: str
     """Why transformers has no seat for the operator, or empty if it has one."""
     sites: list[str]
     """The calls in vLLM's compiled graph that the operator replaces."""

@@ -18,7 +18,7 @@ def evaluate(run: LadderRun) -> Outcome:
 
     sides, target = run.start_sides(), run.target
     benchmark = ServingBenchmark(target, run.scenario, sides.head, sides.candidate)
-    with monitor.undisturbed(run.device, children=2) as log:
+    with monitor.monitored(run.device, children=2) as log:
         workloads = benchmark.workloads(run.required_gain)
         # A kernel that gains nothing is not worth the rest. One that fails a guard gets the sweep, which shows where.
         sweep = [] if score(workloads[:1]).status is Status.FAIL else benchmark.sweep(workloads)

@@ -45,7 +45,7 @@ class Patch:
     def unseated(self) -> dict[str, str]:
         """Return the operators that have no place in this model, each with the reason. They are still in `ops`."""
         return {
-            operator: kernels[0].no_place or "this model has no stock module that computes it"
+            operator: kernels[0].no_seat or "this model has no stock module that computes it"
             for operator, kernels in self._seats.kernels.items()
             if operator not in self._placed
         }

@@ -23,8 +23,8 @@ _FUSIONS_WITH = {
 FUSIONS = tuple(fusion for pair in _FUSIONS_WITH.values() for fusion in pair)
 
 
-class _Follower(NamedTuple):
-    """A follower is the operator after a norm, in the form that a fusion needs."""
+class _FusedConsumer(NamedTuple):
+    """A consumer is the operator after a norm, in the form that a fusion needs."""
 
     operator: str
     weights: tuple[Tensor, ...]
@@ -64,9 +64,9 @@ def decoder_layer(seats: Seats, layer: Any, hidden_states: Tensor, *args: Any, *
     else:
         x, _ = layer.self_attn(hidden_states=normed.x, **kwargs)
 
-    norm, follower = layer.post_attention_layernorm, _into_mlp(seats, layer)
-    added = _add_and_norm(seats, norm, follower, x, hidden_states, overwritable)
-    normed = added or _norm(seats, norm, follower, hidden_states + x)
+    norm, consumer = layer.post_attention_layernorm, _into_mlp(seats, layer)
+    added = _add_and_norm(seats, norm, consumer, x, hidden_states, overwritable)
+    normed = added or _norm(seats, norm, consumer, hidden_states + x)
     x = normed.fused.reshape(x.shape) if normed.x is None else layer.mlp(normed.x)
 
     for following in getattr(layer, NEXT, ()):
@@ -74,36 +74,36 @@ def decoder_layer(seats: Seats, layer: Any, hidden_states: Tensor, *args: Any, *
             seats.fall_back("add_rms_norm", *CANNOT_BYPASS)
             break
         overwritable = ["residual"] * bool(added) + ["x"] * can_bypass(layer.mlp, *layer.mlp._modules.values())
-        follower = _into_attention(seats, following) if FOLLOWERS in vars(following) else None
-        if handed := _add_and_norm(seats, following.input_layernorm, follower, x, normed.total, overwritable):
+        consumer = _into_attention(seats, following) if FOLLOWERS in vars(following) else None
+        if handed := _add_and_norm(seats, following.input_layernorm, consumer, x, normed.total, overwritable):
             step.normed = handed
             return handed.total
     return normed.total + x
 
 
-def _norm(seats: Seats, norm: Any, follower: _Follower | None, total: Tensor) -> Normed:
-    if follower:
-        fusion = f"rms_norm+{follower.operator}"
+def _norm(seats: Seats, norm: Any, consumer: _FusedConsumer | None, total: Tensor) -> Normed:
+    if consumer:
+        fusion = f"rms_norm+{consumer.operator}"
         if not can_bypass(norm):
             seats.fall_back(fusion, *CANNOT_BYPASS)
         elif (
-            y := seats.try_call(fusion, rows(total), norm.weight, norm.variance_epsilon, *follower.weights)
+            y := seats.try_call(fusion, rows(total), norm.weight, norm.variance_epsilon, *consumer.weights)
         ) is not None:
-            return Normed(total, fused=follower.finish(total.dtype, *([y] if isinstance(y, Tensor) else y)))
+            return Normed(total, fused=consumer.finish(total.dtype, *([y] if isinstance(y, Tensor) else y)))
     return Normed(total, norm(total))
 
 
 def _add_and_norm(
-    seats: Seats, norm: Any, follower: _Follower | None, x: Tensor, residual: Tensor, overwritable: list[str]
+    seats: Seats, norm: Any, consumer: _FusedConsumer | None, x: Tensor, residual: Tensor, overwritable: list[str]
 ) -> Normed | None:
-    fusion = f"add_rms_norm+{follower.operator}" if follower else ""
+    fusion = f"add_rms_norm+{consumer.operator}" if consumer else ""
     if not can_bypass(norm):
         for operator in (fusion, "add_rms_norm"):
             seats.fall_back(operator, *CANNOT_BYPASS)
         return None
     arguments = rows(x), rows(residual), norm.weight, norm.variance_epsilon
-    if follower and (outputs := seats.try_call(fusion, *arguments, *follower.weights, overwrite=overwritable)):
-        return Normed(outputs[-1].reshape(x.shape), fused=follower.finish(x.dtype, *outputs[:-1]))
+    if consumer and (outputs := seats.try_call(fusion, *arguments, *consumer.weights, overwrite=overwritable)):
+        return Normed(outputs[-1].reshape(x.shape), fused=consumer.finish(x.dtype, *outputs[:-1]))
     pair = seats.try_call("add_rms_norm", *arguments, overwrite=overwritable)
     return None if pair is None else Normed(pair[1].reshape(x.shape), pair[0].reshape(x.shape))
 
@@ -116,22 +116,22 @@ def _consumer_of(module: Any, linears: tuple[Any, ...], unquantised: str) -> str
     return operators.pop() if len(operators) == 1 else ""
 
 
-def _into_attention(seats: Seats, layer: Any) -> _Follower | None:
+def _into_attention(seats: Seats, layer: Any) -> _FusedConsumer | None:
     operator, module = getattr(layer, FOLLOWERS)[0], layer.self_attn
     if not (operator and _can_fuse(seats, operator, module, *attention.projections(module))):
         return None
     if operator in fp8.QUANTISERS:
-        return _Follower(operator, (), partial(_products, seats, attention.projections(module)))
+        return _FusedConsumer(operator, (), partial(_products, seats, attention.projections(module)))
     weight = attention.guarded_weight(module)
-    return None if weight is None else _Follower(operator, (weight,), lambda _, qkv: attention.split(module, qkv))
+    return None if weight is None else _FusedConsumer(operator, (weight,), lambda _, qkv: attention.split(module, qkv))
 
 
-def _into_mlp(seats: Seats, layer: Any) -> _Follower | None:
+def _into_mlp(seats: Seats, layer: Any) -> _FusedConsumer | None:
     operator, module = getattr(layer, FOLLOWERS)[1], layer.mlp
     if not (operator and _can_fuse(seats, operator, module, *module._modules.values())):
         return None
     if operator == "gated_mlp":
-        return _Follower(
+        return _FusedConsumer(
             operator, (module.gate_proj.weight, module.up_proj.weight, module.down_proj.weight), _unchanged
         )
 
@@ -139,7 +139,7 @@ def _into_mlp(seats: Seats, layer: Any) -> _Follower | None:
         gate, up = _products(seats, (module.gate_proj, module.up_proj), dtype, codes, scales)
         return layers.down_projection(seats, module, gate, up, is_ours=True)
 
-    return _Follower(operator, (), finish)
+    return _FusedConsumer(operator, (), finish)
 
 
 def _can_fuse(seats: Seats, operator: str, *modules: Any) -> bool:

@@ -97,14 +97,14 @@ def parity(run: PatchRun) -> Outcome:
     )
 
 
-def owners_tests_stand_in(run: PatchRun) -> Outcome:
+def run_owners_tests_instead(run: PatchRun) -> Outcome:
     """Take the place of a rung that needs an operator's contract."""
     parity(run)
     return _passed("No cases of Headroom's own: the owner's test command, which passed at parity, stands in.")
 
 
 def controls(run: PatchRun) -> Outcome:
-    """Check that the test of fidelity lets the head's answers through, and catches them once they are falsified."""
+    """Check that the test of fidelity lets the head's answers through, and catches them once they are corrupted."""
     sides = run.start_sides()
     teacher, head = sides.load_teacher(), sides.head
     answers, again = (_serve_ragged(run, [head])[0] for _ in range(2))
@@ -113,15 +113,15 @@ def controls(run: PatchRun) -> Outcome:
     except Rejection as rejection:
         raise InfrastructureError(f"The head fails against itself: {rejection}", str(rejection.failure.facts)) from None
     rows = [["The head again", "let through"]]
-    for name, falsified in _falsified(run, answers, again):
+    for name, corrupted in _corrupted_answers(run, answers, again):
         try:
-            teacher.compare(answers, falsified)
+            teacher.compare(answers, corrupted)
         except Rejection:
             rows.append([name, "caught"])
         else:
             raise InfrastructureError(f"The control “{name}” survived the check of fidelity.")
     return _passed(
-        f"The check of fidelity caught {len(rows) - 1} falsified sets of the head's answers, and let the head through.",
+        f"The check of fidelity caught {len(rows) - 1} corrupted sets of the head's answers, and let the head through.",
         Table(title="Controls", columns=["Answers", "Result"], rows=rows),
         unjudged=["whether the owner's tests would catch a broken kernel"],
     )
@@ -130,7 +130,7 @@ def controls(run: PatchRun) -> Outcome:
 def microbenchmark(run: PatchRun) -> Outcome:
     """Read `f` and `s` from profiles. A profile leaves out what launches cost, so its ceiling rejects nothing."""
     names = [*run.patch.kernels, *run.patch.replaces]
-    with monitor.undisturbed(run.device, children=2) as log:
+    with monitor.monitored(run.device, children=2) as log:
         times, blocks = _time_kernels(run, names)
     # Kernels that overlap can add up to more than the block.
     rest = [max(block - kernels, block / 1000) for block, kernels in zip(blocks, times.head, strict=True)]
@@ -192,7 +192,9 @@ def _serve_ragged(run: PatchRun, sides: Sequence[Side]) -> list[list[Served]]:
     return [[request for block in blocks for request in block[side].requests] for side in sides]
 
 
-def _falsified(run: PatchRun, earlier: list[Served], answers: list[Served]) -> Iterator[tuple[str, list[Served]]]:
+def _corrupted_answers(
+    run: PatchRun, earlier: list[Served], answers: list[Served]
+) -> Iterator[tuple[str, list[Served]]]:
     yield "Remembered from other prompts", [replace(a, prompt=b.prompt) for a, b in zip(earlier, answers, strict=True)]
     first, *others = answers
     unlikeliest = int(next(run.start_sides().load_teacher().logits([first]))[1][-1].argmin())

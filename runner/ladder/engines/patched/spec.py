@@ -8,7 +8,7 @@ from runner.ladder.rungs import RUNG_SPECS
 ENGINE = EngineSpec(
     run=PatchRun,
     rungs={
-        **{rung: rungs.owners_tests_stand_in for rung, spec in RUNG_SPECS.items() if spec.needs_contract},
+        **{rung: rungs.run_owners_tests_instead for rung, spec in RUNG_SPECS.items() if spec.needs_contract},
         "manifest": rungs.manifest,
         "build": rungs.build,
         "dispatch": rungs.dispatch,

@@ -1,4 +1,4 @@
-"""The child that holds a model. It serves as the head, with a stand-in for an operator, or with the candidate."""
+"""The child that holds a model. It serves as the head, with an operator ablated, or with the candidate."""
 
 import os
 import time
@@ -18,11 +18,11 @@ from runner.child.observer import indices_of
 from runner.child.timer import Timer
 from runner.engine import model
 from runner.engine.transformers import stock
+from runner.engine.transformers.ablations import ABLATIONS
 from runner.engine.transformers.batching import Engine
 from runner.engine.transformers.call_counter import CallCounter, Sizes
 from runner.engine.transformers.operators import Operators
 from runner.engine.transformers.package import InstalledWheel
-from runner.engine.transformers.stand_ins import STAND_INS
 from runner.ladder.engines.transformers import step_profile
 from runner.sandbox.messages import CallCount, ServingStats, Trace
 
@@ -66,11 +66,11 @@ class Arm(Timer):
         self._wheel.patch(served)
         self._engines[engine] = Engine(served, self._capacity, ranks=self._target.tensor_parallel, compiles=compiles)
 
-    def open_without(self, engine: str, operator: str, stand_in: str, everywhere: bool) -> None:
-        """Open the head with a stand-in for an operator, at every shape or where the submission's envelope covers."""
+    def open_without(self, engine: str, operator: str, ablation: str, everywhere: bool) -> None:
+        """Open the head with an operator ablated, at every shape or where the submission's envelope covers."""
         target, served = self._target, stock.copy_modules(self._model)
         head = Operators(target, self._wheel.seats(), self._wheel.fp8, joins_qkv=True)
-        seats = STAND_INS[stand_in](head, operators.spec(operator), None if everywhere else self._manifest.envelope)
+        seats = ABLATIONS[ablation](head, operators.spec(operator), None if everywhere else self._manifest.envelope)
         self._wheel.patch_with(served, seats)
         capacity = self._capacity.only_for(target.workload)
         self._engines[engine] = Engine(served, capacity, ranks=target.tensor_parallel, compiles=target.compiles)

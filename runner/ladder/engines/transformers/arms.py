@@ -10,7 +10,7 @@ from runner.benchmark.scenario import Side
 from runner.benchmark.sides import shared_core
 from runner.correctness.fidelity import Teacher
 from runner.engine.hub import fetch_weights, folders_to_read
-from runner.export.wheel import package_of, why_no_place
+from runner.export.wheel import package_of, why_no_seat
 from runner.results.evidence import Engine, Roofline
 from runner.sandbox.children import Children
 from runner.sandbox.process import Child
@@ -29,7 +29,7 @@ class Arms:
     def __init__(
         self, head: Head, submission: Submission | None, children: Children, progress: Callable[[str], None]
     ) -> None:
-        if submission and (why := why_no_place(submission.manifest.spec)):
+        if submission and (why := why_no_seat(submission.manifest.spec)):
             raise CannotJudge(f"{submission.manifest.operator} cannot be served by transformers, as {why}.")
         self._siblings, self._progress = children, progress
         self._head, self._submission, self._device = head, submission, children.device
@@ -106,9 +106,9 @@ class Arms:
         return self._open(self.load()[0], "switched", not self._target.compiles)
 
     def open_without(self, operator: str, *, everywhere: bool) -> Side:
-        """Open the head with a stand-in for an operator, at every shape or at those that the submission covers."""
+        """Open the head with an operator ablated, at every shape or at those that the submission covers."""
         side = Side(self.load()[0], f"without {operator}{' everywhere' * everywhere}")
-        side.call("open_without", operator=operator, stand_in=self._target.share_method, everywhere=everywhere)
+        side.call("open_without", operator=operator, ablation=self._target.share_method, everywhere=everywhere)
         return side
 
     def measure_roofline(self) -> Roofline:

@@ -33,7 +33,7 @@ def _against_the_reference(run: TransformersRun) -> Outcome:
     if not all(planner.can_dry_run(call.case) for call in calls):
         raise CannotJudge("The author's shapes are too large to time on this runner.")
     sides = {HEAD: run.start_custom_reference(), CANDIDATE: run.start_timer()}
-    with monitor.undisturbed(run.device, children=2) as log:
+    with monitor.monitored(run.device, children=2) as log:
         timed = time_isolated(
             sides, calls, run.load_checker(), run.target, run.progress, never_paused=run.start_custom_reference()
         )
@@ -43,10 +43,10 @@ def _against_the_reference(run: TransformersRun) -> Outcome:
 
 def _against_the_head(run: TransformersRun) -> Outcome:
     arms, target, manifest = run.start_arms(), run.target, run.manifest
-    stand_ins = [arms.open_without(manifest.operator, everywhere=False)]
+    ablations = [arms.open_without(manifest.operator, everywhere=False)]
     head = arms.open_head()
-    warm = run.scenario.warm_up(target.workload, [head, *stand_ins])
-    served = served_calls(manifest.spec, target, warm[stand_ins[0]].activity.calls)
+    warm = run.scenario.warm_up(target.workload, [head, *ablations])
+    served = served_calls(manifest.spec, target, warm[ablations[0]].activity.calls)
     calls = [call for call in served if call.case.is_inside(manifest.envelope)]
     left = sum(call.count for call in served if call not in calls)
     if not calls:
@@ -55,13 +55,13 @@ def _against_the_head(run: TransformersRun) -> Outcome:
         failure = Failure(problem=problem, case=target.workload.label, got=f"calls at {shapes}")
         return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=left, engine=arms.engine)
     if left:
-        stand_ins.append(arms.open_without(manifest.operator, everywhere=True))
-        run.scenario.warm_up(target.workload, stand_ins[1:])
+        ablations.append(arms.open_without(manifest.operator, everywhere=True))
+        run.scenario.warm_up(target.workload, ablations[1:])
     sides = {HEAD: head.child, CANDIDATE: arms.load()[1]}
     if target.hardware.is_gpu or target.compiles:  # On a CPU, compiling takes longer than all the rest of a run.
         sides[PEER] = head.child
-    with monitor.undisturbed(run.device, children=2) as log:
-        rounds, (covered, *everywhere) = shares.measure(run.scenario, target, head, stand_ins)
+    with monitor.monitored(run.device, children=2) as log:
+        rounds, (covered, *everywhere) = shares.measure(run.scenario, target, head, ablations)
         roofline = arms.measure_roofline()
         isolated = time_isolated(sides, calls[:_MOST_SHAPES], run.load_checker(), target, run.progress)
     timings = list(zip(calls, isolated, strict=False))

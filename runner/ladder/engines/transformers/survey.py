@@ -33,7 +33,7 @@ def measure(head: Head, children: Children, progress: Callable[[str], None], sam
         if calls := served_calls(spec, target, scenario.warm_up(workload, [side])[side].activity.calls):
             sides[side] = calls
     switched, notes = _with_compile_switched(arms, scenario, target)
-    with monitor.undisturbed(children.device, children=1) as log:
+    with monitor.monitored(children.device, children=1) as log:
         rounds, ratios = shares.measure(scenario, target, baseline, [*sides, *switched])
         roofline = arms.measure_roofline()
     samples |= log.samples | {

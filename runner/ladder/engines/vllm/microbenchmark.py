@@ -42,7 +42,7 @@ def evaluate(run: VllmRun) -> Outcome:
     servers, workload = run.start_seated_servers(), run.target.workload
     run.scenario.warm_up(workload, [servers.head, servers.candidate])
     sides = [servers.head, servers.candidate]
-    with monitor.undisturbed(run.device, children=3) as log:
+    with monitor.monitored(run.device, children=3) as log:
         # Time the blocks first, since a profile leaves the host slower.
         served = [run.scenario.serve_each(sides[:1], traffic.block(workload)) for _ in range(_ROUNDS)]
         profile_each(run, sides)  # A profiler's first start is slow.

@@ -44,7 +44,7 @@ def measure(head: Head, children: Children, progress: Callable[[str], None], sam
     side, scenario = servers.head, Scenario(target.model.vocab, random.Random(), progress)
     scenario.warm_up(workload, [side])
     short = traffic.block(workload.cut_to(_DECODE_STEPS + 1))
-    with monitor.undisturbed(children.device, children=1) as log:
+    with monitor.monitored(children.device, children=1) as log:
         blocks = [scenario.serve_each([side], traffic.block(workload))[side].latencies for _ in range(_BLOCKS)]
         limits = roofline.measure(children.device, getattr(torch, target.dtype))
         progress("profiling prefill and decode")

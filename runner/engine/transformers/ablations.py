@@ -16,7 +16,7 @@ from runner.engine.transformers.operators import Operators
 _OF_A_STEP = ("positions", "block_table", "cu_seqlens_q")
 
 
-class StandIn(ABC):
+class Ablation(ABC):
     """Takes an operator's calls inside an envelope, or all of them if none is given. The head gets the others."""
 
     def __init__(self, head: Operators, spec: Spec, envelope: Envelope | None) -> None:
@@ -41,7 +41,7 @@ class StandIn(ABC):
     def _taken(self, args: tuple[Any, ...], overwrite: Collection[str]) -> Any:
         if not self._covers(sizes := self.call_counter.count(args)):
             return self._seats.try_call(self._name, *args, overwrite=overwrite)
-        result = self._stand_in(sizes, args, overwrite)
+        result = self._ablate(sizes, args, overwrite)
         return True if result is None else result
 
     def _compute(self, args: tuple[Any, ...], overwrite: Collection[str]) -> Any:
@@ -52,25 +52,25 @@ class StandIn(ABC):
         return self._head.call(self._name, *args, overwrite=overwrite)
 
     @abstractmethod
-    def _stand_in(self, sizes: Sizes, args: tuple[Any, ...], overwrite: Collection[str]) -> Any: ...
+    def _ablate(self, sizes: Sizes, args: tuple[Any, ...], overwrite: Collection[str]) -> Any: ...
 
 
-class Removal(StandIn):
+class Removal(Ablation):
     """Skips the work, and returns what the first call of the same sizes did.
 
     Returning its input instead would let activations overflow or vanish, which changes the speed of the rest.
     """
 
-    def _stand_in(self, sizes: Sizes, args: tuple[Any, ...], overwrite: Collection[str]) -> Any:
+    def _ablate(self, sizes: Sizes, args: tuple[Any, ...], overwrite: Collection[str]) -> Any:
         if sizes not in self._kept:
             self._kept[sizes] = self._compute(args, overwrite)
         return self._kept[sizes]
 
 
-class Doubling(StandIn):
+class Doubling(Ablation):
     """Does the work twice, for models in which other values would mean other work."""
 
-    def _stand_in(self, sizes: Sizes, args: tuple[Any, ...], overwrite: Collection[str]) -> Any:
+    def _ablate(self, sizes: Sizes, args: tuple[Any, ...], overwrite: Collection[str]) -> Any:
         if sizes not in self._kept:
             self._kept[sizes] = self._spares(args)
         self._compute(tuple(self._kept[sizes].get(place, arg) for place, arg in enumerate(args)), overwrite)
@@ -85,4 +85,4 @@ class Doubling(StandIn):
         return {place: args[place].clone() for place in places}
 
 
-STAND_INS: Mapping[str, type[Removal | Doubling]] = {"removal": Removal, "doubling": Doubling}
+ABLATIONS: Mapping[str, type[Removal | Doubling]] = {"removal": Removal, "doubling": Doubling}
