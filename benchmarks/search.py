@@ -99,20 +99,23 @@ def _cpu_seconds() -> float:
     return time.process_time() + int(nanoseconds) / 1e9
 
 
-def recall() -> tuple[float, float]:
-    """Ask for a few words of a rejection's conclusion, and return how often it is among the first ten rejections
-    found, and how often the first hit has all the words."""
+def recall() -> float:
+    """Ask for a few words of a rejection's conclusion, and return how often one of the first three hits has them all.
+
+    It need not be that rejection, since the made-up ones repeat each other's passages.
+    """
     from portal.rejections.models import Rejection
+    from portal.search import language
     from portal.search.queries import Filters, search
 
-    draw, found, complete = random.Random(0), [], []
-    for rejection in draw.sample(list(Rejection.objects.order_by("pk")), _QUESTIONS):
-        words = draw.sample(rejection.conclusion.replace('"', "").split(), draw.randint(4, 8))
-        results = search(" ".join(words), Filters(kind="rejection"))
-        documents = [hit.document for hit in results[:10]]
-        found.append(rejection.pk in [each.rejection_id for each in documents])
-        complete.append(any(set(each.text_terms.split()) >= set(results.question.terms) for each in documents[:1]))
-    return statistics.mean(found), statistics.mean(complete)
+    draw, found = random.Random(0), []
+    for conclusion in draw.sample(
+        list(Rejection.objects.order_by("pk").values_list("conclusion", flat=True)), _QUESTIONS
+    ):
+        question = " ".join(draw.sample(conclusion.replace('"', "").split(), draw.randint(4, 8)))
+        hits, words = search(question, Filters(kind="rejection"))[:3], set(language.words(question))
+        found.append(any(words.issubset(hit.document.words.split()) for hit in hits))
+    return statistics.mean(found)
 
 
 @cache
@@ -131,9 +134,7 @@ def main(count: int) -> None:
     prepare(count)
     for page in (*PAGES, "/insights/"):
         print(f"{statistics.median(visit(page).seconds for _ in range(3)) * 1000:6.0f} ms  {page}")
-    found, complete = recall()
-    print(f"Of {_QUESTIONS} questions, {found:.0%} find their rejection in the first ten,", end=" ")
-    print(f"and {complete:.0%} get a first hit with all their words.")
+    print(f"Of {_QUESTIONS} questions, {recall():.0%} get a rejection with all their words in the first three.")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ Kind = Document.Kind
 MAX_RANKED = 1000
 _BOOST = {Kind.ARTICLE: 1.3, Kind.REJECTION: 1.15, Kind.REVIEW: 1.0, Kind.COMMENT: 0.8}
 _BOOST_FOR_ATTEMPTS = _BOOST | {Kind.REJECTION: 4.6}
+_BOOST_FOR_ALL_TERMS = 2
 _CUTOFF = 0.08
 """A document with less than this share of the best score has only a stray word in common with the question."""
 _BEFORE_THE_ARTICLE = 2
@@ -103,8 +104,10 @@ def search(text: str, filters: Filters | None = None) -> Results:
             terms = list(dict.fromkeys([*terms, *map(language.canonical, article.operators)]))
     scores = fulltext.backend().best(documents, terms, MAX_RANKED)
     boost, groups = _BOOST_FOR_ATTEMPTS if asked.asks_for_attempts else _BOOST, {}
-    for pk, kind, review in Document.objects.filter(pk__in=scores).values_list("pk", "kind", "review_id"):
-        scores[pk] *= boost[Kind(kind)]
+    ranked = Document.objects.filter(pk__in=scores)
+    complete = set(fulltext.backend().having_all(ranked, asked.terms[:_MAX_TERMS]).values_list("pk", flat=True))
+    for pk, kind, review in ranked.values_list("pk", "kind", "review_id"):
+        scores[pk] *= boost[Kind(kind)] * (_BOOST_FOR_ALL_TERMS if pk in complete else 1)
         groups[pk] = ("review", review) if review and not filters.kind else (kind, pk)
     cutoff, firsts = 0 if asked.phrases else _CUTOFF * max(scores.values(), default=0), dict[object, int]()
     for pk in sorted(groups, key=lambda pk: (-scores[pk], -pk)):

@@ -1,7 +1,8 @@
 """A generated `tsvector` column on `search_document`, with a GIN index, ranked by `ts_rank`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from math import log
+from math import log2
 
 from django.contrib.postgres.search import SearchQuery, SearchRank, SearchVectorField
 from django.db import connection, transaction
@@ -38,11 +39,14 @@ def having_all(documents: QuerySet[Document], terms: Sequence[str]) -> QuerySet[
 
 
 def best(documents: QuerySet[Document], terms: Sequence[str], limit: int) -> dict[int, float]:
-    """Rank by each term apart, weighted by its rarity: `ts_rank` alone takes "kernel" to say as much as "yarn"."""
-    counts, total = document_counts(terms), Document.objects.count()
+    """Weigh each term's rank by its rarity, since to `ts_rank` alone "kernel" says as much as "yarn"."""
+    total, by_rarity = Document.objects.count(), defaultdict(list)
+    for term, count in document_counts(terms).items():
+        by_rarity[round(log2(1 + total / count))].append(term)
+    # Each call reads the whole vector, so terms of like rarity share one. It returns their mean.
     ranks = (
-        SearchRank(_VECTOR, _query("|", [term]), _WEIGHTS, _DIVIDE_BY_LOG_LENGTH) * log(1 + total / count)
-        for term, count in counts.items()
+        SearchRank(_VECTOR, _query("|", group), _WEIGHTS, _DIVIDE_BY_LOG_LENGTH) * (rarity * len(group))
+        for rarity, group in by_rarity.items()
     )
     ranked = documents.alias(vector=_VECTOR).filter(vector=_query("|", terms)).annotate(score=sum(ranks, Value(0.0)))
     return dict(ranked.order_by("-score", "-pk").values_list("pk", "score")[:limit])
