@@ -17,7 +17,7 @@ from portal.workflow import jobs
 from tests import evidence, traces
 from tests.kernels import example
 from tests.people import person
-from tests.portal.reviewing import claim
+from tests.portal.reviewing import claim, report
 
 
 def furnish():
@@ -28,8 +28,7 @@ def furnish():
         attempt = claim(runner, hardware)
         revision = attempt.job.revision
         about = {"submission": revision.submission_id, "target": revision.target.name, "head": attempt.job.head}
-        for record in evidence.run_rungs(stops_at, hardware=hardware, **about):
-            jobs.record(attempt, record)
+        report(attempt, evidence.ladder_records(stops_at, hardware=hardware, **about))
 
     webhooks.ping(Webhook.objects.create(url="https://example.org/hook"))
     kernel = example("rms_norm/c")
