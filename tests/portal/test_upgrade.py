@@ -1,6 +1,7 @@
 """A database from before heads moved."""
 
 import pytest
+from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
@@ -48,7 +49,7 @@ def test_its_reviews_stay_as_they_were_and_carry_on(signed_in, user, api):
     try:
         fill(executor.loader.project_state(RELEASED).apps, user)
     finally:
-        MigrationExecutor(connection).migrate(executor.loader.graph.leaf_nodes())
+        call_command("migrate", verbosity=0)
 
     accepted, eligible, queued = Revision.objects.order_by("pk")
     assert [event.kind for event in accepted.review.events.all()] == ["submitted", "accepted"]
