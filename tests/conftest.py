@@ -36,7 +36,7 @@ def pytest_configure(config):
             compileall.compile_dir(config.rootpath / package, quiet=2, rx=re.compile("/examples/"))
 
 
-@pytest.hookimpl(tryfirst=True)  # Before -m reads the markers.
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     """Leave the slow tests out, unless `--all` is given or tests are chosen by path, name or marker."""
     for item in items:
@@ -45,8 +45,9 @@ def pytest_collection_modifyitems(config, items):
     is_chosen = config.args_source is pytest.Config.ArgsSource.ARGS or config.option.keyword or config.option.markexpr
     if not (config.option.all or is_chosen):
         config.option.markexpr = "not slow"
-    # The longest tests go first, so that no worker is left waiting for one at the end.
-    items.sort(key=lambda item: item.path.parent.name not in ("vllm", "system"))
+    yield  # -m reads the markers here, and pytest-django puts its tests first.
+    # The longest tests go first. One worker then runs all of vLLM's, which share fixtures, and none waits at the end.
+    items.sort(key=lambda item: {"vllm": 0, "system": 1}.get(item.path.parent.name, 2))
 
 
 def pytest_collection_finish():

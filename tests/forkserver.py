@@ -33,7 +33,7 @@ _CAPABILITIES_VERSION_3 = 0x20080522
 
 
 class ForkServers(ExitStack):
-    """One for each role and import path, started when it is first needed."""
+    """One for each role, mode and import path, started when it is first needed."""
 
     def __init__(self):
         super().__init__()
@@ -43,7 +43,7 @@ class ForkServers(ExitStack):
         """As `subprocess.Popen`, to which it leaves children with no sandbox, with a GPU or under a tool."""
         sandbox, child, arguments = command[:-8], command[-8:-4], command[-4:]
         if child == _CHILD and sandbox[-2:-1] == ["--chdir"] and options["env"].get("CUDA_VISIBLE_DEVICES") == "":
-            server = self._server(arguments[0], options["env"]["PYTHONPATH"])
+            server = self._server(*arguments[:2], options["env"]["PYTHONPATH"])
             process = subprocess.Popen(
                 [*sandbox, *_PLACEHOLDER], **options | {"stdin": subprocess.PIPE, "pass_fds": []}
             )
@@ -57,19 +57,23 @@ class ForkServers(ExitStack):
                 process.kill()
         return subprocess.Popen(command, **options)
 
-    def _server(self, role, path):
-        if (role, path) not in self._servers:
+    def _server(self, role, mode, path):
+        if (role, mode, path) not in self._servers:
             scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="headroom-forkserver-")))
             (scratch / "tmp").mkdir()
             ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             with theirs:
                 options = {"stdin": theirs, "cwd": scratch, "env": confinement.environment(scratch, gpu=False)}
-                self.enter_context(subprocess.Popen([sys.executable, "-P", __file__, role], **options))
-            self._servers[role, path] = self.enter_context(ours)  # Closing it ends the server.
-        return self._servers[role, path]
+                self.enter_context(subprocess.Popen([sys.executable, "-P", __file__, role, mode], **options))
+            self._servers[role, mode, path] = self.enter_context(ours)  # Closing it ends the server.
+        return self._servers[role, mode, path]
 
 
-def _serve(role):
+def _serve(role, mode):
+    if mode == "interpret":
+        os.environ["TRITON_INTERPRET"] = "1"
+    if mode in ("interpret", "compile"):  # Triton hashes its own library before it first compiles.
+        import_module("triton.runtime.cache").triton_key()
     import_module(role.partition(":")[0] if ":" in role else f"runner.child.{role}")
     for name in [name for name in sys.modules if name.startswith(("runner.child", "runner.ladder"))]:
         del sys.modules[name]  # These note the working directory, so each fork imports them again.
@@ -134,5 +138,5 @@ def _wait(pid):
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    _serve(*sys.argv[1:])
     os._exit(0)  # Taking torch down would only hold up the end of the tests.

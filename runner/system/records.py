@@ -7,7 +7,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 def printable(text: str) -> str:
     """Truncate text, and replace characters that would upset a terminal or a database. It may come from a kernel."""
-    return "".join(char if char.isprintable() or char in "\n\t" else "\ufffd" for char in text[:20_000])
+    text = text[:20_000]
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char in "\n\t" else "\ufffd" for char in text)
 
 
 Text = Annotated[str, AfterValidator(printable)]
