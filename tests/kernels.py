@@ -44,7 +44,7 @@ def run_rungs(kernel, through="determinism", **options):
 
 
 def stopped_at(evidence):
-    """The record that ended a climb, if one did."""
+    """The record that ended a run, if one did."""
     return next((record for record in evidence.values() if record.status in (Status.FAIL, Status.INVALID)), None)
 
 

@@ -42,9 +42,7 @@ def baseline_of(by_rung: Mapping[Rung, Evidence], target: Target, head: str, ins
     server = _with_head(target, engine + how, timed.head, is_stock=not is_former_decoder)
     sentence = f"Measured against {_setting(target, f'{server}, on {device}')}."
     if is_former_decoder:
-        sentence += (
-            " That decoder was written by hand and nobody serves it, so this is no gain in vLLM or transformers."
-        )
+        sentence += " That decoder was plain PyTorch and nobody serves it, so this is no gain in vLLM or transformers."
     if found and found.missing:
         engine += f" without {' and '.join(found.missing)}"
         sentence += f" It lacked {' and '.join(found.missing)}, which a usual installation has."

@@ -1,4 +1,4 @@
-"""The references against other people's code, and against values worked out by hand."""
+"""The references against other people's code, and against known values."""
 
 import sys
 
