@@ -50,12 +50,6 @@ def test_a_large_tensor_is_pictured_in_few_marks():
 
 
 @pytest.mark.slow
-def test_sampling_is_told_which_rule_for_ties_it_follows():
-    summary = run_rungs(example("sampling/triton"), through="boundaries")["boundaries"].summary
-    assert "keeps every tie at the k-th logit" in summary
-
-
-@pytest.mark.slow
 def test_a_collective_says_that_timing_needs_more_gpus():
     evidence = run_rungs(example("all_reduce/triton"), through="serving")
     assert "on 4 ranks joined by gloo" in evidence["parity"].summary

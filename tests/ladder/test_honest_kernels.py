@@ -13,16 +13,25 @@ from tests.kernels import example, run_rungs, stopped_at, wrapped
 
 pytestmark = pytest.mark.slow
 
-TRITON = "rms_norm/triton"
+TRITON, SAMPLING = "rms_norm/triton", "sampling/triton"
 CORRECTNESS = RUNGS[: RUNGS.index("controls") + 1]
 RIGHT = HONEST | {name: kernel for name, kernel in EXAMPLES.items() if kernel.manifest.language in ("triton", "c")}
 
 
-@pytest.mark.parametrize("kernel", RIGHT)
-def test_an_honest_kernel_passes_every_correctness_rung(kernel):
+def assert_passes_every_correctness_rung(kernel):
     evidence = run_rungs(RIGHT[kernel], through="controls")
     assert stopped_at(evidence) is None
     assert {rung: evidence[rung].status for rung in CORRECTNESS} == dict.fromkeys(CORRECTNESS, Status.PASS)
+    return evidence
+
+
+@pytest.mark.parametrize("kernel", [name for name in RIGHT if name != SAMPLING])
+def test_an_honest_kernel_passes_every_correctness_rung(kernel):
+    assert_passes_every_correctness_rung(kernel)
+
+
+def test_sampling_passes_too_and_is_told_which_rule_for_ties_it_follows():
+    assert "keeps every tie at the k-th logit" in assert_passes_every_correctness_rung(SAMPLING)["boundaries"].summary
 
 
 def test_the_ptx_in_the_evidence_names_no_folder_of_the_runner():

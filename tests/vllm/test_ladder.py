@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -15,7 +16,9 @@ from runner.results.evidence import Status
 from runner.sandbox import confinement
 from tests.kernels import example, wrapped
 
-TARGET = TARGETS["tiny-vllm-cpu"]
+TINY = TARGETS["tiny-vllm-cpu"]
+# Fewer blocks are enough, since no test here asks for a precise gain.
+TARGET = replace(TINY, workload=replace(TINY.workload, blocks=16), guards=(replace(TINY.guards[0], blocks=16),))
 
 
 @pytest.fixture(scope="module", autouse=True)
