@@ -90,8 +90,8 @@ class Results:
 def search(text: str, filters: Filters | None = None) -> Results:
     """Find the best documents, or with no words the newest.
 
-    A review is listed once, by its best document, unless one kind of document is asked for. The best article
-    is among the first three.
+    A review is listed once, by its best document, unless one kind of document is asked for. Its rejection takes the
+    place of the review itself if it has all the words. The best article is among the first three.
     """
     asked, filters = question.parse(text), filters or Filters()
     documents = filters.documents(asked.phrases)
@@ -106,13 +106,17 @@ def search(text: str, filters: Filters | None = None) -> Results:
     boost, groups = _BOOST_FOR_ATTEMPTS if asked.asks_for_attempts else _BOOST, {}
     ranked = Document.objects.filter(pk__in=scores)
     complete = set(fulltext.backend().having_all(ranked, asked.terms[:_MAX_TERMS]).values_list("pk", flat=True))
+    kinds = {}
     for pk, kind, review in ranked.values_list("pk", "kind", "review_id"):
+        kinds[pk] = kind
         scores[pk] *= boost[Kind(kind)] * (_BOOST_FOR_ALL_TERMS if pk in complete else 1)
         groups[pk] = ("review", review) if review and not filters.kind else (kind, pk)
     cutoff, firsts = 0 if asked.phrases else _CUTOFF * max(scores.values(), default=0), dict[object, int]()
     for pk in sorted(groups, key=lambda pk: (-scores[pk], -pk)):
         if scores[pk] >= cutoff:
-            firsts.setdefault(groups[pk], pk)
+            first = firsts.setdefault(groups[pk], pk)
+            if kinds[first] == Kind.REVIEW and kinds[pk] == Kind.REJECTION and pk in complete:
+                firsts[groups[pk]] = pk
     ids = list(firsts.values())
     # Articles are long, which ranking counts against them, so hundreds of short reviews would bury the best one.
     for article in [] if filters.kind else _best_article(documents, terms):
