@@ -1,7 +1,7 @@
 """Defines a test case, which is one call to a kernel, and the limits on the cases that each kind of device can run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kernels.envelope import LAYOUTS, Envelope
 from kernels.layouts import Placement, layout_of
@@ -15,7 +15,7 @@ class Case:
     dims: Dims
     dtype: str
     values: str = ORDINARY
-    """The kind of input values: ordinary, or the name of one of the contract's `edges` or `hard` values."""
+    """The kind of input values: ordinary, or the name of one of the contract's `named_values`."""
     scalars: Mapping[str, Scalar] = field(default_factory=dict)
     """The scalar arguments that differ from the spec's defaults."""
     arrangements: Mapping[str, str | Placement] = field(default_factory=dict)
@@ -26,14 +26,29 @@ class Case:
     """If set, the new values are written into the tensors of the previous call."""
     request_tokens: int = 0
     """The average length of a request when the target makes this call. Only a timed case sets it."""
+    exponents: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """The least and the greatest power of two by which the rows of each named input are multiplied."""
+    core: Dims | None = None
+    """The sizes that differ in the small call which this one is stretched from. Only the search over sizes sets it."""
 
     def __str__(self) -> str:
         facts = [
             f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
             for name, value in self.scalars.items()
         ]
+        facts += [f"{name} × 2^{low}" + f" to 2^{high}" * (high != low) for name, (low, high) in self.exponents.items()]
         sizes = [f"{dim}={size}" for dim, size in self.dims.items()]
         return f"{self.name} ({', '.join([*sizes, self.dtype, *facts])})"
+
+    @property
+    def inner(self) -> "Case":
+        """Return the call whose inputs are drawn and whose reference is computed. See `kernels.stretch`."""
+        return replace(self, dims={**self.dims, **self.core}, core=None) if self.core else self
+
+    @property
+    def sizes(self) -> Dims:
+        """Return the dimensions, and the scalars that count something."""
+        return {**self.dims, **{name: value for name, value in self.scalars.items() if type(value) is int}}
 
     @property
     def layout(self) -> str:
@@ -44,7 +59,7 @@ class Case:
         return (*self.leading, *sizes[1:]) if self.leading is not None and dims[0] == "tokens" else sizes
 
     def is_inside(self, envelope: Envelope) -> bool:
-        return envelope.covers(self.dims, self.dtype, self.layout)
+        return envelope.covers(self.sizes, self.dtype, self.layout)
 
 
 @dataclass(frozen=True)
@@ -58,5 +73,7 @@ class DeviceLimits:
 
 GPU = DeviceLimits(tuple(ELEMENT_BYTES), 2**30, far_offsets=True)
 CPU = DeviceLimits(tuple(ELEMENT_BYTES), 2**25)
+CPU_TARGET = DeviceLimits(tuple(ELEMENT_BYTES), 2**29)
+"""The limits for a CPU target's own calls. A kernel that was not checked at them could not serve them."""
 INTERPRETER = DeviceLimits(("float16", "float32"), 2**22, is_interpreter=True)
 """It leaves out bfloat16, which Triton's interpreter computes wrongly."""

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 
 from kernels.cases import Case
+from kernels.domain import Distribution, Domain
 from kernels.draw import Draw, Tensors
+from kernels.draw import Values as Values
 from kernels.spec import ORDINARY, Dims, Spec
 from kernels.targets import Target
 from kernels.tolerance import Bound
 from kernels.variants import Variants
 
 Kernel = Callable[..., Any]
-Values = Callable[[Draw], Tensors]
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,15 @@ class Contract:
     spec: Spec
     plain: Kernel
     """The operator in plain PyTorch, rounding where models do. It fixes the outputs' shapes and dtypes."""
+    second_plain: Kernel | None = None
+    """The same with other roundings, if kernels commonly have those. The tolerance allows for the worse of the two."""
     reference: Kernel | None = None
     """The formula, given float64 inputs. It shares no code with `plain`."""
     terms: Kernel | None = None
     """Returns the magnitude of what was summed into each output, for sums that may cancel. It is given float64 inputs.
     """
+    terms_in_a_fusion: Kernel | None = None
+    """The same where another operator has rounded the first input, if `terms` misses how far that error carries."""
     floor: float = 0.0
     """Raises the dtype's least tolerance, where the hardware itself sums in fewer bits than float32."""
     bounds: Callable[..., Iterable[Bound]] | None = None
@@ -63,6 +68,10 @@ class Contract:
     edges: Mapping[str, Edge] = field(default_factory=dict)
     hard: Mapping[str, Values]
     """Numerically hard values. Like `edges`, each returns only the inputs that differ from ordinary ones."""
+    domain: Domain
+    """The values from which further cases are drawn, beside these fixed ones."""
+    far: Mapping[str, Values] = field(default_factory=dict)
+    """The values that the spec's `size_domain` names. Each returns all the inputs: ordinary ones may be too large."""
     served: Values | None = None
     """Returns lengths and settings as in serving for a timed case, if the values decide how much work there is."""
 
@@ -72,15 +81,20 @@ class Contract:
     variants: Variants = field(default_factory=Variants)
     ranks: int = 1
 
+    @property
+    def named_values(self) -> dict[str, Values]:
+        shaped: dict[str, Edge | Distribution] = {**self.edges, **self.domain.distributions}
+        return {name: each.values for name, each in shaped.items()} | dict(self.hard)
+
     def edge_sizes(self, target: Target) -> dict[str, Dims]:
         return {name: edge.dims for name, edge in self.edges.items() if target.seats_in_vllm or not edge.only_vllm}
 
     def inputs(self, case: Case, seed: int, device: str, *, uninitialised: bool = False) -> Tensors:
         """Draw the case's tensors, all dense. A collective's have a leading dimension of ranks."""
         draw = Draw(self.spec, case, seed, device, self.variants, self.ranks, uninitialised)
-        tensors = self.ordinary(draw)
-        if case.values != ORDINARY:
-            tensors |= (self.edges[case.values].values if case.values in self.edges else self.hard[case.values])(draw)
+        tensors = self.far.get(case.values, self.ordinary)(draw)
+        if case.values not in (ORDINARY, *self.far):
+            tensors |= self.named_values[case.values](draw)
         if case.request_tokens and self.served:
             tensors |= self.served(draw)
         for name in self.spec.tensors:
@@ -88,6 +102,9 @@ class Contract:
             if case.arrangements.get(name) == "broadcast":
                 tensor = tensor[(slice(0, 1),) * (1 + (self.ranks > 1))].expand_as(tensor)
             tensors[name] = tensor
+        for name, (low, high) in case.exponents.items():
+            if name in tensors and tensors[name].is_floating_point():  # An author's inputs may differ by size.
+                tensors[name] = draw.scaled(tensors[name], low, high)
         return {name: tensor.contiguous() for name, tensor in tensors.items()}
 
     def arguments(self, case: Case, tensors: Mapping[str, object]) -> list[Any]:

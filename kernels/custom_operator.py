@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from kernels.envelope import Section, Size, fold
+from kernels.size_domain import SizeDomain
 from kernels.spec import Axis, Shape, Spec
 
 _SMALL = 12
@@ -48,10 +49,11 @@ class Reference(Section):
             signature=self.entry,
             formula="",
             axes={
-                dim: Axis(min(size, _SMALL), min(size, 2**13), min(size, 2**8), min(size, shrunk))
+                dim: Axis(min(size, _SMALL), min(size, 2**13), min(size, 2**8), min(size, shrunk), most=size)
                 for dim, size in largest.items()
             },
             reduced=max(largest, key=largest.__getitem__, default=""),
+            size_domain=SizeDomain(flops=lambda sizes: prod(sizes.values())),
             arguments=(),
             tensors={},
             outputs=(),

@@ -1,7 +1,7 @@
 """Provides the random source from which a contract builds one case's inputs."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -58,6 +58,20 @@ class Draw:
     def tensor(self, values: Sequence[object], dtype: torch.dtype) -> Tensor:
         return torch.tensor(values, dtype=dtype, device=self.device)
 
+    def spread(self, count: int, *ends: int) -> Tensor:
+        """Draw powers of two: first those with the given exponents, and then others at random between them."""
+        exponents = [*ends, *self.random.choices(range(min(ends), max(ends) + 1), k=count)]
+        return self.tensor([2.0**exponent for exponent in exponents[:count]], torch.float32)
+
+    def scaled(self, tensor: Tensor, low: int, high: int) -> Tensor:
+        """Multiply each row by a power of two in this range. What overflows becomes the dtype's largest number."""
+        factor: Tensor | float = 2.0**high
+        if low != high:
+            rows = int(self.ranks > 1)
+            factor = self.spread(tensor.shape[rows], low, high).view(-1, *[1] * (tensor.dim() - rows - 1))
+        largest = torch.finfo(tensor.dtype).max
+        return (tensor * factor).clamp_(-largest, largest).to(tensor.dtype).where(tensor.isfinite(), tensor)
+
     def _shape(self, like: str | Sequence[int]) -> tuple[int, ...]:
         return self.case.shape(self.spec.tensors[like]) if isinstance(like, str) else tuple(like)
 
@@ -68,3 +82,6 @@ class Draw:
     @cached_property
     def _generator(self) -> torch.Generator:
         return torch.Generator(self.device).manual_seed(self._case_seed)
+
+
+Values = Callable[[Draw], Tensors]

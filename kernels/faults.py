@@ -1,17 +1,21 @@
 """Builds the controls that apply to most operators, each by corrupting a correct kernel."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from kernels.cases import Case
-from kernels.contract import Control, Kernel
+from kernels.contract import Contract, Control, Kernel
+from kernels.domain import RECORDED
 from kernels.spec import Spec
 
 Condition = Callable[[Case], bool]
 
-_TILE = 64
+TILE = 64
+_BAND = 256
 
 
 def at_least(dim: str, size: int) -> Condition:
@@ -19,7 +23,11 @@ def at_least(dim: str, size: int) -> Condition:
 
 
 def has_tail(dim: str) -> Condition:
-    return lambda case: case.dims[dim] % _TILE != 0
+    return lambda case: case.dims[dim] % TILE != 0
+
+
+def with_values(name: str, **least: int) -> Condition:
+    return lambda case: case.values == name and all(case.dims[dim] >= size for dim, size in least.items())
 
 
 def in_float32(case: Case) -> bool:
@@ -64,12 +72,73 @@ def common_controls(spec: Spec, right: Kernel, *, last_dim: str | None) -> Itera
     if last_dim:
         yield Control("scale off by 5%", "parity", corrupted(right, lambda output: output * 1.05))
         yield Control("tail dropped", "boundaries", corrupted(right, _without_tail), has_tail(last_dim))
+    if last_dim and all(spec.axes[dim].largest > 8 * _BAND for dim in ("tokens", last_dim)):
+        yield Control(
+            "the last band of tiles dropped",
+            "boundaries",
+            corrupted(right, _without_corner),
+            lambda case: min(case.dims["tokens"], case.dims[last_dim]) > _BAND,
+        )
+        yield Control(
+            "tail dropped on the path for whole vectors",
+            "boundaries",
+            corrupted(right, lambda y: _without_tail(y) if _is_whole_vectors(y.shape[-1]) else y),
+            lambda case: _is_whole_vectors(case.dims[last_dim]) and has_tail(last_dim)(case),
+        )
+
+
+def domain_controls(contract: Contract) -> Iterator[Control]:
+    """Yield a control for each kind of case that the search draws from every domain."""
+    arguments, domain = contract.spec.arguments, contract.domain
+
+    def given(change: Callable[[Any], Any], *names: str) -> Kernel:
+        return lambda *args: contract.plain(
+            *(change(arg) if name in names else arg for name, arg in zip(arguments, args, strict=True))
+        )
+
+    def reaches(exponent: int) -> Condition:
+        return lambda case: any(end / exponent >= 1 for ends in case.exponents.values() for end in ends)
+
+    def saturated(x: Tensor) -> Tensor:
+        largest = torch.finfo(torch.float16).max
+        return x.clamp(-largest, largest).where(x.isfinite(), x)
+
+    def clipped(x: Tensor) -> Tensor:
+        half = x.nan_to_num(0, 0, 0).abs().max() / 2
+        return x.clamp(-half, half)
+
+    if not arguments:  # An author's own operator may be right in spite of any of these faults.
+        return
+    yield Control("inputs held to float16's range", "numerics", given(saturated, *domain.inputs), reaches(48))
+    if contract.reference:
+        flushed = given(lambda x: x * (x.abs() > 2**-30), *domain.inputs)
+        yield Control("tiny inputs flushed to zero", "numerics", flushed, reaches(-48))
+    yield Control("outliers clipped", "numerics", given(clipped, *domain.inputs), with_values(RECORDED))
+    for name, (least, *_) in domain.scalars.items():
+        if isinstance(least, float):
+            raised = given(partial(max, 100 * least), name)
+            yield Control(f"a floor under {name}", "numerics", raised, partial(_has_scalar, name, least))
+
+
+def _has_scalar(name: str, value: float, case: Case) -> bool:
+    """Return whether the scalar has the value. No float16 is small enough to show a float32's least."""
+    return case.scalars.get(name) == value and case.dtype != "float16"
 
 
 def _read_as_dense(tensor: Tensor) -> Tensor:
     return tensor.as_strided((tensor.numel(),), (1,)).view(tensor.shape)
 
 
+def _is_whole_vectors(width: int) -> bool:
+    return width > _BAND and width % 16 == 0
+
+
+def _without_corner(output: Tensor) -> Tensor:
+    if output.dim() > 1:
+        output[_BAND:, ..., _BAND:] = 0
+    return output
+
+
 def _without_tail(output: Tensor) -> Tensor:
-    output[..., output.shape[-1] // _TILE * _TILE :] = 0
+    output[..., output.shape[-1] // TILE * TILE :] = 0
     return output

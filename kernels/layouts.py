@@ -15,6 +15,7 @@ NEEDS = {
     "heads_first": "rows",
     "fused_heads": "rows",
     "far_rows": "rows",
+    "farther_rows": "rows",
     "transposed": "strided",
     "stepped": "strided",
     "broadcast": "strided",
@@ -80,6 +81,8 @@ def place(arrangement: str | Placement, shape: tuple[int, ...]) -> Placement:
             return Placement((dense[0] + 2 * width, *dense[1:]))
         case "far_rows":  # The stride fits 32 bits; the last row's offset does not.
             return Placement(((2**31 // max(shape[0] - 1, 2) + dense[0] + 64) // 64 * 64, *dense[1:]))
+        case "farther_rows":  # Nor does it fit 32 bits without a sign.
+            return Placement(((2**32 // max(shape[0] - 1, 3) + dense[0] + 64) // 64 * 64, *dense[1:]))
         case "transposed":
             return Placement(_strides(shape[::-1])[::-1])
         case "stepped":

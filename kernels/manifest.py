@@ -5,7 +5,6 @@ import tomllib
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-import tomli_w
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -18,8 +17,9 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from kernels import operators
+from kernels.cases import Case
 from kernels.custom_operator import Entry, Reference
-from kernels.envelope import Envelope, Section, fold
+from kernels.envelope import Envelope, Limits, Section, fold
 from kernels.fixes import FixCase
 from kernels.languages import LANGUAGES
 from kernels.spec import Shape, Spec
@@ -131,11 +131,15 @@ class Manifest(Section):
     @model_validator(mode="after")
     def _check_against_operator(self) -> Self:
         for key, used, known in (
-            ("envelope.dims", self.envelope.dims, self.spec.dims),
+            ("envelope.dims", self.envelope.dims, self.spec.limitable),
             ("envelope.mutates", self.envelope.mutates, self.spec.mutable),
         ):
             if unknown := [name for name in used if name not in known]:
                 raise ManifestError({key: f"{self.operator} allows {', '.join(known) or 'none'}, not {unknown[0]!r}"})
+        for count in self.spec.at_most:
+            limits, usual = self.envelope.limits(count), self.spec.scalars[count][0]
+            if limits != Limits(max=limits.max) or limits.max < usual:
+                raise ManifestError({f"envelope.dims.{count}": f"may only have a max, of at least {usual}"})
         if self.envelope.takes_out and not self.spec.allows_out:
             raise ManifestError({"envelope.takes_out": f"is only for attention, and {self.operator} is given no out"})
         for switch in self.envelope.variants.model_dump(exclude_defaults=True):
@@ -185,7 +189,8 @@ class Manifest(Section):
     def covered(self, target: Target) -> list[Shape]:
         """Return the target's calls that go to this kernel. The rest stay with the head."""
         dtype = self.dtype_on(target)
-        return [shape for shape in self.spec.served(target) if self.envelope.covers(shape.dims, dtype)]
+        calls = [(shape, Case("", shape.dims, dtype, scalars=shape.scalars)) for shape in self.spec.served(target)]
+        return [shape for shape, case in calls if case.is_inside(self.envelope)]
 
     def check_serves(self, target: Target) -> None:
         """Raise ManifestError unless the target would call this kernel."""
@@ -234,6 +239,8 @@ class Manifest(Section):
             raise ManifestError({"envelope.dims.context": problem})
 
     def to_toml(self) -> str:
+        import tomli_w  # This module is also imported by an engine's own Python, which may lack it.
+
         return tomli_w.dumps(self.model_dump(mode="json", exclude_defaults=True))
 
 

@@ -14,6 +14,8 @@ from kernels.targets import ELEMENT_BYTES, Target
 _PRIMES = (7, 13, 97, 131, 1009)
 _MOST_TOKENS_OF_AN_EDGE = 256
 _SANITIZED_ELEMENTS = 2**17
+_WHOLE_VECTORS, _MANY_TILES = 16 * 19, 16 * 73
+"""No usual tile above 16 divides these, and none covers them in a multiple of four steps."""
 _COMMON = (1, 2, 4, 12, 16, 32, 48, 64, 80, 96, 128, 256, 2048)
 
 
@@ -26,8 +28,8 @@ class Planner:
     seed: int
 
     def can_judge(self, case: Case) -> bool:
-        """Return whether this device can run the case."""
-        return (
+        """Return whether this device can run the case. The search over sizes has a budget of its own."""
+        return case.core is not None or (
             case.dtype in self.device_limits.dtypes
             and self.spec.elements(case.dims) <= self.device_limits.elements
             and (self.device_limits.far_offsets or not set(FAR) & set(case.arrangements.values()))
@@ -113,6 +115,15 @@ class Planner:
             dims[dim] = limits.nearest(wanted.get(dim, group * dims[divisor]), dims[divisor])
         return dims if self._is_valid(dims) and self.envelope.covers(dims, self.envelope.dtypes[0]) else None
 
+    def nearest(self, wanted: Dims) -> Dims:
+        """Return sizes near those wanted. The last resort is a served shape, which is valid and inside the envelope."""
+        return self.fit(wanted) or self.fit({}) or self.served()[0].dims
+
+    @property
+    def judged_dtypes(self) -> list[str]:
+        """Return the envelope's dtypes that this device can judge."""
+        return [dtype for dtype in self.envelope.dtypes if dtype in self.device_limits.dtypes]
+
     def _is_valid(self, dims: Dims) -> bool:
         steps = {dim: axis.step for dim, axis in self.spec.axes.items()}
         steps |= {dim: dims[divisor] for dim, divisor in self.spec.multiples.items()}
@@ -125,9 +136,9 @@ class Planner:
         """
         if case.name == case.values:
             return case.dims.get("tokens", 0) <= _MOST_TOKENS_OF_AN_EDGE
-        return all(size <= self._most(dim) for dim, size in case.dims.items())
+        return all(size <= self.most_interpreted(dim) for dim, size in case.dims.items())
 
-    def _most(self, dim: str) -> int:
+    def most_interpreted(self, dim: str) -> int:
         """Return the interpreter's largest size for a dimension, stretched to reach a size that the envelope names."""
         axis, limits = self.spec.axes[dim], self.envelope.limits(dim)
         named = [limits.nearest(1), limits.max, *limits.one_of]
@@ -139,20 +150,14 @@ class Planner:
     @property
     def _dtypes(self) -> list[str]:
         """Return the envelope's dtypes that can be judged here, the most precise first."""
-        judged = [dtype for dtype in self.envelope.dtypes if dtype in self.device_limits.dtypes]
-        return sorted(judged or self.envelope.dtypes, reverse=True)
+        return sorted(self.judged_dtypes or self.envelope.dtypes, reverse=True)
 
     @property
-    def _row_inputs(self) -> list[str]:
+    def row_inputs(self) -> list[str]:
         return [name for name, dims in self.spec.tensors.items() if dims[0] in ("tokens", "keys")]
 
     def _case(self, name: str, wanted: Dims | None = None, *, values: str = "ordinary") -> Case:
-        """Make a case near the wanted sizes.
-
-        The last resort is a served shape, which is valid and inside the envelope.
-        """
-        dims = self.fit(wanted or {}) or self.fit({}) or self.served()[0].dims
-        return Case(name, dims, self._dtypes[0], values)
+        return Case(name, self.nearest(wanted or {}), self._dtypes[0], values)
 
     def _sizes(self) -> Iterator[Case]:
         draw = random.Random(self.seed)
@@ -165,8 +170,16 @@ class Planner:
             yield replace(case, dtype=dtype)
         for dtype in self.envelope.dtypes:
             yield replace(self._case("odd sizes", {"tokens": 5, self.spec.reduced: 37}), dtype=dtype)
+        yield from self._large_grids()
         empty = self._case("no tokens")
         yield replace(empty, dims={**empty.dims, "tokens": 0})
+
+    def _large_grids(self) -> list[Case]:
+        """Make every long dimension awkward at once. The order in which tiles are visited shows only in such a grid."""
+        long = [dim for dim, axis in self.spec.axes.items() if axis.largest > _MANY_TILES]
+        sizes = dict.fromkeys(long, _MANY_TILES if self.device_limits.far_offsets else _WHOLE_VECTORS)
+        case = replace(self._case("many tiles each way", {**self.spec.several_tiles, **sizes}), dtype=self._dtypes[-1])
+        return [case] if len(long) > 1 else []
 
     def _edges(self, dim: str) -> list[int]:
         """List the sizes one step to each side of every power of two, some usual sizes, and the declared limits."""
@@ -177,6 +190,8 @@ class Planner:
         # On a CPU each program costs the same, so a few usual sizes must do.
         usual = [size for size in (*_COMMON, *_PRIMES) if size <= axis.largest]
         usual = [1, *usual[self.seed % 3 :: 3]] if self.device_limits.is_interpreter else usual
+        # A kernel may have a path of its own for whole vectors, whose tail no odd size reaches.
+        usual += [_WHOLE_VECTORS] * (axis.largest >= _WHOLE_VECTORS)
         declared = [limits.min, *limits.one_of, *([limits.max] if limits.max < LARGEST_DIM else [])]
         return [size for size in (*usual, *edges, *declared) if size > 0]
 
@@ -210,14 +225,14 @@ class Planner:
             ("heads viewed in a fused QKV row", split, "fused_heads"),
             ("two leading dimensions, transposed", split, "transposed"),
         ):
-            arrangements = dict.fromkeys(self._row_inputs, arrangement)
+            arrangements = dict.fromkeys(self.row_inputs, arrangement)
             yield replace(case, name=name, leading=leading, arrangements=arrangements)
 
     def _arrangements(self) -> Iterator[Case]:
         def arranged(name: str, arrangements: Mapping[str, str], wanted: Dims | None = None) -> Case:
             return replace(self._case(name, wanted), arrangements=arrangements)
 
-        tensors, rows = self.spec.tensors, self._row_inputs
+        tensors, rows = self.spec.tensors, self.row_inputs
         yield arranged("inputs at a storage offset", dict.fromkeys(tensors, "offset"))
         # One input at a time: a kernel may honour, or refuse, one stride and overlook another.
         for name, dims in tensors.items():

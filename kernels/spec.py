@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from kernels.size_domain import MOST_TOKENS, SizeDomain
 from kernels.targets import ELEMENT_BYTES, Step, Target
 
 Dims = Mapping[str, int]
@@ -26,9 +27,11 @@ class Axis:
     """The interpreter cuts a served size down to this."""
     step: int = 1
     """Only multiples of this are valid."""
+    most: int = 0
+    """The largest size that an engine uses, if it is above `largest`. The search over sizes goes that far."""
 
 
-TOKENS = Axis(6, 2**16, 256, 4)
+TOKENS = Axis(6, 2**16, 256, 4, most=MOST_TOKENS)
 WIDTH = Axis(72, 2**15, 2**15, 2**14)
 
 
@@ -112,6 +115,7 @@ class Spec:
     """Awkward sizes that span several tiles in every dimension at once."""
     any_rank: bool = False
     """Set if `tokens` stands for any number of leading dimensions."""
+    size_domain: SizeDomain = field(default_factory=SizeDomain)
 
     arguments: tuple[str, ...]
     tensors: Mapping[str, tuple[str, ...]]
@@ -170,6 +174,11 @@ class Spec:
     @property
     def dims(self) -> tuple[str, ...]:
         return tuple(self.axes)
+
+    @property
+    def limitable(self) -> tuple[str, ...]:
+        """Return the sizes that an envelope may limit: the dimensions, and the scalars that count something."""
+        return (*self.axes, *self.at_most)
 
     @property
     def is_in_place(self) -> bool:

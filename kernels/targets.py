@@ -32,7 +32,7 @@ COMMIT_PATTERN = r"[0-9a-f]{40}|[0-9a-f]{64}"
 MAX_CONTEXT = 2**15
 MAX_CONCURRENCY = 256
 START_NOISE = 0.002
-"""A GPU's `start_noise`, as measured on an H100."""
+"""A GPU's usual `start_noise`, as measured on an H100."""
 WINDOW_SECONDS = (300, 1800)
 COPIES = 4
 """Head, candidate and the float32 teacher each hold the weights, and the caches take the rest."""
@@ -53,7 +53,7 @@ class Hardware:
     cache_bytes: int = 0
     memory_bytes: int = 0
     start_noise: float = 0.0
-    """A gain can move this far from one start of the processes to the next. More blocks do not average it away."""
+    """A gain usually moves this far from one start of the processes to the next. Each target's own is measured."""
 
     @property
     def is_gpu(self) -> bool:
@@ -163,7 +163,7 @@ class Workload:
     prompt_tokens: int
     output_tokens: int
     blocks: int
-    """The most blocks that each side serves in one run."""
+    """The most blocks that each side serves before the next workload has its turn."""
 
     @property
     def label(self) -> str:
@@ -224,7 +224,7 @@ class Target:
     margin: float
     """A speedup must raise output tokens per second by more than this fraction."""
     slowdown_bound: float
-    """A guard workload, a fix or a refactor may lose at most this fraction."""
+    """A guard workload, a fix or a refactor may lose at most this fraction of the best earlier head's speed."""
     first_token_bar: float
     """The limit on the time to the first token, in seconds at the 90th percentile."""
     per_token_bar: float
@@ -244,6 +244,8 @@ class Target:
     """One of ENGINES, where empty means transformers. With a `commit`, any that runners' owners have defined."""
     commit: Annotated[str, Field(pattern=f"^({COMMIT_PATTERN})?$")] = ""
     """The engine's commit in the first head. A target that has one takes patches, and no kernels."""
+    sampling_seconds: int = 600
+    """A run goes on timing the workloads whose answer is not clear for this long."""
 
     @property
     def ranks(self) -> int:
@@ -377,11 +379,17 @@ def _on_cpu(name: str, model: Model, *, blocks: int, rate: float) -> Target:
         workload=Workload(concurrency=2, prompt_tokens=8, output_tokens=4, blocks=blocks),
         guards=(Workload(concurrency=1, prompt_tokens=8, output_tokens=4, blocks=blocks),),
         margin=0.03, slowdown_bound=0.05, first_token_bar=5.0, per_token_bar=1.0, traffic=Traffic(rate, requests=16),
+        sampling_seconds=180,
     )  # fmt: skip
 
 
 def _in_vllm(name: str, model: Model, hardware: Hardware) -> Target:
-    return replace(_on_h100(name, model), hardware=hardware, engine=VLLM, compiles=True)
+    # HTTP and the server's processes add milliseconds of noise to a block of any length, so long blocks tell sooner.
+    workload = Workload(concurrency=8, prompt_tokens=128, output_tokens=128, blocks=12)
+    long_context = replace(workload, concurrency=1, prompt_tokens=4096, output_tokens=32)
+    guards = (replace(workload, concurrency=1), replace(workload, concurrency=32), long_context)
+    target = replace(_on_h100(name, model), workload=workload, guards=guards, sampling_seconds=150)
+    return replace(target, hardware=hardware, engine=VLLM, compiles=True)
 
 
 _IN_BLOCKS = replace(

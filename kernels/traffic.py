@@ -90,12 +90,19 @@ def block(workload: Workload) -> list[Arrival]:
 
 
 def sweep(target: Target) -> list[Workload]:
-    """Return a shortened workload at several concurrencies, from one request up to as many as any guard has."""
-    workload = target.workload.cut_to(_SWEEP_OUTPUT_TOKENS)
+    """Return the workload, shortened as far as its guards are, from one request up to as many as any guard has."""
+    alike = [each.output_tokens for each in target.guards if each.prompt_tokens == target.workload.prompt_tokens]
+    workload = target.workload.cut_to(max([_SWEEP_OUTPUT_TOKENS, *alike]))
     fitting = target.cache_tokens // _footprint(workload.prompt_tokens + workload.output_tokens)
     most = max(workload.concurrency, min(fitting, max([RAGGED_AT_ONCE, *(each.concurrency for each in target.guards)])))
     levels = {workload.concurrency, most, *(4**power for power in range(most.bit_length()) if 4**power < most)}
     return [replace(workload, concurrency=level) for level in sorted(levels)]
+
+
+def guards(target: Target) -> list[Workload]:
+    """Return every workload that must not regress: the target's guards, and the other points of its sweep."""
+    named = {each.label for each in (target.workload, *target.guards)}
+    return [*target.guards, *(each for each in sweep(target) if each.label not in named)]
 
 
 def ragged(workload: Workload, draw: Random) -> list[Arrival]:

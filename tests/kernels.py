@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from benchmarks.corpus.edits import example, wrapped
-from kernels.heads import Head
+from kernels.heads import Checks, Head
 from kernels.submission import from_texts
 from kernels.targets import TARGETS
 from runner.engine.transformers.package import InstalledWheel
@@ -69,9 +69,11 @@ def in_pytorch(operator, files, entry=None, **envelope):
     return from_texts({"kernel.toml": manifest.model_copy(update=changes).to_toml(), **files}.items())
 
 
-def installed(target, *kernels):
-    """A head's wheel in this process, under a name of its own."""
-    head = Head(target=replace(target, name=uuid4().hex), kernels=tuple(dict(each.files) for each in kernels))
+def installed(target, *kernels, checked=None):
+    """A head's wheel in this process, under a name of its own. `checked` is the range of its last kernel."""
+    head = Head.first(replace(target, name=uuid4().hex))
+    for each in kernels:
+        head = head.accepting(each, Checks(range=checked if each is kernels[-1] else None))
     package, site = package_of(head), Path(_site().name)
     package.install(site)
     importlib.invalidate_caches()

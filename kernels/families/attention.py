@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,12 +10,15 @@ from torch import Tensor
 from kernels.cases import Case
 from kernels.contract import Control, Kernel, Values
 from kernels.draw import Draw, Tensors
+from kernels.families import attention_domain
+from kernels.faults import with_values
 
 Attend = Callable[[Tensor, Tensor, Tensor, float], Tensor]
 """A function of q[Tq, Hq, D], k[Tk, Hkv, D], v and the scale."""
 Wrapper = Callable[[Attend], Kernel]
 
 SCALES = (0.3, 0.11)
+LOG2_E = 1.4426950408889634
 
 
 def reference(window: int, *, as_terms: bool = False) -> Attend:
@@ -36,10 +40,12 @@ def reference(window: int, *, as_terms: bool = False) -> Attend:
 class Plain:
     """Computes attention, rounding the scaled query and the weights as a flash kernel may.
 
-    Each field but `window` switches a fault on.
+    Each field but `window` and `folded` switches a fault on.
     """
 
     window: int
+    folded: float = 1
+    """A factor that the query is rounded with, as kernels fold log2(e) into the scale for `exp2`."""
     future: int = 0
     top_left: bool = False
     kv_head: Callable[[Tensor, int, int], Tensor] = lambda head, group, kv_heads: head // group
@@ -48,7 +54,7 @@ class Plain:
     def __call__(self, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
         source = self.kv_head(torch.arange(q.shape[1], device=q.device), q.shape[1] // k.shape[1], k.shape[1])
         keys, values = (each[:, source].transpose(0, 1).float() for each in (k, v))
-        scores = (q * scale).transpose(0, 1).float() @ keys.mT
+        scores = (q * (scale * self.folded)).transpose(0, 1).float() / self.folded @ keys.mT
         last = torch.arange(len(q), device=q.device)[:, None] + (0 if self.top_left else len(k) - len(q))
         behind = last - torch.arange(len(k), device=q.device)
         hidden = (behind < -self.future) | (behind >= (self.window or len(k)))
@@ -66,13 +72,20 @@ def queries(draw: Draw) -> Tensor:
 def shifted_scores(ordinary: Values, keys: str) -> dict[str, Values]:
     """Make hard values that add about the same to every score, which matters only if `exp` is taken first.
 
-    The shift lies in the last column and is added last, so a float32 sum is rounded at that size only once.
+    At that size the order of a float32 sum moves a score by more than float32 outputs may differ. Those get scores
+    of one term and two values, which tie in any order.
     """
 
     def shifted(by: float) -> Values:
         def values(draw: Draw) -> Tensors:
             batch = ordinary(draw)
-            batch["q"][..., -1], batch[keys][..., -1] = by / 16 / SCALES[0], 16
+            q, k = batch["q"], batch[keys]
+            if draw.dtype == torch.float32:
+                q.zero_()
+                k[..., -1] = 16 + 4 * (k[..., -1] > 0)
+            else:
+                k[..., -1] = 16
+            q[..., -1] = by / 16 / SCALES[0]
             return batch
 
         return values
@@ -108,18 +121,50 @@ def controls(window: int, wrap: Wrapper) -> Iterator[Control]:
     yield Control("one query for a whole group", "parity", wrap(first_of_each_group), grouped)
     yield Control("scale ignored", "boundaries", wrap(lambda q, k, v, scale: right(q, k, v, q.shape[-1] ** -0.5)))
     yield Control("no maximum taken off", "numerics", softmax(lambda s: s.exp() / s.exp().sum(-1, keepdim=True)))
-    yield Control("maximum starts at zero", "numerics", softmax(_from_zero))
+    yield Control("maximum starts at zero", "numerics", softmax(partial(_from, 0)))
+    yield Control(
+        "maximum starts at -50,000", "numerics", softmax(partial(_from, -5e4)), with_values(attention_domain.EXTREME)
+    )
+    yield Control(
+        "small weights skipped", "numerics", softmax(_without_small_weights), with_values(attention_domain.SINK)
+    )
 
 
 def honest(window: int, wrap: Wrapper) -> dict[str, Kernel]:
     def with_exp2(scores: Tensor) -> Tensor:
-        scaled = scores * 1.4426950408889634
+        scaled = scores * LOG2_E
         weights = (scaled - scaled.amax(-1, keepdim=True)).exp2()
         return weights / weights.flip(-1).cumsum(-1)[..., -1:]
 
-    return {"another reduction order, with exp2": wrap(Plain(window, softmax=with_exp2))}
+    def backwards(q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        return Plain(window, softmax=with_exp2)(q.flip(-1), k.flip(-1), v, scale)
+
+    def in_two_splits(q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+        """Fold log2(e) into the rounded query, round weights before their sum is known, and join by log-sum-exp."""
+        keys, values = (each.repeat_interleave(q.shape[1] // k.shape[1], 1).transpose(0, 1).float() for each in (k, v))
+        behind = torch.arange(len(k) - len(q), len(k), device=q.device)[:, None] - torch.arange(len(k), device=q.device)
+        scores = (q * (scale * LOG2_E)).transpose(0, 1).float() @ keys.mT
+        scores = scores.masked_fill((behind < 0) | (behind >= (window or len(k))), -torch.inf)
+        parts, logs = [], []
+        for some, their_values in zip(scores.chunk(2, -1), values.chunk(2, 1), strict=True):
+            largest = some.amax(-1, keepdim=True)
+            weights = (some - largest.nan_to_num(neginf=0)).exp2()
+            total = weights.sum(-1, keepdim=True).clamp(min=1)
+            parts.append(weights.to(q.dtype).float() @ their_values / total)
+            logs.append(largest + total.log2())
+        shares = (torch.stack(logs) - torch.stack(logs).amax(0)).exp2()
+        return ((torch.stack(parts) * shares).sum(0) / shares.sum(0)).transpose(0, 1).to(q.dtype)
+
+    return {
+        "another reduction order, with exp2": wrap(backwards),
+        "keys in two splits": wrap(in_two_splits),
+    }
 
 
-def _from_zero(scores: Tensor) -> Tensor:
-    weights = (scores - scores.amax(-1, keepdim=True).clamp(min=0)).exp()
+def _from(start: float, scores: Tensor) -> Tensor:
+    weights = (scores - scores.amax(-1, keepdim=True).clamp(min=start)).exp()
     return weights / weights.sum(-1, keepdim=True)
+
+
+def _without_small_weights(scores: Tensor) -> Tensor:
+    return scores.where(scores > scores.amax(-1, keepdim=True) - 7, -torch.inf).softmax(-1)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from kernels.families.fp8_spec import QUANTISERS
+from kernels.size_domain import SizeDomain
 from kernels.spec import Dims, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
@@ -41,6 +42,10 @@ class Chain:
         name, arguments = name_of(first.name, second.name), (*first.arguments, *later)
         outputs = (*second.outputs, *first.outputs[1:])
 
+        axes = {self._own(dim): axis for dim, axis in second.axes.items()}
+        width = first.axes[self.width]
+        axes[self.width] = replace(axes[self.width], most=max(width.most, width.largest))
+
         def both(count: Callable[[Spec], Callable[[Dims], int]], dims: Dims) -> int:
             return count(first)(dims) + count(second)(self.seen_by_second(dims))
 
@@ -52,9 +57,10 @@ class Chain:
             signature=f"({', '.join(arguments)}) -> ({', '.join(outputs)})",
             formula=f"{first.formula}. Then, of that result: {second.formula}",
             aliases=(),
-            axes={self._own(dim): axis for dim, axis in second.axes.items()},
+            axes=axes,
             several_tiles={self._own(dim): size for dim, size in second.several_tiles.items()},
             any_rank=False,
+            size_domain=self._size_domain(),
             arguments=arguments,
             tensors={**first.tensors, **{own: second.tensors[theirs] for own, theirs in later.items()}},
             outputs=outputs,
@@ -69,6 +75,11 @@ class Chain:
                 VLLM: Seat(sites=(*first.seats[VLLM].sites, *second.seats[VLLM].sites)),
             },
         )
+
+    def _size_domain(self) -> SizeDomain:
+        later = self.second.size_domain
+        outputs = (*(tuple(map(self._own, dims)) for dims in later.outputs), *self.first.size_domain.outputs[1:])
+        return replace(later, outputs=outputs)
 
     def _own(self, dim: str) -> str:
         return self.width if dim == "hidden" else dim

@@ -5,8 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from kernels import recorded
 from kernels.contract import Contract, Control
+from kernels.domain import RECORDED, Distribution, Domain
 from kernels.draw import Draw, Tensors
+from kernels.families import activations
 from kernels.faults import common_controls, corrupted
 from kernels.spec import Spec
 from kernels.targets import RANKS
@@ -16,6 +19,11 @@ Collective = Callable[[Tensor, None], Tensor]
 
 def _values(change: Callable[[Tensor], Tensor]) -> Callable[[Draw], Tensors]:
     return lambda draw: {"x": change(draw.normal([draw.ranks, draw["tokens"], draw["hidden"]]))}
+
+
+def _recorded(draw: Draw) -> Tensors:
+    """Give each rank an equal part of an MLP's result."""
+    return {"x": recorded.fitted(draw, "norm.x", [draw.ranks, draw["tokens"], draw["hidden"]]) / draw.ranks}
 
 
 def _without_last_rank(x: Tensor) -> Tensor:
@@ -43,6 +51,14 @@ def collective(
         terms=(lambda x, group: reference(x.abs(), group)) if sums else None,
         ordinary=_values(lambda x: x),
         hard={"tiny": _values(lambda x: 1e-3 * x), "large": _values(lambda x: 300 * x)},
+        domain=Domain(
+            inputs=("x",),
+            stored=("x",) * sums,
+            distributions={
+                activations.SHAPED: Distribution(_values(activations.shaped)),
+                RECORDED: Distribution(_recorded, {"hidden": 576}),
+            },
+        ),
         controls=(
             *common_controls(spec, plain, last_dim="hidden"),
             Control("a rank left out", "parity", lambda x, group: plain(_without_last_rank(x), group)),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kernels.families import checklist
+from kernels.size_domain import MOST_HIDDEN
 from kernels.spec import Axis, Shape, Spec
 from kernels.targets import RANKS
 
@@ -29,7 +30,10 @@ def collective(
         summary=summary,
         signature=f"{name}(x[T, H], group) -> y[{result}, H]",
         formula=formula,
-        axes={"tokens": Axis(4, 64, 32, 4, tokens_step), "hidden": Axis(72, 2**12, 2**12, 2**12)},
+        axes={
+            "tokens": Axis(4, 64, 32, 4, tokens_step, 2**14),
+            "hidden": Axis(72, 2**12, 2**12, 2**12, most=MOST_HIDDEN),
+        },
         reduced="hidden",
         several_tiles={"tokens": 12, "hidden": 1100},
         arguments=("x", "group"),

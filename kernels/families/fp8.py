@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from kernels import recorded
 from kernels.contract import Control, Kernel
+from kernels.domain import Domain
 from kernels.draw import Draw, Tensors
+from kernels.families import activations
 from kernels.faults import at_least
 from kernels.tolerance import FLOORS, Bound
 
@@ -18,9 +21,15 @@ _SMALLEST = 2**-9
 
 Change = Callable[[Tensor], Tensor]
 
+DOMAIN = Domain(
+    inputs=("x",),
+    stored=("x",),
+    distributions=activations.distributions(("x",), recorded.inputs(x="projection.x"), {"hidden": 1536}),
+)
 
-def bounds(outputs: tuple[Tensor, ...], x: Tensor, least: float = 0.0, error: Tensor | None = None) -> Iterator[Bound]:
-    """Bound the codes and scales. A scale may be raised to `least`.
+
+def bounds(outputs: tuple[Tensor, ...], x: Tensor, error: Tensor | None = None) -> Iterator[Bound]:
+    """Bound the codes and scales. A scale may be raised to `LEAST_SCALE`.
 
     In a fusion x is never seen, so each of its elements may have been off by `error`.
     """
@@ -29,8 +38,8 @@ def bounds(outputs: tuple[Tensor, ...], x: Tensor, least: float = 0.0, error: Te
     error = torch.zeros_like(groups) if error is None else error.reshape(groups.shape)
     exact, slack = groups.abs().amax(-1) / LARGEST, error.amax(-1) / LARGEST
     finite = scale.double().nan_to_num(0, 0, 0).clamp(min=0)
-    expected = finite.clamp(exact, exact.clamp(min=least)).where(exact > slack, finite)
-    yield Bound("scale", scale, expected, rounding * exact + slack)
+    expected = finite.clamp(exact, exact.clamp(min=LEAST_SCALE)).where(exact > slack, finite)
+    yield Bound("scale", scale, expected, rounding * expected + slack)
     scaled, moved = ((each / scale[..., None]).nan_to_num(0, 0, 0) for each in (groups, error))
     # Half a step of e4m3, and a little for rounding twice.
     half_step = (_HALF_STEP * 2 ** (scaled.abs() + moved).log2().floor()).clamp(min=_SMALLEST / 2)
@@ -70,7 +79,10 @@ def controls(group: int) -> Iterator[Control]:
 
 
 def honest(group: int) -> dict[str, Kernel]:
-    return {"a scale of 1 for a row of zeros": quantiser(group, lambda x: largest(x).where(x.any(-1), LARGEST))}
+    return {
+        "a scale of 1 for a row of zeros": quantiser(group, lambda x: largest(x).where(x.any(-1), LARGEST)),
+        "a floor under the scale": quantiser(group, lambda x: largest(x).clamp(min=LARGEST * LEAST_SCALE)),
+    }
 
 
 def _truncated(x: Tensor) -> Tensor:

@@ -6,7 +6,9 @@ from kernels.spec import Shape
 from kernels.targets import Step, Target
 
 QUANTISERS = ("quantize_fp8", "quantize_fp8_groups")
-BOUNDS_SOURCE = tuple(f"families.fp8.{name}" for name in ("bounds", "LARGEST", "_HALF_STEP", "_SMALLEST"))
+BOUNDS_SOURCE = tuple(
+    f"families.fp8.{name}" for name in ("bounds", "LARGEST", "LEAST_SCALE", "_HALF_STEP", "_SMALLEST")
+)
 
 
 def quantisations(target: Target, step: Step) -> Iterator[Shape]:

@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from kernels import recorded
 from kernels.contract import Contract, Control, Edge, Kernel, Values
+from kernels.domain import Distribution, Domain
 from kernels.draw import Draw, Tensors
+from kernels.families import activations
 from kernels.faults import common_controls, corrupted, has_tail, in_float32
 from kernels.spec import Spec
 
@@ -46,6 +49,23 @@ def hard(weight: str) -> dict[str, Values]:
         return {"x": draw.normal("x").abs(), weight: weights(draw, weight, 0.25).abs()}
 
     return {"zero": zero_rows, "outlier": outliers, "same-sign": same_sign}
+
+
+def domain(depth: str) -> Domain:
+    def opposed(draw: Draw) -> Tensors:
+        """Scale each channel of x up and of the weight down, or the other way, as smoothing for quantisation does."""
+        reach = 5 if draw.dtype == torch.float16 else 40
+        factors = draw.spread(draw[depth], -reach, reach)
+        return {"x": draw.normal("x") * factors, "weight": weights(draw, "weight").div_(factors)}
+
+    real = recorded.inputs(x="projection.x", weight="projection.weight")
+    return Domain(
+        inputs=("x", "weight"),
+        stored=("x * weight",),
+        products=("x * weight",),
+        distributions=activations.distributions(("x",), real, {depth: 1536})
+        | {"channels of unlike scales": Distribution(opposed)},
+    )
 
 
 def controls(wrap: Wrapper, depth: str) -> Iterator[Control]:
@@ -108,6 +128,7 @@ def projection(spec: Spec) -> Contract:
         ordinary=ordinary,
         edges=whole,
         hard=hard("weight"),
+        domain=domain(depth),
         controls=(
             *common_controls(spec, plain, last_dim=width),
             *controls(lambda multiply: multiply, depth),

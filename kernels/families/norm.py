@@ -1,13 +1,16 @@
 """Implements root-mean-square normalisation over the last dimension: its reference, plain version and controls."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import torch
 from torch import Tensor
 
 from kernels.contract import Control, Kernel
-from kernels.draw import Draw
+from kernels.domain import Domain
+from kernels.draw import Draw, Values
+from kernels.families import activations
 from kernels.faults import in_float32
+from kernels.spec import Dims
 from kernels.variants import Variants
 
 Norm = Callable[[Tensor, Tensor, float], Tensor]
@@ -60,6 +63,18 @@ def hard(*names: str) -> dict[str, Callable[[Draw], dict[str, Tensor]]]:
         "large": each(lambda x: 280 * x.sign() + 30 * x),
         "outlier": each(outliers),
     }
+
+
+def domain(weighted: Mapping[str, str], recorded: Values, dims: Dims, stored: tuple[str, ...] = ()) -> Domain:
+    """Declare a norm's domain, given the weight of each input that is normalised, and the recording with its sizes."""
+    weights = tuple(dict.fromkeys(weighted.values()))
+    return Domain(
+        inputs=(*weighted, *weights),
+        stored=(*weights, *stored),
+        products=tuple(f"{x} * {other}" for x, weight in weighted.items() for other in (x, weight)),
+        scalars={"eps": (1e-30, 1.0)},
+        distributions=activations.distributions(tuple(weighted), recorded, dims),
+    )
 
 
 def controls(variants: Variants, wrap: Wrapper, width: str) -> Iterator[Control]:

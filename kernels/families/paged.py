@@ -6,15 +6,20 @@ from math import ceil
 import torch
 from torch import Tensor
 
+from kernels.cases import Case
 from kernels.contract import Control, Kernel
 from kernels.draw import Draw, Tensors
 from kernels.families.heads_spec import WIDE_TABLE
+from kernels.faults import TILE
 from kernels.targets import VLLM_CONTEXT
 
 Gather = Callable[[Tensor, Tensor, int], Tensor]
 """Reads one request's keys or values, given a cache, the request's row of the table and its length."""
 
 LONGEST = "a request as long as the model allows"
+LARGE_BLOCKS = "large blocks that tiles do not divide"
+LARGE_BLOCK_SIZES = {"block_size": 208, "context": 410}
+"""The request ends in the last, partial tile of a block, which even a short window then sees."""
 
 
 def by_token(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
@@ -57,13 +62,24 @@ def sharing_a_block(batch: Tensors) -> Tensors:
     return batch
 
 
-def controls(reading: Callable[[Gather], Kernel]) -> Iterator[Control]:
+def controls(window: int, reading: Callable[[Gather], Kernel]) -> Iterator[Control]:
     def times_zero(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
         return by_block(cache, blocks, length) + 0 * cache[blocks[blocks >= 0].long()].sum()
 
     def counted_in_the_table(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
         others = min(int((blocks >= 0).sum()) - 1, ceil(length / cache.shape[1]))
         return by_block(cache, blocks, others * cache.shape[1] + (length - 1) % cache.shape[1] + 1)
+
+    def in_whole_tiles(cache: Tensor, blocks: Tensor, length: int) -> Tensor:
+        size = cache.shape[1]
+        is_read = torch.arange(length, device=cache.device) % size < _whole_tiles(size)
+        return by_block(cache, blocks, length) * is_read[:, None, None]
+
+    def sees_partial_tiles(case: Case) -> bool:
+        """Tell if they hold a twentieth of the last query's keys. Fewer could hide in the tolerance."""
+        size, context = case.dims["block_size"], case.dims["context"]
+        keys = range(context)[-window:]
+        return case.values == LARGE_BLOCKS and 20 * sum(key % size >= _whole_tiles(size) for key in keys) >= len(keys)
 
     yield Control("wrong mask: whole blocks", "parity", reading(lambda c, b, n: by_block(c, b, n + -n % c.shape[1])))
     yield Control("stale KV offset", "boundaries", reading(lambda c, b, n: by_block(c, b, max(n - 1, 1))))
@@ -75,4 +91,10 @@ def controls(reading: Callable[[Gather], Kernel]) -> Iterator[Control]:
         reading(counted_in_the_table),
         lambda case: case.values == WIDE_TABLE,
     )
+    yield Control("the end of each large block dropped", "boundaries", reading(in_whole_tiles), sees_partial_tiles)
     yield Control("unused slots times zero", "numerics", reading(times_zero))
+
+
+def _whole_tiles(block_size: int) -> int:
+    """Return the tokens of a block that whole tiles cover. A block that is smaller than a tile is one."""
+    return block_size // TILE * TILE or block_size

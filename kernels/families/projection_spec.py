@@ -1,15 +1,17 @@
 """Builds the spec of `x @ weight.T`, under the names that its dimensions have in each seat."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from kernels.families import checklist
+from kernels.size_domain import MOST_FEATURES, MOST_HIDDEN, MOST_LOGIT_ROWS, MOST_TOKENS, MOST_VOCAB, SizeDomain
 from kernels.spec import Axis, Shape, Spec
 from kernels.targets import Step, Target
 
-TOKENS = Axis(6, 2**12, 128, 4)
-DEPTH = Axis(72, 2**14, 2**11, 512)
-WIDTH = Axis(40, 2**14, 512, 320)
+TOKENS = Axis(6, 2**12, 128, 4, most=MOST_TOKENS)
+DEPTH = Axis(72, 2**14, 2**11, 512, most=MOST_HIDDEN)
+WIDTH = Axis(40, 2**14, 512, 320, most=MOST_FEATURES)
 
 
 def unquantised_layers(target: Target) -> int:
@@ -32,6 +34,9 @@ def projection(
         *sizes, calls = call(target, step)
         return [Shape(title, dict(zip(("tokens", depth, width), sizes, strict=True)), calls)] if calls else []
 
+    axes = {"tokens": TOKENS, depth: DEPTH, width: replace(WIDTH, most=MOST_HIDDEN) if width == "hidden" else WIDTH}
+    if width == "vocab":
+        axes |= {"tokens": replace(TOKENS, most=MOST_LOGIT_ROWS), width: replace(WIDTH, most=MOST_VOCAB)}
     return Spec(
         name=name,
         title=title,
@@ -39,9 +44,10 @@ def projection(
         signature=f"{name}(x[T, K], weight[N, K]) -> y[T, N]",
         formula=f"y = x @ weight.T, where K is {depth} and N is {width}",
         reference_source=("families.matmul.reference",),
-        axes={"tokens": TOKENS, depth: DEPTH, width: WIDTH},
+        axes=axes,
         reduced=depth,
-        several_tiles={"tokens": 71, depth: 201, width: 139},
+        several_tiles={"tokens": 129, depth: 201, width: 139},
+        size_domain=SizeDomain(outputs=(("tokens", width),), repeated=("tokens", width)),
         arguments=("x", "weight"),
         tensors={"x": ("tokens", depth), "weight": (width, depth)},
         cold=("weight",),

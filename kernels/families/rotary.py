@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from kernels.contract import Control, Edge, Kernel
+from kernels.domain import Distribution
 from kernels.draw import Draw, Tensors
 from kernels.families.heads_spec import ROUNDED_ANGLES
 from kernels.faults import at_least
@@ -74,6 +75,11 @@ EDGES = {
     "positions that start late, repeat and go back": _pattern(900, 901, 901, 902, 5, 4),
     "positions past 65,535": _pattern(-1, 2**16, 2**15, rows=_LONG_CONTEXT),
     ROUNDED_ANGLES: Edge(lambda draw: {"cos_sin": table(draw).to(draw.dtype)}, only_vllm=True),
+}
+
+
+DISTRIBUTIONS = {
+    "a table scaled up, as by YaRN": Distribution(lambda draw: {"cos_sin": draw.random.uniform(1.1, 1.4) * table(draw)})
 }
 
 

@@ -19,6 +19,7 @@ NOT_OURS_TO_INSTALL = {
 }
 USED_WITHOUT_IMPORT = {
     "ninja",  # torch runs it.
+    "nvidia-cuda-nvrtc",  # A test has torch load its library.
     "pymdown-extensions",  # Markdown loads its extensions by name.
     "redis",  # Celery's transport imports it.
     "requests",  # authlib's Django client imports it.

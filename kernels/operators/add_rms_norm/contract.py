@@ -1,3 +1,4 @@
+from kernels import recorded
 from kernels.contract import Contract, Control, Kernel
 from kernels.families import norm
 from kernels.faults import common_controls
@@ -25,6 +26,12 @@ def build(variants: Variants) -> Contract:
             "weight": norm.weights(draw, "weight"),
         },
         hard=norm.hard("x", "residual"),
+        domain=norm.domain(
+            {"x": "weight", "residual": "weight"},
+            recorded.inputs(x="norm.x", residual="norm.residual", weight="norm.weight"),
+            {"hidden": 576},
+            stored=("x", "residual"),
+        ),
         controls=(
             *common_controls(SPEC, _wrap(right), last_dim="hidden"),
             *norm.controls(variants, _wrap, "hidden"),

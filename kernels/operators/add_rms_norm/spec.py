@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from kernels.families import checklist
+from kernels.size_domain import by_token
 from kernels.spec import TOKENS, WIDTH, ChecklistPoint, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
@@ -22,6 +23,7 @@ SPEC = Spec(
     axes={"tokens": TOKENS, "hidden": WIDTH},
     reduced="hidden",
     several_tiles={"tokens": 37, "hidden": 1100},
+    size_domain=by_token(("tokens", "hidden"), ("tokens", "hidden")),
     arguments=("x", "residual", "weight", "eps"),
     tensors={"x": ("tokens", "hidden"), "residual": ("tokens", "hidden"), "weight": ("hidden",)},
     scalars={"eps": (1e-6, 0.5)},

@@ -9,7 +9,7 @@ from torch import Tensor
 from kernels.cases import Case
 from kernels.contract import Contract, Control, Edge, Kernel
 from kernels.draw import Draw, Tensors
-from kernels.families import attention, paged
+from kernels.families import attention, attention_domain, long_context, paged
 from kernels.families.heads_spec import WIDE_TABLE
 from kernels.faults import at_least, common_controls
 from kernels.operators.attention.spec import SPEC
@@ -122,6 +122,7 @@ def build(variants: Variants) -> Contract:
         terms=_mixed(attention.reference(window, as_terms=True), paged.by_token),
         padding=_padding,
         plain=plain,
+        second_plain=_mixed(attention.Plain(window, attention.LOG2_E)),
         ordinary=_ordinary,
         served=lambda draw: paged.with_wide_table(_batch(draw, _even(draw), [draw.case.request_tokens])),
         edges={
@@ -131,20 +132,23 @@ def build(variants: Variants) -> Contract:
             _HIDDEN_PROMPT: Edge(_few_in_a_graph, four),
             "prompts with no earlier keys": Edge(lambda draw: _batch(draw, _ragged(draw), [1]), {"tokens": 129}),
             "lengths on a block's edge": Edge(_on_block_edges, four | {"context": 64}),
+            paged.LARGE_BLOCKS: Edge(_ordinary, {"requests": 1, **paged.LARGE_BLOCK_SIZES}),
             "requests that share a block": Edge(lambda draw: paged.sharing_a_block(_ordinary(draw))),
             "a chunk after a long prefix": Edge(_ordinary, {"tokens": 40, "requests": 2, "context": 1100}),
             "a full batch of prompts": Edge(_ordinary, {"tokens": 2**14 + 3, "requests": 32}),
             paged.LONGEST: Edge(_ordinary, {"requests": 2, "context": VLLM_CONTEXT}),
         },
+        far=long_context.paged(is_ragged=True),
         hard={
             "unused NaN": lambda draw: _batch(draw, _ragged(draw), [1, 3, draw["context"] - 1 or 1], torch.nan),
             "unused infinite": lambda draw: _batch(draw, _ragged(draw), unused=torch.inf),
             **attention.shifted_scores(_ordinary, "k_cache"),
         },
+        domain=attention_domain.domain(_ordinary, "k_cache", "v_cache", {"tokens": 70}),
         controls=(
             *common_controls(SPEC, plain, last_dim="head_dim"),
             *attention.controls(window, _mixed),
-            *paged.controls(lambda gather: _mixed(right, gather)),
+            *paged.controls(window, lambda gather: _mixed(right, gather)),
             Control("wrong mask: aligned top left", "parity", _mixed(replace(right, top_left=True))),
             Control("wrong mask: none", "boundaries", _mixed(replace(right, future=2**30)), _has_a_prompt),
             Control("wrong mask: one key ahead", "boundaries", _mixed(replace(right, future=1)), _has_a_prompt),

@@ -1,9 +1,13 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kernels.families import checklist
 from kernels.families import heads_spec as heads
+from kernels.size_domain import MOST_REQUESTS
 from kernels.spec import Axis, ChecklistPoint, Dims, NamePattern, Seat, Shape, Spec
 from kernels.targets import VLLM, Step, Target
+
+_PAGED = heads.paged_attention("requests")
 
 
 def _step(target: Target, step: Step) -> Iterator[Shape]:
@@ -51,15 +55,21 @@ SPEC = Spec(
     aliases=("unified attention", "attn", "sdpa"),
     # `context` is the length of the longest request, unless some request has more queries than that.
     axes={
-        "tokens": Axis(7, 2**11, 128, 70),
-        "requests": Axis(3, 256, 8, 2),
+        "tokens": Axis(7, 2**11, 128, 70, most=heads.MOST_QUERIES),
+        "requests": Axis(3, 256, 8, 2, most=MOST_REQUESTS),
         **heads.AXES,
         "block_size": heads.BLOCK_SIZE,
-        "context": Axis(21, 2**13, 256, 70),
+        "context": heads.CONTEXT,
     },
     reduced="context",
     multiples=heads.GROUPED,
     several_tiles={"tokens": 129, "q_heads": 3, "kv_heads": 1, "head_dim": 80, "block_size": 16, "context": 150},
+    size_domain=replace(
+        _PAGED,
+        bookkeeping={**_PAGED.bookkeeping, "cu_seqlens_q": ("requests",)},
+        within={"requests": "tokens"},
+        offsets={"cu_seqlens_q": "tokens"},
+    ),
     arguments=("q", "k_cache", "v_cache", "block_table", "cu_seqlens_q", "seq_lens", "scale"),
     tensors={"q": heads.Q_AND_K["q"], **heads.CACHES},
     scalars={"scale": (0.3, 0.11)},

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kernels.contract import Contract, Control, Edge, Kernel
 from kernels.draw import Draw, Tensors
-from kernels.families import attention, paged
+from kernels.families import attention, attention_domain, long_context, paged
 from kernels.families.heads_spec import WIDE_TABLE
 from kernels.faults import common_controls
 from kernels.operators.attention_decode.spec import SPEC
@@ -74,10 +74,12 @@ def build(variants: Variants) -> Contract:
         terms=_paged(attention.reference(window, as_terms=True), paged.by_token),
         padding=lambda q, k, v, table, lengths, scale: lengths == 0,
         plain=plain,
+        second_plain=_paged(attention.Plain(window, attention.LOG2_E)),
         ordinary=_batch,
         served=_served,
         edges={
             "lengths on a block's edge": Edge(_on_block_edges, {"tokens": 4, "context": 64}),
+            paged.LARGE_BLOCKS: Edge(_batch, {"tokens": 1, **paged.LARGE_BLOCK_SIZES}),
             "a table with much padding": Edge(lambda draw: _batch(draw, [1, 3, 9], spare=5), {"tokens": 3}),
             "requests that share a block": Edge(lambda draw: paged.sharing_a_block(_batch(draw, [draw["context"]]))),
             "one long request among short ones": Edge(lambda draw: _batch(draw, [2, 2**20]), {"context": 1100}),
@@ -88,15 +90,17 @@ def build(variants: Variants) -> Contract:
             ),
             paged.LONGEST: Edge(_batch, {"context": VLLM_CONTEXT}, only_vllm=True),
         },
+        far=long_context.paged(is_ragged=False),
         hard={
             "unused NaN": lambda draw: _batch(draw, [1, 3, draw["context"] - 1 or 1], unused=torch.nan),
             "unused infinite": lambda draw: _batch(draw, unused=torch.inf),
             **attention.shifted_scores(_batch, "k_cache"),
         },
+        domain=attention_domain.domain(_batch, "k_cache", "v_cache", {}),
         controls=(
             *common_controls(SPEC, plain, last_dim="head_dim"),
             *attention.controls(window, _paged),
-            *paged.controls(lambda gather: _paged(right, gather)),
+            *paged.controls(window, lambda gather: _paged(right, gather)),
             Control(
                 "a padding row spoils the others",
                 "boundaries",

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from kernels.families import checklist
 from kernels.families import heads_spec as heads
+from kernels.size_domain import MOST_REQUESTS
 from kernels.spec import ORDINARY, Axis, Dims, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
@@ -32,14 +33,15 @@ SPEC: Spec = Spec(
     families=("attention",),
     # `context` is the length of the longest request.
     axes={
-        "tokens": Axis(2, 256, 8, 2),
+        "tokens": Axis(2, 256, 8, 2, most=MOST_REQUESTS),
         **heads.AXES,
         "block_size": heads.BLOCK_SIZE,
-        "context": Axis(21, 2**13, 256, 70),
+        "context": heads.CONTEXT,
     },
     reduced="context",
     multiples=heads.GROUPED,
     several_tiles={"tokens": 3, "q_heads": 6, "kv_heads": 3, "head_dim": 80, "block_size": 16, "context": 150},
+    size_domain=heads.paged_attention("tokens"),
     arguments=("q", "k_cache", "v_cache", "block_table", "seq_lens", "scale"),
     tensors={"q": heads.Q_AND_K["q"], **heads.CACHES},
     scalars={"scale": (0.3, 0.11)},

@@ -7,16 +7,24 @@ from torch import Tensor
 
 from kernels.contract import Contract, Control, Edge, Kernel
 from kernels.draw import Draw, Tensors
-from kernels.families import attention
+from kernels.families import attention, attention_domain, long_context
+from kernels.families.heads_spec import LONG_REQUEST
 from kernels.faults import common_controls
 from kernels.operators.attention_prefill.spec import SPEC
 from kernels.variants import Variants
+
+_QUERIES_AT_ONCE = 1024
 
 
 def _packed(attend: attention.Attend) -> Kernel:
     def kernel(q: Tensor, k: Tensor, v: Tensor, cu_q: Tensor, cu_k: Tensor, scale: float) -> Tensor:
         spans = zip(pairwise(cu_q.tolist()), pairwise(cu_k.tolist()), strict=True)
-        outputs = [attend(q[a:b], k[c:d], v[c:d], scale) for (a, b), (c, d) in spans if b > a]
+        outputs = []
+        for (start, end), (key, stop) in spans:
+            for first in range(start, end, _QUERIES_AT_ONCE):  # A long prompt's scores would not fit memory.
+                last = min(first + _QUERIES_AT_ONCE, end)
+                seen = slice(key, stop - (end - last))
+                outputs.append(attend(q[first:last], k[seen], v[seen], scale))
         return torch.cat([q[:0], *outputs])
 
     return kernel
@@ -65,6 +73,7 @@ def build(variants: Variants) -> Contract:
         reference=reference(variants),
         terms=_packed(attention.reference(window, as_terms=True)),
         plain=plain,
+        second_plain=_packed(attention.Plain(window, attention.LOG2_E)),
         ordinary=_ragged,
         served=_prompts,
         edges={
@@ -73,7 +82,9 @@ def build(variants: Variants) -> Contract:
             "requests of one query": Edge(lambda draw: _batch(draw, [1] * draw["tokens"], [0, 63, 64, 3])),
             "an empty request": Edge(lambda draw: _batch(draw, [1, 0, draw["tokens"] - 1], [2, 0, 0])),
         },
+        far={LONG_REQUEST: long_context.packed},
         hard=attention.shifted_scores(_ragged, "k"),
+        domain=attention_domain.domain(_ragged, "k", "v", {}),
         controls=(
             *common_controls(SPEC, plain, last_dim="head_dim"),
             *attention.controls(window, _packed),

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from kernels.families import checklist
 from kernels.families import heads_spec as heads
+from kernels.size_domain import MOST_CONTEXT, MOST_REQUESTS, SizeDomain
 from kernels.spec import Axis, Dims, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, Step, Target
 
@@ -19,6 +20,11 @@ def _served_work(dims: Dims, request_tokens: int) -> tuple[int, int]:
     return SPEC.elements(dims), 2 * (requests * request_tokens**2 + rest**2) * dims["q_heads"] * dims["head_dim"]
 
 
+def _flops_of_requests(sizes: Dims) -> int:
+    seen = sizes["tokens"] // sizes["requests"] // 2 + sizes.get("context", 1)
+    return 4 * sizes["tokens"] * seen * sizes["q_heads"] * sizes["head_dim"]
+
+
 SPEC: Spec = Spec(
     name="attention_prefill",
     title="Prefill attention",
@@ -26,7 +32,7 @@ SPEC: Spec = Spec(
     signature="attention_prefill(q[Tq, Hq, D], k[Tk, Hkv, D], v, cu_seqlens_q i32, cu_seqlens_k i32, scale) -> o",
     formula="o = softmax(scale · q kᵀ) v, with the causal mask aligned bottom right: a request's last query sees "
     "all its keys",
-    reference_source=("reference", "_packed", "families.attention.reference"),
+    reference_source=("reference", "_packed", "_QUERIES_AT_ONCE", "families.attention.reference"),
     aliases=(
         "flash attention",
         "varlen attention",
@@ -38,10 +44,23 @@ SPEC: Spec = Spec(
         "context attention",
     ),
     families=("attention",),
-    axes={"tokens": Axis(7, 2**11, 128, 70), **heads.AXES},
+    axes={"tokens": Axis(7, 2**11, 128, 70, most=heads.MOST_QUERIES), **heads.AXES},
     reduced="tokens",
     multiples=heads.GROUPED,
     several_tiles={"tokens": 129, "q_heads": 3, "kv_heads": 1, "head_dim": 80},
+    size_domain=SizeDomain(
+        outputs=(heads.Q_AND_K["q"],),
+        bookkeeping=dict.fromkeys(("cu_seqlens_q", "cu_seqlens_k"), ("requests",)),
+        derived={"keys": ("tokens", 1)},
+        workspaces={("context", "kv_heads", "head_dim"): 2},  # The keys and values from before the first query.
+        counts={"requests": MOST_REQUESTS, "context": MOST_CONTEXT},
+        within={"requests": "tokens"},
+        interpreted={"context": heads.INTERPRETED_CONTEXT},
+        values={"requests": heads.LONG_REQUEST},
+        flops=_flops_of_requests,
+        repeated=("tokens",),
+        offsets={"cu_seqlens_q": "tokens", "cu_seqlens_k": "keys"},
+    ),
     arguments=("q", "k", "v", "cu_seqlens_q", "cu_seqlens_k", "scale"),
     tensors={"q": heads.Q_AND_K["q"], "k": _KEYS, "v": _KEYS},
     scalars={"scale": (0.3, 0.11)},

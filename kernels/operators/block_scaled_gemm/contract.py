@@ -4,9 +4,11 @@ from math import ceil
 import torch
 from torch import Tensor
 
+from kernels import recorded
 from kernels.contract import Contract, Control, Kernel
+from kernels.domain import RECORDED, Distribution, Domain
 from kernels.draw import Draw, Tensors
-from kernels.families import matmul
+from kernels.families import activations, fp8, matmul
 from kernels.faults import at_least, common_controls
 from kernels.operators.block_scaled_gemm.spec import SPEC
 from kernels.targets import FP8_BLOCK
@@ -58,6 +60,15 @@ def _same_sign(draw: Draw) -> Tensors:
     return {name: _SPREAD * draw.normal(name).abs() for name in ("x", "weight")}
 
 
+def _subnormal_codes(draw: Draw) -> Tensors:
+    return {"x": 2**-7 * draw.normal("x"), "x_scale": _scales(draw, draw["tokens"], 2**12)}
+
+
+def _recorded(draw: Draw) -> Tensors:
+    x = recorded.fitted(draw, "projection.x", [draw["tokens"], draw["in_features"]])
+    return dict(zip(("x", "x_scale"), fp8.quantiser(FP8_BLOCK)(x), strict=True))
+
+
 reference = _exactly(matmul.reference)
 
 
@@ -86,6 +97,16 @@ def build(variants: Variants) -> Contract:
                 "weight_scale": _scales(draw, ceil(draw["out_features"] / FP8_BLOCK), 1e5),
             },
         },
+        domain=Domain(
+            inputs=("x_scale", "weight_scale"),
+            stored=("x_scale * weight_scale",),
+            products=("x_scale * weight_scale",),
+            distributions={
+                "subnormal codes": Distribution(_subnormal_codes),
+                activations.SHAPED: Distribution(lambda draw: {"x": 32 * activations.shaped(draw.normal("x"))}),
+                RECORDED: Distribution(_recorded, {"in_features": 1536}),
+            },
+        ),
         controls=(
             *common_controls(SPEC, plain, last_dim="out_features"),
             shared["wrong reduction: a term left out"],

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from kernels.families import checklist
+from kernels.size_domain import MOST_FEATURES, MOST_TOKENS, SizeDomain
 from kernels.spec import Axis, Seat, Shape, Spec
 from kernels.targets import FP8_BLOCK, TRANSFORMERS, VLLM, Step, Target
 
@@ -28,12 +29,17 @@ SPEC: Spec = Spec(
     reference_source=("reference", "_exactly", "families.matmul.reference"),
     aliases=("w8a8_block_fp8_matmul", "blockwise fp8 gemm", "block fp8"),
     axes={
-        "tokens": Axis(6, 2**12, 128, 4),
-        "in_features": Axis(3 * FP8_BLOCK, 2**14, 2**11, 512, FP8_BLOCK),
-        "out_features": Axis(144, 2**14, 512, 320, 16),
+        "tokens": Axis(6, 2**12, 128, 4, most=MOST_TOKENS),
+        "in_features": Axis(3 * FP8_BLOCK, 2**14, 2**11, 512, FP8_BLOCK, MOST_FEATURES),
+        "out_features": Axis(144, 2**14, 512, 320, 16, MOST_FEATURES),
     },
     reduced="in_features",
     several_tiles={"tokens": 71, "in_features": 5 * FP8_BLOCK, "out_features": 304},
+    size_domain=SizeDomain(
+        outputs=(("tokens", "out_features"),),
+        derived={"groups": ("in_features", 1 / FP8_BLOCK), "bands": ("out_features", 1 / FP8_BLOCK)},
+        repeated=("tokens", "out_features"),
+    ),
     arguments=("x", "x_scale", "weight", "weight_scale", "dtype"),
     tensors={
         "x": ("tokens", "in_features"),

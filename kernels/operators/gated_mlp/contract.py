@@ -1,17 +1,22 @@
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from kernels import recorded
 from kernels.contract import Contract, Control, Kernel
+from kernels.domain import Domain
 from kernels.draw import Draw, Tensors
-from kernels.families import matmul
+from kernels.families import activations, matmul
 from kernels.faults import common_controls, in_float32
 from kernels.operators.gated_mlp.spec import SPEC
 from kernels.operators.silu_mul import contract as silu_mul
 from kernels.variants import Variants
+
+_HIDDEN = "x * w_gate * x * w_up"
 
 
 def _mlp(multiply: matmul.Multiply, activate: Callable[[Tensor, Tensor], Tensor] = silu_mul.plain) -> Kernel:
@@ -22,10 +27,18 @@ def reference(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor
     return matmul.reference(silu_mul.reference(matmul.reference(x, w_gate), matmul.reference(x, w_up)), w_down)
 
 
-def terms(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor:
-    """Size the error, allowing that the activation is rounded on the way and that its own inputs may have cancelled."""
-    hidden = silu_mul.reference(matmul.reference(x, w_gate), matmul.reference(x, w_up))
-    return 1.5 * matmul.terms(hidden.abs() + 0.1 * matmul.terms(x, w_gate) * matmul.terms(x, w_up), w_down)
+def terms(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor, *, is_x_rounded: bool = False) -> Tensor:
+    """Size the error, allowing that the activation is rounded on the way and that its own inputs may have cancelled.
+
+    If x is rounded too, add to first order what that makes of the gate and of the value that it multiplies.
+    """
+    gate, up = matmul.reference(x, w_gate), matmul.reference(x, w_up)
+    gate_terms, up_terms = matmul.terms(x, w_gate), matmul.terms(x, w_up)
+    size = 1.5 * matmul.terms(silu_mul.reference(gate, up).abs() + 0.1 * gate_terms * up_terms, w_down)
+    if not is_x_rounded:
+        return size
+    slope = gate.sigmoid() * (1 + gate * (-gate).sigmoid())
+    return size + matmul.terms(torch.hypot(slope * up * gate_terms, functional.silu(gate) * up_terms), w_down)
 
 
 def _ordinary(draw: Draw) -> Tensors:
@@ -47,12 +60,21 @@ def build(variants: Variants) -> Contract:
         spec=SPEC,
         reference=reference,
         terms=terms,
+        terms_in_a_fusion=partial(terms, is_x_rounded=True),
         plain=plain,
         ordinary=_ordinary,
         hard={
             "zero": matmul.hard("w_up")["zero"],
             "large gate": lambda draw: {"w_gate": matmul.weights(draw, "w_gate", 60)},
         },
+        domain=Domain(
+            inputs=SPEC.arguments,
+            stored=("x * w_gate", "x * w_up", _HIDDEN, f"{_HIDDEN} * w_down"),
+            products=(f"{_HIDDEN} * w_down",),
+            distributions=activations.distributions(
+                ("x",), recorded.inputs(**{name: f"mlp.{name}" for name in SPEC.arguments}), {"hidden": 576}
+            ),
+        ),
         controls=(
             *common_controls(SPEC, plain, last_dim="hidden"),
             *products,

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from kernels.families import checklist
+from kernels.size_domain import MOST_FEATURES, MOST_HIDDEN, MOST_TOKENS, SizeDomain
 from kernels.spec import Axis, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
@@ -22,12 +23,19 @@ SPEC = Spec(
     aliases=("mlp", "ffn", "feed forward", "gate up proj", "down proj"),
     families=("gemm",),
     axes={
-        "tokens": Axis(6, 2**12, 64, 4),
-        "hidden": Axis(40, 2**13, 512, 192),
-        "intermediate": Axis(72, 2**14, 512, 320),
+        "tokens": Axis(6, 2**12, 64, 4, most=MOST_TOKENS),
+        "hidden": Axis(40, 2**13, 512, 192, most=MOST_HIDDEN),
+        "intermediate": Axis(72, 2**14, 512, 320, most=MOST_FEATURES),
     },
     reduced="intermediate",
     several_tiles={"tokens": 37, "hidden": 139, "intermediate": 201},
+    size_domain=SizeDomain(
+        outputs=(("tokens", "hidden"),),
+        workspaces={("tokens", "intermediate"): 1},
+        also_reduced=("hidden",),
+        repeated=("tokens",),
+        spread=("intermediate",),
+    ),
     arguments=("x", "w_gate", "w_up", "w_down"),
     tensors={
         "x": ("tokens", "hidden"),

@@ -3,9 +3,11 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from kernels import recorded
 from kernels.contract import Contract, Control, Edge, Kernel
+from kernels.domain import Domain
 from kernels.draw import Draw, Tensors
-from kernels.families import norm
+from kernels.families import activations, norm
 from kernels.faults import at_least, common_controls
 from kernels.operators.kv_cache_append.spec import SPEC
 from kernels.tolerance import Bound
@@ -72,6 +74,12 @@ def build(variants: Variants) -> Contract:
         },
         hard=norm.hard("k", "v")
         | {"unused NaN": lambda draw: {name: torch.nan * draw.normal(_cache_shape(draw)) for name in SPEC.outputs}},
+        domain=Domain(
+            inputs=("k", "v"),
+            distributions=activations.distributions(
+                ("k", "v"), recorded.inputs(k="attention.k", v="attention.v"), {"head_dim": 64}
+            ),
+        ),
         controls=(
             *common_controls(SPEC, plain, last_dim=None),
             Control("keys and values swapped", "parity", lambda k, v, *rest: plain(v, k, *rest)),

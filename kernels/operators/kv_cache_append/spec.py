@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from kernels.families import heads_spec as heads
+from kernels.size_domain import MOST_BLOCKS, MOST_TOKENS, SizeDomain
 from kernels.spec import Axis, ChecklistPoint, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
@@ -34,13 +35,21 @@ SPEC = Spec(
     ),
     families=("kv_cache",),
     axes={
-        "tokens": Axis(6, 2**16, 64, 4),
-        "kv_heads": Axis(2, 32, 8, 8),
+        "tokens": Axis(6, 2**16, 64, 4, most=MOST_TOKENS),
+        "kv_heads": Axis(2, 32, 8, 8, most=128),
         "head_dim": heads.AXES["head_dim"],
         "block_size": heads.BLOCK_SIZE,
     },
     reduced="head_dim",
     several_tiles={"tokens": 19, "kv_heads": 3, "head_dim": 80, "block_size": 5},
+    size_domain=SizeDomain(
+        outputs=tuple(heads.CACHES.values()),
+        bookkeeping={"slots": ("tokens",)},
+        counts={"blocks": MOST_BLOCKS},
+        interpreted={"blocks": MOST_BLOCKS},
+        spread=("tokens", "blocks"),
+        indices={"slots": ("blocks", "block_size")},
+    ),
     arguments=("k", "v", "k_cache", "v_cache", "slots"),
     tensors={"k": heads.Q_AND_K["k"], "v": heads.Q_AND_K["k"], **heads.CACHES},
     outputs=("k_cache", "v_cache"),

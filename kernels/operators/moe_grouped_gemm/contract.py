@@ -68,6 +68,7 @@ def build(variants: Variants) -> Contract:
             "all rows on the first expert": Edge(_offsets(lambda experts: experts[:1])),
         },
         hard=matmul.hard("weight"),
+        domain=matmul.domain("in_features"),
         controls=(
             *common_controls(SPEC, plain, last_dim="out_features"),
             *products,

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from kernels.families import checklist
+from kernels.size_domain import MOST_EXPERT_ROWS, MOST_EXPERTS, MOST_HIDDEN, SizeDomain
 from kernels.spec import Axis, Dims, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, Step, Target
 
@@ -33,13 +34,21 @@ SPEC: Spec = Spec(
     aliases=("grouped gemm", "fused moe", "group gemm", "grouped matmul", "expert gemm"),
     families=("gemm", "moe"),
     axes={
-        "tokens": Axis(7, 2**12, 128, 32),
-        "experts": Axis(3, 256, 16, 8),
-        "in_features": Axis(72, 2**13, 2**10, 256),
-        "out_features": Axis(40, 2**13, 256, 130),
+        "tokens": Axis(7, 2**12, 128, 32, most=MOST_EXPERT_ROWS),
+        "experts": Axis(3, 256, 16, 8, most=MOST_EXPERTS),
+        "in_features": Axis(72, 2**13, 2**10, 256, most=MOST_HIDDEN),
+        "out_features": Axis(40, 2**13, 256, 130, most=2 * MOST_HIDDEN),
     },
     reduced="in_features",
     several_tiles={"tokens": 101, "experts": 3, "in_features": 139, "out_features": 71},
+    size_domain=SizeDomain(
+        outputs=(("tokens", "out_features"),),
+        bookkeeping={"offsets": ("experts",)},
+        interpreted={"experts": MOST_EXPERTS, "in_features": 2**14},
+        repeated=("tokens",),
+        spread=("experts",),
+        offsets={"offsets": "tokens"},
+    ),
     arguments=("x", "weight", "offsets"),
     tensors={"x": ("tokens", "in_features"), "weight": ("experts", "out_features", "in_features")},
     cold=("weight",),

@@ -5,10 +5,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from kernels import recorded
 from kernels.cases import Case
 from kernels.contract import Contract, Control, Edge, Kernel, Values
+from kernels.domain import Distribution, Domain
 from kernels.draw import Draw, Tensors
-from kernels.families import matmul
+from kernels.families import activations, matmul
 from kernels.faults import at_least, common_controls, in_float32
 from kernels.operators.gated_mlp import contract as gated_mlp
 from kernels.operators.moe_layer.spec import SPEC
@@ -16,6 +18,8 @@ from kernels.operators.silu_mul import contract as silu_mul
 from kernels.variants import Variants
 
 _CROWDED = "all tokens on the last experts"
+_HIDDEN = "x * w_gate_up * x * w_gate_up"
+_PART = f"{_HIDDEN} * w_down"
 
 
 def _exact(mlp: Kernel, power: int = 1) -> Kernel:
@@ -66,6 +70,17 @@ def _gate_and_up(draw: Draw, gate_scale: float = 1) -> Tensor:
 def _ordinary(draw: Draw) -> Tensors:
     layer = {"w_gate_up": _gate_and_up(draw), "w_down": matmul.weights(draw, "w_down")}
     return {"x": draw.normal("x") + 0.1} | layer | _routing()(draw)
+
+
+def _shaped_weights(draw: Draw) -> Tensors:
+    return {"weights": activations.shaped(draw.normal([draw["tokens"], draw["top_k"]])).abs()}
+
+
+def _recorded(draw: Draw) -> Tensors:
+    """Make every expert a copy of one recorded MLP."""
+    half = [draw["experts"], draw["intermediate"], draw["hidden"]]
+    w_gate_up = torch.cat([recorded.fitted(draw, key, half) for key in ("mlp.w_gate", "mlp.w_up")], 1)
+    return recorded.inputs(x="mlp.x", w_down="mlp.w_down")(draw) | {"w_gate_up": w_gate_up}
 
 
 def _changed(change: Callable[[Tensors], object]) -> Values:
@@ -133,6 +148,13 @@ def build(variants: Variants) -> Contract:
             "zero": _changed(lambda batch: batch["x"][::2].zero_()),
             "large gate": lambda draw: {"w_gate_up": _gate_and_up(draw, 60)},
         },
+        domain=Domain(
+            inputs=("x", "w_gate_up", "w_down", "weights"),
+            stored=("weights", "x * w_gate_up", _HIDDEN, f"{_HIDDEN} * weights", _PART, f"{_PART} * weights"),
+            products=(f"{_PART} * weights",),
+            distributions=activations.distributions(("x",), _recorded, {"hidden": 576})
+            | {"flat, peaked, tied and masked weights": Distribution(_shaped_weights)},
+        ),
         controls=(
             *common_controls(SPEC, plain, last_dim="hidden"),
             *products,

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from kernels.families import checklist
+from kernels.size_domain import MOST_EXPERTS, MOST_HIDDEN, MOST_TOKENS, SizeDomain
 from kernels.spec import Axis, ChecklistPoint, Dims, NamePattern, Seat, Shape, Spec
 from kernels.targets import VLLM, Step, Target
 
@@ -43,14 +44,26 @@ SPEC: Spec = Spec(
     aliases=("fused_experts", "expert layer"),
     families=("moe",),
     axes={
-        "tokens": Axis(5, 2**12, 64, 4),
-        "experts": Axis(4, 256, 16, 8),
-        "top_k": Axis(2, 16, 4, 2),
-        "hidden": Axis(40, 2**13, 512, 192),
-        "intermediate": Axis(72, 2**13, 512, 160),
+        "tokens": Axis(5, 2**12, 64, 4, most=MOST_TOKENS),
+        "experts": Axis(4, 256, 16, 8, most=MOST_EXPERTS),
+        "top_k": Axis(2, 16, 4, 2, most=32),
+        "hidden": Axis(40, 2**13, 512, 192, most=MOST_HIDDEN),
+        "intermediate": Axis(72, 2**13, 512, 160, most=MOST_HIDDEN),
     },
     reduced="intermediate",
     several_tiles={"tokens": 37, "experts": 3, "hidden": 139, "intermediate": 201},
+    size_domain=SizeDomain(
+        outputs=(("tokens", "hidden"),),
+        bookkeeping=dict.fromkeys(("weights", "expert_ids"), ("tokens",)),
+        derived={"gate_and_up": ("intermediate", 2)},
+        workspaces={("tokens", "top_k", "hidden"): 1, ("tokens", "top_k", "intermediate"): 1},
+        within={"top_k": "experts"},
+        interpreted={"experts": MOST_EXPERTS // 2, "top_k": 32},
+        also_reduced=("hidden",),
+        repeated=("tokens",),
+        spread=("experts",),
+        indices={"expert_ids": ("experts",)},
+    ),
     arguments=("x", "w_gate_up", "w_down", "weights", "expert_ids"),
     tensors={
         "x": ("tokens", "hidden"),

@@ -3,16 +3,20 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from kernels import recorded
 from kernels.contract import Contract, Control, Edge, Kernel
+from kernels.domain import RECORDED, Distribution, Domain
 from kernels.families import logits as rows
 from kernels.faults import common_controls, corrupted
 from kernels.operators.moe_router.spec import SPEC
+from kernels.size_domain import PEAKS_LAST
 from kernels.tolerance import FLOORS, Bound
 from kernels.variants import Variants
 
 Pair = tuple[Tensor, Tensor]
 
 _PADDING = "padding rows of NaN"
+_ALL = {"tokens": rows.KINDS, "experts": 8}
 
 
 def bounds(outputs: Pair, logits: Tensor, k: int, renormalize: bool) -> Iterator[Bound]:
@@ -21,7 +25,8 @@ def bounds(outputs: Pair, logits: Tensor, k: int, renormalize: bool) -> Iterator
     yield from rows.index_bounds("experts", experts, logits.shape[1])
     is_real = logits.isfinite().any(1) & (logits < torch.inf).all(1)
     weights, experts, logits = weights[is_real], experts[is_real], logits[is_real]
-    exact = (logits.double() - logits.double().logsumexp(1, keepdim=True)).exp()
+    exact = (logits.double() - logits.double().amax(1, keepdim=True)).exp()
+    exact /= exact.sum(1, keepdim=True)
     best, chosen = exact.sort(descending=True).values[:, :k], exact.gather(1, experts)
     floor = FLOORS[torch.float32]
     ranked = chosen.sort(descending=True).values
@@ -62,7 +67,21 @@ def build(variants: Variants) -> Contract:
             "the maximum last": Edge(rows.LARGEST_LAST),
             _PADDING: Edge(rows.changed(_with_padding), {"tokens": 8}, only_vllm=True),
         },
+        far={PEAKS_LAST: rows.peaks_last},
         hard=rows.HARD,
+        domain=Domain(
+            inputs=("logits",),
+            scalars={"k": (1, 8), "renormalize": (False, True)},
+            distributions={
+                rows.SHAPED: Distribution(rows.shaped, {"tokens": rows.KINDS}),
+                "every expert chosen": Distribution(
+                    rows.shaped, _ALL, _ALL, {"k": _ALL["experts"], "renormalize": True}
+                ),
+                RECORDED: Distribution(
+                    recorded.inputs(logits="router.logits"), {"experts": 32}, scalars={"k": 8, "renormalize": True}
+                ),
+            },
+        ),
         controls=(
             *common_controls(SPEC, plain, last_dim=None),
             Control("sigmoid for softmax", "parity", _router(torch.sigmoid)),
@@ -73,6 +92,7 @@ def build(variants: Variants) -> Contract:
             Control("no expert found among NaN", "boundaries", _lost_in_padding, lambda case: case.values == _PADDING),
             Control("softmax in bfloat16", "numerics", _router(lambda logits: logits.softmax(1).bfloat16().float())),
             Control("no maximum taken off", "numerics", _router(lambda x: x.exp() / x.exp().sum(1, keepdim=True))),
+            rows.finite_infinity(plain),
         ),
         honest={"the lightest expert first": lambda *inputs: tuple(each.flip(1) for each in plain(*inputs))},
     )

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from kernels.families import checklist
+from kernels.size_domain import MOST_EXPERTS, MOST_TOKENS, PEAKS_LAST, SizeDomain
 from kernels.spec import Axis, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
@@ -22,9 +23,16 @@ SPEC = Spec(
     reference_source=("bounds", "families.logits.index_bounds"),
     aliases=("topk_softmax", "moe gating", "moe routing", "expert routing", "topk gating"),
     families=("moe",),
-    axes={"tokens": Axis(4, 2**16, 32, 4), "experts": Axis(20, 512, 512, 128)},
+    axes={"tokens": Axis(4, 2**16, 32, 4, most=MOST_TOKENS), "experts": Axis(20, 512, 512, 128, most=MOST_EXPERTS)},
     reduced="experts",
     several_tiles={"tokens": 19, "experts": 160},
+    size_domain=SizeDomain(
+        outputs=(("tokens",), ("tokens",)),
+        counts={"k": 128},
+        interpreted={"k": 128, "experts": MOST_EXPERTS},
+        values={"experts": PEAKS_LAST},
+        repeated=("tokens",),
+    ),
     arguments=("logits", "k", "renormalize"),
     tensors={"logits": ("tokens", "experts")},
     scalars={"k": (3, 1, 8), "renormalize": (False, True)},

@@ -1,9 +1,14 @@
+from kernels import recorded
 from kernels.contract import Contract, Control, Kernel
 from kernels.draw import Draw, Tensors
 from kernels.families import norm
 from kernels.faults import common_controls
 from kernels.operators.qk_norm.spec import SPEC
 from kernels.variants import Variants
+
+DOMAIN = norm.domain(
+    {"q": "q_weight", "k": "k_weight"}, recorded.inputs(q="attention.q", k="attention.k"), {"head_dim": 64}
+)
 
 
 def _wrap(normalise: norm.Norm) -> Kernel:
@@ -29,6 +34,7 @@ def build(variants: Variants) -> Contract:
         plain=plain,
         ordinary=ordinary,
         hard=norm.hard("q", "k"),
+        domain=DOMAIN,
         controls=(
             *common_controls(SPEC, plain, last_dim="head_dim"),
             *norm.controls(variants, _wrap, "head_dim"),

@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 from kernels.families import checklist
 from kernels.families import heads_spec as heads
+from kernels.size_domain import MOST_TOKENS, by_token
 from kernels.spec import Axis, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
-TOKENS = Axis(3, 2**16, 32, 2)
+TOKENS = Axis(3, 2**16, 32, 2, most=MOST_TOKENS)
 
 
 def step(target: Target, step: Step) -> Iterator[Shape]:
@@ -27,6 +28,7 @@ SPEC = Spec(
     reduced="head_dim",
     multiples=heads.GROUPED,
     several_tiles={"tokens": 5, "q_heads": 6, "kv_heads": 3, "head_dim": 80},
+    size_domain=by_token(*heads.Q_AND_K.values()),
     arguments=("q", "k", "q_weight", "k_weight", "eps"),
     tensors={**heads.Q_AND_K, "q_weight": ("head_dim",), "k_weight": ("head_dim",)},
     scalars={"eps": (1e-6, 0.5)},

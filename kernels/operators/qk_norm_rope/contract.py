@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 from torch import Tensor
 
 from kernels.contract import Contract, Control, Kernel
 from kernels.families import norm, rotary
 from kernels.faults import common_controls
-from kernels.operators.qk_norm.contract import ordinary
+from kernels.operators.qk_norm.contract import DOMAIN, ordinary
 from kernels.operators.qk_norm_rope.spec import SPEC
 from kernels.variants import Variants
 
@@ -34,6 +36,7 @@ def build(variants: Variants) -> Contract:
         ordinary=lambda draw: ordinary(draw) | rotary.positions(draw),
         edges=rotary.EDGES,
         hard=norm.hard("q", "k"),
+        domain=replace(DOMAIN, distributions={**DOMAIN.distributions, **rotary.DISTRIBUTIONS}),
         controls=(
             *common_controls(SPEC, plain, last_dim="head_dim"),
             *norm.controls(variants, lambda wrong: _fused(wrong, rotate), "head_dim"),

@@ -22,6 +22,7 @@ SPEC = replace(
     ),
     aliases=("fused_qk_norm_rope",),
     families=("rms_norm", "norm", "rope"),
+    size_domain=heads.ROTATED,
     arguments=(*QK_NORM.arguments, "positions", "cos_sin"),
     variants=(*QK_NORM.variants, *heads.ROTARY),
     fuses=("qk_norm", "rope", "rms_norm"),

@@ -15,6 +15,7 @@ def build(variants: Variants) -> Contract:
         edges={"the largest element last, and negative": Edge(fp8.negative_peak_last, {"hidden": 1100})},
         # Engines put a floor near 4e-6 under the scale, and these stay above it.
         hard=norm.hard("x") | {"tiny": lambda draw: {"x": 1e-2 * draw.normal("x").sign() + 1e-2 * draw.normal("x")}},
+        domain=fp8.DOMAIN,
         controls=(
             *common_controls(SPEC, plain, last_dim=None),
             *fp8.controls(0),

@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 from kernels.families.fp8_spec import BOUNDS_SOURCE, quantisations
+from kernels.size_domain import MOST_FEATURES, by_token
 from kernels.spec import TOKENS, WIDTH, ChecklistPoint, NamePattern, Seat, Spec
 from kernels.targets import TRANSFORMERS, VLLM
 
@@ -11,9 +14,10 @@ SPEC = Spec(
     reference_source=BOUNDS_SOURCE,
     aliases=("fp8 quant", "fp8 quantization", "quantise fp8", "scaled fp8 quant", "per token quant"),
     families=("quantisation",),
-    axes={"tokens": TOKENS, "hidden": WIDTH},
+    axes={"tokens": TOKENS, "hidden": replace(WIDTH, most=MOST_FEATURES)},
     reduced="hidden",
     several_tiles={"tokens": 37, "hidden": 1100},
+    size_domain=by_token(("tokens", "hidden"), ("tokens",)),
     arguments=("x",),
     tensors={"x": ("tokens", "hidden")},
     outputs=("q", "scale"),

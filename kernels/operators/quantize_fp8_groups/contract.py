@@ -1,5 +1,3 @@
-from collections.abc import Iterator
-
 from torch import Tensor
 
 from kernels.contract import Contract, Control, Edge
@@ -8,12 +6,7 @@ from kernels.families import fp8, norm
 from kernels.faults import at_least, common_controls, corrupted
 from kernels.operators.quantize_fp8_groups.spec import SPEC
 from kernels.targets import FP8_BLOCK
-from kernels.tolerance import Bound
 from kernels.variants import Variants
-
-
-def bounds(outputs: tuple[Tensor, ...], x: Tensor) -> Iterator[Bound]:
-    return fp8.bounds(outputs, x, fp8.LEAST_SCALE)
 
 
 def _zero_groups(draw: Draw) -> Tensors:
@@ -30,11 +23,12 @@ def build(variants: Variants) -> Contract:
     plain, two_groups = fp8.quantiser(FP8_BLOCK), at_least("hidden", 2 * FP8_BLOCK)
     return Contract(
         spec=SPEC,
-        bounds=bounds,
+        bounds=fp8.bounds,
         plain=plain,
         ordinary=lambda draw: {"x": norm.rows(draw, "x")},
         edges={"the largest element last, and negative": Edge(fp8.negative_peak_last, {"hidden": 9 * FP8_BLOCK})},
         hard=norm.hard("x") | {"one group of zero": _zero_groups},
+        domain=fp8.DOMAIN,
         controls=(
             *common_controls(SPEC, plain, last_dim=None),
             *fp8.controls(FP8_BLOCK),
@@ -51,6 +45,5 @@ def build(variants: Variants) -> Contract:
                 fp8.quantiser(FP8_BLOCK, lambda x: (fp8.largest(x) / fp8.LARGEST).log2().ceil().exp2() * fp8.LARGEST),
             ),
         ),
-        honest=fp8.honest(FP8_BLOCK)
-        | {"a floor under the scale": fp8.quantiser(FP8_BLOCK, lambda x: fp8.largest(x).clamp(min=1 / 512))},
+        honest=fp8.honest(FP8_BLOCK),
     )

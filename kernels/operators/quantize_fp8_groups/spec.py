@@ -1,5 +1,6 @@
 from kernels.families import checklist
 from kernels.families.fp8_spec import BOUNDS_SOURCE, quantisations
+from kernels.size_domain import MOST_FEATURES, MOST_TOKENS, by_token
 from kernels.spec import Axis, Seat, Spec
 from kernels.targets import FP8_BLOCK, TRANSFORMERS, VLLM
 
@@ -10,11 +11,15 @@ SPEC = Spec(
     signature="quantize_fp8_groups(x[T, H]) -> (q[T, H] e4m3, scale[T, H / 128] f32)",
     formula="For each group of 128: scale = max(|x|) / 448; q = x / scale, rounded to the nearest. "
     "A scale may have a floor of up to 1 / (448 · 512), and a group of zeros may have any finite scale",
-    reference_source=("bounds", *BOUNDS_SOURCE, "families.fp8.LEAST_SCALE"),
+    reference_source=BOUNDS_SOURCE,
     aliases=("per_token_group_quant", "group fp8", "act_quant"),
-    axes={"tokens": Axis(6, 2**16, 128, 4), "hidden": Axis(3 * FP8_BLOCK, 2**15, 2**13, 2**13, FP8_BLOCK)},
+    axes={
+        "tokens": Axis(6, 2**16, 128, 4, most=MOST_TOKENS),
+        "hidden": Axis(3 * FP8_BLOCK, 2**15, 2**13, 2**13, FP8_BLOCK, MOST_FEATURES),
+    },
     reduced="hidden",
     several_tiles={"tokens": 37, "hidden": 9 * FP8_BLOCK},
+    size_domain=by_token(("tokens", "hidden"), ("tokens",)),
     arguments=("x",),
     tensors={"x": ("tokens", "hidden")},
     outputs=("q", "scale"),

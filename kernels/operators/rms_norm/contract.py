@@ -1,3 +1,4 @@
+from kernels import recorded
 from kernels.contract import Contract
 from kernels.families import norm
 from kernels.faults import common_controls
@@ -13,6 +14,7 @@ def build(variants: Variants) -> Contract:
         plain=plain,
         ordinary=lambda draw: {"x": norm.rows(draw, "x"), "weight": norm.weights(draw, "weight")},
         hard=norm.hard("x"),
+        domain=norm.domain({"x": "weight"}, recorded.inputs(x="norm.sum", weight="norm.weight"), {"hidden": 576}),
         controls=(
             *common_controls(SPEC, plain, last_dim="hidden"),
             *norm.controls(variants, lambda normalise: normalise, "hidden"),

@@ -1,6 +1,8 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kernels.families import checklist
+from kernels.size_domain import by_token
 from kernels.spec import TOKENS, WIDTH, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
@@ -34,10 +36,12 @@ SPEC = Spec(
         "rms normalisation",
     ),
     families=("norm",),
-    axes={"tokens": TOKENS, "hidden": WIDTH},
+    # The norms of queries and keys have a row for each head.
+    axes={"tokens": replace(TOKENS, most=2**24), "hidden": WIDTH},
     reduced="hidden",
     several_tiles={"tokens": 37, "hidden": 1100},
     any_rank=True,
+    size_domain=by_token(("tokens", "hidden")),
     arguments=("x", "weight", "eps"),
     tensors={"x": ("tokens", "hidden"), "weight": ("hidden",)},
     scalars={"eps": (1e-6, 0.5)},

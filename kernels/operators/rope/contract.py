@@ -1,5 +1,7 @@
+from kernels import recorded
 from kernels.contract import Contract, Control, Kernel
-from kernels.families import norm, rotary
+from kernels.domain import Domain
+from kernels.families import activations, norm, rotary
 from kernels.faults import common_controls
 from kernels.operators.rope.spec import SPEC
 from kernels.variants import Variants
@@ -23,6 +25,14 @@ def build(variants: Variants) -> Contract:
         ordinary=lambda draw: {"q": draw.normal("q"), "k": draw.normal("k")} | rotary.positions(draw),
         edges=rotary.EDGES,
         hard=norm.hard("q", "k"),
+        domain=Domain(
+            inputs=("q", "k"),
+            stored=("q", "k"),
+            distributions=rotary.DISTRIBUTIONS
+            | activations.distributions(
+                ("q", "k"), recorded.inputs(q="attention.q", k="attention.k"), {"head_dim": 64}
+            ),
+        ),
         controls=(
             *common_controls(SPEC, _wrap(right), last_dim="head_dim"),
             *rotary.controls(variants, _wrap),

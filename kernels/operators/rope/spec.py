@@ -27,6 +27,7 @@ SPEC = Spec(
     reduced="head_dim",
     multiples=heads.GROUPED,
     several_tiles={"tokens": 5, "q_heads": 6, "kv_heads": 3, "head_dim": 80},
+    size_domain=heads.ROTATED,
     arguments=("q", "k", "positions", "cos_sin"),
     tensors=heads.Q_AND_K,
     outputs=("new q", "new k"),

@@ -15,17 +15,21 @@ from kernels.cases import Case
 from kernels.contract import Contract, Control, Edge, Kernel, Values
 from kernels.draw import Draw, Tensors
 from kernels.families import logits as rows
-from kernels.faults import at_least, common_controls, corrupted
+from kernels.faults import at_least, common_controls, corrupted, with_values
+from kernels.operators.sampling import domain
 from kernels.operators.sampling.spec import SPEC
+from kernels.size_domain import PEAKS_LAST
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P
 from kernels.tolerance import Bound
 from kernels.variants import Variants
 
 _DRAWS = 48
 _MANY_DRAWS = 2**14
-_FEWEST_DRAWS = 32
+_FEWEST_DRAWS = 8
+_ENOUGH_DRAWS = 32
 _MASS_ERROR = 1e-3
 _STANDARD_ERRORS = 6
+_SAME_PROBABILITY = 2**-20
 _ALL = 2**30
 
 
@@ -46,19 +50,46 @@ def bounds(outputs: tuple[Tensor], *inputs: Tensor) -> Iterator[Bound]:
     yield from rows.index_bounds("tokens", tokens, logits.shape[1])
     if not len(tokens):
         return
-    is_allowed = _probabilities(logits, temperature, top_k, top_p, _MASS_ERROR) > 0
-    least = logits.where(is_allowed, torch.inf).amin(1)
+    is_one_row = _is_one_row(logits, *settings)
+    some = slice(1 if is_one_row else None)
+    distinct = logits[some], temperature[some], top_k[some], top_p[some]
+    least = logits[some].where(_probabilities(*distinct, _MASS_ERROR) > 0, torch.inf).amin(1)
+    # Logits that are closer than this may have one probability in float32.
+    least = least - _SAME_PROBABILITY * temperature.where(temperature > 0, 1)
     chosen = logits.gather(1, tokens[:, None])[:, 0]
-    problem = "A token was drawn that top-k, top-p or a temperature of 0 rules out."
+    row = int((least - chosen).nan_to_num().argmax())
+    problem = (
+        "A token was drawn that top-k, top-p or a temperature of 0 rules out, with "
+        f"temperature={temperature[row]:.3g}, top_k={top_k[row]:.0f}, "
+        f"top_p={top_p[row]:.8g}, uniform={uniform[row]:.8g}."
+    )
     yield Bound("logit of the token", chosen, torch.maximum(chosen, least), problem=problem)
-    if _is_one_row(logits, *settings) and len(logits[0].unique()) > 8:
-        expected = len(tokens) * _probabilities(logits[:1], temperature[:1], top_k[:1], top_p[:1], 0)[0]
-        # The uniforms are evenly spread. If each token took one stretch of them, its count is all but exact.
-        stretches = len(tokens[uniform.argsort()].unique_consecutive())
-        is_exact = stretches == len(tokens.unique())
-        allowed = 1.5 + _MASS_ERROR * expected if is_exact else 6 + _STANDARD_ERRORS * expected.sqrt()
-        counts = tokens.bincount(minlength=len(expected))
-        yield Bound("draws of token", counts, expected, allowed, "The tokens do not follow the distribution.")
+    if is_one_row:
+        probabilities = _probabilities(*distinct, 0)[0]
+        if probabilities.count_nonzero() <= top_k[0]:  # Otherwise the rule for ties decides.
+            yield from _distribution_bounds(tokens[uniform.argsort()], probabilities)
+
+
+def _distribution_bounds(tokens: Tensor, probabilities: Tensor) -> Iterator[Bound]:
+    """Bound the draws from one row, which come in the order of their evenly spread uniforms."""
+    problem, draws, distinct = "The tokens do not follow the distribution.", len(tokens), len(tokens.unique())
+
+    def by_chance(variance: Tensor) -> Tensor:
+        return 6 + _STANDARD_ERRORS * variance.clamp(min=0).sqrt()
+
+    counts, expected = tokens.bincount(minlength=len(probabilities)), draws * probabilities
+    # If each of a few tokens took one stretch of the uniforms, its count is all but exact.
+    is_exact = len(tokens.unique_consecutive()) == distinct <= draws / 3 and draws >= _ENOUGH_DRAWS
+    allowed = 1.5 + _MASS_ERROR * expected if is_exact else by_chance(expected)
+    yield Bound("draws of token", counts, expected, allowed, problem)
+    # In a wide row no single token is likely enough for its count to tell.
+    ranked = probabilities.argsort(descending=True, stable=True)
+    for name, order in (("draws up to token", slice(None)), ("draws up to rank", ranked)):
+        share = probabilities[order].cumsum(0)
+        yield Bound(name, counts[order].cumsum(0), draws * share, by_chance(draws * share * (1 - share)), problem)
+    likely = draws + ((1 - probabilities) ** draws - 1).sum(0, keepdim=True)
+    repeats = likely.new_full([1], draws - distinct)
+    yield Bound("repeated draws", repeats, repeats.minimum(likely), by_chance(likely), problem)
 
 
 def _is_one_row(*tensors: Tensor) -> bool:
@@ -66,7 +97,7 @@ def _is_one_row(*tensors: Tensor) -> bool:
 
 
 def _remark(outputs: tuple[Tensor], logits: Tensor, temperature: Tensor, top_k: Tensor, *rest: Tensor) -> str:
-    if not (_is_one_row(logits, top_k) and len(logits[0].unique()) <= 8):
+    if not (_is_one_row(logits, top_k) and (logits[0] == logits[0].max()).sum() > top_k[0]):
         return ""
     keeps_ties = len(outputs[0].unique()) > top_k[0]
     return "it keeps every tie at the k-th logit" if keeps_ties else "it keeps exactly k tokens among ties"
@@ -153,6 +184,19 @@ def _with(change: Callable[[Tensors], Tensors]) -> Kernel:
     return kernel
 
 
+def _from_the_least_likely(
+    logits: Tensor, temperature: Tensor, top_k: Tensor, top_p: Tensor, uniform: Tensor
+) -> Tensor:
+    """Drop a mass of 1 - top_p. Where that rounds to 1, no token is left."""
+    return _Plain()(logits, temperature, top_k, top_p, uniform).where(1 - top_p < 1, 0)
+
+
+def _divided_first(inputs: Tensors) -> Tensors:
+    temperature = inputs["temperature"]
+    scaled = inputs["logits"].float() / temperature.where(temperature > 0, 1)[:, None]
+    return {"logits": scaled, "temperature": temperature.sign()}
+
+
 def build(variants: Variants) -> Contract:
     plain, weights = _Plain(), [0.3, 0.22, 0.16, 0.12, 0.08, 0.05, 0.03, 0.02, 0.012, 0.008]
     distributions: dict[str, tuple[Any, ...]] = {
@@ -189,10 +233,12 @@ def build(variants: Variants) -> Contract:
         edges={
             **rows.EDGES,
             **edges,
-            "ties at the k-th logit": Edge(_one_row([0.2] * 5, 1.0, 2, 1.0), {"tokens": _FEWEST_DRAWS, "vocab": 24}),
+            "ties at the k-th logit": Edge(_one_row([0.2] * 5, 1.0, 2, 1.0), {"tokens": _ENOUGH_DRAWS, "vocab": 24}),
             "the first and the last uniform": Edge(_at_the_ends, {"tokens": 4}),
         },
+        far={PEAKS_LAST: lambda draw: _ordinary(draw) | rows.peaks_last(draw)},
         hard=rows.HARD,
+        domain=domain.DOMAIN,
         controls=(
             *common_controls(SPEC, plain, last_dim=None),
             Control("top-k ignored", "parity", _with(lambda a: {"top_k": a["top_k"] + _ALL}), at_least("tokens", 2)),
@@ -209,6 +255,24 @@ def build(variants: Variants) -> Contract:
             wrong_distribution("missing normalisation", replace(plain, renormalises=False)),
             wrong_distribution("the token that reaches top-p dropped", replace(plain, keeps_crossing_token=False)),
             wrong_distribution("no maximum taken off", replace(plain, takes_off_maximum=False)),
+            Control(
+                "top-p taken from one",
+                "numerics",
+                _from_the_least_likely,
+                with_values(domain.ENDS, tokens=domain.PAIRS),
+            ),
+            Control(
+                "logits divided by the temperature first",
+                "numerics",
+                _with(_divided_first),
+                with_values(domain.ENDS, tokens=domain.PAIRS),
+            ),
+            Control(
+                "only the best 1,024 tokens drawn from",
+                "numerics",
+                _with(lambda a: {"top_k": a["top_k"].clamp(max=1024)}),
+                with_values(domain.NEARLY_FLAT, tokens=domain.DRAWS, vocab=2**13),
+            ),
         ),
         honest={
             "tokens walked in the vocabulary's order": replace(plain, in_vocabulary_order=True),

@@ -1,4 +1,5 @@
 from kernels.operators.topk.spec import VOCAB
+from kernels.size_domain import MOST_LOGIT_ROWS, PEAKS_LAST, SizeDomain
 from kernels.spec import Axis, ChecklistPoint, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM
 
@@ -12,16 +13,25 @@ SPEC = Spec(
     reference_source=(
         "bounds",
         "_probabilities",
+        "_distribution_bounds",
         "_is_one_row",
         "_MASS_ERROR",
+        "_SAME_PROBABILITY",
         "_FEWEST_DRAWS",
+        "_ENOUGH_DRAWS",
         "_STANDARD_ERRORS",
         "families.logits.index_bounds",
     ),
     aliases=("nucleus", "top-p", "sampler", "nucleus sampling"),
-    axes={"tokens": Axis(3, 2**10, 8, 4), "vocab": VOCAB},
+    axes={"tokens": Axis(3, 2**10, 8, 4, most=MOST_LOGIT_ROWS), "vocab": VOCAB},
     reduced="vocab",
     several_tiles={"tokens": 5, "vocab": 5003},
+    size_domain=SizeDomain(
+        outputs=(("tokens",),),
+        bookkeeping=dict.fromkeys(("temperature", "top_k", "top_p", "uniform"), ("tokens",)),
+        values={"vocab": PEAKS_LAST},
+        repeated=("tokens",),
+    ),
     arguments=("logits", "temperature", "top_k", "top_p", "uniform"),
     tensors={"logits": ("tokens", "vocab")},
     outputs=("tokens",),

@@ -4,8 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from kernels import recorded
 from kernels.contract import Contract, Control, Kernel
+from kernels.domain import Distribution, Domain
 from kernels.draw import Draw, Tensors
+from kernels.families import activations
 from kernels.faults import common_controls
 from kernels.operators.silu_mul.spec import SPEC
 from kernels.variants import Variants
@@ -29,6 +32,12 @@ def _zeros(draw: Draw) -> Tensors:
     gate, up = draw.normal("gate"), draw.normal("up")
     gate[..., ::2], up[..., ::3] = 0, 0
     return {"gate": gate, "up": up}
+
+
+def _every_gate(draw: Draw) -> Tensors:
+    """Draw gates from 2^-9 to 2^9, with an `up` that brings each open one near 1, so that none hides another."""
+    size = (18 * torch.special.ndtr(draw.normal("gate")) - 9).exp2()
+    return {"gate": size * draw.normal("gate").sign(), "up": draw.normal("up") / size}
 
 
 def _with_activation(activation: Callable[[Tensor], Tensor]) -> Kernel:
@@ -63,6 +72,17 @@ def build(variants: Variants) -> Contract:
             "large, closed-gate": lambda draw: {"gate": draw.normal("gate") - 300, "up": draw.normal("up") + 300},
             "outlier": _outliers,
         },
+        domain=Domain(
+            inputs=("gate", "up"),
+            stored=("gate", "gate * up"),
+            products=("gate * up",),
+            distributions={
+                "gates of every size": Distribution(_every_gate),
+                **activations.distributions(
+                    ("gate",), recorded.inputs(gate="mlp.gate", up="mlp.up"), {"intermediate": 1536}
+                ),
+            },
+        ),
         controls=(*common_controls(SPEC, plain, last_dim="intermediate"), *_CONTROLS),
         honest={"exp2, rounding last": _with_activation(lambda gate: gate / (1 + (-1.44269504 * gate).exp2()))},
     )

@@ -1,6 +1,8 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kernels.families import checklist
+from kernels.size_domain import MOST_EXPERT_ROWS, MOST_FEATURES, by_token
 from kernels.spec import TOKENS, WIDTH, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM, Step, Target
 
@@ -19,9 +21,10 @@ SPEC = Spec(
     signature="silu_mul(gate[T, I], up[T, I]) -> y",
     formula="y = gate * sigmoid(gate) * up",
     aliases=("swiglu", "silu_and_mul", "silu mul", "silu and mul", "act and mul", "gated activation", "swish glu"),
-    axes={"tokens": TOKENS, "intermediate": WIDTH},
+    axes={"tokens": replace(TOKENS, most=MOST_EXPERT_ROWS), "intermediate": replace(WIDTH, most=MOST_FEATURES)},
     reduced="intermediate",
     several_tiles={"tokens": 37, "intermediate": 1100},
+    size_domain=by_token(("tokens", "intermediate")),
     arguments=("gate", "up"),
     tensors={"gate": ("tokens", "intermediate"), "up": ("tokens", "intermediate")},
     mutable=("gate", "up"),

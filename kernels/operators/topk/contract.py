@@ -4,13 +4,17 @@ import torch
 from torch import Tensor
 
 from kernels.contract import Contract, Control
+from kernels.domain import RECORDED, Distribution, Domain
 from kernels.families import logits as rows
 from kernels.faults import at_least, common_controls, corrupted, has_tail
 from kernels.operators.topk.spec import SPEC
+from kernels.size_domain import PEAKS_LAST
 from kernels.tolerance import Bound
 from kernels.variants import Variants
 
 Pair = tuple[Tensor, Tensor]
+
+_ALL = {"tokens": rows.KINDS, "vocab": 8}
 
 
 def bounds(outputs: Pair, logits: Tensor, k: int) -> Iterator[Bound]:
@@ -51,7 +55,19 @@ def build(variants: Variants) -> Contract:
         plain=plain,
         ordinary=lambda draw: {"logits": rows.ordinary(draw)},
         edges=rows.EDGES,
+        far={PEAKS_LAST: rows.peaks_last},
         hard=rows.HARD,
+        domain=Domain(
+            inputs=("logits",),
+            scalars={"k": (1, 20)},
+            distributions={
+                rows.SHAPED: Distribution(
+                    rows.shaped, {"tokens": rows.KINDS}, {"tokens": 3 * rows.KINDS, "vocab": rows.VOCABULARY}
+                ),
+                "every logit wanted": Distribution(rows.shaped, _ALL, _ALL, {"k": _ALL["vocab"]}),
+                RECORDED: Distribution(rows.RECORDED_LOGITS, {"tokens": 1}, {"vocab": rows.RECORDED_VOCAB}),
+            },
+        ),
         controls=(
             *common_controls(SPEC, plain, last_dim=None),
             Control("ascending", "parity", lambda logits, k: tuple(each.flip(1) for each in plain(logits, k))),
@@ -62,6 +78,7 @@ def build(variants: Variants) -> Contract:
             Control("an index past the end for -inf", "boundaries", _past_the_end),
             Control("one index for tied values", "numerics", _first_index_of_each_value),
             Control("maximum starts at zero", "numerics", lambda logits, k: plain(torch.relu(logits), k)),
+            rows.finite_infinity(plain),
         ),
         honest={"the last of tied values first": _last_of_ties},
     )

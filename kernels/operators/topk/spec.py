@@ -1,8 +1,9 @@
 from kernels.families import checklist
+from kernels.size_domain import MOST_LOGIT_ROWS, MOST_VOCAB, PEAKS_LAST, SizeDomain
 from kernels.spec import Axis, NamePattern, Seat, Shape, Spec
 from kernels.targets import TOP_K, TRANSFORMERS
 
-VOCAB = Axis(300, 2**17, 2**13, 2**13)
+VOCAB = Axis(300, 2**17, 2**13, 2**13, most=MOST_VOCAB)
 
 SPEC = Spec(
     name="topk",
@@ -12,9 +13,16 @@ SPEC = Spec(
     formula="Descending, with ties in any order. Logits may be -inf",
     reference_source=("bounds", "families.logits.index_bounds"),
     aliases=("top-k", "top k"),
-    axes={"tokens": Axis(3, 2**10, 16, 2), "vocab": VOCAB},
+    axes={"tokens": Axis(3, 2**10, 16, 2, most=MOST_LOGIT_ROWS), "vocab": VOCAB},
     reduced="vocab",
     several_tiles={"tokens": 5, "vocab": 5003},
+    size_domain=SizeDomain(
+        outputs=(("tokens",), ("tokens",)),
+        counts={"k": 2048},  # The keys that sparse attention keeps.
+        interpreted={"k": 130},
+        values={"vocab": PEAKS_LAST},
+        repeated=("tokens",),
+    ),
     arguments=("logits", "k"),
     tensors={"logits": ("tokens", "vocab")},
     scalars={"k": (5, 1, 8, 50)},

@@ -11,7 +11,7 @@ def copy_to_pages(k, v, k_cache, v_cache, slots, block_size, width, BLOCK: tl.co
     slot = tl.load(slots + token).to(tl.int32)
     if slot >= 0:
         at = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-        # Wrong on purpose past 2^32 elements, which is further than the ladder's own cases go.
+        # Wrong on purpose past 2^32 elements, where the search over sizes catches it.
         page = ((slot // block_size).to(tl.uint32) * tl.cast(block_size * width, tl.uint32)).to(tl.int64)
         place, inside = page + slot % block_size * width + at, at < width
         keys, values = tl.load(k + token * width + at, inside), tl.load(v + token * width + at, inside)

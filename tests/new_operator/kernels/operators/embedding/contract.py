@@ -2,7 +2,9 @@ import torch
 from kernels.operators.embedding.spec import SPEC
 from torch import Tensor
 
+from kernels import recorded
 from kernels.contract import Contract, Control, Edge
+from kernels.domain import RECORDED, Distribution, Domain
 from kernels.draw import Draw, Tensors
 from kernels.faults import common_controls
 from kernels.variants import Variants
@@ -33,6 +35,10 @@ def build(variants: Variants) -> Contract:
         ordinary=_ordinary,
         edges={"the last row": Edge(_last_row)},
         hard={"tiny": lambda draw: {"weight": 1e-3 * draw.normal("weight")}},
+        domain=Domain(
+            inputs=("weight",),
+            distributions={RECORDED: Distribution(recorded.inputs(weight="projection.weight"))},
+        ),
         controls=(
             *common_controls(SPEC, plain, last_dim="hidden"),
             Control("the next row", "parity", lambda ids, weight: plain((ids + 1) % len(weight), weight)),

@@ -1,3 +1,4 @@
+from kernels.size_domain import MOST_VOCAB, SizeDomain
 from kernels.spec import TOKENS, WIDTH, Axis, ChecklistPoint, NamePattern, Seat, Shape, Spec
 from kernels.targets import TRANSFORMERS, VLLM
 
@@ -7,9 +8,12 @@ SPEC = Spec(
     summary="Looks up each token's row of the table.",
     signature="embedding(ids[T] i64, weight[V, H]) -> y[T, H]",
     formula="y[t] = weight[ids[t]]",
-    axes={"tokens": TOKENS, "vocab": Axis(50, 2**12, 2**9, 2**7), "hidden": WIDTH},
+    axes={"tokens": TOKENS, "vocab": Axis(50, 2**12, 2**9, 2**7, most=MOST_VOCAB), "hidden": WIDTH},
     reduced="hidden",
     several_tiles={"tokens": 37, "hidden": 1100},
+    size_domain=SizeDomain(
+        outputs=(("tokens", "hidden"),), repeated=("tokens",), spread=("vocab",), indices={"ids": ("vocab",)}
+    ),
     arguments=("ids", "weight"),
     tensors={"ids": ("tokens",), "weight": ("vocab", "hidden")},
     own_dtypes={"ids": "int64"},
