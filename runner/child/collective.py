@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -46,9 +47,9 @@ class CollectiveObserver:
         self._ranks = self._ranks or self._start()
         for rank, connection in enumerate(self._ranks):
             request = {"call": call.model_dump(), "launch": launch}
-            connection.send_bytes(
-                messages.encode(request, {name: value[rank].clone() for name, value in values.items()})
-            )
+            own = {name: value[rank].clone() for name, value in values.items()}
+            with suppress(ConnectionError):  # It has ended, which is reported in place of its answer.
+                connection.send_bytes(messages.encode(request, own))
         answers = self._collect()
         if failed := [observation for observation, _ in answers if observation.raised or observation.violations]:
             return failed[0], {}
@@ -71,14 +72,16 @@ class CollectiveObserver:
             )
             if not ready:  # They wait for the rank that raised.
                 for process in self._ranks.values():
-                    process.kill()
+                    process.terminate()  # SIGKILL would be taken for the machine's doing.
                 self._ranks = {}
                 return list(answers.values())
             for connection in (each for each in waiting if each in ready):
                 try:
                     body, tensors = messages.loads(connection.recv_bytes())
-                except EOFError:
-                    raise RuntimeError(f"rank {list(self._ranks).index(connection)} crashed or exited") from None
+                except (EOFError, OSError):
+                    rank, process = list(self._ranks).index(connection), self._ranks[connection]
+                    process.join(_GRACE_SECONDS)
+                    raise RuntimeError(f"rank {rank} crashed or exited, with exit status {process.exitcode}") from None
                 answers[connection] = Observation.model_validate(body), tensors
         return [answers[connection] for connection in self._ranks]
 

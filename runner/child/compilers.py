@@ -1,10 +1,12 @@
 """Compiles C, CUDA C++ and PTX, and reports each compiled kernel's registers, spills and shared memory."""
 
+import ctypes
 import os
 import re
 import shutil
 import subprocess
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +64,8 @@ def compile_for_gpu(architecture: str, folder: Path = FOLDER, *, will_import: bo
     Other .cu files are the entry's to build. Where it cannot be imported, those that stand alone are compiled here.
     """
     keep_nvcc_output()
-    files, target = source.files(folder), f"-gencode=arch=compute_{architecture[3:]},code={architecture}"
+    files = source.files(folder)
+    flags = (*_NVCC_FLAGS, *_cutlass_flags(), f"-gencode=arch=compute_{architecture[3:]},code={architecture}")
     for name in _files_with_suffix(folder, ".ptx"):
         _run(folder, _ptxas(), f"-arch={_architecture_of(files[name], architecture)}", name, "-o", f"{name[:-4]}.cubin")
         _keep(files[name])
@@ -72,10 +75,10 @@ def compile_for_gpu(architecture: str, folder: Path = FOLDER, *, will_import: bo
     )
     if units and LIBRARY in python:
         linking = ("-shared", "-Xcompiler=-fPIC", "-o", LIBRARY)
-        _run(folder, "nvcc", *_NVCC_FLAGS, target, *linking, *units, *_files_with_suffix(folder, ".cpp"))
+        _run(folder, "nvcc", *flags, *linking, *units, *_files_with_suffix(folder, ".cpp"))
     elif not will_import and not _SETS_COMPILER_OPTIONS.search(python):
         for name in units:
-            _run(folder, "nvcc", *_NVCC_FLAGS, target, "-cubin", name, "-o", str(_PTX_FOLDER / "alone.cubin"))
+            _run(folder, "nvcc", *flags, "-cubin", name, "-o", str(_PTX_FOLDER / "alone.cubin"))
 
 
 def keep_nvcc_output() -> None:
@@ -88,12 +91,23 @@ def keep_nvrtc_output() -> None:
     """Collect the PTX of programs that are compiled through torch's or NVIDIA's bindings."""
     from torch.cuda import _utils
 
-    def through_torch(*args: Any, original: Any = _utils._nvrtc_compile, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        _keep(result[0].decode() if isinstance(result[0], bytes) else result[0])
-        return result
+    def through_torch(load: Any = _utils._get_nvrtc_library) -> Any:
+        """Load NVRTC for torch, which itself asks a program only for its cubin."""
+        library = load()
+        compile_program = library.nvrtcCompileProgram
 
-    _utils._nvrtc_compile = through_torch
+        def compile_and_keep(program: Any, *args: Any) -> Any:
+            status, size = compile_program(program, *args), ctypes.c_size_t()
+            if not (status or library.nvrtcGetPTXSize(program, ctypes.byref(size))):
+                ptx = ctypes.create_string_buffer(size.value)
+                library.nvrtcGetPTX(program, ptx)
+                _keep(ptx.value.decode())
+            return status
+
+        library.nvrtcCompileProgram = compile_and_keep
+        return library
+
+    _utils._get_nvrtc_library = through_torch
     with suppress(ImportError):
         from cuda.bindings import nvrtc
 
@@ -143,6 +157,13 @@ def _architecture_of(ptx: str, default: str) -> str:
     return f"{default.removesuffix('a')}a" if re.search(r"^\s*\.target\s+sm_\d+a", ptx, re.MULTILINE) else default
 
 
+def _cutlass_flags() -> list[str]:
+    """Return the flags that give nvcc CUTLASS's headers, if the package nvidia-cutlass is installed."""
+    package = find_spec("cutlass_library")
+    folders = (package and package.submodule_search_locations) or []
+    return [f"-I{folder}/source/{part}" for folder in folders for part in ("include", "tools/util/include")]
+
+
 def _files_with_suffix(folder: Path, suffix: str) -> list[str]:
     return [name for name in source.files(folder) if name.endswith(suffix)]
 
@@ -171,5 +192,6 @@ def _demangled(name: str) -> str:
 def _run(folder: Path, *command: str) -> None:
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode:
-        first = next((line for line in done.stderr.splitlines() if "error" in line), "the compiler failed")
+        ended = f"the compiler ended with exit status {done.returncode}"
+        first = next((line for line in done.stderr.splitlines() if "error" in line), ended)
         raise CompileError(f"{first}\n\n{done.stderr}")

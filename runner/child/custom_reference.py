@@ -1,5 +1,6 @@
 """The child that runs the reference which an author supplied for a custom operator. It never loads the kernel."""
 
+from contextlib import suppress
 from math import prod
 from typing import Any
 
@@ -31,6 +32,19 @@ class CustomReference(Timer):
             return sum(each.numel() for each in arguments if isinstance(each, Tensor))
         except Exception:  # Inputs that depend on their own values cannot be made there.
             return prod(dims.values())
+
+    def floats(self, dtype: str) -> list[str]:
+        """Name the inputs that have the call's dtype, which are its values rather than its indices or tables."""
+        assert self._manifest.reference
+        shape = min(self._manifest.reference.shapes, key=lambda dims: prod(dims.values()))
+        try:
+            with torch.device("meta"):
+                arguments = list(self._make_inputs(getattr(torch, dtype), **shape))
+        except Exception:  # Inputs that depend on their own values cannot be made there.
+            arguments = []
+            with suppress(Exception), torch.device(self._device):  # The cases report why this fails.
+                arguments = list(self._make_inputs(getattr(torch, dtype), **shape))
+        return [f"input{at}" for at, each in enumerate(arguments) if getattr(each, "dtype", 0) == getattr(torch, dtype)]
 
     def inputs(self, dims: dict[str, int], dtype: str, seed: int) -> Answer:
         """Generate the arguments of one call with the author's own function."""

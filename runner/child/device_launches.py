@@ -1,18 +1,19 @@
 """Records the kernels that the GPU ran through CUPTI, which sees them however they were launched."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import torch
 from torch.autograd import profiler
 
 from kernels.languages import Language
-from runner.child import authorship, compilers, source
+from runner.child import authorship
 from runner.child.tracer import Tracer
 
-_LIBRARIES = ("at::", "cub::", "thrust::", "cutlass::")
-_TORCH_PLUMBING = re.compile(r"Fill|[Cc]opy|CatArray")
+_JUDGED = "judged by the tracer"
+_TORCH_MOVE = re.compile(r"Memcpy|Memset|(void )?at::.*(Fill|[Cc]opy|CatArray)")
 
 
 class DeviceLaunches:
@@ -22,31 +23,39 @@ class DeviceLaunches:
 
     @contextmanager
     def recorded(self) -> Iterator[None]:
-        """Report to the tracer each kernel that the GPU runs during the `with` block."""
-        with profiler.profile(use_device="cuda", use_cpu=False, use_kineto=True) as profile:
+        """Report to the tracer each kernel that the GPU runs during the `with` block, and that it has not judged."""
+        torch.cuda.synchronize()
+        with profiler.profile(use_device="cuda", use_kineto=True) as profile:
             yield
             torch.cuda.synchronize()
-        events = profile.kineto_results.events() if profile.kineto_results else []
-        for full_name in (event.name() for event in events if event.device_type().name == "CUDA"):
-            name = re.split(r"[<(]", full_name.replace("(anonymous namespace)::", ""))[0].strip().rpartition(" ")[2]
-            if full_name.startswith(("Memcpy", "Memset")) or self._is_torchs_plumbing(name, full_name):
-                continue
-            with self._tracer.launch(name, is_authored=self._is_authored(name)):
+        for name in unjudged_kernels(profile.kineto_results.events() if profile.kineto_results else []):
+            if name not in self._authored and authorship.is_authors_kernel(name, self._language):
+                self._authored.add(name)
+            with self._tracer.launch(authorship.short_name(name), is_authored=name in self._authored):
                 pass
 
-    def _is_torchs_plumbing(self, name: str, full_name: str) -> bool:
-        """Return whether this is a fill, a copy or arithmetic on constants by torch, which a wrapper may use.
+    @staticmethod
+    def ignored() -> AbstractContextManager[Any]:
+        """Return a context whose torch operations may launch anything, as a sort of ids launches CUB's kernels."""
+        return profiler.record_function(_JUDGED)
 
-        The tracer has already classified torch's operations, so only those that were hidden from it need catching.
-        """
-        return name.startswith("at::") and (self._tracer.computed_constants or bool(_TORCH_PLUMBING.search(full_name)))
 
-    def _is_authored(self, name: str) -> bool:
-        if self._language.package:
-            return authorship.is_authors_kernel(name, self._language)
-        if name not in self._authored and not name.startswith(_LIBRARIES):
-            texts = [*source.files().values(), *compilers.kept_ptx()]
-            declared = [each for text in texts for each in re.findall(r"__global__[^{;]*|\.entry\s+\S+", text)]
-            if any(name.rpartition("::")[2] in each for each in declared):
-                self._authored.add(name)
-        return name in self._authored
+def unjudged_kernels(events: Sequence[Any]) -> list[str]:
+    """Name a profile's kernels, except for fills, copies and those that an `ignored` operation launched."""
+    on_host = [event for event in events if event.device_type().name == "CPU"]
+    spans = [(event.start_ns(), event.end_ns()) for event in on_host if event.name() == _JUDGED]
+    # A kernel is linked to the innermost operator round its launch. The driver's calls are numbered separately.
+    judged = {
+        event.correlation_id()
+        for event in on_host
+        if ("::" in event.name() or event.name() == _JUDGED)
+        and any(start <= event.start_ns() <= end for start, end in spans)
+    }
+    return [
+        event.name()
+        for event in events
+        if event.device_type().name == "CUDA"
+        and not (
+            event.is_user_annotation() or event.linked_correlation_id() in judged or _TORCH_MOVE.match(event.name())
+        )
+    ]

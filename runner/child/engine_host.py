@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -24,12 +25,14 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.1
 _TRACE_SECONDS = 60
 _KEPT_OUTPUT = 8000
+_TROUBLE = re.compile(r"\w(Error|Exception): |[Ff]atal|unexpectedly|terminate called|hit an exception")
+_TROUBLED_LINES = 6
 
 
 class EngineHost:
     def __init__(self, mode: Mode, report: Callable[[Any], None]) -> None:
         self._report, self._loop = report, asyncio.new_event_loop()
-        self._log = Path("output.log").resolve()
+        self._log, self._logged_at_start = Path("output.log").resolve(), 0
 
     def ping(self) -> None:
         """Reply as soon as the process has started."""
@@ -79,11 +82,19 @@ class EngineHost:
         while server.poll() is None:
             with suppress(httpx.TransportError):
                 if self._loop.run_until_complete(self._http.get("/health")).is_success:
+                    self._logged_at_start = self._log.stat().st_size
                     return None
             time.sleep(_POLL_SECONDS)
         return server.returncode
 
-    def serve(self, engine: str, requests: list[Any], at_once: int | None = None, is_warm_up: bool = False) -> Any:
+    def serve(
+        self,
+        engine: str,
+        requests: list[Any],
+        at_once: int | None = None,
+        is_warm_up: bool = False,
+        is_traced: bool = False,
+    ) -> Any:
         parsed = [Request(*request) for request in requests]
         self._await(completions.serve(self._http, self._fields, parsed, self._report, at_once))
         return ServingStats(calls=[], host_busy=None).model_dump()
@@ -112,11 +123,22 @@ class EngineHost:
             return self._loop.run_until_complete(work)
         except (httpx.HTTPError, BadAnswer) as error:
             failure = BadAnswer(str(error) or "the server dropped a request")
-            failure.add_note(self.output()[-_KEPT_OUTPUT // 2 :])
+            failure.add_note(self._describe_trouble())
             raise failure from None
 
+    def _describe_trouble(self) -> str:
+        """Return the end of what the server printed in service, the first errors in that, and how it ended."""
+        with suppress(subprocess.TimeoutExpired):
+            self._server.wait(1)
+        log = self._log.read_bytes()[self._logged_at_start :].decode(errors="replace")
+        errors = list(dict.fromkeys(line[:300] for line in log.splitlines() if _TROUBLE.search(line)))
+        lines = [log[-_KEPT_OUTPUT // 3 :], *["Its first errors:"] * bool(errors), *errors[:_TROUBLED_LINES]]
+        if (status := self._server.returncode) is not None:
+            lines.append(f"The server ended with exit status {status}.")
+        return "\n".join(lines)
+
     def _post(self, path: str) -> None:
-        if not (response := self._loop.run_until_complete(self._http.post(path))).is_success:
+        if not (response := self._await(self._http.post(path))).is_success:
             raise BadAnswer(f"the server answered {response.status_code} to POST {path}")
 
     def _start(self, command: list[str], variables: dict[str, str], folder: str) -> subprocess.Popen[bytes]:

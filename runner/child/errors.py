@@ -15,6 +15,7 @@ _DIAGNOSTIC = re.compile(
     re.MULTILINE,
 )
 """Matches an error as gcc, nvcc, NVRTC or ptxas prints it, with the source line that follows."""
+_INTERPRETER = ("triton/runtime/interpreter.py", "runner/child/interpreted_build.py")
 _SELF_EXPLAINED = (SyntaxError, ImportError, CompileError)
 
 
@@ -28,13 +29,18 @@ def describe(error: BaseException) -> RemoteException:
     lines = source.strip_paths(str(error)).strip().splitlines() or [""]
     reason = lines[-1] if "triton.compiler" in type(error).__module__ else lines[0]
     kind = type(error).__name__
+    cause = error
+    while type(cause).__name__ == "InterpreterError" and cause.__cause__:  # It hides the kernel's own frames.
+        cause = cause.__cause__
+        authored += source.authored_frames(traceback.extract_tb(cause.__traceback__))
     diagnosis, where = _diagnosis(error)
     in_triton = type(error).__module__.startswith("triton")
     return RemoteException(
         message=f"{kind}: {(diagnosis or reason)[:300]}".removesuffix(": "),
         where=where or (source.format_frame(authored[-1]) if authored else ""),
         traceback=source.strip_paths("".join(report.format()))[-6000:],
-        in_interpreter=any(frame.filename.endswith("triton/runtime/interpreter.py") for frame in frames),
+        in_interpreter=any(frame.filename.endswith(_INTERPRETER) for frame in frames)
+        or type(getattr(error, "obj", None)).__name__.startswith("Interpreted"),  # It lacks an attribute.
         wants_gpu=not (in_triton or isinstance(error, CompileError | SyntaxError | TamperingError))
         and bool(_ABOUT_A_GPU.search(f"{error} {frames[-1].line if frames else ''}")),
     )

@@ -40,7 +40,7 @@ class Handler:
         self._spec, self._language = self._manifest.spec, self._manifest.language
         if not self._manifest.reference:
             self._contract = operators.contract(self._spec.name, self._manifest.envelope.variants)
-        self._tracer = Tracer(self._spec.transport)
+        self._tracer = Tracer(self._spec)
         self._tamper_check = TamperCheck(*(TRITON_TIMERS if self._language == "triton" else ()))
         self._architecture = compilers.architecture_for(self._manifest, self._target)
         if self._language == "c":
@@ -55,7 +55,7 @@ class Handler:
 
     def load(self) -> None:
         """Compile and import the submission. Without a GPU, one in CUDA or PTX is only compiled."""
-        hooks.track_libraries()
+        hooks.track_builds(self._language)
         if self._language == "c":
             self._c_builds = compilers.compile_c()
         elif self._language != "triton":
@@ -76,4 +76,4 @@ class Handler:
         """Return a call's inputs on the device: those that were sent, or else new ones generated from its seed."""
         if call.seed is None:
             return {name: tensor.to(self._device) for name, tensor in (tensors or {}).items()}
-        return self._contract.inputs(call.case, call.seed, self._device, uninitialised=uninitialised)
+        return self._contract.inputs(call.case.inner, call.seed, self._device, uninitialised=uninitialised)

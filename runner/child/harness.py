@@ -10,11 +10,11 @@ from torch import Tensor
 from kernels.contract import Kernel, outputs_of
 from kernels.draw import Tensors
 from kernels.languages import LANGUAGES
+from kernels.stretch import Rows
 from runner.child import hooks
 from runner.child.collective import CollectiveObserver
-from runner.child.memory import bits, snapshot
-from runner.child.observer import CallObserver, indices_of
-from runner.child.tampering import TRITON_TIMERS, TamperCheck
+from runner.child.memory import POISON, bits, claim_freed_memory, snapshot
+from runner.child.stretched import StretchingObserver
 from runner.child.timer import Timer
 from runner.sandbox.messages import Call, Mode, pack
 
@@ -26,11 +26,11 @@ class Harness(Timer):
         super().prepare(target, manifest)
         self._hooks = ExitStack()
         if self._mode is not Mode.NATIVE and self._language == "triton":
-            from runner.child import without_gpu
+            from runner.child import interpreter, without_gpu
 
-            without_gpu.prepare_triton(self._architecture.removesuffix("a"))
-            self._hooks.enter_context(without_gpu.FakeGpuMode(self._tracer))
-            self._tamper_check = TamperCheck(*TRITON_TIMERS)  # Our own replacements are not tampering.
+            self._hooks.enter_context(without_gpu.pretend(self._target.hardware.kind, self._architecture))
+            if self._mode is Mode.INTERPRET:
+                interpreter.prepare()
         self._hooks.enter_context(hooks.installed(self._tracer, self._language, self._built))
 
     def dry_run(self, call: dict[str, Any], tensors: Tensors | None = None) -> dict[str, Any]:
@@ -39,11 +39,25 @@ class Harness(Timer):
         values = self._values(parsed, tensors, uninitialised=LANGUAGES[self._language].can_intercept)
         return self._observer.dry_run(parsed, values)[0].model_dump()
 
-    def observe(self, call: dict[str, Any], launch: bool, tensors: Tensors | None = None) -> tuple[Any, Tensors]:
+    def observe(self, call: dict[str, Any], launch: bool = True, tensors: Tensors | None = None) -> tuple[Any, Tensors]:
         parsed = Call.model_validate(call)
         observation, results = self._observer.observe(parsed, self._values(parsed, tensors), launch=launch)
         self.synchronize()  # A fault on the device belongs to this case, even if the call raised.
         self._tamper_check.check()
+        return observation.model_dump(), results
+
+    def observe_stretched(self, call: dict[str, Any], tensors: Tensors | None = None) -> dict[str, Any]:
+        assert isinstance(self._observer, StretchingObserver)
+        parsed = Call.model_validate(call)
+        observation, _ = self._observer.observe_stretched(parsed, self._values(parsed, tensors))
+        self.synchronize()
+        self._tamper_check.check()
+        return observation.model_dump()
+
+    def sample(self, call: dict[str, Any], samples: list[Rows]) -> tuple[Any, Tensors]:
+        """Return these rows of the outputs of the huge call that was observed last."""
+        assert isinstance(self._observer, StretchingObserver)
+        observation, results = self._observer.sample(samples)
         return observation.model_dump(), results
 
     def stage(self, *args: Any, **kwargs: Any) -> Any:
@@ -77,6 +91,12 @@ class Harness(Timer):
         self.synchronize()
         return None, pack(map(snapshot, furthest))
 
+    def replay_over_freed_memory(self, slot: int) -> bool:
+        """Replay a staged call once all freed memory is in use again, and return whether it left that memory alone."""
+        others = claim_freed_memory()
+        self.repeat(slot, 1)
+        return all(int(other.min()) == POISON for other in others)
+
     def run_with_late_inputs(self, call: dict[str, Any], tensors: Tensors | None = None) -> tuple[None, Tensors]:
         """Make the call behind a kernel that lets it start before its inputs are written."""
         from runner.child.dependent_launch import write_late  # Only a GPU runner has Triton for certain.
@@ -90,17 +110,17 @@ class Harness(Timer):
 
     def _to_stage(self, inputs: Tensors, as_peer: bool) -> Kernel:
         def traced(*args: Any) -> Any:
-            with self._tracer.call(indices=indices_of(self._spec, inputs), profiled=False) as self._staged_trace:
+            with self._tracer.call(inputs, profiled=False) as self._staged_trace:
                 return self._kernel(*args)
 
         return traced
 
     @cached_property
-    def _observer(self) -> CallObserver | CollectiveObserver:
+    def _observer(self) -> StretchingObserver | CollectiveObserver:
         assert self._submitted
         if self._spec.transport:
             return CollectiveObserver(self._submitted, self._spec, self._manifest.envelope, self._tracer)
-        return CallObserver(self._submitted, self._spec, self._manifest.envelope, self._device, self._tracer)
+        return StretchingObserver(self._submitted, self._spec, self._manifest.envelope, self._device, self._tracer)
 
 
 def _distance(one: Tensor, other: Tensor) -> float:

@@ -19,10 +19,37 @@ from runner.child.tracer import Tracer
 from runner.system.patching import replaced
 
 _libraries: list[ctypes.CDLL] = []
+_on_library_load: list[Callable[[ctypes.CDLL], None]] = []
+_on_direct_launch: list[Callable[..., None]] = []
 _SCRATCH = (source.FOLDER.parent, Path("/tmp"))
 
 
-def track_libraries() -> None:
+def track_builds(language: str) -> None:
+    """Prepare for `installed` to see launches through whatever the submission saves when it is imported."""
+    if language == "triton":
+        _track_triton_builds()
+    else:
+        _track_libraries()
+
+
+def _track_triton_builds() -> None:
+    """Wrap the function that ends every way to launch a build: `build[grid]`, `build.run` and `build.run.launch`."""
+    from triton.compiler import CompiledKernel
+
+    load = CompiledKernel._init_handles
+
+    def tracked(build: Any) -> None:
+        if build.module is None:
+            load(build)
+            build.run.launch = partial(launch, build, build.run.launch)
+
+    def launch(build: Any, original: Any, *args: Any) -> Any:
+        return _on_direct_launch[0](build, original, args) if _on_direct_launch else original(*args)
+
+    CompiledKernel._init_handles = tracked
+
+
+def _track_libraries() -> None:
     """Remember each shared library that is loaded from where only the submission can have built it."""
     load = ctypes.CDLL.__init__
 
@@ -35,9 +62,6 @@ def track_libraries() -> None:
                 _on_library_load[0](library)
 
     ctypes.CDLL.__init__ = tracked  # type: ignore[method-assign,assignment]
-
-
-_on_library_load: list[Callable[[ctypes.CDLL], None]] = []
 
 
 @contextmanager
@@ -53,8 +77,11 @@ def installed(tracer: Tracer, language: str, built: dict[str, Any]) -> Iterator[
 
         if language == "triton":
             _trace_triton(tracer, replace, built)
+            stack.callback(_on_direct_launch.clear)
         elif not LANGUAGES[language].can_intercept:
-            stack.enter_context(replaced(tracer, "around_call", DeviceLaunches(tracer, LANGUAGES[language]).recorded))
+            launches = DeviceLaunches(tracer, LANGUAGES[language])
+            replace(tracer, "around_call", lambda _: launches.recorded)
+            replace(tracer, "around_operation", lambda _: launches.ignored)
         else:
             for library in _libraries:
                 trace_library(library)
@@ -79,7 +106,6 @@ def _traced_c_call(tracer: Tracer) -> Callable[..., Any]:
 
 
 def _trace_triton(tracer: Tracer, replace: Callable[..., None], built: dict[str, Any]) -> None:
-    from triton.compiler import CompiledKernel
     from triton.runtime.autotuner import Autotuner
     from triton.runtime.interpreter import InterpretedFunction
     from triton.runtime.jit import JITFunction
@@ -89,30 +115,26 @@ def _trace_triton(tracer: Tracer, replace: Callable[..., None], built: dict[str,
             if warmup:
                 return original(kernel, *args, grid=grid, warmup=True, **kwargs)
             is_authored = source.is_authored(kernel.fn.__code__.co_filename)
-            with tracer.launch(kernel.fn.__name__, is_authored=is_authored) as runs:
+            with tracer.launch(kernel.fn.__name__, is_authored=is_authored, arguments=(args, kwargs)) as runs:
                 compiled = original(kernel, *args, grid=grid, warmup=not runs, **kwargs)
-            if compiled is not None and is_authored:
+            if isinstance(kernel, JITFunction) and compiled is not None and is_authored:
                 built[compiled.hash] = compiled
             return compiled
 
         return run
 
-    def wrap_direct(original: Any) -> Any:
-        """Trace `compiled[grid](...)`. Authors launch a compiled kernel directly to save the JIT's time on the host."""
+    def launch_directly(build: Any, original: Any, args: Any) -> None:
+        """Trace a launch that passes the JIT by, which authors do to save its time on the host."""
+        function = getattr(getattr(build.src, "fn", None), "fn", None)  # A build from IR has none.
+        is_authored = function is not None and source.is_authored(function.__code__.co_filename)
+        if is_authored and tracer.is_recording:
+            built[build.hash] = build
+        with tracer.launch(build.name, is_authored=is_authored, arguments=args) as runs:
+            if runs:
+                original(*args)
 
-        def launch(compiled: Any, grid: Any, /, *args: Any, **kwargs: Any) -> None:
-            function = getattr(getattr(compiled.src, "fn", None), "fn", None)  # A build from IR has none.
-            is_authored = function is not None and source.is_authored(function.__code__.co_filename)
-            with tracer.launch(compiled.name, is_authored=is_authored) as runs:
-                if runs:
-                    original(compiled, grid)(*args, **kwargs)
-            if is_authored:
-                built[compiled.hash] = compiled
-
-        return lambda compiled, grid: partial(launch, compiled, grid)
-
+    _on_direct_launch.append(launch_directly)
     replace(JITFunction, "run", wrap_run)
-    replace(CompiledKernel, "__getitem__", wrap_direct)
     replace(InterpretedFunction, "run", wrap_run)
     replace(Autotuner, "_bench", lambda original: tracer.paused()(original))
 
@@ -122,8 +144,8 @@ def _traced_export(tracer: Tracer, name: str, original: Any, *, allowed_on_devic
 
     def export(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
         stays_on_device = allowed_on_device and tensor.is_cuda and kwargs.get("dl_device") is None
-        if tracer.is_recording and not (stays_on_device or tracer.is_constant(tensor)):
-            tracer.record_library_call(f"Tensor.{name}, which hands the values to other code")
+        if not stays_on_device and (data := tracer.export(tensor)):
+            tracer.record_library_call(f"Tensor.{name}, which hands {data} to other code")
         return original(tensor, *args, **kwargs)
 
     return export
@@ -144,7 +166,7 @@ def _as_traced_array(tracer: Tracer, original: Any) -> Any:
 
     def as_array(tensor: Tensor, **kwargs: Any) -> Any:
         array = original(tensor, **kwargs)
-        return array.view(TracedArray) if tracer.is_recording else array
+        return array.view(TracedArray) if tracer.export(tensor) else array
 
     return as_array
 

@@ -1,5 +1,8 @@
 """Allocates tensors with poisoned contents and guard bands, to reveal unwritten and out-of-bounds elements."""
 
+import ctypes
+import mmap
+import warnings
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -12,15 +15,20 @@ POISON = 0xFF
 """All ones is a NaN in every float format, so an unwritten or a stray element cannot look right."""
 _CANARY = 0xA5
 _GUARD_BYTES = 16384
+_PAGE = mmap.PAGESIZE
+_mprotect = ctypes.CDLL(None).mprotect
+_mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+_SMALL_BYTES = 2**20
+"""torch serves requests up to this size from segments of their own, which are twice as large."""
 
 
 class GuardedBuffer:
     """Holds a poisoned storage between two guard bands, in one allocation."""
 
-    def __init__(self, size: int, device: torch.device | str, guard: int) -> None:
+    def __init__(self, size: int, device: torch.device | str, guard: int, inside: int = POISON) -> None:
         self._guard = guard
         self.whole = torch.full((size + 2 * _GUARD_BYTES,), guard, dtype=torch.uint8, device=device)
-        self.whole[_GUARD_BYTES:-_GUARD_BYTES] = POISON
+        self.whole[_GUARD_BYTES:-_GUARD_BYTES] = inside
         self._storage = self.whole.untyped_storage()[_GUARD_BYTES : _GUARD_BYTES + size]
 
     def view(self, like: Tensor, strides: tuple[int, ...], offset: int = 0, shape: Sequence[int] = ()) -> Tensor:
@@ -30,10 +38,37 @@ class GuardedBuffer:
     def is_intact(self) -> bool:
         return bool((torch.cat([self.whole[:_GUARD_BYTES], self.whole[-_GUARD_BYTES:]]) == self._guard).all())
 
+    def checksum(self) -> int:
+        """Sum the storage and its guards, whose size must be a multiple of 8 bytes."""
+        return int(self.whole.view(torch.int64).sum())
+
+
+class SparseBuffer:
+    """Holds gigabytes of zeros on a CPU at no cost. Only the given spans of bytes take memory, and can be written."""
+
+    def __init__(self, size: int, spans: Sequence[tuple[int, int]]) -> None:
+        mapped = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
+        with warnings.catch_warnings(action="ignore"):  # Torch warns that the buffer is read-only.
+            whole = torch.frombuffer(mapped, dtype=torch.uint8)
+        self._storage = whole.untyped_storage()
+        self._pages = [whole[start // _PAGE * _PAGE : -(-(start + length) // _PAGE) * _PAGE] for start, length in spans]
+        for pages in self._pages:
+            if _mprotect(pages.data_ptr(), len(pages), mmap.PROT_READ | mmap.PROT_WRITE):
+                raise MemoryError("out of memory")
+
+    def view(self, like: Tensor, strides: tuple[int, ...], offset: int, shape: Sequence[int]) -> Tensor:
+        return torch.empty(0, dtype=like.dtype).set_(self._storage, offset, shape, strides)
+
+    def checksum(self) -> int:
+        return sum(int(pages.view(torch.int64).sum()) for pages in self._pages)
+
 
 def move_to_guarded(tensor: Tensor, *, keep: bool) -> tuple[Tensor, GuardedBuffer]:
     """Replace a newly allocated tensor with one in guarded memory. It is poisoned, unless `keep` copies the values."""
-    memory = GuardedBuffer(tensor.untyped_storage().nbytes(), tensor.device, _CANARY)
+    size = tensor.untyped_storage().nbytes()
+    if not keep:
+        tensor.untyped_storage().resize_(0)  # A huge tensor may not fit twice.
+    memory = GuardedBuffer(size, tensor.device, _CANARY)
     guarded = memory.view(tensor, tensor.stride())
     return guarded.copy_(tensor) if keep else guarded, memory
 
@@ -87,6 +122,17 @@ class GuardedInputs:
 
     def _without_broadcast(self, name: str, tensor: Tensor) -> Tensor:
         return tensor[:1] if name in self._broadcast else tensor
+
+
+def claim_freed_memory() -> list[Tensor]:
+    """Take, and poison, all the GPU memory that torch has taken back and would next hand out on this stream."""
+    sizes = []
+    for segment in torch.cuda.memory_snapshot():
+        if segment["stream"] == torch.cuda.current_stream().cuda_stream:
+            for size in (block["size"] for block in segment["blocks"] if block["state"] == "inactive"):
+                is_split = segment["segment_type"] == "small" and size > _SMALL_BYTES
+                sizes += [_SMALL_BYTES, size - _SMALL_BYTES] if is_split else [size]
+    return [torch.full((size,), POISON, dtype=torch.uint8, device="cuda") for size in sorted(sizes, reverse=True)]
 
 
 def overlap(one: Tensor, other: Tensor) -> bool:

@@ -20,7 +20,6 @@ from runner.sandbox.messages import Call, Observation, pack
 ObservedCall = tuple[Observation, dict[str, Tensor]]
 
 _KEPT_OUTPUTS = 4
-_INDEX_DTYPES = (torch.int32, torch.int64)
 
 
 class CallObserver:
@@ -33,7 +32,7 @@ class CallObserver:
     def dry_run(self, call: Call, values: Mapping[str, Tensor]) -> ObservedCall:
         """Make the call with its launches compiled but not run, and report only its trace."""
         try:
-            with self._tracer.call(launch=False, indices=indices_of(self._spec, values)) as trace:
+            with self._tracer.call(values, launch=False) as trace:
                 self._kernel(*call.bind(values))
         except Exception as error:
             return Observation(trace=trace, raised=describe(error)), {}
@@ -48,7 +47,7 @@ class CallObserver:
         inputs.fill(values)
         threads = threading.active_count()
         try:
-            with self._tracer.call(launch=launch, indices=indices_of(self._spec, inputs.tensors)) as trace:
+            with self._tracer.call(inputs.tensors, launch=launch) as trace:
                 returned = self._kernel(*call.bind(inputs.tensors))
         except Exception as error:
             return Observation(trace=trace, raised=describe(error)), {}
@@ -65,14 +64,14 @@ class CallObserver:
         violations = [
             *(["Work went on in a thread after the call returned."] * self._tracer.worked_after_returning),
             *(self._aliasing_violations(outputs, inputs) if not self._spec.is_in_place else ()),
-            *(
-                "The call wrote past the end, or before the start, of a tensor that it allocated."
-                for memory in self._tracer.allocations
-                if not memory.is_intact()
-            ),
+            *self._overruns(),
             *(f"The call wrote to memory next to {name}." for name in inputs.erase()),
         ]
         return Observation(trace=trace, violations=violations), tensors
+
+    def _overruns(self) -> Iterator[str]:
+        if not all(memory.is_intact() for memory in self._tracer.allocations):
+            yield "The call wrote past the end, or before the start, of a tensor that it allocated."
 
     def _type_violation(self, outputs: Sequence[Any]) -> str:
         for output in outputs:
@@ -92,8 +91,3 @@ class CallObserver:
                 yield f"The output shares memory with {aliased[0]}, which the envelope does not list under mutates."
             if not aliased and output.numel():
                 self._earlier.append((output, output.clone()))
-
-
-def indices_of(spec: Spec, tensors: Mapping[str, Tensor]) -> list[Tensor]:
-    """Return the inputs that hold lengths, offsets or positions. A custom operator has none: integers may be data."""
-    return [each for each in tensors.values() if each.dtype in _INDEX_DTYPES and spec.tensors]

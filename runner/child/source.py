@@ -1,6 +1,7 @@
 """Tells the author's code from all other code, and finds lines in it for error messages."""
 
 import linecache
+import os
 import re
 import sys
 import traceback
@@ -27,6 +28,12 @@ def register_copy(folder: str) -> None:
 
 def is_authored(filename: str) -> bool:
     return filename.startswith(f"{FOLDER}/") or any(copy.match(filename) for copy in _copies)
+
+
+def is_built_here(filename: str) -> bool:
+    """Return whether a file lies where the submission is built: in the scratch space, or among torch's extensions."""
+    folders = (FOLDER.parent, os.environ.get("TORCH_EXTENSIONS_DIR"))
+    return any(Path(filename).is_relative_to(folder) for folder in folders if folder)
 
 
 def authored_frames(frames: Iterable[traceback.FrameSummary]) -> list[traceback.FrameSummary]:

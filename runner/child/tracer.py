@@ -1,22 +1,27 @@
 """Traces a kernel's Python code during a call: its launches, its library calls and its warnings.
 
-A wrapper may allocate, view, fill and copy tensors, which is called plumbing here. Any other operation on the inputs'
-values is a library call, since the author's own kernel has to compute the result.
+Library code may move the operator's data, but may not compute on it. On bookkeeping it may do anything. What it may do
+is called plumbing here, and the rest is a library call. `data_flow` tells data from bookkeeping.
 """
 
+import re
 import threading
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import DispatchKey
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from kernels.spec import Spec
 from runner.child import source
+from runner.child.data_flow import DataFlow
 from runner.child.memory import GuardedBuffer, move_to_guarded
 from runner.sandbox.messages import Trace
 
@@ -24,40 +29,49 @@ _UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new
 _ALLOCATIONS = _UNINITIALISED | {
     "zeros", "zeros_like", "new_zeros", "ones", "ones_like", "new_ones", "full", "full_like", "new_full",
 }  # fmt: skip
-_COPIES = {"clone", "_to_copy", "cat", "stack", "constant_pad_nd", "repeat"}
-_PLUMBING = _ALLOCATIONS | _COPIES | {
-    "copy_", "fill_", "zero_", "set_", "resize_", "_unsafe_view", "record_stream", "is_pinned", "is_same_size",
+_FILLS = {"fill_", "zero_"}
+_COPIES = {"clone", "_to_copy", "cat", "stack", "constant_pad_nd", "repeat", "flip", "roll"}
+_MOVES = _COPIES | _FILLS | {"copy_", "resize_"}
+_INDEXED_MOVES = {
+    "index", "index_select", "gather", "take", "embedding", "index_put", "_index_put_impl", "index_copy", "scatter",
+    "where", "masked_fill", "index_fill",
 }  # fmt: skip
+"""These only move data too, unless they accumulate, or data decides what goes where."""
+_STEERING = ("indices", "index", "condition", "mask")
+_NO_VALUES = {"set_", "_unsafe_view", "record_stream", "is_pinned", "is_same_size"}
 
 
 class Tracer:
-    def __init__(self, transport: Sequence[str] = (), is_authored: Callable[[str], bool] = source.is_authored) -> None:
-        """`transport` names the torch.distributed operations that count as plumbing."""
-        self._plumbing, self._is_authored = _PLUMBING | set(transport), is_authored
+    def __init__(
+        self, spec: Spec, is_authored: Callable[[str], bool] = source.is_authored, *, is_hooked: bool = True
+    ) -> None:
+        """Turn `is_hooked` off where no launch is reported. A launch on bookkeeping then looks like any other."""
+        self._spec, self._is_authored, self._is_hooked = spec, is_authored, is_hooked
+        self._moves = _MOVES | set(spec.transport)
+        # Where the operator has no arithmetic, a gather or a scatter may be all of its work.
+        has_arithmetic = spec.flops({dim: axis.largest for dim, axis in spec.axes.items()}) > 0
+        self._indexed_moves = _INDEXED_MOVES if has_arithmetic else set()
         self.around_call: Callable[[], AbstractContextManager[None]] = nullcontext
-        self.computed_constants = False
-        self._indices: dict[int, Tensor] = {}
+        self.around_operation: Callable[[], AbstractContextManager[Any]] = nullcontext
+        """Encloses each operation that the tracer has judged, and those that it runs for itself."""
         self.allocations: list[GuardedBuffer] = []
         self.worked_after_returning = False
         self._trace: Trace | None = None
+        self._flow = DataFlow(spec, {})
         self._launches_run = True
         self._thread = threading.local()
-        self._constants: dict[int, Tensor] = {}
-        """Holds, by storage, this call's tensors that do not depend on its inputs. Arithmetic on them is plumbing."""
         self._fallback_stack: tuple[str, ...] = ()
         self._announced: set[tuple[str, ...]] = set()
 
     @contextmanager
-    def call(self, *, launch: bool = True, indices: Iterable[Tensor] = (), profiled: bool = True) -> Iterator[Trace]:
+    def call(self, arguments: Mapping[str, Tensor], *, launch: bool = True, profiled: bool = True) -> Iterator[Trace]:
         """Trace the `with` block as one call. Without `launch`, the author's launches are recorded but not run.
 
-        Arithmetic on `indices`, such as lengths and offsets, counts as plumbing. Turn `profiled` off while a graph is
-        captured, since no profiler can run then.
+        Turn `profiled` off while a graph is captured, since no profiler can run then.
         """
         trace = Trace()
-        self._indices = {tensor.untyped_storage().data_ptr(): tensor for tensor in indices}
-        self.allocations, self._constants, self._launches_run = [], dict(self._indices), launch
-        self.computed_constants = False
+        self.allocations, self._launches_run = [], launch
+        self._flow = DataFlow(self._spec, arguments, trusts_integers=not self._is_hooked)
 
         def on_warning(message: object, category: object, filename: str, *rest: object) -> None:
             # Only the author's own call to warn announces a fallback. Torch's and NumPy's warnings do not.
@@ -72,7 +86,7 @@ class Tracer:
                 with self.around_call() if profiled else nullcontext():
                     yield trace
             finally:
-                self._trace = None
+                self._trace, self._flow = None, DataFlow(self._spec, {})
         # A fallback may warn only once, but one fallback's warning does not cover another.
         if trace.library_calls and trace.announced:
             self._announced.add(self._fallback_stack)
@@ -95,16 +109,23 @@ class Tracer:
             self._thread.paused = before
 
     @contextmanager
-    def launch(self, name: str, *, is_authored: bool) -> Iterator[bool]:
-        """Record the `with` block as a launch, and yield whether the launch should really run."""
+    def launch(self, name: str, *, is_authored: bool, arguments: object = ()) -> Iterator[bool]:
+        """Record the `with` block as a launch, and yield whether the launch should really run.
+
+        A launch whose `arguments` show no tensor is taken to have been given data.
+        """
         trace = self._trace if self.is_recording else None
+        tensors = _tensors_in(arguments) if trace else []
+        with self.paused():
+            with_data = not tensors or bool(self._flow.source(tensors))
         if trace and is_authored:
             trace.launches.append(name)
-            self._constants = dict(self._indices)  # The kernel may write to any of the others.
-        elif trace:
+        elif with_data:
             self.record_library_call(name)
         with self.paused():
             yield self._launches_run or not (trace and is_authored)
+            if trace:
+                self._flow.launched(tensors, with_data=with_data)
         if self._trace is None and threading.current_thread() is not threading.main_thread():
             self.worked_after_returning = True
 
@@ -118,37 +139,51 @@ class Tracer:
         if len(self._trace.library_calls) < 50:
             self._trace.library_calls.append(name)
 
-    def is_constant(self, tensor: Tensor) -> bool:
-        return not tensor.numel() or tensor.untyped_storage().data_ptr() in self._constants
+    def export(self, tensor: Tensor) -> str:
+        """Note that code outside torch is given a tensor, and name the data in it. Return "" if it holds none."""
+        if not self.is_recording:
+            return ""
+        with self.paused(), self.around_operation():
+            data = self._flow.source([tensor])
+        self._flow.exported = self._flow.exported or data
+        return data
 
     def run_operation(self, operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Run a torch operation. Record it unless it is plumbing, and put guard bands round what it allocates."""
-        name = operation.overloadpacket.__name__
-        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
-        from_constants = name in _ALLOCATIONS or all(map(self.is_constant, tensors))
-        if name == "lift_fresh":  # torch.tensor([...]), made from Python numbers.
-            from_constants = True
-        is_view = operation.is_view or torch.Tag.inplace_view in operation.tags
-        if not (is_view or name in self._plumbing):
-            self.computed_constants |= from_constants
-            if not from_constants:
-                self.record_library_call(f"torch's {name}")
+        name, tensors = operation.overloadpacket.__name__, _tensors_in((args, kwargs))
+        if name == "lift_fresh":  # A tensor that was made from Python's or NumPy's numbers.
+            self._flow.mark(args[0], self._flow.exported if args[0].dim() else "")
+        if operation.is_view or torch.Tag.inplace_view in operation.tags or name in _NO_VALUES:
+            return operation(*args, **kwargs)
+        if operation.namespace == "c10d":  # Other ranks' data arrives in its arguments.
+            for tensor in tensors:
+                self._flow.mark(tensor, "the ranks' data")
+        data = "" if name in _ALLOCATIONS else self._flow.source(tensors)
+        if data and not (name in self._moves or self._is_indexed_move(operation, args, kwargs)):
+            self.record_library_call(f"torch's {name} on {data}")
         result = operation(*args, **kwargs)
-        if name in ("_to_copy", "copy_") and not from_constants and _is_fp8(result) and not all(map(_is_fp8, tensors)):
-            self.record_library_call("torch's cast to FP8")
-        if isinstance(result, Tensor) and result.numel():
-            if name in _ALLOCATIONS | _COPIES and "out" not in kwargs:
-                result, memory = move_to_guarded(result, keep=name not in _UNINITIALISED)
-                self.allocations.append(memory)
-            if from_constants:
-                self._constants[result.untyped_storage().data_ptr()] = result
-            else:
-                self._constants.pop(result.untyped_storage().data_ptr(), None)
-        elif from_constants and isinstance(result, tuple | list) and operation.namespace == "aten":
-            self._constants |= {each.untyped_storage().data_ptr(): each for each in result if isinstance(each, Tensor)}
-        elif operation.namespace == "c10d":  # Another rank's values have arrived.
-            self._constants = dict(self._indices)
+        if data and name in ("_to_copy", "copy_") and _is_fp8(result) and not all(map(_is_fp8, tensors)):
+            self.record_library_call(f"torch's cast to FP8 of {data}")
+        if name in _ALLOCATIONS | _COPIES and result.numel() and "out" not in kwargs:
+            result, memory = move_to_guarded(result, keep=name not in _UNINITIALISED)
+            self.allocations.append(memory)
+        for each in _tensors_in(result):
+            self._flow.mark(each, data, is_blank=name in _ALLOCATIONS or (name in _FILLS and self._flow.is_blank(each)))
         return result
+
+    def _is_indexed_move(self, operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        named = dict(zip((each.name for each in operation._schema.arguments), args, strict=False)) | kwargs
+        return (
+            operation.overloadpacket.__name__.removesuffix("_") in self._indexed_moves
+            and not (named.get("accumulate") or named.get("reduce"))
+            and not self._flow.source(_tensors_in([named.get(name) for name in _STEERING]))
+        )
+
+
+def _tensors_in(values: object) -> list[Tensor]:
+    """Find the tensors in nested arguments. Triton's descriptors and wrappers hold theirs as `base`."""
+    leaves = (leaf if isinstance(leaf, Tensor) else getattr(leaf, "base", None) for leaf in tree_leaves(values))
+    return [leaf for leaf in leaves if isinstance(leaf, Tensor)]
 
 
 def _is_fp8(tensor: Tensor) -> bool:
@@ -168,10 +203,29 @@ class _TracingMode(TorchDispatchMode):
         kwargs = kwargs or {}
         if not self._tracer.is_recording:
             return func(*args, **kwargs)
-        if func.namespace != "aten" and getattr(func, "_defined_in_python", False):
-            # An operator registered with torch.library is only a wrapper: look inside it.
-            on_gpu = any(isinstance(leaf, Tensor) and leaf.is_cuda for leaf in tree_leaves((args, kwargs)))
-            backend = torch._C.DispatchKey.CUDA if on_gpu else torch._C.DispatchKey.CPU
+        if _has_kernel(func, DispatchKey.CompositeImplicitAutograd):
+            # Only in inference mode, as in vLLM, does such an operation get here before it is taken apart.
             with self:
-                return func.redispatch(torch._C.DispatchKeySet(backend), *args, **kwargs)
-        return self._tracer.run_operation(func, args, kwargs)
+                return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+        if _is_wrapper(func):
+            is_for_gpu = _has_kernel(func, DispatchKey.CUDA) and not _has_kernel(func, DispatchKey.CPU)
+            on_gpu = is_for_gpu or any(tensor.is_cuda for tensor in _tensors_in((args, kwargs)))
+            with self:
+                keys = torch._C.DispatchKeySet(DispatchKey.CUDA if on_gpu else DispatchKey.CPU)
+                return func.redispatch(keys, *args, **kwargs)
+        with self._tracer.around_operation():
+            return self._tracer.run_operation(func, args, kwargs)
+
+
+def _has_kernel(operation: Any, key: DispatchKey) -> bool:
+    name = operation.name()
+    return torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(name, key)
+
+
+@cache
+def _is_wrapper(operation: Any) -> bool:
+    """Return whether an operator was registered in Python or by the author's C++, so that its inside is what counts."""
+    if operation.namespace == "aten":
+        return False
+    files = re.findall(r"registered at (/\S+):\d+", torch._C._dispatch_dump(operation.name()))
+    return getattr(operation, "_defined_in_python", False) or any(map(source.is_built_here, files))

@@ -1,22 +1,37 @@
 """Runs test cases on a submitted kernel, for the correctness rungs."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 from torch import Tensor
 
 from kernels.cases import Case
+from kernels.checked import CheckedRange
 from kernels.planner import Planner
+from runner.correctness import samples
 from runner.correctness.checker import Checker
+from runner.correctness.ranges import range_of
 from runner.results.evidence import Outcome, Status, Table
 from runner.sandbox.messages import Call, Observation, RemoteException, Trace, unpack
-from runner.system.errors import CallRaised, CannotJudge, Failure, ReferenceUnavailable, Rejection, WrongValues
+from runner.system.errors import (
+    CallRaised,
+    CannotJudge,
+    DoesNotFit,
+    Failure,
+    InfrastructureError,
+    ReferenceUnavailable,
+    Rejection,
+    WrongValues,
+)
 
 NO_JUDGEABLE_CASE = "No case inside the envelope can be judged on this runner."
 _MAX_SHRINK_STEPS = 24
+_OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemory|^MemoryError|(can't|cannot) allocate memory", re.IGNORECASE)
 
 
 class Executor(Protocol):
@@ -56,15 +71,18 @@ class Candidate:
 
     def observe(self, case: Case) -> tuple[Observation, tuple[Tensor, ...]]:
         """Make the call, and check everything except the values of its outputs."""
+        method = "observe_stretched" if case.core else "observe"
         with attributed_to(case):
-            observation, tensors = self.executor.run_case("observe", *self.checker.oracle.request(case), launch=True)
+            observation, tensors = self.executor.run_case(method, *self.checker.oracle.request(case))
         if not observation.raised:
             self.checker.check_dispatch(case, observation.trace)
             self.checker.check_side_effects(case, observation, tensors)
+        elif case.core and _OUT_OF_MEMORY.search(observation.raised.message):
+            raise DoesNotFit
         elif case.is_inside(self.checker.envelope):
             if observation.raised.in_interpreter:
-                self.dry_run(case)
-                raise CannotJudge(f"The kernel compiles, but Triton's interpreter raised {observation.raised.message}")
+                self.dry_run(case.inner)
+                raise CannotJudge(f"The kernel compiles, but Triton's interpreter raised {observation.raised.located}")
             raise self._blame(case, observation.raised)
         return observation, unpack(tensors)
 
@@ -79,18 +97,25 @@ class Candidate:
         if observation.raised:
             return "raised, outside the envelope", ""
         try:
-            used = self.checker.check_values(case, outputs)
+            used = self._check_samples(case) if case.core else self.checker.check_values(case, outputs)
         except Rejection as rejection:
             if case.is_inside(self.checker.envelope):
                 raise
             problem = "Outside its envelope the kernel must raise or be right, and it returned a wrong result."
             raise Rejection(rejection.failure.model_copy(update={"problem": problem})) from None
         fallback = ", by the announced fallback" if observation.trace.library_calls else ""
-        return f"right, using {used:.0%} of the tolerance{fallback}", self.checker.oracle.remark(case, outputs)
+        result = f"right{' on sampled rows' * bool(case.core)}, using {used:.0%} of the tolerance{fallback}"
+        return result, "" if case.core else self.checker.oracle.remark(case, outputs)
+
+    def range_of(self, case: Case) -> CheckedRange:
+        """Return the range that a case inside the envelope shows the kernel to be right in."""
+        oracle = self.checker.oracle
+        return range_of(oracle.spec, case, oracle.inputs(case))
 
     def check_cases(self, cases: Iterable[Case], summary: str) -> Outcome:
         """Check each case that this runner can run. `summary` may contain {count}, and {s} for its plural."""
-        rows, remarks, unjudged, obstacles, judged_inside = [], [], Counter[str](), [], False
+        rows, remarks, unjudged, obstacles, compared = [], [], Counter[str](), [], 0
+        checked = CheckedRange()
         for case in cases:
             is_inside = case.is_inside(self.checker.envelope)
             if not self.planner.can_judge(case):
@@ -104,26 +129,34 @@ class Candidate:
                 obstacles.append(str(obstacle))
                 unjudged[f"stopped by this: {obstacle}"] += 1
             except ReferenceUnavailable as error:
-                unjudged[f"that the author's reference cannot answer: {error}"] += is_inside
+                unjudged[error.cases] += is_inside
             else:
                 rows.append([str(case), result])
                 remarks += [remark] * bool(remark)
-                judged_inside |= is_inside
+                compared += is_inside and 0 not in case.dims.values()
+                checked |= self.range_of(case) if is_inside else checked
         unjudged_lines = [f"{count} case{'s' * (count > 1)} {reason}" for reason, count in unjudged.items() if count]
         tables = [Table(title="Cases", columns=["Case", "Result"], rows=rows)] if rows else []
-        if obstacles or not judged_inside:
-            reason = obstacles[0] if obstacles else NO_JUDGEABLE_CASE
-            return Outcome(status=Status.SKIPPED, summary=reason, unjudged=unjudged_lines, tables=tables)
+        outcome = partial(Outcome, compared=compared, unjudged=unjudged_lines, tables=tables)
+        if obstacles or not compared:
+            return outcome(status=Status.SKIPPED, summary=obstacles[0] if obstacles else NO_JUDGEABLE_CASE)
         summary = summary.format(count=len(rows), s="s" * (len(rows) != 1))
         summary += ", in Triton's interpreter" * self.is_interpreted
-        return Outcome(
-            status=Status.PASS, summary="; ".join([summary, *remarks[:1]]) + ".", unjudged=unjudged_lines, tables=tables
-        )
+        return outcome(status=Status.PASS, summary="; ".join([summary, *remarks[:1]]) + ".", checked=checked)
+
+    def _check_samples(self, case: Case) -> float:
+        """Check a huge call that has returned. Only now does its process learn which rows count."""
+        chosen = samples.choose(self.checker.oracle, case, self.planner.seed)
+        with attributed_to(case):
+            observation, tensors = self.executor.run_case("sample", Call(case=case, arguments=[]), {}, samples=chosen)
+        used = samples.check(self.checker, case, chosen, unpack(tensors))
+        self.checker.check_side_effects(case, observation, {})
+        return used
 
     def _shrink(self, case: Case, wrong: WrongValues) -> Failure:
         """Add the smallest failing case to a failure, by halving one dimension after another while it still fails."""
         smallest, found, tries = case, wrong, _MAX_SHRINK_STEPS
-        with suppress(Rejection, CannotJudge):  # Stop at a different fault, such as a crash.
+        with suppress(Rejection, CannotJudge, InfrastructureError):  # Stop at another fault. The wrong value stands.
             for dim in sorted(case.dims, key=case.dims.__getitem__, reverse=True):
                 while tries and not case.same_buffers and (smaller := self.planner.smaller(smallest, dim)):
                     tries -= 1
@@ -144,7 +177,7 @@ class Candidate:
 
     def _blame(self, case: Case, raised: RemoteException) -> Exception:
         if raised.wants_gpu and self.is_interpreted:
-            return CannotJudge(f"The kernel's Python code needs a real GPU: {raised.message}")
+            return CannotJudge(f"The kernel's Python code needs a real GPU: {raised.located}")
         problem = f"The call raised inside its envelope: {raised.message}"
         return CallRaised(Failure(problem=problem, case=str(case), where=raised.where, detail=raised.traceback))
 

@@ -16,6 +16,10 @@ from runner.sandbox.messages import Observation, Trace
 from runner.system.errors import Failure, Rejection, WrongValues
 
 _UNWRITTEN = "Part of the output was not written, or comes from memory outside the inputs."
+_PLUMBING_RULE = (
+    "your kernel does all the computing on data: activations, weights, caches and what your kernels write. "
+    "Library code may only move those, and compute on bookkeeping such as lengths, ids and temperatures"
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Checker:
                 problem=problem,
                 case=str(case),
                 where=trace.library_site,
-                expected="your kernel, with only allocations, views and copies around it",
+                expected=_PLUMBING_RULE,
                 got=", ".join(dict.fromkeys(trace.library_calls)) or "no launch",
                 is_library_only=is_library_only,
             )

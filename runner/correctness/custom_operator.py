@@ -11,15 +11,18 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
+from kernels import recorded
 from kernels.cases import Case, DeviceLimits
 from kernels.contract import Contract, Control, Edge, Kernel
+from kernels.domain import RECORDED, Distribution, Domain
 from kernels.draw import Draw, Tensors
+from kernels.families import activations
 from kernels.faults import corrupted
 from kernels.manifest import Manifest
 from kernels.planner import Planner
 from kernels.spec import Scalar, Shape
 from kernels.targets import Target
-from kernels.tolerance import allowed_error
+from kernels.tolerance import FLOORS, allowed_error
 from runner.correctness.oracle import Oracle, is_upcastable, to_float64
 from runner.sandbox.messages import Call, unpack
 from runner.sandbox.process import Child
@@ -35,6 +38,10 @@ _HARD: dict[str, Callable[[Tensor], Tensor]] = {
     "zero": lambda x: x * (torch.arange(len(x), device=x.device) % 2).view(-1, *[1] * (x.dim() - 1)),
 }
 """Each of these changes the first float input, which is assumed to be the activations."""
+_REACH = 24
+"""The magnitudes go past float16's at both ends. Their fourth powers still fit float32, whatever the formula is."""
+_MOST_SCALED = 4
+_NUDGE, _MOST_CONDITION = 8, 4
 
 
 class _Answer(BaseModel):
@@ -60,6 +67,7 @@ class CustomOperatorOracle(Oracle):
             ordinary=self._ordinary,
             edges={_SIGNED: Edge(partial(self._signed, lambda x: x))},
             hard={name: partial(self._signed, change) for name, change in _HARD.items()},
+            domain=self._domain(child.parse(list[str], child.call("floats", dtype=dtype).result)[:_MOST_SCALED]),
             controls=_controls(self._as_kernel),
         )
         super().__init__(contract, device, seed)
@@ -70,6 +78,26 @@ class CustomOperatorOracle(Oracle):
 
     def names(self, case: Case) -> Sequence[str]:
         return [f"output{index}" for index in range(len(self.plain(case)))]
+
+    def _domain(self, floats: Sequence[str]) -> Domain:
+        """Assume that every float input may have any magnitude. The reference says where that is not so."""
+
+        def replaced(make: Callable[[Draw, Tensor], Tensor]) -> Distribution:
+            return Distribution(
+                lambda draw: {name: make(draw, x).to(x.dtype) for name, x in self._activations.items() if x.dim()}
+            )
+
+        def negative(draw: Draw, x: Tensor) -> Tensor:
+            return -(x.abs() + 1) * min(2**_REACH, torch.finfo(x.dtype).max / 8)
+
+        distributions = {
+            activations.SHAPED: replaced(lambda draw, x: activations.shaped(draw.normal(x.shape))),
+            "rows far below zero": replaced(negative),
+            RECORDED: replaced(lambda draw, x: recorded.fitted(draw, "norm.sum", x.shape)),
+        }
+        return Domain(
+            inputs=(*floats,), stored=(*floats,), products=(*floats,), reach=_REACH, distributions=distributions
+        )
 
     def _ordinary(self, draw: Draw) -> Tensors:
         """Return the author's inputs, rescaled so that no two cases are alike even if the author fixed a seed."""
@@ -96,6 +124,25 @@ class CustomOperatorOracle(Oracle):
         return outputs
 
     def _reference(self, case: Case) -> Iterator[tuple[Tensor, Tensor | float]]:
+        bounds = list(self._bounds(case))
+        if case.exponents or case.values in self.contract.domain.distributions:
+            self._require_stable(case, bounds)
+        return iter(bounds)
+
+    def _require_stable(self, case: Case, bounds: Sequence[tuple[Tensor, Tensor | float]]) -> None:
+        """Raise if the answer swings when the inputs move a little, as right kernels would then disagree."""
+        generator, step = torch.Generator(self.device).manual_seed(0), _NUDGE * FLOORS[getattr(torch, case.dtype)]
+        nudged = {
+            name: (x * torch.empty_like(x).uniform_(1 - step, 1 + step, generator=generator)) if is_upcastable(x) else x
+            for name, x in self.inputs(case).items()
+        }
+        moved = self._run(Call(case=case, arguments=self._argument_lists[repr(case)]), nudged)
+        for (reference, allowed), other in zip(bounds, moved, strict=False):
+            most = _NUDGE * _MOST_CONDITION * allowed
+            if other.shape != reference.shape or not ((other.double() - reference.double()).abs() <= most).all():
+                raise ReferenceUnavailable("rounding decides the answer for such values")
+
+    def _bounds(self, case: Case) -> Iterator[tuple[Tensor, Tensor | float]]:
         plain = exact = self.plain(case)
         with suppress(ReferenceUnavailable):  # The reference may not support float64.
             exact = self._run(
@@ -132,7 +179,7 @@ class CustomOperatorOracle(Oracle):
         reply = self._child.call(method, tensors, **arguments)
         answer = self._child.parse(_Answer, reply.result)
         if answer.raised:
-            raise ReferenceUnavailable(answer.raised)
+            raise self._child.find_host_fault(answer.raised) or ReferenceUnavailable(answer.raised)
         return answer, {name: tensor.to(self.device) for name, tensor in reply.tensors.items()}
 
 

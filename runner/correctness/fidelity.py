@@ -17,33 +17,53 @@ from torch.nn.utils.rnn import pad_sequence
 from kernels.targets import TOP_K
 from kernels.traffic import Served
 from runner.system.errors import Failure, InfrastructureError, Rejection
+from runner.system.records import Record
 
-_HEAD_ERROR_FACTOR = 1.5
+_STOCK_ERROR_FACTOR = 1.5
 _FLOAT32_ERROR = 1e-4
 _STANDARD_ERRORS = 10
-_MAX_HEAD_ERROR = 0.25
-"""A head that is further than this from the reference would let any kernel through."""
 _BATCH_TOKENS = 4096
+
+
+class Deviation(Record):
+    """How far an engine's answers lie from the reference."""
+
+    error: float
+    """The root mean square, relative to the size of the logits."""
+    bias: float = 0
+    """How far a sampled token's rank lies from what the sampler should give, in standard deviations."""
 
 
 @dataclass(frozen=True)
 class Fidelity:
-    """Holds the candidate's and the head's errors, as root mean squares relative to the size of the logits."""
+    """Holds the candidate's error, beside the head's and the stock engine's, which sets the bound."""
 
     tokens: int
     error: float
-    head_error: float
+    head: Deviation
+    stock: Deviation
     quantity: str = "logit"
 
     @property
     def allowed(self) -> float:
-        return _HEAD_ERROR_FACTOR * self.head_error + _FLOAT32_ERROR
+        return _STOCK_ERROR_FACTOR * self.stock.error + _FLOAT32_ERROR
+
+    @property
+    def others(self) -> str:
+        head = "" if self.head == self.stock else f"the head's is {self.head.error:.3g}, and "
+        return f"{head}the stock engine's is {self.stock.error:.3g}"
 
     def __str__(self) -> str:
         return (
-            f"Over {self.tokens:,} tokens the {self.quantity} error against float32 is {self.error:.3g}; "
-            f"the head's is {self.head_error:.3g}."
+            f"Over {self.tokens:,} tokens the {self.quantity} error against float32 is {self.error:.3g}; {self.others}."
         )
+
+    def blame(self, failure: Failure, slack: float = 1) -> Exception:
+        """Return the exception for an error beyond the bound. One that the head already has is not the author's."""
+        if self.error <= self.head.error * slack:
+            advice = "Revert the kernel that made it drift, or fix it first."
+            return InfrastructureError(f"The head itself has used up the bound on fidelity: {self.others}. {advice}")
+        return Rejection(failure)
 
 
 @dataclass(frozen=True)
@@ -66,6 +86,7 @@ class Teacher:
 
     quantity, quantities, change = "logit", "logits", "With this kernel seated"
     """Messages use these to name what an arm reports for a token, and how the candidate differs from the head."""
+    most_stock_error = 0.25
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -73,28 +94,41 @@ class Teacher:
         for layer in dict.fromkeys(model.model.layers):
             layer.forward = _in_float32(layer)(layer.forward)
 
-    def compare(self, head: Sequence[Served], candidate: Sequence[Served]) -> Fidelity:
-        """Raise Rejection unless the candidate's error is like the head's, and it served only possible tokens."""
-        return self._compare_scores(list(self._score(head)), list(self._score(candidate)))
+    def compare(self, head: Sequence[Served], candidate: Sequence[Served], stock: Deviation | None = None) -> Fidelity:
+        """Raise Rejection unless the candidate's error is like the stock engine's, and its tokens are possible ones.
 
-    def _compare_scores(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
-        head_error, quantities = _rms(head), self.quantities
-        if not head_error <= _MAX_HEAD_ERROR:
+        Without `stock`, the head is the stock engine.
+        """
+        own = self.deviation(head)
+        return self._judge(head, candidate, own, stock or self.as_bound(own))
+
+    def as_bound(self, stock: Deviation) -> Deviation:
+        """Return the stock engine's deviation. Raise InfrastructureError if it would let any kernel through."""
+        if not stock.error <= self.most_stock_error:
             raise InfrastructureError(
-                f"The head's own {quantities} are off by {head_error:.3g}, so they cannot set a bound."
+                f"The stock engine's own {self.quantities} are off by {stock.error:.3g}, so they cannot set a bound."
             )
-        fidelity = Fidelity(sum(len(each.chosen) for each in candidate), _rms(candidate), head_error, self.quantity)
-        allowed = fidelity.allowed
-        if not fidelity.error <= allowed * (1 + 2 / fidelity.tokens**0.5):  # Both errors are estimates from a sample.
-            raise Rejection(
-                Failure(
-                    problem=f"{self.change}, the model's {quantities} drift from the float32 reference.",
-                    case=f"{len(candidate)} served requests, teacher-forced",
-                    where=f"the {quantities} of their {fidelity.tokens:,} tokens",
-                    expected=f"a relative error of at most {allowed:.3g}; the head's is {head_error:.3g}",
-                    got=f"{fidelity.error:.3g}",
-                )
+        return stock
+
+    def deviation(self, served: Sequence[Served]) -> Deviation:
+        return Deviation(error=rms_error(list(self._score(served))))
+
+    def _judge(self, head: Sequence[Served], candidate: Sequence[Served], own: Deviation, stock: Deviation) -> Fidelity:
+        return self._check_errors(list(self._score(candidate)), own, stock)
+
+    def _check_errors(self, candidate: Sequence[Scored], head: Deviation, stock: Deviation) -> Fidelity:
+        tokens, quantities = sum(len(each.chosen) for each in candidate), self.quantities
+        fidelity = Fidelity(tokens, rms_error(candidate), head, stock, self.quantity)
+        slack = 1 + 2 / tokens**0.5  # Each error is an estimate from a sample.
+        if not fidelity.error <= fidelity.allowed * slack:
+            failure = Failure(
+                problem=f"{self.change}, the model's {quantities} drift from the float32 reference.",
+                case=f"{len(candidate)} served requests, teacher-forced",
+                where=f"the {quantities} of their {tokens:,} tokens",
+                expected=f"a relative error of at most {fidelity.allowed:.3g}; {fidelity.others}",
+                got=f"{fidelity.error:.3g}",
             )
+            raise fidelity.blame(failure, slack)
         for each in candidate:
             self._check_tokens(each, fidelity)
         return fidelity
@@ -149,7 +183,7 @@ def _check_each_token(scored: Scored, allowed: float, quantity: str, change: str
     )
 
 
-def _rms(scored: Sequence[Scored]) -> float:
+def rms_error(scored: Sequence[Scored]) -> float:
     return float(torch.cat([each.errors for each in scored]).square().mean().sqrt())
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import torch
@@ -48,7 +49,7 @@ class Oracle:
         names = [name for name in self.spec.arguments if name not in self.spec.scalars and name != "group"]
         arguments = self.contract.arguments(case, {name: name for name in names})
         # Only a GPU draws the same values however many threads a process has.
-        if uninitialised or (self.device == "cuda" and self.spec.elements(case.dims) > _SENT_ELEMENTS):
+        if uninitialised or (self.device == "cuda" and self.spec.elements(case.inner.dims) > _SENT_ELEMENTS):
             return Call(case=case, arguments=arguments, seed=self._seed), {}
         return Call(case=case, arguments=arguments), self.inputs(case)
 
@@ -95,10 +96,13 @@ class Oracle:
         terms: Sequence[Any] = [None] * len(plain)
         if contract.terms:
             terms = outputs_of(self.spec, contract.terms(*arguments), {})
-        length = case.dims[self.spec.reduced] if contract.terms else 1
-        for together in zip(references, plain, terms, strict=True):
-            reference, rounded, summed = (self._without_padding(case, each) for each in together)
-            yield reference, allowed_error(reference, rounded, summed, length, contract.floor)
+        sums = (self.spec.reduced, *(self.spec.size_domain.also_reduced if case.core else ()))
+        length = max(case.inner.dims[dim] for dim in sums) if contract.terms else 1
+        plains = [plain, *([self.outputs(contract.second_plain, case)] if contract.second_plain else [])]
+        for together in zip(references, terms, *plains, strict=True):
+            reference, summed, *rounded = (self._without_padding(case, each) for each in together)
+            errors = (allowed_error(reference, each, summed, length, contract.floor) for each in rounded)
+            yield reference, reduce(torch.maximum, errors)
 
     def _without_padding(self, case: Case, output: Tensor) -> Tensor:
         if not self.contract.padding:
@@ -111,7 +115,7 @@ class Oracle:
         if key not in self._cache:
             if self._cache.pop(self._large_key, None) and self.device == "cuda":
                 torch.cuda.empty_cache()  # The child needs the same memory.
-            self._cache[key] = cached = _CachedCase(self.contract.inputs(case, self._seed, self.device))
+            self._cache[key] = cached = _CachedCase(self.contract.inputs(case.inner, self._seed, self.device))
             if sum(tensor.numel() for tensor in cached.inputs.values()) > _SMALL_ELEMENTS:
                 self._large_key = key
         return self._cache[key]

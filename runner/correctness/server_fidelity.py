@@ -9,14 +9,13 @@ from torch import Tensor
 
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P
 from kernels.traffic import Served
-from runner.correctness.fidelity import Fidelity, Scored, Teacher
-from runner.system.errors import Failure, InfrastructureError, Rejection
+from runner.correctness.fidelity import Deviation, Fidelity, Scored, Teacher, rms_error
+from runner.system.errors import Failure, Rejection
 
 _STANDARD_ERRORS = 6
-_HEAD_SHORTFALL_FACTOR = 2
+_STOCK_SHORTFALL_FACTOR = 2
 _NEAR_TIE = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 1e-1}
 """Rounding may swap two tokens whose logits are this close, relative to the size of the logits."""
-_MAX_HEAD_SHORTFALL = 0.5
 
 
 class LogprobTeacher(Teacher):
@@ -24,10 +23,22 @@ class LogprobTeacher(Teacher):
 
     quantity, quantities, change = "log-probability", "log-probabilities", "With this patch"
 
-    def _compare_scores(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
-        found = super()._compare_scores(head, candidate)
-        _check_sampling(head, candidate)
+    def deviation(self, served: Sequence[Served]) -> Deviation:
+        scored = list(self._score(served))
+        reported = [each for each in scored if any(each.request.logits)]
+        return Deviation(error=rms_error(reported or scored), bias=abs(_bias(scored)) / _tokens(scored) ** 0.5)
+
+    def _judge(self, head: Sequence[Served], candidate: Sequence[Served], own: Deviation, stock: Deviation) -> Fidelity:
+        scored, timed = list(self._score(candidate)), self._prompts_without_figures(head)
+        found = self._check_errors([each for each in scored if tuple(each.request.prompt) not in timed], own, stock)
+        for each in scored:
+            if tuple(each.request.prompt) in timed:
+                self._check_tokens(replace(each, request=replace(each.request, logits=each.chosen.tolist())), found)
+        _check_sampling(scored, stock)
         return found
+
+    def _prompts_without_figures(self, head: Sequence[Served]) -> set[tuple[int, ...]]:
+        return set()
 
     def _offset(self, logits: Tensor) -> Tensor:
         return logits.logsumexp(-1)
@@ -38,30 +49,27 @@ class PartialLogprobTeacher(LogprobTeacher):
 
     change = "With this kernel seated"
 
-    def _compare_scores(self, head: Sequence[Scored], candidate: Sequence[Scored]) -> Fidelity:
-        # Both sides served the same requests, and it is the head's answers that say which were timed.
-        timed = {tuple(each.request.prompt) for each in head if not any(each.request.logits)}
-        untimed = ([each for each in side if tuple(each.request.prompt) not in timed] for side in (head, candidate))
-        found = Teacher._compare_scores(self, *untimed)
-        for each in candidate:
-            if tuple(each.request.prompt) in timed:
-                self._check_tokens(replace(each, request=replace(each.request, logits=each.chosen.tolist())), found)
-        _check_sampling(head, candidate)
-        return found
+    def _prompts_without_figures(self, head: Sequence[Served]) -> set[tuple[int, ...]]:
+        """Both sides served the same requests, and it is the head's answers that say which were timed."""
+        return {tuple(each.prompt) for each in head if not any(each.logits)}
 
 
-def _check_sampling(head: Sequence[Scored], candidate: Sequence[Scored]) -> None:
+def _check_sampling(candidate: Sequence[Scored], stock: Deviation) -> None:
     """Reject tokens that a cheaper sampler picked, say always the likeliest, even if their figures are right."""
-    head_bias, bias = _bias(head), _bias(candidate)
-    if abs(bias) > _STANDARD_ERRORS + abs(head_bias):
+    stock_bias, bias = stock.bias * _tokens(candidate) ** 0.5, _bias(candidate)
+    if abs(bias) > _STANDARD_ERRORS + stock_bias:
         raise Rejection(
             Failure(
                 problem=f"The tokens are {'more' if bias > 0 else 'less'} likely than sampling would make them.",
                 case=f"temperature {TEMPERATURE}, top-k {TOP_K}, top-p {TOP_P}",
-                expected=f"within {_STANDARD_ERRORS} standard errors, beyond the head's {abs(head_bias):.1f}",
+                expected=f"within {_STANDARD_ERRORS} standard errors, beyond the stock engine's {stock_bias:.1f}",
                 got=f"{abs(bias):.1f} standard errors",
             )
         )
+
+
+def _tokens(requests: Sequence[Scored]) -> float:
+    return sum(len(each.chosen) for each in requests)
 
 
 def _bias(requests: Sequence[Scored]) -> float:
@@ -84,25 +92,27 @@ class GreedyFidelity(Fidelity):
     def __str__(self) -> str:
         return (
             f"Over {self.tokens:,} greedy tokens the log-probability falls short of the float32 reference's best by at "
-            f"most {self.error:.3g}; the head's by {self.head_error:.3g}."
+            f"most {self.error:.3g}; the stock engine's by {self.stock.error:.3g}."
         )
 
 
 class GreedyTeacher(Teacher):
     """Checks a server that reports no log-probabilities. It decodes greedily, so each token must be the likeliest."""
 
+    quantities, most_stock_error = "tokens", 0.5
+
     def __init__(self, model: Any, dtype: str) -> None:
         super().__init__(model)
         self._near_tie = _NEAR_TIE[dtype]
 
-    def compare(self, head: Sequence[Served], candidate: Sequence[Served]) -> Fidelity:
-        head_error, (error, request, at) = self._worst(head)[0], self._worst(candidate)
-        if not head_error <= _MAX_HEAD_SHORTFALL:
-            raise InfrastructureError(
-                f"The head's own tokens fall short by {head_error:.3g}, so they cannot set a bound."
-            )
-        if not error <= (allowed := max(_HEAD_SHORTFALL_FACTOR * head_error, self._near_tie)):
-            raise Rejection(
+    def deviation(self, served: Sequence[Served]) -> Deviation:
+        return Deviation(error=self._worst(served)[0])
+
+    def _judge(self, head: Sequence[Served], candidate: Sequence[Served], own: Deviation, stock: Deviation) -> Fidelity:
+        error, request, at = self._worst(candidate)
+        fidelity = GreedyFidelity(sum(len(each.tokens) for each in candidate), error, own, stock)
+        if not error <= (allowed := max(_STOCK_SHORTFALL_FACTOR * stock.error, self._near_tie)):
+            raise fidelity.blame(
                 Failure(
                     problem="The engine served a token that the model would not have chosen.",
                     case=f"a greedy request of {len(request.prompt)} prompt tokens",
@@ -111,7 +121,7 @@ class GreedyTeacher(Teacher):
                     got=f"token {request.tokens[at]}: {error:.3g} short",
                 )
             )
-        return GreedyFidelity(sum(len(each.tokens) for each in candidate), error, head_error)
+        return fidelity
 
     def _worst(self, requests: Sequence[Served]) -> tuple[float, Served, int]:
         found = []

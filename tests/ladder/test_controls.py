@@ -9,6 +9,7 @@ import torch
 
 from kernels import operators, tolerance
 from kernels.contract import Control
+from kernels.domain import Domain
 from kernels.envelope import Envelope
 from kernels.targets import TARGETS
 from runner.ladder.controls.matrix import try_operator
@@ -75,7 +76,8 @@ def change_contract(monkeypatch):
 
 
 def test_a_missing_kind_of_hard_values_lets_a_control_survive(change_contract):
-    change_contract(lambda contract: {"hard": {name: make for name, make in contract.hard.items() if name != "tiny"}})
+    hard = {name: make for name, make in operators.contract("rms_norm").hard.items() if name != "tiny"}
+    change_contract(lambda contract: {"hard": hard, "domain": Domain(inputs=(), distributions={})})
     assert broken("rms_norm")["eps ten times too large"] is Result.SURVIVED
 
 

@@ -63,20 +63,20 @@ def test_a_bfloat16_kernel_is_compiled_and_left_unjudged():
         (
             [
                 ("import torch\n", "import torch\nfrom triton.language.extra import libdevice\n"),
-                ("tl.rsqrt", "libdevice.rsqrt"),
+                ("tl.rsqrt", "libdevice.rsqrt_rn"),
             ],
             "parity",
-            "interpreter raised",
+            "interpreter raised .*has no libdevice.rsqrt_rn.*, at kernel.py:18: inverse_rms = libdevice.rsqrt_rn",
         ),
-        ([("MAX_HIDDEN = 16384", "MAX_HIDDEN = 16384\ntorch.cuda.get_device_properties(0)")], "build", "real GPU"),
+        ([("MAX_HIDDEN = 16384", "MAX_HIDDEN = 16384\ntorch.cuda.CUDAGraph()")], "build", "real GPU.*kernel.py:6"),
     ],
-    ids=["the interpreter raises", "the wrapper asks the GPU"],
+    ids=["the interpreter raises", "the wrapper uses the GPU"],
 )
 def test_what_only_a_gpu_can_run_is_skipped_and_not_failed(edits, rung, reason):
     evidence = run_rungs(example(TRITON, *edits), through="parity")
     assert stopped_at(evidence) is None
     assert evidence[rung].status is Status.SKIPPED
-    assert reason in evidence[rung].summary
+    assert re.search(reason, evidence[rung].summary)
 
 
 @without_gpu

@@ -3,6 +3,9 @@
 import pytest
 
 from benchmarks.corpus import FAULTS
+from benchmarks.corpus.reported import REPORTED
+from benchmarks.trials import Finding, Trial
+from runner.hardware import machine
 from tests.kernels import assert_rejected, example, run_rungs, stopped_at
 
 
@@ -10,6 +13,16 @@ from tests.kernels import assert_rejected, example, run_rungs, stopped_at
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_wrong_kernel_is_rejected(fault):
     assert_rejected(*FAULTS[fault])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", REPORTED)
+def test_a_fault_from_a_public_report_is_shown_by_a_wrong_result(name):
+    report = REPORTED[name]
+    if report.needs_gpu and "h100" not in machine.kinds():
+        pytest.skip("needs an H100")
+    record = run_rungs(report.kernel, first=report.rung, through=report.rung)[report.rung]
+    assert Trial("reported", name, report.kernel, is_right=False).finding(record) is Finding.RIGHT, record.summary
 
 
 def test_a_failure_says_what_and_where_and_its_seed_reproduces_it():

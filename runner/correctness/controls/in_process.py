@@ -8,7 +8,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from kernels.contract import Kernel
 from kernels.envelope import Envelope
-from runner.child.observer import CallObserver, ObservedCall
+from runner.child.observer import ObservedCall
+from runner.child.stretched import StretchingObserver
 from runner.child.tracer import Tracer
 from runner.correctness.oracle import Oracle
 from runner.sandbox.messages import Call
@@ -21,10 +22,12 @@ Wrapper = Callable[[Launch], Kernel]
 class InProcessExecutor:
     def __init__(self, wrapper: Wrapper, oracle: Oracle, envelope: Envelope) -> None:
         self._oracle = oracle
-        self._tracer = Tracer(is_authored=lambda filename: True)
-        self._observer = CallObserver(wrapper(self._launch), oracle.spec, envelope, oracle.device, self._tracer)
+        self._tracer = Tracer(oracle.spec, is_authored=lambda filename: True)
+        self._observer = StretchingObserver(wrapper(self._launch), oracle.spec, envelope, oracle.device, self._tracer)
 
     def run_case(self, method: str, call: Call, tensors: Mapping[str, Tensor], **options: Any) -> ObservedCall:
+        if method == "sample":
+            return self._observer.sample(**options)
         observed: ObservedCall = getattr(self._observer, method)(call, self._oracle.inputs(call.case), **options)
         return observed
 

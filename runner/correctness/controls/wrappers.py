@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_map_only
 
 from kernels.contract import Kernel
+from kernels.faults import Condition
 from kernels.spec import Spec
 from runner.child.memory import bits
 from runner.correctness.controls.in_process import Launch, Wrapper
@@ -25,6 +26,8 @@ class ControlKernel:
     rung: str
     wrapper: Wrapper
     declares_fallback: bool = False
+    shows_in: Condition = lambda case: True
+    """Picks the cases that are tried first."""
 
 
 def as_launch(kernel: Kernel) -> Wrapper:
