@@ -15,6 +15,7 @@ from string import Template
 from typing import Any
 
 from kernels import operators
+from kernels.checked import CheckedRange
 from kernels.heads import Head
 from kernels.manifest import Manifest, ManifestError
 from kernels.patches import PatchManifest
@@ -25,6 +26,7 @@ from kernels.targets import BLOCK_TOKENS, TRANSFORMERS, VLLM, VLLM_RELEASES, Tar
 # runtime/transformers/ restates the forward passes of this release's modules.
 _TRANSFORMERS = "transformers>=5.17,<5.18"
 _RUNTIME = Path(__file__).with_name("runtime")
+_CHECKED = "checked.json"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: headroom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -44,7 +46,9 @@ class Package:
     @cached_property
     def version(self) -> str:
         """Return the head's number with a hash, since pip must tell two portals' heads of the same number apart."""
-        digest = hashlib.sha256(json.dumps(self.head.kernels, sort_keys=True).encode()).hexdigest()
+        digest = hashlib.sha256(
+            json.dumps([self.head.kernels, self._checked(), self.failures], sort_keys=True).encode()
+        ).hexdigest()
         return f"{self.head.number}+h{digest[:8]}"
 
     @property
@@ -55,6 +59,24 @@ class Package:
     def folders(self) -> list[str]:
         """Return the name of each kernel's folder under `kernels/`."""
         return [f"{number:02}_{manifest.operator}" for number, manifest in enumerate(self.manifests, 1)]
+
+    @cached_property
+    def ranges(self) -> list[CheckedRange]:
+        """Return the range in which each kernel serves."""
+        return [self.head.checks_of(each).range_of(each, self.head.target) for each in self.head.submissions]
+
+    @cached_property
+    def failures(self) -> list[str]:
+        """Return a sentence for each kernel that has failed a recheck."""
+        return [
+            f"The {each.manifest.operator} kernel “{each.manifest.title}” failed a recheck, and still serves. {failure}"
+            for each in self.head.submissions
+            if (failure := self.head.checks_of(each).failure)
+        ]
+
+    def install_ranges(self, folder: Path) -> None:
+        """Give this head's ranges to a wheel of the same kernels, which is installed there and has served nothing."""
+        (folder / self.module / _CHECKED).write_text(self._checked(), encoding="utf-8")
 
     def install(self, folder: Path) -> None:
         """Leave in a folder what pip would leave in site-packages. The wheel is pure Python, and has no scripts."""
@@ -90,9 +112,14 @@ class Package:
             "name": self.head.name,
             "block_tokens": BLOCK_TOKENS,
             "vllm_releases": VLLM_RELEASES,
+            "failures": self.failures,
             "kernels": kernels,
         }
-        return code | {"head.json": json.dumps(head, indent=1)}
+        return code | {"head.json": json.dumps(head, indent=1), _CHECKED: self._checked()}
+
+    def _checked(self) -> str:
+        ranges = zip(self.folders, self.ranges, strict=True)
+        return json.dumps({folder: dict(each, description=str(each)) for folder, each in ranges}, indent=1)
 
     def _metadata(self) -> str:
         has_triton = any(manifest.language == "triton" for manifest in self.manifests)
@@ -118,7 +145,8 @@ class Package:
             module=self.module,
             releases=f"{VLLM_RELEASES[0]} to {VLLM_RELEASES[-1]}",
             setting=f"{_line(target.model.label)} in {target.dtype} on {_line(target.hardware.label)}",
-            kernels="\n".join(map(_row, self.manifests)),
+            failures="".join(f"\n**Warning.** {_line(each)}\n" for each in self.failures),
+            kernels="\n".join(map(_row, self.manifests, self.ranges)),
         )
 
 
@@ -167,7 +195,7 @@ def _kernel_fields(folder: str, manifest: Manifest, target: Target) -> dict[str,
     }
 
 
-def _row(manifest: Manifest) -> str:
+def _row(manifest: Manifest, checked: CheckedRange) -> str:
     envelope = manifest.envelope
     limits = [
         f"{dim} {key.replace('_', ' ')} {value}"
@@ -178,7 +206,7 @@ def _row(manifest: Manifest) -> str:
     promise = "; ".join([", ".join(envelope.dtypes), ", ".join(envelope.hardware), *limits, *switches])
     place = f"**None:** {why}" if (why := why_no_seat(manifest.spec)) else manifest.spec.seats[TRANSFORMERS].place
     call = f"`{manifest.operator}({', '.join(manifest.spec.arguments)})`"
-    return f"| {call} | {_line(manifest.title)} | {_line(promise)} | {place} |"
+    return f"| {call} | {_line(manifest.title)} | {_line(promise)} | {_line(str(checked))} | {place} |"
 
 
 def _line(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -55,11 +56,12 @@ def arguments():
     return [*map(torch.randn, shapes), torch.tensor([4, 0, 9]), torch.randn(10, HEAD)]
 
 
-def rewritten(wheel, operators, tokens):
+def rewritten(wheel, operators, tokens, **checked):
     """As under vLLM, only the number of tokens varies."""
-    seats = wheel.Seats(
-        [each for each in importlib.import_module("..head", wheel.__package__).KERNELS if each.operator in operators]
-    )
+    kernels = [replace(each) for each in importlib.import_module("..head", wheel.__package__).KERNELS]
+    for each in kernels:
+        each.checked = each.checked._replace(**checked)
+    seats = wheel.Seats([each for each in kernels if each.operator in operators])
     mode, fakes = FakeTensorMode(shape_env=ShapeEnv()), []
     for each in arguments():
         sizes = [DimDynamic.DUCK if size == 3 else DimDynamic.STATIC for size in each.shape]
@@ -98,3 +100,26 @@ def test_a_range_that_passes_the_envelope_keeps_the_engines_own_graph(wheel):
     module, stock = rewritten(wheel, OPERATORS, range(1, 10))
     stock.graph.eliminate_dead_code()
     assert [node.target for node in module.graph.nodes] == [node.target for node in stock.graph.nodes]
+
+
+@pytest.mark.parametrize(
+    "checked",
+    [
+        {"sizes": {"tokens": 4}},
+        {"products": {"tokens*intermediate": 4 * 24}},
+        {"extents": {"gate": 3 * 48 + 24}},  # It is the left half of each row.
+    ],
+)
+def test_a_range_that_passes_what_was_checked_keeps_the_engines_own_graph(wheel, checked):
+    for last, is_seated in ((4, True), (5, False)):
+        module, _ = rewritten(wheel, ["silu_mul"], range(1, last + 1), **checked)
+        assert any(node.target is wheel.ops.call for node in module.graph.nodes) is is_seated
+
+
+def test_a_stride_that_grows_with_the_tokens_is_read_without_fixing_their_number(wheel):
+    """vLLM keeps the scales of FP8 in columns."""
+    shapes, sizes = ShapeEnv(), StatelessSymbolicContext([DimDynamic.STATIC, DimDynamic.DYNAMIC])
+    node = torch.fx.Graph().placeholder("scales")
+    node.meta["val"] = FakeTensorMode(shape_env=shapes).from_tensor(torch.empty(5, 3), symbolic_context=sizes).T
+    guards = list(shapes.guards)
+    assert (wheel._example(node, 100)[:2], shapes.guards) == (((100, 5), (1, 100)), guards)

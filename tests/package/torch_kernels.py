@@ -9,12 +9,12 @@ from torch.nn import functional
 _IN_PLACE = {"rope": ["q", "k"], "qk_norm_rope": ["q", "k"], "add_rms_norm": ["x", "residual"]}
 
 
-def stand_in(operator):
-    """The files of a kernel for up to 8 rows. Its source is this file."""
+def stand_in(operator, rows=8):
+    """The files of a kernel for up to so many rows. Its source is this file."""
     from tests.kernels import example
 
     manifest = example("rms_norm/c").manifest
-    changes = {"dims": {"tokens": {"max": 8}}, "mutates": _IN_PLACE.get(operator, [])}
+    changes = {"dims": {"tokens": {"max": rows}}, "mutates": _IN_PLACE.get(operator, [])}
     envelope = manifest.envelope.model_validate(manifest.envelope.model_dump() | changes)
     entry = f"kernel.py:{operator.replace('+', '_')}"
     manifest = manifest.model_copy(update={"operator": operator, "entry": entry, "envelope": envelope})

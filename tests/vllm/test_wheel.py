@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from kernels.heads import Head
+from kernels.checked import CheckedRange
+from kernels.heads import Checks, Head
+from kernels.submission import Submission
 from kernels.targets import TARGETS
 from runner.engine import model
 from runner.engine.vllm import weights
@@ -61,7 +63,11 @@ def test_stock_then_the_wheel_then_the_wheel_turned_off_each_run_their_own_code_
         return {path.relative_to(cache) for path in cache.rglob("*.main.cpp")}
 
     stock, stock_code = serve(), generated()
-    install(Head(target=TARGET, number=5, kernels=tuple(map(stand_in, IN_THE_GRAPH))), site)
+    # The first kernel ends where its envelope does, and the others where their checks did.
+    head = Head.first(TARGET).accepting(Submission(stand_in(IN_THE_GRAPH[0])))
+    for operator in IN_THE_GRAPH[1:]:
+        head = head.accepting(Submission(stand_in(operator, 2**20)), Checks(range=CheckedRange(sizes={"tokens": 8})))
+    install(head, site)
     seated, both_code = serve(), generated()
     off = serve(HEADROOM_KERNELS="off")
 
@@ -76,6 +82,7 @@ def test_stock_then_the_wheel_then_the_wheel_turned_off_each_run_their_own_code_
     assert seated.calls == expected | {("rms_norm", "2"): 9}
     assert seated.readings == pytest.approx(stock.readings, abs=1e-4)
     assert all(f"tiny-vllm-cpu@5: {operator} " in seated.log for operator in IN_THE_GRAPH)
+    assert "it was checked up to tokens = 8, and the call has 9" in seated.log
     # For the sizes that no kernel covers, Inductor wrote every one of stock vLLM's kernels again.
     assert stock_code
     assert {path.name for path in stock_code} <= {path.name for path in both_code - stock_code}

@@ -1,5 +1,6 @@
 """Reviewed kernels. vLLM finds them by itself, and a transformers model takes `patch(model)`. See README.md."""
 
+import warnings
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +12,12 @@ if TYPE_CHECKING:
 
 __all__ = ["HEAD", "FallbackWarning", "OutsideEnvelope", "ops", "patch"]
 
+for _failure in head.FAILURES:
+    warnings.warn(f"{head.NAME}: {_failure}", stacklevel=2)
+
 HEAD = head.NAME
 ops = SimpleNamespace(**Seats(head.KERNELS).functions())
-"""Holds each operator as a function that checks the envelope before it calls a kernel."""
+"""Holds each operator as a function that checks the envelope and the checked range before it calls a kernel."""
 
 
 def patch(model: Any) -> "Patch":

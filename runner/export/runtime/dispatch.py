@@ -1,4 +1,4 @@
-"""Dispatches each call by envelope, so that a kernel gets only the calls that it promised to get right."""
+"""Dispatches each call, so that a kernel gets only those inside its envelope and no larger than it was checked."""
 
 import os
 import platform
@@ -7,22 +7,32 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from math import prod
+from numbers import Real
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from . import loading
+from . import checked, loading
 
 PLAIN = {"one_plus_weight": False, "rope_interleaved": False, "rotary_fraction": 1.0, "sliding_window": 0}
 """The variants of Llama and Qwen3."""
+UNCHECKED = "unchecked"
+"""The cause of refusing a call that is inside the envelope, but larger than any that was checked."""
 _LOADING = threading.Lock()
 _KNOWN_CALLS = 512
 _PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 
-Described = tuple[tuple[int, ...], torch.dtype, torch.device]
+
+class Described(NamedTuple):
+    """All that the choice of a kernel reads of a tensor. `Seats.takes` accepts it in a tensor's place."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+    device: torch.device
 
 
 class FallbackWarning(UserWarning):
@@ -78,6 +88,11 @@ class Kernel:
         self._takes_all = not self.mutates and "strided" in self.layouts
         self._always_dense = [place for place, name in enumerate(self.arguments) if name not in self.tensors]
 
+    @cached_property
+    def checked(self) -> checked.CheckedRange:
+        """Read the range at its first use, which lets a runner start an engine's imports while the checks still run."""
+        return checked.read(self.folder)
+
     def function_for(self, args: Sequence[Any], variants: Mapping[str, Any]) -> Callable[..., Any] | Refusal:
         """Return the function for this call, or the reason to refuse it.
 
@@ -87,7 +102,7 @@ class Kernel:
             return self._examine(args, variants)
         kinds = tuple([
             (arg.shape, arg.stride(), arg.dtype, arg.device) if type(arg) in _PLAIN_TENSORS
-            else arg if type(arg) is torch.dtype else type(arg)
+            else type(arg) if isinstance(arg, Tensor) else arg
             for arg in args
         ])  # fmt: skip
         if (found := self._known.get(kinds)) is not None:
@@ -104,10 +119,10 @@ class Kernel:
         for switch, declared in self.variants.items():
             if (needed := variants.get(switch, PLAIN.get(switch))) != declared:
                 return Refusal("variants", f"it is for {switch} = {declared}, not {needed}")
-        described: list[Described | None] = []
+        described: list[Any] = []
         for name, arg in zip(self.arguments, args, strict=True):
             if not isinstance(arg, Tensor):
-                described.append(None)
+                described.append(arg)
             elif type(arg) not in _PLAIN_TENSORS:
                 return Refusal("tensors", f"{name} is a {type(arg).__name__}")
             elif arg.requires_grad and torch.is_grad_enabled():
@@ -115,12 +130,10 @@ class Kernel:
             elif name in self.written and not self._takes_layout(name, arg):
                 return Refusal("layout", f"it writes to {name}, whose layout it does not take")
             else:
-                described.append((arg.shape, arg.dtype, arg.device))
-        if torch.is_autocast_enabled("cuda" if args[0].is_cuda else "cpu"):
+                described.append(Described(arg.shape, arg.stride(), arg.dtype, arg.device))
+        if torch.is_autocast_enabled("cuda" if args[0].device.type == "cuda" else "cpu"):
             return Refusal("autocast", "it does not follow autocast")
-        return self._cached_function_for(
-            tuple(described), args[self.arguments.index("dtype")] if "dtype" in self.arguments else None
-        )
+        return self._cached_function_for(tuple(described))
 
     def prepared(self, args: Sequence[Any], overwrite: Collection[str]) -> list[Any]:
         """Copy each argument whose layout the kernel does not take, or that it overwrites and the caller needs."""
@@ -158,24 +171,25 @@ class Kernel:
             "strided" in self.layouts or ("rows" in self.layouts and tensor.stride(-1) == 1)
         )
 
-    def _function_for(self, described: tuple[Described | None, ...], asked: object) -> Callable[..., Any] | Refusal:
-        given = {name: each for name, each in zip(self.arguments, described, strict=True) if each}
+    def _function_for(self, described: tuple[Any, ...]) -> Callable[..., Any] | Refusal:
+        named = dict(zip(self.arguments, described, strict=True))
+        given = {name: each for name, each in named.items() if isinstance(each, Described)}
         if missing := [name for name in self.tensors if name not in given]:
             raise TypeError(f"{missing[0]} must be a tensor")
         for name, dtype in self.own_dtypes.items():
-            if str(given[name][1]) != f"torch.{dtype}":
+            if str(given[name].dtype) != f"torch.{dtype}":
                 return Refusal("dtype", f"{name} must be {dtype}")
-        found = [asked, *(given[name][1] for name in self.tensors if name not in self.own_dtypes)]
+        found = [named.get("dtype"), *(given[name].dtype for name in self.tensors if name not in self.own_dtypes)]
         dtypes = sorted({str(each).removeprefix("torch.") for each in found if each})
         if len(dtypes) != 1 or dtypes[0] not in self.dtypes:
             return Refusal("dtype", f"it takes {' or '.join(self.dtypes)}, not {' with '.join(dtypes)}")
         tables = ["float32", *dtypes * self.checked_for_vllm]
-        if "cos_sin" in given and str(given["cos_sin"][1]).removeprefix("torch.") not in tables:
+        if "cos_sin" in given and str(given["cos_sin"].dtype).removeprefix("torch.") not in tables:
             return Refusal("dtype", f"it was checked with cos_sin in {' or '.join(tables)}")
-        if len(devices := {device for _, _, device in given.values()}) != 1:
+        if len(devices := {each.device for each in given.values()}) != 1:
             return Refusal("hardware", "the tensors are on different devices")
-        if problem := self._size_problem({name: shape for name, (shape, _, _) in given.items()}):
-            return Refusal("dims", problem)
+        if refusal := self._size_refusal(given, {name: each for name, each in named.items() if isinstance(each, Real)}):
+            return refusal
         device = devices.pop()
         if device.type == "cpu" and self.language == "triton":
             if os.environ.get("TRITON_INTERPRET") != "1":
@@ -196,8 +210,9 @@ class Kernel:
             return Refusal("hardware", f"it is {self.language} for {' or '.join(self.hardware)}, not for {names[0]}")
         return self._load(listed[0])
 
-    def _size_problem(self, shapes: Mapping[str, tuple[int, ...]]) -> str:
-        sizes: dict[str, int] = {}
+    def _size_refusal(self, given: Mapping[str, Described], scalars: Mapping[str, Any]) -> Refusal | None:
+        """Compare a call's sizes with the envelope and the checked range. A scalar such as `k` is a size."""
+        sizes, shapes = dict(scalars), {name: each.shape for name, each in given.items()}
         for name, dims in self.tensors.items():
             shape = shapes[name]
             if self.any_rank and dims[0] == "tokens" and shape:
@@ -205,20 +220,23 @@ class Kernel:
             if len(shape) != len(dims) or any(
                 sizes.setdefault(*pair) != pair[1] for pair in zip(dims, shape, strict=True)
             ):
-                return f"{name} must be [{', '.join(dims)}], and is {list(shapes[name])}"
-        if "block_table" in shapes:
+                return Refusal("dims", f"{name} must be [{', '.join(dims)}], and is {list(shapes[name])}")
+        if "block_table" in shapes:  # Lengths are on the device, and a CUDA graph is replayed for any that fit.
             sizes["requests"] = shapes["block_table"][0]
             sizes["context"] = shapes["block_table"][-1] * sizes["block_size"]
         if "expert_ids" in shapes:
             sizes["top_k"] = shapes["expert_ids"][-1]
+        if "cos_sin" in shapes:
+            sizes["positions"] = shapes["cos_sin"][0]
         for dim, limits in self.dims.items():
             size = sizes.get(dim)
             if size is None:
-                return f"it limits {dim}, which the arguments do not show"
+                return Refusal("dims", f"it limits {dim}, which the arguments do not show")
             is_listed = not limits["one_of"] or size in limits["one_of"]
             if not (is_listed and limits["min"] <= size <= limits["max"] and size % limits["multiple_of"] == 0):
-                return f"{dim} = {size} is outside its envelope"
-        return ""
+                return Refusal("dims", f"{dim} = {size} is outside its envelope")
+        extents = {name: checked.extent(each.shape, each.strides) for name, each in given.items()}
+        return Refusal(UNCHECKED, excess) if (excess := self.checked.excess(sizes, extents)) else None
 
     def _load(self, architecture: str) -> Callable[..., Any] | Refusal:
         with _LOADING:

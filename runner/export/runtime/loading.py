@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -48,7 +49,15 @@ def _compile(folder: Path, language: str, architecture: str) -> None:
         run(shutil.which("ptxas") or _triton_ptxas(), f"-arch={target}", name, "-o", f"{name[:-4]}.cubin")
     if named(".cu") and any(LIBRARY in (folder / name).read_text() for name in named(".py")):
         target = f"-gencode=arch=compute_{architecture[3:]},code={architecture}"
-        run("nvcc", *NVCC_FLAGS, target, "-shared", "-Xcompiler=-fPIC", "-o", LIBRARY, *named(".cu"), *named(".cpp"))
+        linking = ("-shared", "-Xcompiler=-fPIC", "-o", LIBRARY)
+        run("nvcc", *NVCC_FLAGS, *_cutlass_flags(), target, *linking, *named(".cu"), *named(".cpp"))
+
+
+def _cutlass_flags() -> list[str]:
+    """Return the flags that give nvcc CUTLASS's headers, if the package nvidia-cutlass is installed."""
+    package = find_spec("cutlass_library")
+    folders = (package and package.submodule_search_locations) or []
+    return [f"-I{folder}/source/{part}" for folder in folders for part in ("include", "tools/util/include")]
 
 
 def _triton_ptxas() -> str:

@@ -10,7 +10,6 @@ from ..dispatch import Seats
 from .conditions import UNKNOWN, first_reason, has_only_fields, is_vllm_class, seat_each
 
 OPERATORS = ("attention", "attention_decode", "kv_cache_append")
-CHECKED_CONTEXT = 2**17
 
 _MASKS = ("mm_prefix_range_tensor", "mm_prefix_query_range_tensor", "rswa_prefix_lens")
 _METADATA = {
@@ -37,7 +36,7 @@ def _seat(worker: Any, seats: Seats, operator: str) -> str:
     reasons = [_layer_obstacle(layer, operator) for layer in layers]
     if all(reasons):
         return reasons[0] if reasons else "the model has no layer of plain attention"
-    if reason := _server_obstacle(config, operator):
+    if reason := _server_obstacle(config, operator, seats):
         return reason
     for impl in [layer.impl for layer, reason in zip(layers, reasons, strict=True) if not reason]:
         if operator == "kv_cache_append":
@@ -65,20 +64,19 @@ def _layer_obstacle(layer: Any, operator: str) -> str:
     return first_reason(on_cache if operator == "kv_cache_append" else on_cache | on_scores)
 
 
-def _server_obstacle(config: Any, operator: str) -> str:
+def _server_obstacle(config: Any, operator: str, seats: Seats) -> str:
     from vllm.v1.attention.backends.flash_attn import FlashAttentionMetadata
 
     parallel, length = config.parallel_config, config.model_config.max_model_len
     is_split = max(parallel.decode_context_parallel_size, parallel.prefill_context_parallel_size) > 1
+    checked = max(kernel.checked.sizes.get("context", length) for kernel in seats.kernels[operator])
     # Such a graph is captured with one query for each request, and replayed for prompts too.
     mixes_in_graphs = config.compilation_config.cudagraph_mode.mixed_mode().name == "FULL"
     return first_reason(
         {
             UNKNOWN: not has_only_fields(FlashAttentionMetadata, _METADATA),
             "context parallelism is on": is_split,
-            f"it was checked up to {CHECKED_CONTEXT} tokens, and --max-model-len is {length}": (
-                operator != "kv_cache_append" and length > CHECKED_CONTEXT
-            ),
+            f"it was checked up to {checked} tokens, and --max-model-len is {length}": length > checked,
             "cudagraph_mode FULL replays one graph for prompts and decoding": (
                 operator == "attention_decode" and mixes_in_graphs
             ),

@@ -1,5 +1,6 @@
-"""Has vLLM's compiler split its batch sizes where an envelope ends, and rewrite the graph of each range."""
+"""Has vLLM's compiler split its batch sizes where a kernel's sizes end, and rewrite the graph of each range."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,9 +62,11 @@ def prepare(config: Any, seats: Seats) -> str:
 
 
 def _range_ends(kernel: Kernel, heads: tuple[int, int]) -> Iterator[int]:
-    """Yield the last size before the envelope, and the last in it. A norm of q or k has a row for each head."""
+    """Yield the last size before those that a kernel serves, and the last. A norm of q or k has a row for each head."""
+    least, most = 0, kernel.checked.sizes.get("tokens", sys.maxsize)
     if limits := kernel.dims.get("tokens"):
-        least, most = min(limits["one_of"], default=limits["min"]), max(limits["one_of"], default=limits["max"])
-        for rows in (1, *heads) if kernel.operator == "rms_norm" else (1,):
-            yield (least - 1) // rows
-            yield most // rows
+        least = min(limits["one_of"], default=limits["min"])
+        most = min(most, max(limits["one_of"], default=limits["max"]))
+    for rows in (1, *heads) if kernel.operator == "rms_norm" else (1,):
+        yield (least - 1) // rows
+        yield most // rows

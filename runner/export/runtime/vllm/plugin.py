@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import head
-from ..dispatch import Seats
+from ..dispatch import UNCHECKED, Seats
 
 SWITCH = "HEADROOM_KERNELS"
 _OFF = ("0", "off", "false", "no")
@@ -121,8 +121,12 @@ def _log() -> None:
     for operator, reason in report().items():
         if not reason:
             logger.info("%s: %s is seated, and took %d calls in warm-up.", head.NAME, operator, SEATS.calls[operator])
+            if excess := SEATS.reasons.get((operator, UNCHECKED)):
+                logger.warning("%s: %s leaves some sizes to vLLM: %s.", head.NAME, operator, excess)
         elif operator in UNSEATED:
             logger.warning("%s: %s is not seated: %s.", head.NAME, operator, reason)
         else:
             logger.info("%s: %s has a seat, and took no call in warm-up: %s.", head.NAME, operator, reason)
+    for kernel in head.KERNELS:  # A graph from the compile cache has met no refusal that could be logged.
+        logger.info("%s: %s leaves to vLLM any call past %s.", head.NAME, kernel.folder, kernel.checked.description)
     logger.info("%s: set %s=off to serve without its kernels.", head.NAME, SWITCH)

@@ -14,7 +14,7 @@ from torch._higher_order_ops.auto_functionalize import auto_functionalized
 from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
-from ..dispatch import Seats
+from ..dispatch import Described, Seats
 from . import ops
 from .sites import DOWN, GATE_UP, KERNELS, MODULE_SEATS
 
@@ -131,12 +131,20 @@ def _is_taken(call: Call, seats: Seats, tokens: range) -> bool:
 
 
 def _example(arg: Any, tokens: int) -> Any:
-    """Make a tensor of the argument's shape and kind that takes no memory. The only size that varies is the tokens."""
+    """Describe the argument as it will be at this number of tokens, which is the only size that varies."""
     if not isinstance(arg, fx.Node):
         return arg
     value = _value(arg)
-    shape = [tokens if size is None else size for size in _shape(arg)]
-    return torch.empty((), dtype=value.dtype, device=value.device).expand(shape)
+    shape = tuple(tokens if size is None else size for size in _shape(arg))
+    return Described(shape, tuple(_at(stride, tokens) for stride in value.stride()), value.dtype, value.device)
+
+
+def _at(stride: int | torch.SymInt, tokens: int) -> int:
+    """Evaluate a stride without making the compiler specialise on it."""
+    if isinstance(stride, int):
+        return stride
+    formula = stride.node.expr
+    return int(formula.subs(dict.fromkeys(formula.free_symbols, tokens)))
 
 
 def _seat(call: Call, seats: Seats) -> None:
