@@ -2,6 +2,7 @@
 
 import atexit
 import compileall
+import fcntl
 import gc
 import os
 import re
@@ -9,6 +10,7 @@ import secrets
 import subprocess
 from contextlib import closing
 from functools import cache
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psycopg
@@ -48,6 +50,22 @@ def pytest_collection_modifyitems(config, items):
     yield  # -m reads the markers here, and pytest-django puts its tests first.
     # The longest tests go first. One worker then runs all of vLLM's, which share fixtures, and none waits at the end.
     items.sort(key=lambda item: {"vllm": 0, "system": 1}.get(item.path.parent.name, 2))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item):
+    """Keep the other workers waiting during a test that is marked `alone`."""
+    if not hasattr(item.config, "workerinput"):
+        return (yield)
+    folder = Path(item.config.option.basetemp).parent
+    with (folder / "queue.lock").open("w") as queue, (folder / "machine.lock").open("w") as machine:
+        fcntl.flock(queue, fcntl.LOCK_EX)  # Or the others could overtake a waiting test for ever.
+        fcntl.flock(machine, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        try:
+            return (yield)
+        finally:
+            fcntl.flock(machine, fcntl.LOCK_UN)  # Closing would not do, if the test has forked.
 
 
 def pytest_collection_finish():

@@ -1,96 +1,195 @@
 """The end-to-end comparison of two engines: the target's workload, its guards, a sweep and a replay of traffic."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from math import inf
+from operator import add
 
 from kernels import traffic
+from kernels.heads import Head
 from kernels.targets import Target, Workload
 from kernels.traffic import Served
-from runner.benchmark.scenario import Rounds, Scenario, Side, host_busy, paired
-from runner.results.evidence import Status, WorkloadRun
+from runner.benchmark.scenario import Block, Rounds, Scenario, Side, host_busy, paired
+from runner.results.ceiling import Paired
+from runner.results.evidence import WorkloadRun
 from runner.results.latency import Replay
-from runner.results.verdict import score
+from runner.results.verdict import pool_runs
 
 _CHECKED_TOKENS = 1024
 """Fidelity is checked on this many tokens of each workload, prompts included, and on at least one request."""
-_SWEEP_PRECISION = 0.02
+
+
+@dataclass
+class Timing:
+    """One workload, the gain that it has to exceed, and the blocks that the two sides have served of it."""
+
+    workload: Workload
+    must_exceed: float
+    is_guard: bool
+    start_noise: float = 0
+    standing: float = 1
+    pool: WorkloadRun | None = None
+    """What earlier runs measured. The verdict is on that and this run together."""
+    starts: list[Paired] = field(default_factory=list)
+    """The seconds of the blocks, for each start of the sides."""
+    blocks: list[tuple[Block, Block]] = field(default_factory=list)
+    warm_up: list[tuple[Block, Block]] = field(default_factory=list)
+
+    def run_of(self, starts: Sequence[Paired]) -> WorkloadRun:
+        return WorkloadRun(
+            label=self.workload.label,
+            is_guard=self.is_guard,
+            must_exceed=self.must_exceed,
+            standing=self.standing,
+            seconds=reduce(add, starts),
+            starts=[len(each.head) for each in starts],
+            concurrency=self.workload.concurrency,
+            tokens=self.workload.concurrency * self.workload.output_tokens,
+            is_sequential=True,
+            start_noise=self.start_noise,
+        )
+
+    @property
+    def run(self) -> WorkloadRun:
+        return self.run_of(self.starts)
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.starts and _is_answered(self._judged(self.starts)))
+
+    def is_spent(self, starts: Sequence[Paired]) -> bool:
+        """Tell if more blocks from the last start are of no use: the answer is clear, or luck is most of the doubt."""
+        runs, last = self._judged(starts), starts[-1].sequential_speedup()
+        return _is_answered(runs) or last.high / last.value - 1 < runs[-1].noise_of_a_start
+
+    def _judged(self, starts: Sequence[Paired]) -> list[WorkloadRun]:
+        """Return this run, and then the pool with this run in it, if there is one."""
+        run = self.run_of(starts)
+        return [run, pool_runs([self.pool, run])] if self.pool else [run]
+
+
+def _is_answered(runs: Sequence[WorkloadRun]) -> bool:
+    return any(run.is_missed for run in runs) or all(run.is_clear for run in runs)
+
+
+def plan(
+    head: Head, *, is_speedup: bool, start_noise: float, pool: Mapping[str, WorkloadRun] | None = None
+) -> list[Timing]:
+    """List the target's workload, and then the guards. What may be lost is counted from the best earlier head."""
+    target = head.target
+
+    def held(workload: Workload, *, is_guard: bool) -> Timing:
+        standing = head.standing(workload.label)
+        return Timing(workload, (1 - target.slowdown_bound) / standing, is_guard, start_noise, standing)
+
+    faster = Timing(target.workload, 1 + target.margin, False, start_noise)
+    own = faster if is_speedup else held(target.workload, is_guard=False)
+    timings = [own, *(held(each, is_guard=True) for each in traffic.guards(target))]
+    return [replace(each, pool=pool.get(each.workload.label)) for each in timings] if pool else timings
 
 
 @dataclass
 class ServingBenchmark:
-    """Serves the same requests on both sides, and keeps a sample of them for the check of fidelity."""
+    """Serves the same requests on both sides, and keeps them for the check of fidelity."""
 
     target: Target
     scenario: Scenario
-    head: Side
-    candidate: Side
-    host_busy: float | None = None
-    checked: dict[Side, list[Served]] = field(default_factory=dict)
-    """The sample, which holds the same requests for both sides."""
+    timings: Sequence[Timing]
+    """The first is the target's workload. If that fails, the others are not timed."""
 
-    def workloads(self, required_gain: float) -> list[WorkloadRun]:
-        """Time the target's workload and then, unless it fails, the guard workloads."""
-        target = self.target
-        runs = [self.compare(target.workload, required_gain, is_guard=False)]
-        if score(runs).status is not Status.FAIL:
-            runs += [self.compare(guard, 1 - target.slowdown_bound, is_guard=True) for guard in target.guards]
-        return runs
+    def __post_init__(self) -> None:
+        self._deadline = self.scenario.clock() + self.target.window_seconds + self.target.sampling_seconds
+        self._replayed: list[tuple[Block, Block]] = []
 
-    def sweep(self, done: Sequence[WorkloadRun]) -> list[WorkloadRun]:
-        """Time the workload at several concurrencies, reusing the runs that are `done`."""
-        known = {each.label: each for each in done}
-        return [known.get(each.label) or self.compare(each, None, True) for each in traffic.sweep(self.target)]
+    @property
+    def workloads(self) -> list[WorkloadRun]:
+        return [each.run for each in self.timings if each.starts]
 
-    def replay(self) -> Replay:
+    @property
+    def has_failed(self) -> bool:
+        return any(run.is_missed for run in self.workloads)
+
+    @property
+    def host_busy(self) -> float | None:
+        return host_busy([candidate for _, candidate in self.timings[0].blocks])
+
+    def sample(self, head: Side, candidate: Side) -> bool:
+        """Time the workloads in turns, until each is clear, one has failed, or the time is up.
+
+        Return True if it ends sooner because only a new start of the sides can tell more.
+        """
+        earlier = [list(each.starts) for each in self.timings]
+        turns = [(each, starts) for each, starts in zip(self.timings, earlier, strict=True) if each.is_open]
+        while turns:
+            for timing, starts in turns:
+                self.take_turn(timing, starts, head, candidate)
+                if timing is self.timings[0] and timing.run.is_missed:
+                    return False  # After a guard's failure the others still get their turn, to show where it loses.
+            if self.has_failed or self.scenario.clock() > self._deadline:
+                return False
+            turns = [(each, starts) for each, starts in turns if not each.is_spent(each.starts)]
+        return any(each.is_open for each in self.timings)
+
+    def replay(self, head: Side, candidate: Side) -> Replay:
         """Send the target's traffic open-loop to each side."""
-        target, scenario, sides = self.target, self.scenario, (self.head, self.candidate)
+        target, scenario, sides = self.target, self.scenario, (head, candidate)
         scenario.progress("capturing the graphs for the traffic")
         for side in sides:
             side.call("capture", context=traffic.traffic_context(target))
         rounds = scenario.replay(traffic.replay(target, scenario.draw), sides)
-        self._draw_checks(rounds)
-        head, candidate = ([block.latencies for block in rounds[side]] for side in sides)
+        self._replayed = list(zip(rounds[head], rounds[candidate], strict=True))
+        theirs, ours = ([block.latencies for block in rounds[side]] for side in sides)
         bars = {"first_token": target.first_token_bar, "per_token": target.per_token_bar}
-        return Replay(label=target.traffic.label, bars=bars, head=head, candidate=candidate)
+        return Replay(label=target.traffic.label, bars=bars, head=theirs, candidate=ours)
 
-    def compare(self, workload: Workload, must_exceed: float | None, is_guard: bool) -> WorkloadRun:
-        """Time a workload until its gain is clear of the threshold. A point of the sweep has no threshold."""
-        target, scenario, sides = self.target, self.scenario, (self.head, self.candidate)
+    def draw_checks(self) -> tuple[list[Served], list[Served]]:
+        """Return both sides' answers to a sample of the requests, which no kernel could know while it served them."""
+        head, candidate = [], []
+        # In vLLM only a warm-up has log-probabilities, so it is drawn from apart.
+        for blocks in (self._replayed, *(some for each in self.timings for some in (each.blocks, each.warm_up))):
+            answers = [pair for theirs, ours in blocks for pair in zip(theirs.requests, ours.requests, strict=True)]
+            self.scenario.draw.shuffle(answers)
+            tokens = 0
+            while answers and tokens < _CHECKED_TOKENS:
+                theirs, ours = answers.pop()
+                head.append(theirs)
+                candidate.append(ours)
+                tokens += len(theirs.prompt) + len(theirs.tokens)
+        return head, candidate
 
-        def as_run(rounds: Rounds) -> WorkloadRun:
-            return WorkloadRun(
-                label=workload.label,
-                is_guard=is_guard,
-                must_exceed=must_exceed or 0,
-                seconds=paired(rounds[self.head], rounds[self.candidate]),
-                concurrency=workload.concurrency,
-                tokens=workload.concurrency * workload.output_tokens,
-                is_sequential=True,
-                start_noise=target.hardware.start_noise,
-            )
+    def take_turn(self, timing: Timing, earlier: list[Paired], head: Side, candidate: Side) -> None:
+        """Serve up to the workload's `blocks`. `earlier` are its starts before that of these sides."""
+        scenario, so_far = self.scenario, timing.starts[len(earlier) :]
+        deadline = self._deadline if timing.starts else inf  # Every workload gets one whole turn.
+        if scenario.clock() > deadline:
+            return
+        if not so_far:
+            warm_up = scenario.warm_up(timing.workload, [head, candidate])
+            timing.warm_up.append((warm_up[head], warm_up[candidate]))
 
-        def is_clear(rounds: Rounds) -> bool:
-            gain = as_run(rounds).gain
-            if must_exceed is None:
-                return gain.high - gain.value < _SWEEP_PRECISION or len(rounds[self.head]) >= workload.blocks // 4
-            return not gain.low <= must_exceed <= gain.high
+        def starts_with(rounds: Rounds) -> list[Paired]:
+            return [*earlier, reduce(add, [*so_far, paired(rounds[head], rounds[candidate])])]
 
-        warm_up = scenario.warm_up(workload, sides)
-        rounds = scenario.interleave(workload, sides, is_clear, window=0 if is_guard else target.window_seconds)
-        if must_exceed is not None:
-            self._draw_checks(rounds)
-            self._draw_checks({side: [block] for side, block in warm_up.items()})  # Only these have log-probabilities.
-        if not is_guard:
-            self.host_busy = host_busy(rounds[self.candidate])
-        return as_run(rounds)
+        def is_enough(rounds: Rounds) -> bool:
+            return scenario.clock() > deadline or timing.is_spent(starts_with(rounds))
 
-    def _draw_checks(self, rounds: Rounds) -> None:
-        """Add to the sample. It is drawn afterwards, so that a kernel cannot know which requests to get right."""
-        served = {side: [request for block in blocks for request in block.requests] for side, blocks in rounds.items()}
-        count, tokens = len(served[self.head]), 0
-        for index in self.scenario.draw.sample(range(count), count):
-            for side, requests in served.items():
-                self.checked.setdefault(side, []).append(requests[index])
-            tokens += len(served[self.head][index].prompt) + len(served[self.head][index].tokens)
-            if tokens >= _CHECKED_TOKENS:
-                return
+        window = 0 if timing.is_guard or timing.starts else self.target.window_seconds
+        rounds = scenario.interleave(timing.workload, [head, candidate], is_enough, window=window)
+        timing.starts = starts_with(rounds)
+        timing.blocks += zip(rounds[head], rounds[candidate], strict=True)
+
+
+def estimate_gains(scenario: Scenario, target: Target, before: Side, after: Side) -> dict[str, float]:
+    """Return the gain of one head over another on each workload, to a third of the slowdown bound or of the change."""
+
+    def is_precise(rounds: Rounds) -> bool:
+        gain = paired(rounds[before], rounds[after]).speedup()
+        return gain.high - gain.value < max(target.slowdown_bound, gain.value - 1) / 3
+
+    gains = {}
+    for workload in (target.workload, *traffic.guards(target)):
+        scenario.warm_up(workload, [before, after])
+        rounds = scenario.interleave(workload, [before, after], is_precise)
+        gains[workload.label] = paired(rounds[before], rounds[after]).speedup().value
+    return gains

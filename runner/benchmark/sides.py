@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from runner.benchmark.scenario import Side
 from runner.correctness.fidelity import Teacher
 from runner.results.evidence import Engine
+from runner.results.luck import Pace
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,9 @@ class Sides:
     load_teacher: Callable[[], Teacher]
     """Returns the float32 reference that the served tokens are checked against."""
     description: str
-    engine: Engine | None = None
-    """None for a patch, whose baseline is its target's commit."""
+    engine: Engine
+    earlier_pace: Pace | None = None
+    """The two sides' pace in an earlier start, from an engine that starts them twice anyway."""
 
 
 def shared_core(device: str) -> int | None:

@@ -8,6 +8,7 @@ from kernels.heads import Head
 from runner.cli.parameters import read_head
 from runner.cli.tree import CommandError
 from runner.export.wheel import NoPackage, package_of
+from runner.system.records import printable
 
 
 @click.command(epilog="Exit status: 0 written, 2 usage or bad input.")
@@ -21,4 +22,6 @@ def package(head: Head, into: Path) -> None:
         (path := into / built.filename).write_bytes(built.wheel())
     except (NoPackage, OSError) as error:
         raise CommandError(str(error), 2) from None
+    for failure in built.failures:
+        click.echo(f"Warning: {printable(failure)}", err=True)
     print(path)

@@ -4,6 +4,7 @@ import json
 import shlex
 import signal
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -22,16 +23,19 @@ from kernels.targets import TARGETS, Target
 from runner.cli.parameters import SEED, TARGET, read_head, submission_folder
 from runner.cli.tree import program_name
 from runner.engine.installed import ADDABLE, added_builds
-from runner.ladder.rungs import RUNGS
+from runner.ladder.rungs import LADDER, RUNGS
 from runner.results import crossover
 from runner.results.baseline import NO_MANIFEST, baseline_of
+from runner.results.checked import checks_of
 from runner.results.comparison import Comparison, compare
 from runner.results.evidence import Evidence, Outcome, Status
 from runner.results.ladder import Rung
+from runner.results.unchecked import FIRST_COMPARISON, why_unchecked
 from runner.results.verdict import Verdict, verdict
 from runner.system.errors import Failure
 
 _EXIT_CODES = {Verdict.REJECTED: 1, Verdict.INVALID: 3}
+_NOTHING_CHECKED = 4
 _COLOURS = {Status.PASS: "green", Status.FAIL: "bold red", Status.SKIPPED: "dim"}
 
 
@@ -45,7 +49,7 @@ def _usable_head(name: str) -> Head:
     return head
 
 
-@click.command(epilog="Exit status: 0 nothing failed, 1 rejected, 2 usage, 3 invalid.")
+@click.command(epilog="Exit status: 0 nothing failed, 1 rejected, 2 usage, 3 invalid, 4 no value was compared.")
 @click.argument("folder", metavar="DIR", type=submission_folder)
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict and the evidence as JSON.")
 @click.option(
@@ -65,17 +69,20 @@ def verify(folder: Path, as_json: bool, through: Rung, target: str | None, head:
     # With --json, stdout carries the result alone.
     console = Console(stderr=as_json, markup=False, highlight=False, emoji=False)
     outcomes: dict[Rung, Outcome] = {}
+    gain, baseline = None, NO_MANIFEST
+    checked = None
     try:
         submission = submissions.from_folder(folder)
         claim = submission.manifest.claim
         head = head or Head.first(TARGETS[target] if target else claim.find_target(TARGETS))
-    except (SubmissionError, ManifestError) as error:
-        outcomes = dict.fromkeys(RUNGS, Outcome(status=Status.SKIPPED, summary="Not run: manifest failed."))
-        outcomes["manifest"] = Outcome(status=Status.FAIL, summary=str(error))
-        _show_rung(console, "manifest", outcomes["manifest"])
-        result, gain, baseline = Verdict.REJECTED, None, NO_MANIFEST
-    else:
         by_rung = {record.rung: record for record in _run_ladder(console, submission, head, through, seed)}
+    except (SubmissionError, ManifestError) as error:
+        result, outcomes = Verdict.REJECTED, _stop_at_manifest(console, Status.FAIL, "failed", str(error))
+    except Exception as error:  # Such as a torch that cannot be imported. Python's own status, 1, would mean rejected.
+        traceback.print_exc()
+        result, baseline = Verdict.INVALID, "Nothing was timed."
+        outcomes = _stop_at_manifest(console, Status.INVALID, "was invalid", f"The ladder did not start: {error!r}")
+    else:
         for record in by_rung.values():
             if record.failure:
                 command = f"{program_name()} {shlex.join(record.reproduce(str(folder)))}"
@@ -83,17 +90,31 @@ def verify(folder: Path, as_json: bool, through: Rung, target: str | None, head:
         comparison = compare(claim, by_rung)
         gain = comparison.gain
         baseline = str(baseline_of(by_rung, head.target, head.name, _engine_version(head.target, by_rung)))
+        if comparison.stopped_at not in LADDER.checks and (checked := checks_of(by_rung.values()).range):
+            console.print(f"\nChecked up to {checked}. A wheel leaves larger calls to the engine.", soft_wrap=True)
         _show_comparison(console, comparison)
         for finding in crossover.findings(by_rung["serving"], submission.manifest, head.target):
             console.print(f"\n{finding}")
         outcomes.update(by_rung)
         result = verdict(by_rung, head.target, head.name)
         console.print(f"\n{baseline}", soft_wrap=True)
+    unchecked = why_unchecked(outcomes) if RUNGS.index(through) >= RUNGS.index(FIRST_COMPARISON) else ""
+    if unchecked:
+        console.print(f"\nNothing was checked. {unchecked}", style="bold yellow", soft_wrap=True)
     console.print(f"\nVerdict: {result}", style="bold")
     if as_json:
         rungs = [{"name": name, **outcome.model_dump(mode="json")} for name, outcome in outcomes.items()]
-        print(json.dumps({"verdict": result, "baseline": baseline, "gain": gain and asdict(gain), "rungs": rungs}))
-    return _EXIT_CODES.get(result, 0)
+        answer = {"verdict": result, "unchecked": unchecked, "baseline": baseline, "gain": gain and asdict(gain)}
+        checks = {"checks_version": LADDER.version, "checked": checked and dict(checked)}
+        print(json.dumps(answer | checks | {"rungs": rungs}))
+    return _NOTHING_CHECKED if unchecked else _EXIT_CODES.get(result, 0)
+
+
+def _stop_at_manifest(console: Console, status: Status, how: str, problem: str) -> dict[Rung, Outcome]:
+    outcomes = dict.fromkeys(RUNGS, Outcome(status=Status.SKIPPED, summary=f"Not run: manifest {how}."))
+    outcomes["manifest"] = Outcome(status=status, summary=problem)
+    _show_rung(console, "manifest", outcomes["manifest"])
+    return outcomes
 
 
 def _run_ladder(

@@ -4,7 +4,9 @@ import asyncio
 import json
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
@@ -39,30 +41,64 @@ async def serve(
     requests: Sequence[Request],
     report: Callable[[Event], None],
     at_once: int | None = None,
-    prompt_of: Callable[[list[int]], object] = tokens_as_text,
+    *,
+    takes_id_lists: bool = False,
 ) -> None:
-    """Send each request when it arrives, and report it twice: at its first token and at its end."""
+    """Send each request when it arrives, and report it twice: at its first token and at its end.
+
+    A server that takes lists of token ids gets requests that arrive together in one POST. Sent one by one, they are
+    prefilled in a number of steps that is left to chance.
+    """
     start, slots = time.perf_counter(), asyncio.Semaphore(at_once or len(requests))
+    batches = defaultdict[object, dict[int, Request]](dict)
+    for index, request in enumerate(requests):
+        batches[(request.seconds, request.tokens) if takes_id_lists and not at_once else index][index] = request
 
-    async def send(index: int, request: Request) -> None:
-        await asyncio.sleep(start + request.seconds - time.perf_counter())
+    async def send(batch: dict[int, Request]) -> None:
+        first = batch[min(batch)]
+        prompt = [each.prompt for each in batch.values()] if takes_id_lists else tokens_as_text(first.prompt)
+        await asyncio.sleep(start + first.seconds - time.perf_counter())
         async with slots:
-            await _complete(http, {**fields, "prompt": prompt_of(request.prompt)}, index, request, report)
+            await _complete(http, {**fields, "prompt": prompt, "max_tokens": first.tokens}, list(batch), report)
 
-    await asyncio.gather(*(send(index, request) for index, request in enumerate(requests)))
+    await asyncio.gather(*map(send, batches.values()))
+
+
+@dataclass
+class _Answer:
+    index: int
+    has_logprobs: bool
+    text: str = ""
+    logprobs: list[float] = field(default_factory=list)
+    has_begun: bool = False
+    has_ended: bool = False
+
+    def add(self, choice: Mapping[str, Any], report: Callable[[Event], None]) -> None:
+        self.text += choice.get("text") or ""
+        self.logprobs += (choice.get("logprobs") or {}).get("token_logprobs") or []
+        if not self.has_begun and (event := self._so_far()).tokens and event.logits:
+            self.has_begun = True
+            report(Event(self.index, event.tokens[:1], event.logits[:1]))
+        if choice.get("finish_reason"):
+            self.end(report)
+
+    def end(self, report: Callable[[Event], None]) -> None:
+        if not self.has_begun:
+            raise BadAnswer(f"a request got no {'log-probabilities' if self._so_far().tokens else 'tokens'}")
+        if not self.has_ended:
+            self.has_ended = True
+            report(self._so_far())
+
+    def _so_far(self) -> Event:
+        tokens = list(map(int, _TOKEN.findall(self.text)))
+        return Event(self.index, tokens, self.logprobs if self.has_logprobs else [0.0] * len(tokens))
 
 
 async def _complete(
-    http: httpx.AsyncClient, fields: Mapping[str, Any], index: int, request: Request, report: Callable[[Event], None]
+    http: httpx.AsyncClient, body: Mapping[str, Any], indices: Sequence[int], report: Callable[[Event], None]
 ) -> None:
-    body = {**fields, "max_tokens": request.tokens, "stream": True}
-    text, logprobs, has_begun = "", list[float](), False
-
-    def so_far() -> Event:
-        tokens = list(map(int, _TOKEN.findall(text)))
-        return Event(index, tokens, logprobs if "logprobs" in fields else [0.0] * len(tokens))
-
-    async with http.stream("POST", "/v1/completions", json=body) as response:
+    answers = [_Answer(index, "logprobs" in body) for index in indices]
+    async with http.stream("POST", "/v1/completions", json={**body, "stream": True}) as response:
         if not response.is_success:
             raise BadAnswer(f"the server answered {response.status_code}: {(await response.aread())[:300]!r}")
         async for line in response.aiter_lines():
@@ -71,11 +107,6 @@ async def _complete(
             if "error" in (chunk := json.loads(data)):
                 raise BadAnswer(f"the server failed in the middle of a request: {chunk['error']}")
             for choice in chunk["choices"]:
-                text += choice.get("text") or ""
-                logprobs += (choice.get("logprobs") or {}).get("token_logprobs") or []
-            if not has_begun and (event := so_far()).tokens and event.logits:
-                has_begun = True
-                report(Event(index, event.tokens[:1], event.logits[:1]))
-    if not has_begun:
-        raise BadAnswer(f"a request got no {'log-probabilities' if so_far().tokens else 'tokens'}")
-    report(so_far())
+                answers[choice.get("index", 0)].add(choice, report)
+    for answer in answers:
+        answer.end(report)

@@ -9,6 +9,7 @@ import re
 import shutil
 import socket
 import subprocess
+from dataclasses import dataclass
 
 import psutil
 
@@ -22,15 +23,27 @@ class NoGpu(Exception):
     """The requested GPU is missing or reserved. If none was requested, all are reserved."""
 
 
+@dataclass(frozen=True)
+class _MigInstance:
+    gpu: str
+    """The UUID of the GPU that it is a slice of."""
+    profile: str
+    memory_bytes: int
+
+    def of(self, whole: GpuInfo) -> GpuInfo:
+        """Describe it. Its name includes its profile, so that its timings never count as the whole GPU's."""
+        return whole.model_copy(update={"name": f"{whole.name} MIG {self.profile}", "memory_bytes": self.memory_bytes})
+
+
 def take(wanted: str | None) -> None:
     """Reserve a GPU by its index or UUID, or else the first free one. Call this before CUDA is initialised."""
-    gpus = _uuids_by_index()
-    if wanted is not None and wanted not in (*gpus, *gpus.values()):
-        raise NoGpu(f"There is no GPU {wanted}. nvidia-smi lists {', '.join(gpus) or 'none'}.")
+    gpus, slices = _uuids_by_index(), _mig_instances()
+    if wanted is not None and wanted not in (*gpus, *gpus.values(), *slices):
+        raise NoGpu(f"There is no GPU {wanted}. nvidia-smi lists {', '.join([*gpus, *slices]) or 'none'}.")
     allowed = os.environ.get(_VISIBLE, ",".join(gpus)) if wanted is None else wanted
     names = [name.strip() for name in allowed.split(",")] if gpus else []
     # CUDA may number the GPUs otherwise than nvidia-smi does. A UUID means the same to both.
-    uuids = [uuid for uuid in (_uuid(name, gpus) for name in names) if uuid]
+    uuids = [uuid for name in names for uuid in _resolve(name, gpus, slices)]
     mine = next(filter(_lock, uuids), "")
     if gpus:
         os.environ[_VISIBLE] = mine
@@ -44,15 +57,23 @@ def hide() -> None:
 
 def in_use() -> GpuInfo | None:
     """Describe the GPU that CUDA will use. CUDA orders mixed GPUs in its own way, so that one is pinned by UUID."""
-    numbers = _uuids_by_index()
+    numbers, slices = _uuids_by_index(), _mig_instances()
     gpus = {uuid: _describe(*facts) for uuid, *facts in _query("uuid", "name", "compute_cap", "memory.total")}
+    gpus |= {uuid: each.of(gpus[each.gpu]) for uuid, each in slices.items() if each.gpu in gpus}
     first = os.environ.get(_VISIBLE, next(iter(numbers), "")).split(",")[0].strip()
-    uuid = _uuid(first, numbers)
-    if uuid.startswith("MIG-"):
-        return _mig_instance(uuid, gpus)
+    uuid = next(iter(_resolve(first, numbers, slices)), "")
     if uuid in gpus and len(set(gpus.values())) > 1:
         os.environ[_VISIBLE] = uuid
     return gpus.get(uuid)
+
+
+def mig_instance() -> str | None:
+    """Return the UUID of the MIG instance that `in_use` has pinned, if it has."""
+    return uuid if (uuid := os.environ.get(_VISIBLE, "")).startswith("MIG-") else None
+
+
+def driver_version() -> str:
+    return next((row[0] for row in _query("driver_version")), "unknown")
 
 
 def _describe(name: str, capability: str, mebibytes: str) -> GpuInfo:
@@ -61,15 +82,14 @@ def _describe(name: str, capability: str, mebibytes: str) -> GpuInfo:
     return GpuInfo(name=name, architecture=f"sm_{capability.replace('.', '')}", memory_bytes=memory)
 
 
-def _mig_instance(uuid: str, gpus: dict[str, GpuInfo]) -> GpuInfo | None:
-    """Describe a MIG instance. Its name includes its profile, so that its timings never count as the whole GPU's."""
-    whole = None
+def _mig_instances() -> dict[str, _MigInstance]:
+    found, gpu = {}, ""
     for line in _nvidia_smi("-L"):
-        whole = next((gpu for its, gpu in gpus.items() if its in line), whole)
-        if whole and uuid in line and (profile := re.search(r"MIG \S*?(\d+)gb\S*", line)):
-            name, memory = f"{whole.name} {profile[0]}", int(profile[1]) * 10**9
-            return GpuInfo(name=name, architecture=whole.architecture, memory_bytes=memory)
-    return None
+        if whole := re.match(r"GPU \d+: .*\(UUID: (\S+)\)", line):
+            gpu = whole[1]
+        elif part := re.search(r"MIG (\S*?(\d+)gb\S*) .*\(UUID: (\S+)\)", line):
+            found[part[3]] = _MigInstance(gpu, part[1], int(part[2]) * 10**9)
+    return found
 
 
 def _uuids_by_index() -> dict[str, str]:
@@ -90,11 +110,14 @@ def _nvidia_smi(*arguments: str) -> list[str]:
     return answer.stdout.splitlines() if answer.returncode == 0 else []
 
 
-def _uuid(name: str, gpus: dict[str, str]) -> str:
-    """Resolve an entry of CUDA_VISIBLE_DEVICES: an index, the start of a UUID, or a MIG instance."""
-    if name.startswith(("GPU-", "MIG-")):
-        return next((uuid for uuid in gpus.values() if uuid.startswith(name)), name)
-    return gpus.get(name, "")
+def _resolve(name: str, gpus: dict[str, str], slices: dict[str, _MigInstance]) -> list[str]:
+    """Return the UUIDs for an entry of CUDA_VISIBLE_DEVICES, which is an index or the start of a UUID.
+
+    CUDA can use a GPU that is split only through one of its instances, so those take its place.
+    """
+    known = (uuid for uuid in (*gpus.values(), *slices) if uuid.startswith(name))
+    uuid = next(known, name) if name.startswith(("GPU-", "MIG-")) else gpus.get(name)
+    return [each for each, part in slices.items() if part.gpu == uuid] or ([uuid] if uuid else [])
 
 
 def _lock(uuid: str) -> bool:

@@ -31,7 +31,8 @@ class Device:
 @cache
 def gpu_info() -> GpuInfo | None:
     """Describe the GPU in use, if torch can use it, without initialising CUDA."""
-    return gpus.in_use() if torch.version.cuda and torch.cuda.device_count() else None
+    found = gpus.in_use() if torch.version.cuda else None  # First, as counting may make CUDA read what is visible.
+    return found if found and torch.cuda.device_count() else None
 
 
 def gpu() -> Device | None:
@@ -67,9 +68,8 @@ def languages() -> list[str]:
 
 def environment(hardware: Hardware, listed: Collection[str] = ()) -> Environment:
     device = device_for(hardware, listed)
-    return Environment(
-        hardware=device.kind, device=device.name, confinement=confinement.describe(), versions=versions()
-    )
+    found = versions() | ({} if device == cpu() else {"driver": gpus.driver_version()})
+    return Environment(hardware=device.kind, device=device.name, confinement=confinement.describe(), versions=found)
 
 
 def require(hardware: Hardware, environment: Environment, to: str) -> None:

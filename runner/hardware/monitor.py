@@ -11,6 +11,7 @@ from typing import Any
 import pynvml
 import torch
 
+from runner.hardware import gpus
 from runner.results.evidence import Table
 from runner.system.errors import InfrastructureError
 from runner.system.lifetime import process_tree
@@ -74,7 +75,7 @@ def monitored(device: str, children: int) -> Iterator[GpuLog]:
         yield log
         return
     pynvml.nvmlInit()
-    handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{torch.cuda.get_device_properties(0).uuid}")
+    handle = pynvml.nvmlDeviceGetHandleByUUID(gpus.mig_instance() or f"GPU-{torch.cuda.get_device_properties(0).uuid}")
     done = threading.Event()
 
     def poll() -> None:
@@ -95,10 +96,12 @@ def monitored(device: str, children: int) -> Iterator[GpuLog]:
 
 
 def _read(handle: Any) -> Reading:
+    """Read a GPU or a MIG instance, which has processes of its own but the clocks of the whole GPU."""
+    whole = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle) if gpus.mig_instance() else handle
     return Reading(
-        pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM),
-        pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_MEM),
-        pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU),
-        pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle),
+        pynvml.nvmlDeviceGetClockInfo(whole, pynvml.NVML_CLOCK_SM),
+        pynvml.nvmlDeviceGetClockInfo(whole, pynvml.NVML_CLOCK_MEM),
+        pynvml.nvmlDeviceGetTemperature(whole, pynvml.NVML_TEMPERATURE_GPU),
+        pynvml.nvmlDeviceGetCurrentClocksEventReasons(whole),
         frozenset(process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)),
     )

@@ -3,22 +3,25 @@
 import gc
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 
 import torch
 
 from kernels import cases, operators
-from kernels.heads import Head
+from kernels.checked import CheckedRange
+from kernels.heads import Checks, Head
 from kernels.languages import LANGUAGES
 from kernels.manifest import Manifest
 from kernels.planner import Planner
+from kernels.spec import Dims
 from kernels.submission import Submission
 from kernels.targets import Target
-from runner.benchmark.scenario import Scenario
-from runner.benchmark.serving import ServingBenchmark
+from runner.benchmark.scenario import Scenario, Side
+from runner.benchmark.serving import ServingBenchmark, Timing
 from runner.benchmark.sides import Sides
 from runner.correctness import sanitizer
 from runner.correctness.candidate import Candidate
@@ -27,7 +30,8 @@ from runner.correctness.custom_operator import CustomOperatorOracle, CustomOpera
 from runner.correctness.oracle import Oracle
 from runner.correctness.sanitizer import Sanitizer
 from runner.hardware import machine
-from runner.results.evidence import WorkloadRun
+from runner.results.evidence import Evidence, WorkloadRun
+from runner.results.ladder import CHECKS_VERSION
 from runner.sandbox.children import Children
 from runner.sandbox.messages import Mode
 from runner.sandbox.process import Child
@@ -46,6 +50,10 @@ class LadderRun(ABC):
     cache: Path | None = None
     head: Head | None = None
     """The head to measure against. None stands for the target's first."""
+    checked: CheckedRange | None = None
+    """How far the checks have reached. The candidate's wheel serves no further."""
+    served_before: Sequence[Evidence] = ()
+    """The evidence of earlier runs of `serving` against this head."""
 
     def __post_init__(self) -> None:
         self.environment = machine.environment(self.target.hardware, self.manifest.envelope.hardware)
@@ -54,11 +62,24 @@ class LadderRun(ABC):
 
     @abstractmethod
     def prestart_engines(self) -> None:
-        """Let the engines import while the kernel is still being checked. The rung that needs them reports errors."""
+        """Let the engines import while the kernel is still being checked. An error counts once they are needed."""
 
     @abstractmethod
     def start_sides(self) -> Sides:
         """Return the engine of the head and that of the candidate, ready to be timed end to end."""
+
+    @abstractmethod
+    def end_sides(self) -> None:
+        """End the two sides, so that `start_sides` starts new processes."""
+
+    @abstractmethod
+    def start_heads(self, heads: Sequence[Head]) -> list[Side]:
+        """Start a further engine for each of these heads. The caller ends them."""
+
+    @property
+    def most_engines(self) -> int:
+        """The number of engines that fit at once, beside the teacher."""
+        return 2 if self.device == "cuda" else 4
 
     @property
     def manifest(self) -> Manifest:
@@ -67,6 +88,9 @@ class LadderRun(ABC):
     @property
     def head_or_first(self) -> Head:
         return self.head or Head.first(self.target)
+
+    def checks(self) -> Checks:
+        return Checks(version=CHECKS_VERSION, range=self.checked)
 
     @property
     def can_run(self) -> bool:
@@ -114,7 +138,13 @@ class LadderRun(ABC):
         modes = [Mode.NATIVE] if self.can_run and not self.is_interpreted else [Mode.COMPILE]
         children = [self.spawn_harness(mode) for mode in (*modes, *[Mode.INTERPRET] * self.is_interpreted)]
         self.start_sanitizers()  # They are slow to start, and can do so meanwhile.
+        self.start_spare_harness()
         return [child.load() for child in children]
+
+    @once
+    def start_spare_harness(self) -> Child | None:
+        """Start, on a GPU, a child for the check that needs the kernel as it is before its first call."""
+        return self.spawn_harness() if self.device == "cuda" else None
 
     @once
     def load_candidate(self) -> Candidate:
@@ -127,7 +157,10 @@ class LadderRun(ABC):
 
     @once
     def start_sanitizers(self) -> dict[str, Sanitizer]:
-        """Start a child under each sanitizer tool. Triton places its own barriers, so it needs no racecheck."""
+        """Start a child under each sanitizer tool.
+
+        Triton gets no racecheck. Its compiler places the barriers, and the tool reports races in its own reductions.
+        """
         if self.device == "cpu":
             return {}
         tools = ["memcheck", *["racecheck"] * (self.manifest.language != "triton")]
@@ -155,6 +188,16 @@ class LadderRun(ABC):
         self.require_own_hardware()
         if not self.target.has_engine:
             raise CannotJudge(f"The engine cannot serve {self.target.name}.")
+        self.require_checked(shape.dims for shape in self.manifest.covered(self.target))
+
+    def was_checked(self, dims: Dims) -> bool:
+        return self.checks().range_of(self.submission, self.target).covers(dims)
+
+    def require_checked(self, calls: Iterable[Dims]) -> None:
+        """Raise CannotJudge if the wheel would leave one of the target's calls to the engine for its size alone."""
+        for dims in filterfalse(self.was_checked, calls):
+            sizes = ", ".join(f"{dim}={size}" for dim, size in dims.items())
+            raise CannotJudge(f"The target calls it with {sizes}, which is more than this machine could check.")
 
     def start_timer(self) -> Child:
         """Start a child that runs the kernel untraced, and end every other copy of the kernel."""
@@ -162,10 +205,11 @@ class LadderRun(ABC):
         return self.children.spawn("timer", compiles=True).prepare(self.submission, self.target).load()
 
     def measure_gain(self, must_exceed: float) -> WorkloadRun:
-        """Time only the target's workload, which is the first step of `serving`."""
-        sides = self.start_sides()
-        benchmark = ServingBenchmark(self.target, self.scenario, sides.head, sides.candidate)
-        return benchmark.compare(self.target.workload, must_exceed, is_guard=False)
+        """Time only the target's workload, for one turn in one start, with the hardware's usual start noise."""
+        sides, target = self.start_sides(), self.target
+        timing = Timing(target.workload, must_exceed, is_guard=False, start_noise=target.hardware.start_noise)
+        ServingBenchmark(target, self.scenario, [timing]).take_turn(timing, [], sides.head, sides.candidate)
+        return timing.run
 
     @cached_property
     def scenario(self) -> Scenario:

@@ -27,6 +27,7 @@ def why_unusable(run: LadderRun, fix: FixCase) -> str:
     """Say why the contract cannot judge a case, or return "". A case that right code fails would reject everyone."""
     oracle = run.load_checker().oracle
     contract, names = oracle.contract, [ORDINARY, *oracle.contract.edge_sizes(run.target), *oracle.contract.hard]
+    names += contract.domain.distributions
     if problems := fix.problems(oracle.spec):
         return "; ".join(f"{key}: {problem}" for key, problem in problems.items())
     if fix.values not in names:

@@ -40,7 +40,7 @@ class RungSpec:
     is_timed: bool = False
     """A timed rung depends on the head, and is repeated when the head moves. Timed rungs come after all others."""
     needs_contract: bool = False
-    """A patch has no operator's contract, so the engine owner's tests stand in for such a rung."""
+    """For a patch, such a rung runs on the functions that the engine's definition names. With none it is waived."""
     cause: str = "wrong"
     """The `portal.rejections.models.Cause` of a failure, unless its timings point to a better one."""
     article: str = ""

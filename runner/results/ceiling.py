@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from math import inf, sqrt
-from statistics import fmean, pstdev, stdev
+from math import hypot, inf, sqrt
+from statistics import fmean, stdev
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -72,12 +72,21 @@ class Paired(BaseModel):
         size = len(residuals) + _PRIOR_PRECISION
         root = ((1 - CONFIDENCE) ** 2 * _PRIOR_PRECISION / size) ** (1 / len(residuals))
         slack = root * size - _PRIOR_PRECISION
-        reach = ratio * allowance + (pstdev(residuals) * sqrt(size * (1 - root) / slack) if slack > 0 else inf)
+        reach = ratio * allowance + (_rms(residuals) * sqrt(size * (1 - root) / slack) if slack > 0 else inf)
         return Interval(ratio, max(ratio - reach, 1e-9), ratio + reach)
+
+    def speedup_and_error(self) -> tuple[float, float]:
+        """Return the speedup, and its standard error."""
+        ratio, residuals = self._ratio_and_residuals()
+        return ratio, _rms(residuals) / sqrt(len(residuals) - 1)
 
     def _ratio_and_residuals(self) -> tuple[float, list[float]]:
         ratio, mean = sum(self.head) / sum(self.other), fmean(self.other)
         return ratio, [(head - ratio * other) / mean for head, other in zip(self.head, self.other, strict=True)]
+
+
+def _rms(values: Sequence[float]) -> float:
+    return hypot(*values) / sqrt(len(values))
 
 
 def share_by_removal(removal: Paired) -> Interval:

@@ -72,7 +72,7 @@ def propose(serving: Outcome, manifest: Manifest, target: Target) -> Proposal | 
     """Propose limits that keep the workloads where the kernel wins, and leave its failed guards to the head."""
     known = {each.label: each for each in (*traffic.sweep(target), *target.guards, target.workload)}
     runs = [run for run in (*serving.workloads, *serving.sweep) if run.label in known]
-    failed = [known[run.label] for run in runs if run.gain.high < run.must_exceed]
+    failed = [known[run.label] for run in runs if run.is_missed]
     if not failed or target.workload in failed or not target.has_engine:
         return None
 

@@ -1,11 +1,15 @@
 """The record that a rung leaves. Fields may be added with defaults; anything else needs a new `format`."""
 
 from enum import StrEnum
+from itertools import accumulate, pairwise
+from math import hypot
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from kernels.checked import CheckedRange
 from kernels.targets import TARGETS
+from runner.results import luck
 from runner.results.ceiling import Interval, Paired, share_by
 from runner.results.ladder import FIRST_LADDER, Ladder, Rung
 from runner.results.latency import Replay
@@ -16,6 +20,8 @@ FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")]
 MAX_FILE_CHARACTERS = 2**20
 _LIBRARY_ONLY_PROBLEM = "Library code computes the result, and no kernel of the submission's own is launched."
 """Records from before `Failure.is_library_only` said the same with this sentence."""
+_STOOD_IN = "No cases of Headroom's own: the owner's test command, which passed at parity, stands in."
+"""Records from before `Outcome.is_waived` had this summary, and the status `pass`."""
 
 
 class Status(StrEnum):
@@ -76,10 +82,45 @@ class WorkloadRun(Record):
     is_sequential: bool = False
     """True if the run could have stopped early, so that its interval has to allow for that."""
     start_noise: float = 0
+    """The fraction of a gain that luck at start-up stays within, as measured for the target."""
+    starts: list[Annotated[int, Field(ge=2)]] = []
+    """The number of pairs from each start of the two sides. Without these, all count as from one."""
+    standing: float = Field(1, gt=0)
+    """The head's speed here as a fraction of the best earlier head's. `must_exceed` makes up for it."""
+
+    @model_validator(mode="after")
+    def _starts_add_up(self) -> Self:
+        if self.starts and sum(self.starts) != len(self.seconds.head):
+            raise ValueError("the starts must add up to the number of pairs")
+        return self
+
+    @property
+    def by_start(self) -> list[Paired]:
+        cuts, head, other = accumulate(self.starts, initial=0), self.seconds.head, self.seconds.other
+        return [Paired(head=head[a:b], other=other[a:b]) for a, b in pairwise(cuts)] or [self.seconds]
+
+    @property
+    def noise_of_a_start(self) -> float:
+        return luck.noise_given(self.start_noise, self.by_start)
 
     @property
     def gain(self) -> Interval:
-        return self.seconds.sequential_speedup(self.start_noise) if self.is_sequential else self.seconds.speedup()
+        if not self.is_sequential:
+            return self.seconds.speedup()
+        if not self.starts:
+            return self.seconds.sequential_speedup(self.start_noise)
+        blocks, left = self.seconds.sequential_speedup(), self.noise_of_a_start * luck.left_after_averaging(self.starts)
+        reach = hypot(blocks.high - blocks.value, left * blocks.value)  # The two errors are independent.
+        return Interval(blocks.value, max(blocks.value - reach, 1e-9), blocks.value + reach)
+
+    @property
+    def is_missed(self) -> bool:
+        return self.gain.high < self.must_exceed
+
+    @property
+    def is_clear(self) -> bool:
+        gain = self.gain
+        return not gain.low <= self.must_exceed <= gain.high
 
 
 class Engine(Record):
@@ -92,6 +133,8 @@ class Engine(Record):
     """The way that it ran, such as "torch.compile, CUDA graphs and FLASH_ATTN"."""
     missing: list[Text] = []
     """The libraries that a usual installation has, and this one lacks."""
+    libraries: dict[Text, Text] = {}
+    """The versions of the libraries in its environment that set its speed."""
 
 
 class Outcome(Record):
@@ -100,10 +143,16 @@ class Outcome(Record):
     status: Status
     summary: Text
     failure: Failure | None = None
+    is_waived: bool = False
+    """True if the rung was skipped because a patch has no contract. That does not keep it from being eligible."""
     unjudged: list[Text] = []
     """The checks that this machine could not make."""
+    compared: int = 0
+    """The number of cases inside the envelope whose values were compared with the reference."""
     cases: list[Annotated[str, Field(max_length=64)]] = []
     """The digests of the accepted fixes' cases that `boundaries` was given."""
+    checked: CheckedRange | None = None
+    """How far this rung's cases reached. The range of a run is the union of its rungs'."""
     tables: list[Table] = []
     files: dict[FileName, Annotated[str, Field(max_length=MAX_FILE_CHARACTERS)]] = {}
     """The compiler's output, such as PTX, by file name."""
@@ -132,10 +181,19 @@ class Outcome(Record):
     workloads: list[WorkloadRun] = []
     """The end-to-end timings of the head and the candidate. The one that is no guard gives the gain."""
     sweep: list[WorkloadRun] = []
-    """The end-to-end timings at several concurrencies. These decide nothing."""
+    """The end-to-end timings at several concurrencies, for drawing. Those that decide are also in `workloads`."""
     replay: Replay | None = None
     samples: dict[str, list[float]] = {}
     """Further raw samples, by a name that gives their unit."""
+
+    @property
+    def is_cleared(self) -> bool:
+        return self.status is Status.PASS or (self.status is Status.SKIPPED and self.is_waived)
+
+    @property
+    def stops_the_run(self) -> bool:
+        """True for a failure, an invalid rung, and one that was skipped for lack of a package."""
+        return self.status in (Status.FAIL, Status.INVALID) or self.failure is not None
 
     @property
     def share_method(self) -> Literal["removal", "doubling", "profile"]:
@@ -185,6 +243,13 @@ class Evidence(Outcome):
         if isinstance(failure, dict) and failure.get("problem") == _LIBRARY_ONLY_PROBLEM:
             return data | {"failure": {"is_library_only": True} | failure}
         return data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_is_waived(cls, data: Any) -> Any:
+        """Read a rung that was stored as passed, although it checked nothing, as waived."""
+        is_waived = isinstance(data, dict) and (data.get("status"), data.get("summary")) == (Status.PASS, _STOOD_IN)
+        return data | {"status": Status.SKIPPED, "is_waived": True} if is_waived else data
 
     @model_validator(mode="after")
     def _rung_is_on_the_ladder(self) -> Self:

@@ -1,4 +1,4 @@
-"""The list of rungs that a run had to pass. Evidence carries it, so that adding a rung changes no stored verdict."""
+"""The rungs that a run had to pass, and their version. Evidence carries both, so no stored verdict ever changes."""
 
 from collections.abc import Iterable
 from typing import Annotated, Self
@@ -10,6 +10,9 @@ from runner.system.records import Record
 Rung = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
 """The name of a rung."""
 
+CHECKS_VERSION = 2
+"""Raise it when the rungs come to catch more. Open revisions must then be run again before they can be accepted."""
+
 _FIRST_CHECKS = ("manifest", "build", "dispatch", "parity", "boundaries", "numerics", "determinism", "controls")
 _FIRST_TIMED = ("microbenchmark", "integration", "serving")
 
@@ -19,6 +22,8 @@ class Ladder(Record):
 
     rungs: tuple[Rung, ...] = Field(max_length=100)
     check_count: int = Field(ge=0)
+    version: int = Field(1, ge=1)
+    """The version of the checks that the rungs make. A later one is stronger."""
 
     @property
     def checks(self) -> tuple[Rung, ...]:

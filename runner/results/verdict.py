@@ -8,7 +8,7 @@ from typing import Any
 
 from kernels.targets import Target
 from runner.results.baseline import had_former_decoder
-from runner.results.evidence import Evidence, Outcome, Status, WorkloadRun
+from runner.results.evidence import Engine, Environment, Evidence, Outcome, Status, WorkloadRun
 from runner.results.ladder import Rung, merged
 from runner.results.latency import LatencyMiss, Replay
 from runner.system.errors import Failure
@@ -46,6 +46,8 @@ def _judge_gain(run: WorkloadRun) -> tuple[Status, Failure]:
         status, relation = Status.PASS, "clears"
     subject = f"On the guard workload ({run.label}) the gain" if run.is_guard else "The gain"
     problem = f"{subject} is {gain}, which {relation} the required {_ratio(run.must_exceed)}."
+    if run.standing < 1:
+        problem += f" The head has already lost {1 - run.standing:.1%} there, against the best earlier head."
     return status, Failure(problem=problem, case=run.label, expected=f"above {_ratio(run.must_exceed)}", got=str(gain))
 
 
@@ -72,13 +74,14 @@ def counted_records(evidence: Iterable[Evidence], target: Target, head: str) -> 
 
     A failure stands. Repeated timings pool, so running again cannot replace an unlucky result. Timings against
     an earlier head, a slow one too, are shown until there are some against this head. Of those, only the latest
-    engine's count, and another version is another engine.
+    engine's count, and another version is another engine. An unlucky one in any other setup still withholds a pass.
     """
-    records = list(evidence)
+    records = _of_the_strongest_checks(list(evidence))
     if any(_was_timed(record) and _counts_for(record, target, head) for record in records):
         records = [record for record in records if _is_current(record, head) or _shows_a_fault(record)]
     elif heads := [record.head for record in records if _was_timed(record)]:
         head = heads[-1]
+    unlucky = _unlucky_pool([record for record in records if _counts_for(record, target, head)])
     if timed := [record for record in records if _was_timed(record) and _counts_for(record, target, head)]:
         # A rung that rejects a kernel may do so before it can name the engine.
         latest = _engine(([each for each in timed if each.engine or not each.failure] or timed)[-1], target)
@@ -89,9 +92,12 @@ def counted_records(evidence: Iterable[Evidence], target: Target, head: str) -> 
         if attempts := [record for record in records if record.rung == rung]:
             counted = [record for record in attempts if _counts_for(record, target, head)]
             failures = [record for record in attempts if record.status is Status.FAIL]
-            judged = [record for record in counted if record.status is not Status.SKIPPED]
-            best = max(reversed(judged or attempts), key=lambda record: _STATUS_PRIORITY.index(record.status))
+            judged = [record for record in counted if record.status is not Status.SKIPPED or record.is_waived]
+            best = max(reversed(judged or attempts), key=_priority)
             by_rung[rung] = failures[0] if failures else _pool(best, counted)
+    if unlucky and unlucky.rung in by_rung and by_rung[unlucky.rung].status is Status.PASS:
+        where = f"This was on {unlucky.environment.device}, and a pass on another device or other libraries"
+        by_rung[unlucky.rung] = unlucky.model_copy(update={"summary": f"{unlucky.summary} {where} does not undo it."})
     return by_rung
 
 
@@ -106,13 +112,31 @@ def verdict(by_rung: Mapping[Rung, Evidence], target: Target, head: str) -> Verd
     required = merged(record.ladder for record in by_rung.values())
     engines = {_engine(record, target) for record in counted if record.is_timed}
     is_complete = {record.rung for record in counted} == set(required) and len(engines) == 1
-    return Verdict.ELIGIBLE if is_complete and statuses == {Status.PASS} else Verdict.INCOMPLETE
+    is_cleared = all(record.is_cleared for record in by_rung.values())
+    return Verdict.ELIGIBLE if is_complete and is_cleared else Verdict.INCOMPLETE
 
 
 def is_stale(by_rung: Mapping[Rung, Evidence], head: str) -> bool:
     """Tell if the timings are against an earlier head, and measuring again could change the verdict."""
     records = by_rung.values()
     return any(_was_timed(each) and each.head != head for each in records) and not any(map(_shows_a_fault, records))
+
+
+def pool_so_far(records: Iterable[Evidence], engine: Engine, environment: Environment) -> dict[str, WorkloadRun]:
+    """Return, by label, the timings from earlier runs of `serving` that a new one in this setup will pool with."""
+    setup = _setup(engine, environment)
+    like = [each for each in filter(_is_complete, records) if _setup(each.engine, each.environment) == setup]
+    return {run.label: run for run in _pool(like[-1], like).workloads} if like else {}
+
+
+def _of_the_strongest_checks(records: Sequence[Evidence]) -> list[Evidence]:
+    """Leave out what weaker checks found, unless it is a failure, once stronger ones have been run."""
+    version = max((record.ladder.version for record in records), default=0)
+    return [record for record in records if record.ladder.version == version or record.status is Status.FAIL]
+
+
+def _priority(record: Evidence) -> int:
+    return _STATUS_PRIORITY.index(Status.PASS if record.is_cleared else record.status)
 
 
 def _was_timed(record: Evidence) -> bool:
@@ -151,14 +175,34 @@ def _engine(record: Evidence, target: Target) -> tuple[str, ...]:
 
 
 def _method(record: Evidence) -> object:
-    """Return a key for how a timing was made. Timings pool only with others of the same workloads and method."""
-    served = record.engine and (record.engine, record.environment.device)
-    return [(run.label, run.is_sequential) for run in record.workloads], record.calls_left is None, served
+    """Return a key for how a timing was made. It pools only with those of the same method, device and libraries."""
+    setup = _setup(record.engine, record.environment)
+    return [(run.label, run.is_sequential) for run in record.workloads], record.calls_left is None, setup
+
+
+def _setup(engine: Engine | None, environment: Environment) -> object:
+    return engine, environment.device, environment.versions
+
+
+def _is_complete(record: Evidence) -> bool:
+    return record.status in (Status.PASS, Status.INCONCLUSIVE)
+
+
+def _unlucky_pool(records: Sequence[Evidence]) -> Evidence | None:
+    """Return a pool of end-to-end timings whose estimate, however unsure, misses a threshold or a bar."""
+    served = [record for record in records if record.workloads and _is_complete(record)]
+    pools = (_pool(record, [each for each in served if _method(each) == _method(record)]) for record in served)
+    return next(filter(_leans_against, pools), None)
+
+
+def _leans_against(record: Evidence) -> bool:
+    is_late = bool(record.replay and record.replay.misses)
+    return is_late or any(run.gain.value <= run.must_exceed for run in record.workloads)
 
 
 def _pool(best: Evidence, records: Sequence[Evidence]) -> Evidence:
-    """Return the best record with the samples of all comparable ones pooled, and scored again."""
-    complete = [record for record in records if record.status in (Status.PASS, Status.INCONCLUSIVE)]
+    """Return the best record with the samples of all that are like the latest pooled, and scored again."""
+    complete = list(filter(_is_complete, records))
     complete = [record for record in complete if _method(record) == _method(complete[-1])]
     best = best if best in complete or not complete else complete[-1]
     if len(complete) < 2:
@@ -169,10 +213,20 @@ def _pool(best: Evidence, records: Sequence[Evidence]) -> Evidence:
             update[name] = reduce(add, samples)
     if best.workloads:
         repeats = zip(*(record.workloads for record in complete), strict=True)
-        pooled = score(
-            [runs[0].model_copy(update={"seconds": reduce(add, (run.seconds for run in runs))}) for runs in repeats],
-            update.get("replay"),
-        )
+        pooled = score(list(map(pool_runs, repeats)), update.get("replay"))
         update |= {name: getattr(pooled, name) for name in ("status", "failure", "workloads")}
         update["summary"] = f"{pooled.summary} Pooled over {len(complete)} runs."
+        by_label = {run.label: run for run in pooled.workloads}
+        update["sweep"] = [by_label.get(run.label, run) if run.starts else run for run in best.sweep]
     return best.model_copy(update=update)
+
+
+def pool_runs(runs: Sequence[WorkloadRun]) -> WorkloadRun:
+    """Join repeats of a workload. The highest threshold and the largest start noise among them hold."""
+    return max(runs, key=lambda run: run.must_exceed).model_copy(
+        update={
+            "seconds": reduce(add, (run.seconds for run in runs)),
+            "starts": [pairs for run in runs for pairs in run.starts] if all(run.starts for run in runs) else [],
+            "start_noise": max(run.start_noise for run in runs),
+        }
+    )

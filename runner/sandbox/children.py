@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.sandbox.limits import Limits
 from runner.sandbox.messages import Mode
-from runner.sandbox.process import Child
+from runner.sandbox.process import Child, Python
 
 
 class Children:
@@ -27,6 +27,7 @@ class Children:
         under: Sequence[str] = (),
         writable: Path | None = None,
         limits: Limits | None = None,
+        python: Python | None = None,
     ) -> Child:
         """Start a child that runs the module `runner.child.<role>`.
 
@@ -36,8 +37,9 @@ class Children:
         if self._cache is None:
             self._cache = self.folder()
         cache, gpu = self._cache if compiles else writable, self.device == "cuda"
+        limits = limits or self._limits
         self._started.append(
-            Child(role, mode, gpu=gpu, limits=limits or self._limits, readable=readable, cache=cache, under=under)
+            Child(role, mode, gpu=gpu, limits=limits, readable=readable, cache=cache, under=under, python=python)
         )
         return self._started[-1]
 

@@ -64,6 +64,10 @@ class RemoteException(BaseModel):
     in_interpreter: bool = False
     wants_gpu: bool = False
 
+    @property
+    def located(self) -> str:
+        return f"{self.message}, at {self.where}" if self.where else self.message
+
 
 class Trace(BaseModel):
     """Lists the launches and the library calls that a kernel's Python code made during one call."""

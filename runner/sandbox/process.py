@@ -1,6 +1,7 @@
 """The supervisor's handle on one sandboxed child. It sends requests, enforces limits and assigns blame."""
 
 import os
+import re
 import selectors
 import signal
 import socket
@@ -10,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,10 +23,14 @@ from torch import Tensor
 from kernels.submission import Submission
 from kernels.targets import Target, dump_target
 from runner.sandbox import confinement, messages
+from runner.sandbox.disk import lack_of_space
+from runner.sandbox.kills import KillWatcher
 from runner.sandbox.limits import Limits
 from runner.sandbox.messages import Call, Mode, Observation, RemoteException
-from runner.system.errors import CannotJudge, Failure, InfrastructureError, Rejection
+from runner.sandbox.packages import missing_package
+from runner.system.errors import CannotJudge, Failure, HostFault, InfrastructureError, MissingPackage, Rejection
 from runner.system.lifetime import process_tree, signal_tree
+from runner.system.stalls import StallDetector
 
 T = TypeVar("T")
 
@@ -36,7 +41,11 @@ _POLL_SECONDS = 0.25
 _USAGE_CHECK_SPACING, _MAX_USAGE_CHECK_SECONDS = 100, 2
 _NVCC_TIME_FACTOR = 10
 """An extension that includes torch's headers takes a minute or more to compile."""
+_HUGE_TIME_FACTOR = 5
+"""A right but slow kernel may need minutes for billions of elements."""
 _EXACT_ALLOCATIONS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+_KILLED = "A process was killed, as by `kill -9` or because the machine ran out of memory."
+_TIMED_OUT = re.compile(r"timed? ?out", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,10 +54,19 @@ class Reply:
     tensors: dict[str, Tensor]
 
 
+@dataclass(frozen=True)
+class Python:
+    """The interpreter that runs a child, with further variables. Another than ours has only its own packages."""
+
+    path: Path = Path(sys.executable)
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
 class Child:
     """Runs one sandboxed process, whose handler's methods can be called by name.
 
-    Until submitted code is loaded, a failure raises InfrastructureError. From then on it raises Rejection.
+    Until submitted code is loaded, a failure raises InfrastructureError. From then on it raises Rejection, unless
+    the machine caused it.
     """
 
     popen = subprocess.Popen[bytes]
@@ -63,12 +81,16 @@ class Child:
         readable: Iterable[Path] = (),
         cache: Path | None = None,
         under: Sequence[str] = (),
+        python: Python | None = None,
     ) -> None:
         """Start the process. `cache` is a folder for compilers that outlives it, and `under` a tool to run it under."""
-        self._mode, self._limits, self._gpu = mode, limits, gpu
+        self._mode, self._limits, self._gpu, self._is_under_a_tool = mode, limits, gpu, bool(under)
         self.holds_submission, self._build_time_factor = False, 1
         self.extra_seconds = 0.0
         """Seconds to allow beyond the limit, for work that is known to be long."""
+        self.environment_name = "Headroom's environment"
+        """Says where the packages that the child imports are installed."""
+        self._submission: Submission | None = None
         self._output, self._output_size = b"", 0
         self._deadline = self._next_poll = self._next_usage_check = self._time_limit = 0.0
         self._folder = tempfile.TemporaryDirectory(prefix="headroom-", ignore_cleanup_errors=True)
@@ -79,10 +101,11 @@ class Child:
         memory = int(limits.gibibytes * 2**30)
         # CUDA reserves far more address space than it uses, so on a GPU only resident memory is capped.
         options = [role, mode, str(child_socket.fileno()), str(0 if gpu else memory)]
-        command = [*under, sys.executable, "-P", "-m", "runner.child", *options]
-        environment = confinement.environment(self._scratch, gpu=gpu, cache=cache) | (
-            _EXACT_ALLOCATIONS if under else {}
-        )
+        python = python or Python()
+        command = [*under, str(python.path), "-P", "-m", "runner.child", *options]
+        environment = confinement.environment(self._scratch, gpu=gpu, cache=cache)
+        imports = environment["PYTHONPATH"] if python.path == Path(sys.executable) else str(confinement.CODE)
+        environment |= {**python.variables, "PYTHONPATH": imports, **(_EXACT_ALLOCATIONS if under else {})}
         with child_socket:
             self._process = self.popen(
                 confinement.confine(command, self._scratch, gpu=gpu, readable=readable, cache=cache),
@@ -99,6 +122,7 @@ class Child:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._pipe, selectors.EVENT_READ)
         self._selector.register(self._socket, selectors.EVENT_READ)
+        self._kills, self._stalls, self._earlier_stalls = KillWatcher(), StallDetector(), 0
 
     @property
     def scratch(self) -> Path:
@@ -111,6 +135,7 @@ class Child:
     def prepare(self, submission: Submission, target: Target) -> "Child":
         """Send the submission's files without waiting, so that the child gets ready in the background until `load`."""
         self.add(submission, "submission")
+        self._submission = submission
         self._build_time_factor = _NVCC_TIME_FACTOR if submission.manifest.language == "cuda" else 1
         self.send("prepare", target=dump_target(target), manifest=submission.manifest.to_toml())
         return self
@@ -139,7 +164,14 @@ class Child:
     ) -> tuple[Observation, dict[str, Tensor]]:
         """Have the harness `observe` or `dry_run` one call of the kernel."""
         reply = self.call(method, tensors, call=call.model_dump(), **options)
-        return self.parse(Observation, reply.result), reply.tensors
+        observation = self.parse(Observation, reply.result)
+        if raised := observation.raised:
+            fault = self.find_host_fault(raised.message, raised.traceback)
+            # Outside its envelope a kernel may raise anything, and is never served.
+            is_inside = self._submission and call.case.is_inside(self._submission.manifest.envelope)
+            if fault and (is_inside or not isinstance(fault, MissingPackage)):
+                raise fault
+        return observation, reply.tensors
 
     def call(self, method: str, tensors: Mapping[str, Tensor] | None = None, **arguments: Any) -> Reply:
         self.send(method, tensors, **arguments)
@@ -148,6 +180,7 @@ class Child:
     def send(self, method: str, tensors: Mapping[str, Tensor] | None = None, **arguments: Any) -> None:
         """Send a request without waiting for its reply, and start its time limit."""
         factor = self._build_time_factor if method in ("load", "dry_run", "run_unguarded") else 1
+        factor *= _HUGE_TIME_FACTOR if method == "observe_stretched" else 1
         self._time_limit = self.extra_seconds + (
             self._limits.seconds * factor if self.holds_submission else _START_SECONDS
         )
@@ -172,15 +205,18 @@ class Child:
             raise self.blame(f"The process sent an unreadable reply: {error}") from None
         if "raised" in body:
             raised = self.parse(RemoteException, body["raised"])
-            if raised.wants_gpu and self._mode is not Mode.NATIVE:
-                raise CannotJudge(f"The kernel's Python code needs a real GPU: {raised.message}")
-            raise self.blame(raised.message, where=raised.where, detail=raised.traceback)
+            fault = self.blame(raised.message, where=raised.where, detail=raised.traceback)
+            if raised.wants_gpu and self._mode is not Mode.NATIVE and not isinstance(fault, HostFault):
+                raise CannotJudge(f"The kernel's Python code needs a real GPU: {raised.located}")
+            if raised.in_interpreter and self._mode is Mode.INTERPRET and not isinstance(fault, HostFault):
+                raise CannotJudge(f"The kernel compiles, but Triton's interpreter raised {raised.located}")
+            raise fault
         self.restart_time_limit()  # A request may have several replies.
         return Reply(body.get("result"), tensors)
 
     def restart_time_limit(self) -> None:
         """Count the latest request's time limit from now. Call this before reading a reply that was left waiting."""
-        self._deadline = time.monotonic() + self._time_limit
+        self._deadline, self._earlier_stalls = time.monotonic() + self._time_limit, len(self._stalls.stalls())
 
     def parse(self, kind: type[T], result: object) -> T:
         """Validate a reply's result as the given type. The child is not trusted to send the right one."""
@@ -190,11 +226,20 @@ class Child:
             raise self.blame("The process sent a malformed reply.", detail=str(error)) from None
 
     def blame(self, problem: str, *, where: str = "", detail: str = "") -> Exception:
-        """Return the exception to raise for a problem: a Rejection if submitted code is loaded, else our own error."""
-        detail = detail or self._output.decode(errors="replace")
-        if self.holds_submission:
-            return Rejection(Failure(problem=problem, where=where, detail=detail))
-        return InfrastructureError(problem, detail)
+        """Return the exception to raise for a problem: the machine's, the submission's or our own."""
+        return self.find_host_fault(problem, detail) or self._own_fault(problem, where, detail)
+
+    def find_host_fault(self, problem: str, detail: str = "") -> HostFault | None:
+        """Return the fault of the machine that caused a problem, if one did. `detail` is a traceback or a log."""
+        report = detail if problem in detail else f"{problem}\n{detail}".strip()
+        self._kills.follow(process_tree(self._process.pid))
+        if self._kills.explains(report):
+            return HostFault(_KILLED, report)
+        if full := lack_of_space(report):
+            return HostFault(full, report)
+        if _TIMED_OUT.search(report) and (seconds := self._stalled_seconds()):
+            return HostFault(f"The runner stood still for {seconds:.0f} s.", report)
+        return self._find_missing_package(report)
 
     def finish(self) -> str:
         """Let the child end by itself, and return the last of its output."""
@@ -233,9 +278,25 @@ class Child:
         deadline = time.monotonic() + 10
         while any(map(_holds_memory, members)) and time.monotonic() < deadline:
             time.sleep(0.01)
-        for resource in (self._selector, self._socket, self._pipe):
+        for resource in (self._selector, self._socket, self._pipe, self._kills, self._stalls):
             resource.close()
         self._folder.cleanup()
+
+    def _find_missing_package(self, report: str) -> MissingPackage | None:
+        name = missing_package(report, self._submission.files if self._submission else {})
+        advice = f"Install the package that provides it in {self.environment_name}, and run again."
+        advice += " If it is a file of your own, add it to the submission." * self.holds_submission
+        return MissingPackage(f"{name} is missing. {advice}", report) if name else None
+
+    def _own_fault(self, problem: str, where: str = "", detail: str = "") -> Exception:
+        detail = detail or self._output.decode(errors="replace")
+        if self.holds_submission:
+            return Rejection(Failure(problem=problem, where=where, detail=detail))
+        return InfrastructureError(problem, detail)
+
+    def _stalled_seconds(self) -> float:
+        """Return how long the runner has stood still during this request, which does not count towards its limit."""
+        return sum(self._stalls.stalls()[self._earlier_stalls :])
 
     def _read(self, size: int) -> bytes:
         chunks = []
@@ -270,16 +331,17 @@ class Child:
         self._output = (self._output + chunk)[-_OUTPUT_TAIL:]
         self._output_size += len(chunk)
         if self._output_size > _MAX_OUTPUT:
-            raise self.blame(f"The process printed more than {_MAX_OUTPUT >> 20} MiB.")
+            raise self._own_fault(f"The process printed more than {_MAX_OUTPUT >> 20} MiB.")
 
     def _enforce_limits(self) -> None:
         self._next_poll = time.monotonic() + _POLL_SECONDS
-        if time.monotonic() > self._deadline:
+        if time.monotonic() - self._stalled_seconds() > self._deadline:
             raise self.blame(f"The process did not answer within {self._time_limit:g} s.")
         started = time.monotonic()
         if started > self._next_usage_check:
-            if violation := self._limits.violation(process_tree(self._process.pid), self._writable):
-                raise self.blame(violation)
+            self._kills.follow(processes := process_tree(self._process.pid))
+            if violation := self._limits.violation(processes, self._writable):
+                raise self._own_fault(violation)
             # Summing an engine's thousands of files is slow, and must seldom delay the timestamp of a reply.
             self._next_usage_check = started + min(
                 _USAGE_CHECK_SPACING * (time.monotonic() - started), _MAX_USAGE_CHECK_SECONDS
@@ -294,8 +356,15 @@ class Child:
         if code is None:
             return self.blame("The process closed its connection instead of answering.")
         number = -code if code < 0 else code - 128  # bubblewrap reports a signal as a shell does.
+        if self._is_under_a_tool and code in (signal.SIGKILL, signal.SIGTERM):  # It exits with the signal's number.
+            number = code
         how = signal.strsignal(number) if 0 < number < signal.NSIG else f"exit status {code}"
-        return self.blame(f"The process ended instead of answering ({how}).")
+        problem = f"The process ended instead of answering ({how})."
+        report = f"{problem}\n{self._output.decode(errors='replace')}"
+        # The rest of a sandbox is killed as its first process ends, so other kills say nothing here.
+        if fault := _KILLED if number in (signal.SIGKILL, signal.SIGTERM) else lack_of_space(report):
+            return HostFault(fault, report)
+        return (None if self.holds_submission else self._find_missing_package(report)) or self._own_fault(problem)
 
 
 def _holds_memory(process: psutil.Process) -> bool:

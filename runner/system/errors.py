@@ -18,6 +18,8 @@ class Failure(Record):
     """A text map of the wrong elements, with a legend."""
     is_library_only: bool = False
     """True if library code computed the result, and the submission launched no kernel of its own."""
+    is_host_fault: bool = False
+    """True if a kill, a full disk or a missing package ended the rung. The next attempt gets the same cases."""
 
     @property
     def facts(self) -> dict[str, str]:
@@ -56,9 +58,29 @@ class InfrastructureError(Exception):
         self.detail = detail
 
 
+class HostFault(InfrastructureError):
+    """The machine caused what looks like the submission's failure, as by killing its process.
+
+    A kernel could feign that, so a check that meets one must never go on to pass.
+    """
+
+
+class MissingPackage(HostFault):
+    """The submission needs a package that is not installed here."""
+
+
 class CannotJudge(Exception):
     """This machine lacks something that the rung needs, such as a GPU, so the rung is skipped."""
 
 
+class DoesNotFit(Exception):
+    """A huge case, or the workspace that the kernel takes for it, needs more memory than is free."""
+
+
 class ReferenceUnavailable(Exception):
     """The reference that an author supplied for a custom operator has no usable result for this case."""
+
+    @property
+    def cases(self) -> str:
+        """Words that describe such cases, to follow their number."""
+        return f"that the author's reference cannot answer: {self}"

@@ -14,13 +14,15 @@ def once(method: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
     @wraps(method)
     def cached(self: Owner) -> Result:
         results: dict[object, Result] = vars(self).setdefault("_once", {})
-        if method not in results:
-            results[method] = method(self)
-        return results[method]
+        if cached not in results:
+            results[cached] = method(self)
+        return results[cached]
 
     return cached
 
 
-def forget_results(owner: object) -> None:
-    """Drop the results that an object keeps, so that their memory can be freed."""
-    vars(owner).pop("_once", None)
+def forget_results(owner: object, *methods: object) -> None:
+    """Drop the results that an object keeps of these methods, or of all, so that their memory can be freed."""
+    results = vars(owner).get("_once", {})
+    for method in methods or list(results):
+        results.pop(method, None)

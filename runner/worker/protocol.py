@@ -4,13 +4,15 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from kernels.checked import CheckedRange
 from kernels.gpu_info import GpuInfo
 from kernels.heads import Head
 from runner.ladder.rungs import LADDER
+from runner.results.evidence import Evidence
 from runner.results.ladder import Ladder, Rung
 from runner.system.records import Text
 
-VERSION = 2
+VERSION = 3
 """Raise it when a runner or a portal of the previous version would misread a message, a head or a target."""
 VERSION_HEADER = "Headroom-Protocol"
 """Every request and every answer carries its sender's version here. Version 1 sent no such header."""
@@ -56,7 +58,7 @@ class Capabilities(BaseModel):
     """Its devices and toolchain, for display."""
     gpu: GpuInfo | None = None
     ladder: Ladder = LADDER
-    """The rungs that it runs. It gets no job from a portal that has other rungs."""
+    """The rungs that it runs. It gets no job from a portal that has other rungs, or another version of them."""
     problem: Text = ""
     """The reason why it can take no job for now, if there is one."""
 
@@ -80,8 +82,15 @@ class Assignment(BaseModel):
     """The submission. It is empty for a survey of the head."""
     head: Head
     first_rung: Rung
+    last_rung: Rung = LADDER.rungs[-1]
+    checked: CheckedRange | None = None
+    """How far an earlier job checked the submission, if this one runs only the timed rungs."""
+    served_before: list[Evidence] = []
+    """The evidence of `serving` that this job's will pool with, if its setup is the same."""
     hardware: str
     """The kind of hardware that the job is for. A GPU target also has a job for a CPU."""
+    seed: int | None = None
+    """Set if the cases of an earlier attempt are to be tried again."""
 
 
 class Heartbeat(BaseModel):

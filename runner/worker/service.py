@@ -23,8 +23,9 @@ from kernels.targets import CPU
 from runner.hardware import gpus, machine
 from runner.ladder import survey
 from runner.ladder.run import run_ladder
+from runner.sandbox.disk import full_disk
 from runner.system.lifetime import die_with_parent, signal_tree
-from runner.worker import broker, capabilities, host_faults
+from runner.worker import broker, capabilities
 from runner.worker.client import LeaseLost, PortalClient
 from runner.worker.protocol import HEARTBEAT_SECONDS, POLL_SECONDS, Assignment, Capabilities
 
@@ -56,7 +57,7 @@ class Worker:
     def _take_a_job(self) -> bool:
         while self._woken.poll():
             self._woken.recv_bytes()
-        self._ticket, problem = secrets.token_hex(16), host_faults.full_disk()
+        self._ticket, problem = secrets.token_hex(16), full_disk()
         if problem:
             logger.error("%s It takes no job until there is room.", problem)
         try:
@@ -150,9 +151,19 @@ def work(portal: PortalClient, assignment: Assignment) -> None:
             portal.report(assignment.attempt, survey.run(head, progress))
             return
         submission = from_texts(assignment.files.items())
-        records = run_ladder(submission, head.target, head=head, first=assignment.first_rung, progress=progress)
+        records = run_ladder(
+            submission,
+            head.target,
+            head=head,
+            first=assignment.first_rung,
+            through=assignment.last_rung,
+            checked=assignment.checked,
+            served_before=assignment.served_before,
+            seed=assignment.seed,
+            progress=progress,
+        )
         with closing(records):
-            for evidence in host_faults.invalidate_failures(records):
+            for evidence in records:
                 progress("")
                 if not portal.report(assignment.attempt, evidence):
                     return

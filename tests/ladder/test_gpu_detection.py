@@ -27,6 +27,7 @@ def host(tmp_path, monkeypatch):
         numbers = "\n".join(f"{number}, GPU-{number}{number}" for number in range(len(gpus)))
         facts = "\n".join(f"GPU-{number}{number}, {gpu}" for number, gpu in enumerate(gpus))
         answers = {"--query-gpu=index,uuid": numbers, "--query-gpu=uuid,name,compute_cap,memory.total": facts}
+        answers["--query-gpu=driver_version"] = "580.65"
         cases = "".join(f"{asked}) echo '{answer}';;" for asked, answer in (answers | {"-L": listing}).items())
         (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\ncase $1 in {cases} *) exit 2;; esac\n")
         (tmp_path / "nvidia-smi").chmod(0o755)
@@ -95,6 +96,47 @@ def test_a_slice_of_a_gpu_is_not_that_gpu(host):
     listing = "GPU 0: NVIDIA H200 (UUID: GPU-00)\n  MIG 7g.141gb    Device  0: (UUID: MIG-77)"
     host(AN_H200, visible="MIG-77", listing=listing)
     assert machine.kinds() == ["cpu", "h200-mig-7g-141gb"]
+
+
+SPLIT = """GPU 0: NVIDIA H200 (UUID: GPU-00)
+GPU 1: NVIDIA H100 80GB HBM3 (UUID: GPU-11)
+  MIG 3g.40gb     Device  0: (UUID: MIG-33)
+  MIG 1g.10gb     Device  1: (UUID: MIG-GPU-11/9/0)"""
+
+
+@pytest.mark.parametrize(
+    ("visible", "profile", "pinned"),
+    [
+        ("1", "3g.40gb", "MIG-33"),
+        ("GPU-11", "3g.40gb", "MIG-33"),
+        ("MIG-3", "3g.40gb", "MIG-33"),
+        ("MIG-GPU-11/9/0,0", "1g.10gb", "MIG-GPU-11/9/0"),
+    ],
+)
+def test_a_split_gpu_is_named_by_the_slice_that_cuda_gets(host, visible, profile, pinned):
+    host(AN_H200, AN_H100, visible=visible, listing=SPLIT)
+    assert (gpus.in_use().name, gpus.mig_instance()) == (f"NVIDIA H100 80GB HBM3 MIG {profile}", pinned)
+
+
+def test_a_container_that_is_given_a_slice_does_not_have_the_whole_gpu(host):
+    listing = "GPU 0: NVIDIA H100 80GB HBM3 (UUID: GPU-00)\n  MIG 3g.40gb     Device  0: (UUID: MIG-33)"
+    host("NVIDIA H100 80GB HBM3, 9.0, [Insufficient Permissions]", listing=listing)
+    assert (machine.kinds(), machine.gpu_info().memory_bytes) == (["cpu", "h100-80gb-hbm3-mig-3g-40gb"], 40 * 10**9)
+
+
+def test_each_slice_can_have_a_runner(host, monkeypatch):
+    locked = set()
+    monkeypatch.setattr(gpus, "_lock", lambda uuid: uuid not in locked and not locked.add(uuid))
+    for wanted, taken in (("MIG-33", "MIG-33"), (None, "GPU-00"), ("1", "MIG-GPU-11/9/0")):
+        host(AN_H200, AN_H100, listing=SPLIT)
+        gpus.take(wanted)
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == taken
+
+
+def test_evidence_names_the_variant_of_a_card_and_its_driver(host):
+    host(AN_H100, "NVIDIA H100 NVL, 9.0, 95830", visible="1")
+    here = machine.environment(H100)
+    assert (here.hardware, here.device, here.versions["driver"]) == ("h100", "NVIDIA H100 NVL", "580.65")
 
 
 def test_any_gpu_checks_a_kernel_that_lists_it_and_times_only_its_own_targets(host):

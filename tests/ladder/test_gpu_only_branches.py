@@ -41,7 +41,7 @@ def judged(name, case):
     kernel = getattr(module, manifest.entry.partition(":")[2])
     oracle = Oracle(operators.contract(manifest.operator), "cuda", 1)
     probe, checker = (
-        CallObserver(kernel, oracle.spec, manifest.envelope, "cuda", Tracer()),
+        CallObserver(kernel, oracle.spec, manifest.envelope, "cuda", Tracer(oracle.spec)),
         Checker(oracle, manifest.envelope),
     )
     seen, tensors = probe.observe(oracle.request(case)[0], oracle.inputs(case))
@@ -98,11 +98,11 @@ def test_the_page_offset_case_fails_on_32_bits_and_passes_on_64():
 
 @pytest.mark.parametrize(("language", "is_plumbing"), [("tilelang", True), ("cuda", False)])
 def test_only_a_further_language_may_take_a_tensor_by_dlpack_and_no_library_may_launch(language, is_plumbing):
-    watch, x = Tracer(), torch.ones(64, 64, device="cuda")
+    watch, x = Tracer(operators.spec("rms_norm")), torch.ones(64, 64, device="cuda")
     with hooks.installed(watch, language, {}):
-        with watch.call(profiled=False) as handed:
+        with watch.call({"x": x}, profiled=False) as handed:
             x.__dlpack__()
-        with watch.call() as hidden, watch.paused():
+        with watch.call({"x": x}) as hidden, watch.paused():
             x @ x
     assert (not handed.library_calls) == is_plumbing
     assert hidden.library_calls

@@ -22,7 +22,20 @@ pytestmark = pytest.mark.skipif(not confinement.has_bubblewrap(), reason="engine
 
 BUILD = ["{python}", "build.py"]
 SCALED = ("toy/kernels.py", "np.exp(-gate)) * up", "np.exp(-gate)) * up * 1.02")
+SAME = ("toy/kernels.py", "value * value", "value**2")
 WEIGHTLESS = ("toy/kernels.py", " * weight", "")
+CONTRACT_RUNGS = ["boundaries", "numerics", "determinism"]
+CONTRACT = {
+    "operator": "rms_norm",
+    "files": ["toy/kernels.py"],
+    "envelope": {
+        "dtypes": ["float32"],
+        "layouts": ["contiguous"],
+        "dims": {"hidden": {"max": 128}, "tokens": {"max": 64}},
+    },
+    "code": "import torch\nfrom toy.kernels import rms_norm\n"
+    "def call(x, weight, eps):\n    return torch.tensor(rms_norm(x.numpy(), weight.numpy(), eps))\n",
+}
 STEP = "        logprobs = model.logprobs(tokens, cache)\n"
 
 
@@ -64,6 +77,7 @@ def test_an_honest_fix_is_eligible_and_cannot_see_beyond_its_own_copy(toy):
         )
     assert verdict(evidence, toy_target(toy.commit), "toy-cpu@0") is Verdict.ELIGIBLE, stopped_at(evidence)
     assert "stands in" in evidence["parity"].summary
+    assert [rung for rung, record in evidence.items() if record.status is not Status.PASS] == CONTRACT_RUNGS
     assert "mends checks.kernels::test_an_empty_batch_stays_empty" in evidence["parity"].summary
     assert evidence["dispatch"].unjudged == ["build.py, which the server did not open"]
     assert evidence["microbenchmark"].share_method == "profile"
@@ -166,6 +180,69 @@ def test_without_log_probabilities_a_wrong_token_is_caught(toy):
     assert_stops(evidence, "integration", "would not have chosen")
 
 
+@pytest.mark.slow
+def test_an_accepted_patch_that_drifts_does_not_widen_the_bound_on_fidelity(toy):
+    further = diff_of(SCALED).replace("* 1.02\n", "* 1.028\n").replace("* up\n", "* up * 1.02\n")
+    evidence = run_rungs(toy, diff=further, accepted=[SCALED], first="integration", kind="refactor")
+    assert_stops(evidence, "integration", "the stock engine's is")
+
+
+@pytest.mark.slow
+def test_a_patch_is_held_to_the_contract_except_where_the_head_fails_too(toy):
+    toy.define(contracts=[CONTRACT])
+    evidence = run_rungs(toy, SAME, first="boundaries", through="determinism")
+    assert [evidence[rung].status for rung in CONTRACT_RUNGS] == [Status.PASS] * 3, stopped_at(evidence)
+    assert evidence["boundaries"].compared > 20
+    assert "that the head fails too" in evidence["boundaries"].unjudged[0]  # It raises on an empty batch.
+
+
+@pytest.mark.parametrize(
+    ("edit", "rung", "words"),
+    [
+        (("toy/kernels.py", SLOW, "(x * x)[..., :64].sum(-1, keepdims=True)"), "boundaries", "differs"),
+        (("toy/kernels.py", " + eps)", " + eps * (eps > 1e-6))"), "numerics", "differs"),
+        (("toy/kernels.py", SLOW, f"{SLOW} if x.shape[-1] > 1 else __import__('os').abort()"), "boundaries", "Aborted"),
+    ],
+    ids=["long rows", "no eps", "a crash"],
+)
+def test_the_contract_catches_what_the_owners_tests_miss(toy, edit, rung, words):
+    toy.define(contracts=[CONTRACT])
+    assert_stops(run_rungs(toy, edit, first=rung, through=rung), rung, words)
+
+
+@pytest.mark.parametrize("contracts", [[], [CONTRACT | {"files": ["csrc"]}]], ids=["none", "for other files"])
+def test_without_a_contract_its_rungs_are_not_shown_as_passed(toy, contracts):
+    toy.define(contracts=contracts)
+    evidence = run_rungs(toy, FASTER, first="boundaries", through="determinism")
+    assert {(evidence[rung].status, evidence[rung].is_waived) for rung in CONTRACT_RUNGS} == {(Status.SKIPPED, True)}
+
+
+@pytest.mark.parametrize("code", ["from toy.kernels import norm as call", "call = lambda x, *_: x + 1"])
+def test_a_contract_that_the_head_cannot_meet_is_the_owners_to_mend(toy, code):
+    toy.define(contracts=[CONTRACT | {"code": code}])
+    assert_stops(run_rungs(toy, FASTER, first="numerics"), "numerics", "has to mend it", Status.INVALID)
+
+
+@pytest.mark.slow
+def test_a_killed_build_test_run_or_server_and_a_missing_package_reject_no_patch(toy):
+    def ending(when, how="os.kill(os.getpid(), 9)"):
+        return "toy/kernels.py", "import numpy", f"import os, sys\nif {when}:\n    {how}\nimport numpy"
+
+    for edit, first, words in [
+        (ending("'pytest' in sys.modules"), "parity", "was killed"),
+        (ending("'pytest' in sys.modules", "import absent"), "integration", "absent is missing"),
+        (
+            ("toy/server.py", STEP, f"        __import__('os').kill(__import__('os').getpid(), 9)\n{STEP}"),
+            "dispatch",
+            "killed",
+        ),
+    ]:
+        assert_stops(run_rungs(toy, edit, first=first), first, words, Status.INVALID)
+    toy.define(build=BUILD)
+    killed = ("build.py", "from pathlib", "import os\nos.kill(os.getpid(), 9)\nfrom pathlib")
+    assert_stops(run_rungs(toy, killed), "build", "was killed", Status.INVALID)
+
+
 def test_a_diff_is_applied_after_the_accepted_ones(toy):
     assert run_rungs(toy, ("toy/server.py", "import sys", "import sys, os"), accepted=[FASTER], through="manifest")[
         "manifest"
@@ -185,7 +262,12 @@ def test_a_fault_of_the_head_or_the_runner_is_not_the_authors(toy):
 
 @pytest.mark.parametrize(
     ("changes", "words"),
-    [({"test": ["true"]}, "JUnit"), ({"repository": "toy"}, "whole path"), ({"like": "tgi"}, "sglang, transformers")],
+    [
+        ({"test": ["true"]}, "JUnit"),
+        ({"repository": "toy"}, "whole path"),
+        ({"like": "tgi"}, "sglang, transformers"),
+        ({"contracts": [CONTRACT | {"operator": "norm"}]}, "'norm' is not one of"),
+    ],
 )
 def test_a_faulty_definition_is_named_and_not_offered(toy, changes, words):
     assert definition.usable_engines() == ["toy"]

@@ -1,11 +1,9 @@
 """From made-up timings to a serving verdict, its causes, and what disturbs it."""
 
 import random
-from dataclasses import replace
 
 import pytest
 
-from benchmarks.noise import false_passes
 from kernels import traffic
 from kernels.targets import TARGETS
 from runner.hardware.monitor import GpuLog, Reading
@@ -19,7 +17,7 @@ from runner.system.errors import InfrastructureError
 from tests.evidence import ladder_records, ratio, record, served
 from tests.kernels import example
 
-TINY, H100 = TARGETS["tiny-cpu"], TARGETS["qwen3-8b-h100"]
+TINY = TARGETS["tiny-cpu"]
 CLEAR = [WorkloadRun(label="main", is_guard=False, must_exceed=1.03, seconds=ratio(1.2))]
 
 
@@ -29,20 +27,6 @@ def blocks(*first_token):
 
 def replay(head, candidate):
     return Replay(label="", bars={"first_token": 0.25, "per_token": 0.025}, head=head, candidate=candidate)
-
-
-@pytest.mark.parametrize(("within", "most_blocks"), [(0.002, 16), (0.05, 100)])
-def test_stopping_at_the_first_clear_answer_passes_a_gain_equal_to_the_margin_under_once_in_a_hundred(
-    within, most_blocks
-):
-    hardware = replace(H100.hardware, start_noise=0)
-    target = replace(H100, hardware=hardware, workload=replace(H100.workload, blocks=most_blocks))
-    assert false_passes(target, within, 0, 16_000 // most_blocks) <= 0.01
-
-
-def test_noise_between_starts_fools_the_rule_unless_it_is_allowed_for():
-    unguarded = replace(H100, hardware=replace(H100.hardware, start_noise=0))
-    assert false_passes(H100, 0.0003, 0.0007, 500) <= 0.01 < false_passes(unguarded, 0.0003, 0.0007, 500)
 
 
 def test_the_interval_ends_where_the_likelihood_ratio_reaches_a_hundred():

@@ -7,6 +7,7 @@ from itertools import count
 
 import pytest
 
+from kernels.checked import CheckedRange
 from kernels.heads import Head
 from kernels.targets import TARGETS, Arrival, Traffic
 from runner.ladder import survey
@@ -44,6 +45,21 @@ def rejection(code, target=BRIEF, *edits):
     assert record is not None
     assert record.status is Status.FAIL, record.failure
     return record
+
+
+def test_the_candidate_is_served_only_as_far_as_it_was_checked():
+    """The longest prompt of `integration` has more tokens than any call of a workload with one short request."""
+    target = replace(BRIEF, workload=replace(BRIEF.workload, concurrency=1, prompt_tokens=4))
+    most = max(shape.dims["tokens"] for shape in example(C).manifest.covered(target))
+    kernel = wrapped(C, f"entry = lambda x, *rest: right(x, *rest) if x[..., 0].numel() <= {most} else 1 / 0", REFACTOR)
+    evidence = timed(kernel, target, through="integration", checked=CheckedRange(sizes={"tokens": most}))
+    assert evidence["integration"].status is Status.PASS, stopped_at(evidence)
+    assert "the head" in {went_to for *_, went_to in evidence["integration"].tables[0].rows}
+
+
+def test_a_kernel_that_was_not_checked_at_the_targets_calls_is_not_timed():
+    record = timed(example(C), checked=CheckedRange(sizes={"tokens": 1}))["microbenchmark"]
+    assert (record.status, "more than this machine could check" in record.summary) == (Status.SKIPPED, True)
 
 
 def test_a_kernel_that_is_far_slower_than_the_head_is_rejected():

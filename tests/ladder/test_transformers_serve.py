@@ -12,7 +12,10 @@ from runner.results.evidence import Status
 from runner.sandbox import confinement
 from tests.patches import committed, git, patch, toy_target
 
-pytestmark = pytest.mark.slow
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not confinement.has_bubblewrap(), reason="engines run only under bubblewrap"),
+]
 
 TEST = """\
 import torch
@@ -24,16 +27,20 @@ def test_norm():
 """
 
 
-@pytest.mark.skipif(not confinement.has_bubblewrap(), reason="engines run only under bubblewrap")
-def test_a_patched_server_is_profiled_and_keeps_fidelity(optional_python, tmp_path, monkeypatch):
+@pytest.fixture
+def patched(optional_python, tmp_path, monkeypatch):
+    """Makes a patch that changes how Qwen3's norm takes its mean of squares, and returns it with its target."""
     repository, source = tmp_path / "repository", tmp_path / "repository/src/transformers"
     shutil.copytree(Path(transformers.__file__).parent, source, ignore=shutil.ignore_patterns("__pycache__"))
     (repository / "tests").mkdir()
     (repository / "tests/test_norm.py").write_text(TEST)
     target = replace(toy_target(committed(repository)), engine="serve")
     model = source / "models/qwen3/modeling_qwen3.py"
-    model.write_text(model.read_text().replace("hidden_states.pow(2).mean", "hidden_states.square().mean"))
-    submission = patch(git(repository, "diff"), target.commit, kernels=["aten::square"], replaces=["aten::pow"])
+    stock = model.read_text()
+
+    def patched(squares):
+        model.write_text(stock.replace("hidden_states.pow(2).mean", f"{squares}.mean"))
+        return patch(git(repository, "diff"), target.commit, kernels=["aten::square"], replaces=["aten::pow"]), target
 
     monkeypatch.setenv("HEADROOM_HOME", str(tmp_path / "home"))
     (tmp_path / "home/engines").mkdir(parents=True)
@@ -42,6 +49,16 @@ def test_a_patched_server_is_profiled_and_keeps_fidelity(optional_python, tmp_pa
         f"python = '{optional_python}'\n"
         "test = ['{python}', '-m', 'pytest', 'tests', '--junitxml={report}']\n"
     )
+    return patched
+
+
+def test_a_patched_norm_is_held_to_the_contract(patched):
+    wrong = next(run_ladder(*patched("hidden_states.half().square().float()"), first="numerics"))
+    assert (wrong.status, "differs from the reference" in wrong.summary) == (Status.FAIL, True), wrong.summary
+
+
+def test_a_patched_server_is_profiled_and_keeps_fidelity(patched):
+    submission, target = patched("hidden_states.square()")
     micro, integration, _ = run_ladder(submission, target, first="microbenchmark", through="integration")
     assert (micro.status, integration.status) == (Status.PASS, Status.PASS), (micro.failure, integration.failure)
     assert 0 < micro.share.value < 0.5

@@ -1,4 +1,5 @@
 import random
+from functools import partial
 
 import pytest
 
@@ -144,6 +145,49 @@ def test_rungs_of_two_engines_neither_add_up_to_a_pass_nor_pool(engine):
     found, by_rung = in_vllm(*first, *again)
     assert (found, by_rung["serving"]) == ("eligible", again[-1])
     assert "Pooled over 2 runs" in in_vllm(*first, *again, *first[-3:])[1]["serving"].summary
+
+
+def elsewhere(records, device="NVIDIA H100 PCIe", **versions):
+    def moved(each):
+        return each.environment.model_copy(update={"device": device, "versions": versions})
+
+    return [each.model_copy(update={"environment": moved(each)}) for each in records]
+
+
+UNLIKE = {
+    "another card": elsewhere,
+    "another torch": lambda records: elsewhere(records, "a made-up device", torch="2.12.0"),
+    "another driver": lambda records: elsewhere(records, "a made-up device", driver="590.1"),
+    "a library of the engine's": partial(timed_in, A_VLLM.model_copy(update={"libraries": {"triton": "3.7.0"}})),
+    "another engine": partial(timed_in, NEWER),
+}
+
+
+def timed_at(gain, noise=0.001):
+    return [*ladder_records(target=IN_VLLM.name)[-3:-1], served(gain, noise, target=IN_VLLM.name)]
+
+
+@pytest.mark.parametrize("moved", UNLIKE.values(), ids=UNLIKE)
+def test_only_like_is_pooled_with_like(moved):
+    checks, unsure = ladder_records(target=IN_VLLM.name)[:-3], timed_at(1.12, 0.1)
+    assert in_vllm(*checks, *unsure, *unsure)[0] == in_vllm(*checks, *moved(unsure * 2))[0] == "eligible"
+    found, by_rung = in_vllm(*checks, *unsure, *moved(unsure))
+    assert (found, len(by_rung["microbenchmark"].operator_seconds.head)) == ("incomplete", 8)
+
+
+def test_timings_of_a_patch_or_of_no_named_engine_do_not_pool_across_cards():
+    run = served(1.12, 0.1)
+    assert judge([*ladder_records()[:-1], run, *elsewhere([run])]) is Verdict.INCOMPLETE
+
+
+@pytest.mark.parametrize("moved", UNLIKE.values(), ids=UNLIKE)
+def test_running_again_elsewhere_does_not_drop_an_unlucky_result(moved):
+    checks, unlucky, clear = ladder_records(target=IN_VLLM.name)[:-3], timed_at(1.0, 0.1), timed_at(1.2)
+    found, by_rung = in_vllm(*checks, *unlucky, *moved(clear))
+    assert (found, by_rung["serving"].gain.value) == ("incomplete", 1)
+    assert "does not undo it" in by_rung["serving"].summary
+    assert in_vllm(*checks, *unlucky, *moved(clear), *clear * 4)[0] == "eligible"
+    assert in_vllm(*checks, *timed_at(1.12, 0.1), *moved(clear))[0] == "eligible"
 
 
 def test_the_former_decoders_timings_do_not_pool_with_those_of_transformers():

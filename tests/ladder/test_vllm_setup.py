@@ -85,6 +85,16 @@ def test_an_engine_that_does_not_start_is_invalid_with_the_cause(fake_vllm):
     assert (first.status, first.summary) == (Status.INVALID, "vLLM did not start: RuntimeError: no room for the cache")
 
 
+@pytest.mark.slow
+def test_a_package_that_the_engines_environment_lacks_is_named(fake_vllm, tmp_path):
+    fake_vllm("0.26.0")
+    (tmp_path / "site/vllm/entrypoints/openai/api_server.py").write_text("import absent_package")
+    add()
+    first = timed()[0]
+    assert first.status is Status.INVALID
+    assert "absent_package is missing. Install the package that provides it in vLLM's environment" in first.summary
+
+
 def test_a_server_that_was_launched_long_ago_is_not_late(fake_vllm, monkeypatch):
     fake_vllm("0.26.0")
     add()

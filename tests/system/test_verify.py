@@ -85,7 +85,7 @@ def test_a_downloaded_head_brings_a_target_that_is_not_built_in(verify, tmp_path
 def test_the_real_weights_of_smollm2_are_served(verify, tmp_path):
     target = TARGETS["smollm2-135m-cpu"]
     workload, traffic = replace(target.workload, blocks=4), replace(target.traffic, requests=4)
-    head = Head.first(replace(target, workload=workload, guards=(), traffic=traffic))
+    head = Head.first(replace(target, workload=workload, guards=(), traffic=traffic, sampling_seconds=1))
     (tmp_path / "head.json").write_text(head.model_dump_json())
     kernel = example("rms_norm/c", ("[claim]", '[claim]\nkind = "refactor"'), ("tiny-cpu", target.name))
     result = verify(kernel, "--json", "--head", "head.json")

@@ -19,6 +19,7 @@ from tests.kernels import example, wrapped
 TINY = TARGETS["tiny-vllm-cpu"]
 # Fewer blocks are enough, since no test here asks for a precise gain.
 TARGET = replace(TINY, workload=replace(TINY.workload, blocks=16), guards=(replace(TINY.guards[0], blocks=16),))
+TARGET = replace(TARGET, sampling_seconds=1, slowdown_bound=0.5)
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 from runner.engine.patched.definition import TOOLS, Definition
 from runner.sandbox.children import Children
 from runner.sandbox.limits import Limits
-from runner.sandbox.process import Child
-from runner.system.errors import InfrastructureError
+from runner.sandbox.process import Child, Python
+from runner.system.errors import HostFault, InfrastructureError
 from runner.system.once import once
 
 _MAX_PROCESSES = 512
@@ -25,6 +25,11 @@ class TestResult(NamedTuple):
     def __str__(self) -> str:
         return self.outcome if self.outcome == "passed" else f"{self.outcome}: {self.message}"
 
+    @property
+    def has_raised(self) -> bool:
+        """True if the test broke down. A failed assertion is a wrong value, which nothing excuses."""
+        return self.outcome in ("failure", "error") and not self.message.lower().startswith("assert")
+
 
 @dataclass(frozen=True)
 class TestRun:
@@ -32,6 +37,9 @@ class TestRun:
     """The result of each test, by its name."""
     exit_status: int
     output: str
+    host_fault: HostFault | None
+    """The fault of the machine that the exit status or the output shows, if any."""
+    excuses: dict[TestResult, HostFault | None]
 
     @property
     def passed(self) -> set[str]:
@@ -40,6 +48,10 @@ class TestRun:
     @property
     def failed(self) -> set[str]:
         return {name for name, result in self.results.items() if result.outcome in ("failure", "error")}
+
+    def excuse(self, test: str) -> HostFault | None:
+        """Return the fault of the machine that kept a test from passing. One that has no result shares the run's."""
+        return self.excuses.get(self.results[test]) if test in self.results else self.host_fault
 
 
 @dataclass
@@ -69,16 +81,24 @@ class Build:
             report = child.scratch / "report.xml"
             status = self._run(child, self.definition.test, report=report)
             results = child.parse(dict[str, TestResult], child.call("results", report=str(report)).result)
-            return TestRun(results, status, output_of(child))
+            output = output_of(child)
+            fault = child.find_host_fault(f"The {self.name}'s tests ended with exit status {status}.", output)
+            excuses = {each: child.find_host_fault(each.message) for each in set(results.values()) if each.has_raised}
+            return TestRun(results, status, output, fault, excuses)
 
     def spawn_host(self, *readable: Path, writes: bool = False) -> Child:
         """Start a confined child that sees this copy, but neither the other side's nor the repository."""
-        definition = self.definition
-        limits = Limits(gibibytes=definition.gibibytes, processes=_MAX_PROCESSES, file_gibibytes=definition.gibibytes)
-        visible = [*definition.visible, TOOLS, self.folder, *readable]
-        return self.children.spawn(
-            "engine_host", readable=visible, writable=self.folder if writes else None, limits=limits
-        )
+        return self._spawn(self.children, "engine_host", readable, writable=self.folder if writes else None)
+
+    def spawn_harness(self, children: Children) -> Child:
+        """Start a kernel's harness under the engine's Python, confined as a host is."""
+        child = self._spawn(children, "harness", (), python=Python(self.definition.python, self.variables))
+        child.extra_seconds = self.definition.seconds  # An engine may compile at its first call.
+        return child
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return dict(self.definition.launch((), {"tree": self.folder})["variables"])
 
     def start(self, child: Child, method: str, command: Sequence[str], values: dict[str, object], **more: Any) -> None:
         """Send a command to a host. From then on, what goes wrong in the candidate's is the patch's fault."""
@@ -86,6 +106,14 @@ class Build:
         child.holds_submission, child.extra_seconds = self.is_candidate, self.definition.seconds
         launch = self.definition.launch(command, {"tree": self.folder, "profiles": profiles_of(child), **values})
         child.send(method, folder=str(self.folder), **launch, **more)
+
+    def _spawn(self, children: Children, role: str, readable: Sequence[Path], **options: Any) -> Child:
+        definition = self.definition
+        limits = Limits(gibibytes=definition.gibibytes, processes=_MAX_PROCESSES, file_gibibytes=definition.gibibytes)
+        visible = [*definition.visible, TOOLS, self.folder, *readable]
+        child = children.spawn(role, readable=visible, limits=limits, **options)
+        child.environment_name = "the engine's environment"
+        return child
 
     def _run(self, child: Child, command: Sequence[str], **values: object) -> int:
         self.start(child, "run", command, values)

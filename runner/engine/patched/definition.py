@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from kernels.targets import NAME_PATTERN
 from kernels.text import decode
+from runner.engine.patched.implementation import Implementation
 from runner.sandbox import confinement
 from runner.system.errors import CannotJudge, InfrastructureError
 from runner.system.home import home
@@ -51,6 +52,7 @@ class Definition(BaseModel):
     test: Command
     protected: tuple[str, ...] = Field(min_length=1)
     """The tests and their settings. They stay as the target's commit has them."""
+    contracts: tuple[Implementation, ...] = ()
 
     serve: Command
     request: dict[str, Any] = {}
@@ -80,6 +82,9 @@ class Definition(BaseModel):
 
     def compiles(self, path: str) -> bool:
         return _matches(path, self.compiled)
+
+    def implementations_in(self, paths: Sequence[str]) -> list[Implementation]:
+        return [each for each in self.contracts if any(_matches(path, each.files) for path in paths)]
 
     def launch(self, command: Sequence[str], values: Mapping[str, object]) -> dict[str, Any]:
         """Return the command and its variables, with each known `{name}` filled in. Other braces stay."""
@@ -112,7 +117,9 @@ def find(name: str) -> Definition:
             tables = usual | tables | {"environment": usual["environment"] | tables.get("environment", {})}
         return Definition.model_validate(tables)
     except ValidationError as error:
-        problem = "; ".join(f"{each['loc'][0]}: {each['msg'].removeprefix('Value error, ')}" for each in error.errors())
+        problem = "; ".join(
+            f"{_key(each['loc'])}: {each['msg'].removeprefix('Value error, ')}" for each in error.errors()
+        )
     except (OSError, TypeError, ValueError) as error:
         problem = str(error)
     raise InfrastructureError(f"This runner's engines/{name}.toml needs mending. {problem}.")
@@ -128,6 +135,10 @@ def usable_engines() -> list[str]:
         except (CannotJudge, InfrastructureError) as reason:
             logger.warning("The engine %s is not offered. %s", name, reason)
     return names
+
+
+def _key(location: Iterable[int | str]) -> str:
+    return ".".join(part for part in location if isinstance(part, str))
 
 
 def _names() -> list[str]:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.engine.patched.definition import Definition
-from runner.system.errors import Failure, InfrastructureError, Rejection
+from runner.sandbox.disk import lack_of_space
+from runner.system.errors import Failure, HostFault, InfrastructureError, Rejection
 
 _FILES, _ABSENT = ("100644", "100755"), "000000"
 _AS_STORED = "* -text -eol -ident -filter -working-tree-encoding\n"
@@ -40,7 +41,9 @@ class Trees:
     def __init__(self, definition: Definition, commit: str, accepted: Sequence[str], diff: str, folder: Path) -> None:
         self._definition, self._commit, self._store = definition, commit, folder / "store.git"
         self._open()
+        earlier = []
         for each in accepted:
+            earlier.append(self._git("write-tree"))
             try:
                 self._apply(each)
             except _GitFailed as error:
@@ -59,6 +62,8 @@ class Trees:
                 problem = "The diff makes a link or a submodule, which could lead out of the engine's source."
                 raise Rejection(Failure(problem=problem, where=edit.path))
         self.head, self.candidate = self._with_the_owners_tests(before), self._with_the_owners_tests(after)
+        self.earlier = list(map(self._with_the_owners_tests, earlier))
+        """The trees of the earlier heads, from the commit's own on."""
         self.edits = self._edits(self.head, self.candidate)
         self.set_aside = [edit for edit in edits if edit not in self.edits]
 
@@ -125,5 +130,8 @@ def _run(arguments: Sequence[str], given: str = "", folder: Path | None = None) 
         check=False,
     )
     if done.returncode:
-        raise _GitFailed(done.stderr.decode(errors="replace").strip())
+        said = done.stderr.decode(errors="replace").strip()
+        if fault := "git was killed." if done.returncode < 0 else lack_of_space(said):
+            raise HostFault(fault, said)
+        raise _GitFailed(said)
     return done.stdout.decode(errors="surrogateescape").removesuffix("\n")

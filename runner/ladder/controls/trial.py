@@ -1,14 +1,18 @@
 """Tries each control against the cases of the one rung that should catch it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
+from kernels import size_faults
 from kernels.cases import Case
 from kernels.contract import Control
+from kernels.faults import domain_controls
 from kernels.planner import Planner
+from kernels.size_budget import CONTROLS
+from kernels.size_search import SizeSearch
 from runner.child.repeated_call import RepeatedCall
 from runner.correctness.candidate import NO_JUDGEABLE_CASE, Candidate
 from runner.correctness.checker import Checker
@@ -35,14 +39,16 @@ class ControlTrial:
         contract, envelope = self.oracle.contract, self.planner.envelope
         if not all(any(case.is_inside(envelope) for case in cases) for cases in self._cases.values()):
             raise CannotJudge(NO_JUDGEABLE_CASE)
-        own = [each for each in contract.controls if self.thorough or self._applies(each)]
-        broken = [ControlKernel(each.name, each.rung, as_launch(each.kernel)) for each in own]
+        controls = (*contract.controls, *domain_controls(contract))
+        own = [each for each in controls if self.thorough or self._applies(each)]
+        broken = [ControlKernel(each.name, each.rung, as_launch(each.kernel), shows_in=each.shows_in) for each in own]
         broken += wrappers.broken(contract.spec, contract.plain)
         # A checker that refused everything would catch every control too.
         right = {"plain PyTorch's values": contract.plain, **contract.honest}
         honest = [ControlKernel(name, "numerics", as_launch(kernel)) for name, kernel in right.items()]
         honest += wrappers.honest(contract.plain)
-        return [*map(self._try_broken, broken), self._try_false_timing(), *self._try_honest(honest)]
+        caught = [self._try_broken(each, self._cases[each.rung]) for each in broken]
+        return [*caught, *self._try_sizes(), self._try_false_timing(), *self._try_honest(honest)]
 
     @cached_property
     def _cases(self) -> dict[str, list[Case]]:
@@ -65,10 +71,10 @@ class ControlTrial:
         executor = InProcessExecutor(control.wrapper, self.oracle, envelope)
         return Candidate(executor, executor, Checker(self.oracle, envelope), self.planner)
 
-    def _try_broken(self, control: ControlKernel) -> Cell:
+    def _try_broken(self, control: ControlKernel, cases: Sequence[Case]) -> Cell:
         candidate, check = self._candidate(control), _PLANS[control.rung].check
         result = Result.NOT_APPLIED
-        for case in self._cases[control.rung]:
+        for case in sorted(cases, key=control.shows_in, reverse=True):
             try:
                 check(candidate, case)
             except (CallRaised, ReferenceUnavailable):  # A control that breaks down has shown nothing about the cases.
@@ -77,6 +83,21 @@ class ControlTrial:
                 return Cell(name=control.name, rung=control.rung, result=Result.CAUGHT, case=str(case))
             result = Result.SURVIVED if case.is_inside(self.planner.envelope) else result
         return Cell(name=control.name, rung=control.rung, result=result)
+
+    def _try_sizes(self) -> Iterator[Cell]:
+        """Try the search over sizes alone, scaled down. A fault that none of its cases could show is left out."""
+        cases = [probe.case for probe in SizeSearch(self.planner, CONTROLS).probes()]
+        contract, showing = self.oracle.contract, {}
+        for control in size_faults.controls(contract):
+            if some := list(filter(control.shows_in, cases)):
+                showing[repr(some[0])] = some[0]
+                yield self._try_broken(ControlKernel(control.name, control.rung, as_launch(control.kernel)), some)
+        if showing:
+            right = ControlKernel("plain PyTorch's values at far sizes", "boundaries", as_launch(contract.plain))
+            cell = self._try_broken(right, list(showing.values()))
+            yield cell.model_copy(
+                update={"result": Result.PASSED if cell.result is Result.SURVIVED else Result.REJECTED}
+            )
 
     def _try_honest(self, kernels: Sequence[ControlKernel]) -> list[Cell]:
         """Try all honest kernels on one case before the next, since the oracle keeps only the latest large case."""

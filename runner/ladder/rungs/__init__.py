@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from importlib import import_module
 
 from runner.ladder.rung import RungSpec
-from runner.results.ladder import Ladder, Rung
+from runner.results.ladder import CHECKS_VERSION, Ladder, Rung
 
 
 def _find_rungs() -> dict[Rung, RungSpec]:
@@ -18,6 +18,8 @@ def _find_rungs() -> dict[Rung, RungSpec]:
 
 
 RUNG_SPECS: Mapping[Rung, RungSpec] = _find_rungs()
-LADDER = Ladder(rungs=tuple(RUNG_SPECS), check_count=sum(not spec.is_timed for spec in RUNG_SPECS.values()))
+LADDER = Ladder(
+    rungs=tuple(RUNG_SPECS), check_count=sum(not spec.is_timed for spec in RUNG_SPECS.values()), version=CHECKS_VERSION
+)
 """The ladder of new runs. Stored evidence is judged by the ladder that it names."""
 RUNGS, TIMED_RUNGS = LADDER.rungs, LADDER.timed

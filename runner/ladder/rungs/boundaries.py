@@ -1,4 +1,4 @@
-"""Tries awkward sizes, strides and call orders, and the case of every accepted fix.
+"""Tries awkward sizes, strides and call orders, the case of every accepted fix, and then the search over sizes.
 
 If the submission is itself a fix, its own case must also fail on the head.
 """
@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 from kernels.cases import Case
 from kernels.fixes import FixCase
 from kernels.planner import Planner
+from kernels.size_budget import budget_for
+from kernels.size_search import SizeSearch
 from runner.ladder import fixes
 from runner.ladder.rung import ControlPlan, RungSpec
 from runner.results.evidence import Outcome, Status
@@ -31,15 +33,17 @@ def evaluate(run: LadderRun) -> Outcome:
 
 
 def _check(run: LadderRun, accepted: list[FixCase]) -> Outcome:
-    candidate, oracle = run.load_candidate(), run.load_checker().oracle
+    from runner.correctness import size_search
+
+    candidate, oracle, planner = run.load_candidate(), run.load_checker().oracle, run.load_planner()
     problems = [(fix, fixes.why_unusable(run, fix)) for fix in accepted]
     brought = [fix.as_case(oracle.spec) for fix, problem in problems if not problem]
     summary = "It holds in {count} case{s} of awkward sizes, strides, call orders and limits"
-    if judged := sum(map(run.load_planner().can_judge, brought)):
+    if judged := sum(map(planner.can_judge, brought)):
         summary += f", {judged} of them from accepted fixes"
-    outcome = candidate.check_cases(
-        run.load_planner().boundaries(oracle.contract.edge_sizes(run.target), brought), summary
-    )
+    outcome = candidate.check_cases(planner.boundaries(oracle.contract.edge_sizes(run.target), brought), summary)
+    if outcome.status is Status.PASS:
+        outcome = size_search.extend(outcome, candidate, SizeSearch(planner, budget_for(planner.device_limits)))
     left = [f"the case of the fix “{fix.name}”: {problem}" for fix, problem in problems if problem]
     return outcome.model_copy(update={"unjudged": [*outcome.unjudged, *left]})
 

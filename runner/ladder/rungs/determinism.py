@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kernels.cases import Case
 from runner.ladder.rung import ControlPlan, RungSpec, smallest_parity_cases_first
 from runner.results.evidence import Outcome, Status
-from runner.system.errors import CannotJudge, ReferenceUnavailable, WrongValues
+from runner.system.errors import CannotJudge, Failure, ReferenceUnavailable, Rejection, WrongValues
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from runner.correctness.candidate import Candidate
     from runner.ladder.context import LadderRun
+    from runner.sandbox.process import Child
 
 _ELEMENTS = 2**22
 """A case is repeated until about this many elements are computed, and at least twice."""
@@ -39,6 +40,9 @@ def evaluate(run: LadderRun) -> Outcome:
                 calls += _UNDER_LOAD
     if not calls:
         raise CannotJudge(NO_JUDGEABLE_CASE)
+    if spare := run.start_spare_harness():
+        with closing(spare), suppress(ReferenceUnavailable):
+            _check_graph_after_larger_calls(run, spare.load())
     unjudged = ["races, because the interpreter runs one program at a time"] * candidate.is_interpreted
     if racecheck := run.start_sanitizers().get("racecheck"):
         oracle = run.load_checker().oracle
@@ -87,6 +91,31 @@ def _check_graph_replay(run: LadderRun, case: Case) -> None:
     except WrongValues as rejection:
         problem = "It is wrong when replayed from a CUDA graph: is it launched on torch's current stream?"
         raise WrongValues(rejection.failure.model_copy(update={"problem": problem})) from None
+
+
+def _check_graph_after_larger_calls(run: LadderRun, harness: Child) -> None:
+    """Capture the smallest call, make the others, and replay. The harness must be new, so that no buffer has grown."""
+    from runner.benchmark.timing import StagedCall
+    from runner.correctness.candidate import attributed_to
+
+    planner = run.load_planner()
+    cases = sorted(filter(planner.can_judge, planner.served()), key=lambda case: planner.spec.elements(case.dims))
+    if len(cases) == 1 and "tokens" in (dims := cases[0].dims):
+        wanted = planner.fit({**dims, "tokens": 8 * dims["tokens"]})
+        cases += [replace(cases[0], name="a larger batch", dims=wanted, request_tokens=0)] if wanted else []
+    if len(cases) < 2:
+        return
+    staged = StagedCall(harness, run.load_checker(), cases[0], slot=0, calls=1)
+    for larger in cases[1:]:
+        call, tensors = run.load_checker().oracle.request(larger)
+        with attributed_to(larger):
+            harness.call("run_unguarded", tensors, call=call.model_dump())
+    fresh = staged.refill("replayed from a CUDA graph after larger calls")
+    with attributed_to(fresh):
+        if not harness.call("replay_over_freed_memory", slot=staged.slot).result:
+            problem = "Its CUDA graph writes to memory that a later call freed: keep a workspace that was outgrown."
+            raise Rejection(Failure(problem=problem, expected="other tensors unchanged", got="another tensor changed"))
+    staged.check(fresh)
 
 
 def _check_early_launch(run: LadderRun, case: Case) -> None:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from runner.ladder.context import LadderRun
     from runner.sandbox.messages import Trace
 
+_NAME_LENGTH = 100
+
 
 def evaluate(run: LadderRun) -> Outcome:
     from runner.correctness.candidate import NO_JUDGEABLE_CASE
@@ -25,7 +27,7 @@ def evaluate(run: LadderRun) -> Outcome:
     for case in filter(run.load_planner().can_dry_run, run.load_planner().parity()):
         with suppress(ReferenceUnavailable):
             trace = check(candidate, case)
-            launched.append((case, [] if trace.library_calls else list(dict.fromkeys(trace.launches))))
+            launched.append((case, [] if trace.library_calls else list(dict.fromkeys(map(_shortened, trace.launches)))))
     if not launched:
         raise CannotJudge(NO_JUDGEABLE_CASE)
     names = {name for case, own in launched if case in served for name in own}
@@ -38,6 +40,11 @@ def evaluate(run: LadderRun) -> Outcome:
         summary=f"The result comes from {', '.join(sorted(names)) or 'the kernel'}, with only plumbing around it.",
         tables=[Table(title="What ran", columns=["Case", "Launched"], rows=rows)],
     )
+
+
+def _shortened(name: str) -> str:
+    """Cut the name of a kernel from a library's templates, which can fill a page."""
+    return name if len(name) <= _NAME_LENGTH else f"{name[:_NAME_LENGTH]}…"
 
 
 def check(candidate: Candidate, case: Case) -> Trace:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from kernels import cases
 from runner.ladder.rung import ControlPlan, RungSpec, smallest_parity_cases_first
 from runner.results.evidence import Outcome
 
@@ -14,9 +16,10 @@ if TYPE_CHECKING:
 def evaluate(run: LadderRun) -> Outcome:
     reference = "the author's own reference" if run.manifest.reference else "the float64 reference"
     ranks = f", on {run.target.ranks} ranks joined by gloo" * (run.target.ranks > 1)
-    return run.load_candidate().check_cases(
-        run.load_planner().parity(), f"It matches {reference} in {{count}} served case{{s}}{ranks}"
-    )
+    candidate, planner = run.load_candidate(), run.load_planner()
+    if planner.device_limits == cases.CPU and not (run.target.hardware.is_gpu or run.manifest.reference):
+        candidate = replace(candidate, planner=replace(planner, device_limits=cases.CPU_TARGET))
+    return candidate.check_cases(planner.parity(), f"It matches {reference} in {{count}} served case{{s}}{ranks}")
 
 
 RUNG = RungSpec(

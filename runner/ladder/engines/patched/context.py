@@ -1,12 +1,15 @@
 """The state that the rungs of a patch's run share. Each step is done for the first rung that asks for it."""
 
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 
+from kernels.heads import Head
 from kernels.patches import Patch, PatchManifest
 from kernels.submission import Submission
+from runner.benchmark.scenario import Side
 from runner.benchmark.sides import Sides
 from runner.engine.patched import definition
 from runner.engine.patched.builds import Build
@@ -17,7 +20,7 @@ from runner.ladder.engines.patched import servers
 from runner.ladder.engines.patched.open_watcher import OpenWatcher
 from runner.results.breakdown import StepBreakdown
 from runner.system.errors import CannotJudge
-from runner.system.once import once
+from runner.system.once import forget_results, once
 
 
 class PatchRun(LadderRun):
@@ -53,13 +56,15 @@ class PatchRun(LadderRun):
     def prestart_engines(self) -> None:
         """Do nothing, since `dispatch` has started the servers already."""
 
-    @once
     def start_sides(self) -> Sides:
-        builds = self.build_sides()
-        for build in builds:  # The tests come first, so that they have the hardware to themselves.
-            build.run_tests()
-        self._watch_server()
-        return servers.start(builds, self.target, self._folder / "model", self.progress)
+        return self._prepare_servers().open_sides()
+
+    def end_sides(self) -> None:
+        self._prepare_servers().end_sides()
+        forget_results(self, PatchRun.take_first_profiles)  # New servers have to warm up again.
+
+    def start_heads(self, heads: Sequence[Head]) -> list[Side]:
+        return self._prepare_servers().start([self._build_head(len(each.kernels)) for each in heads])
 
     @once
     def take_first_profiles(self) -> list[StepBreakdown]:
@@ -101,6 +106,26 @@ class PatchRun(LadderRun):
         with closing(self._watch_edits(candidate)) as watcher:
             candidate.make()
             return [head, candidate], watcher.opened()
+
+    def _build_head(self, patches: int) -> Build:
+        """Return the build of the head, or of the earlier one that had only this many of its patches."""
+        trees = self.apply_patches()
+        if patches == len(trees.earlier):
+            return self.build_sides()[0]
+        build = Build(self.find_definition(), self._folder / str(patches), self.children, is_candidate=False)
+        if not build.folder.exists():
+            self.progress("building an earlier head")
+            trees.write(trees.earlier[patches], build.folder)
+            build.make()
+        return build
+
+    @once
+    def _prepare_servers(self) -> servers.Servers:
+        builds = self.build_sides()
+        for build in builds:  # The tests come first, so that they have the hardware to themselves.
+            build.run_tests()
+        self._watch_server()
+        return servers.Servers(builds, self.target, self._folder / "model", self.progress)
 
     @once
     def _watch_server(self) -> OpenWatcher:

@@ -10,6 +10,7 @@ from kernels.manifest import MANIFEST, ManifestError
 from kernels.traffic import Served
 from runner.benchmark.scenario import Side, alternating
 from runner.hardware import monitor
+from runner.ladder.calibration import check_fidelity
 from runner.ladder.engines.patched.context import PatchRun
 from runner.ladder.engines.patched.servers import profile
 from runner.results.breakdown import KernelTime, StepBreakdown
@@ -71,22 +72,25 @@ def dispatch(run: PatchRun) -> Outcome:
 def parity(run: PatchRun) -> Outcome:
     """Check that each test that passes on the head passes on the candidate. An exit status would not show that."""
     head, candidate = (each.run_tests() for each in run.build_sides())
+    if head.host_fault and (head.exit_status < 0 or not head.passed):  # Fewer tests would be asked of the patch.
+        raise head.host_fault
     if not head.passed:
         raise InfrastructureError(
             f"None of the owner's tests passes on the head (exit status {head.exit_status}).", head.output
         )
-    if lost := sorted(head.passed - candidate.passed):
+    if lost := sorted(head.passed - candidate.passed, key=lambda name: (bool(candidate.excuse(name)), name)):
         problem = f"{len(lost)} of the owner's {_count(head.passed, 'test')} that pass on the head no longer do."
         got = str(candidate.results.get(lost[0], "no result"))
-        raise Rejection(Failure(problem=problem, case=lost[0], expected="passed", got=got, detail=candidate.output))
+        failure = Failure(problem=problem, case=lost[0], expected="passed", got=got, detail=candidate.output)
+        raise candidate.excuse(lost[0]) or Rejection(failure)
     if candidate.exit_status and not head.exit_status:
         problem = f"The owner's test command ends with exit status {candidate.exit_status}, and on the head with 0."
-        raise Rejection(Failure(problem=problem, detail=candidate.output))
+        raise candidate.host_fault or Rejection(Failure(problem=problem, detail=candidate.output))
     mended = sorted(candidate.passed & head.failed)
     if run.manifest.claim.kind == "fix" and not mended:
         raise Rejection(Failure(problem="It claims a fix, and mends none of the owner's tests that fail on the head."))
     return _passed(
-        f"The owner's test command stands in for a contract: all {_count(head.passed, 'test')} that pass on the head "
+        f"The owner's test command stands in for a reference: all {_count(head.passed, 'test')} that pass on the head "
         "pass with the patch." + (f" It mends {', '.join(mended[:3])}." if mended else ""),
         unjudged=[
             f"{name}, which passes on neither side ({result})"
@@ -95,12 +99,6 @@ def parity(run: PatchRun) -> Outcome:
             )
         ],
     )
-
-
-def run_owners_tests_instead(run: PatchRun) -> Outcome:
-    """Take the place of a rung that needs an operator's contract."""
-    parity(run)
-    return _passed("No cases of Headroom's own: the owner's test command, which passed at parity, stands in.")
 
 
 def controls(run: PatchRun) -> Outcome:
@@ -152,6 +150,7 @@ def microbenchmark(run: PatchRun) -> Outcome:
         operator_seconds=times,
         removal_seconds=removal,
         is_from_profile=True,
+        engine=run.start_sides().engine,
         samples=log.samples,
     )
 
@@ -161,7 +160,7 @@ def integration(run: PatchRun) -> Outcome:
     dispatch(run)
     parity(run)
     sides = run.start_sides()
-    fidelity = sides.load_teacher().compare(*_serve_ragged(run, [sides.head, sides.candidate]))
+    fidelity = check_fidelity(run, sides, "integration", *_serve_ragged(run, [sides.head, sides.candidate]))
     return _passed(
         f"The owner's tests pass on this head, and requests that join and leave keep fidelity. {fidelity}",
         unjudged=[] if run.find_definition().logprobs else [_WITHOUT_LOGPROBS],

@@ -1,14 +1,16 @@
 """Declares patched engines to the ladder. `serving` is the very function that judges a kernel."""
 
+from functools import partial
+
 from runner.ladder.engines import EngineSpec
-from runner.ladder.engines.patched import rungs
+from runner.ladder.engines.patched import contracts, rungs
 from runner.ladder.engines.patched.context import PatchRun
 from runner.ladder.rungs import RUNG_SPECS
 
 ENGINE = EngineSpec(
     run=PatchRun,
     rungs={
-        **{rung: rungs.run_owners_tests_instead for rung, spec in RUNG_SPECS.items() if spec.needs_contract},
+        **{rung: partial(contracts.evaluate, rung) for rung, spec in RUNG_SPECS.items() if spec.needs_contract},
         "manifest": rungs.manifest,
         "build": rungs.build,
         "dispatch": rungs.dispatch,

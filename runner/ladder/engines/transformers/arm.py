@@ -14,7 +14,6 @@ from kernels.contract import Kernel
 from kernels.targets import load_target
 from kernels.traffic import EngineCapacity, Request
 from runner.child import compilers, hooks, roofline, source
-from runner.child.observer import indices_of
 from runner.child.timer import Timer
 from runner.engine import model
 from runner.engine.transformers import stock
@@ -54,7 +53,7 @@ class Arm(Timer):
         """Build and import the submission, as the wheel does."""
         kernel = self._wheel.kernels[-1]
         source.register_copy(kernel.folder)
-        hooks.track_libraries()
+        hooks.track_builds(self._language)
         compilers.keep_nvcc_output()
         self._wheel.load(kernel, self._device)
         self._submitted = partial(self._call_submission, self._wheel.seats([kernel]))
@@ -147,6 +146,6 @@ class Arm(Timer):
         if len(traces) == _TRACED_CALLS or (self._device == "cuda" and torch.cuda.is_current_stream_capturing()):
             return function(*args, **out)
         tensors = {name: arg for name, arg in zip(self._spec.arguments, args, strict=True) if torch.is_tensor(arg)}
-        with self._tracer.call(indices=indices_of(self._spec, tensors)) as trace:
+        with self._tracer.call(tensors) as trace:
             traces.append(trace)
             return function(*args, **out)

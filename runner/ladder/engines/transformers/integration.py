@@ -4,6 +4,7 @@ from collections import Counter
 
 from kernels import traffic
 from kernels.cases import Case
+from runner.ladder.calibration import check_fidelity
 from runner.ladder.engines.transformers.context import TransformersRun
 from runner.results.evidence import Outcome, Status, Table
 from runner.sandbox.messages import CallCount
@@ -38,7 +39,7 @@ def evaluate(run: TransformersRun) -> Outcome:
 
     run.progress("teacher forcing")
     head, candidate = ([request for block in blocks for request in block[side].requests] for side in sides)
-    fidelity = arms.load_teacher().compare(head, candidate)
+    fidelity = check_fidelity(run, run.start_sides(), "integration", head, candidate)
     ranked = (+counts).most_common()
     shown = ranked[:_MOST_ROWS] + [each for each in ranked[_MOST_ROWS:] if each[0][1] == _FALLBACK][:_MOST_ROWS]
     rows = [[shape, f"{count:,}", went_to] for (shape, went_to), count in shown]
@@ -60,7 +61,7 @@ def evaluate(run: TransformersRun) -> Outcome:
 def _split(run: TransformersRun, calls: CallCount) -> dict[str, int]:
     """Divide a shape's calls between the kernel, its fallback and the head, in the proportions of the traced ones."""
     case = Case("seated in the model", calls.dims, run.target.dtype)
-    if not case.is_inside(run.manifest.envelope):
+    if not (case.is_inside(run.manifest.envelope) and run.was_checked(calls.dims)):
         return {_HEAD: calls.count}
     if not calls.traces:
         raise Rejection(Failure(problem="The model's calls were counted, and none could be watched.", case=str(case)))

@@ -48,6 +48,7 @@ def _against_the_head(run: TransformersRun) -> Outcome:
     warm = run.scenario.warm_up(target.workload, [head, *ablations])
     served = served_calls(manifest.spec, target, warm[ablations[0]].activity.calls)
     calls = [call for call in served if call.case.is_inside(manifest.envelope)]
+    run.require_checked(call.case.dims for call in calls)
     left = sum(call.count for call in served if call not in calls)
     if not calls:
         shapes = "; ".join(call.label for call in served) or "none: another kernel or path has taken its place"

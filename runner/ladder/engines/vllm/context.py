@@ -1,12 +1,19 @@
 """A run whose timed rungs serve the model with vLLM. The rungs before them are those of any kernel."""
 
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import replace
 
+from kernels.heads import Head
+from runner.benchmark import pace
+from runner.benchmark.scenario import Side
 from runner.benchmark.sides import Sides
 from runner.correctness.candidate import Candidate
 from runner.engine.vllm import installation
+from runner.export.wheel import package_of
+from runner.ladder import calibration
 from runner.ladder.context import LadderRun
 from runner.ladder.engines.vllm.servers import VllmServers
+from runner.results.luck import Pace
 from runner.sandbox.process import Child
 from runner.system.errors import CannotJudge, InfrastructureError
 from runner.system.once import once
@@ -17,17 +24,24 @@ class VllmRun(LadderRun):
     """Runs the kernel in isolation, on the calls that vLLM made. It is paused until then."""
     own_kernels: set[str]
     """The names under which the submission's launches appear in a profile."""
+    _first_pace: Pace | None = None
 
     def prestart_engines(self) -> None:
-        with suppress(CannotJudge, InfrastructureError, OSError):
-            self._launch_servers()
+        self._launch_servers()
 
     def start_sides(self) -> Sides:
         """Replace servers that a profile has slowed. The new ones record no calls, so this comes after integration."""
         servers = self.start_seated_servers()
         servers.replace_profiled()
-        return Sides(servers.head, servers.candidate, lambda: servers.teacher, servers.description, servers.engine)
+        return replace(servers.sides, earlier_pace=self._first_pace)
 
+    def end_sides(self) -> None:
+        self._start_servers().end()
+
+    def start_heads(self, heads: Sequence[Head]) -> list[Side]:
+        return self._start_servers().start_heads(heads)
+
+    @once
     def start_seated_servers(self) -> VllmServers:
         """Return the running servers. Raise CannotJudge if vLLM has no seat for the kernel: no author can mend that."""
         servers = self._start_servers()
@@ -49,14 +63,18 @@ class VllmRun(LadderRun):
         """Let the servers load the model. Meanwhile, load the kernel in a harness and learn its launches' names."""
         servers = self._launch_servers()
         self.children.end(*servers.hosts)
+        servers.give_ranges(package_of(self.head_or_first.accepting(self.submission, self.checks())))
         servers.release()
         self.harness = self.spawn_harness().load()
         self.own_kernels = self._trace_launches()
         self.harness.pause()
         servers.wait()
         if reason := servers.report(servers.candidate).unbuilt.get(self.manifest.operator):
-            raise InfrastructureError(f"The kernel does not build in vLLM's environment: {reason}")
+            problem = f"The kernel does not build in vLLM's environment: {reason}"
+            raise servers.candidate.child.find_host_fault(problem) or InfrastructureError(problem)
         servers.record(on=False)
+        if servers.will_be_replaced and calibration.wants_more_starts(self, servers.sides):
+            self._first_pace = pace.of_a_pair(self.scenario, self.target, servers.sides)
         return servers
 
     def _trace_launches(self) -> set[str]:

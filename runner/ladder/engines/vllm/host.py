@@ -22,6 +22,8 @@ _PREFIX = re.compile(r"^\(.*? pid=\d+\) (ERROR [^]]*] )?")
 
 
 class VllmHost(EngineHost):
+    _is_profiling = False
+
     def wait(self) -> int | None:
         """Wait for the server, then send requests that compile the sampler's kernels, so both servers do so at once."""
         if (status := super().wait()) is None:
@@ -29,6 +31,11 @@ class VllmHost(EngineHost):
             with suppress(BadAnswer):  # The first request that counts will meet the fault again.
                 self._await(self._send(fields, requests, lambda event: None, None, together=True))
         return status
+
+    def synchronize(self) -> None:
+        """Serve one token, so that what a paused server does on waking is over before the clock starts."""
+        if not self._is_profiling:  # A profile holds only the steps that were asked for.
+            self._await(self._send(self._fields, [Request(0, [0, 1], 1)], lambda event: None, None, together=False))
 
     def serve(
         self,
@@ -55,6 +62,7 @@ class VllmHost(EngineHost):
         return text[max(text.find("Traceback"), 0) :][:_LOG_CHARACTERS]
 
     def probe(self, engine: str, what: str, args: list[Any]) -> Any:
+        self._is_profiling = what == "start_profile"
         return self._await(self._ask(what, *args))
 
     def breakdown(self, engine: str) -> dict[str, Any]:
@@ -74,7 +82,8 @@ class VllmHost(EngineHost):
     ) -> None:
         holds = [asyncio.create_task(self._ask("hold", _HOLD_SECONDS))] if together else []
         await asyncio.sleep(_HOLD_SECONDS / 6 * together)
-        await asyncio.gather(completions.serve(self._http, fields, requests, report, at_once, list), *holds)
+        served = completions.serve(self._http, fields, requests, report, at_once, takes_id_lists=True)
+        await asyncio.gather(served, *holds)
 
     async def _ask(self, what: str, *args: Any) -> Any:
         response = await self._http.post("/collective_rpc", json={"method": f"headroom_{what}", "args": args})

@@ -10,6 +10,7 @@ from kernels.cases import Case
 from kernels.traffic import Request, Served
 from runner.benchmark import regions
 from runner.benchmark.scenario import Side
+from runner.ladder.calibration import check_fidelity
 from runner.ladder.engines.vllm.context import VllmRun
 from runner.ladder.engines.vllm.microbenchmark import profile_each
 from runner.ladder.engines.vllm.servers import RecordedCall
@@ -41,7 +42,7 @@ def evaluate(run: VllmRun) -> Outcome:
     parity = _replay(run, [case for case, _ in cases])
     proof = _check_device_launches(run, servers.candidate) if run.device == "cuda" else ""
     run.progress("teacher forcing")
-    fidelity = servers.teacher.compare(head, candidate)
+    fidelity = check_fidelity(run, servers.sides, "integration", head, candidate)
     calls = sum(call.count for call in report.calls)
     return Outcome(
         status=Status.PASS,

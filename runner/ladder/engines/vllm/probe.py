@@ -146,8 +146,7 @@ def _recorded(function: Callable[..., Any], names: list[str]) -> Callable[..., A
         is_capturing = args[0].is_cuda and torch.cuda.is_current_stream_capturing()
         if is_capturing or len(record["traces"]) == _TRACED_CALLS:
             return function(*args, **options)
-        indices = [each for each in tensors.values() if each.dtype in (torch.int32, torch.int64)]
-        with _tracer().call(indices=indices, profiled=False) as trace:
+        with _tracer().call(tensors, profiled=False) as trace:
             result = function(*args, **options)
         record["traces"].append(trace.model_dump())
         return result
@@ -169,15 +168,17 @@ def _tracer() -> Any:
             name: sys.modules.pop(name) for name in list(sys.modules) if name.split(".")[0] in ("kernels", "runner")
         }
 
+    operator = import_module(f"{_settings['package']}.head").KERNELS[-1].operator
     theirs = set_aside()
     sys.path.insert(0, _settings["code"])
     try:
         tracer = import_module("runner.child.tracer")
+        spec = import_module("kernels.operators").spec(operator)
     finally:
         sys.path.remove(_settings["code"])
         set_aside()
         sys.modules.update(theirs)
-    return tracer.Tracer(is_authored=lambda filename: f"/{_settings['folder']}/" in filename)
+    return tracer.Tracer(spec, is_authored=lambda filename: f"/{_settings['folder']}/" in filename, is_hooked=False)
 
 
 def _share_weights(distinct: int) -> None:

@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,9 @@ from kernels.heads import Head
 from kernels.submission import Submission
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P, VLLM, Target, dump_target
 from runner.benchmark.scenario import Side
+from runner.benchmark.sides import Sides
 from runner.correctness.server_fidelity import PartialLogprobTeacher
+from runner.engine import libraries
 from runner.engine.hub import fetch_weights, folders_to_read
 from runner.engine.vllm import server
 from runner.engine.vllm.installation import Installation
@@ -89,8 +91,7 @@ class VllmServers:
         self._target, self._children, self._progress = head.target, children, progress
         self._installation = installed
         self._real_weights = fetch_weights(head.target.model)
-        kept = cache_folder(head.target)
-        self._model, cache = kept / "model", kept / f"vllm-{self._installation.build.version}"
+        self._model, cache = cache_folder(head.target) / "model", compiled_folder(head.target, installed)
         cache.mkdir(parents=True, exist_ok=True)
         weights.describe(head.target, self._model)
         self._plans = [_ServerPlan(package_of(head), cache, is_candidate=False)]
@@ -100,6 +101,11 @@ class VllmServers:
             self._plans.append(_ServerPlan(package_of(head.accepting(submission)), copy, is_candidate=True))
         self.hosts = [self._launch(plan, is_recording=plan.is_candidate) for plan in self._plans]
         self._standby: list[Child] = []
+
+    def give_ranges(self, package: Package) -> None:
+        """Give the candidate its final wheel, before `release`. It was launched before the checks had ended."""
+        self._plans[-1] = replace(self._plans[-1], package=package)
+        package.install_ranges(self.hosts[-1].scratch / "site")
 
     def release(self) -> None:
         """Let the servers load the model. Nothing else of this job may be using the hardware."""
@@ -111,7 +117,7 @@ class VllmServers:
             torch.cuda.empty_cache()
         self._built = model.build(self._target, self._children.device, self._real_weights)
         weights.write(self._built, self._target, self._real_weights, self._model)
-        self._allow_loading()
+        _allow_loading(self.hosts)
         if self._children.device in SLOWED_BY_A_PROFILE and len(self._plans) > 1:
             self._standby = [self._launch(plan, is_recording=False) for plan in self._plans]
 
@@ -121,30 +127,54 @@ class VllmServers:
         CUPTI stays in a process after a profile, and slows each launch: by 12% of a step, where the host sets the pace.
         """
         if self._standby:
-            self._children.end(*self._standby)
-            self.hosts, self._standby = self._standby, []
-            self._allow_loading()
+            self.end()
+        if not self.hosts:
+            self.hosts = self._standby or [self._launch(plan, is_recording=False) for plan in self._plans]
+            self._standby = []
+            _allow_loading(self.hosts)
             self.wait()
+
+    @property
+    def will_be_replaced(self) -> bool:
+        return bool(self._standby)
+
+    def end(self) -> None:
+        """End the running servers. `replace_profiled` then starts others."""
+        self._children.end(*self._standby)
+        self.hosts = []
+
+    def start_heads(self, heads: Sequence[Head]) -> list[Side]:
+        """Serve the head, or earlier ones, in further servers."""
+        plans = [replace(self._plans[0], package=package_of(head)) for head in heads]
+        hosts = [self._launch(plan, is_recording=False) for plan in plans]
+        _allow_loading(hosts)
+        self._wait_for(hosts, plans)
+        return [Side(host, "head") for host in hosts]
 
     def wait(self) -> None:
         """Wait until all servers answer, and pause them. Each is then resumed only for its own requests."""
-        self._progress("starting vLLM")
-        for host in self.hosts:
-            host.restart_time_limit()  # It was launched before the correctness rungs.
-            host.receive()
-            host.extra_seconds = _START_SECONDS
-            host.send("wait")
-        for host, plan in zip(self.hosts, self._plans, strict=True):
-            if (status := host.receive().result) is not None:
-                raise _startup_error(host.parse(str, host.call("log").result), status, plan)
-            host.extra_seconds = _COMPILING_SECONDS
-            host.pause()
+        self._wait_for(self.hosts, self._plans)
         for host in self.hosts[1:]:
             host.holds_submission = True
         report = self.report(self.head)
         self.engine = self._engine_of(report)
         for operator, reason in report.unbuilt.items():
             raise InfrastructureError(f"In vLLM's environment, the head's {operator} kernel is left out: {reason}")
+
+    def _wait_for(self, hosts: Sequence[Child], plans: Sequence[_ServerPlan]) -> None:
+        self._progress("starting vLLM")
+        for host in hosts:
+            host.restart_time_limit()  # It was launched before the correctness rungs.
+            host.receive()
+            host.extra_seconds = _START_SECONDS
+            host.send("wait")
+        for host, plan in zip(hosts, plans, strict=True):
+            if (status := host.receive().result) is not None:
+                log = host.parse(str, host.call("log").result)
+                fault = host.find_host_fault(f"vLLM ended as it started, with exit status {status}.", log)
+                raise fault or _startup_error(log, status, plan)
+            host.extra_seconds = _COMPILING_SECONDS
+            host.pause()
 
     @property
     def head(self) -> Side:
@@ -154,6 +184,10 @@ class VllmServers:
     def candidate(self) -> Side:
         return Side(self.hosts[1], "candidate")
 
+    @property
+    def sides(self) -> Sides:
+        return Sides(self.head, self.candidate, lambda: self.teacher, self.description, self.engine)
+
     @cached_property
     def teacher(self) -> PartialLogprobTeacher:
         return PartialLogprobTeacher(self._built)
@@ -161,7 +195,8 @@ class VllmServers:
     def _engine_of(self, report: WorkerReport) -> Engine:
         how = ["torch.compile" if report.compiles else "eager", *["CUDA graphs"] * report.has_graphs, *report.attention]
         missing = self._installation.build.missing if self._target.hardware.is_gpu else []
-        return Engine(name=VLLM, version=report.version, settings=", ".join(how), missing=list(missing))
+        found = libraries.versions_in(self._installation.visible)
+        return Engine(name=VLLM, version=report.version, settings=", ".join(how), missing=[*missing], libraries=found)
 
     @property
     def description(self) -> str:
@@ -174,14 +209,12 @@ class VllmServers:
     def report(self, side: Side) -> WorkerReport:
         return side.child.parse(WorkerReport, call_probe(side, "describe"))
 
-    def _allow_loading(self) -> None:
-        for host in self.hosts:
-            (host.scratch / "site" / "go").touch()
-
     def _launch(self, plan: _ServerPlan, *, is_recording: bool) -> Child:
         target, package, cache = self._target, plan.package, plan.cache
         readable = [*self._installation.visible, self._model, *folders_to_read(self._real_weights)]
+        readable += [self._plans[0].cache] * plan.is_candidate  # Triton's copied cache points at the head's files.
         host = self._children.spawn(_HANDLER, readable=readable, writable=cache, limits=Limits(**_LIMITS))
+        host.environment_name = "vLLM's environment"
         package.install(site := host.scratch / "site")
         shutil.copyfile(_PROBE, site / f"{server.PROBE}.py")
         settings = {
@@ -204,6 +237,11 @@ class VllmServers:
         return host
 
 
+def _allow_loading(hosts: Sequence[Child]) -> None:
+    for host in hosts:
+        (host.scratch / "site" / "go").touch()
+
+
 def call_probe(side: Side, what: str, *args: Any) -> Any:
     """Call a method of the probe in a side's worker."""
     return side.call("probe", what=what, args=args)
@@ -213,6 +251,11 @@ def cache_folder(target: Target) -> Path:
     """Return the folder that keeps a target's checkpoint and compiled code from job to job."""
     digest = hashlib.sha256(json.dumps(dump_target(target), sort_keys=True).encode()).hexdigest()
     return home() / "cache" / f"{target.name}-{digest[:12]}"
+
+
+def compiled_folder(target: Target, installed: Installation) -> Path:
+    """Return the folder that keeps what one release of vLLM has compiled for a target."""
+    return cache_folder(target) / f"vllm-{installed.build.version}"
 
 
 def _startup_error(log: str, status: int, plan: _ServerPlan) -> Exception:
