@@ -26,6 +26,7 @@ _SECTIONS = {
         "up": _site("up:up", "Start the portal, its broker and a local runner."),
         "add_runner": _site("runners:add_runner", "Make a token for a runner on another machine."),
         "remove_runner": _site("runners:remove_runner", "Revoke a runner's token."),
+        "recheck": _site("rechecks:recheck", "Put accepted kernels through today's checks."),
         **runner_cli.MACHINE_COMMANDS,
     },
     "Move a portal's data": {

@@ -74,6 +74,14 @@ class BaselineField(serializers.CharField):
         super().__init__(read_only=True, help_text=explained, **options)
 
 
+class RangeSerializer(Serializer):
+    """The largest calls that a kernel got right. A head's wheel leaves larger ones to the engine."""
+
+    sizes = serializers.DictField(child=serializers.IntegerField(), help_text="By dimension, or a scalar such as `k`.")
+    products = serializers.DictField(child=serializers.IntegerField(), help_text="By names such as `tokens*vocab`.")
+    extents = serializers.DictField(child=serializers.IntegerField(), help_text="In elements, by argument.")
+
+
 class IntervalSerializer(Serializer):
     """A figure with its 99% interval."""
 

@@ -6,7 +6,7 @@ from typing import Any
 from rest_framework import serializers
 
 from kernels.targets import CPU
-from portal.api.base import FiniteFloatField, IntervalSerializer, PageURLField, Serializer
+from portal.api.base import FiniteFloatField, IntervalSerializer, PageURLField, RangeSerializer, Serializer
 from portal.jobs.models import Job, Runner
 from portal.jobs.queries import Progress, progress_of
 from portal.jobs.routing import Queue
@@ -19,6 +19,7 @@ from runner.worker.protocol import VLLM_ENGINE
 
 RUN_STATES = ("queued", "running", "waits_for_gpu", "waits_for_engine", "held", "done", "cancelled", "given_up")
 STATUSES = (*(status.value for status in Status), "pending")
+UNCHECKED_HELP = "Why the runs compared no value with the reference. It is empty if they did, or have yet to try."
 
 
 class RungFailureSerializer(Serializer):
@@ -36,6 +37,7 @@ class RungSerializer(Serializer):
     name = serializers.ChoiceField(RUNGS)
     status = serializers.ChoiceField(STATUSES)
     summary = serializers.CharField()
+    is_waived = serializers.BooleanField(help_text="Skipped, as the patch has no contract. It can still be eligible.")
     unjudged = serializers.ListField(child=serializers.CharField(), help_text="What the runner could not try.")
     failure = RungFailureSerializer(allow_null=True)
     reproduce = serializers.CharField(allow_null=True, help_text="Repeats the failure, in the submission's folder.")
@@ -68,7 +70,18 @@ class ResultSerializer(Serializer):
     submission = serializers.CharField(source="revision.submission_id")
     head = serializers.CharField(source="progress.head.name")
     verdict = serializers.ChoiceField([verdict.value for verdict in Verdict], source="progress.verdict")
+    unchecked = serializers.CharField(source="progress.unchecked", help_text=UNCHECKED_HELP)
     is_stale = serializers.BooleanField(source="progress.is_stale")
+    checks_version = serializers.IntegerField(
+        source="progress.checks_version", allow_null=True, help_text="The version of the checks that judged it."
+    )
+    has_weaker_checks = serializers.BooleanField(
+        source="progress.has_weaker_checks", help_text="If so, it must be run again before it can be accepted."
+    )
+    checked = RangeSerializer(source="progress.checked", allow_null=True)
+    recheck_failure = serializers.CharField(
+        source="revision.checks.failure", help_text="What a recheck found after it was accepted. Usually empty."
+    )
     run = serializers.ChoiceField(
         RUN_STATES,
         help_text="waits_for_gpu: no GPU runner that fits is online. waits_for_engine: a runner would fit if it had "
@@ -98,7 +111,7 @@ def result_of(revision: Revision) -> dict[str, Any]:
 def _run(revision: Revision, pending: list[Job]) -> str:
     if not pending:
         # The last job on the target's own hardware: the CPU's is cancelled whenever a GPU takes over.
-        last = revision.jobs.filter(hardware=revision.target.hardware.kind).order_by("pk").last()
+        last = revision.jobs.filter(hardware=revision.target.hardware.kind, is_recheck=False).order_by("pk").last()
         return last.state if last and last.state not in Job.PENDING and not revision.failed_rung else "done"
     if any(job.state == Job.State.RUNNING for job in pending):
         return "running"

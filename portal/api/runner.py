@@ -11,9 +11,9 @@ from django.views.decorators.http import require_POST
 from pydantic import ValidationError
 
 from portal.jobs.models import Runner
-from portal.jobs.queries import head_of
+from portal.jobs.queries import head_file, head_of, seed_to_repeat, served_before
 from portal.workflow import jobs
-from runner.ladder.rungs import RUNGS
+from runner.ladder.rungs import RUNGS, TIMED_RUNGS
 from runner.results.breakdown import Survey
 from runner.results.evidence import Evidence
 from runner.worker import protocol
@@ -66,9 +66,13 @@ def claim(runner: Runner, body: bytes) -> HttpResponse | None:
     assignment = Assignment(
         attempt=attempt.pk,
         files=job.revision.submission.files if job.revision else {},
-        head=head_of(job).content,
+        head=head_file(head_of(job)),
         first_rung=job.rungs[0],
+        last_rung=job.rungs[-1],
+        checked=job.revision.checks.range if job.revision and job.first_rung in TIMED_RUNGS else None,
+        served_before=served_before(job) if job.revision else [],
         hardware=job.hardware,
+        seed=seed_to_repeat(job) if job.revision else None,
     )
     return JsonResponse(assignment.model_dump(mode="json"))
 

@@ -5,6 +5,7 @@ Nothing that can be derived is in it, verdicts least of all: the portal that rea
 
 import hashlib
 from datetime import UTC, datetime
+from operator import not_
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, FiniteFloat
@@ -57,6 +58,7 @@ class Job(Part):
     last_rung: Rung = "serving"
     hardware: str = Field(max_length=32)
     state: Literal["done", "given_up", "cancelled"]
+    is_recheck: bool = Field(False, exclude_if=not_)  # Left out, so that an earlier bundle keeps its digest.
     created_at: Moment
     attempts: Annotated[list[Attempt], _MANY]
 

@@ -226,7 +226,7 @@ class Writer:
             _check(part.head <= len(target.moves), f"The bundle lacks head {part.head} of {target.name}.")
             _check(bool(re.fullmatch(KIND_PATTERN, part.hardware)), "A job names no kind of hardware.")
             head = f"{self._local_name(target.name)}@{part.head}"
-            job = _save(Job, part, "first_rung last_rung hardware state", revision=revision, head=head)
+            job = _save(Job, part, "first_rung last_rung hardware state is_recheck", revision=revision, head=head)
             attempts += [(attempt, job) for attempt in part.attempts]
         results = []
         for each, job in sorted(attempts, key=lambda pair: pair[0].started_at):

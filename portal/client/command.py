@@ -23,6 +23,7 @@ from runner.cli.parameters import submission_folder
 from runner.cli.tree import CommandError
 from runner.ladder.rungs import RUNGS
 from runner.results.baseline import NO_MANIFEST
+from runner.results.unchecked import FIRST_COMPARISON
 from runner.system.records import printable
 
 _POLL_SECONDS = 1
@@ -76,7 +77,7 @@ class Options:
 
 @click.command(
     epilog="Exit status: 0 nothing failed, 1 rejected, 2 usage, 3 invalid or no answer from the portal, "
-    "4 timed out, cancelled, held, or short of what --require demands."
+    "4 no value was compared, timed out, cancelled, held, or short of what --require demands."
 )
 @click.argument("folder", metavar="DIR", type=submission_folder)
 @click.option("--url", metavar="URL", envvar="HEADROOM_URL", default="", show_envvar=True, help="The portal.")
@@ -168,6 +169,8 @@ def _follow(portal: ApiClient, result: Result, report: Report, options: Options)
         if result["is_finished"]:
             return result
         if now - active >= _GPU_GRACE_SECONDS and not options.require:
+            if any((rung["name"], rung["status"]) == (FIRST_COMPARISON, "pending") for rung in result["rungs"]):
+                result = result | {"unchecked": "No value was compared with the reference. No runner has taken it."}
             report.print("Nothing has failed so far, and the review stays queued. To wait, use --require eligible.")
             return result
         if now - started >= options.timeout:
@@ -187,7 +190,7 @@ def _refused_at_manifest(problem: str) -> Result:
     """Describe a submission that the portal refused, as `verify` would. No review is made of it."""
     rungs = [{"name": name, "status": "skipped", "summary": "Not run: manifest failed."} for name in RUNGS]
     rungs[0] |= {"status": "fail", "summary": problem}
-    untimed = {"baseline": NO_MANIFEST, "gain": None}
+    untimed = {"unchecked": "", "baseline": NO_MANIFEST, "gain": None}
     return {"review": None, "verdict": "rejected", "run": "done", "is_finished": True, "rungs": rungs} | untimed
 
 
@@ -198,4 +201,5 @@ def _exit_status(result: Result, options: Options) -> Exit:
         return Exit.UNDECIDED
     if result["verdict"] == "invalid" or result["run"] == "given_up":
         return Exit.INVALID
-    return Exit.UNDECIDED if options.require not in (None, result["verdict"]) else Exit.NOTHING_FAILED
+    is_unchecked = result.get("unchecked") and not options.no_wait
+    return Exit.UNDECIDED if is_unchecked or options.require not in (None, result["verdict"]) else Exit.NOTHING_FAILED

@@ -57,4 +57,6 @@ class Report:
                 self.print(f"End-to-end gain: {gain['value']:.3f}×, at least {gain['low']:.3f}×")
             if baseline := result.get("baseline"):
                 self.print(baseline)
+        if unchecked := result.get("unchecked"):
+            self.print(f"\nNothing was checked. {unchecked}")
         self.print(f"\nVerdict: {result['verdict']}")

@@ -81,7 +81,7 @@ class Job(models.Model):
     revision = models.ForeignKey(Revision, models.PROTECT, related_name="jobs", null=True)
     """None for a survey."""
     head = models.CharField(max_length=100, db_index=True)
-    """A revision's job is set to the current head each time it is claimed."""
+    """A revision's job is set to the current head each time it is claimed, unless it is a recheck."""
     first_rung = models.CharField(max_length=32, default=RUNGS[0])
     last_rung = models.CharField(max_length=32, default=RUNGS[-1])
     """This is the last untimed rung if the timed ones were put back in the queue as a new job."""
@@ -92,6 +92,8 @@ class Job(models.Model):
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
     is_held = models.BooleanField(default=False)
     """A job that repeats a rejected kernel stays queued, and is given to no runner."""
+    is_recheck = models.BooleanField(default=False)
+    """A recheck puts an accepted kernel through the untimed rungs again, on the head that it was accepted against."""
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from kernels import heads
+from kernels.checked import CheckedRange
 from kernels.targets import CPU, HARDWARE, Hardware, Target
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.reviews.heads import Head, current_head, number_of
@@ -10,9 +12,11 @@ from portal.targets.queries import find_target
 from runner.ladder.rungs import LADDER
 from runner.results import evidence
 from runner.results.baseline import Baseline, baseline_of, engine_label
+from runner.results.checked import checks_of
 from runner.results.comparison import Comparison, compare
 from runner.results.evidence import Status
 from runner.results.ladder import Rung, merged
+from runner.results.unchecked import why_unchecked
 from runner.results.verdict import Verdict, counted_records, is_stale, verdict
 
 
@@ -41,16 +45,48 @@ class Progress:
         return self.head.at(number_of(timed.head)) if timed else self.head
 
     @property
+    def required_gain(self) -> float:
+        """The gain to exceed. For a fix or a refactor, a run adds what the head has already lost."""
+        served = self.rungs.get("serving")
+        standing = served.workloads[0].standing if served and served.workloads else 1
+        return self.comparison.claim.required_gain(self.head.target) / standing
+
+    @property
     def baseline(self) -> Baseline:
         met = self.head.as_measured
         return baseline_of(self.rungs, met.target, met.name)
 
     @property
+    def checks_version(self) -> int | None:
+        """The version of the checks that judged it, or None if none has yet."""
+        return max((record.ladder.version for record in self.rungs.values()), default=None)
+
+    @property
+    def checked(self) -> CheckedRange | None:
+        """How far its sizes were checked, if its evidence says and has found no fault."""
+        return None if self.comparison.stopped_at in LADDER.checks else checks_of(self.rungs.values()).range
+
+    @property
+    def has_weaker_checks(self) -> bool:
+        """True if only an earlier version of the checks has judged it, and found no failure that stands."""
+        is_settled = self.verdict is Verdict.REJECTED and not self.is_stale
+        return (self.checks_version or LADDER.version) < LADDER.version and not is_settled
+
+    @property
     def needs_only_timing(self) -> bool:
-        """True if every untimed rung has passed on the target's own hardware."""
+        """True if every untimed rung of today's checks has passed on the target's own hardware."""
         records = [self.rungs.get(rung) for rung in LADDER.checks]
         kind = self.head.target.hardware.kind
-        return all(each and each.status is Status.PASS and each.environment.hardware == kind for each in records)
+        has_passed = all(each and each.is_cleared and each.environment.hardware == kind for each in records)
+        return has_passed and not self.has_weaker_checks
+
+    @property
+    def unchecked(self) -> str:
+        return why_unchecked(self.rungs)
+
+    @property
+    def waived(self) -> list[Rung]:
+        return [rung for rung, record in self.rungs.items() if record.is_waived]
 
     @property
     def running(self) -> Attempt | None:
@@ -71,7 +107,7 @@ class Progress:
     @property
     def deciding(self) -> evidence.Evidence | None:
         """The record that best says why the revision is not eligible."""
-        records = list(self.rungs.values())
+        records = [record for record in self.rungs.values() if not record.is_waived]
         reasons = [Status.FAIL] if self.running else [Status.FAIL, Status.INVALID, Status.INCONCLUSIVE, Status.SKIPPED]
         return next((record for status in reasons for record in records if record.status is status), None)
 
@@ -107,9 +143,10 @@ def activity(pending: list[Job]) -> str:
 
 def progress_of(revision: Revision) -> Progress:
     # Jobs before evidence: a job that is seen as finished then has all its evidence.
-    pending = list(revision.jobs.filter(state__in=Job.PENDING))
-    attempts = list(Attempt.objects.filter(job__revision=revision).select_related("job", "runner").order_by("pk"))
-    rows = list(Evidence.objects.filter(attempt__job__revision=revision).order_by("pk"))
+    jobs = revision.jobs.filter(is_recheck=False)
+    pending = list(jobs.filter(state__in=Job.PENDING))
+    attempts = list(Attempt.objects.filter(job__in=jobs).select_related("job", "runner").order_by("pk"))
+    rows = list(Evidence.objects.filter(attempt__job__in=jobs).order_by("pk"))
     records, head = [row.record for row in rows], current_head(revision.target)
     if not revision.follows_the_head:  # Nothing more is decided about it, so it stays with the last head that it met.
         head = head.at(max((number_of(record.head) for record in records), default=0))
@@ -118,6 +155,25 @@ def progress_of(revision: Revision) -> Progress:
     comparison = compare(revision.manifest.claim, rungs)
     judged = verdict(rungs, met.target, met.name)
     return Progress(rungs, judged, comparison, pending, attempts, rows, head, is_stale(rungs, met.name))
+
+
+def seed_to_repeat(job: Job) -> int | None:
+    """Return the seed of a rung that a fault of the host cut short, until that rung has passed with it.
+
+    With new cases, a kernel that kills itself on those that it gets wrong could pass at its next attempt.
+    """
+    rows = Evidence.objects.filter(attempt__job__revision=job.revision_id, rung__in=job.rungs)
+    for rung, seed in rows.filter(data__failure__is_host_fault=True).order_by("pk").values_list("rung", "data__seed"):
+        if not rows.filter(rung=rung, data__seed=seed, data__status=Status.PASS.value).exists():
+            return int(seed)
+    return None
+
+
+def served_before(job: Job) -> list[evidence.Evidence]:
+    """Return what today's `serving` has found of the job's revision against its head, oldest first."""
+    rows = Evidence.objects.filter(attempt__job__revision=job.revision_id, attempt__job__is_recheck=False)
+    records = (row.record for row in rows.filter(rung="serving", data__head=job.head).order_by("pk"))
+    return [record for record in records if record.workloads and record.ladder.version == LADDER.version]
 
 
 def available_hardware() -> dict[str, Hardware]:
@@ -129,6 +185,17 @@ def available_hardware() -> dict[str, Hardware]:
 
 def head_of(job: Job) -> Head:
     return current_head(find_target(job.target_name)).at(number_of(job.head))
+
+
+def head_file(head: Head) -> heads.Head:
+    """Return a head as runners and `verify` get it, with the gain that each kernel showed on every workload."""
+    gains = []
+    for move in head.seated:
+        before = head.at(move.number - 1).as_measured
+        rows = Evidence.objects.filter(attempt__job__revision=move.revision_id, rung="serving").order_by("pk")
+        served = counted_records((row.record for row in rows), before.target, before.name).get("serving")
+        gains.append({run.label: run.gain.value for run in served.workloads} if served else {})
+    return head.content.model_copy(update={"gains": tuple(gains)})
 
 
 def survey_progress(head: Head) -> SurveyProgress:

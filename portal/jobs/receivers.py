@@ -7,6 +7,9 @@ from django.dispatch import receiver
 from portal.core.upgrade import migrated
 from portal.jobs.queries import baseline_columns, progress_of
 from portal.reviews.models import Revision
+from runner.results.evidence import Status
+from runner.results.unchecked import FIRST_COMPARISON
+from runner.results.verdict import Verdict
 
 
 @receiver(migrated)
@@ -19,3 +22,16 @@ def name_baselines(**kwargs: Any) -> None:
     )
     for pk in list(unnamed.distinct().values_list("pk", flat=True)):
         Revision.objects.filter(pk=pk).update(**baseline_columns(progress_of(Revision.objects.get(pk=pk))))
+
+
+@receiver(migrated)
+def mark_unchecked(**kwargs: Any) -> None:
+    """Mark the revisions that were stored as merely incomplete, although no value was compared."""
+    unmarked = Revision.objects.filter(
+        verdict=Verdict.INCOMPLETE,
+        unchecked="",
+        jobs__attempts__evidence__rung=FIRST_COMPARISON,
+        jobs__attempts__evidence__data__status=Status.SKIPPED.value,
+    )
+    for pk in list(unmarked.distinct().values_list("pk", flat=True)):
+        Revision.objects.filter(pk=pk).update(unchecked=progress_of(Revision.objects.get(pk=pk)).unchecked)

@@ -69,7 +69,7 @@ class Queue:
         if job.target_name not in self._heads:
             self._heads[job.target_name] = current_head(find_target(job.target_name))
         head = self._heads[job.target_name]
-        return head if job.revision else head.at(number_of(job.head))
+        return head if job.revision and not job.is_recheck else head.at(number_of(job.head))
 
     def needs(self, job: Job) -> set[str]:
         return job_needs(job, self.head_of(job))

@@ -40,6 +40,8 @@ def _recipients(event: Event) -> set[int | None]:
             return set()
         case Kind.RUN_FINISHED if event.data["verdict"] != "eligible":  # Reviewers have nothing to do yet.
             return authors
+        case Kind.RECHECKED if event.data["verdict"] != "fail":
+            return set()
         case Kind.WENT_STALE | Kind.RUN_CANCELLED:
             return authors
     participants = review.events.filter(kind__in=_PARTICIPATION).values_list("actor", flat=True)
@@ -62,5 +64,7 @@ def _compose(event: Event, user: User) -> Notification:
             headline = f"{event.actor} {did}"
         case Kind.RUN_FINISHED:
             where = f" at {data['rung']}" if data["rung"] and data["verdict"] != "eligible" else ""
-            headline = f"The run ended: {data['verdict']}{where}"
+            headline = f"The run ended: {'nothing checked' if data.get('unchecked') else data['verdict'] + where}"
+        case Kind.RECHECKED:
+            headline = f"It failed a recheck at {data['rung']}, after it was accepted"
     return Notification(user=user, event=event, headline=headline, detail=detail, path=path)

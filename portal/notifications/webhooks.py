@@ -43,7 +43,7 @@ def send_due(webhook: Webhook) -> None:
 
 def _revision_fields(revision: Revision) -> dict[str, Any]:
     """Read the revision's fields from the database, since the event may come with evidence that changed them."""
-    return dict(Revision.objects.values("number", "verdict", "gain", "baseline").get(pk=revision.pk))
+    return dict(Revision.objects.values("number", "verdict", "unchecked", "gain", "baseline").get(pk=revision.pk))
 
 
 def _queue(webhook: Webhook, kind: str, data: Mapping[str, Any]) -> Delivery:

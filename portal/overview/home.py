@@ -79,7 +79,8 @@ def runners() -> list[tuple[Runner, Attempt | None]]:
 
 def reviews_of(user: User) -> QuerySet[Review]:
     """Return a person's latest reviews, the unclosed ones first. Each has a `verdict`, which is None for a draft."""
-    verdict = Revision.objects.filter(review=OuterRef("pk")).order_by("-number").values("verdict")[:1]
+    latest = Revision.objects.filter(review=OuterRef("pk")).order_by("-number")
+    standing = {name: Subquery(latest.values(name)[:1]) for name in ("verdict", "unchecked")}
     is_going_on = Q(state__in=(Review.State.DRAFT, Review.State.OPEN))
-    mine = Review.objects.filter(author=user).annotate(verdict=Subquery(verdict)).alias(is_going_on=is_going_on)
+    mine = Review.objects.filter(author=user).annotate(**standing).alias(is_going_on=is_going_on)
     return mine.order_by("-is_going_on", "-pk")[:SHOWN]

@@ -33,7 +33,7 @@ def catch_up(**kwargs: Any) -> None:
 def _store_figures(revision: Revision) -> None:
     comparison, hardware = progress_of(revision).comparison, revision.target.hardware
     measured, attempts = comparison.gain or comparison.measured_ceiling, defaultdict[int, list[evidence.Evidence]](list)
-    for row in Evidence.objects.filter(attempt__job__revision=revision, attempt__job__hardware=hardware.kind):
+    for row in Evidence.objects.filter(attempt__job__in=revision.jobs.filter(hardware=hardware.kind, is_recheck=False)):
         attempts[row.attempt_id].append(row.record)
     seconds = {pk: hardware.devices * sum(record.seconds for record in records) for pk, records in attempts.items()}
     full_runs = [seconds[pk] for pk, records in attempts.items() if _is_full_run(records, hardware.kind)]
@@ -52,6 +52,6 @@ def _store_figures(revision: Revision) -> None:
 
 
 def _is_full_run(records: list[evidence.Evidence], hardware: str) -> bool:
-    ran = [each for each in records if each.status not in (Status.SKIPPED, Status.INVALID)]
+    ran = [each for each in records if each.is_waived or each.status not in (Status.SKIPPED, Status.INVALID)]
     ladder = merged(each.ladder for each in records)
     return Counter(each.rung for each in ran if each.environment.hardware == hardware) == Counter(ladder)

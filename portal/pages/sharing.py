@@ -9,7 +9,11 @@ from portal.reviews.models import Review
 from portal.sharing.export import as_markdown, badge_markdown
 from portal.sharing.status import status_of
 
-_COLOURS = {"accepted": "#166a34", "eligible": "#166a34", "rejected": "#b02424", "reverted": "#b02424"}
+_COLOURS = {
+    "accepted": "#166a34",
+    "eligible": "#166a34",
+    **dict.fromkeys(("rejected", "reverted", "failed"), "#b02424"),
+}
 _NEUTRAL = "#56626c"
 _CHARACTER_WIDTH = 6.4
 

@@ -54,6 +54,7 @@ _head = [
     path("<str:stem>.whl", head.wheel, name="head-wheel"),
     path("survey.json", head.raw_survey, name="survey-json"),
     path("measure", head.measure, name="measure-head"),
+    path("recheck", head.recheck, name="recheck-head"),
     path("revert/", head.revert, name="revert"),
 ]
 

@@ -75,7 +75,7 @@ def _cause(record: Evidence, comparison: Comparison, required: float) -> Cause:
     if not (record.operator_seconds or record.workloads):
         spec = RUNG_SPECS.get(record.rung)  # An imported review may have a rung that this portal lacks.
         return Cause.SHAPE_NOT_SERVED if record.calls_left else Cause(spec.cause) if spec else Cause.WRONG
-    missed = next((run for run in record.workloads if run.gain.high < run.must_exceed), None)
+    missed = next((run for run in record.workloads if run.is_missed), None)
     if record.workloads and not missed:
         return Cause.LATENCY if record.replay and record.replay.misses else Cause.IN_THE_MODEL
     if missed and missed.is_guard:

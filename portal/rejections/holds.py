@@ -88,7 +88,7 @@ def run_anyway(revision: Revision, user: User, reason: str) -> None:
 
 
 def _waiting() -> QuerySet[Job]:
-    return Job.objects.filter(state=Job.State.QUEUED).exclude(hardware=CPU.kind)
+    return Job.objects.filter(state=Job.State.QUEUED, is_recheck=False).exclude(hardware=CPU.kind)
 
 
 def _update_each(waiting: QuerySet[Job]) -> None:

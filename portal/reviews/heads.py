@@ -52,6 +52,11 @@ class Head:
         return [move for move in self.moves if move.revision_id not in reverted]
 
     @property
+    def failed(self) -> list[Move]:
+        """Return those of the seated kernels that have failed a recheck."""
+        return [move for move in self.seated if move.revision.checks.failure]
+
+    @property
     def gain(self) -> float:
         """Return the gain over head 0, as the product of the gains of the seated kernels."""
         return prod(move.gain.value for move in self.seated if move.gain)
@@ -75,7 +80,9 @@ class Head:
     @property
     def content(self) -> heads.Head:
         kernels = tuple(move.revision.submission.files for move in self.seated)
-        return heads.Head(target=self.as_measured.target, number=self.number, kernels=kernels, cases=accepted_cases())
+        checks = {move.revision.submission_id: move.revision.checks for move in self.seated}
+        target = self.as_measured.target
+        return heads.Head(target=target, number=self.number, kernels=kernels, checks=checks, cases=accepted_cases())
 
     def at(self, number: int) -> "Head":
         return Head(self.target, self.moves[:number])

@@ -10,6 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from kernels import submission
+from kernels.heads import Checks
 from kernels.manifest import MANIFEST, Claim, Manifest
 from kernels.targets import Target
 from portal.people.roles import Role, has_role
@@ -155,11 +156,16 @@ class Revision(models.Model):
     is_stale = models.BooleanField(default=False)
     failed_rung = models.CharField(max_length=32, blank=True)
     failure = models.TextField(blank=True)
+    unchecked = models.TextField(blank=True, default="")
+    """Says why its runs have compared no value, if that is so."""
     gain = models.FloatField(null=True)
     baseline = models.TextField(blank=True, default="")
     """A sentence that names what its timings were measured against. It is empty if nothing was timed."""
     engine = models.TextField(blank=True, default="")
     """A short label of that baseline: the engine, its version and what it lacked."""
+
+    checks_data = models.JSONField(null=True)
+    """Derived from its evidence and its rechecks, for heads. It is None for a row from an earlier release."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["review", "number"], name="one_revision_a_number")]
@@ -206,6 +212,10 @@ class Revision(models.Model):
         """
         author = self.review.author
         return not self.is_imported and (author.is_superuser if author else self.number == 1)
+
+    @property
+    def checks(self) -> Checks:
+        return Checks.model_validate(self.checks_data or {})
 
     @property
     def claimed_ceiling(self) -> float | None:
@@ -354,7 +364,7 @@ class Event(models.Model):
         REVIEWER_REMOVED = "reviewer_removed", "removed a reviewer"  # reviewer, name
         RUN_REQUESTED = "run_requested", "asked for another run"
         RUN_CANCELLED = "run_cancelled", "cancelled the run"  # reason, rung (that it had reached, or "")
-        RUN_FINISHED = "run_finished", "finished a run"  # verdict, rung, summary, attempt, hardware, is_last
+        RUN_FINISHED = "run_finished", "finished a run"  # verdict, unchecked, rung, summary, attempt, hardware, is_last
         WENT_STALE = "went_stale", "found the timings stale"  # head
         COMMENTED = "commented", "commented"  # comment (an id)
         RESOLVED = "resolved", "resolved a thread"  # comment
@@ -365,6 +375,7 @@ class Event(models.Model):
         WITHDRAWN = "withdrawn", "withdrew it"  # reason
         REOPENED = "reopened", "reopened it"  # reason
         REVERTED = "reverted", "reverted it"  # reason, head
+        RECHECKED = "rechecked", "rechecked it"  # verdict (pass, fail or inconclusive), rung, summary, hardware
 
     review = models.ForeignKey(Review, models.PROTECT, related_name="events")
     revision = models.ForeignKey(Revision, models.PROTECT, related_name="events", null=True)

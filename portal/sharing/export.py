@@ -10,6 +10,7 @@ from django.urls import reverse
 from kernels.manifest import Claim
 from portal.core.links import absolute
 from portal.jobs.queries import Progress, progress_of
+from portal.jobs.rechecks import rechecks_of
 from portal.reviews.models import Review, Revision
 from portal.sharing.status import status_of
 from runner.results.ceiling import Interval
@@ -27,7 +28,12 @@ def as_markdown(review: Review, request: HttpRequest) -> str:
     blocks = [f"### {escape(review.title)}", f"**{status[0].upper()}{status[1:]}** · {escape(review.operator)}"]
     if revision and progress:
         blocks[-1] += f" on `{progress.head.name}` · [review {review.pk}, revision {revision.number}]({page})"
-        blocks += [_claim(revision.manifest.claim), *_evidence(progress), *_judgement(revision)]
+        blocks += [
+            _claim(revision.manifest.claim),
+            *_evidence(progress),
+            *_checks(revision, progress),
+            *_judgement(revision),
+        ]
     else:
         blocks[-1] += f" · [review {review.pk}]({page}), with no code yet"
         blocks.append(_claim(review.filed_claims.latest("pk").claim))
@@ -54,6 +60,8 @@ def _claim(claim: Claim) -> str:
 
 
 def _evidence(progress: Progress) -> Iterator[str]:
+    if progress.unchecked:
+        yield escape(progress.unchecked)
     yield _figures(progress.comparison)
     yield escape(progress.baseline)
     yield progress.comparison.explanation
@@ -71,6 +79,14 @@ def _evidence(progress: Progress) -> Iterator[str]:
         yield "\n".join(f"- **{label}:** {escape(fact)}" for label, fact in facts.items())
     if devices := sorted({record.environment.device for record in progress.rungs.values()}):
         yield f"Run on {escape(', '.join(devices))}, in {len(progress.attempts)} attempt(s)."
+
+
+def _checks(revision: Revision, progress: Progress) -> Iterator[str]:
+    checks = revision.checks
+    if checked := rechecks_of(revision).range if revision.moves.exists() else progress.checked:
+        yield f"Version {checks.version} of the checks reached {escape(checked)}. Larger calls stay with the engine."
+    if checks.failure:
+        yield f"**It failed a recheck after it was accepted.** {escape(checks.failure)}"
 
 
 def _figures(comparison: Comparison) -> str:

@@ -29,8 +29,10 @@ def status_of(review: Review, progress: Progress | None) -> ReviewStatus:
         else ""
     )
     if review.state == Review.State.ACCEPTED:
-        is_reverted = review.latest().moves.filter(is_revert=True).exists()
-        return ReviewStatus("reverted") if is_reverted else ReviewStatus("accepted", gain)
+        latest = review.latest()
+        if latest.moves.filter(is_revert=True).exists():
+            return ReviewStatus("reverted")
+        return ReviewStatus("failed", "a recheck") if latest.checks.failure else ReviewStatus("accepted", gain)
     if review.is_closed:
         return ReviewStatus(review.state)
     if progress.is_stale:
@@ -39,4 +41,8 @@ def status_of(review: Review, progress: Progress | None) -> ReviewStatus:
         return ReviewStatus("rejected", f"at {progress.comparison.stopped_at}")
     if progress.pending:
         return ReviewStatus(progress.activity[0].lower() + progress.activity[1:])
+    if progress.verdict is Verdict.ELIGIBLE and progress.has_weaker_checks and not review.is_imported:
+        return ReviewStatus("must be run again", "(eligible by weaker checks)")
+    if progress.unchecked:
+        return ReviewStatus("nothing checked")
     return ReviewStatus(progress.verdict, gain if progress.verdict is Verdict.ELIGIBLE else "")

@@ -65,7 +65,10 @@ def _real(label: str, least: float, most: float, help_text: str = "") -> forms.F
 
 
 def _choice(label: str, choices: dict[str, str], help_text: str = "", *, required: bool = False) -> forms.ChoiceField:
-    return forms.ChoiceField(label=label, choices=list(choices.items()), help_text=help_text, required=required)
+    """Make a field whose default is its first choice."""
+    return forms.ChoiceField(
+        label=label, choices=list(choices.items()), initial=next(iter(choices)), help_text=help_text, required=required
+    )
 
 
 def _problem(field: str, message: str) -> forms.ValidationError:
@@ -109,7 +112,9 @@ class TargetForm(forms.Form):
         "Weights", {"random": "Seeded random", "real": "Real"}, "The runner downloads real ones from Hugging Face."
     )
 
-    hardware = _choice("Hardware", {}, "Known GPUs, and those that runners have described.", required=True)
+    hardware = _choice(
+        "Hardware", {H100.kind: H100.label}, "Known GPUs, and those that runners have described.", required=True
+    )
     dtype = _choice("Dtype", {"": "The hardware's usual"} | {name: name for name in ("bfloat16", "float16", "float32")})
     tensor_parallel = _whole("Tensor-parallel degree", 1, 64, "One rank's part is served, alone on one device.")
     engine = forms.CharField(
@@ -143,8 +148,9 @@ class TargetForm(forms.Form):
     first_token_bar = _real("Time to first token, p90, ms", 0.001, 3.6e6)
     per_token_bar = _real("Time per output token, p90, ms", 0.001, 3.6e6)
     margin = _real("Margin, %", 0, 100, "A speedup must gain more than this.")
-    slowdown_bound = _real("Slowdown bound, %", 0, 50, "A guard, a fix or a refactor may lose this much.")
+    slowdown_bound = _real("Slowdown bound, %", 0, 50, "Guards, fixes and refactors may lose this much in all.")
     window_seconds = _whole("Full window, s", *WINDOW_SECONDS, "Left empty, a run ends once its answer is clear.")
+    sampling_seconds = _whole("Sampling, s", 1, 3600, "A run gives up on a clear answer after this long.")
 
     target: Target
     """The result, which is set once the form is valid."""
@@ -163,6 +169,11 @@ class TargetForm(forms.Form):
     @classmethod
     def field_names(cls) -> list[str]:
         return [*cls.base_fields, *_workload_fields()]
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        """Return what a browser sends for the fields that nobody has changed, other than the empty ones."""
+        return {name: each.initial for name, each in (cls.base_fields | _workload_fields()).items() if each.initial}
 
     def guards(self) -> Iterator[tuple[forms.BoundField, list[forms.BoundField]]]:
         return ((self[key], [self[f"{key}_{name}"] for name in _SIZES]) for key in sizing.GUARDS)
@@ -255,7 +266,8 @@ class TargetForm(forms.Form):
         dtypes = _dtypes(hardware, configured)
         like = sizing.default_target(model, hardware, in_vllm=engine == VLLM and not commit)
         like = replace(like, dtype=dtypes[0], engine=engine, commit=commit)
-        given = {name: self._given(name, getattr(like, name)) for name in (*_SCALES, "dtype", "window_seconds")}
+        names = (*_SCALES, "dtype", "window_seconds", "sampling_seconds")
+        given = {name: self._given(name, getattr(like, name)) for name in names}
         given |= {"name": self.cleaned_data["name"], "compiles": self._given("compiles", like.usually_compiles)}
         try:
             target = served_as(replace(like, **given), configured, self._given("tensor_parallel", 1))
@@ -377,8 +389,12 @@ def fields_of(target: Target) -> dict[str, Any]:
     model, traffic = target.whole_model or target.model, target.traffic
     values: dict[str, Any] = {name: round(getattr(target, name) * scale, 9) for name, scale in _SCALES.items()}
     values |= {"hardware": target.hardware.kind, "dtype": target.dtype}
-    if target.compiles != target.usually_compiles:  # Left empty, it follows the variant's engine.
+    # What depends on the engine is left empty where it is the usual, and so follows the variant's engine.
+    if target.compiles != target.usually_compiles:
         values["compiles"] = str(target.compiles).lower()
+    usual = sizing.default_target(model, target.hardware, in_vllm=target.seats_in_vllm)
+    if target.sampling_seconds != usual.sampling_seconds:
+        values["sampling_seconds"] = target.sampling_seconds
     values |= {"window_seconds": target.window_seconds or None, "label": model.label, "requests": traffic.requests}
     values["tensor_parallel"] = target.tensor_parallel if target.whole_model else None
     if target.engine:
@@ -398,4 +414,6 @@ def fields_of(target: Target) -> dict[str, Any]:
         suited = "crowd" if guard.concurrency > 1 else "long" if is_long else "single"
         key = next(key for key in (suited, *reversed(sizing.GUARDS)) if not values[key])
         values |= {key: True} | {f"{key}_{name}": getattr(guard, name) for name in _SIZES}
+        if guard.output_tokens == sizing.default_guards(target, guard.blocks)[key].output_tokens:
+            del values[f"{key}_output_tokens"]
     return values

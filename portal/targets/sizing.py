@@ -70,10 +70,11 @@ def default_guards(target: Target, blocks: int) -> dict[str, Workload]:
     workload = target.workload
     crowd, context = (32, 4096) if target.hardware.is_gpu else (8, 256)
     prompt, output = min(workload.prompt_tokens, 128), min(workload.output_tokens, 32)
-    crowd = min(max(crowd, 4 * workload.concurrency), max_concurrency(target, prompt + output))
+    longer = min(workload.output_tokens, 128) if target.seats_in_vllm else output
+    crowd = min(max(crowd, 4 * workload.concurrency), max_concurrency(target, prompt + longer))
     context = min(max(context, 4 * workload.prompt_tokens), max_request_tokens(target) - output)
-    sizes = ((1, prompt), (crowd, prompt), (1, context))
-    return {key: Workload(*size, output, blocks) for key, size in zip(GUARDS, sizes, strict=True)}
+    sizes = ((1, prompt, longer), (crowd, prompt, longer), (1, context, output))
+    return {key: Workload(*size, blocks) for key, size in zip(GUARDS, sizes, strict=True)}
 
 
 def replay(trace: Trace, name: str, requests: int, speed: float, longest: int) -> Traffic:

@@ -17,10 +17,22 @@ from portal.workflow.errors import NotAllowed, checked_text, require
 from portal.workflow.fix_cases import untested_case
 from portal.workflow.preconditions import MAX_PROSE, lock_as_latest
 from portal.workflow.runs import measure_again
-from runner.ladder.rungs import RUNGS
+from runner.ladder.rungs import LADDER, RUNGS
 from runner.results.verdict import Verdict
 
 Condition = Literal["state", "evidence", "checklist", "threads", "role"]
+
+
+class _WeakerChecks(NotAllowed):
+    """Only an earlier version of the checks has judged the revision."""
+
+
+_RUN_AGAIN = {
+    targets.HeadMoved: "This revision is stale: the head has moved since it was timed. It is being measured again on "
+    "the current head, and can be accepted if it is eligible there.",
+    _WeakerChecks: "This revision was judged by weaker checks than today's. It is being run again, and can be accepted "
+    "if it is eligible then.",
+}
 
 
 @dataclass(frozen=True)
@@ -48,19 +60,16 @@ def blockers(revision: Revision, user: User | AnonymousUser, progress: Progress 
 def accept(revision: Revision, reviewer: User, conclusion: str = "") -> None:
     """Accept a revision, and seat its kernel in a new head.
 
-    A stale revision is refused and measured again. That job must outlast the refusal, so this function is not one
-    transaction.
+    A revision that is stale, or that only weaker checks have passed, is refused and run again. That job must outlast
+    the refusal, so this function is not one transaction.
     """
     require(reviewer, Role.REVIEWER, "accept a review")
     try:
         _accept(revision, reviewer, checked_text(conclusion, "conclusion", MAX_PROSE))
-    except targets.HeadMoved:
+    except (targets.HeadMoved, _WeakerChecks) as refusal:
         with suppress(NotAllowed):  # A run is already under way.
             measure_again(revision, reviewer)
-        raise NotAllowed(
-            "This revision is stale: the head has moved since it was timed. It is being measured again on the "
-            "current head, and can be accepted if it is eligible there."
-        ) from None
+        raise NotAllowed(_RUN_AGAIN[type(refusal)]) from None
 
 
 @transaction.atomic
@@ -94,6 +103,8 @@ def _accept(revision: Revision, reviewer: User, conclusion: str) -> None:
     progress = progress_of(revision)
     if progress.is_stale and not _on_the_state(revision):
         raise targets.HeadMoved
+    if progress.has_weaker_checks and not _on_the_state(revision):
+        raise _WeakerChecks
     if found := blockers(revision, reviewer, progress):
         raise NotAllowed(" ".join(map(str, found)))
     _decide(revision, reviewer, Review.State.ACCEPTED, conclusion)
@@ -116,6 +127,9 @@ def _on_the_state(revision: Revision) -> str:
 
 
 def _on_the_evidence(revision: Revision, progress: Progress) -> str:
+    if progress.has_weaker_checks and revision.is_current:
+        found = f"It was judged by version {progress.checks_version} of the checks, and version {LADDER.version}"
+        return f"{found} catches more. {'Wait for the new run to end' if progress.pending else 'Run it again'}."
     if progress.is_stale:
         return f"It was timed on {progress.timed_on.name}, and must be measured again on {progress.head.name}."
     if progress.verdict is Verdict.ELIGIBLE:

@@ -17,6 +17,7 @@ from kernels.targets import CPU
 from portal.jobs import fair_queue, routing
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.jobs.queries import Progress, baseline_columns, progress_of
+from portal.jobs.rechecks import rechecks_of
 from portal.jobs.waking import wake_on_commit, wake_runners
 from portal.people.tokens import digest
 from portal.reviews.heads import Head, current_head
@@ -96,6 +97,18 @@ def enqueue_survey(head: Head) -> None:
         wake_on_commit()
 
 
+@transaction.atomic
+def enqueue_rechecks(head: Head) -> None:
+    """Queue a recheck of each of the head's kernels that has none pending. Like surveys, they wait for reviews."""
+    for move in sorted(head.seated, key=lambda move: move.revision.review_id):
+        Review.objects.select_for_update(no_key=True).get(pk=move.revision.review_id)
+        # A fix's case must fail on the head before it, and a patch applies only there.
+        before, hardware = head.at(move.number - 1).name, head.target.hardware.kind
+        defaults = {"head": before, "hardware": hardware, "last_rung": _LAST_CHECK, "lane": Job.Lane.SURVEYS}
+        Job.objects.get_or_create(revision=move.revision, is_recheck=True, state__in=Job.PENDING, defaults=defaults)
+    wake_on_commit()
+
+
 def cancel_queued(jobs: QuerySet[Job]) -> None:
     jobs.filter(state=Job.State.QUEUED).update(state=Job.State.CANCELLED)
 
@@ -163,11 +176,8 @@ def record(attempt: Attempt, result: evidence.Evidence) -> None:
     Evidence.objects.create(attempt=attempt, rung=result.rung, data=result.model_dump(mode="json"))
     _log("Rung judged", job, attempt, rung=result.rung, status=result.status.value, seconds=result.seconds)
     statuses = {each.status for each in [*stored, result]}
-    if (
-        result.rung == _LAST_CHECK
-        and not statuses & {Status.FAIL, Status.INVALID}
-        and _defers_timing(attempt, revision)
-    ):
+    has_stopped = any(each.stops_the_run for each in [*stored, result])
+    if result.rung == _LAST_CHECK and not has_stopped and _defers_timing(attempt, revision):
         job.last_rung = _LAST_CHECK
         job.save(update_fields=["last_rung"])
         if revision.is_current:
@@ -203,11 +213,13 @@ def summarise(revision: Revision) -> Progress:
         is_stale=progress.is_stale,
         failed_rung=failed or "",
         failure=progress.rungs[failed].summary if failed else "",
+        unchecked=progress.unchecked,
         gain=gain.value if gain else None,
+        checks_data=rechecks_of(revision).checks(progress).model_dump(mode="json"),
         **baseline_columns(progress),
     )
     if progress.verdict is Verdict.REJECTED and not progress.is_stale:
-        cancel_queued(revision.jobs.all())
+        cancel_queued(revision.jobs.filter(is_recheck=False))
     return progress
 
 
@@ -246,7 +258,10 @@ def _take(runner: Runner, job: Job, ticket: str) -> Attempt | None:
     _lock(job)
     queue = routing.Queue()
     job.state, job.head = Job.State.RUNNING, queue.head_of(job).name
-    if not runner.fits(queue.needs(job)) or not queue.jobs.filter(pk=job.pk).update(state=job.state, head=job.head):
+    if job.revision and job.first_rung in TIMED_RUNGS and progress_of(job.revision).has_weaker_checks:
+        job.first_rung = RUNGS[0]  # It was queued before an upgrade.
+    taken = {"state": job.state, "head": job.head, "first_rung": job.first_rung}
+    if not runner.fits(queue.needs(job)) or not queue.jobs.filter(pk=job.pk).update(**taken):
         return None
     if job.revision and job.hardware != CPU.kind:
         cancel_queued(job.revision.jobs.filter(hardware=CPU.kind))
@@ -264,7 +279,7 @@ def _may_run_on(attempt: Attempt, revision: Revision) -> set[str]:
 
 def _defers_timing(attempt: Attempt, revision: Revision) -> bool:
     """Return True if the slow, timed rungs go back in the queue: this runner cannot time, or others are waiting."""
-    if attempt.job.hardware != revision.target.hardware.kind:
+    if attempt.job.is_recheck or attempt.job.hardware != revision.target.hardware.kind:
         return False
     if not attempt.runner.fits(routing.timing_needs(revision.target)):
         return True
@@ -282,7 +297,7 @@ def _end(attempt: Attempt, state: Attempt.State) -> None:
     faults = job.attempts.filter(state__in=(Attempt.State.INVALID, Attempt.State.LOST)).count()
     if state == Attempt.State.DONE:
         job.state = Job.State.DONE
-    elif job.revision and not job.revision.is_current:  # Nobody waits for another attempt.
+    elif job.revision and not (job.is_recheck or job.revision.is_current):  # Nobody waits for another attempt.
         job.state = Job.State.CANCELLED
     else:
         job.state = Job.State.QUEUED if faults < MAX_FAULTY_ATTEMPTS else Job.State.GIVEN_UP
@@ -293,18 +308,30 @@ def _end(attempt: Attempt, state: Attempt.State) -> None:
     if job.revision:
         progress = summarise(job.revision)
         pending = list(job.revision.jobs.filter(state__in=Job.PENDING))
-        if job not in pending and job.last_rung == RUNGS[-1]:
+        if job not in pending and job.is_recheck:
+            _announce_recheck(job.revision, job)
+        elif job not in pending and job.last_rung == RUNGS[-1]:
             events.record(
                 Event.Kind.RUN_FINISHED,
                 job.revision,
                 None,
                 verdict=progress.verdict.value,
+                unchecked=progress.unchecked,
                 rung=progress.deciding.rung if progress.deciding else "",
                 summary=progress.deciding.summary if progress.deciding else "",
                 attempt=attempt.pk,
                 hardware=job.hardware,
                 is_last=not pending,
             )
+
+
+def _announce_recheck(revision: Revision, job: Job) -> None:
+    found = rechecks_of(revision)
+    status = Status.FAIL if found.failure else Status.INCONCLUSIVE if found.problem else Status.PASS
+    rung, summary = (found.failure.rung, found.failure.summary) if found.failure else ("", found.problem)
+    events.record(
+        Event.Kind.RECHECKED, revision, None, verdict=status.value, rung=rung, summary=summary, hardware=job.hardware
+    )
 
 
 def _lock(job: Job) -> None:

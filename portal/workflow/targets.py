@@ -37,6 +37,13 @@ def survey(head: Head, by: User) -> None:
     jobs.enqueue_survey(head)
 
 
+def recheck(head: Head, by: User) -> None:
+    """Have today's checks try the head's kernels. A pass renews a kernel's range, and a failure is shown."""
+    require(by, Role.SUBMITTER, "recheck a head")
+    require_not_imported(head.is_imported)
+    jobs.enqueue_rechecks(head)
+
+
 def lock_head(target_name: str) -> None:
     """Lock a target's head until the transaction ends.
 
@@ -65,6 +72,7 @@ def revert(acceptance: Move, by: User, reason: str) -> Move:
         raise NotAllowed("This kernel has already been reverted.")
     reason = checked_text(reason, "reason", 4000, required=True)
     move = _move(head, Move(revision=acceptance.revision, is_revert=True, reason=reason, by=by))
+    jobs.cancel_queued(acceptance.revision.jobs.all())
     events.record(Event.Kind.REVERTED, acceptance.revision, by, reason=reason, head=str(move))
     return move
 

@@ -86,6 +86,7 @@
 /targets/*/heads/*/survey.json: anyone
 /targets/*/heads/*/*.whl: anyone
 /targets/*/heads/*/measure: {GET: signed_in, POST: submitters, body: {}}
+/targets/*/heads/*/recheck: {GET: signed_in, POST: submitters, body: {}}
 /targets/*/heads/*/revert/: {GET: admins, POST: admins, body: {reason: It broke}}
 
 /profiles/: anyone
@@ -183,6 +184,7 @@
 /api/v1/targets/*/heads/*/content: anyone
 /api/v1/targets/*/heads/*/package: anyone
 /api/v1/targets/*/heads/*/survey: {GET: anyone, POST: submitters, body: {}}
+/api/v1/targets/*/heads/*/recheck: {GET: anyone, POST: submitters, body: {}}
 /api/v1/targets/*/heads/*/revert: {POST: admins, body: {reason: It broke}}
 /api/v1/notifications: signed_in
 /api/v1/notifications/*/read: {POST: author, body: {}}

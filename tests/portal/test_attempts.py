@@ -4,7 +4,9 @@ from portal import workflow
 from portal.jobs.models import Attempt, Job
 from portal.jobs.queries import progress_of
 from portal.workflow import jobs
+from runner.ladder.rungs import RUNGS
 from runner.results.evidence import Status
+from runner.worker.protocol import Assignment
 from tests.evidence import ladder_records, served
 from tests.kernels import example
 from tests.portal.reviewing import claim, kinds
@@ -78,3 +80,17 @@ def test_a_run_ends_on_the_timeline_only_when_its_job_does(revision, runner):
         jobs.release(runner, is_fault=True)
     assert (Job.objects.get().state, Attempt.objects.count()) == ("given_up", 3)
     assert revision.events.get(kind="run_finished").data["verdict"] == "incomplete"
+
+
+def test_a_repeat_is_handed_the_timings_that_it_will_pool_with(revision, user, api):
+    def attempt(timing):
+        assignment = Assignment.model_validate_json(api("claim", new_claim()).content)
+        records = [*ladder_records(submission=revision.submission_id)[:-1], timing]
+        for each in records[RUNGS.index(assignment.first_rung) :]:
+            api(f"attempts/{assignment.attempt}/evidence", each)
+        return assignment.served_before
+
+    first, second = (served(gain, 0.05, submission=revision.submission_id) for gain in (1.04, 1.05))
+    assert attempt(first) == []
+    workflow.measure_again(revision, user)
+    assert attempt(second) == [first]

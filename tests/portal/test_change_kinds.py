@@ -7,7 +7,7 @@ import pytest
 from kernels.targets import TARGETS
 from portal import workflow
 from portal.jobs.models import Job
-from portal.jobs.queries import head_of, progress_of
+from portal.jobs.queries import head_file, head_of, progress_of
 from portal.overview.insights import rejections_by_rung_and_cause
 from portal.rejections.models import Cause
 from portal.reviews.heads import current_head
@@ -42,7 +42,7 @@ def judge(runner):
 
     def judge(through=RUNGS[-1]):
         attempt = claim(runner, "cpu")
-        job, head = attempt.job, head_of(attempt.job).content
+        job, head = attempt.job, head_file(head_of(attempt.job))
         head = type(head).model_validate_json(head.model_dump_json())
         for record in list(
             run_ladder(job.revision.submission.content, head.target, head=head, first=job.rungs[0], through=through)

@@ -101,7 +101,7 @@ def test_the_kernels_of_the_head_count_among_the_needs(revision, user, runner):
     assert jobs.assign(runner, new_claim()).job.head == "tiny-cpu@1"
 
 
-@pytest.mark.parametrize(("version", "older"), [(None, "runner"), ("1", "runner"), ("x", "runner"), ("3", "portal")])
+@pytest.mark.parametrize(("version", "older"), [(None, "runner"), ("x", "runner"), ("2", "runner"), ("99", "portal")])
 def test_a_runner_of_another_protocol_version_is_told_what_to_upgrade(client, revision, version, older):
     runner, token = jobs.register("other")
     attempt = jobs.assign(runner, new_claim())  # It began this job before the portal was upgraded.

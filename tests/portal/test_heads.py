@@ -1,6 +1,6 @@
 import pytest
 
-from kernels.heads import Head
+from kernels.heads import Checks, Head
 from kernels.targets import TARGETS
 from portal import workflow
 from portal.jobs.models import Job
@@ -9,7 +9,7 @@ from portal.pages.targets.history import history
 from portal.reviews.heads import current_head
 from portal.reviews.models import Decision, Move, Review
 from portal.workflow import decisions, jobs
-from runner.ladder.rungs import RUNGS
+from runner.ladder.rungs import LADDER, RUNGS
 from runner.results.evidence import Status
 from runner.worker.protocol import Assignment
 from tests.evidence import ladder_records, ratio, record
@@ -58,12 +58,32 @@ def test_each_acceptance_adds_its_kernel_and_the_history_says_what_it_bought(cli
     first, second = accepted("rms_norm/c"), accepted("silu_mul/c")
     response = client.get("/targets/tiny-cpu/heads/2/head.json")
     assert Head.model_validate_json(response.content) == Head(
-        target=TINY, number=2, kernels=(first.submission.files, second.submission.files)
+        target=TINY,
+        number=2,
+        kernels=(first.submission.files, second.submission.files),
+        checks={each.submission_id: Checks(version=LADDER.version) for each in (first, second)},
+        gains=[{"main": 1.2}] * 2,
     )
     assert "tiny-cpu@2.json" in response["Content-Disposition"]
     for words in (first.title, "1.200× <small>1.199 to 1.201", "1.440×"):
         assert words in text(client, "/targets/tiny-cpu/")
     assert (progress_of(first).verdict, progress_of(first).is_stale) == ("eligible", False)
+
+
+def test_a_runner_is_told_what_each_seated_kernel_gained_or_lost(client, signed_in, user, runner, accepted, api):
+    accepted("rms_norm/c")
+    loser = workflow.submit(example("silu_mul/c", ("[claim]", '[claim]\nkind = "refactor"')), user)
+    attempt = claim(runner, "cpu")
+    *checks, serving = ladder_records(head=attempt.job.head, submission=loser.submission_id)
+    own = serving.workloads[0].model_copy(update={"must_exceed": 0.95, "seconds": ratio(0.97)})
+    guard = own.model_copy(update={"label": "guard", "is_guard": True, "seconds": ratio(0.96)})
+    report(attempt, [*checks, serving.model_copy(update={"workloads": [own, guard]})])
+    assert post(signed_in, loser, "accept").status_code == 302
+    workflow.submit(example("rope/c-in-place"), user)
+    head = Assignment.model_validate_json(api("claim", new_claim()).content).head
+    assert (head.standing("main"), head.standing("guard")) == pytest.approx((0.97, 0.96))
+    revert(signed_in, 2)
+    assert Head.model_validate_json(client.get("/targets/tiny-cpu/heads/3/head.json").content).standing("guard") == 1
 
 
 def test_an_open_review_goes_stale_until_its_timed_rungs_are_measured_again(signed_in, stale, run):

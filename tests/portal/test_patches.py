@@ -9,7 +9,7 @@ from kernels.manifest import ManifestError
 from kernels.submission import from_texts
 from kernels.targets import TARGETS
 from portal import workflow
-from portal.jobs.models import Job
+from portal.jobs.models import Evidence, Job
 from portal.jobs.queries import available_hardware, progress_of
 from portal.rejections import holds
 from portal.reviews.heads import current_head
@@ -100,6 +100,24 @@ def test_accepting_moves_the_head_and_reverting_moves_it_back(judged, target, ad
     assert progress_of(second).is_stale
     targets.revert(head.moves[0], admin_user, "It broke another model.")
     assert (current_head(target).number, current_head(target).content.kernels) == (2, ())
+
+
+def test_rungs_that_were_stored_as_passed_on_the_owners_tests_are_not_shown_so(judged, admin_client, admin_user):
+    revision, rungs = judged(FASTER), ["boundaries", "numerics", "determinism"]
+    for row in Evidence.objects.filter(rung__in=rungs):
+        row.data["summary"] = "No cases of Headroom's own: the owner's test command, which passed at parity, stands in."
+        del row.data["is_waived"]
+        row.save()
+    api = "/api/v1/reviews/1/revisions/1"
+    result, [attempt] = admin_client.get(api).json(), admin_client.get(f"{api}/attempts").json()["results"]
+    assert (result["verdict"], result["deciding_rung"]) == ("eligible", None)
+    assert [each["name"] for each in result["rungs"] if each["status"] != "pass" and each["is_waived"]] == rungs
+    assert [each["rung"] for each in attempt["rungs"] if each["status"] != "pass"] == rungs
+    assert "| numerics | skipped |" in admin_client.get("/reviews/1/export.md").text
+    assert "Not checked, for lack of a contract: boundaries, numerics" in admin_client.get("/reviews/1/").text
+    assert progress_of(revision).needs_only_timing
+    workflow.save_checklist(revision, admin_user, answers=ALL_YES | {"one_hypothesis": "yes"})
+    assert workflow.blockers(revision, admin_user) == []
 
 
 def test_the_diff_is_shown_by_file_and_takes_comments(judged, admin_client):

@@ -14,6 +14,7 @@ from kernels.model_config import write_config
 from kernels.targets import QWEN3_8B, QWEN3_30B_A3B, SMOLLM2_135M, TARGETS, TINY, Arrival, Workload
 from portal import workflow
 from portal.jobs.models import Job
+from portal.people import tokens
 from portal.targets import sizing
 from portal.targets.models import MadeTarget
 from runner.worker.protocol import Assignment
@@ -247,3 +248,14 @@ def test_every_built_in_target_and_its_first_head_open_without_an_account(client
         assert f"{name}@0.json" in text(client, f"/targets/{name}/heads/0/")
     for path in ("nothing/", "tiny-cpu/heads/1/", "tiny-cpu/heads/0/survey.json", f"tiny-cpu/heads/{10**30}/head.json"):
         assert client.get(f"/targets/{path}").status_code == 404
+
+
+@pytest.mark.parametrize("changes", [{}, {"hardware": "cpu"}, {"crowd": "false"}])
+def test_the_api_makes_the_target_that_the_untouched_form_makes(signed_in, user, changes):
+    typed = {"config": write_config(TINY)} | changes
+    by_form = make(signed_in, **shown(signed_in.get("/targets/new/")) | typed | {"name": "by-form"})
+    headers = {"Authorization": f"Bearer {tokens.create(user, 'a script')[1]}"}
+    body = {"values": typed | {"name": "mine"}}
+    assert signed_in.post("/api/v1/targets", body, "application/json", headers=headers).status_code == 201
+    assert MadeTarget.objects.get(name="mine").target == replace(by_form, name="mine")
+    assert len(by_form.guards) == 3 - ("crowd" in changes)

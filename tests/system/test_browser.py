@@ -14,7 +14,7 @@ from kernels import operators
 from tests.kernels import wrapped
 
 MINUTES = 60_000
-ALONE = {"HEADROOM_ALLOW_SELF_REVIEW": "1"}
+SELF_REVIEW = {"HEADROOM_ALLOW_SELF_REVIEW": "1"}
 
 
 def answer_yes(page):
@@ -29,8 +29,9 @@ def sign_in(page, site):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path):
-    with portal.running(tmp_path / "home", "--no-examples", environment=ALONE) as site:
+    with portal.running(tmp_path / "home", "--no-examples", environment=SELF_REVIEW) as site:
         page.goto(site.url)
         page.get_by_role("link", name="Operators").click()
         page.get_by_role("link", name="RMSNorm", exact=True).first.click()
@@ -55,6 +56,7 @@ def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path):
                 with page.expect_navigation():
                     page.get_by_role("button", name="Run again").click()
                 expect(page.locator("#verdict")).to_have_text(finished, timeout=10 * MINUTES)
+        assert "Eligible" in page.locator("#verdict").inner_text(), page.locator("#serving").inner_text()
         expect(page.locator(".ladder .status")).to_have_text(["pass"] * 11)
         expect(page.locator(".chart b")).to_have_text(["2.500×", re.compile(r"\d×"), re.compile(r"\d×")])
         expect(page.locator(".why")).to_contain_text("The claim is too high")

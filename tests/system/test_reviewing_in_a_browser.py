@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from benchmarks import portal
 from tests.kernels import example
 from tests.portal.test_decisions import COMPLETE
-from tests.system.test_browser import ALONE, answer_yes, sign_in
+from tests.system.test_browser import SELF_REVIEW, answer_yes, sign_in
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ CLAIM = {
 
 @pytest.fixture
 def site(tmp_path):
-    with portal.running(tmp_path / "home", "--no-examples", "--no-runner", environment=ALONE) as site:
+    with portal.running(tmp_path / "home", "--no-examples", "--no-runner", environment=SELF_REVIEW) as site:
         yield site
 
 

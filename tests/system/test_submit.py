@@ -19,7 +19,7 @@ from tests.system.test_up import until
 pytestmark = pytest.mark.slow
 
 EXAMPLES = operators.examples("rms_norm")
-BROKEN = ("import torch", "import no_such_module")
+BROKEN = ("import torch", "from . import no_such_module")
 # Fails, should the command import either.
 COMMAND = "import sys; sys.modules['torch'] = sys.modules['django'] = None; from portal.cli import main; main()"
 
@@ -92,7 +92,8 @@ def test_it_says_when_it_only_waits_for_a_gpu_and_ci_can_demand_more(idle):
         for action in ("cancel", "repeat"):
             api.post(f"reviews/{review}/revisions/1/{action}", json={}).raise_for_status()
     waiting = submit(home, EXAMPLES["triton"], "--review", review)
-    assert (waiting.returncode, "It waits for a GPU runner" in waiting.stdout) == (0, True)
+    assert (waiting.returncode, "It waits for a GPU runner" in waiting.stdout) == (4, True)
+    assert "Nothing was checked." in waiting.stdout
     assert submit(home, EXAMPLES["triton"], "--review", review, "--require", "eligible", "--timeout", 7).returncode == 4
 
 

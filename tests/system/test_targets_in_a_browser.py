@@ -8,7 +8,7 @@ from kernels.heads import Head
 from kernels.model_config import write_config
 from kernels.targets import TINY
 from tests.kernels import example
-from tests.system.test_browser import ALONE, answer_yes, sign_in
+from tests.system.test_browser import SELF_REVIEW, answer_yes, sign_in
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +18,7 @@ KERNELS = [example(f"{operator}/c", ("tiny-cpu", "chat")) for operator in ("rms_
 
 @pytest.fixture
 def site(tmp_path):
-    with portal.running(tmp_path / "home", "--no-examples", "--no-runner", environment=ALONE) as site:
+    with portal.running(tmp_path / "home", "--no-examples", "--no-runner", environment=SELF_REVIEW) as site:
         yield site
 
 

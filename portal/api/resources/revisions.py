@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from kernels import submission
 from portal import workflow
 from portal.api.base import BaselineField, PageURLField, Resource, Serializer
-from portal.api.result import ResultSerializer, result_of
+from portal.api.result import UNCHECKED_HELP, ResultSerializer, result_of
 from portal.reviews.models import Revision
 from runner.results.verdict import Verdict
 
@@ -29,13 +29,14 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
     author = serializers.CharField(allow_null=True)
     target = serializers.CharField(source="target_name")
     verdict = serializers.ChoiceField([verdict.value for verdict in Verdict])
+    unchecked = serializers.CharField(help_text=UNCHECKED_HELP)
     baseline = BaselineField()
 
     class Meta:
         model = Revision
         fields = [
             *("review", "number", "url", "title", "author", "target", "submission", "created_at"),
-            *("verdict", "is_stale", "failed_rung", "failure", "gain", "baseline"),
+            *("verdict", "unchecked", "is_stale", "failed_rung", "failure", "gain", "baseline"),
         ]
 
 

@@ -18,18 +18,19 @@ from runner.results import evidence
 
 class FindingSerializer(Serializer):
     rung = serializers.CharField()
-    status = serializers.CharField(source="data.status")
+    status = serializers.CharField(source="record.status")
     summary = serializers.CharField(source="data.summary")
 
 
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     runner = serializers.CharField()
     hardware = serializers.CharField(source="job.hardware")
+    is_recheck = serializers.BooleanField(source="job.is_recheck")
     rungs = FindingSerializer(source="evidence", many=True)
 
     class Meta:
         model = Attempt
-        fields = ["id", "state", "runner", "hardware", "doing", "started_at", "rungs"]
+        fields = ["id", "state", "runner", "hardware", "is_recheck", "doing", "started_at", "rungs"]
 
 
 @extend_schema_field(evidence.Evidence)  # type: ignore[arg-type]  # It takes Pydantic's models too.

@@ -2,15 +2,24 @@ from typing import Any
 
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from kernels.targets import dump_target
-from portal.api.base import BaselineField, IntervalSerializer, PageURLField, ReasonSerializer, Resource, Serializer
+from portal.api.base import (
+    BaselineField,
+    IntervalSerializer,
+    PageURLField,
+    RangeSerializer,
+    ReasonSerializer,
+    Resource,
+    Serializer,
+)
 from portal.jobs.queries import available_hardware, survey_progress
+from portal.jobs.rechecks import rechecks_of
 from portal.people.roles import Role
 from portal.reviews.heads import Head, current_head, current_heads
 from portal.reviews.models import Move
@@ -30,6 +39,7 @@ class MoveSerializer(serializers.ModelSerializer[Move]):
     by = serializers.CharField()
     gain = IntervalSerializer(allow_null=True)
     baseline = BaselineField(source="revision.baseline")
+    recheck_failure = serializers.CharField(source="revision.checks.failure", help_text="Empty unless it failed one.")
 
     class Meta:
         model = Move
@@ -42,6 +52,7 @@ class MoveSerializer(serializers.ModelSerializer[Move]):
             "reason",
             "gain",
             "baseline",
+            "recheck_failure",
             "by",
             "created_at",
         ]
@@ -74,11 +85,31 @@ class SurveyingSerializer(Serializer):
     latest = serializers.DictField(source="latest.data", allow_null=True, help_text="The breakdown of a step's time.")
 
 
+class KernelChecksSerializer(Serializer):
+    review = serializers.IntegerField(source="revision.review_id")
+    operator = serializers.CharField(source="revision.review.operator")
+    checks_version = serializers.IntegerField(source="revision.checks.version", help_text="The latest that it passed.")
+    checked = RangeSerializer(source="range", allow_null=True)
+    failure = serializers.CharField(source="revision.checks.failure", help_text="Empty unless it failed a recheck.")
+    activity = serializers.CharField(help_text="Empty unless a recheck is under way.")
+    problem = serializers.CharField(help_text="Why the last recheck neither passed nor failed, if it did not.")
+
+
+class HeadChecksSerializer(Serializer):
+    kernels = serializers.SerializerMethodField()
+
+    @extend_schema_field(KernelChecksSerializer(many=True))
+    def get_kernels(self, head: Head) -> Any:
+        return KernelChecksSerializer([rechecks_of(move.revision) for move in head.seated], many=True).data
+
+
 class NewTargetSerializer(Serializer):
-    like = serializers.CharField(required=False, help_text="A target whose values fill in those not given.")
+    like = serializers.CharField(
+        required=False, help_text="A target whose values take the place of the form's defaults."
+    )
     values = serializers.DictField(
         child=serializers.CharField(allow_blank=True),
-        help_text=f"As on /targets/new/: {', '.join(TargetForm.field_names())}.",
+        help_text=f"As on /targets/new/: {', '.join(TargetForm.field_names())}. A guard is on unless it is `false`.",
     )
 
 
@@ -104,7 +135,8 @@ class Targets(Resource):
         require(self.user, Role.SUBMITTER, "make a target")  # Before the form, which may fetch a model's config.
         body = self.body(NewTargetSerializer)
         like = _current(body["like"]).target if "like" in body else None
-        form = TargetForm((fields_of(like) if like else {}) | body["values"], like=like, available=available_hardware())
+        values = TargetForm.defaults() | (fields_of(like) if like else {}) | body["values"]
+        form = TargetForm(values, like=like, available=available_hardware())
         if not form.is_valid():
             raise serializers.ValidationError({"values": dict(form.errors)})
         targets.make(form.target, self.user)
@@ -166,6 +198,19 @@ class Heads(Resource):
     def measure(self, request: Request, target: str, number: int) -> Response:
         targets.survey(self.shown, self.user)
         return self.respond(survey_progress(self.shown), SurveyingSerializer, status=202)
+
+    @extend_schema(responses=HeadChecksSerializer)
+    @action(detail=True)
+    def recheck(self, request: Request, target: str, number: int) -> Response:
+        """Get the range in which each kernel serves, and what its rechecks have found."""
+        return self.respond(self.shown, HeadChecksSerializer)
+
+    @extend_schema(request=None, responses={202: HeadChecksSerializer})
+    @recheck.mapping.post
+    def queue_recheck(self, request: Request, target: str, number: int) -> Response:
+        """Put the head's kernels through today's checks. Their decisions stay as they are."""
+        targets.recheck(self.shown, self.user)
+        return self.respond(self.shown, HeadChecksSerializer, status=202)
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])

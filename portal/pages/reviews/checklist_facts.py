@@ -27,6 +27,6 @@ def facts(revision: Revision, progress: Progress) -> dict[str, str]:
     return promises | {
         "target": progress.baseline.sentence,
         "hypothesis": f"The hypothesis: {claim.hypothesis}",
-        "margin": f"This {claim.kind} must lie above {claim.required_gain(target):.4g}×.",
+        "margin": f"This {claim.kind} must lie above {progress.required_gain:.4g}×.",
         "explanation": progress.comparison.explanation,
     }

@@ -36,7 +36,7 @@ def reviews(request: HttpRequest) -> HttpResponseBase:
 
 def _export(reviews: QuerySet[Review]) -> HttpResponseBase:
     own = ["id", "title", "operator", "author__username", "state", "created_at"]
-    latest = ["number", "target_name", "verdict", "failed_rung", "gain", "baseline"]
+    latest = ["number", "target_name", "verdict", "failed_rung", "gain", "unchecked", "baseline"]
     revision = Revision.objects.filter(review=OuterRef("pk")).order_by("-number")
     rows = reviews.order_by("-pk").values_list(*own, *(Subquery(revision.values(name)[:1]) for name in latest))
     columns = ["review", "title", "operator", "author", "state", "created", "revision", "target", *latest[2:]]

@@ -11,6 +11,7 @@ from django.urls import reverse
 from portal import workflow
 from portal.jobs.models import Evidence
 from portal.jobs.queries import Progress, progress_of
+from portal.jobs.rechecks import rechecks_of
 from portal.pages.reviews import context
 from portal.pages.reviews.chart import chart
 from portal.pages.reviews.serving import serving
@@ -99,6 +100,7 @@ def raw_evidence(request: HttpRequest, pk: int, number: int) -> HttpResponse:
     return JsonResponse(
         {
             "verdict": progress.verdict,
+            "unchecked": progress.unchecked,
             "activity": progress.activity,
             "evidence": [{"attempt": row.attempt_id, **row.data} for row in rows],
         }
@@ -107,10 +109,11 @@ def raw_evidence(request: HttpRequest, pk: int, number: int) -> HttpResponse:
 
 def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
     progress = progress_of(revision)
-    required = revision.manifest.claim.required_gain(revision.target)
+    required = progress.required_gain
     is_current = revision.is_current
     moves = {move.is_revert: move for move in revision.moves.select_related("by")}
     manages = may_manage(revision.review, request.user)
+    acceptance, rechecks = moves.get(False), rechecks_of(revision)
     return {
         "revision": revision,
         "review": revision.review,
@@ -123,7 +126,10 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
         "chart": chart(progress.comparison, required),
         "serving": serving(progress.rungs.get("serving"), revision.manifest, revision.target),
         "is_current": is_current,
-        "acceptance": moves.get(False),
+        "acceptance": acceptance,
+        "may_revert": acceptance and not revision.is_imported and acceptance.may_be_reverted_by(request.user),
+        "checked": rechecks.range if acceptance else progress.checked,
+        "failed_recheck": rechecks.failure and _rung_row(revision, rechecks.failure.rung, rechecks.failure),
         "revert": moves.get(True),
         "can_measure_again": is_current and manages and workflow.can_measure_again(progress),
         "may_narrow": revision.review.may_be_revised_by(request.user),
@@ -134,14 +140,18 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
 
 
 def _rung_rows(revision: Revision, progress: Progress) -> list[RungRow]:
-    steps, running = [], progress.running_rung
-    for rung in progress.ladder:
-        record = progress.rungs.get(rung)
-        command = shlex.join(["headroom", *record.reproduce(str(revision))]) if record else ""
-        is_stale = progress.is_stale and rung in TIMED_RUNGS
-        head_url = _head_url(revision, record) if record else ""
-        steps.append(RungRow(rung, record, rung == running, command, head_url, is_stale))
-    return steps
+    running, stale = progress.running_rung, TIMED_RUNGS if progress.is_stale else ()
+    return [
+        _rung_row(revision, rung, progress.rungs.get(rung), is_running=rung == running, is_stale=rung in stale)
+        for rung in progress.ladder
+    ]
+
+
+def _rung_row(
+    revision: Revision, rung: str, record: evidence.Evidence | None, *, is_running: bool = False, is_stale: bool = False
+) -> RungRow:
+    command = shlex.join(["headroom", *record.reproduce(str(revision))]) if record else ""
+    return RungRow(rung, record, is_running, command, _head_url(revision, record) if record else "", is_stale)
 
 
 def _head_url(revision: Revision, record: evidence.Evidence) -> str:

@@ -76,7 +76,7 @@ def _workloads(runs: list[WorkloadRun]) -> Table:
             rate(run, run.seconds.head),
             rate(run, run.seconds.other),
             str(run.gain),
-            f"{run.must_exceed:g}×",
+            f"{run.must_exceed:.4g}×",
             str(len(run.seconds.head)),
         ]
         for run in runs

@@ -1,5 +1,6 @@
-"""A head's page and downloads, and the views that measure and revert it."""
+"""A head's page and downloads, and the views that measure, recheck and revert it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
 
@@ -12,7 +13,8 @@ from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
-from portal.jobs.queries import survey_progress
+from portal.jobs.queries import head_file, survey_progress
+from portal.jobs.rechecks import rechecks_of
 from portal.pages.targets.history import kernels_of
 from portal.pages.targets.target import find
 from portal.reviews.heads import Head
@@ -21,6 +23,7 @@ from portal.sharing.wheel import wheel_response
 from portal.workflow import targets
 from runner.export.wheel import NoPackage, package_of
 from runner.results.baseline import engine_label
+from runner.results.ladder import CHECKS_VERSION
 
 
 class RevertForm(forms.Form):
@@ -35,11 +38,14 @@ def head(request: HttpRequest, name: str, number: int) -> HttpResponse:
     current = find(name)
     shown = _at(current, number)
     found = survey_progress(shown)
+    kernels = [(kernel, rechecks_of(kernel.move.revision)) for kernel in kernels_of(shown)]
     context: dict[str, object] = {
         "target": shown.target,
         "head": shown,
         "current": current,
-        "kernels": kernels_of(shown),
+        "kernels": kernels,
+        "is_rechecking": any(rechecks.pending for _, rechecks in kernels),
+        "checks_version": CHECKS_VERSION,
         "survey": found,
     }
     if found.latest and (breakdown := found.latest.record.breakdown):
@@ -51,7 +57,7 @@ def head(request: HttpRequest, name: str, number: int) -> HttpResponse:
 
 
 def download(request: HttpRequest, name: str, number: int) -> HttpResponse:
-    shown = _at(find(name), number).content
+    shown = head_file(_at(find(name), number))
     return HttpResponse(
         shown.model_dump_json(),
         content_type="application/json",
@@ -75,10 +81,18 @@ def raw_survey(request: HttpRequest, name: str, number: int) -> HttpResponse:
 
 @login_required
 def measure(request: HttpRequest, name: str, number: int) -> HttpResponse:
-    shown = _at(find(name), number)
+    return _queue(request, _at(find(name), number), targets.survey)
+
+
+@login_required
+def recheck(request: HttpRequest, name: str, number: int) -> HttpResponse:
+    return _queue(request, _at(find(name), number), targets.recheck)
+
+
+def _queue(request: HttpRequest, shown: Head, queue: Callable[[Head, User], None]) -> HttpResponse:
     try:
         if request.method == "POST":
-            targets.survey(shown, cast(User, request.user))
+            queue(shown, cast(User, request.user))
     except targets.NotAllowed as error:
         messages.error(request, str(error))
     return redirect(shown)
