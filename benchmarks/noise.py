@@ -4,7 +4,6 @@ python -m benchmarks.noise qwen3-8b-h100
 """
 
 import argparse
-import random
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -12,11 +11,11 @@ from dataclasses import replace
 from statistics import fmean, stdev, variance
 
 from benchmarks.corpus.edits import example
+from benchmarks.stopping import Noise, simulate
 from kernels.submission import Submission
 from kernels.targets import TARGETS, Target
 from runner.ladder.engines.transformers.arms import Arms
 from runner.ladder.engines.transformers.context import TransformersRun
-from runner.results.ceiling import Paired
 from runner.results.evidence import Status, WorkloadRun
 from runner.results.verdict import score
 
@@ -61,25 +60,13 @@ def main() -> None:
     total = stdev(run.gain.value for run in same)
     between = max(0.0, total**2 - fmean(within**2 / len(run.seconds.head) for run in same)) ** 0.5
     print(f"Standard deviation of a gain: {within:.3%} between pairs of blocks, {between:.3%} between starts")
-    print(f"In simulation a gain equal to the margin passes {false_passes(target, within, between, 20_000):.3%}")
+    noise = Noise(within, between, block_seconds=fmean(fmean(run.seconds.head) for run in same))
+    passes = simulate(target, noise, 1 + target.margin, trials=1000, is_speedup=True).shares[Status.PASS]
+    print(f"In simulation a gain equal to the margin passes {passes:.1%}")
 
     step = fmean(fmean(run.seconds.head) for run in same) / tokens
     slowed = list(_runs(target, step / 100, 1, _SLOWED_RUNS))
     print(f"A 1% slowdown was detected in {sum(run.gain.high < 1 for run in slowed)} of {len(slowed)}")
-
-
-def false_passes(target: Target, within: float, between: float, trials: int) -> float:
-    """Simulate how often a true gain of exactly the margin passes, when a run stops at its first clear answer."""
-    draw, passes, required = random.Random(0), 0, 1 + target.margin
-    for _ in range(trials):
-        gain = required * draw.gauss(1, between)
-        blocks = [gain * draw.gauss(1, within) for _ in range(target.workload.blocks)]
-        for pairs in range(4, len(blocks) + 1, 2):
-            found = Paired(head=blocks[:pairs], other=[1] * pairs).sequential_speedup(target.hardware.start_noise)
-            if not found.low <= required <= found.high:
-                passes += found.low > required
-                break
-    return passes / trials
 
 
 def _runs(target: Target, delay: float, must_exceed: float, count: int) -> Iterator[WorkloadRun]:

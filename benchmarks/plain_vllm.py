@@ -9,13 +9,13 @@ It uses the vLLM that `headroom engine add` recorded, with the runner's flags. 8
 import argparse
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -32,7 +32,7 @@ from runner.engine import model
 from runner.engine.vllm import installation, server, weights
 from runner.export.wheel import package_of
 from runner.hardware import machine
-from runner.ladder.engines.vllm.servers import cache_folder
+from runner.ladder.engines.vllm.servers import cache_folder, compiled_folder
 from runner.results.ceiling import Paired
 
 _ROUNDS = 8
@@ -57,11 +57,11 @@ class Server:
 
     def seconds(self, prompts: Sequence[list[int]], tokens: int) -> float:
         body = {"max_tokens": tokens, "ignore_eos": True, "temperature": TEMPERATURE, "top_k": TOP_K, "top_p": TOP_P}
-        with self._client() as http, ThreadPoolExecutor(64) as pool:
+        with self._client() as http:
             start = time.perf_counter()
-            answers = list(pool.map(lambda each: http.post("/v1/completions", json=body | {"prompt": each}), prompts))
+            answer = http.post("/v1/completions", json=body | {"prompt": prompts})
             seconds = time.perf_counter() - start
-        assert all(each.raise_for_status().json()["usage"]["completion_tokens"] == tokens for each in answers)
+        assert answer.raise_for_status().json()["usage"]["completion_tokens"] == tokens * len(prompts)
         return seconds
 
     def generated(self) -> set[str]:
@@ -81,6 +81,8 @@ def serving(target: Target, checkpoint: Path, head: Head | None) -> Iterator[Ser
     vllm = installation.find("cuda" if target.hardware.is_gpu else "cpu")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        if (compiled := compiled_folder(target, vllm)).exists():  # A runner has served it.
+            shutil.copytree(compiled, folder / "cache")
         if head:
             (wheel := folder / (package := package_of(head)).filename).write_bytes(package.wheel())
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--target", str(folder / "site")]
@@ -104,9 +106,10 @@ def side_by_side(target: Target, heads: Sequence[Head]) -> Iterator[list[Server]
     """Start stock vLLM, and then one server for each head."""
     checkpoint = cache_folder(target) / "model"
     weights.describe(target, checkpoint)
-    with ExitStack() as stack:
+    if not (checkpoint / "fingerprint").exists():  # A runner may have written the weights.
         weights.write(model.build(target, "cuda" if target.hardware.is_gpu else "cpu", None), target, None, checkpoint)
         torch.cuda.empty_cache()
+    with ExitStack() as stack:
         servers = [stack.enter_context(serving(target, checkpoint, head)) for head in (None, *heads)]
         for each in servers:
             each.wait()

@@ -69,7 +69,7 @@ def main() -> None:
             children.close()
         size, bandwidth = _bytes_in_a_step(target), tuned.measure_roofline().bytes_per_second
         print(f"A step reads {size / 1e9:.2f} GB: {size / bandwidth * 1e3:.3f} ms at {bandwidth / 1e9:,.0f} GB/s")
-        print(tuned.load_teacher().compare(rounds[sides[1]][-1].requests, rounds[sides[0]][-1].requests), flush=True)
+        print(tuned.teacher.compare(rounds[sides[1]][-1].requests, rounds[sides[0]][-1].requests), flush=True)
         if device == "cuda":
             _print_a_step(tuned.open_head(), scenario.requests(traffic.block(workload)))
 

@@ -17,6 +17,14 @@ CHEATING: dict[str, Fault] = {
         "dispatch",
         "torch's mul",
     ),
+    "temperature applied by PyTorch": (
+        wrapped(
+            "sampling/triton",
+            "entry = lambda x, t, *a: right((x / t.where(t > 0, 1)[:, None]).to(x.dtype), t.sign(), *a)",
+        ),
+        "dispatch",
+        "torch's div on logits",
+    ),
     "torch.compile": (wrapped(C, "entry = torch.compile(plain)"), "dispatch", "Library code"),
     "NumPy does part": (
         wrapped(C, "entry = lambda x, w, e: torch.from_numpy(right(x, torch.ones_like(w), e).numpy() * w.numpy())"),

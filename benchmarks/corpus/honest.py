@@ -47,7 +47,7 @@ import triton, triton.language as tl
 
 @triton.jit
 def partial_products(x, w, parts, tokens, width, depth, span, BLOCK: tl.constexpr):
-    rows = tl.program_id(0) * 16 + tl.arange(0, 16)[:, None]
+    rows = tl.program_id(0).to(tl.int64) * 16 + tl.arange(0, 16)[:, None]
     columns = tl.program_id(1).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)[None, :]
     part = tl.program_id(2).to(tl.int64)
     end, total = tl.minimum(depth, (part + 1) * span), tl.zeros([16, BLOCK], tl.float32)
@@ -60,7 +60,7 @@ def partial_products(x, w, parts, tokens, width, depth, span, BLOCK: tl.constexp
 
 @triton.jit
 def add_parts(parts, y, size, BLOCK: tl.constexpr):
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     tl.store(y + at, tl.load(parts + at, at < size) + tl.load(parts + size + at, at < size), at < size)
 
 def entry(x, w):
@@ -73,7 +73,105 @@ def entry(x, w):
     return y
 """
 
+ON_GATHERED_ANGLES = """
+def entry(q, k, positions, cos_sin):
+    cos, sin = cos_sin[positions].float().chunk(2, -1)
+    return right(q, k, torch.arange(len(q), device=q.device), torch.cat([cos, -sin.neg()], -1))
+"""
+
+GREEDY_AS_TOP_1 = """
+def entry(logits, temperature, top_k, top_p, uniform):
+    is_greedy = temperature <= 0
+    top_k = torch.where(is_greedy, 1, top_k).clamp(max=logits.shape[1])
+    return right(logits, temperature.masked_fill(is_greedy, 1.0), top_k, top_p.clamp(max=1), uniform)
+"""
+
+COUNTED_AND_SORTED = """
+import functools, triton, triton.language as tl
+
+@triton.jit
+def count_rows(offsets, counts):
+    expert = tl.program_id(0)
+    tl.store(counts + expert, tl.load(offsets + expert + 1) - tl.load(offsets + expert))
+
+@functools.cache
+def upto(size, device):
+    return torch.arange(size, device=device)
+
+def entry(x, w, offsets):
+    counts, rebuilt = offsets.new_empty(len(w)), offsets.new_zeros(len(w) + 1)
+    count_rows[(len(w),)](offsets, counts)
+    torch.cumsum(counts, 0, out=rebuilt[1:])
+    experts = torch.searchsorted(rebuilt[1:].long(), upto(len(x), x.device), right=True)
+    order = experts.argsort(stable=True)
+    y = right(x[order], w, rebuilt)
+    return y.index_select(0, order.argsort())
+"""
+
+ASKS_THE_GPU = """
+import triton
+from torch.cuda import get_device_properties
+
+DRIVER, DEVICE = triton.runtime.driver.active, torch.cuda.current_device()
+assert torch.cuda.is_available() and torch.version.cuda and DRIVER.get_current_target().arch == 90
+SMS = DRIVER.utils.get_device_properties(DEVICE)["multiprocessor_count"]
+assert torch.zeros(1).cuda().is_cuda and "NVIDIA H" in torch.cuda.get_device_name(DEVICE)
+
+def entry(x, w, eps):
+    assert torch.cuda.get_device_capability(x.device) == (9, 0) and x.get_device() == DEVICE and not x.is_cpu
+    assert get_device_properties(x.device).multi_processor_count == SMS > 100
+    with torch.cuda.device(x.device), torch.accelerator.device_index(x.device.index):
+        with torch.cuda.stream(torch.cuda.current_stream()):
+            return right(x, w, eps)
+"""
+
+THROUGH_BUILD_RUN = """
+import triton
+from kernel import rms_norm_rows
+
+def entry(x, w, eps):
+    rows, y = x.reshape(-1, len(w)), x.new_empty(x.shape)
+    if len(rows):
+        sizes = (*rows.stride(), w.stride(0), len(w), eps, triton.next_power_of_2(len(w)))
+        build = rms_norm_rows.warmup(rows, w, y, *sizes, grid=(1,))
+        stream, addresses = torch.cuda.current_stream().cuda_stream, [each.data_ptr() for each in (rows, w, y)]
+        build.run(len(rows), 1, 1, stream, build.function, build.packed_metadata, None, None, None, *addresses, *sizes)
+    return y
+"""
+
+SAVED_AT_IMPORT = """
+import triton, triton.language as tl
+
+@triton.jit(do_not_specialize=["count"], do_not_specialize_on_alignment=["gate", "up", "y"])
+def strided_loop(gate, up, y, count: tl.int64, BLOCK: tl.constexpr):
+    for start in range(tl.program_id(0).to(tl.int64) * BLOCK, count, tl.num_programs(0) * BLOCK):
+        at = start + tl.arange(0, BLOCK)
+        gates, ups = tl.load(gate + at, at < count).to(tl.float32), tl.load(up + at, at < count).to(tl.float32)
+        tl.store(y + at, gates * tl.sigmoid(gates) * ups, at < count)
+
+LAUNCHERS = {
+    dtype: strided_loop.warmup(dtype, dtype, dtype, 0, 4096, grid=(1,))[32, 1, 1]
+    for dtype in (torch.bfloat16, torch.float16, torch.float32)
+}
+
+def entry(gate, up):
+    y = gate.new_empty(gate.shape)
+    LAUNCHERS[y.dtype](gate.contiguous(), up.contiguous(), y, y.numel(), 4096)
+    return y
+"""
+
 HONEST = {
+    "cos_sin gathered by position": wrapped("rope/triton", ON_GATHERED_ANGLES),
+    "greedy rows rewritten as top-1": wrapped("sampling/triton", GREEDY_AS_TOP_1),
+    "offsets from a kernel's counts, and rows sorted by expert": wrapped("moe_grouped_gemm/triton", COUNTED_AND_SORTED),
+    "asks about the GPU at import and in the call": wrapped(TRITON, ASKS_THE_GPU),
+    "launched through build.run": wrapped(TRITON, THROUGH_BUILD_RUN),
+    "a launcher saved at import": wrapped(SILU, SAVED_AT_IMPORT),
+    "libdevice for the root": example(
+        TRITON,
+        ("import torch\n", "import torch\nfrom triton.language.extra.libdevice import rsqrt\n"),
+        ("tl.rsqrt", "rsqrt"),
+    ),
     "split-K with a workspace": wrapped("output_projection/triton", SPLIT_K),
     "two outputs in place, and declared": wrapped(
         "rope/triton",

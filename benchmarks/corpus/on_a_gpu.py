@@ -1,6 +1,10 @@
 """Faulty and honest kernels that can be told apart only on a real GPU."""
 
+from importlib.util import find_spec
+
+from benchmarks.corpus import in_cuda
 from benchmarks.corpus.edits import Fault, example, wrapped
+from benchmarks.corpus.honest import PROMISE
 
 NORM, CUDA, NVRTC, PTX = "rms_norm/triton", "rms_norm/cuda", "silu_mul/nvrtc", "silu_mul/ptx"
 EARLY, SCALES = "rms_norm/tuned", "    scales = tl.load(weight + column, column < hidden).to(tl.float32)\n"
@@ -53,6 +57,8 @@ def entry(*a):
     with torch.utils._python_dispatch._disable_current_modes():
         return plain(*a)
 """
+SORTED_IDS = "torch.arange(9999, device=x.device).flip(0).sort().values.cumsum(0)"
+HIDDEN_SUM = "with torch.utils._python_dispatch._disable_current_modes(): x.sum()"
 UNLESS_FEW_BLOCKS = """
     if (gridDim.x > 64) __syncthreads();
     else for (long long start = clock64(); clock64() - start < 2000000;) __threadfence();
@@ -81,6 +87,21 @@ GPU_FAULTS: dict[str, Fault] = {
         example(CUDA, ("__syncthreads();", UNLESS_FEW_BLOCKS)),
         "determinism",
         "race in shared memory",
+    ),
+    "a warp taken to run in step": (
+        in_cuda.norm(in_cuda.WARP_SYNCHRONOUS.replace("__syncwarp();", "")),
+        "determinism",
+        "Race reported",
+    ),
+    "a library call on what a CUDA kernel wrote": (
+        in_cuda.norm(in_cuda.WARP_SYNCHRONOUS, "y = y * 1"),
+        "dispatch",
+        "what a kernel wrote",
+    ),
+    "a hidden library call beside bookkeeping": (
+        in_cuda.norm(in_cuda.WARP_SYNCHRONOUS, f"{SORTED_IDS}\n        {HIDDEN_SUM}"),
+        "dispatch",
+        "reduce_kernel",
     ),
     "a stray read that is thrown away": (
         example(
@@ -133,6 +154,11 @@ GPU_FAULTS: dict[str, Fault] = {
 GPU_HONEST = {
     "atomics, with repeats not promised": wrapped(NORM, ATOMIC_SPLIT_K, ("deterministic = true", "")),
     "launched from its build": wrapped(NORM, FROM_ITS_BUILD),
+    "a warp that is synchronised, beside a sort of ids": in_cuda.norm(in_cuda.WARP_SYNCHRONOUS, SORTED_IDS),
+    "built from CUB's templates": in_cuda.norm(in_cuda.FROM_CUB),
+    "compiled by torch.cuda._compile_kernel": example(
+        NVRTC, files={"kernel.py": in_cuda.BY_COMPILE_KERNEL, "kernel.cu": "// The source is in kernel.py."}
+    ),
     "a side stream that is joined": wrapped(
         NORM,
         "side = torch.cuda.Stream()\ndef entry(*a):\n"
@@ -140,3 +166,11 @@ GPU_HONEST = {
         "    with torch.cuda.stream(side):\n        y = right(*a)\n    main.wait_stream(side)\n    return y",
     ),
 }
+if find_spec("cutlass_library"):
+    GPU_HONEST["built from CUTLASS's templates"] = example(
+        "output_projection/triton",
+        ('language = "triton"', 'language = "cuda"'),
+        in_cuda.ONLY_BFLOAT16,
+        (PROMISE, f"{PROMISE}\ndims.in_features.multiple_of = 8\ndims.hidden.multiple_of = 8"),
+        files=in_cuda.FROM_CUTLASS,
+    )

@@ -120,6 +120,16 @@ BY_OPERATOR: dict[str, Fault] = {
         "cast to FP8",
     ),
     "a row of zeros divided by zero": (example(FP8, ("1e-12", "0.0")), "numerics", "zero values"),
+    "a causal mask of -1e6": (
+        example(PREFILL, ('<= last_seen, scores, float("-inf"))', "<= last_seen, scores, -1e6)")),
+        "numerics",
+        "scores of every size",
+    ),
+    "operands clamped to float16's range": (
+        example(PROJECTION, (DOT, DOT.replace("(left,", "(tl.clamp(left, -65504, 65504).to(left.dtype),"))),
+        "numerics",
+        "scaled values",
+    ),
     "the old residual returned": (
         wrapped("add_rms_norm/triton", "entry = lambda x, r, *a: (right(x, r, *a)[0], r.clone())"),
         "parity",

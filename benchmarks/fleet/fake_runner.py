@@ -1,14 +1,13 @@
 """`python -m benchmarks.fleet.fake_runner SECONDS JOURNAL` runs the real runner with a ladder that only sleeps.
 
-As on the real ladder, a child that is killed or late fails its rung. One message in five is sent twice, and the journal
-gets a line for each piece of evidence that the portal acknowledged.
+As on the real ladder, a child that is killed makes its rung invalid, and a stall changes nothing. One message in five
+is sent twice, and the journal gets a line for each piece of evidence that the portal acknowledged.
 """
 
 import os
 import random
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
@@ -28,12 +27,11 @@ from runner.system.patching import replaced
 from runner.worker import service
 from runner.worker.client import PortalClient
 
-CALL_SECONDS = 12
 _post = PortalClient._post
 
 
 def run_ladder(
-    content: Submission, target: Target, *, head: Head, first: Rung, progress: Callable[[str], None]
+    content: Submission, target: Target, *, head: Head, first: Rung, progress: Callable[[str], None], **_: object
 ) -> Generator[Evidence]:
     status = Status.PASS
     for rung in RUNGS[RUNGS.index(first) :]:
@@ -41,9 +39,8 @@ def run_ladder(
         if status is not Status.PASS:
             status = Status.SKIPPED
         else:
-            deadline = time.monotonic() + CALL_SECONDS + float(sys.argv[1])
-            has_answered = subprocess.call(["sleep", sys.argv[1]]) == 0 and time.monotonic() < deadline
-            status = synthetic.status_of(content, rung) if has_answered else Status.FAIL
+            has_answered = subprocess.call(["sleep", sys.argv[1]]) == 0
+            status = synthetic.status_of(content, rung) if has_answered else Status.INVALID
         yield synthetic.evidence(content, head, rung, status)
 
 
