@@ -37,6 +37,9 @@ class Probe:
     dim: str
     product: Product | None = None
 
+    def in_dtype(self, dtype: str) -> "Probe":
+        return replace(self, case=replace(self.case, dtype=dtype))
+
 
 @dataclass(frozen=True)
 class SizeSearch:
@@ -44,11 +47,17 @@ class SizeSearch:
     budget: Budget
 
     def probes(self) -> list[Probe]:
-        """Plan one size at a time first, so that a fault is put down to the size that causes it."""
+        """Plan one size at a time first, so that a fault is put down to the size that causes it.
+
+        The kernel will serve as far in every dtype of its envelope, so the furthest cases are tried in each.
+        """
         if not self._dtypes:
             return []
-        kinds = self._far_ends, self._full_tables, self._awkward, self._products, self._far_strides, self._drawn
-        found = (probe for kind in kinds for probe in kind())
+        ends, large, strides = [*self._far_ends(), *self._full_tables()], [*self._products()], [*self._far_strides()]
+        # An offset that wraps at 2^31 is wrong past 2^32 too, so other dtypes get only the largest of each product.
+        furthest = [*ends, *{probe.product: probe for probe in large}.values(), *strides]
+        again = [probe.in_dtype(dtype) for dtype in self._dtypes[1:] for probe in furthest if probe]
+        found = [*ends, *self._awkward(), *large, *strides, *again, *self._drawn()]
         return list({repr(replace(probe.case, name="")): probe for probe in found if probe}.values())
 
     def smaller(self, probe: Probe) -> Iterator[Probe]:
@@ -76,8 +85,9 @@ class SizeSearch:
         domain, axes = self._domain, self._spec.axes
         for dim in domain.interpreted if self.budget.is_quick else (*axes, *domain.counts):
             limit = self._limit(dim, is_quick=self.budget.is_quick)
-            if dim in axes and limit <= axes[dim].largest and dim not in (*domain.values, *domain.spread):
-                continue  # The fixed cases reach it.
+            is_fixed = dim in axes and limit <= axes[dim].largest and dim not in (*domain.values, *domain.spread)
+            if is_fixed and len(self._dtypes) == 1:
+                continue  # The fixed cases reach it, each in one dtype.
             batches: list[Dims] = [{"requests": 1} if domain.is_ragged else {}]
             if domain.is_ragged and dim == "context" and not self.budget.is_quick:
                 batches.append({"requests": 2, "tokens": 2})  # A batch in decode often takes another path.

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import torch
 
+from kernels.cases import Case
 from kernels.checked import CheckedRange
 from kernels.size_search import Probe, SizeSearch
 from runner.correctness.candidate import Candidate
@@ -27,14 +28,14 @@ _SHARED_ELEMENTS = 2**31
 def extend(outcome: Outcome, candidate: Candidate, search: SizeSearch) -> Outcome:
     """Add the search's cases to the outcome of the fixed ones."""
     rows, unjudged, checked = [], Counter[str](), outcome.checked or CheckedRange()
-    compared = outcome.compared
+    passed: list[Case] = []
     for planned in search.probes():
         probe: Probe | None = planned
         while probe:
             try:
                 rows.append([str(probe.case), _check(candidate, search, probe)])
                 checked |= candidate.range_of(probe.case)
-                compared += 1
+                passed.append(probe.case)
             except DoesNotFit:
                 unjudged["too large for this runner's free memory, and tried smaller"] += probe is planned
                 probe = next(search.smaller(probe), None)
@@ -49,9 +50,12 @@ def extend(outcome: Outcome, candidate: Candidate, search: SizeSearch) -> Outcom
                     probe = next(search.smaller(probe), None)
                     continue
                 problem = f"{str(rejection).removesuffix('.')}. {_advice(candidate, search, probe, rejection, checked)}"
+                if right := [each.dtype for each in passed if each == planned.in_dtype(each.dtype).case]:
+                    problem += f" It is right there in {right[0]}, so you could also leave {probe.case.dtype} out."
                 raise Rejection(rejection.failure.model_copy(update={"problem": problem})) from None
             break
     lines = [f"{count} case{'s' * (count > 1)} {reason}" for reason, count in unjudged.items()]
+    compared = outcome.compared + len(passed)
     update: dict[str, object] = {"checked": checked, "compared": compared, "unjudged": [*outcome.unjudged, *lines]}
     if rows:
         update["tables"] = [*outcome.tables, Table(title="Far and drawn sizes", columns=["Case", "Result"], rows=rows)]

@@ -52,6 +52,20 @@ def test_the_cases_of_an_envelope_for_one_model_lie_inside_it(name):
     assert max(probe.case.dims["tokens"] for probe in search.probes()) == 10_000
 
 
+@pytest.mark.parametrize("name", ON_A_GPU)
+def test_every_dtype_of_the_envelope_is_taken_as_far_as_the_targets(name):
+    search, dtypes = search_of(name), ["float32", "float16", "bfloat16"]
+    envelope = search.planner.envelope.model_copy(update={"dtypes": dtypes})
+    search = SizeSearch(replace(search.planner, envelope=envelope), replace(search.budget, draws=0))
+    found, spec = [probe.case for probe in search.probes()], search.planner.spec
+    for dtype in dtypes:
+        own = [case for case in found if case.dtype == dtype]
+        for dim, axis in spec.axes.items():
+            assert max(case.sizes[dim] for case in own) >= max(axis.most, axis.largest), (dtype, dim)
+        for product in products.searched(spec):
+            assert max(product.elements(case.dims) for case in own) > 2**32, (dtype, product)
+
+
 def test_a_million_tokens_of_context_are_reached_with_a_models_own_heads():
     heads = {"q_heads": {"one_of": [32]}, "kv_heads": {"one_of": [8]}, "head_dim": {"one_of": [128]}}
     for name in ("attention", "attention_decode", "attention_prefill"):

@@ -12,7 +12,7 @@ from kernels.targets import TARGETS
 from runner.ladder.rungs import LADDER, RUNG_SPECS
 from tests.kernels import example, run_rungs
 
-DIGESTS = {2: "96c97d5b1d7e5270"}
+DIGESTS = {2: "6e310045ce1b8611"}
 """What each version of the checks tries. Change an entry only until its version has been released."""
 OPERATORS = (
     "rms_norm", "add_rms_norm", "qk_norm", "rope", "qk_norm_rope", "silu_mul", "gated_mlp", "qkv_projection",
@@ -24,7 +24,7 @@ OPERATORS = (
 
 
 def test_other_cases_controls_or_tolerances_need_another_version_of_the_checks():
-    envelope = Envelope(dtypes=["bfloat16"], layouts=["strided"], hardware=["sm_90"])
+    envelope = Envelope(dtypes=["bfloat16", "float32"], layouts=["strided"], hardware=["sm_90"])
     tried = [str(tolerance.FLOORS)]
     for contract in map(operators.contract, OPERATORS):
         target = next(each for each in TARGETS.values() if each.hardware.is_gpu and contract.spec.served(each))

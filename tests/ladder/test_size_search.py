@@ -124,3 +124,22 @@ def test_the_evidence_states_the_range():
     assert evidence.status is Status.PASS
     assert evidence.checked.sizes["positions"] == 2**20
     assert evidence.checked.extents["q"] > 2**32
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_far_size_is_tried_in_a_dtype_that_is_not_the_targets(dtype):
+    def kernel(rows):
+        entry = f"""
+def entry(x, weight, eps):
+    y = right(x.float(), weight.float(), eps).to(x.dtype)
+    if x.dtype == torch.{dtype}:
+        y[{rows}:] = 0
+    return y
+"""
+        envelope = 'dtypes = ["float32"]', 'dtypes = ["float32", "float16", "bfloat16"]'
+        return wrapped("rms_norm/c", entry, envelope, ('["contiguous", "strided"]', '["contiguous"]'))
+
+    assert searched(kernel(2**24)).checked.sizes["tokens"] > 300_000
+    failure = failure_of(kernel(300_000))
+    assert f", {dtype})" in failure.case
+    assert f"leave {dtype} out" in failure.problem
