@@ -1,5 +1,6 @@
 """Heads as wheels: made by the command, installed by pip, and used on real transformers models."""
 
+import inspect
 import os
 import shutil
 import subprocess
@@ -121,6 +122,7 @@ def test_the_readme_says_where_each_kernel_sits_or_why_it_does_not(tmp_path):
     assert requires == ["torch", "transformers", "triton"]
     for flags in (compilers._C_FLAGS, compilers._NVCC_FLAGS):  # It builds what the ladder judged.
         assert str(flags).replace("'", '"') in loading
+    assert inspect.getsource(compilers._cutlass_flags) in loading
 
 
 @pytest.mark.parametrize(
