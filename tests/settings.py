@@ -4,6 +4,7 @@ import atexit
 import os
 import shutil
 import tempfile
+from typing import Any
 
 os.environ["HEADROOM_HOME"] = tempfile.mkdtemp(prefix="headroom-tests-")
 # Never the portal's own. To test on PostgreSQL and Redis, name servers that the tests may fill.
@@ -16,3 +17,9 @@ from portal.site.settings import *  # noqa: E402, F403
 del os.environ["HEADROOM_DATABASE_URL"]  # Portals that the tests start have homes of their own.
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+# PostgreSQL returns the rows of an unordered query in an order that changes now and then. SQLite can reverse them
+# every time, so code that relies on their order fails at once.
+_options: Any = DATABASES["default"]["OPTIONS"]  # noqa: F405
+if "init_command" in _options:
+    _options["init_command"] += "; PRAGMA reverse_unordered_selects=ON"

@@ -144,7 +144,7 @@ def activity(pending: list[Job]) -> str:
 def progress_of(revision: Revision) -> Progress:
     # Jobs before evidence: a job that is seen as finished then has all its evidence.
     jobs = revision.jobs.filter(is_recheck=False)
-    pending = list(jobs.filter(state__in=Job.PENDING))
+    pending = list(jobs.filter(state__in=Job.PENDING).order_by("pk"))
     attempts = list(Attempt.objects.filter(job__in=jobs).select_related("job", "runner").order_by("pk"))
     rows = list(Evidence.objects.filter(attempt__job__in=jobs).order_by("pk"))
     records, head = [row.record for row in rows], current_head(revision.target)

@@ -71,7 +71,7 @@ def kernels(specs: list[Spec], targets: list[Target]) -> list[Best]:
         **{f"{_PLACE[0]}__in": [spec.name for spec in specs], f"{_PLACE[1]}__in": list(by_name)}
     )
     # Older evidence, which was timed in another way, does not count the calls left. It comes last.
-    order = [F("left").asc(nulls_last=True), _number("data__operator_seconds__other__0").asc()]
+    order = [F("left").asc(nulls_last=True), _number("data__operator_seconds__other__0").asc(), F("pk").asc()]
     engine = {f"engine_{number}": KT(path) for number, path in enumerate(_ENGINE)}
     ranked = runs.annotate(
         **engine, left=_number("data__calls_left"), rank=Window(RowNumber(), [*_PLACE, *engine], order)
@@ -84,7 +84,7 @@ def kernels(specs: list[Spec], targets: list[Target]) -> list[Best]:
     winners = Evidence.objects.filter(pk__in=[min(each)[-1] for each in shortlists.values()])
     found = [
         Best(revision, by_name[revision.target_name], row.record)
-        for row in winners.select_related(f"{_REVISION}__review")
+        for row in winners.select_related(f"{_REVISION}__review").order_by("pk")
         if (revision := row.attempt.job.revision)
     ]
     found = [best for best in found if best.spec.has_seat(best.target)]  # Any other is an author's own, of that name.

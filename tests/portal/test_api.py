@@ -51,6 +51,16 @@ def test_an_agent_submits_waits_reads_why_it_failed_and_finds_it_later(author, r
     assert author.send(f"notifications/{notification['id']}/read").json()["is_read"]
 
 
+def test_rungs_come_in_the_ladders_order_and_reviewers_by_name(author, revision, run):
+    run()
+    [attempt] = author.get(f"{FIRST}/attempts").json()["results"]
+    assert tuple(each["rung"] for each in attempt["rungs"]) == RUNGS
+    for name in ("bea", "cy", "ada"):
+        author.put(f"reviews/1/reviewers/{person(name)}")
+    [listed] = author.get("reviews").json()["results"]
+    assert listed["reviewers"] == author.get("reviews/1").json()["reviewers"] == ["ada", "bea", "cy"]
+
+
 def test_acceptance_is_refused_until_nothing_blocks_it(author, reviewer, revision, run):
     def blockers():
         return [each["key"] for each in reviewer.get(f"{FIRST}/blockers").json()["blockers"]]

@@ -57,7 +57,7 @@ def reading_of(reviews):
                 (revision.title, revision.created_at, review.state, revision.submission.files, revision.is_stale),
                 (progress.verdict, progress.is_stale, progress.head.number, progress.comparison.gain, progress.rungs),
                 [(row.data, row.received_at) for row in progress.rows],
-                [(each.answers, each.notes, str(each.status)) for each in revision.checklists.all()],
+                [(each.answers, each.notes, str(each.status)) for each in revision.checklists.order_by("pk")],
                 revision.decision and (revision.decision.outcome, revision.decision.conclusion),
                 list(Rejection.objects.filter(revision=revision).values_list("cause", "conclusion", "retry_when")),
                 [(each.body, each.line, bool(each.thread), each.is_unresolved) for each in review.comments.all()],

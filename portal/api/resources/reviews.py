@@ -17,7 +17,7 @@ from portal.sharing.export import as_markdown
 class ReviewSerializer(serializers.ModelSerializer[Review]):
     url = PageURLField()
     author = serializers.CharField(allow_null=True, help_text="Null for a shipped example.")
-    reviewers = serializers.ListField(source="reviewers.all", child=serializers.CharField())
+    reviewers = serializers.SerializerMethodField(help_text="Their names, in alphabetical order.")
     origin = serializers.CharField(source="origin_id", allow_null=True, help_text="Null unless it was imported.")
     latest = serializers.SerializerMethodField(help_text="Null until there is code.")
 
@@ -38,6 +38,9 @@ class ReviewSerializer(serializers.ModelSerializer[Review]):
             "provenance",
             "is_model_written",
         ]
+
+    def get_reviewers(self, review: Review) -> list[str]:
+        return sorted(map(str, review.reviewers.all()))
 
     @extend_schema_field(RevisionSerializer(allow_null=True))
     def get_latest(self, review: Review) -> Any:

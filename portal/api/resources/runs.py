@@ -1,5 +1,6 @@
 """Endpoints for a revision's attempts and evidence, and for repeating and cancelling its runs."""
 
+from django.db.models import Prefetch
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
@@ -70,7 +71,8 @@ class Runs(Resource):
     def attempts(self, request: Request, review: int, number: int) -> Response:
         """List every attempt, oldest first, including the cancelled and the lost."""
         attempts = Attempt.objects.filter(job__revision=self.revision).select_related("job", "runner")
-        return self.respond_page(attempts.prefetch_related("evidence").order_by("pk"), AttemptSerializer)
+        rungs = Prefetch("evidence", Evidence.objects.order_by("pk"))
+        return self.respond_page(attempts.prefetch_related(rungs).order_by("pk"), AttemptSerializer)
 
     @extend_schema(parameters=[EvidenceQuery], responses=StoredEvidenceSerializer(many=True))
     @action(detail=True)

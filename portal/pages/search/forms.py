@@ -32,8 +32,9 @@ class SearchForm(PeriodForm):
     def __init__(self, query: QueryDict) -> None:
         super().__init__({key: str(value).replace("\0", " ")[:MAX_CHARACTERS] for key, value in query.items()})
         targets = all_targets().values()
+        facets = ("hardware", "model", "dtype")
         elsewhere: list[Any] = list(
-            Rejection.objects.filter(revision=None).values("hardware", "model", "dtype").distinct()
+            Rejection.objects.filter(revision=None).values(*facets).distinct().order_by(*facets)
         )
         offered = {
             "operator": operators.names(),

@@ -17,5 +17,5 @@ def imported_notice(context: template.Context, best: int = 0) -> dict[str, Any]:
         samples=Count("pk", filter=Q(origin__is_sample=True)), others=Count("pk", filter=Q(origin__is_sample=False))
     )
     accepted = Revision.objects.filter(review__origin__is_sample=True, decision__outcome=Review.State.ACCEPTED)
-    shown = accepted.exclude(gain=None).exclude(moves__is_revert=True).select_related("review").order_by("-gain")
-    return counts | {"may_administer": context.get("may_administer"), "best": shown[:best]}
+    shown = accepted.exclude(gain=None).exclude(moves__is_revert=True).select_related("review")
+    return counts | {"may_administer": context.get("may_administer"), "best": shown.order_by("-gain", "pk")[:best]}
