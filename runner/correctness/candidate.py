@@ -135,9 +135,9 @@ class Candidate:
                 remarks += [remark] * bool(remark)
                 compared += is_inside and 0 not in case.dims.values()
                 checked |= self.range_of(case) if is_inside else checked
-        unjudged_lines = [f"{count} case{'s' * (count > 1)} {reason}" for reason, count in unjudged.items() if count]
+        lines = unjudged_lines({reason: count for reason, count in unjudged.items() if count})
         tables = [Table(title="Cases", columns=["Case", "Result"], rows=rows)] if rows else []
-        outcome = partial(Outcome, compared=compared, unjudged=unjudged_lines, tables=tables)
+        outcome = partial(Outcome, compared=compared, unjudged=lines, tables=tables)
         if obstacles or not compared:
             return outcome(status=Status.SKIPPED, summary=obstacles[0] if obstacles else NO_JUDGEABLE_CASE)
         summary = summary.format(count=len(rows), s="s" * (len(rows) != 1))
@@ -180,6 +180,11 @@ class Candidate:
             return CannotJudge(f"The kernel's Python code needs a real GPU: {raised.located}")
         problem = f"The call raised inside its envelope: {raised.message}"
         return CallRaised(Failure(problem=problem, case=str(case), where=raised.where, detail=raised.traceback))
+
+
+def unjudged_lines(counts: Mapping[str, int]) -> list[str]:
+    """Say how many cases were left unjudged for each reason."""
+    return [f"{count} case{'s' * (count > 1)} {reason}" for reason, count in counts.items()]
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import torch
 from kernels.cases import Case
 from kernels.checked import CheckedRange
 from kernels.size_search import Probe, SizeSearch
-from runner.correctness.candidate import Candidate
+from runner.correctness.candidate import Candidate, unjudged_lines
 from runner.hardware.lock import exclusive_gpu
 from runner.results.evidence import Outcome, Table
 from runner.system.errors import (
@@ -54,7 +54,7 @@ def extend(outcome: Outcome, candidate: Candidate, search: SizeSearch) -> Outcom
                     problem += f" It is right there in {right[0]}, so you could also leave {probe.case.dtype} out."
                 raise Rejection(rejection.failure.model_copy(update={"problem": problem})) from None
             break
-    lines = [f"{count} case{'s' * (count > 1)} {reason}" for reason, count in unjudged.items()]
+    lines = unjudged_lines(unjudged)
     compared = outcome.compared + len(passed)
     update: dict[str, object] = {"checked": checked, "compared": compared, "unjudged": [*outcome.unjudged, *lines]}
     if rows:
