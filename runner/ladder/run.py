@@ -126,7 +126,7 @@ def _outcome_of(error: Exception, rung: Rung, through: Rung) -> Outcome:
         case ReferenceUnavailable():
             return Outcome(status=Status.SKIPPED, summary=f"The author's reference has no answer here: {error}.")
         case Rejection():
-            return Outcome(status=Status.FAIL, summary=str(error), failure=error.failure)
+            return Outcome.rejected(error)
         case InfrastructureError():
             failure = Failure(problem=str(error), detail=error.detail, is_host_fault=isinstance(error, HostFault))
         case _:

@@ -13,7 +13,7 @@ from runner.results import luck
 from runner.results.ceiling import Interval, Paired, share_by
 from runner.results.ladder import FIRST_LADDER, Ladder, Rung
 from runner.results.latency import Replay
-from runner.system.errors import Failure
+from runner.system.errors import Failure, Rejection
 from runner.system.records import Record, Text
 
 FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")]
@@ -185,6 +185,10 @@ class Outcome(Record):
     replay: Replay | None = None
     samples: dict[str, list[float]] = {}
     """Further raw samples, by a name that gives their unit."""
+
+    @staticmethod
+    def rejected(rejection: Rejection) -> "Outcome":
+        return Outcome(status=Status.FAIL, summary=str(rejection), failure=rejection.failure)
 
     @property
     def is_cleared(self) -> bool:

@@ -28,7 +28,7 @@ def evaluate(run: LadderRun) -> Outcome:
     try:
         outcome = _check_fix(run, accepted) if run.manifest.claim.kind == "fix" else _check(run, accepted)
     except Rejection as rejection:
-        outcome = Outcome(status=Status.FAIL, summary=str(rejection), failure=rejection.failure)
+        outcome = Outcome.rejected(rejection)
     return outcome.model_copy(update={"cases": [fix.digest for fix in accepted]})
 
 

@@ -88,7 +88,7 @@ class _EngineFunction(TransformersRun):
         try:
             return evaluate(self)
         except Rejection as rejection:
-            return Outcome(status=Status.FAIL, summary=str(rejection), failure=rejection.failure)
+            return Outcome.rejected(rejection)
 
     @once
     def load_checker(self) -> Checker:
