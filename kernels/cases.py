@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from kernels.envelope import LAYOUTS, Envelope
-from kernels.layouts import Placement, layout_of
+from kernels.envelope import LARGEST_DIM, LAYOUTS, Envelope
+from kernels.layouts import ALIGNED_INSTEAD, Placement, layout_of
 from kernels.spec import ORDINARY, Dims, Scalar
 from kernels.targets import ELEMENT_BYTES
 
@@ -54,12 +54,28 @@ class Case:
     def layout(self) -> str:
         return max(map(layout_of, self.arrangements.values()), key=LAYOUTS.index, default=LAYOUTS[0])
 
+    @property
+    def is_misaligned(self) -> bool:
+        return any(each in ALIGNED_INSTEAD for each in self.arrangements.values())
+
     def shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
         sizes = tuple(self.dims[dim] for dim in dims)
         return (*self.leading, *sizes[1:]) if self.leading is not None and dims[0] == "tokens" else sizes
 
     def is_inside(self, envelope: Envelope) -> bool:
-        return envelope.covers(self.sizes, self.dtype, self.layout) and not self.uses(envelope.without)
+        is_covered = envelope.covers(self.sizes, self.dtype, self.layout)
+        is_covered &= all(self.scalars.get(name, only) == only for name, only in envelope.scalars.items())
+        return is_covered and not self.uses(envelope.without) and not (envelope.aligned and self.is_misaligned)
+
+    def may_reach(self, envelope: Envelope) -> bool:
+        """Return whether a wheel's dispatcher might give the kernel this call as it is.
+
+        It sees only the width of a block table, so it cannot keep out a context that is shorter than one it admits.
+        """
+        if not (context := self.dims.get("context")):
+            return self.is_inside(envelope)
+        longest = max(envelope.limits("context").nearest(LARGEST_DIM), context)
+        return replace(self, dims={**self.dims, "context": longest}).is_inside(envelope)
 
     def uses(self, features: Iterable[str]) -> bool:
         return any(map(self.scalars.get, features))

@@ -49,12 +49,13 @@ class Contract:
     second_plain: Kernel | None = None
     """The same with other roundings, if kernels commonly have those. The tolerance allows for the worse of the two."""
     reference: Kernel | None = None
-    """The formula, given float64 inputs. It shares no code with `plain`."""
+    """The formula for the outputs that are returned, given float64 inputs. It shares no code with `plain`."""
     terms: Kernel | None = None
     """Returns the magnitude of what was summed into each output, for sums that may cancel. It is given float64 inputs.
     """
-    terms_in_a_fusion: Kernel | None = None
-    """The same where another operator has rounded the first input, if `terms` misses how far that error carries."""
+    carried: Kernel | None = None
+    """Takes the place of `terms` after other parts of a fusion. It is first given a list with the magnitudes to which
+    the errors of its activations are relative."""
     longest_sum: Callable[..., int] | None = None
     """Given the inputs, counts the terms of the longest sum, where no dimension is that number."""
     floor: float = 0.0
@@ -131,6 +132,11 @@ def with_allocated_out(kernel: Kernel) -> Kernel:
 
 def outputs_of(spec: Spec, returned: object, tensors: Mapping[str, Tensor]) -> tuple[Any, ...]:
     """Collect a call's results, in the order of the spec's outputs."""
-    if spec.is_in_place:
-        return tuple(tensors[name] for name in spec.outputs)
-    return tuple(returned) if isinstance(returned, tuple | list) and len(spec.outputs) != 1 else (returned,)
+    written = tuple(tensors[name] for name in spec.written)
+    return written if spec.is_in_place else (*returned_by(spec, returned), *written)
+
+
+def returned_by(spec: Spec, returned: object) -> tuple[Any, ...]:
+    """Collect those results of a call that are not written in place."""
+    is_one = len(spec.outputs) - len(spec.written) == 1
+    return tuple(returned) if isinstance(returned, tuple | list) and not is_one else (returned,)

@@ -11,6 +11,15 @@ from kernels.size_domain import SizeDomain
 from kernels.spec import Axis, Shape, Spec
 
 _SMALL = 12
+USUAL_ELEMENTS = 2**26
+"""The inputs of most cases are kept this small, because they are copied between processes."""
+_BYTES_AN_ELEMENT = 24
+"""The supervisor holds an output in float64 and twice in float32, while the kernel's process holds it twice more."""
+
+
+def most_elements(memory_bytes: int) -> int:
+    """Return the most elements that the inputs and outputs of one checked call may have together on a GPU."""
+    return memory_bytes // _BYTES_AN_ELEMENT
 
 
 def _names_a_function(entry: str) -> str:
@@ -30,6 +39,8 @@ class Reference(Section):
     """Given a torch dtype and each size by name, returns the arguments of one call."""
     shapes: tuple[Annotated[dict[Name, Size], Field(max_length=12)], ...] = Field(min_length=1, max_length=16)
     """The sizes that matter, at which it is timed."""
+    samples: bool = Field(False, exclude_if=lambda samples: not samples)
+    """Set if the kernel draws an int64 from each row of its first argument. `entry` then returns the probabilities."""
 
     @field_validator("shapes")
     @classmethod

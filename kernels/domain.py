@@ -41,6 +41,8 @@ class Domain:
     """The most that the exponents in one of `products` may add up to. The rest of float32's range is for sums."""
     inverses: Mapping[str, str] = field(default_factory=dict)
     """Maps an input to another that shrinks as much as it grows."""
+    alike: Mapping[str, str] = field(default_factory=dict)
+    """Maps an input to another whose magnitude it shares."""
     scalars: Mapping[str, tuple[Scalar, ...]] = field(default_factory=dict)
     """Both ends of each scalar's range, in rising order, with any value between them that needs a place too."""
     distributions: Mapping[str, Distribution]
@@ -59,7 +61,8 @@ class Domain:
 
         distance = min((high if step > 0 else low) / step for step, (low, high) in steps() if step)
         exponents = {name: int(distance * step) for name, step in direction.items()}
-        return exponents | {other: -exponents[name] for name, other in self.inverses.items() if name in exponents}
+        exponents |= {other: -exponents[name] for name, other in self.inverses.items() if name in exponents}
+        return exponents | {name: exponents[other] for name, other in self.alike.items() if other in exponents}
 
 
 def factors(product: str) -> list[str]:

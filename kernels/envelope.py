@@ -77,6 +77,8 @@ class Envelope(Section):
     layouts: Annotated[tuple[Layout, ...], _EACH_ONCE] = Field(min_length=1)
     hardware: Annotated[tuple[Architecture, ...], _EACH_ONCE] = Field(min_length=1)
     deterministic: bool = False
+    aligned: bool = False
+    """Set if each tensor, and each row of a view, must begin at a multiple of 16 bytes."""
     mutates: Annotated[tuple[str, ...], _EACH_ONCE] = ()
     takes_out: bool = False
     without: Annotated[tuple[Annotated[str, BeforeValidator(fold)], ...], _EACH_ONCE] = ()
@@ -84,6 +86,8 @@ class Envelope(Section):
     fallback: str = Field("", max_length=500)
     dims: dict[Annotated[str, BeforeValidator(fold)], Limits] = {}
     variants: Variants = Variants()
+    scalars: dict[Annotated[str, BeforeValidator(fold)], float] = Field({}, exclude_if=lambda given: not given)
+    """The only value of each of these arguments, such as an `eps` that is compiled in."""
 
     def limits(self, dim: str) -> Limits:
         return self.dims.get(dim, _UNLIMITED)

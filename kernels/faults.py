@@ -30,6 +30,10 @@ def with_values(name: str, **least: int) -> Condition:
     return lambda case: case.values == name and all(case.dims[dim] >= size for dim, size in least.items())
 
 
+def has_strides(case: Case) -> bool:
+    return case.layout != "contiguous"
+
+
 def in_float32(case: Case) -> bool:
     return case.dtype == "float32"
 
@@ -63,7 +67,7 @@ def common_controls(spec: Spec, right: Kernel, *, last_dim: str | None) -> Itera
         overwritten.copy_(-overwritten.float())
         return result
 
-    yield Control("strides assumed", "boundaries", strides_assumed)
+    yield Control("strides assumed", "boundaries", strides_assumed, has_strides)
     yield Control("input overwritten", "numerics", input_overwritten)
     if spec.is_in_place:
         return
@@ -95,8 +99,7 @@ def domain_controls(contract: Contract) -> Iterator[Control]:
         def changed(name: str, arg: Any) -> Any:
             if name not in names:
                 return arg
-            is_written = contract.spec.is_in_place and name in contract.spec.outputs
-            return arg.copy_(change(arg)) if is_written else change(arg)
+            return arg.copy_(change(arg)) if name in contract.spec.written else change(arg)
 
         return lambda *args: contract.plain(*(changed(*pair) for pair in zip(arguments, args, strict=True)))
 

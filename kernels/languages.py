@@ -20,7 +20,7 @@ class Language:
     """Set if a CPU can run the language."""
     on_gpu: bool = True
     can_intercept: bool = False
-    """Set if each launch passes through a hook that can keep it from running. Other launches are seen by CUPTI."""
+    """Set if each launch passes through a hook that can keep it from running. On a GPU, CUPTI sees the others."""
 
     package: str = ""
     """The module that a runner needs for this language, if Headroom does not install it."""
@@ -41,6 +41,7 @@ LANGUAGES = {
     "cuda": Language("CUDA C++"),
     "ptx": Language("PTX"),
     "c": Language("C", on_cpu=True, on_gpu=False, can_intercept=True),
+    "cpp": Language("C++", on_cpu=True, on_gpu=False),
     "tilelang": Language(
         "TileLang", package="tilelang", decorators=("prim_func", "jit"), launched_as=r"{name}_kernel(_\d+)?"
     ),

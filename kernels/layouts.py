@@ -6,10 +6,12 @@ from math import prod
 NEEDS = {
     "dense": "contiguous",
     "offset": "contiguous",
+    "aligned_offset": "contiguous",
     "unit_stride": "contiguous",
     "far_blocks": "contiguous",
     "farther_blocks": "contiguous",
     "padded": "rows",
+    "aligned_padding": "rows",
     "left_half": "rows",
     "right_half": "rows",
     "heads_first": "rows",
@@ -20,6 +22,10 @@ NEEDS = {
     "stepped": "strided",
     "broadcast": "strided",
 }
+ALIGNED_INSTEAD = {"offset": "aligned_offset", "padded": "aligned_padding"}
+"""The arrangements that break alignment, each with the one that stands in for it if the envelope asks for alignment."""
+ALIGNED_ELEMENTS = 16
+"""This many elements of any dtype are a multiple of 16 bytes."""
 HALVES = ("left_half", "right_half")
 """These two arrangements are views of one buffer."""
 FAR_BLOCKS = {"far_blocks": 2**31, "farther_blocks": 2**32}
@@ -64,6 +70,8 @@ def place(arrangement: str | Placement, shape: tuple[int, ...]) -> Placement:
             return Placement(dense)
         case "offset":
             return Placement(dense, offset=3)
+        case "aligned_offset":
+            return Placement(dense, offset=3 * ALIGNED_ELEMENTS)
         case "unit_stride":  # Contiguous all the same: torch ignores the stride of a dimension of size 1.
             return Placement(
                 tuple(step if size > 1 else 5 * step + 16 for size, step in zip(shape, dense, strict=True))
@@ -72,6 +80,8 @@ def place(arrangement: str | Placement, shape: tuple[int, ...]) -> Placement:
             return Placement(dense, offset=blocks_skipped(arrangement, shape) * dense[0])
         case "padded":
             return Placement(_strides((*shape[:-1], width + 5)))
+        case "aligned_padding":
+            return Placement(_strides((*shape[:-1], (width // ALIGNED_ELEMENTS + 1) * ALIGNED_ELEMENTS)))
         case "left_half" | "right_half":
             return Placement(_strides((*shape[:-1], 2 * width)), offset=width * HALVES.index(arrangement))
         case "heads_first":  # A cache in which each head's tokens lie together, with room for V beside K.

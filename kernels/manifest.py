@@ -17,15 +17,19 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from kernels import operators, toml
+from kernels.build_options import BuildOptions
 from kernels.cases import Case
 from kernels.custom_operator import Entry, Reference
 from kernels.envelope import Envelope, Limits, Section, fold
 from kernels.fixes import FixCase
+from kernels.fusion import runs
 from kernels.languages import LANGUAGES
+from kernels.source import Source
 from kernels.spec import Shape, Spec
 from kernels.targets import NAME_PATTERN, TARGETS, VLLM_CONTEXT, Target
 
 MANIFEST = "kernel.toml"
+MAX_CHARACTERS = 2**20
 _NAME_TAKEN = "{} has Headroom's own reference: remove [reference], or choose another name"
 _MOST_PROBLEMS = 50
 
@@ -36,7 +40,7 @@ Keyword = Annotated[str, BeforeValidator(fold)]
 def _joined(value: object) -> object:
     """Normalise the name of a fusion, which may be written as a list or with + between its operators."""
     parts = value.split("+") if isinstance(value, str) else value
-    return "+".join(str(fold(part)) for part in parts) if isinstance(parts, list) else value
+    return runs.name_of([str(fold(part)) for part in parts]) if isinstance(parts, list) else value
 
 
 def _known_language(name: str) -> str:
@@ -98,14 +102,34 @@ class Claim(Section):
         return 1 + target.margin if self.kind == "speedup" else 1 - target.slowdown_bound
 
 
+class NoClaim(Claim):
+    """Stands for a claim that is not written yet. It may name a target and a kind, which the checks read."""
+
+    target: Keyword = ""
+    hypothesis: str = ""
+    evidence: str = ""
+    share: None = None
+    local_speedup: None = None
+    risks: str = ""
+    falsifier: str = ""
+
+
+MISSING_CLAIM = (
+    f"Timing needs a claim. Give {MANIFEST} a [claim] with target, hypothesis, evidence, share, local_speedup, risks "
+    "and falsifier."
+)
+
+
 class Manifest(Section):
     title: str = Field(min_length=1, max_length=200)
     reference: Reference | None = None
     """The author's own reference, for an operator that Headroom does not ship."""
     operator: Annotated[str, BeforeValidator(_joined)]
-    """The operator's name, or for a fusion the names of its two operators, joined by +."""
+    """The operator's name, or for a fusion the names of its operators, joined by +."""
     language: Annotated[Keyword, AfterValidator(_known_language)]
     entry: Entry
+    source: Source = Source()
+    build: BuildOptions | None = None
     envelope: Envelope
     claim: Claim
     case: FixCase | None = None
@@ -118,9 +142,7 @@ class Manifest(Section):
             return name
         if info.data["reference"] is None:
             if "+" in name and name not in operators.fusions():
-                raise ValueError(
-                    f"{name[:100]!r} is not a chain that the engine calls: {', '.join(operators.fusions())}"
-                )
+                raise ValueError(operators.why_no_fusion(name))
             if not operators.is_known(name):
                 raise ValueError(f"{name!r} is not one of {', '.join(operators.names())}, and has no [reference]")
         elif name in operators.names() and not operators.spec(name).name_was_free:
@@ -134,10 +156,13 @@ class Manifest(Section):
         for key, used, known in (
             ("envelope.dims", self.envelope.dims, self.spec.limitable),
             ("envelope.mutates", self.envelope.mutates, self.spec.mutable),
+            ("envelope.scalars", self.envelope.scalars, ("eps",) * ("eps" in self.spec.scalars)),
             ("envelope.without", self.envelope.without, tuple(self.spec.features)),
         ):
             if unknown := [name for name in used if name not in known]:
                 raise ManifestError({key: f"{self.operator} allows {', '.join(known) or 'none'}, not {unknown[0]!r}"})
+        if not all(0 < value <= 1 for value in self.envelope.scalars.values()):
+            raise ManifestError({"envelope.scalars": "must be above 0, and at most 1"})
         for count in self.spec.at_most:
             limits, usual = self.envelope.limits(count), self.spec.scalars[count][0]
             if limits != Limits(max=limits.max) or limits.max < usual:
@@ -162,10 +187,17 @@ class Manifest(Section):
         return self
 
     @property
+    def has_claim(self) -> bool:
+        return not isinstance(self.claim, NoClaim)
+
+    @property
     def is_editable_in_form(self) -> bool:
         """Return whether the submission form can express it, which has only the keys that every kernel can have."""
-        has_own_keys = self.case or self.reference or self.envelope.takes_out or self.envelope.without
-        return not has_own_keys and self.operator in operators.names()
+        envelope = self.envelope
+        has_own_keys = (
+            self.build or self.case or self.reference or envelope.takes_out or envelope.without or envelope.aligned
+        )
+        return self.source == Source() and not (has_own_keys or envelope.scalars) and self.operator in operators.names()
 
     @property
     def spec(self) -> Spec:
@@ -215,6 +247,11 @@ class Manifest(Section):
             raise ManifestError({"envelope.dtypes": f"{target.name} serves {target.dtype}, which is not listed"})
         if all(any(map(shape.scalars.get, self.envelope.without)) for shape in self.spec.served(target)):
             raise ManifestError({"envelope.without": f"leaves out every layer of {target.model.label}"})
+        for name, only in self.envelope.scalars.items():
+            if (used := self.spec.served(target)[0].scalars.get(name)) != only:
+                raise ManifestError(
+                    {f"envelope.scalars.{name}": f"is {only:g}, and {target.model.label} uses {used:g}"}
+                )
         if not self.covered(target):
             served = ", ".join(shape.label for shape in self.spec.served_as(self.envelope.variants, target))
             raise ManifestError({"envelope.dims": f"covers no shape that {target.name} serves ({served})"})
@@ -245,7 +282,8 @@ class Manifest(Section):
 
     def _why_never_called(self, target: Target) -> str:
         serving = ", ".join(name for name, other in TARGETS.items() if self.spec.served(other))
-        problem = f"{target.name} never calls {self.operator}. Choose {serving}"
+        why = f": {operators.why_unseated(self.operator, target)}" if self.operator in operators.fusions() else ""
+        problem = f"{target.name} never calls {self.operator}{why}. Choose {serving or 'a target of another model'}"
         if self.spec.instead and operators.spec(self.spec.instead).served(target):
             return f"{problem}, or write a kernel for {self.spec.instead}, which does that work here"
         return problem
@@ -262,12 +300,21 @@ class Manifest(Section):
     def to_toml(self) -> str:
         import tomli_w  # This module is also imported by an engine's own Python, which may lack it.
 
-        return tomli_w.dumps(self.model_dump(mode="json", exclude_defaults=True))
+        tables = self.model_dump(mode="json", exclude_defaults=True)
+        return tomli_w.dumps(tables | {"claim": self.claim.model_dump(mode="json", exclude_defaults=True)})
 
 
-def parse_manifest(text: str, kind_of: Callable[[Mapping[str, Any]], type[Manifest]] = lambda _: Manifest) -> Manifest:
+def parse_manifest(
+    text: str, kind_of: Callable[[Mapping[str, Any]], type[Manifest]] = lambda _: Manifest, *, needs_claim: bool = True
+) -> Manifest:
+    """Parse a manifest. Unless it `needs_claim`, its claim may be absent, or hold only a target and a kind."""
+    if len(text) > MAX_CHARACTERS:
+        raise ManifestError({"": f"may hold at most {MAX_CHARACTERS >> 20} MiB"})
     try:
         tables = toml.parse(text)
+        claim = tables.get("claim", {})
+        if not needs_claim and isinstance(claim, dict) and claim.keys() <= {"target", "kind"}:
+            tables = {**tables, "claim": build_claim(claim, NoClaim)}
         return build_manifest(tables, kind_of(tables))
     except ManifestError:
         raise
@@ -282,10 +329,10 @@ def build_manifest(tables: Mapping[str, Any], kind: type[Manifest] = Manifest) -
         raise ManifestError(_problems(error)) from None
 
 
-def build_claim(table: Mapping[str, Any]) -> Claim:
+def build_claim(table: Mapping[str, Any], kind: type[Claim] = Claim) -> Claim:
     """Validate a claim on its own, before there is any code."""
     try:
-        return Claim.model_validate(table)
+        return kind.model_validate(table)
     except ValidationError as error:
         raise ManifestError({f"claim.{key}": problem for key, problem in _problems(error).items()}) from None
 

@@ -99,13 +99,9 @@ class Model:
         """Count a layer's RMSNorms over the hidden size. A model with LayerNorm has none."""
         if self._keys.has("no_rms_norm"):
             return 0
-        return (
-            4
-            if self._keys.has("sandwich_norms")
-            else 2
-            if any(each.mixer and len(each.parts) > 1 for each in self.stack)
-            else 1
-        )
+        if self._keys.has("sandwich_norms"):
+            return 4
+        return 2 if any(each.mixer and len(each.parts) > 1 for each in self.stack) else 1
 
     @property
     def max_context(self) -> int:

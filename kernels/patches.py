@@ -2,30 +2,37 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from kernels import diffs
 from kernels.envelope import Envelope, Section
-from kernels.manifest import Keyword, Manifest, ManifestError, parse_manifest
-from kernels.targets import Target
+from kernels.manifest import MANIFEST, Keyword, Manifest, ManifestError, parse_manifest
+from kernels.nul import refuse_nul
+from kernels.targets import NAME_PATTERN, VLLM, Target
 
+MAX_NAMES = 16
 _KEYS = ("title", "operator", "patch", "claim")
 _UNDECLARED = Envelope(dtypes=("bfloat16", "float16", "float32"), layouts=("contiguous",), hardware=("any",))
 
 Names = Annotated[
     tuple[Annotated[str, Field(min_length=3, max_length=200)], ...],
     BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
-    Field(max_length=16),
+    Field(max_length=MAX_NAMES),
 ]
 
 
 class Patch(Section):
     base: Keyword
     diff: str = "change.diff"
+    library: Annotated[Keyword, Field(exclude_if=lambda name: not name)] = ""
+    """Set if the diff is against this library under the engine. `base` is still the engine's commit."""
     kernels: Annotated[Names, Field(min_length=1)]
     """Parts of the names that the changed kernels have in a profile."""
+    guessed: bool = False
+    """Set if `kernels` were read from the diff. Then those that the target does not run are left out."""
     replaces: Names = ()
     """Parts of the names of the kernels whose work they take over, if those have other names."""
 
@@ -36,12 +43,43 @@ class Patch(Section):
             raise ValueError("must be a commit's hash, of 7 digits or more. A branch or a tag can move")
         return base
 
+    @field_validator("library")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str:
+        if name and not re.fullmatch(NAME_PATTERN, name):
+            raise ValueError("must be a library's name, such as flashinfer")
+        return name
+
     @field_validator("diff")
     @classmethod
     def _is_named_like_a_diff(cls, name: str) -> str:
         if not diffs.is_diff(name):
             raise ValueError(f"must name a file that ends in {' or '.join(diffs.SUFFIXES)}")
         return name
+
+    def check_diff(self, files: Mapping[str, str]) -> None:
+        """Raise ManifestError for the faults of a diff that show without the repository."""
+        diff = files[self.diff]
+        paths = [change.path for change in diffs.changes(diff) if change.path]
+        if not paths:
+            raise ManifestError({"patch.diff": f"{self.diff} changes no file. Make it with git diff --no-color"})
+        if re.search(r"^(GIT binary patch|Binary files .* differ)$", diff, re.MULTILINE):
+            raise ManifestError({"patch.diff": "changes a binary file, which nobody can review"})
+        if outside := [path for path in paths if {"", "..", ".git"} & set(path.lower().split("/"))]:
+            raise ManifestError({"patch.diff": f"names {outside[0][:200]}, which is not in the engine's source"})
+
+
+class UnnamedPatch(Patch):
+    """The `[patch]` of a manifest that is not complete yet."""
+
+    kernels: Names = ()
+
+
+class _Unclaimed(Section):
+    title: str = ""
+    operator: str = ""
+    patch: UnnamedPatch
+    claim: dict[str, str | float] = {}
 
 
 class PatchManifest(Manifest):
@@ -68,26 +106,43 @@ class PatchManifest(Manifest):
         return False
 
     def check_serves(self, target: Target) -> None:
-        if not target.takes_patches:
-            raise ManifestError({"claim.target": f"{target.name} has no engine to patch. Make a target that names one"})
-        if not self.spec.served(target):
+        if obstacle := why_takes_no_patch(target):
+            raise ManifestError({"claim.target": f"{target.name} {obstacle}"})
+        if not self.spec.served(replace(target, commit=self.patch.base)):
             raise ManifestError({"operator": f"{target.name} never calls {self.operator}"})
-        if not target.commit.startswith(self.patch.base):
-            problem = f"is not {target.commit}, where the head of {target.name} starts"
-            raise ManifestError({"patch.base": f"{problem}. Rebase onto that, or make a target at your commit"})
-
-    def check_diff(self, files: Mapping[str, str]) -> None:
-        """Raise ManifestError for the faults of a diff that show without the repository."""
-        diff = files[self.patch.diff]
-        paths = [change.path for change in diffs.changes(diff) if change.path]
-        if not paths:
-            raise ManifestError({"patch.diff": f"{self.patch.diff} changes no file. Make it with git diff --no-color"})
-        if re.search(r"^(GIT binary patch|Binary files .* differ)$", diff, re.MULTILINE):
-            raise ManifestError({"patch.diff": "changes a binary file, which nobody can review"})
-        if outside := [path for path in paths if {"", "..", ".git"} & set(path.lower().split("/"))]:
-            raise ManifestError({"patch.diff": f"names {outside[0][:200]}, which is not in the engine's source"})
 
 
-def parse_any_manifest(text: str) -> Manifest:
+def why_takes_no_patch(target: Target) -> str:
+    """Say why no patch can be judged on a target, in words that follow its name. Return "" if one can."""
+    if not target.engine:
+        return "has no engine to patch. Choose a target in vLLM, or make one that names an engine and a commit"
+    if target.ranks > 1:
+        return "takes no patch: a patched engine is served on one device"
+    obstacle = why_needs_vllm(target) if target.engine != VLLM else ""
+    return obstacle and f"takes no patch: {obstacle}"
+
+
+def why_needs_vllm(target: Target) -> str:
+    """Say why an engine that is started by its owner's command cannot serve a target, or return "" if it can."""
+    if target.model.quantisation.method or target.fp8_activations or target.tensor_parallel > 1:
+        return "such an engine is given an unquantised model, on one device"
+    if not target.has_teacher:
+        return f"such an engine is checked against transformers, which has no {target.model.family}"
+    return ""
+
+
+def check_unclaimed(files: Mapping[str, str]) -> UnnamedPatch:
+    """Check a patch whose manifest may have only a base, and return its `[patch]`. Raises ManifestError."""
+    manifest = cast(_Unclaimed, parse_manifest(files.get(MANIFEST, ""), lambda _: cast(Any, _Unclaimed)))
+    refuse_nul(manifest)
+    if manifest.patch.diff not in files:
+        raise ManifestError({"patch.diff": f"names {manifest.patch.diff}, which is not among the files"})
+    manifest.patch.check_diff(files)
+    return manifest.patch
+
+
+def parse_any_manifest(text: str, *, needs_claim: bool = True) -> Manifest:
     """Parse a patch's manifest if there is a `[patch]` table, and otherwise a kernel's."""
-    return parse_manifest(text, lambda tables: PatchManifest if "patch" in tables else Manifest)
+    return parse_manifest(
+        text, lambda tables: PatchManifest if "patch" in tables else Manifest, needs_claim=needs_claim
+    )

@@ -4,13 +4,14 @@ import random
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations, cycle
+from math import ceil
 
 from kernels import products
 from kernels.cases import GPU, Case, DeviceLimits
 from kernels.envelope import LARGEST_DIM, Envelope
-from kernels.layouts import FAR, HALVES
+from kernels.layouts import ALIGNED_ELEMENTS, ALIGNED_INSTEAD, FAR, HALVES
 from kernels.spec import Dims, Scalar, Shape, Spec
-from kernels.targets import ELEMENT_BYTES, Target
+from kernels.targets import Target
 
 _PRIMES = (7, 13, 97, 131, 1009)
 _MOST_TOKENS_OF_AN_EDGE = 256
@@ -93,11 +94,13 @@ class Planner:
     def boundaries(self, edge_values: Mapping[str, Dims], brought: Iterable[Case] = ()) -> list[Case]:
         """Plan awkward sizes, values and layouts.
 
-        Cases outside the envelope come last, so as to hide no fault inside it.
+        Calls that the dispatcher keeps from the kernel are left out. The few others that lie outside the envelope come
+        last, so as to hide no fault inside it.
         """
         patterns = [self._case(values, dims, values=values) for values, dims in edge_values.items()]
         inside = [*self._mixing_features(self._sizes()), *patterns, *self._scalars(), *self._sequences()]
-        cases = self.with_features([*brought, *inside, *self._ranks(), *self._arrangements(), *self._past_limits()])
+        cases = self.with_features([*brought, *inside, *self._ranks(), *self._arrangements(), *self._other_contexts()])
+        cases = [case for case in cases if case.may_reach(self.envelope)]
         return sorted(cases, key=lambda case: not case.is_inside(self.envelope))
 
     def numerics(self, hard_values: Iterable[str]) -> list[Case]:
@@ -291,6 +294,11 @@ class Planner:
 
     def _arrangements(self) -> Iterator[Case]:
         def arranged(name: str, arrangements: Mapping[str, str], wanted: Dims | None = None) -> Case:
+            if self.envelope.aligned:  # A view of whole rows is aligned only if their width is.
+                widths = {dims[-1] for dims in self.spec.tensors.values()} & self.spec.axes.keys()
+                whole = {dim: ceil(self.spec.axes[dim].small / ALIGNED_ELEMENTS) * ALIGNED_ELEMENTS for dim in widths}
+                wanted = {**whole, **(wanted or {})}
+                arrangements = {each: ALIGNED_INSTEAD.get(kind, kind) for each, kind in arrangements.items()}
             return replace(self._case(name, wanted), arrangements=arrangements)
 
         tensors, rows = self.spec.tensors, self.row_inputs
@@ -317,21 +325,13 @@ class Planner:
                 yield arranged("keys beside values in one cache", dict(zip(caches, HALVES, strict=True)))
                 yield arranged("caches laid out by head", dict.fromkeys(caches, "heads_first"))
 
-    def _past_limits(self) -> Iterator[Case]:
-        case = self._case("outside the envelope", {"tokens": 2})
-        for dtype in ELEMENT_BYTES:
-            if dtype not in self.envelope.dtypes:
-                yield replace(case, dtype=dtype)
-        for dim, limits in self.envelope.dims.items():
-            valid_step = case.dims[self.spec.multiples[dim]] if dim in self.spec.multiples else self.spec.axes[dim].step
-            sizes = {case.dims[dim] + valid_step}
-            for step in (valid_step, max(valid_step, limits.multiple_of)):
-                sizes |= {limits.nearest(1) - step, *(size + step for size in limits.one_of)}
-                sizes |= {limits.nearest(limits.max, valid_step) + step} if limits.max < LARGEST_DIM else set()
-            for size in sorted(size for size in sizes if size > 0 and not limits.admits(size)):
-                multiples = {each: size for each, divisor in self.spec.multiples.items() if divisor == dim}
-                if self._is_valid(dims := {**case.dims, dim: size, **multiples}):
-                    yield replace(case, dims=dims)
+    def _other_contexts(self) -> Iterator[Case]:
+        """Plan contexts that the envelope leaves out, since a table that it admits may hold any shorter one."""
+        if (limits := self.envelope.dims.get("context")) and "context" in self.spec.axes:
+            case = self._case("outside the envelope", {"tokens": 2})
+            for size in sorted({1, limits.nearest(1) - 1, case.dims["context"] - 1, case.dims["context"] + 1}):
+                if size > 0 and not limits.admits(size):
+                    yield replace(case, dims={**case.dims, "context": size})
 
 
 def _distinct(cases: Iterable[Case]) -> list[Case]:

@@ -36,7 +36,7 @@ def product_of(spec: Spec, names: Names, ratio: float = 1) -> Product:
 def tensors_of(spec: Spec) -> Mapping[str, Product]:
     """Return the product of each input and output, by name."""
     outputs = zip(spec.outputs, spec.size_domain.outputs, strict=False)
-    named = {**spec.tensors, **{name if spec.is_in_place else f"the output {name}": dims for name, dims in outputs}}
+    named = {**spec.tensors, **{name if name in spec.written else f"the output {name}": dims for name, dims in outputs}}
     return {name: product_of(spec, dims) for name, dims in named.items()}
 
 

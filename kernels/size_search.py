@@ -66,7 +66,7 @@ class SizeSearch:
         case, dim = probe.case, probe.dim
         size = case.sizes[dim]
         for exponent in reversed(range((size - 1).bit_length() * (not case.arrangements))):
-            found = self._case(case.name, {**case.sizes, dim: 2**exponent}, case.values, case.dtype)
+            found = self.case_near(case.name, {**case.sizes, dim: 2**exponent}, case.values, case.dtype)
             if found and found.sizes[dim] < size:
                 size = found.sizes[dim]
                 yield replace(probe, case=replace(found, scalars={**case.scalars, **found.scalars}))
@@ -174,7 +174,7 @@ class SizeSearch:
     def _far_strides(self) -> Iterator[Probe | None]:
         if self.budget.wraps == WRAPS and self._domain.outputs:
             wanted = {**self._start, "tokens": 4} | ({"requests": 1} if self._domain.is_ragged else {})
-            case = self._case("a row past 2^32 elements", wanted, ORDINARY, self._dtypes[0])
+            case = self.case_near("a row past 2^32 elements", wanted, ORDINARY, self._dtypes[0])
             if case and 4 <= case.dims["tokens"] <= _PERIODS[0]:
                 case = replace(case, arrangements=dict.fromkeys(self.planner.row_inputs, "farther_rows"))
                 yield Probe(case, "tokens") if case.is_inside(self.planner.envelope) else None
@@ -206,7 +206,7 @@ class SizeSearch:
             while True:
                 far = [each for each in values if sizes.get(each, 0) > (axes[each].largest if each in axes else 0)]
                 kind = values.get(dim if focus is None else focus) or (values[far[0]] if far else ORDINARY)
-                if case := self._case(name, sizes, kind, dtype or self._dtypes[0]):
+                if case := self.case_near(name, sizes, kind, dtype or self._dtypes[0]):
                     return Probe(case, dim)
                 if not (cut := {each: self._reduced(each, sizes[each]) for each in group if sizes[each] > least}):
                     break
@@ -219,7 +219,7 @@ class SizeSearch:
             return size * 4 // 5 // _REQUESTS * _REQUESTS
         return size * 2 // 5 * 2 + size % 2 if size > 16 else size * 4 // 5
 
-    def _case(self, name: str, wanted: Dims, values: str, dtype: str) -> Case | None:
+    def case_near(self, name: str, wanted: Dims, values: str, dtype: str) -> Case | None:
         """Make a case near the wanted sizes, or return None if the envelope or the budget has no room for one."""
         spec, sizes = self._spec, dict(wanted)
         for lesser, larger in (self._within | {divisor: dim for dim, divisor in spec.multiples.items()}).items():

@@ -135,7 +135,8 @@ class Spec:
     at_most: Mapping[str, str] = field(default_factory=dict)
     """Maps a scalar to the dimension whose size it cannot exceed."""
     outputs: tuple[str, ...] = ("y",)
-    """An output that has an argument's name is written in place, and the call returns None. Empty if not known."""
+    """An output that has an argument's name is written in place. Such ones come last, and the call returns the others,
+    or None. Empty if not known."""
     mutable: tuple[str, ...] = ()
     """The inputs that an envelope may list under `mutates`."""
     allows_out: bool = False
@@ -189,8 +190,13 @@ class Spec:
         return (*self.axes, *self.at_most)
 
     @property
+    def written(self) -> tuple[str, ...]:
+        return tuple(name for name in self.outputs if name in self.arguments)
+
+    @property
     def is_in_place(self) -> bool:
-        return bool(set(self.outputs) & set(self.arguments))
+        """Return whether the call writes all its outputs in place, and so returns None."""
+        return bool(self.outputs) and self.written == self.outputs
 
     def has_seat(self, target: Target) -> bool:
         """Return whether the target's engine has a seat for it.

@@ -67,7 +67,7 @@ class Stretch:
             return
         if name in domain.indices:
             source = self._moved(name, source)
-            if self.has_gaps(name):
+            if self.has_gaps(name) and name != "positions":  # A row of padding has no slot, and position 0.
                 target.fill_(-1)
         self._copy(source, target, dims)
 

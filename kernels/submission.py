@@ -5,22 +5,26 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO
 
 from kernels import listing
-from kernels.languages import SUFFIXES
+from kernels.languages import NATIVE, SUFFIXES
 from kernels.manifest import MANIFEST, Manifest, ManifestError
 from kernels.patches import PatchManifest, parse_any_manifest
+from kernels.source import FOLDER, ORIGIN, Origin, read_origin
 from kernels.text import decode
 
-MAX_FILES = 32
-MAX_BYTES = 1024 * 1024
+MAX_FILES = 1000
+MAX_BYTES = 7 * 2**20
+"""With JSON's escapes this still fits in one request to a portal."""
+MAX_DEPTH = 12
 
-_NAME = re.compile(r"(\w[\w .()+-]{0,99}/){0,4}\w[\w .()+-]{0,99}", re.ASCII)
+_NAME = re.compile(r"(\w[\w .,=()\[\]+-]{0,99}/)*\w[\w .,=()\[\]+-]{0,199}", re.ASCII)
+_BUILT_BY_NVCC = re.compile(r"libkernel\.so|cpp_extension|TORCH_LIBRARY|PYBIND11_MODULE|TVM_FFI_DLL_EXPORT")
 
 
 class SubmissionError(ValueError):
@@ -32,6 +36,8 @@ class Submission:
     files: Mapping[str, str]
     left_out: Mapping[str, str] = field(default_factory=dict, compare=False)
     """Why each other file of the folder, archive or upload was not taken, by its name."""
+    needs_claim: bool = field(default=True, compare=False)
+    """Only a run on the author's own machine unsets this."""
 
     @cached_property
     def digest(self) -> str:
@@ -42,7 +48,7 @@ class Submission:
         """Parse the manifest and check that the files it names are present, or raise ManifestError."""
         if MANIFEST not in self.files:
             raise ManifestError({"": "is missing"})
-        manifest = parse_any_manifest(self.files[MANIFEST])
+        manifest = parse_any_manifest(self.files[MANIFEST], needs_claim=self.needs_claim)
         for key, entry in manifest.entries.items():
             name = entry.partition(":")[0]
             if name not in self.files:
@@ -50,8 +56,23 @@ class Submission:
             if not self.files[name].strip():
                 raise ManifestError({key: f"names {name}, which is empty"})
         if isinstance(manifest, PatchManifest):
-            manifest.check_diff(self.files)
+            manifest.patch.check_diff(self.files)
+        if manifest.source.is_carried and not self.origin:
+            problem = "names source that is not among the files. `headroom submit` takes it along from your machine"
+            raise ManifestError({"source": problem})
+        if self.origin and not self.origin.answers(manifest.source):
+            raise ManifestError(
+                {"source": f"is not what {ORIGIN} records. Delete the folder {FOLDER}, and submit again"}
+            )
         return manifest
+
+    @cached_property
+    def origin(self) -> Origin | None:
+        """Return where the source that it carries came from, if it carries any, or raise ManifestError."""
+        try:
+            return read_origin(self.files)
+        except ValueError as error:
+            raise ManifestError({"source": str(error)}) from None
 
     def write(self, folder: Path) -> None:
         for name, text in self.files.items():
@@ -75,7 +96,7 @@ def from_streams(streams: Iterable[tuple[str, IO[bytes]]]) -> Submission:
             content = stream.read(budget + 1)
         budget -= len(content)
         if budget < 0 or len(files) == MAX_FILES:
-            raise SubmissionError(f"A submission holds at most {MAX_FILES} files and {MAX_BYTES >> 20} MiB.")
+            raise SubmissionError(f"A submission holds at most {MAX_FILES:,} files and {MAX_BYTES >> 20} MiB.")
         name = MANIFEST if name.lower() == MANIFEST else name
         _check_name(name, files)
         files[name] = _text(name, content)
@@ -83,7 +104,11 @@ def from_streams(streams: Iterable[tuple[str, IO[bytes]]]) -> Submission:
 
 
 def from_texts(texts: Iterable[tuple[str, str]]) -> Submission:
-    return from_streams((name, io.BytesIO(text.encode())) for name, text in texts)
+    return from_streams(as_streams(texts))
+
+
+def as_streams(texts: Iterable[tuple[str, str]]) -> Iterator[tuple[str, IO[bytes]]]:
+    return ((name, io.BytesIO(text.encode())) for name, text in texts)
 
 
 def from_folder(folder: Path) -> Submission:
@@ -114,6 +139,8 @@ def _from_listing(found: listing.Listing) -> Submission:
 
 
 def _check_name(name: str, taken: Iterable[str]) -> None:
+    if name.count("/") > MAX_DEPTH:
+        raise SubmissionError(f"{name[:80]!r} lies more than {MAX_DEPTH} folders deep.")
     if not _NAME.fullmatch(name) or listing.left_out_as(name):
         raise SubmissionError(
             f"{name[:80]!r} is not a usable file name: use ASCII letters, digits, _ and -, "
@@ -135,7 +162,6 @@ def _text(name: str, content: bytes) -> str:
 
 def needs_nvcc(submission: Submission) -> bool:
     """Return whether building it needs nvcc. CUDA that NVRTC compiles does not."""
-    python = [text for name, text in submission.files.items() if name.endswith(".py")]
-    return submission.manifest.language == "cuda" and any(
-        re.search("libkernel.so|cpp_extension", each) for each in python
-    )
+    manifest, files = submission.manifest, submission.files
+    is_built = any(_BUILT_BY_NVCC.search(text) for name, text in files.items() if name.endswith((".py", *NATIVE)))
+    return manifest.language == "cuda" and (is_built or manifest.build is not None)

@@ -4,6 +4,8 @@ from kernels.heads import Head
 from kernels.targets import Target
 
 MAX_BYTES = 7 * 2**20
+IN_SUBMISSION = "headroom_target.json"
+"""`verify` looks in this file for a claim's target that is not built in."""
 
 
 def text_of(target: Target) -> str:

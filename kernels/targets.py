@@ -245,6 +245,8 @@ class Target:
     """Each side's cache, where the workloads need more than a twelfth of the memory."""
     workload_name: Annotated[str, _IF_SET] = ""
     """The one of `kernels.workloads.NAMED` that it was made from, which a variant starts from too."""
+    is_own_base: Annotated[bool, _IF_SET] = False
+    """Set if `commit` is one patch's base, and not the target's. No such target is stored: see `kernels.own_base`."""
 
     @property
     def ranks(self) -> int:

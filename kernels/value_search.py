@@ -74,14 +74,14 @@ class _Search:
                 yield replace(self._widest(name, distribution, dtype), values=name, scalars=scalars)
 
     def within_limits(self, case: Case) -> Case:
-        """Lower each scalar that counts something, such as k, to the envelope's limit."""
+        """Lower each scalar that counts something, such as k, to the envelope's limit. Set those that it fixes."""
         counts = {name: int(case.scalars[name]) for name in self.planner.spec.at_most if name in case.scalars}
         lowered = {name: min(count, self.planner.envelope.limits(name).max) for name, count in counts.items()}
-        return replace(case, scalars={**case.scalars, **lowered})
+        return replace(case, scalars={**case.scalars, **lowered, **self.planner.envelope.scalars})
 
     @property
     def _corners(self) -> list[Mapping[str, Scalar]]:
-        ends = self.domain.scalars
+        ends = {**self.domain.scalars, **{name: (only,) for name, only in self.planner.envelope.scalars.items()}}
         return [dict(zip(ends, values, strict=True)) for values in product(*ends.values())]
 
     @property

@@ -1,6 +1,7 @@
 """Defines the dimensions that the operators on attention heads share."""
 
 from collections import Counter
+from collections.abc import Callable
 from math import ceil
 
 from kernels.layers import Attention, DeltaRule, StateSpace
@@ -122,3 +123,15 @@ def angles(target: Target) -> str:
 
 def q_and_k_elements(dims: Dims) -> int:
     return dims["tokens"] * (dims["q_heads"] + dims["kv_heads"]) * dims["head_dim"]
+
+
+def at_average_context(
+    elements: Callable[[Dims], int], flops: Callable[[Dims], int]
+) -> Callable[[Dims, int], tuple[int, int]]:
+    """Return a function that counts a call's work as served, where a request is shorter than the longest."""
+
+    def work(dims: Dims, request_tokens: int) -> tuple[int, int]:
+        average = {**dims, "context": min(request_tokens, dims["context"])}
+        return elements(average), flops(average)
+
+    return work

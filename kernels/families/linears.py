@@ -15,7 +15,7 @@ MLP, SHARED_EXPERT = "MLP", "shared expert"
 _OUTPUT = "output projection"
 _INT4_GROUPS = (32, 64, 128)
 _INT4_METHODS = ("awq", "gptq", "compressed-tensors", "auto-round")
-_OF_NORM, _OF_HEADS, _OF_ACTIVATION = "QKV and the MLP", "the output projection", "the down projection"
+_OF_NORM, _OF_HEADS, OF_ACTIVATION = "QKV and the MLP", "the output projection", "the down projection"
 
 
 @dataclass(frozen=True)
@@ -122,4 +122,4 @@ def _of_mlp(layer: Layer, target: Target) -> Iterator[Linear]:
         yield Linear(f"{whose}gate and up", hidden, 2 * mlp.width)
     else:
         yield from [Linear(f"{whose}gate or up", hidden, mlp.width)] * 2
-    yield Linear(f"{whose}down", mlp.width, hidden, _OF_ACTIVATION)
+    yield Linear(f"{whose}down", mlp.width, hidden, OF_ACTIVATION)

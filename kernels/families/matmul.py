@@ -124,6 +124,7 @@ def projection(spec: Spec) -> Contract:
         spec=spec,
         reference=reference,
         terms=terms,
+        carried=lambda sizes, x, weight: terms(sizes[0], weight),
         plain=plain,
         ordinary=ordinary,
         edges=whole,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 import torch
 from torch import Tensor
 
+from kernels.cases import Case
 from kernels.contract import Control, Kernel
 from kernels.domain import Domain
 from kernels.draw import Draw, Values
@@ -23,6 +24,13 @@ def reference(variants: Variants) -> Norm:
         return x * (weight + variants.one_plus_weight) / torch.sqrt((x * x).sum(-1, keepdim=True) / x.shape[-1] + eps)
 
     return norm
+
+
+def carried(variants: Variants, size: Tensor, x: Tensor, weight: Tensor, eps: float) -> Tensor:
+    """Carry errors in x, relative to `size`, through the norm. Each moves its output, and the row's scale."""
+    gain, squares = (weight + variants.one_plus_weight).abs(), (x * x).sum(-1, keepdim=True) + eps * x.shape[-1]
+    of_the_scale = (x * size).norm(dim=-1, keepdim=True) / squares
+    return torch.hypot(size, x * of_the_scale) * gain * (squares / x.shape[-1]).rsqrt()
 
 
 def plain(variants: Variants) -> Norm:
@@ -99,13 +107,17 @@ def controls(variants: Variants, wrap: Wrapper, width: str) -> Iterator[Control]
         faults["the 1 added twice"] = "parity", lambda x, weight, eps: right(x, weight + 1, eps)
         faults["x added in place of its norm"] = "parity", lambda x, weight, eps: x + other(x, weight, eps)
     for name, (rung, norm) in faults.items():
-        yield Control(name, rung, wrap(norm))
+        yield Control(name, rung, wrap(norm), _has_own_eps if name == "eps ignored" else lambda case: True)
     yield Control(
         "accumulation in bfloat16",
         "numerics",
         wrap(scaled(lambda x, eps: (_running_mean(x * x, torch.bfloat16) + eps).rsqrt())),
         lambda case: in_float32(case) or case.dims[width] >= 2048,
     )
+
+
+def _has_own_eps(case: Case) -> bool:
+    return case.name == "another eps"
 
 
 def honest(variants: Variants, wrap: Wrapper) -> dict[str, Kernel]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kernels.contract import Control, Kernel
 from kernels.draw import Draw
-from kernels.faults import with_values
+from kernels.faults import has_strides, with_values
 from kernels.spec import Spec
 from kernels.tolerance import Bound
 
@@ -67,7 +67,8 @@ def controls(spec: Spec, right: Kernel) -> Iterator[Control]:
     count = "requests" if "requests" in spec.axes else "tokens"
     yield Control("the state not written back", "parity", given(lambda pool, slots: (pool.clone(), slots)))
     yield Control("the request's row taken for its slot", "parity", given(by_row))
-    yield Control("a copy of the pool updated", "boundaries", given(lambda pool, slots: (pool.contiguous(), slots)))
+    on_a_copy = given(lambda pool, slots: (pool.contiguous(), slots))
+    yield Control("a copy of the pool updated", "boundaries", on_a_copy, has_strides)
     yield Control("padding written to the null block", "boundaries", cleared_by_padding(0), with_values(PADDING))
     two_paddings, two_ends = with_values(PADDING, **{count: 3}), with_values(ENDS, **{count: 2, "tokens": 2})
     yield Control("a slot of -1 taken for the last", "boundaries", cleared_by_padding(-1), two_paddings)

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import PurePosixPath
+from typing import Any
 
 from kernels.imports import flashinfer, kernelbench
-from kernels.imports.draft import Draft
+from kernels.imports.draft import Draft, Options
 from kernels.manifest import MANIFEST
 from kernels.submission import MAX_BYTES, MAX_FILES, Submission, SubmissionError
-from kernels.targets import TARGETS
+from kernels.targets import TARGETS, Target
 
-DEFAULT_TARGET = "qwen3-8b-h100"
 _FORMATS = (flashinfer, kernelbench)
 
 
@@ -19,15 +19,15 @@ def recognises(files: Mapping[str, str]) -> bool:
     return not _has_manifest(texts) and any(each.recognises(texts) for each in _FORMATS)
 
 
-def convert(files: Mapping[str, str], *, target: str = DEFAULT_TARGET, exact_sizes: bool = False) -> Submission:
-    """Convert the files into a submission for a target, or raise SubmissionError."""
-    if target not in TARGETS:
+def convert(files: Mapping[str, str], *, target: str | Target | None = None, **options: Any) -> Submission:
+    """Convert the files into a submission, or raise SubmissionError. The options are the other fields of `Options`."""
+    if isinstance(target, str) and target not in TARGETS:
         raise SubmissionError(f"The target {target!r} is not one of {', '.join(TARGETS)}.")
     if len(files) > MAX_FILES or sum(map(len, files.values())) > MAX_BYTES:
         raise SubmissionError(f"A submission holds at most {MAX_FILES} files and {MAX_BYTES >> 20} MiB.")
     if _has_manifest(files):
         raise SubmissionError(f"These files have a {MANIFEST}, so they are a submission already.")
-    texts = _normalised(files)
+    texts, chosen = _normalised(files), TARGETS[target] if isinstance(target, str) else target
     match [each for each in _FORMATS if each.recognises(texts)]:
         case []:
             raise SubmissionError(
@@ -36,10 +36,10 @@ def convert(files: Mapping[str, str], *, target: str = DEFAULT_TARGET, exact_siz
             )
         case [found]:
             try:
-                draft: Draft = found.convert(texts, exact_sizes)
+                draft: Draft = found.convert(texts, Options(target=chosen, **options))
             except RecursionError:
                 raise SubmissionError("The source is nested too deeply to read.") from None
-            return draft.submission(TARGETS[target])
+            return draft.submission()
         case _:
             raise SubmissionError("These files mix KernelBench and FlashInfer Trace. Import one kernel at a time.")
 

@@ -2,20 +2,39 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import PurePosixPath
 from string import Template
 
 from kernels import submission as submissions
+from kernels import target_file
 from kernels.envelope import Limits
+from kernels.imports.recordings import Opener
 from kernels.manifest import MANIFEST, Manifest, ManifestError, build_manifest
 from kernels.submission import Submission, SubmissionError
-from kernels.targets import Target
+from kernels.targets import TARGETS, Target
 
 ENTRY = "headroom_entry.py"
 REFERENCE = "headroom_reference.py"
+NOTES = "headroom_notes.txt"
+DEFAULT_TARGET = "qwen3-8b-h100"
 MOST_SIZES = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    target: Target | None = None
+    exact_sizes: bool = False
+    own_operator: bool = False
+    """Set to keep a definition's own reference even if it is one of Headroom's operators."""
+    may_add_target: bool = False
+    """Set if a target may be made for sizes that no built-in one calls."""
+    opener: Opener = lambda path: None
+
+    @property
+    def target_or_default(self) -> Target:
+        return self.target or TARGETS[DEFAULT_TARGET]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,50 +47,64 @@ class Draft:
     reference: str
     """The reference, in words."""
     language: str
-    dtype: str
-    shapes: Sequence[Mapping[str, int]]
-    limits: Mapping[str, Limits]
+    target: Target
     files: Sequence[tuple[str, str]]
+    notes: Sequence[str] = ()
+    """What the user should know about the import."""
+    operator: str = ""
+    """One of Headroom's operators, or empty for an operator of its own, which has `shapes`."""
+    dtype: str = "float32"
+    shapes: Sequence[Mapping[str, int]] = ()
+    samples: bool = False
+    limits: Mapping[str, Limits] = field(default_factory=dict)
+    envelope: Mapping[str, object] = field(default_factory=dict)
+    """Further keys of the envelope."""
+    build: Mapping[str, object] = field(default_factory=dict)
 
-    def submission(self, target: Target) -> Submission:
+    def submission(self) -> Submission:
+        files = [*self.files, *[(NOTES, "".join(f"{note}\n" for note in self.notes))] * bool(self.notes)]
+        if self.target != TARGETS.get(self.target.name):
+            files.append((target_file.IN_SUBMISSION, target_file.text_of(self.target)))
         try:
-            manifest = self._manifest(target)
-            manifest.check_serves(target)
-            return submissions.from_texts([(MANIFEST, manifest.to_toml()), *self.files])
+            return submissions.from_texts([(MANIFEST, self.manifest().to_toml()), *files])
         except ManifestError as error:
-            raise SubmissionError(f"This cannot be imported for {target.name}: {error}.") from None
+            raise SubmissionError(f"This cannot be imported for {self.target.name}: {error}.") from None
         except UnicodeEncodeError:
             raise SubmissionError("The files hold text that is not valid Unicode.") from None
 
-    def _manifest(self, target: Target) -> Manifest:
+    def manifest(self) -> Manifest:
+        """Build the manifest, or raise ManifestError if the target would not call the kernel."""
         words = re.findall(r"[a-z0-9]+", f"{self.origin.split()[0]} {self.name}".lower())
-        return build_manifest(
+        functions = {"entry": f"{REFERENCE}:reference", "inputs": f"{REFERENCE}:inputs"}
+        reference = {**functions, "shapes": self.shapes, **({"samples": True} if self.samples else {})}
+        standard = self.operator or _line(self.reference)
+        manifest = build_manifest(
             {
                 "title": _line(f"{self.origin}: {self.name}"),
-                "operator": "_".join(words)[:64],
+                "operator": self.operator or "_".join(words)[:64],
                 "language": self.language,
                 "entry": f"{ENTRY}:entry",
-                "reference": {
-                    "entry": f"{REFERENCE}:reference",
-                    "inputs": f"{REFERENCE}:inputs",
-                    "shapes": self.shapes,
-                },
+                "reference": None if self.operator else reference,
+                **({"build": self.build} if self.build else {}),
                 "envelope": {
                     "dtypes": [self.dtype],
                     "layouts": ["contiguous"],
-                    "hardware": target.hardware.architectures[:1],
+                    "hardware": self.target.hardware.architectures[:1],
                     "dims": self.limits,
+                    **self.envelope,
                 },
                 "claim": {
                     "kind": "refactor",
-                    "target": target.name,
-                    "hypothesis": f"{_line(self.kernel)} computes the same as {_line(self.reference)}.",
+                    "target": self.target.name,
+                    "hypothesis": f"{_line(self.kernel)} computes the same as {standard}.",
                     "evidence": f"Imported from the {self.origin} format, with no measurements.",
                     "risks": "The importer inferred the envelope. The author did not declare it.",
                     "falsifier": "A case inside the envelope where the two differ, or the kernel is slower.",
                 },
             }
         )
+        manifest.check_serves(self.target)
+        return manifest
 
 
 def adapter(template: str, **code: str) -> str:

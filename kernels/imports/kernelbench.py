@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from kernels.envelope import Limits
 from kernels.imports import language, sizes
-from kernels.imports.draft import ENTRY, REFERENCE, Draft, adapter, file_name, guards, only
+from kernels.imports.draft import ENTRY, REFERENCE, Draft, Options, adapter, file_name, guards, only
 from kernels.imports.problem import PARTS, as_function
 from kernels.imports.script import Script, check_size, imports_unnamed
 from kernels.submission import SubmissionError
@@ -22,7 +22,7 @@ def recognises(files: Mapping[str, str]) -> bool:
     return bool(_candidates(files))
 
 
-def convert(files: Mapping[str, str], exact_sizes: bool) -> Draft:
+def convert(files: Mapping[str, str], options: Options) -> Draft:
     candidates = _candidates(files)
     check_size(" with ".join(candidates), "\n".join(files[name] for name in candidates))
     scripts = {name: Script(name, files[name]) for name in candidates}
@@ -31,7 +31,7 @@ def convert(files: Mapping[str, str], exact_sizes: bool) -> Draft:
     _check_stands_alone(solution_file, solution, problem)
     # ModelNew is imported as it is, so a size that it reads as a global cannot change.
     varied = sizes.find(problem, fixed=problem.needs(solution.needs(["ModelNew"])))
-    if exact_sizes:
+    if options.exact_sizes:
         limits = {size.name: Limits(one_of=(size.value,)) for size in varied}
     else:
         limits = {size.name: Limits(multiple_of=size.multiple_of) for size in varied if size.multiple_of > 1}
@@ -55,6 +55,7 @@ def convert(files: Mapping[str, str], exact_sizes: bool) -> Draft:
         kernel=f"ModelNew in {stored[solution_file]}",
         reference=f"Model in {stored[problem_file]}",
         language=language.detect(files[name] for name in kernel_files),
+        target=options.target_or_default,
         dtype=dtype,
         shapes=[{size.name: size.value for size in varied}],
         limits=limits,

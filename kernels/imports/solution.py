@@ -1,7 +1,9 @@
 """Works out how a FlashInfer Trace solution is laid out, loaded and called."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from kernels.imports import language
@@ -15,6 +17,8 @@ _FOLDER = "solution"
 _RETURNING = "result = run(*arguments)"
 _BY_KEYWORD = "result = run(**dict(zip(INPUTS, arguments)))"
 _DESTINATIONS = "result = destinations(arguments, axes)\n    run(*arguments, *result)"
+_FROM_DLPACK = "result = as_torch(run(*arguments))"
+_WAIT = re.compile(r"\.item[(<]|\.tolist\(|[sS]ynchronize\(|cudaMemcpyDeviceToHost")
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,17 @@ class Binding:
     """The entry's imports, and source that defines `run`."""
     call: str
     """Source that calls it with `arguments`, and sets `result`."""
+    build: Mapping[str, object] = field(default_factory=dict)
+    """The `[build]` table, if Headroom compiles the sources."""
+
+    @cached_property
+    def wait(self) -> str:
+        """Name the first line that reads a tensor on the host or waits for the device, if there is one."""
+        for name, text in self.files:
+            for number, line in enumerate(text.partition("if __name__ ==")[0].split("\n"), 1):
+                if _WAIT.search(re.split("#|//", line, maxsplit=1)[0]):
+                    return f"Line {number} of {name}"
+        return ""
 
 
 def bind(solution: Solution, definition: Definition) -> Binding:
@@ -72,13 +87,17 @@ def _python(
 def _extension(solution: Solution, files: list[tuple[str, str]], function: str) -> Binding:
     text = "\n".join(text for _, text in files)
     # Solutions older than this key are all PyTorch extensions. Newer ones default to TVM-FFI.
-    binding = solution.spec.binding or ("torch" if "PYBIND11_MODULE" in text else "tvm-ffi")
-    if binding != "torch":
-        raise SubmissionError(f"The binding {binding!r} is not supported. A CUDA solution needs the binding 'torch'.")
+    binding = (solution.spec.binding or ("torch" if "PYBIND11_MODULE" in text else "tvm-ffi")).lower().replace("_", "-")
+    if binding not in ("torch", "tvm-ffi"):
+        raise SubmissionError(f"The binding {binding!r} is not supported. A CUDA solution needs 'torch' or 'tvm-ffi'.")
     sources = [name for name, _ in files if name.endswith((".cu", ".c", *CPP_UNITS))]
     if not any(name.endswith(".cu") for name in sources):
         raise SubmissionError("The solution's entry point is not in Python, and it has no .cu file.")
     takes_outputs = solution.spec.destination_passing_style
+    if binding == "tvm-ffi":
+        load = adapter("flashinfer_tvm_ffi", function=repr(function))
+        call = _FROM_DLPACK if takes_outputs is False else _DESTINATIONS
+        return Binding("cuda", files, load, call, {"include": [_FOLDER]})
     if takes_outputs is None:
         bound = re.search(rf'"{function}"\s*,\s*&?(\w+)', text)
         takes_outputs = bool(re.search(rf"\bvoid\s+{bound[1] if bound else function}\s*\(", text))

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, AliasChoices, ConfigDict, Field, ValidationError, model_validator
@@ -13,7 +15,11 @@ from kernels.validation import FailFastModel
 Text = Annotated[str, Field(min_length=1)]
 Extent = Annotated[int, Field(ge=0, le=LARGEST_DIM)]
 Kind = Literal["definition", "solution", "workloads"]
+Scalars = Mapping[str, bool | int | float | None]
+"""The inputs that are Python numbers, each with its value if a workload gives one."""
 
+INTEGERS = ("int8", "int16", "int32", "int64")
+DTYPES = ("bfloat16", "float16", "float32", "float8_e4m3fn", "float8_e5m2", "bool", *INTEGERS)
 MAX_ENTRIES = 256
 """The most inputs, outputs or constraints of a definition."""
 
@@ -47,6 +53,7 @@ class Tensor(_Record):
     shape: tuple[Text, ...] | None
     """None for a Python scalar."""
     dtype: Annotated[Text, AfterValidator(lambda name: _OLDER_DTYPES.get(name, name))]
+    optional: bool = False
 
 
 class Definition(_Record):
@@ -64,6 +71,10 @@ class Definition(_Record):
             if unknown := [axis for axis in tensor.shape or () if axis not in self.axes]:
                 raise ValueError(f"{name} has the axis {unknown[0]!r}, which is not among the axes")
         return self
+
+    @cached_property
+    def constants(self) -> dict[str, int]:
+        return {name: axis.value or 0 for name, axis in self.axes.items() if axis.type == "const"}
 
 
 class Build(_Record):
@@ -88,6 +99,9 @@ class Solution(_Record):
 class Input(_Record):
     value: bool | int | float | None = None
     """A scalar's value, or None for a tensor."""
+    path: str = ""
+    """The safetensors file of a recorded tensor."""
+    tensor_key: str = ""
 
 
 class Workload(_Record):

@@ -6,6 +6,7 @@ baseline.py           transformers' own code for the operator, which kernels are
 transformers_seat.py  optional: takes over a module's forward pass, as part of the wheel's adapter for transformers
 vllm_seat.py          optional: the same for vLLM
 controls.json         the output of `headroom controls NAME --json`, which is its column of the shipped matrix
+domain.json           optional: the contract's domain for the API, from `scripts/record_domains.py`
 examples/             submissions to start from
 """
 
@@ -16,8 +17,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from kernels.families.chain_spec import CHAINS, Chain, name_of
+from kernels.fusion import calls, runs
+from kernels.fusion import spec as fusion_spec
+from kernels.fusion.parts import Run
 from kernels.spec import Spec
+from kernels.targets import Target
 from kernels.variants import Variants
 
 if TYPE_CHECKING:
@@ -29,10 +33,14 @@ def names() -> tuple[str, ...]:
     return tuple(sorted(module.name for module in pkgutil.iter_modules(__path__) if module.ispkg))
 
 
+def fusions() -> dict[str, tuple[str, ...]]:
+    """Return the runs of operators that one kernel may fuse, by name. `spec` and `contract` take these names too."""
+    return runs.all_runs()
+
+
 @cache
-def fusions() -> dict[str, tuple[str, str]]:
-    """Return the pairs of operators that one kernel may fuse, by name. `spec` and `contract` take these names too."""
-    return {name_of(*chain): chain for chain in CHAINS}
+def run_of(fusion: str) -> Run:
+    return Run.of([spec(name) for name in fusions()[fusion]])
 
 
 def is_known(name: str) -> bool:
@@ -40,10 +48,26 @@ def is_known(name: str) -> bool:
     return name in names() or name in fusions()
 
 
+def why_no_fusion(name: str) -> str:
+    """Say what is wrong with a name that joins operators by +, and is no fusion's."""
+    if unknown := [part for part in name.split("+") if part not in names()]:
+        return f"{unknown[0][:64]!r} is not one of {', '.join(names())}"
+    return runs.refusal(name)
+
+
+def why_unseated(fusion: str, target: Target) -> str:
+    """Say why a target that never calls this fusion does not."""
+    if unused := [part for part in fusions()[fusion] if not spec(part).served(target)]:
+        return f"it has no seat for {unused[0]}"
+    if not spec(fusion).has_seat(target):
+        return f"{target.engine_label} has seats only for fusions of two operators, and none after qkv_projection"
+    return calls.obstacle(run_of(fusion), target) or "these operators do not follow each other in its model"
+
+
 @cache
 def spec(name: str) -> Spec:
     if name in fusions():
-        return Chain(*map(spec, fusions()[name])).spec()
+        return fusion_spec.build(run_of(name))
     return cast(Spec, import_module(f"{__name__}.{name}.spec").SPEC)
 
 
@@ -51,9 +75,8 @@ def contract(name: str, variants: Variants | None = None) -> "Contract":
     """Build the operator's contract: its reference, test inputs and controls. This imports torch."""
     variants = variants or Variants()
     if name in fusions():
-        built = import_module("kernels.families.chain").contract(
-            *(contract(each, variants) for each in fusions()[name])
-        )
+        parts = [contract(each, variants) for each in fusions()[name]]
+        built = import_module("kernels.fusion.contract").build(run_of(name), spec(name), parts)
     else:
         built = import_module(f"{__name__}.{name}.contract").build(variants)
     return replace(cast("Contract", built), variants=variants)

@@ -1,3 +1,7 @@
+from collections.abc import Sequence
+
+from torch import Tensor
+
 from kernels import recorded
 from kernels.contract import Contract, Control, Kernel
 from kernels.families import norm
@@ -16,9 +20,15 @@ def reference(variants: Variants) -> Kernel:
 
 def build(variants: Variants) -> Contract:
     right = norm.plain(variants)
+
+    def carried(sizes: Sequence[Tensor], x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> object:
+        size = sizes[0].hypot(sizes[1])
+        return norm.carried(variants, size, x + residual, weight, eps), size
+
     return Contract(
         spec=SPEC,
         reference=reference(variants),
+        carried=carried,
         plain=_wrap(right),
         ordinary=lambda draw: {
             "x": draw.normal("x"),

@@ -35,11 +35,6 @@ def _flops(dims: Dims) -> int:
     return 4 * dims["tokens"] * seen * dims["q_heads"] * dims["head_dim"]
 
 
-def _served_work(dims: Dims, request_tokens: int) -> tuple[int, int]:
-    average = {**dims, "context": min(request_tokens, dims["context"])}
-    return _elements(average), _flops(average)
-
-
 SPEC = Spec(
     name="attention",
     title="Mixed-batch attention",
@@ -84,7 +79,7 @@ SPEC = Spec(
     cold=("k_cache", "v_cache"),
     elements=_elements,
     flops=_flops,
-    served_work=_served_work,
+    served_work=heads.at_average_context(_elements, _flops),
     step=_step,
     instead="attention_decode",
     seats={VLLM: Seat()},

@@ -1,6 +1,5 @@
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -27,16 +26,17 @@ def reference(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor) -> Tensor
     return matmul.reference(silu_mul.reference(matmul.reference(x, w_gate), matmul.reference(x, w_up)), w_down)
 
 
-def terms(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor, *, is_x_rounded: bool = False) -> Tensor:
+def terms(x: Tensor, w_gate: Tensor, w_up: Tensor, w_down: Tensor, size_of_x: Tensor | None = None) -> Tensor:
     """Size the error, allowing that the activation is rounded on the way and that its own inputs may have cancelled.
 
-    If x is rounded too, add to first order what that makes of the gate and of the value that it multiplies.
+    If x has errors too, add to first order what they make of the gate and of the value that it multiplies.
     """
     gate, up = matmul.reference(x, w_gate), matmul.reference(x, w_up)
     gate_terms, up_terms = matmul.terms(x, w_gate), matmul.terms(x, w_up)
     size = 1.5 * matmul.terms(silu_mul.reference(gate, up).abs() + 0.1 * gate_terms * up_terms, w_down)
-    if not is_x_rounded:
+    if size_of_x is None:
         return size
+    gate_terms, up_terms = matmul.terms(size_of_x, w_gate), matmul.terms(size_of_x, w_up)
     slope = gate.sigmoid() * (1 + gate * (-gate).sigmoid())
     return size + matmul.terms(torch.hypot(slope * up * gate_terms, functional.silu(gate) * up_terms), w_down)
 
@@ -60,7 +60,7 @@ def build(variants: Variants) -> Contract:
         spec=SPEC,
         reference=reference,
         terms=terms,
-        terms_in_a_fusion=partial(terms, is_x_rounded=True),
+        carried=lambda sizes, x, gate, up, down: terms(x, gate, up, down, sizes[0]),
         plain=plain,
         ordinary=_ordinary,
         hard={

@@ -35,11 +35,6 @@ def _flops(dims: Dims) -> int:
     return 2 * dims["tokens"] * dims["q_heads"] * dims["context"] * (2 * dims["latent_dim"] + dims["rope_dim"])
 
 
-def _served_work(dims: Dims, request_tokens: int) -> tuple[int, int]:
-    average = {**dims, "context": min(request_tokens, dims["context"])}
-    return _elements(average), _flops(average)
-
-
 SPEC = Spec(
     name="mla_decode",
     title="MLA decode",
@@ -88,7 +83,7 @@ SPEC = Spec(
     cold=("latent_cache", "rope_cache"),
     elements=_elements,
     flops=_flops,
-    served_work=_served_work,
+    served_work=heads.at_average_context(_elements, _flops),
     step=_step,
     seats={VLLM: Seat()},
     kernel_names=NamePattern(

@@ -1,3 +1,9 @@
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
 from kernels import recorded
 from kernels.contract import Contract, Control, Kernel
 from kernels.draw import Draw, Tensors
@@ -25,12 +31,18 @@ def reference(variants: Variants) -> Kernel:
     return _wrap(norm.reference(variants))
 
 
+def carried(variants: Variants, sizes: Sequence[Tensor], *args: Any) -> list[Tensor]:
+    q, k, q_weight, k_weight, eps = args
+    return [norm.carried(variants, sizes[0], q, q_weight, eps), norm.carried(variants, sizes[1], k, k_weight, eps)]
+
+
 def build(variants: Variants) -> Contract:
     right = norm.plain(variants)
     plain = _wrap(right)
     return Contract(
         spec=SPEC,
         reference=reference(variants),
+        carried=partial(carried, variants),
         plain=plain,
         ordinary=ordinary,
         hard=norm.hard("q", "k"),

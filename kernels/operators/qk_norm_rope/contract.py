@@ -5,7 +5,7 @@ from torch import Tensor
 from kernels.contract import Contract, Control, Kernel
 from kernels.families import norm, rotary
 from kernels.faults import common_controls
-from kernels.operators.qk_norm.contract import DOMAIN, ordinary
+from kernels.operators.qk_norm.contract import DOMAIN, carried, ordinary
 from kernels.operators.qk_norm_rope.spec import SPEC
 from kernels.variants import Variants
 
@@ -32,6 +32,9 @@ def build(variants: Variants) -> Contract:
         spec=SPEC,
         reference=reference(variants),
         terms=_fused(exact, lambda x, positions, cos_sin: rotary.pair_sizes(variants, x, cos_sin)),
+        carried=lambda sizes, *args: [
+            rotary.pair_sizes(variants, each, args[-1]) for each in carried(variants, sizes, *args[:5])
+        ],
         plain=plain,
         ordinary=lambda draw: ordinary(draw) | rotary.positions(draw),
         edges=rotary.EDGES,

@@ -21,6 +21,7 @@ def build(variants: Variants) -> Contract:
         spec=SPEC,
         reference=reference(variants),
         terms=_wrap(lambda x, positions, cos_sin: rotary.pair_sizes(variants, x, cos_sin)),
+        carried=lambda sizes, *args: [rotary.pair_sizes(variants, each, args[-1]) for each in sizes],
         plain=_wrap(right),
         ordinary=lambda draw: {"q": draw.normal("q"), "k": draw.normal("k")} | rotary.positions(draw),
         edges=rotary.EDGES,

@@ -1,0 +1,1 @@
+"""Composes a run of neighbouring operators into one, which a single kernel may compute."""
