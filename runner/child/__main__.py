@@ -10,6 +10,7 @@ import os
 import resource
 import socket
 import sys
+from itertools import chain
 from pkgutil import resolve_name
 
 from runner.system.lifetime import die_with_parent
@@ -42,16 +43,23 @@ def main(role: str, mode: str, descriptor: str, memory: str) -> None:
     atexit.register(gc.unfreeze)  # Otherwise Triton reports its frozen bindings as leaked.
     gc.enable()
     handler = handler_class(messages.Mode(mode), lambda result: connection.sendall(messages.encode({"result": result})))
-    while incoming.peek(1):
-        request, tensors = messages.decode(incoming.read)
+    device = getattr(handler, "large_tensors_device", "cpu")
+
+    def answer() -> None:
+        request, tensors = messages.decode(incoming.read, sys.maxsize, device)
         arguments = request["arguments"] | ({"tensors": tensors} if tensors else {})
         try:
             result = getattr(handler, request["method"])(**arguments)
             result, attached = result if isinstance(result, tuple) else (result, None)
-            reply = messages.encode({"result": result}, attached)
+            rest = messages.pieces({"result": result}, attached)
+            first = next(rest)
         except Exception as error:
-            reply = messages.encode({"raised": describe(error).model_dump()})
-        connection.sendall(reply)
+            first, rest = messages.encode({"raised": describe(error).model_dump()}), iter(())
+        for piece in chain([first], rest):
+            connection.sendall(piece)
+
+    while incoming.peek(1):
+        answer()
     os._exit(0)  # The engine's thread would keep the process alive.
 
 

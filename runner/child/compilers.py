@@ -6,23 +6,19 @@ import re
 import shutil
 import subprocess
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from kernels.languages import CPP_UNITS
+from kernels.languages import LANGUAGES
 from kernels.manifest import Manifest
 from kernels.targets import Target, architectures_of
 from runner.child import source
 from runner.child.source import FOLDER
+from runner.export.runtime.native import building, toolchain
 from runner.sandbox.messages import Build
 
-LIBRARY = "libkernel.so"
-# No fast-math flag: it would let the compiler assume away the values that `numerics` tries.
-_C_FLAGS = ("-O3", "-march=native", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC")
-_NVCC_FLAGS = ("-O3", "-std=c++17", "--expt-relaxed-constexpr")
 _PTX_FOLDER = Path("kept").resolve()
 """Every compiler's PTX is collected in this folder."""
 _SETS_COMPILER_OPTIONS = re.compile(r"cpp_extension|[\"']-[DI]")
@@ -34,14 +30,10 @@ _PTXAS_USAGE = re.compile(
 )
 
 
-class CompileError(Exception):
-    pass
-
-
-def c_compiler() -> str:
-    compiler = os.environ.get("CC", "cc")
+def host_compiler(language: str = "c") -> str:
+    compiler = os.environ.get("CC", "cc") if language == "c" else os.environ.get("CXX", "c++")
     if not shutil.which(compiler):
-        raise FileNotFoundError(f"this runner has no C compiler named {compiler}")
+        raise FileNotFoundError(f"this runner has no {LANGUAGES[language].label} compiler named {compiler}")
     return compiler
 
 
@@ -53,33 +45,43 @@ def architecture_for(manifest: Manifest, target: Target) -> str:
     return next(name for name in (*own, *target.hardware.architectures) if name in manifest.envelope.hardware)
 
 
-def compile_c(folder: Path = FOLDER) -> list[Build]:
-    if sources := _files_with_suffix(folder, ".c"):
-        _run(folder, c_compiler(), *_C_FLAGS, "-o", LIBRARY, *sources, "-lm")
-    return [Build(kernel=name, options=f"cc {' '.join(_C_FLAGS)}") for name in sources]
-
-
-def compile_for_gpu(architecture: str, folder: Path = FOLDER, *, will_import: bool) -> None:
-    """Assemble each .ptx file into a .cubin beside it, and link the .cu files if the entry asks for the library.
+def build(language: str, architecture: str, folder: Path = FOLDER, *, will_import: bool = True) -> list[Build]:
+    """Build the submission as a head's wheel does, and describe what was compiled for a CPU.
 
     Other .cu files are the entry's to build. Where it cannot be imported, those that stand alone are compiled here.
     """
+    built = building.build(folder, language, architecture, loads=will_import)
+    if language == "triton":
+        return []
+    if not LANGUAGES[language].on_gpu:
+        options = f"cc {' '.join(toolchain.C_FLAGS)}" if language == "c" else "c++ -O3 -fopenmp"
+        return [Build(kernel=name, options=options) for name in built.units]
     keep_nvcc_output()
+    for ptx in built.ptx:
+        _keep(ptx)
+    if not (will_import or built.units):
+        _compile_alone(architecture, folder)
+    return []
+
+
+def _compile_alone(architecture: str, folder: Path) -> None:
     files = source.files(folder)
-    flags = (*_NVCC_FLAGS, *_cutlass_flags(), f"-gencode=arch=compute_{architecture[3:]},code={architecture}")
-    for name in _files_with_suffix(folder, ".ptx"):
-        _run(folder, _ptxas(), f"-arch={_architecture_of(files[name], architecture)}", name, "-o", f"{name[:-4]}.cubin")
-        _keep(files[name])
-    python, units = (
-        "".join(text for name, text in files.items() if name.endswith(".py")),
-        _files_with_suffix(folder, ".cu"),
-    )
-    if units and LIBRARY in python:
-        linking = ("-shared", "-Xcompiler=-fPIC", "-o", LIBRARY)
-        _run(folder, "nvcc", *flags, *linking, *units, *_files_with_suffix(folder, *CPP_UNITS))
-    elif not will_import and not _SETS_COMPILER_OPTIONS.search(python):
-        for name in units:
-            _run(folder, "nvcc", *flags, "-cubin", name, "-o", str(_PTX_FOLDER / "alone.cubin"))
+    if any(_SETS_COMPILER_OPTIONS.search(text) for name, text in files.items() if name.endswith(".py")):
+        return
+    flags = (*toolchain.NVCC_FLAGS, "-std=c++17", *toolchain.cutlass_flags(), toolchain.gencode(architecture))
+    for name in files:
+        if name.endswith(".cu"):
+            toolchain.run(
+                folder,
+                "nvcc",
+                *flags,
+                "-cubin",
+                "--keep",
+                f"--keep-dir={_PTX_FOLDER}",
+                name,
+                "-o",
+                str(_PTX_FOLDER / "alone.cubin"),
+            )
 
 
 def keep_nvcc_output() -> None:
@@ -128,9 +130,9 @@ def kept_ptx() -> list[str]:
 
 def describe_ptx(ptx: str, architecture: str, ptxas: str = "") -> list[Build]:
     """Describe each kernel in a PTX module with the resources that ptxas reports. The first also carries the PTX."""
-    architecture = _architecture_of(ptx, architecture)
+    architecture = toolchain.ptx_architecture(ptx, architecture)
     Path("described.ptx").write_text(ptx)
-    command = [ptxas or _ptxas(), "-v", f"-arch={architecture}", "described.ptx", "-o", "described.cubin"]
+    command = [ptxas or toolchain.ptxas(), "-v", f"-arch={architecture}", "described.ptx", "-o", "described.cubin"]
     report = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False).stderr
     usage = {found["name"]: found for found in _PTXAS_USAGE.finditer(report)}
     builds = []
@@ -147,40 +149,14 @@ def describe_ptx(ptx: str, architecture: str, ptxas: str = "") -> list[Build]:
 
 def describe_triton(compiled: Any) -> Build:
     metadata = compiled.metadata
-    [build] = describe_ptx(compiled.asm["ptx"], f"sm_{metadata.target.arch}", _triton_ptxas())
+    [build] = describe_ptx(compiled.asm["ptx"], f"sm_{metadata.target.arch}", toolchain.triton_ptxas())
     build.options += f", {metadata.num_warps} warps, {metadata.num_stages} stages"
     build.shared_bytes = metadata.shared  # Triton asks for it at launch, so ptxas does not see it.
     return build
 
 
-def _architecture_of(ptx: str, default: str) -> str:
-    """Return the architecture to assemble for. PTX that targets one like sm_90a assembles for no other."""
-    return f"{default.removesuffix('a')}a" if re.search(r"^\s*\.target\s+sm_\d+a", ptx, re.MULTILINE) else default
-
-
-def _cutlass_flags() -> list[str]:
-    """Return the flags that give nvcc CUTLASS's headers, if the package nvidia-cutlass is installed."""
-    package = find_spec("cutlass_library")
-    folders = (package and package.submodule_search_locations) or []
-    return [f"-I{folder}/source/{part}" for folder in folders for part in ("include", "tools/util/include")]
-
-
-def _files_with_suffix(folder: Path, *suffixes: str) -> list[str]:
-    return [name for name in source.files(folder) if name.endswith(suffixes)]
-
-
 def _keep(ptx: str) -> None:
-    (_PTX_FOLDER / f"module-{len(kept_ptx())}.ptx").write_text(ptx.rstrip("\0"))
-
-
-def _ptxas() -> str:
-    return shutil.which("ptxas") or _triton_ptxas()
-
-
-def _triton_ptxas() -> str:
-    from triton.backends.nvidia.compiler import get_ptxas
-
-    return str(get_ptxas(90).path)
+    (_PTX_FOLDER / f"module-{len(list(_PTX_FOLDER.glob('*.ptx')))}.ptx").write_text(ptx.rstrip("\0"))
 
 
 def _demangled(name: str) -> str:
@@ -188,11 +164,3 @@ def _demangled(name: str) -> str:
         return name
     full = subprocess.run(["c++filt", "--no-params", name], capture_output=True, text=True, check=False).stdout
     return full.strip() or name
-
-
-def _run(folder: Path, *command: str) -> None:
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode:
-        ended = f"the compiler ended with exit status {done.returncode}"
-        first = next((line for line in done.stderr.splitlines() if "error" in line), ended)
-        raise CompileError(f"{first}\n\n{done.stderr}")

@@ -4,8 +4,9 @@ import re
 import traceback
 
 from runner.child import source
-from runner.child.compilers import CompileError
 from runner.child.tampering import TamperingError
+from runner.export.runtime import importing
+from runner.export.runtime.native.recipe import CompileError
 from runner.sandbox.messages import RemoteException
 
 _ABOUT_A_GPU = re.compile(r"cuda|nvidia|active drivers", re.IGNORECASE)
@@ -25,6 +26,7 @@ def describe(error: BaseException) -> RemoteException:
     authored = source.authored_frames(frames)
     if authored or isinstance(error, _SELF_EXPLAINED):  # The frames above the author's are ours.
         del report.stack[: frames.index(authored[0]) if authored else None]
+    report.stack[:] = [frame for frame in report.stack if frame.filename != importing.__file__]
     # Triton's compiler ends its message with the reason, after a listing of the source.
     lines = source.strip_paths(str(error)).strip().splitlines() or [""]
     reason = lines[-1] if "triton.compiler" in type(error).__module__ else lines[0]
@@ -35,6 +37,9 @@ def describe(error: BaseException) -> RemoteException:
         authored += source.authored_frames(traceback.extract_tb(cause.__traceback__))
     diagnosis, where = _diagnosis(error)
     in_triton = type(error).__module__.startswith("triton")
+    is_about_a_gpu = bool(_ABOUT_A_GPU.search(f"{error} {frames[-1].line if frames else ''}"))
+    # A package with compiled parts sees the real machine, and without a GPU it may fail in any way.
+    in_compiled_package = any(source.is_installed(frame.filename) for frame in frames)
     return RemoteException(
         message=f"{kind}: {(diagnosis or reason)[:300]}".removesuffix(": "),
         where=where or (source.format_frame(authored[-1]) if authored else ""),
@@ -42,7 +47,7 @@ def describe(error: BaseException) -> RemoteException:
         in_interpreter=any(frame.filename.endswith(_INTERPRETER) for frame in frames)
         or type(getattr(error, "obj", None)).__name__.startswith("Interpreted"),  # It lacks an attribute.
         wants_gpu=not (in_triton or isinstance(error, CompileError | SyntaxError | TamperingError))
-        and bool(_ABOUT_A_GPU.search(f"{error} {frames[-1].line if frames else ''}")),
+        and (is_about_a_gpu or in_compiled_package),
     )
 
 

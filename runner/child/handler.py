@@ -36,15 +36,15 @@ class Handler:
 
     def prepare(self, target: Any, manifest: str) -> None:
         """Do all the set-up that could fail through no fault of the submission, before the submission is loaded."""
-        self._target, self._manifest = load_target(target), parse_manifest(manifest)
+        self._target, self._manifest = load_target(target), parse_manifest(manifest, needs_claim=False)
         self._spec, self._language = self._manifest.spec, self._manifest.language
         if not self._manifest.reference:
             self._contract = operators.contract(self._spec.name, self._manifest.envelope.variants)
         self._tracer = Tracer(self._spec)
         self._tamper_check = TamperCheck(*(TRITON_TIMERS if self._language == "triton" else ()))
         self._architecture = compilers.architecture_for(self._manifest, self._target)
-        if self._language == "c":
-            compilers.c_compiler()
+        if self._language in ("c", "cpp"):
+            compilers.host_compiler(self._language)
         elif self._language == "triton" and self._device == "cuda":
             import triton
 
@@ -56,12 +56,10 @@ class Handler:
     def load(self) -> None:
         """Compile and import the submission. Without a GPU, one in CUDA or PTX is only compiled."""
         hooks.track_builds(self._language)
-        if self._language == "c":
-            self._c_builds = compilers.compile_c()
-        elif self._language != "triton":
-            compilers.compile_for_gpu(self._architecture, will_import=self._mode is Mode.NATIVE)
-            if self._mode is not Mode.NATIVE:
-                return
+        will_import = self._language == "triton" or self._mode is Mode.NATIVE
+        self._c_builds = compilers.build(self._language, self._architecture, will_import=will_import)
+        if not will_import:
+            return
         self._submitted = loading.import_kernel(self._manifest)
         self._tamper_check.check()
 

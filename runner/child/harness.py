@@ -1,5 +1,6 @@
 """The child that loads the kernel and runs it for the correctness rungs."""
 
+import gc
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
@@ -59,6 +60,12 @@ class Harness(Timer):
         assert isinstance(self._observer, StretchingObserver)
         observation, results = self._observer.sample(samples)
         return observation.model_dump(), results
+
+    def release(self) -> None:
+        vars(self).pop("_observer", None)
+        self._tracer.allocations = []
+        gc.collect()
+        super().release()
 
     def stage(self, *args: Any, **kwargs: Any) -> Any:
         """Stage the call and return its trace, because a wrapper may take another path while a graph is captured."""

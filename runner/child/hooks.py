@@ -13,7 +13,7 @@ import numpy
 from torch import Tensor
 
 from kernels.languages import LANGUAGES
-from runner.child import source
+from runner.child import bindings, source
 from runner.child.device_launches import DeviceLaunches
 from runner.child.tracer import Tracer
 from runner.system.patching import replaced
@@ -28,6 +28,8 @@ def track_builds(language: str) -> None:
     """Prepare for `installed` to see launches through whatever the submission saves when it is imported."""
     if language == "triton":
         _track_triton_builds()
+    elif language == "cpp":
+        bindings.track()
     else:
         _track_libraries()
 
@@ -78,6 +80,8 @@ def installed(tracer: Tracer, language: str, built: dict[str, Any]) -> Iterator[
         if language == "triton":
             _trace_triton(tracer, replace, built)
             stack.callback(_on_direct_launch.clear)
+        elif language == "cpp":
+            stack.enter_context(bindings.traced(tracer))
         elif not LANGUAGES[language].can_intercept:
             launches = DeviceLaunches(tracer, LANGUAGES[language])
             replace(tracer, "around_call", lambda _: launches.recorded)
@@ -90,7 +94,7 @@ def installed(tracer: Tracer, language: str, built: dict[str, Any]) -> Iterator[
         for name in ("tolist", "__array__"):
             replace(Tensor, name, partial(_traced_export, tracer, name))
         # Languages such as CuTe DSL take tensors through DLPack. CUPTI sees what they then do on the device.
-        on_device = bool(LANGUAGES[language].package)
+        on_device = not LANGUAGES[language].can_intercept
         replace(Tensor, "__dlpack__", partial(_traced_export, tracer, "__dlpack__", allowed_on_device=on_device))
         replace(Tensor, "numpy", lambda original: _as_traced_array(tracer, original))
         replace(threading.Thread, "_bootstrap_inner", lambda original: _traced_thread(tracer, original))

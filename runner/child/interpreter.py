@@ -34,8 +34,12 @@ def prepare() -> None:
     # Its checks for overflow are computed at every integer operation, and acted on only when debugging.
     builder = interpreter.interpreter_builder
     builder.options = replace(builder.options, sanitize_overflow=False)
+    # It multiplies in full precision whatever is asked for, and need not refuse what the compiler takes.
+    precisions = (*builder.options.allowed_dot_input_precisions, "bf16x3", "bf16x6")
+    builder.options = replace(builder.options, allowed_dot_input_precisions=precisions)
     _read_loop_bounds_with_any_numpy()
     _keep_scalar_masks_boolean()
+    _pass_floats_as_float32()
     _patch_language_once()
     _round_to_fp8_as_hardware_does()
     _ignore_dependent_launch_calls()
@@ -65,6 +69,18 @@ def _keep_scalar_masks_boolean() -> None:
         return splat(shape, interpreter.TensorHandle(scalar.data, tl.int1) if is_boolean else scalar)
 
     builder.create_splat = create
+
+
+def _pass_floats_as_float32() -> None:
+    """Make a float argument a scalar tensor, as the compiler does. The interpreter leaves it Python's, with no `to`."""
+    convert = interpreter._implicit_cvt
+
+    def converted(argument: Any) -> Any:
+        if not isinstance(argument, float):
+            return convert(argument)
+        return tl.tensor(interpreter.TensorHandle(numpy.array([argument], numpy.float32), tl.float32), tl.float32)
+
+    interpreter._implicit_cvt = converted
 
 
 def _patch_language_once() -> None:

@@ -1,30 +1,18 @@
 """Imports a submission's entry point."""
 
-import importlib
-import sys
 from pathlib import Path
-from types import ModuleType
-from typing import cast
 
 from kernels.contract import Kernel, with_allocated_out
 from kernels.manifest import Manifest
+from runner.child import source
 from runner.child.source import FOLDER
+from runner.export.runtime import importing
 
 
 def import_entry(entry: str, folder: Path = FOLDER) -> Kernel:
-    """Import `file.py:function`. It may import its helpers by name or relatively, even `kernels` or `runner`."""
-    file, _, function = entry.partition(":")
-    if folder.name not in sys.modules:
-        for ours in {"kernels", "runner"} & {path.stem for path in folder.iterdir()}:
-            del sys.modules[ours]
-        sys.modules[folder.name] = package = ModuleType(folder.name)
-        package.__path__ = [str(folder)]
-    sys.path[:0] = dict.fromkeys([str((folder / file).parent), str(folder)])
-    name = file.removesuffix(".py").replace("/", ".")
-    found = getattr(importlib.import_module(f"{folder.name}.{name}"), function, None)
-    if not callable(found):
-        raise ImportError(f"{file} defines no function {function}")
-    return cast(Kernel, found)
+    """Import `file.py:function` as a wheel does."""
+    source.register_installed_packages()
+    return importing.import_entry(folder, folder.name, entry)
 
 
 def import_kernel(manifest: Manifest, folder: Path = FOLDER) -> Kernel:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from kernels.cases import Case
 from kernels.layouts import FAR_BLOCKS, HALVES, blocks_skipped, place
+from runner.sandbox.messages import is_large
 
 POISON = 0xFF
 """All ones is a NaN in every float format, so an unwritten or a stray element cannot look right."""
@@ -145,8 +146,9 @@ def overlap(one: Tensor, other: Tensor) -> bool:
 
 
 def snapshot(tensor: Tensor) -> Tensor:
-    """Return a contiguous, bit-exact copy on the CPU."""
-    return tensor.detach().clone(memory_format=torch.contiguous_format).cpu()
+    """Return a contiguous, bit-exact copy. It is on the CPU, unless it is so large that it will be sent in pieces."""
+    copy = tensor.detach().clone(memory_format=torch.contiguous_format)
+    return copy if is_large(copy) else copy.cpu()
 
 
 def bits(tensor: Tensor) -> Tensor:

@@ -63,7 +63,7 @@ class CallObserver:
         tensors |= {name: snapshot(view) for name, view in inputs.changed().items() if name not in writable}
         violations = [
             *(["Work went on in a thread after the call returned."] * self._tracer.worked_after_returning),
-            *(self._aliasing_violations(outputs, inputs) if not self._spec.is_in_place else ()),
+            *self._aliasing_violations(outputs[: len(outputs) - len(self._spec.written)], inputs),
             *self._overruns(),
             *(f"The call wrote to memory next to {name}." for name in inputs.erase()),
         ]

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kernels.languages import SUFFIXES
+from runner.export.runtime import importing
+from runner.export.runtime.native.namespaces import PREFIX
 
 FOLDER = Path("submission").resolve()
 """A child starts in its scratch folder, where the supervisor writes the submission."""
@@ -17,7 +19,10 @@ _IN_ANY_CHILD = re.compile(rf"{re.escape(str(FOLDER.parent.parent))}/[^/\s]+/{FO
 _ROOTS = sorted(map(re.escape, filter(None, [str(FOLDER), *sys.path])), key=len, reverse=True)
 _ROOT = re.compile(rf"(?<![\w/.])(?:{'|'.join(_ROOTS)})/")
 """Matches a folder that code is imported from. The longest is tried first, since one may contain another."""
+_PRIVATE_NAME = re.compile(rf"/{PREFIX.pattern}/|{PREFIX.pattern}\.?")
+"""Matches what the build adds to the names of a kernel's files, modules and operators."""
 _copies: list[re.Pattern[str]] = []
+_packages: list[str] = []
 
 
 def register_copy(folder: str) -> None:
@@ -28,8 +33,18 @@ def register_copy(folder: str) -> None:
     _copies.append(re.compile(rf"{re.escape(str(FOLDER.parent))}/\S*?/{re.escape(folder)}/"))
 
 
+def register_installed_packages() -> None:
+    """Treat as the author's each package under [source] that runs as it is installed, and not from the submission."""
+    compiled = (each["name"] for each in importing.carried_packages(FOLDER) if each["is_compiled"])
+    _packages[:] = (f"{folder}/" for name in compiled for folder in importing.installed_folders(name))
+
+
+def is_installed(filename: str) -> bool:
+    return filename.startswith(tuple(_packages))
+
+
 def is_authored(filename: str) -> bool:
-    return filename.startswith(f"{FOLDER}/") or any(copy.match(filename) for copy in _copies)
+    return filename.startswith(f"{FOLDER}/") or is_installed(filename) or any(copy.match(filename) for copy in _copies)
 
 
 def is_built_here(filename: str) -> bool:
@@ -43,14 +58,14 @@ def authored_frames(frames: Iterable[traceback.FrameSummary]) -> list[traceback.
 
 
 def format_frame(frame: traceback.FrameSummary) -> str:
-    return f"{strip_paths(frame.filename)}:{frame.lineno}: {frame.line}"
+    return f"{strip_paths(frame.filename)}:{frame.lineno}: {PREFIX.sub('', frame.line or '')}"
 
 
 def line_of(name: str, number: int) -> str:
     """Return `file:number: text` for a line of the author's, or "" if the file is not the author's."""
     path = (FOLDER / name).resolve()
     text = linecache.getline(str(path), number).strip() if is_authored(str(path)) else ""
-    return text and f"{strip_paths(str(path))}:{number}: {text}"
+    return text and f"{strip_paths(str(path))}:{number}: {PREFIX.sub('', text)}"
 
 
 def find(text: str, *, after: str = "") -> str:
@@ -74,4 +89,4 @@ def strip_paths(text: str) -> str:
     """Strip the runner's folders from the paths in a text, since evidence is exported."""
     for copy in _copies:
         text = copy.sub("", text)
-    return _ROOT.sub("", _IN_ANY_CHILD.sub("", text))
+    return _ROOT.sub("", _IN_ANY_CHILD.sub("", _PRIVATE_NAME.sub("", text)))

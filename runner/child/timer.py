@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from kernels.contract import Kernel
@@ -30,6 +31,14 @@ class Timer(Handler):
 
     def unstage(self) -> None:
         self._repeated_calls.clear()
+
+    def release(self) -> None:
+        """Give the GPU's memory back after a large call."""
+        torch.cuda.empty_cache()
+
+    @property
+    def large_tensors_device(self) -> str:
+        return self._device
 
     def refill(self, slot: int, call: dict[str, Any], tensors: dict[str, Tensor] | None = None) -> None:
         self._repeated_calls[slot].refill(self._values(Call.model_validate(call), tensors))

@@ -23,6 +23,7 @@ from kernels.spec import Spec
 from runner.child import source
 from runner.child.data_flow import DataFlow
 from runner.child.memory import GuardedBuffer, move_to_guarded
+from runner.export.runtime.native.namespaces import PREFIX
 from runner.sandbox.messages import Trace
 
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
@@ -227,5 +228,11 @@ def _is_wrapper(operation: Any) -> bool:
     """Return whether an operator was registered in Python or by the author's C++, so that its inside is what counts."""
     if operation.namespace == "aten":
         return False
-    files = re.findall(r"registered at (/\S+):\d+", torch._C._dispatch_dump(operation.name()))
-    return getattr(operation, "_defined_in_python", False) or any(map(source.is_built_here, files))
+    return getattr(operation, "_defined_in_python", False) or is_from_authors_cpp(operation.name())
+
+
+@cache
+def is_from_authors_cpp(operator: str) -> bool:
+    """Return whether C++ that was built from the submission registered the operator of this full name."""
+    files = re.findall(r"registered at (/\S+):\d+", torch._C._dispatch_dump(operator))
+    return any(source.is_built_here(file) or PREFIX.match(file, 1) for file in files)

@@ -6,6 +6,7 @@ from runner.cli.tree import Entry, LazyGroup, run
 from runner.system.home import make_private
 
 KERNEL_COMMANDS = {
+    "new": Entry("runner.cli.new:new", "Start a submission, or an adapter to a function of yours."),
     "verify": Entry("runner.cli.verify:verify", "Run the ladder on a submission, with no portal."),
     "import": Entry("runner.cli.importing:import_", "Convert a KernelBench or FlashInfer Trace solution."),
     "profile": Entry("runner.cli.profile:profile", "Break down a PyTorch trace, or CSV from nsys or ncu."),
@@ -15,6 +16,7 @@ KERNEL_COMMANDS = {
 MACHINE_COMMANDS = {
     "runner": Entry("runner.cli.runner:runner", "Take jobs from a portal on another machine."),
     "engine": Entry("runner.cli.engine:engine", "Add an engine, such as vLLM, to this machine."),
+    "environment": Entry("runner.cli.environment:environment", "Offer kernels their compiled dependencies."),
     "controls": Entry("runner.cli.controls:controls", "Test the ladder itself, on every operator."),
 }
 COMMANDS = KERNEL_COMMANDS | MACHINE_COMMANDS

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from kernels import operators
+from kernels.fusion import runs
 from runner.cli.parameters import SEED
 from runner.cli.tree import CommandError
 from runner.results import controls as records
@@ -26,7 +27,10 @@ def controls(names: Sequence[str], as_json: bool, seed: int) -> int:
 
     With no OPERATOR, all of them are tried, and the result is kept for the portal's page.
     """
+    names = [runs.name_of(name.replace(" ", "").split("+")) for name in names]
     if unknown := [name for name in names if not operators.is_known(name)]:
+        if "+" in unknown[0]:
+            raise click.UsageError(f"{operators.why_no_fusion(unknown[0])}.")
         raise click.UsageError(f"{unknown[0]} is not one of {', '.join(operators.names())}.")
 
     from runner.hardware import machine  # These import torch, which a usage error should not wait for.

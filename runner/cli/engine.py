@@ -1,16 +1,12 @@
 """`headroom engine` tells this machine's runner and `verify` where an engine is installed."""
 
-import os
-import shutil
-from pathlib import Path
-
 import click
 
 from kernels.engine_flags import FlagError, read_permissions
 from kernels.targets import ENGINES
+from runner.cli.parameters import import_path, interpreter
 from runner.cli.tree import CommandError
 from runner.engine.installed import ADDABLE, installer
-from runner.sandbox.confinement import CODE
 from runner.system.errors import InfrastructureError
 
 _MOST_ALLOWED = 100
@@ -48,11 +44,8 @@ def add(name: str, python: str, allow: tuple[str, ...]) -> None:
     if len(allowed) > _MOST_ALLOWED:
         raise CommandError(f"At most {_MOST_ALLOWED} flags can be allowed.", 2)
     withdrawn = sorted(set(installer(name).allowed_flags()) - set(allowed))
-    path = Path(shutil.which(python) or python).expanduser().absolute()
-    interpreter = path / "bin" / "python" if path.is_dir() else path
-    import_path = (Path(each).resolve() for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each)
     try:
-        build = installer(name).add(interpreter, [each for each in import_path if each != CODE], allowed)
+        build = installer(name).add(interpreter(python), import_path(), allowed)
     except (InfrastructureError, OSError) as error:
         raise CommandError(str(error), 2) from None
     kind = "CPU" if build.device == "cpu" else "GPU"

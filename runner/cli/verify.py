@@ -6,8 +6,9 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console, ConsoleOptions, RenderableType
@@ -16,15 +17,18 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from kernels import listing
-from kernels import submission as submissions
+from kernels import listing, target_file
+from kernels.default_target import default_target
+from kernels.envelope_text import with_envelope
 from kernels.heads import Head
-from kernels.manifest import ManifestError
+from kernels.manifest import MANIFEST, ManifestError
 from kernels.nul import refuse_nul
+from kernels.own_base import judged_against
 from kernels.submission import Submission, SubmissionError
 from kernels.targets import TARGETS, Target
-from kernels.text import visible
-from runner.cli.parameters import SEED, read_head, read_target, submission_folder
+from kernels.text import decode, visible
+from runner.cli.branch import BranchPatch, branch_options, take_source
+from runner.cli.parameters import SEED, read_head, read_target
 from runner.cli.tree import echo, program_name
 from runner.engine.installed import ADDABLE, added_builds
 from runner.ladder.rungs import LADDER, RUNGS
@@ -32,11 +36,12 @@ from runner.results import crossover, whole_model
 from runner.results.baseline import NO_MANIFEST, baseline_of
 from runner.results.checked import checks_of
 from runner.results.comparison import Comparison, compare
-from runner.results.evidence import Evidence, Outcome, Status
+from runner.results.evidence import EnvelopeProposal, Evidence, Outcome, Status
 from runner.results.ladder import Rung
 from runner.results.unchecked import FIRST_COMPARISON, why_unchecked
 from runner.results.verdict import Verdict, verdict
-from runner.system.errors import Failure
+from runner.source.gather import read_folder
+from runner.system.errors import Failure, MissingPackage
 
 _EXIT_CODES = {Verdict.REJECTED: 1, Verdict.INVALID: 3}
 _NOTHING_CHECKED = 4
@@ -62,7 +67,6 @@ def _usable_head(name: str) -> Head:
 
 
 @click.command(epilog="Exit status: 0 nothing failed, 1 rejected, 2 usage, 3 invalid, 4 no value was compared.")
-@click.argument("folder", metavar="DIR", type=submission_folder)
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict and the evidence as JSON.")
 @click.option(
     "--through",
@@ -79,27 +83,43 @@ def _usable_head(name: str) -> Head:
 )
 @click.option("--head", metavar="FILE", type=_usable_head, help="A head to judge against, downloaded from its page.")
 @click.option("--seed", metavar="N", type=SEED, help="Repeat the cases of an earlier run.")
+@click.option("--narrow", is_flag=True, help="If a narrower envelope holds, write it into kernel.toml.")
+@branch_options
 def verify(
-    folder: Path, as_json: bool, through: Rung, target: Target | None, head: Head | None, seed: int | None
+    as_json: bool, through: Rung, target: Target | None, head: Head | None, seed: int | None, narrow: bool, **given: Any
 ) -> int:
-    """Run the ladder on DIR, a folder with kernel.toml and the source."""
+    """Run the ladder on DIR, a folder with kernel.toml and the source, or on the branch of an engine's clone.
+
+    Only the timed rungs need a claim. With no target named, the first built-in one that calls the kernel is taken.
+    """
     if target and head:
         raise click.UsageError("Give --target or --head, not both: a head brings its target.")
     # With --json, stdout carries the result alone.
     console = _InertConsole(stderr=as_json, markup=False, highlight=False, emoji=False)
+    chosen = head.target if head else target
+    source = take_source(given, chosen.name if chosen else "")
+    if not isinstance(source, BranchPatch):
+        folder, again, patch = source, tuple[str, ...](), None
+    else:
+        folder, again, patch = source.branch.clone, source.arguments, source.for_this_machine(chosen)
+        console.print(source.describe(patch), soft_wrap=True)
     outcomes: dict[Rung, Outcome] = {}
     gain, whole, baseline = None, None, NO_MANIFEST
     checked, left_out = None, dict[str, str]()
     try:
-        submission = submissions.from_folder(folder)
+        submission = patch or replace(read_folder(folder), needs_claim=False)
         if left_out := dict(submission.left_out):
             console.print(listing.describe(left_out), soft_wrap=True)
         refuse_nul(submission.manifest)
         claim = submission.manifest.claim
-        head = head or Head.first(target or claim.find_target(TARGETS))
+        finds_its_target = not (head or target)
+        head = head or Head.first(target or _own_target(submission))
+        head = judged_against(submission.manifest, head)
         by_rung = {record.rung: record for record in _run_ladder(console, submission, head, through, seed)}
     except (SubmissionError, ManifestError) as error:
         result, outcomes = Verdict.REJECTED, _stop_at_manifest(console, Status.FAIL, "failed", str(error))
+    except MissingPackage as error:
+        result, outcomes = Verdict.INCOMPLETE, _stop_at_manifest(console, Status.SKIPPED, "was skipped", str(error))
     except Exception as error:  # Such as a torch that cannot be imported. Python's own status, 1, would mean rejected.
         echo(traceback.format_exc(), err=True)
         result, baseline = Verdict.INVALID, "Nothing was timed."
@@ -107,8 +127,13 @@ def verify(
     else:
         for record in by_rung.values():
             if record.failure:
-                command = f"{program_name()} {shlex.join(record.reproduce(str(folder)))}"
+                words = record.reproduce(str(folder))
+                if finds_its_target and "--head" in words:  # The folder brings it, and no such head's file exists.
+                    del words[2:4]
+                command = f"{program_name()} {shlex.join([*words, *again])}"
                 _show_failure(console, record.failure, command)
+            if record.proposal:
+                _offer(console, record.proposal, folder, narrow)
         comparison = compare(claim, by_rung)
         gain = comparison.gain
         baseline = str(baseline_of(by_rung, head.target, head.name, _engine_version(head.target, by_rung)))
@@ -121,6 +146,8 @@ def verify(
             console.print(f"\n{finding}")
         outcomes.update(by_rung)
         result = verdict(by_rung, head.target, head.name)
+        if patch and not patch.manifest.has_claim:
+            console.print(f"\nIn a clone, give the claim as options: see {program_name()} verify --help.")
         console.print(f"\n{baseline}", soft_wrap=True)
     unchecked = why_unchecked(outcomes) if RUNGS.index(through) >= RUNGS.index(FIRST_COMPARISON) else ""
     if unchecked:
@@ -134,6 +161,17 @@ def verify(
             json.dumps(answer | checks | {"whole_model": whole and asdict(whole), "left_out": left_out, "rungs": rungs})
         )
     return _NOTHING_CHECKED if unchecked else _EXIT_CODES.get(result, 0)
+
+
+def _own_target(submission: Submission) -> Target:
+    manifest = submission.manifest
+    if manifest.claim.target not in ("", *TARGETS) and (text := submission.files.get(target_file.IN_SUBMISSION)):
+        try:
+            brought = target_file.target_of(text)
+        except ValueError:
+            raise SubmissionError(f"{target_file.IN_SUBMISSION} is not a target that this release can read.") from None
+        return manifest.claim.find_target({**TARGETS, brought.name: brought})
+    return manifest.claim.find_target(TARGETS) if manifest.claim.target else default_target(manifest)
 
 
 def _stop_at_manifest(console: Console, status: Status, how: str, problem: str) -> dict[Rung, Outcome]:
@@ -162,6 +200,7 @@ def _run_ladder(
             head=head,
             through=through,
             seed=seed,
+            proposes=True,
             progress=lambda doing: spinner.update(Text(doing)),
         ):
             _show_rung(console, record.rung, record)
@@ -194,6 +233,22 @@ def _show_failure(console: Console, failure: Failure, command: str) -> None:
     if failure.picture:
         console.print(f"\n{failure.picture}", soft_wrap=True)
     _show_facts(console, failure.facts | {"Reproduce": command})
+
+
+def _offer(console: Console, proposal: EnvelopeProposal, folder: Path, should_write: bool) -> None:
+    console.print(f"\n{proposal}\n\n{proposal.toml}", soft_wrap=True)
+    if not should_write:
+        console.print(f"Put it into {MANIFEST}, or run again with --narrow. Or mend the kernel.", soft_wrap=True)
+        return
+    try:
+        path = next(each for each in folder.iterdir() if each.name.lower() == MANIFEST)
+        saved = path.read_bytes()
+        text = with_envelope(decode(saved), proposal.envelope)
+        path.write_text(text, encoding="utf-8", newline="\r\n" if b"\r\n" in saved else "\n")
+    except (OSError, ValueError) as error:
+        console.print(f"It could not be written: {error}", style="bold yellow", soft_wrap=True)
+    else:
+        console.print(f"It is now in {path}. The verdict below is that of the former envelope.", soft_wrap=True)
 
 
 def _show_comparison(console: Console, comparison: Comparison) -> None:

@@ -32,7 +32,7 @@ from runner.system.errors import (
 
 NO_JUDGEABLE_CASE = "No case inside the envelope can be judged on this runner."
 _MAX_SHRINK_STEPS = 24
-_OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemory|^MemoryError|(can't|cannot) allocate memory", re.IGNORECASE)
+OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemory|^MemoryError|(can't|cannot) allocate memory", re.IGNORECASE)
 
 
 class Executor(Protocol):
@@ -52,6 +52,10 @@ class Candidate:
     planner: Planner
     can_intercept: bool = True
     """True if the kernel's launches can be intercepted and kept from running."""
+    called: dict[str, Case] = field(default_factory=dict)
+    """Every case that the kernel was called on, by the text that a failure gives for it."""
+    passed: set[str] = field(default_factory=set)
+    """The `repr` of each case that it was right on."""
     _dry_runs: dict[str, Trace] = field(default_factory=dict)
 
     @property
@@ -60,6 +64,7 @@ class Candidate:
 
     def dry_run(self, case: Case) -> Trace:
         """Make the call with its launches compiled but not run, and return its trace."""
+        self.called[str(case)] = case
         if repr(case) not in self._dry_runs:
             with attributed_to(case):
                 observation, _ = self.compiler.run_case(
@@ -82,13 +87,14 @@ class Candidate:
         return observation, outputs
 
     def _call(self, case: Case) -> tuple[Observation, tuple[Tensor, ...]]:
+        self.called[str(case)] = case
         method = "observe_stretched" if case.core else "observe"
         with attributed_to(case):
             observation, tensors = self.executor.run_case(method, *self.checker.oracle.request(case))
         if not observation.raised:
             self.checker.check_dispatch(case, observation.trace)
             self.checker.check_side_effects(case, observation, tensors)
-        elif case.core and _OUT_OF_MEMORY.search(observation.raised.message):
+        elif case.core and OUT_OF_MEMORY.search(observation.raised.message):
             raise DoesNotFit
         elif case.is_inside(self.checker.envelope):
             if observation.raised.in_interpreter:
@@ -112,8 +118,12 @@ class Candidate:
         except Rejection as rejection:
             if case.is_inside(self.checker.envelope):
                 raise
-            problem = "Outside its envelope the kernel must raise or be right, and it returned a wrong result."
+            problem = (
+                "The kernel is wrong on a context that its envelope leaves out. A wheel sees only the width of the "
+                "block table, so at a shorter context the kernel must raise or be right."
+            )
             raise Rejection(rejection.failure.model_copy(update={"problem": problem})) from None
+        self.passed.add(repr(case))
         fallback = ", by the announced fallback" if observation.trace.library_calls else ""
         result = f"right{' on sampled rows' * bool(case.core)}, using {used:.0%} of the tolerance{fallback}"
         return result, "" if case.core else self.checker.oracle.remark(case, outputs)

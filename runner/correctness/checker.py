@@ -79,12 +79,12 @@ class Checker:
         return max((_check_bound(case, bound) for bound in self._bounds(case, outputs)), default=0.0)
 
     def is_right_without_launch(self, case: Case, outputs: Sequence[Tensor]) -> bool:
-        """Return whether outputs made with no launch are right: all of them or, for an in-place operator, any one."""
+        """Return whether outputs made with no launch are right: all of them or, if it writes in place, any one."""
         are_right = []
         try:
             for bound in self._bounds(case, outputs):
                 are_right.append(not (_error_ratio(bound) > 1).any())
-                if not (are_right[-1] or self.oracle.spec.is_in_place):
+                if not (are_right[-1] or self.oracle.spec.written):
                     return False
         except Rejection:
             return False

@@ -14,6 +14,7 @@ from torch import Tensor
 from kernels import recorded
 from kernels.cases import Case, DeviceLimits
 from kernels.contract import Contract, Control, Edge, Kernel
+from kernels.custom_operator import USUAL_ELEMENTS
 from kernels.domain import RECORDED, Distribution, Domain
 from kernels.draw import Draw, Tensors
 from kernels.families import activations
@@ -22,16 +23,18 @@ from kernels.manifest import Manifest
 from kernels.planner import Planner
 from kernels.spec import Scalar, Shape
 from kernels.targets import Target
-from kernels.tolerance import FLOORS, allowed_error
-from runner.correctness.oracle import Oracle, is_upcastable, to_float64
+from kernels.tolerance import FLOORS, Bound, allowed_error
+from runner.correctness.candidate import OUT_OF_MEMORY
+from runner.correctness.oracle import Oracle, is_upcastable
 from runner.sandbox.messages import Call, unpack
 from runner.sandbox.process import Child
 from runner.system.errors import ReferenceUnavailable
 
-_MAX_ELEMENTS = 2**26
-"""Cases are kept this small because their tensors are copied between processes."""
+_PIECE = 2**24
+_WHOLE_OUTPUT = 2**27
+"""An output with more elements is compared a piece at a time, since a comparison makes several copies in float64."""
 _MAX_ARRANGEMENTS = 24
-_SIGNED = "signed"
+SIGNED = "signed"
 _HARD: dict[str, Callable[[Tensor], Tensor]] = {
     "tiny": lambda x: 1e-4 * x,
     "large": lambda x: 100 * x,
@@ -50,11 +53,13 @@ class _Answer(BaseModel):
 
 
 class CustomOperatorOracle(Oracle):
-    def __init__(self, manifest: Manifest, child: Child, device: str, seed: int) -> None:
-        self._child = child
+    def __init__(self, manifest: Manifest, child: Child, device: str, seed: int, most_elements: int) -> None:
+        """`most_elements` is the most that the inputs and outputs of one call may have together."""
+        self.child, self.most_elements = child, most_elements
+        self._exact: dict[str, tuple[Tensor, ...]] = {}
         self._argument_lists: dict[str, list[Scalar | str | None]] = {}
         self._activations: Tensors = {}
-        dtype = manifest.envelope.dtypes[0]
+        self._dtype = dtype = manifest.envelope.dtypes[0]
 
         @cache
         def count(*sizes: tuple[str, int]) -> int:
@@ -65,12 +70,12 @@ class CustomOperatorOracle(Oracle):
             spec=spec,
             plain=self._as_kernel,
             ordinary=self._ordinary,
-            edges={_SIGNED: Edge(partial(self._signed, lambda x: x))},
+            edges={SIGNED: Edge(partial(self._signed, lambda x: x))},
             hard={name: partial(self._signed, change) for name, change in _HARD.items()},
             domain=self._domain(child.parse(list[str], child.call("floats", dtype=dtype).result)[:_MOST_SCALED]),
             controls=_controls(self._as_kernel),
         )
-        super().__init__(contract, device, seed)
+        super().__init__(self._adapted(contract), device, seed)
 
     def request(self, case: Case, *, uninitialised: bool = False) -> tuple[Call, Tensors]:
         self.plain(case)  # Raises if the reference cannot answer, so that the kernel is not asked either.
@@ -78,6 +83,47 @@ class CustomOperatorOracle(Oracle):
 
     def names(self, case: Case) -> Sequence[str]:
         return [f"output{index}" for index in range(len(self.plain(case)))]
+
+    def fits(self, case: Case) -> bool:
+        reply = self.child.call("elements_with_outputs", dims=dict(case.dims), dtype=self._dtype)
+        return self.child.parse(int, reply.result) <= self.most_elements
+
+    def bounds(self, case: Case, outputs: tuple[Tensor, ...]) -> Iterator[Bound]:
+        if not self._has_large_output(case):
+            yield from super().bounds(case, outputs)
+            return
+        if case.exponents or case.values in self.contract.domain.distributions:
+            raise ReferenceUnavailable("its outputs are too large for a search over values")
+        for name, *wholes in zip(self.names(case), outputs, self._in_float64(case), self.plain(case), strict=True):
+            width = wholes[0].shape[-1] if wholes[0].dim() else 1
+            step = _PIECE // width * width if 0 < width <= _PIECE else _PIECE
+            gots, exacts, plains = (whole.reshape(-1).split(step) for whole in wholes)
+            scale = sum(each.double().nan_to_num(0, 0, 0).abs().sum() for each in exacts) / wholes[0].numel()
+            for index, piece in enumerate(zip(gots, exacts, plains, strict=True)):
+                got, exact, plain = (each.view(-1, width) if 0 < width <= _PIECE else each for each in piece)
+                allowed = _allowed(case, exact, plain, scale)
+                yield Bound(f"{name}, from element {index * step:,} on, ", got, exact, allowed)
+
+    def prepare(self, case: Case) -> None:
+        """Have the reference answer, and give its memory back."""
+        self._in_float64(case)
+        self.child.call("release")
+        torch.cuda.empty_cache()
+
+    def release(self) -> None:
+        self._cache.pop(self._large_key, None)
+        self._exact, self._activations = {}, {}
+        self.child.call("release")
+        torch.cuda.empty_cache()
+
+    def _adapted(self, contract: Contract) -> Contract:
+        return contract
+
+    def _rescaled(self, x: Tensor, draw: Draw) -> Tensor:
+        return x.mul_(draw.random.uniform(0.6, 1.0))
+
+    def _has_large_output(self, case: Case) -> bool:
+        return any(each.numel() > _WHOLE_OUTPUT for each in self.plain(case))
 
     def _domain(self, floats: Sequence[str]) -> Domain:
         """Assume that every float input may have any magnitude. The reference says where that is not so."""
@@ -105,7 +151,7 @@ class CustomOperatorOracle(Oracle):
         answer, tensors = self._ask("inputs", {}, dims=dict(case.dims), dtype=case.dtype, seed=seed)
         self._argument_lists[repr(case)] = answer.arguments
         floats = [str(name) for name in answer.arguments if name in tensors and is_upcastable(tensors[str(name)])]
-        self._activations = {name: tensors[name] * draw.random.uniform(0.6, 1.0) for name in floats[:1]}
+        self._activations = {name: self._rescaled(tensors[name], draw) for name in floats[:1]}
         return tensors | self._activations
 
     def _signed(self, change: Callable[[Tensor], Tensor], draw: Draw) -> Tensors:
@@ -119,12 +165,13 @@ class CustomOperatorOracle(Oracle):
     def _run_plain(self, case: Case) -> tuple[Tensor, ...]:
         inputs = self.inputs(case)
         outputs = self._run(Call(case=case, arguments=self._argument_lists[repr(case)]), inputs)
-        if not outputs or any(each.double().isnan().any() for each in outputs):
+        if not outputs or any((each.float() if each.itemsize == 1 else each).isnan().any() for each in outputs):
             raise ReferenceUnavailable("it gives NaN, or nothing")
         return outputs
 
     def _reference(self, case: Case) -> Iterator[tuple[Tensor, Tensor | float]]:
-        bounds = list(self._bounds(case))
+        pairs = zip(self._in_float64(case), self.plain(case), strict=True)
+        bounds = [(exact, _allowed(case, exact, plain)) for exact, plain in pairs]
         if case.exponents or case.values in self.contract.domain.distributions:
             self._require_stable(case, bounds)
         return iter(bounds)
@@ -142,28 +189,20 @@ class CustomOperatorOracle(Oracle):
             if other.shape != reference.shape or not ((other.double() - reference.double()).abs() <= most).all():
                 raise ReferenceUnavailable("rounding decides the answer for such values")
 
-    def _bounds(self, case: Case) -> Iterator[tuple[Tensor, Tensor | float]]:
-        plain = exact = self.plain(case)
-        with suppress(ReferenceUnavailable):  # The reference may not support float64.
-            exact = self._run(
-                Call(case=case, arguments=self._argument_lists[repr(case)]), to_float64(self.inputs(case))
-            )
-        if [each.shape for each in exact] != [each.shape for each in plain]:
-            raise ReferenceUnavailable("its shapes depend on the dtype")
-        for reference, rounded in zip(exact, plain, strict=True):
-            if not rounded.is_floating_point():
-                if not torch.equal(reference.double(), rounded.double()):
-                    raise ReferenceUnavailable("its integers depend on rounding")
-                yield reference, 0.0
-                continue
-            finite = reference.double().nan_to_num(0, 0, 0)
+    def _in_float64(self, case: Case) -> tuple[Tensor, ...]:
+        if repr(case) not in self._exact:
+            self._exact.clear()
+            plain = exact = self.plain(case)
             try:
-                kept = rounded.double().where(rounded.double() != reference.double(), finite).to(rounded.dtype)
-                scale = finite.abs().mean()
-                rows = torch.maximum(finite.abs().mean(-1, keepdim=True), scale) if finite.dim() else scale
-                yield reference, allowed_error(finite, kept, rows, max(case.dims.values(), default=1))
-            except ArithmeticError:
-                raise ReferenceUnavailable("it disagrees with itself in float64") from None
+                call = Call(case=case, arguments=self._argument_lists[repr(case)])
+                exact = self._run(call, self.inputs(case), in_float64=True)
+            except ReferenceUnavailable as error:  # The reference may not support float64.
+                if OUT_OF_MEMORY.search(str(error)):
+                    raise
+            if [each.shape for each in exact] != [each.shape for each in plain]:
+                raise ReferenceUnavailable("its shapes depend on the dtype")
+            self._exact[repr(case)] = exact
+        return self._exact[repr(case)]
 
     def _as_kernel(self, *arguments: Any) -> Any:
         tensors = {
@@ -172,15 +211,32 @@ class CustomOperatorOracle(Oracle):
         names = [f"input{at}" if isinstance(each, Tensor) else each for at, each in enumerate(arguments)]
         return self._run(Call(case=Case("", {}, ""), arguments=names), tensors)
 
-    def _run(self, call: Call, tensors: Tensors) -> tuple[Tensor, ...]:
-        return unpack(self._ask("run", tensors, call=call.model_dump())[1])
+    def _run(self, call: Call, tensors: Tensors, *, in_float64: bool = False) -> tuple[Tensor, ...]:
+        wide = [name for name, each in tensors.items() if in_float64 and is_upcastable(each)]
+        return unpack(self._ask("run", tensors, call=call.model_dump(), wide=wide)[1])
 
     def _ask(self, method: str, tensors: Tensors, **arguments: Any) -> tuple[_Answer, Tensors]:
-        reply = self._child.call(method, tensors, **arguments)
-        answer = self._child.parse(_Answer, reply.result)
+        reply = self.child.call(method, tensors, **arguments)
+        answer = self.child.parse(_Answer, reply.result)
         if answer.raised:
-            raise self._child.find_host_fault(answer.raised) or ReferenceUnavailable(answer.raised)
+            raise self.child.find_host_fault(answer.raised) or ReferenceUnavailable(answer.raised)
         return answer, {name: tensor.to(self.device) for name, tensor in reply.tensors.items()}
+
+
+def _allowed(case: Case, exact: Tensor, plain: Tensor, scale: Tensor | float | None = None) -> Tensor | float:
+    """Return the tolerance of an output, or of a piece of one whose mean magnitude is `scale`."""
+    if not plain.is_floating_point():
+        if not torch.equal(exact.double(), plain.double()):
+            raise ReferenceUnavailable("its integers depend on rounding")
+        return 0.0
+    finite = exact.double().nan_to_num(0, 0, 0)
+    kept = plain.double().where(plain.double() != exact.double(), finite).to(plain.dtype)
+    mean = finite.abs().mean() if scale is None else torch.as_tensor(scale)
+    rows = torch.maximum(finite.abs().mean(-1, keepdim=True), mean) if finite.dim() else mean
+    try:
+        return allowed_error(finite, kept, rows, max(case.dims.values(), default=1))
+    except ArithmeticError:
+        raise ReferenceUnavailable("it disagrees with itself in float64") from None
 
 
 def _controls(right: Kernel) -> tuple[Control, ...]:
@@ -200,9 +256,14 @@ class CustomOperatorPlanner(Planner):
     def of(
         cls, manifest: Manifest, oracle: Oracle, target: Target, device_limits: DeviceLimits, seed: int
     ) -> "CustomOperatorPlanner":
+        assert isinstance(oracle, CustomOperatorOracle)
         target = replace(target, dtype=manifest.dtype_on(target))
-        device_limits = replace(device_limits, elements=min(device_limits.elements, _MAX_ELEMENTS), far_offsets=False)
-        return cls(oracle.spec, manifest.envelope, target, device_limits, seed, oracle)
+        usual = replace(device_limits, elements=min(device_limits.elements, USUAL_ELEMENTS), far_offsets=False)
+        planner = cls(oracle.spec, manifest.envelope, target, usual, seed, oracle)
+        # What no size changes, such as a definition's weights, may be larger than a usual case.
+        fixed = oracle.spec.elements(planner.fit({}) or manifest.spec.served(target)[0].dims)
+        elements = min(2 * fixed, device_limits.elements, max(oracle.most_elements // 2, usual.elements))
+        return replace(planner, device_limits=replace(usual, elements=max(usual.elements, elements)))
 
     def can_dry_run(self, case: Case) -> bool:
         return self.spec.elements(case.dims) <= self.device_limits.elements
@@ -210,17 +271,28 @@ class CustomOperatorPlanner(Planner):
     def serve(self, shape: Shape) -> Case:
         """Return a served shape's case, halved until this runner can check it, as far as the envelope allows."""
         case = super().serve(shape)
-        while not self.can_dry_run(case):
-            by_size = sorted(case.dims, key=case.dims.__getitem__, reverse=True)
-            smaller = next(filter(None, (self.smaller(case, dim) for dim in by_size)), None)
-            if not (smaller and case.is_inside(self.envelope)):
-                break
-            case = replace(smaller, name=f"{shape.seat}, cut down to fit")
-        return case
+        cut = self.halved_until(case, self.can_dry_run) if case.is_inside(self.envelope) else None
+        return replace(cut, name=f"{shape.seat}, cut down to fit") if cut and cut != case else case
+
+    def too_large(self) -> list[Case]:
+        """Return the author's shapes that no usual case reaches."""
+        cases = (Planner.serve(self, shape) for shape in self.spec.served(self.target))
+        inside = (case for case in cases if case.is_inside(self.envelope) and case.dtype in self.device_limits.dtypes)
+        return [case for case in inside if not self.can_dry_run(case)]
+
+    def halved(self, case: Case) -> Case | None:
+        by_size = sorted(case.dims, key=case.dims.__getitem__, reverse=True)
+        return next(filter(None, (self.smaller(case, dim) for dim in by_size)), None)
+
+    def halved_until(self, case: Case, fits: Callable[[Case], bool]) -> Case | None:
+        found: Case | None = case
+        while found and not fits(found):
+            found = self.halved(found)
+        return found
 
     def parity(self) -> list[Case]:
         cases = super().parity()
-        return [*cases, *(replace(case, name=f"{case.name}, with both signs", values=_SIGNED) for case in cases)]
+        return [*cases, *(replace(case, name=f"{case.name}, with both signs", values=SIGNED) for case in cases)]
 
     def numerics(self, hard_values: Iterable[str]) -> list[Case]:
         long = {dim: axis.shrunk for dim, axis in self.spec.axes.items() if dim == self.spec.reduced}

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from kernels.cases import Case
-from kernels.contract import Contract, Kernel, outputs_of
+from kernels.contract import Contract, Kernel, outputs_of, returned_by
 from kernels.draw import Tensors
 from kernels.spec import Spec
 from kernels.tolerance import Bound, allowed_error
@@ -68,7 +68,8 @@ class Oracle:
         cached = self._cached(case)
         if self.contract.reference or not self.contract.bounds:
             cached.reference = cached.reference or list(self._reference(case))
-            for name, got, (reference, allowed) in zip(self.names(case), outputs, cached.reference, strict=True):
+            returned = list(zip(self.names(case), outputs, strict=True))[: len(outputs) - len(self.spec.written)]
+            for (name, got), (reference, allowed) in zip(returned, cached.reference, strict=True):
                 yield Bound(name, self._without_padding(case, got), reference, allowed)
         if self.contract.bounds:
             yield from self.contract.bounds(outputs, *self.contract.arguments(case, cached.inputs))
@@ -92,13 +93,13 @@ class Oracle:
         contract, plain = self.contract, self.plain(case)
         assert contract.reference
         arguments = contract.arguments(case, to_float64(self.inputs(case)))
-        references = outputs_of(self.spec, contract.reference(*arguments), {})
-        terms: Sequence[Any] = [None] * len(plain)
+        references = returned_by(self.spec, contract.reference(*arguments))
+        terms: Sequence[Any] = [None] * len(references)
         if contract.terms:
-            terms = outputs_of(self.spec, contract.terms(*arguments), {})
+            terms = returned_by(self.spec, contract.terms(*arguments))
         length = self._longest_sum(case) if contract.terms else 1
         plains = [plain, *([self.outputs(contract.second_plain, case)] if contract.second_plain else [])]
-        for together in zip(references, terms, *plains, strict=True):
+        for together in zip(references, terms, *(each[: len(references)] for each in plains), strict=True):
             reference, summed, *rounded = (self._without_padding(case, each) for each in together)
             errors = (allowed_error(reference, each, summed, length, contract.floor) for each in rounded)
             yield reference, reduce(torch.maximum, errors)

@@ -13,19 +13,21 @@ from pathlib import Path
 import torch
 
 from runner.child import compilers
+from runner.export.runtime.native.recipe import LIBRARY
 
 
 def c() -> str:
+    compiler = compilers.host_compiler()
     folder = _folder_with("probe.c", "#include <math.h>\n#include <omp.h>\nint root(int x) { return sqrt(x); }\n")
-    compilers.compile_c(folder)
-    if ctypes.CDLL(str(folder / compilers.LIBRARY)).root(49) != 7:
+    compilers.build("c", "", folder)
+    if ctypes.CDLL(str(folder / LIBRARY)).root(49) != 7:
         raise RuntimeError("the compiled code gives a wrong answer")
-    return f"{_version(compilers.c_compiler())[0]} builds C with OpenMP, and the result runs"
+    return f"{_version(compiler)[0]} builds C with OpenMP, and the result runs"
 
 
 def cuda() -> str:
     folder = _folder_with("probe.cu", "#include <cuda_bf16.h>\n__global__ void set(float* x) { *x = 1; }\n")
-    compilers.compile_for_gpu("sm_90", folder, will_import=False)
+    compilers.build("cuda", "sm_90", folder, will_import=False)
     return f"nvcc builds CUDA C++ ({_version('nvcc')[-1]})"
 
 

@@ -27,6 +27,9 @@ class Installer(Protocol):
     def added_build(self) -> EngineBuild | None:
         """Return the build that was recorded, without starting anything."""
 
+    def interpreter(self) -> tuple[Path, list[Path]]:
+        """Return the Python that was recorded, and its import path."""
+
     def try_added(self) -> EngineBuild | None:
         """Import the engine that was recorded, if one was, or raise InfrastructureError. Record nothing."""
 

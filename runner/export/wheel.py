@@ -102,6 +102,7 @@ class Package:
     def _code(self) -> dict[str, str]:
         runtime = sorted(_RUNTIME.rglob("*.py"))
         code = {each.relative_to(_RUNTIME).as_posix(): each.read_text(encoding="utf-8") for each in runtime}
+        code["__init__.py"] = code.pop("interface.py")
         for engine in (TRANSFORMERS, VLLM):  # All of them, since a survey seats stand-ins where a head has no kernel.
             seats = operators.files(f"{engine}_seat.py")
             code |= {f"{engine}/seats/{name}.py": path.read_text(encoding="utf-8") for name, path in seats.items()}
@@ -190,6 +191,8 @@ def _kernel_fields(folder: str, manifest: Manifest, target: Target) -> dict[str,
         "any_rank": spec.any_rank,
         "written": [name for name in spec.outputs if name in spec.arguments],
         **envelope.model_dump(include={"dtypes", "layouts", "hardware", "mutates", "takes_out", "without", "dims"}),
+        **envelope.model_dump(include={"scalars"}),
+        "aligned": envelope.aligned,
         "checked_for_vllm": target.seats_in_vllm,
         "variants": {switch: getattr(envelope.variants, switch) for switch in spec.variants},
     }
@@ -203,7 +206,8 @@ def _row(manifest: Manifest, checked: CheckedRange) -> str:
         for key, value in each.model_dump(exclude_defaults=True).items()
     ]
     switches = [f"{name} = {value}" for name, value in envelope.variants.model_dump(exclude_defaults=True).items()]
-    switches += [f"without {feature}" for feature in envelope.without]
+    switches += [f"without {feature}" for feature in envelope.without] + ["aligned"] * envelope.aligned
+    switches += [f"{name} = {only:g}" for name, only in envelope.scalars.items()]
     promise = "; ".join([", ".join(envelope.dtypes), ", ".join(envelope.hardware), *limits, *switches])
     place = f"**None:** {why}" if (why := why_no_seat(manifest.spec)) else manifest.spec.seats[TRANSFORMERS].place
     call = f"`{manifest.operator}({', '.join(manifest.spec.arguments)})`"

@@ -4,14 +4,14 @@ import gc
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
 
 import torch
 
-from kernels import cases, operators
+from kernels import cases, custom_operator, operators
 from kernels.checked import CheckedRange
 from kernels.heads import Checks, Head
 from kernels.languages import LANGUAGES
@@ -27,14 +27,18 @@ from runner.correctness import sanitizer
 from runner.correctness.candidate import Candidate
 from runner.correctness.checker import Checker
 from runner.correctness.custom_operator import CustomOperatorOracle, CustomOperatorPlanner
+from runner.correctness.custom_sampler import CustomSamplerOracle
 from runner.correctness.oracle import Oracle
 from runner.correctness.sanitizer import Sanitizer
 from runner.hardware import machine
 from runner.results.evidence import Evidence, WorkloadRun
 from runner.results.ladder import CHECKS_VERSION
 from runner.sandbox.children import Children
+from runner.sandbox.limits import Limits
 from runner.sandbox.messages import Mode
-from runner.sandbox.process import Child
+from runner.sandbox.process import Child, Python
+from runner.source.choice import environment_for, require_in_engine
+from runner.source.environments import Environment as KernelEnvironment
 from runner.system.errors import CannotJudge
 from runner.system.once import forget_results, once
 
@@ -119,18 +123,28 @@ class LadderRun(ABC):
     def load_checker(self) -> Checker:
         """Return the checker of outputs. For a custom operator this starts the author's reference."""
         envelope = self.manifest.envelope
-        if self.manifest.reference:
-            return Checker(
-                CustomOperatorOracle(self.manifest, self.start_custom_reference(), self.device, self.seed), envelope
+        if reference := self.manifest.reference:
+            kind, child = (
+                CustomSamplerOracle if reference.samples else CustomOperatorOracle,
+                self.start_custom_reference(),
             )
-        return Checker(
-            Oracle(operators.contract(self.manifest.operator, envelope.variants), self.device, self.seed), envelope
-        )
+            return Checker(kind(self.manifest, child, self.device, self.seed, self._most_elements), envelope)
+        contract = operators.contract(self.manifest.operator, envelope.variants)
+        scalars = {**contract.spec.scalars, **{name: (only,) for name, only in envelope.scalars.items()}}
+        contract = replace(contract, spec=replace(contract.spec, scalars=scalars)) if envelope.scalars else contract
+        return Checker(Oracle(contract, self.device, self.seed), envelope)
+
+    @property
+    def _most_elements(self) -> int:
+        """The most elements that the inputs and outputs of a custom operator's call may have together."""
+        if self.device == "cuda":
+            return custom_operator.most_elements(torch.cuda.get_device_properties().total_memory)
+        return (cases.INTERPRETER if self.is_interpreted else cases.CPU).elements
 
     @once
     def start_custom_reference(self) -> Child:
         """Start the child that runs an author's own reference."""
-        return self.children.spawn("custom_reference").prepare(self.submission, self.target).load()
+        return self.spawn_with_submission("custom_reference", compiles=False).load()
 
     @once
     def start_harnesses(self) -> list[Child]:
@@ -177,7 +191,7 @@ class LadderRun(ABC):
         if hardware.devices > 1:
             raise CannotJudge(f"Timing needs {hardware.devices} GPUs. The ranks were checked over gloo, on the CPU.")
         machine.require(hardware, self.environment, to="time it")
-        if (self.manifest.language == "c") == hardware.is_gpu:
+        if LANGUAGES[self.manifest.language].on_gpu != hardware.is_gpu:
             raise CannotJudge(f"A {self.manifest.language} kernel cannot be timed on {self.target.name}.")
         if not self.can_run:
             raise CannotJudge(LANGUAGES[self.manifest.language].waiting_message)
@@ -189,6 +203,7 @@ class LadderRun(ABC):
         self.require_own_hardware()
         if not self.target.has_engine:
             raise CannotJudge(f"The engine cannot serve {self.target.name}.")
+        require_in_engine(self.submission, self.target.engine_name)
         self.require_checked(shape.dims for shape in self.manifest.covered(self.target))
 
     def was_checked(self, dims: Dims) -> bool:
@@ -203,7 +218,7 @@ class LadderRun(ABC):
     def start_timer(self) -> Child:
         """Start a child that runs the kernel untraced, and end every other copy of the kernel."""
         self.children.end(self.start_custom_reference())
-        return self.children.spawn("timer", compiles=True).prepare(self.submission, self.target).load()
+        return self.spawn_with_submission("timer").load()
 
     def measure_gain(self, must_exceed: float) -> WorkloadRun:
         """Time only the target's workload, for one turn in one start, with the hardware's usual start noise."""
@@ -226,4 +241,30 @@ class LadderRun(ABC):
             torch.cuda.empty_cache()
 
     def spawn_harness(self, mode: Mode = Mode.NATIVE, under: Sequence[str] = ()) -> Child:
-        return self.children.spawn("harness", mode, compiles=True, under=under).prepare(self.submission, self.target)
+        return self.spawn_with_submission("harness", mode, under=under)
+
+    def spawn_with_submission(
+        self,
+        role: str,
+        mode: Mode = Mode.NATIVE,
+        *,
+        compiles: bool = True,
+        under: Sequence[str] = (),
+        limits: Limits | None = None,
+    ) -> Child:
+        """Start a child in the environment that has the submission's dependencies, and send it the files."""
+        found = self.find_environment()
+        python = Python(found.python, import_path=found.python_path) if found else None
+        child = self.children.spawn(
+            role, mode, readable=found.visible if found else (), compiles=compiles, under=under, limits=limits,
+            python=python,
+        )  # fmt: skip
+        if self.manifest.reference and self.device == "cuda":  # Its largest tensors are sent in float64.
+            child.most_bytes = max(child.most_bytes, 8 * self._most_elements)
+        if found:
+            child.environment_name = "the kernel's environment"
+        return child.prepare(self.submission, self.target)
+
+    @once
+    def find_environment(self) -> KernelEnvironment | None:
+        return environment_for(self.submission)

@@ -34,7 +34,7 @@ def start(run: LadderRun) -> threading.Thread | None:
         return None
     mode = Mode.COMPILE if run.is_interpreted else Mode.NATIVE
     limits = Limits(seconds=_SECONDS, file_gibibytes=_FILE_GIBIBYTES)
-    child = run.children.spawn("precompiler", mode, compiles=True, limits=limits).prepare(run.submission, run.target)
+    child = run.spawn_with_submission("precompiler", mode, limits=limits)
     planner, contract = run.load_planner(), run.load_checker().oracle.contract
 
     def compile_all() -> None:

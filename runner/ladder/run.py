@@ -13,10 +13,13 @@ import torch
 
 from kernels.checked import CheckedRange
 from kernels.heads import Head
+from kernels.manifest import MISSING_CLAIM
+from kernels.own_base import judged_against, judged_on
 from kernels.submission import Submission
 from kernels.targets import CPU, Target
 from runner.ladder.context import LadderRun
 from runner.ladder.engines import engine_for
+from runner.ladder.proposal import propose
 from runner.ladder.rungs import LADDER, RUNG_SPECS, RUNGS, TIMED_RUNGS
 from runner.results.evidence import Environment, Evidence, Outcome, Status
 from runner.results.ladder import Rung
@@ -26,6 +29,7 @@ from runner.system.errors import (
     Failure,
     HostFault,
     InfrastructureError,
+    MissingBase,
     MissingPackage,
     ReferenceUnavailable,
     Rejection,
@@ -52,12 +56,14 @@ def run_ladder(
     cache: Path | None = None,
     checked: CheckedRange | None = None,
     served_before: Sequence[Evidence] = (),
+    proposes: bool = False,
 ) -> Generator[Evidence]:
     """Yield the evidence of every rung from `first` on. Those after a failure, or after `through`, are skipped.
 
     No error escapes: it becomes the outcome of a rung. Compiled code is thrown away afterwards, unless a `cache` is
     given. It must not be shared between submissions. A run that begins after the checks needs their range, `checked`.
     `serving` samples until it can tell together with `served_before`, its earlier evidence against this head.
+    If it `proposes`, a failed check is followed by a search for an envelope that holds.
     """
     seed = secrets.randbits(48) if seed is None else seed
     torch.set_num_threads(1)  # Spare threads spin between small operations, on the cores that the children need.
@@ -70,10 +76,14 @@ def run_ladder(
                 if stopped:
                     raise CannotJudge(stopped)
                 if run is None:
+                    target = judged_on(submission.manifest, target)
+                    head = head and judged_against(submission.manifest, head)
                     engine = engine_for(target, submission)
                     run = engine.run(submission, target, seed, progress, cache, head, checked, served_before)
                     cleanup.callback(_close, run)
-                if rung == _PRESTART_RUNG and should_prestart:
+                if rung in TIMED_RUNGS and not submission.manifest.has_claim:
+                    raise CannotJudge(MISSING_CLAIM if rung == TIMED_RUNGS[0] else "Not run: there is no claim.")
+                if rung == _PRESTART_RUNG and should_prestart and submission.manifest.has_claim:
                     failed_start = _prestart(run)
                 if failed_start and rung in TIMED_RUNGS:
                     raise failed_start
@@ -82,6 +92,8 @@ def run_ladder(
                     run.checked = (run.checked or CheckedRange()) | outcome.checked
             except Exception as error:
                 outcome = _outcome_of(error, rung, through)
+            if run and proposes and (proposal := propose(run, rung, outcome, through)):
+                outcome = outcome.model_copy(update={"proposal": proposal})
             yield Evidence(
                 **dict(outcome),
                 rung=rung,
@@ -122,7 +134,7 @@ def _outcome_of(error: Exception, rung: Rung, through: Rung) -> Outcome:
     """Turn the error that ended a rung into its outcome."""
     match error:
         case CannotJudge():
-            return Outcome(status=Status.SKIPPED, summary=str(error))
+            return Outcome(status=Status.SKIPPED, summary=str(error), lacks_base=isinstance(error, MissingBase))
         case ReferenceUnavailable():
             return Outcome(status=Status.SKIPPED, summary=f"The author's reference has no answer here: {error}.")
         case Rejection():
@@ -138,6 +150,8 @@ def _outcome_of(error: Exception, rung: Rung, through: Rung) -> Outcome:
 
 
 def _why_stop(rung: Rung, outcome: Outcome, through: Rung) -> str:
+    if outcome.lacks_base:
+        return "Not run: this runner cannot serve the patch's base."
     if outcome.stops_the_run:
         how = {Status.FAIL: "failed", Status.INVALID: "was invalid"}.get(outcome.status, "lacked a package")
         return f"Not run: {rung} {how}."

@@ -9,6 +9,7 @@ from runner.results.evidence import Engine, Evidence
 from runner.results.ladder import Rung
 
 FORMER_DECODER = "Headroom's former decoder"
+OWN_BASE = "its own base"
 NO_MANIFEST = "Nothing was timed, and there is no baseline: the manifest was refused."
 
 
@@ -17,6 +18,7 @@ class Baseline:
     engine: str
     """The engine's name and version, and any libraries that it lacked. It is empty if no engine took part."""
     head: str
+    """The head's name, or OWN_BASE."""
     sentence: str
     is_measured: bool = True
 
@@ -47,7 +49,7 @@ def baseline_of(by_rung: Mapping[Rung, Evidence], target: Target, head: str, ins
     if found and found.missing:
         engine += f" without {' and '.join(found.missing)}"
         sentence += f" It lacked {' and '.join(found.missing)}, which a usual installation has."
-    return Baseline(engine, timed.head, sentence)
+    return Baseline(engine, OWN_BASE if target.is_own_base else timed.head, sentence)
 
 
 def had_former_decoder(target: Target) -> bool:
@@ -65,6 +67,8 @@ def engine_label(target: Target, engine: Engine | None) -> str:
 
 
 def _with_head(target: Target, engine: str, head: str, *, is_stock: bool = True) -> str:
+    if target.is_own_base:
+        return f"stock {engine}, the patch's own base"
     if head != target.first_head:
         return f"{engine} with the {'patches' if target.takes_patches else 'kernels'} of head {head}"
     return f"{'stock ' * is_stock}{engine}, head {head}"
@@ -72,6 +76,6 @@ def _with_head(target: Target, engine: str, head: str, *, is_stock: bool = True)
 
 def _setting(target: Target, server: str) -> str:
     weights = "its real" if target.model.weights else "seeded random"
-    if target.engine_flags and target.seats_in_vllm:
+    if target.engine_flags and (target.seats_in_vllm or target.is_own_base):
         server += f", started with {write_flags(target.engine_flags)}"
     return f"{server}, serving {target.model_label} with {weights} weights{target.part_label}: {target.workload.label}"

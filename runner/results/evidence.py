@@ -5,9 +5,11 @@ from itertools import accumulate, pairwise
 from math import hypot
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, computed_field, model_validator
 
 from kernels.checked import CheckedRange
+from kernels.envelope import Envelope
+from kernels.envelope_text import as_toml
 from kernels.targets import TARGETS
 from runner.results import luck
 from runner.results.ceiling import Interval, Paired, share_by
@@ -137,14 +139,39 @@ class Engine(Record):
     """The versions of the libraries in its environment that set its speed."""
 
 
+class EnvelopeProposal(Record):
+    """A narrower envelope, in which a kernel that failed a check was then run again and passed."""
+
+    envelope: Envelope
+    left_out: list[Text]
+    """The failing cases that led to it."""
+    through: Text
+    """The last rung that was run with it."""
+    is_interpreted: bool = False
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def toml(self) -> str:
+        return as_toml(self.envelope)
+
+    def __str__(self) -> str:
+        where = ", as far as Triton's interpreter can tell" * self.is_interpreted
+        return (
+            f"With this envelope it passes through {self.through}{where}, and keeps every call that the target serves."
+        )
+
+
 class Outcome(Record):
     """The result of one rung, with its measurements."""
 
     status: Status
     summary: Text
     failure: Failure | None = None
+    proposal: EnvelopeProposal | None = None
     is_waived: bool = False
     """True if the rung was skipped because a patch has no contract. That does not keep it from being eligible."""
+    lacks_base: bool = False
+    """True if the rung was skipped because the runner lacks a patch's base commit, or binaries that fit it."""
     unjudged: list[Text] = []
     """The checks that this machine could not make."""
     compared: int = 0
@@ -200,8 +227,8 @@ class Outcome(Record):
 
     @property
     def stops_the_run(self) -> bool:
-        """True for a failure, an invalid rung, and one that was skipped for lack of a package."""
-        return self.status in (Status.FAIL, Status.INVALID) or self.failure is not None
+        """True for a failure, an invalid rung, and one that was skipped for lack of a package or of a patch's base."""
+        return self.status in (Status.FAIL, Status.INVALID) or self.failure is not None or self.lacks_base
 
     @property
     def share_method(self) -> Literal["removal", "doubling", "profile"]:

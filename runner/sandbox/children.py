@@ -13,7 +13,7 @@ from runner.sandbox.process import Child, Python
 class Children:
     def __init__(self, device: str, cache: Path | None = None) -> None:
         """Compiled code is thrown away when the job ends, unless a `cache` folder is given."""
-        self.device, self._cache, self._limits = device, cache, Limits()
+        self.device, self.cache, self._limits = device, cache, Limits()
         self._started: list[Child] = []
         self._folders = ExitStack()
 
@@ -34,9 +34,9 @@ class Children:
         Only a child that loads the kernel may set `compiles`, which shares the job's cache of compiled code with it.
         Any other may be given a `writable` folder.
         """
-        if self._cache is None:
-            self._cache = self.folder()
-        cache, gpu = self._cache if compiles else writable, self.device == "cuda"
+        if self.cache is None:
+            self.cache = self.folder()
+        cache, gpu = self.cache if compiles else writable, self.device == "cuda"
         limits = limits or self._limits
         self._started.append(
             Child(role, mode, gpu=gpu, limits=limits, readable=readable, cache=cache, under=under, python=python)

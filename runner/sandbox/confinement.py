@@ -86,6 +86,7 @@ def environment(scratch: Path, *, gpu: bool, cache: Path | None = None) -> dict[
         "PATH": search_path(),
         "TRITON_CACHE_DIR": str((cache or scratch) / "triton"),
         "TORCH_EXTENSIONS_DIR": str((cache or scratch) / "extensions"),
+        "TILELANG_CACHE_DIR": str((cache or scratch) / "tilelang"),
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
         "HOME": str(scratch),
         "TMPDIR": str(scratch / "tmp"),

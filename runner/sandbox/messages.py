@@ -3,13 +3,14 @@
 import io
 import json
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import StrEnum
+from math import prod
 from typing import Annotated, Any
 
 import safetensors.torch
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter
 from torch import Tensor
 
 from kernels.cases import Case
@@ -17,7 +18,12 @@ from kernels.spec import Scalar
 from kernels.validation import FailFastModel
 
 _SIZES = struct.Struct("!IQ")
-_MAX_BYTES = 2**31
+MAX_BYTES = 2**31
+LARGE_BYTES = 2**28
+"""A larger tensor follows its message in pieces, so that neither side copies it whole."""
+_PIECE_BYTES = 2**24
+_LARGE_TENSORS = TypeAdapter(dict[str, tuple[str, Annotated[list[PositiveInt], Field(max_length=64)]]])
+_DTYPES = {str(each).removeprefix("torch."): each for each in vars(torch).values() if isinstance(each, torch.dtype)}
 
 
 class Mode(StrEnum):
@@ -122,19 +128,52 @@ def unpack(tensors: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
     return tuple(tensors[str(index)] for index in range(len(tensors)) if str(index) in tensors)
 
 
+def is_large(tensor: Tensor) -> bool:
+    return tensor.nbytes > LARGE_BYTES
+
+
+def pieces(body: Mapping[str, Any], tensors: Mapping[str, Tensor] | None = None) -> Iterator[bytes | memoryview]:
+    """Yield the bytes of a message. The first piece has all but the contents of its large tensors."""
+    large = {name: tensor for name, tensor in (tensors or {}).items() if is_large(tensor)}
+    small = {name: tensor.cpu() for name, tensor in (tensors or {}).items() if name not in large}
+    listed = {name: (str(each.dtype).removeprefix("torch."), each.shape) for name, each in large.items()}
+    text = json.dumps({**body, "large": listed} if large else body).encode()
+    blob = safetensors.torch.save(small) if small else b""
+    yield b"".join((_SIZES.pack(len(text), len(blob)), text, blob))
+    for tensor in large.values():
+        for piece in _as_bytes(tensor.detach().contiguous()).split(_PIECE_BYTES):
+            yield piece.cpu().numpy().data
+
+
 def encode(body: Mapping[str, Any], tensors: Mapping[str, Tensor] | None = None) -> bytes:
-    text = json.dumps(body).encode()
-    blob = safetensors.torch.save({name: tensor.cpu() for name, tensor in tensors.items()}) if tensors else b""
-    return b"".join((_SIZES.pack(len(text), len(blob)), text, blob))
+    return b"".join(pieces(body, tensors))
 
 
-def decode(read: Callable[[int], bytes]) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Read one message through `read(size)`, and return its body and its tensors."""
+def decode(
+    read: Callable[[int], bytes], most_bytes: int = MAX_BYTES, device: str = "cpu"
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Read one message through `read(size)`, and return its body and its tensors. Large ones go to `device`."""
     text_size, blob_size = _SIZES.unpack(read(_SIZES.size))
-    if text_size + blob_size > _MAX_BYTES:
+    if text_size + blob_size > MAX_BYTES:
         raise ValueError("the message is too large")
     body = dict(json.loads(read(text_size)))
-    return body, safetensors.torch.load(read(blob_size)) if blob_size else {}
+    tensors = safetensors.torch.load(read(blob_size)) if blob_size else {}
+    listed = _LARGE_TENSORS.validate_python(body.pop("large", {}))
+    large = {name: (_DTYPES[dtype], shape) for name, (dtype, shape) in listed.items()}
+    if blob_size + sum(dtype.itemsize * prod(shape) for dtype, shape in large.values()) > most_bytes:
+        raise ValueError("the message is too large")
+    for name, (dtype, shape) in large.items():
+        try:
+            tensors[name] = torch.empty(shape, dtype=dtype, device=device)
+        except torch.OutOfMemoryError:  # The rest must be read all the same.
+            tensors[name] = torch.empty(shape, dtype=dtype)
+        for piece in _as_bytes(tensors[name]).split(_PIECE_BYTES):
+            piece.copy_(torch.frombuffer(bytearray(read(len(piece))), dtype=torch.uint8))
+    return body, tensors
+
+
+def _as_bytes(tensor: Tensor) -> Tensor:
+    return tensor.view(-1).view(torch.uint8)
 
 
 def loads(message: bytes) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import PurePosixPath
 
+from kernels.source import is_carried
+
 _NO_MODULE = re.compile(r"(?:ModuleNotFoundError|ImportError|built here|python[\d.]*): No module named '?([\w.]+)")
 _NO_LIBRARY = re.compile(
     r"(?:Import|OS)Error: (?!libcuda\.|libnvidia|libkernel\.)(lib[\w.+-]+): cannot open shared object file"
@@ -16,8 +18,8 @@ _NO_LIBRARY = re.compile(
 _NO_HEADER = re.compile(r'error: (?:cannot open source file "|\')?([\w./+-]+)(?:"|: No such file|\' file not found)')
 _NAMESPACES = ("cuda.", "nvidia.", "google.")
 """Separate packages install their modules under these names."""
-_TEMPLATE_LIBRARIES = ("cutlass/", "cute/", "cub/", "thrust/")
-"""It is usual to include these in quotes, as one does a header of one's own."""
+_LIBRARY_HEADERS = ("cutlass/", "cute/", "cub/", "thrust/", "cublas", "cusparse", "cusolver", "Python.h")
+"""It is usual to include these through torch's headers, or in quotes, as one does a header of one's own."""
 
 
 def missing_package(report: str, files: Mapping[str, str]) -> str:
@@ -27,13 +29,14 @@ def missing_package(report: str, files: Mapping[str, str]) -> str:
     They are the author's errors.
     """
     modules, sources = _NO_MODULE.findall(report), "\n".join(files.values())
-    own = {part for name in files for part in PurePosixPath(name.removesuffix(".py")).parts}
+    written = [name for name in files if not is_carried(name, files)]
+    own = {part for name in written for part in PurePosixPath(name.removesuffix(".py")).parts}
     dotted = {name for name in modules if "." in name and not name.startswith(_NAMESPACES)}
     own |= dotted | {name.removeprefix("submission.") for name in dotted}  # An entry may try an import both ways.
     headers = [
         name
         for name in _NO_HEADER.findall(report)
-        if name.startswith(_TEMPLATE_LIBRARIES) or (f"<{name}>" in sources and PurePosixPath(name).name not in own)
+        if name.startswith(_LIBRARY_HEADERS) or (f"<{name}>" in sources and PurePosixPath(name).name not in own)
     ]
     names = [name for name in (*modules, *_asked_for(report, sources)) if name not in own]
     return next(iter([*names, *map("".join, _NO_LIBRARY.findall(report)), *headers]), "")

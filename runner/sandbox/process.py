@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -41,8 +41,8 @@ _OUTPUT_TAIL = 8000
 _START_SECONDS = 300
 _POLL_SECONDS = 0.25
 _USAGE_CHECK_SPACING, _MAX_USAGE_CHECK_SECONDS = 100, 2
-_NVCC_TIME_FACTOR = 10
-"""An extension that includes torch's headers takes a minute or more to compile."""
+_COMPILING_TIME_FACTOR = 10
+"""An extension that includes torch's headers takes a minute or more to compile, as do an autotuner's configs."""
 _HUGE_TIME_FACTOR = 5
 """A right but slow kernel may need minutes for billions of elements."""
 _EXACT_ALLOCATIONS = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
@@ -62,6 +62,7 @@ class Python:
 
     path: Path = Path(sys.executable)
     variables: Mapping[str, str] = field(default_factory=dict)
+    import_path: Sequence[Path] = ()
 
 
 class Child:
@@ -90,6 +91,8 @@ class Child:
         self.holds_submission, self._build_time_factor = False, 1
         self.extra_seconds = 0.0
         """Seconds to allow beyond the limit, for work that is known to be long."""
+        self.most_bytes = messages.MAX_BYTES
+        """The most that a reply may hold. If it is raised, large tensors are read straight onto the GPU."""
         self.environment_name = "Headroom's environment"
         """Says where the packages that the child imports are installed."""
         self._submission: Submission | None = None
@@ -108,6 +111,7 @@ class Child:
         command = [*under, str(python.path), "-P", "-m", "runner.child", *options]
         environment = confinement.environment(self._scratch, gpu=gpu, cache=cache)
         imports = environment["PYTHONPATH"] if python.path == Path(sys.executable) else str(confinement.CODE)
+        imports = os.pathsep.join(filter(None, [imports, *map(str, python.import_path)]))
         environment |= {**python.variables, "PYTHONPATH": imports, **(_EXACT_ALLOCATIONS if under else {})}
         with child_socket:
             self._process = self.popen(
@@ -139,7 +143,7 @@ class Child:
         """Send the submission's files without waiting, so that the child gets ready in the background until `load`."""
         self.add(submission, "submission")
         self._submission = submission
-        self._build_time_factor = _NVCC_TIME_FACTOR if submission.manifest.language == "cuda" else 1
+        self._build_time_factor = _COMPILING_TIME_FACTOR if submission.manifest.language in ("cuda", "cpp") else 1
         self.send("prepare", target=dump_target(target), manifest=submission.manifest.to_toml())
         return self
 
@@ -182,13 +186,16 @@ class Child:
 
     def send(self, method: str, tensors: Mapping[str, Tensor] | None = None, **arguments: Any) -> None:
         """Send a request without waiting for its reply, and start its time limit."""
-        factor = self._build_time_factor if method in ("load", "dry_run", "run_unguarded") else 1
+        factor = self._build_time_factor if method in ("load", "describe_builds", "dry_run", "run_unguarded") else 1
         factor *= _HUGE_TIME_FACTOR if method == "observe_stretched" else 1
         self._time_limit = self.extra_seconds + (
             self._limits.seconds * factor if self.holds_submission else _START_SECONDS
         )
         self.restart_time_limit()
-        unsent = memoryview(messages.encode({"method": method, "arguments": arguments}, tensors))
+        for piece in messages.pieces({"method": method, "arguments": arguments}, tensors):
+            self._write(memoryview(piece))
+
+    def _write(self, unsent: memoryview) -> None:
         while unsent:
             self._wait(selectors.EVENT_WRITE)
             try:
@@ -201,7 +208,8 @@ class Child:
     def receive(self) -> Reply:
         """Wait for the next reply. An exception in the child is raised here, with the blame assigned."""
         try:
-            body, tensors = messages.decode(self._read)
+            device = "cuda" if self._gpu and self.most_bytes > messages.MAX_BYTES else "cpu"
+            body, tensors = messages.decode(self._read, self.most_bytes, device)
         except (Rejection, InfrastructureError):
             raise
         except Exception as error:  # The bytes are untrusted, and safetensors has exceptions of its own.
@@ -266,6 +274,16 @@ class Child:
         self._waiter = threading.Thread(target=wait, daemon=True)
         self._waiter.start()
         return self._waiter
+
+    @contextmanager
+    def allowed(self, seconds: float, gibibytes: float) -> Iterator[None]:
+        """Add to the limits on each request's time and on memory, for work that is known to be large."""
+        before = self._limits
+        self._limits = replace(before, seconds=before.seconds + seconds, gibibytes=before.gibibytes + gibibytes)
+        try:
+            yield
+        finally:
+            self._limits = before
 
     def pause(self) -> None:
         signal_tree(self._process.pid, signal.SIGSTOP)
@@ -356,7 +374,7 @@ class Child:
 
     def _enforce_limits(self) -> None:
         self._next_poll = time.monotonic() + _POLL_SECONDS
-        if time.monotonic() - self._stalled_seconds() > self._deadline:
+        if (late := time.monotonic() - self._stalled_seconds() - self._deadline) > 0 and not self._is_compiling(late):
             raise self.blame(f"The process did not answer within {self._time_limit:g} s.")
         started = time.monotonic()
         if started > self._next_usage_check:
@@ -367,6 +385,12 @@ class Child:
             self._next_usage_check = started + min(
                 _USAGE_CHECK_SPACING * (time.monotonic() - started), _MAX_USAGE_CHECK_SECONDS
             )
+
+    def _is_compiling(self, late: float) -> bool:
+        """Return whether Triton still makes new builds, as an autotuner does for minutes. That is given more time."""
+        builds, seconds = self._writable[-1] / "triton", self._limits.seconds
+        may_go_on = self.holds_submission and late < (_COMPILING_TIME_FACTOR - 1) * seconds and builds.is_dir()
+        return may_go_on and time.time() - builds.stat().st_mtime < seconds
 
     def _exit_error(self) -> Exception:
         with suppress(subprocess.TimeoutExpired):

@@ -73,6 +73,10 @@ class CannotJudge(Exception):
     """This machine lacks something that the rung needs, such as a GPU, so the rung is skipped."""
 
 
+class MissingBase(CannotJudge):
+    """This runner lacks a patch's base commit, or binaries that fit it. Another runner may have them."""
+
+
 class DoesNotFit(Exception):
     """A huge case, or the workspace that the kernel takes for it, needs more memory than is free."""
 

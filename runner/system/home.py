@@ -16,7 +16,18 @@ logger = logging.getLogger(__name__)
 DATABASE = "headroom.sqlite3"
 _ENTRIES = (
     *(f"{DATABASE}*", "database.json", "secret-key", "initial-password", "portal.json", "controls.json"),
-    *("broker", "cache", "engines", "profiles", "replaced", "scratch", "tasks", "uploads", ".staging-*"),
+    *(
+        "broker",
+        "cache",
+        "engines",
+        "environments",
+        "profiles",
+        "replaced",
+        "scratch",
+        "tasks",
+        "uploads",
+        ".staging-*",
+    ),
     *("metrics.sqlite3*", "migrate.lock", "portal.lock", "search.lock", "up.lock", "web.lock"),
 )
 """What this release or an earlier one keeps in the home."""

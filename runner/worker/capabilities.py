@@ -10,16 +10,20 @@ from runner.engine.patched import definition
 from runner.hardware import machine
 from runner.sandbox import confinement
 from runner.sandbox.disk import full_disk
+from runner.source import environments
 from runner.worker import gpu_benchmark
 from runner.worker.protocol import NVCC, TIMING, Capabilities, Claim, Offer, engine_tags, flag_tags
+
+_COMPILERS = {"c": "cc", "cpp": "c++"}
 
 
 def installed_tags() -> set[str]:
     """List the installed languages, tools and engines. `portal.jobs.routing` lists those that a job needs."""
-    tags = {f"language:{name}" for name in machine.languages() if name != "c" or _find("cc")}
+    tags = {f"language:{name}" for name in machine.languages() if name not in _COMPILERS or _find(_COMPILERS[name])}
     tags |= {f"engine:{name}" for name in definition.usable_engines()}
     for name, build in added_builds().items():
         tags |= engine_tags(name, build.device) | flag_tags(installer(name).allowed_flags())
+    tags |= {f"environment:{name}" for name in environments.defined()}
     if _find("nvcc"):
         tags.add(NVCC)
     return tags

@@ -16,7 +16,7 @@ from runner.results.evidence import Evidence
 from runner.results.ladder import Ladder, Rung
 from runner.system.records import Text
 
-VERSION = 4
+VERSION = 5
 """Raise it when a runner or a portal of the previous version would misread a message, a head or a target."""
 VERSION_HEADER = "Headroom-Protocol"
 """Every request and every answer carries its sender's version here. Version 1 sent no such header."""

@@ -87,4 +87,5 @@ def _results(assignment: Assignment, progress: Callable[[str], None]) -> Generat
         served_before=assignment.served_before,
         seed=assignment.seed,
         progress=progress,
+        proposes=True,
     )

@@ -1,21 +1,27 @@
 """Builds one side's copy of an engine. From then on the copy is read-only, for its tests and its server."""
 
 import hashlib
+import json
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from runner.engine.patched.definition import TOOLS, Definition
+from runner.engine.patched import extensions
+from runner.engine.patched.definition import TOOLS, Definition, Extension
+from runner.engine.patched.dependencies import install_files, install_wheels
+from runner.engine.patched.trees import Trees
 from runner.sandbox.children import Children
 from runner.sandbox.limits import Limits
 from runner.sandbox.process import Child, Python
-from runner.system.errors import HostFault, InfrastructureError
+from runner.system.errors import CannotJudge, HostFault, InfrastructureError
 from runner.system.once import once
 
 _MAX_PROCESSES = 512
+_COMPILER_ERROR = re.compile(r"^.*\berror: .*", re.MULTILINE)
 
 
 class TestResult(NamedTuple):
@@ -60,6 +66,20 @@ class Build:
     folder: Path
     children: Children
     is_candidate: bool
+    opened_first: dict[str, list[str]] = field(default_factory=dict)
+    """For each changed file of pins, the files that importing its new versions opens."""
+
+    def check_out(self, trees: Trees, tree: str) -> None:
+        """Write a tree, with its own copy of each library that a patch changes or moves to another version."""
+        trees.write(tree, self.folder)
+        wheels = trees.wheels_of(tree)
+        site = next((each for each in self.import_path if each.is_relative_to(self.folder)), None)
+        if site is None and (trees.library_files or any(wheels.values())):
+            raise CannotJudge("This runner cannot change a library: its engine's PYTHONPATH has nothing in {tree}.")
+        if site:
+            for pins, own in wheels.items():
+                self.opened_first[pins] = [str(each.relative_to(self.folder)) for each in install_wheels(own, site)]
+            install_files(trees.library_files, self.folder, site)
 
     def make(self) -> None:
         if not self.definition.build:
@@ -70,6 +90,23 @@ class Build:
                 raise child.blame(f"The {self.name}'s build ended with exit status {status}.", detail=output_of(child))
         if altered := sorted(path for path, _ in before ^ self._protected()):
             raise child.blame(f"The {self.name}'s build alters the owner's tests.", where=altered[0])
+
+    def extend(self, extension: Extension, units: Iterable[str], architecture: str) -> None:
+        """Compile some units of a borrowed library, and put their ops in place of the stock ones."""
+        settings = extension.model_dump(include={"library", "bindings", "include", "flags", "nvcc_flags"})
+        settings |= {"units": sorted(units), "architecture": architecture, "folder": extensions.FOLDER}
+        with closing(self.spawn_host(writes=True)) as child:
+            if not self._run(
+                child, ["{python}", "{tools}/side_extension.py", "{settings}"], settings=json.dumps(settings)
+            ):
+                return
+            output = output_of(child)
+            error = found[0][:500] if (found := _COMPILER_ERROR.search(output)) else output.strip().rpartition("\n")[2]
+            if fault := child.find_host_fault(error, output):
+                raise fault
+            if not self.is_candidate:
+                raise CannotJudge(f"This runner cannot compile those units of {extension.library} alone: {error}")
+            raise child.blame(f"The patched code does not build: {error}", detail=output)
 
     @property
     def name(self) -> str:
@@ -99,6 +136,10 @@ class Build:
     @property
     def variables(self) -> dict[str, str]:
         return dict(self.definition.launch((), {"tree": self.folder})["variables"])
+
+    @property
+    def import_path(self) -> list[Path]:
+        return [Path(each) for each in self.variables.get("PYTHONPATH", "").split(os.pathsep) if each]
 
     def start(self, child: Child, method: str, command: Sequence[str], values: dict[str, object], **more: Any) -> None:
         """Send a command to a host. From then on, what goes wrong in the candidate's is the patch's fault."""

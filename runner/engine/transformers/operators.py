@@ -1,6 +1,7 @@
 """Runs one operator outside the model, as a head computes it. This is for microbenchmarks and ablations only."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from kernels import operators
-from kernels.targets import Target
+from kernels.targets import TRANSFORMERS, Target
 from runner.engine.transformers import torch_flash
 
 
@@ -48,25 +49,32 @@ class Operators:
             self.longest = int(inputs["cu_seqlens_q"].diff().max()), int(inputs["cu_seqlens_k"].diff().max())
 
 
-def _chained(first: str, second: str) -> Callable[..., Any]:
-    count, mutable = len(operators.spec(first).arguments), operators.spec(first).mutable
+def _chained(fusion: str) -> Callable[..., Any]:
+    """Make a fusion's baseline, which calls its parts as the model does."""
+    run = operators.run_of(fusion)
+    if run.names[0] == "add_rms_norm":
+        return lambda head, *args: _after_an_addition(head, run.names[1], *args)
+    # The model reads a norm's input again.
+    calls = [(part.spec.name, () if part.spec.name == "rms_norm" else part.spec.mutable) for part in run.parts]
 
     def chain(head: Operators, *args: Any) -> Any:
-        if first != "add_rms_norm":
-            spare = mutable if first == "silu_mul" else ()  # The model reads a norm's input again.
-            return head.call(second, head.call(first, *args[:count], overwrite=spare), *args[count:])
-        if pair := head.try_call(first, *args[:count], overwrite=mutable):
-            result, total = head.call(second, pair[0], *args[count:]), pair[1]
-        else:  # Its norm is a seat too, which may be fused with what follows.
-            total = args[1] + args[0]
-            result = head.call(f"rms_norm+{second}", total, *args[2:])
-        return (*result, total) if isinstance(result, tuple) else (result, total)
+        return run.kernel([partial(head.call, name, overwrite=spare) for name, spare in calls])(*args)
 
     return chain
+
+
+def _after_an_addition(head: Operators, second: str, *args: Any) -> Any:
+    if pair := head.try_call("add_rms_norm", *args[:4], overwrite=("x", "residual")):
+        result, total = head.call(second, pair[0], *args[4:]), pair[1]
+    else:  # Its norm is a seat too, which may be fused with what follows.
+        total = args[1] + args[0]
+        result = head.call(f"rms_norm+{second}", total, *args[2:])
+    return (*result, total) if isinstance(result, tuple) else (result, total)
 
 
 # These are bound now, because torch.compile would break its graph at an import or a lookup by `__getattr__`.
 for _name in operators.files("baseline.py"):
     setattr(Operators, _name, import_module(f"{operators.__name__}.{_name}.baseline").run)
-for _name, _chain in operators.fusions().items():
-    setattr(Operators, _name, _chained(*_chain))
+for _name in operators.fusions():
+    if TRANSFORMERS in operators.spec(_name).seats:
+        setattr(Operators, _name, _chained(_name))

@@ -159,6 +159,11 @@ def allowed_flags() -> list[str]:
         return []
 
 
+def interpreter() -> tuple[Path, list[Path]]:
+    recorded = _recorded()
+    return recorded.python, recorded.python_path
+
+
 def try_added() -> Build | None:
     """Import the vLLM that was added, even if its files seem unchanged."""
     return _recorded().model_copy(update={"changed": []}).inspect().build if is_added() else None

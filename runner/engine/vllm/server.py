@@ -1,6 +1,7 @@
 """Builds a server's command line: vLLM's defaults, but for what it takes to share a GPU and have no network."""
 
 import json
+from collections.abc import Sequence
 from math import ceil
 from pathlib import Path
 
@@ -35,7 +36,7 @@ _VARIABLES = {
 }
 _ON_A_CPU = {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
 """Each side has one thread, so its worker needs no cores and no process of its own."""
-_OPTIONAL = {"FlashInfer": "VLLM_USE_FLASHINFER_SAMPLER", "DeepGEMM": "VLLM_USE_DEEP_GEMM"}
+OPTIONAL = {"FlashInfer": "VLLM_USE_FLASHINFER_SAMPLER", "DeepGEMM": "VLLM_USE_DEEP_GEMM"}
 
 
 def context_of(target: Target) -> int:
@@ -47,15 +48,22 @@ def context_of(target: Target) -> int:
 
 def command(installation: Installation, target: Target, model: Path) -> list[str]:
     """Return the command for a stock server, with nothing of Headroom's in it."""
-    lacks_flashinfer = "FlashInfer" in installation.build.missing and target.hardware.is_gpu
     return [
-        *(str(installation.python), "-m", SERVER, "--model", str(model), "--dtype", target.dtype, "--uds", SOCKET),
-        *(*_cache_options(target), "--gpu-memory-utilization", "0.05"),
+        *(str(installation.python), "-m", SERVER, "--model", str(model), "--uds", SOCKET),
+        *options(target, installation.build.missing),
+        *installation.arguments_for(target),
+    ]
+
+
+def options(target: Target, missing: Sequence[str]) -> list[str]:
+    """Return the options that follow from a target, and from the libraries that vLLM lacks."""
+    lacks_flashinfer = "FlashInfer" in missing and target.hardware.is_gpu
+    return [
+        *("--dtype", target.dtype, *_cache_options(target), "--gpu-memory-utilization", "0.05"),
         *["--enforce-eager"] * (not target.compiles),
         *["--max-model-len", str(context_of(target))] * bool(target.model.config),
         *["--language-model-only"] * target.model.is_multimodal,
         *["--gdn-prefill-backend", "triton"] * bool(lacks_flashinfer and target.model.count(DeltaRule)),
-        *installation.arguments_for(target),
     ]
 
 
@@ -89,6 +97,6 @@ def probe_options(target: Target, *, draws_weights: bool = False) -> list[str]:
 
 def variables(installation: Installation, site: Path, cache: Path) -> dict[str, str]:
     """Return the server's variables. `site` holds the wheel, and libraries that are missing are switched off."""
-    switches = {_OPTIONAL[name]: "0" for name in installation.build.missing}
+    switches = {OPTIONAL[name]: "0" for name in installation.build.missing}
     switches |= _ON_A_CPU if installation.build.device == "cpu" else {}
     return _VARIABLES | switches | installation.variables(site) | {"VLLM_CACHE_ROOT": str(cache / "vllm")}

@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from math import prod
 from numbers import Real
@@ -31,6 +31,7 @@ UNCHECKED = "unchecked"
 """The cause of refusing a call that is inside the envelope, but larger than any that was checked."""
 _LOADING = threading.Lock()
 _KNOWN_CALLS = 512
+_ALIGNMENT = 16
 _PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 
 
@@ -88,6 +89,10 @@ class Kernel:
     takes_out: bool = False
     without: Sequence[str] = ()
     """The arguments that must be 0 or None, because the kernel lacks those features."""
+    aligned: bool = False
+    """Set if each tensor, and each row of a view, must begin at a multiple of 16 bytes."""
+    scalars: Mapping[str, float] = field(default_factory=dict)
+    """The only value that the kernel takes for each of these arguments."""
     checked_for_vllm: bool = False
     """Set if it was checked on the calls that only vLLM makes, such as those with padding rows."""
 
@@ -95,7 +100,7 @@ class Kernel:
         self._loaded: dict[str, Callable[..., Any] | Refusal] = {}
         self._cached_function_for = lru_cache(maxsize=512)(self._function_for)
         self._known: dict[tuple[Any, ...], Callable[..., Any]] = {}
-        self._takes_all = not self.mutates and "strided" in self.layouts
+        self._takes_all = not self.mutates and not self.aligned and "strided" in self.layouts
         self._always_dense = [place for place, name in enumerate(self.arguments) if name not in self.tensors]
 
     @cached_property
@@ -108,7 +113,7 @@ class Kernel:
 
         In eager code this runs at every call and can cost more than the kernel, so its answers are cached.
         """
-        if torch.is_grad_enabled() or torch._C._is_any_autocast_enabled():
+        if torch.is_grad_enabled() or torch._C._is_any_autocast_enabled() or (self.aligned and self.written):
             return self._examine(args, variants)
         kinds = tuple([
             (arg.shape, arg.stride(), arg.dtype, arg.device) if type(arg) in _PLAIN_TENSORS
@@ -156,10 +161,9 @@ class Kernel:
                     prepared[place] = args[place].contiguous()
             return prepared
         for place, (name, arg) in enumerate(zip(self.arguments, args, strict=True)):
-            if name in self.mutates and name not in self.written and name not in overwrite:
+            is_needed_after = name in self.mutates and name not in self.written and name not in overwrite
+            if is_needed_after or (isinstance(arg, Tensor) and not self._takes_layout(name, arg)):
                 prepared[place] = arg.clone(memory_format=torch.contiguous_format)
-            elif isinstance(arg, Tensor) and not self._takes_layout(name, arg):
-                prepared[place] = arg.contiguous()
         return prepared
 
     def run(self, function: Callable[..., Any], args: Sequence[Any], out: Tensor | None) -> Any:
@@ -171,18 +175,24 @@ class Kernel:
             return function(*args) if out is None else out.copy_(function(*args))
         first = args[0]
         dtype = args[-1] if isinstance(args[-1], torch.dtype) else first.dtype
-        if out is not None and out.is_contiguous() and (out.shape, out.dtype) == (first.shape, dtype):
+        # The checks give it a new tensor, which is dense and aligned.
+        if (
+            out is not None
+            and out.is_contiguous()
+            and _is_aligned(out)
+            and (out.shape, out.dtype) == (first.shape, dtype)
+        ):
             function(*args, out=out)
             return out
         function(*args, out=(result := first.new_empty(first.shape, dtype=dtype)))
         return result if out is None else out.copy_(result)
 
     def _takes_layout(self, name: str, tensor: Tensor) -> bool:
+        if self.aligned and not _is_aligned(tensor):
+            return False
         if tensor.is_contiguous():
             return True
-        return name in self.tensors and (
-            "strided" in self.layouts or ("rows" in self.layouts and tensor.stride(-1) == 1)
-        )
+        return name in self.tensors and ("strided" in self.layouts or ("rows" in self.layouts and _has_rows(tensor)))
 
     def _function_for(self, described: tuple[Any, ...]) -> Callable[..., Any] | Refusal:
         named = dict(zip(self.arguments, described, strict=True))
@@ -191,6 +201,9 @@ class Kernel:
             raise TypeError(f"{missing[0]} must be a tensor")
         if lacking := [name for name in self.without if named[name]]:
             return Refusal("features", f"its envelope goes without {lacking[0]}")
+        for name, only in self.scalars.items():
+            if named[name] != only:
+                return Refusal("scalars", f"it is for {name} = {only:g}, not {named[name]}")
         for name, dtype in self.own_dtypes.items():
             if str(given[name].dtype) != f"torch.{dtype}":
                 return Refusal("dtype", f"{name} must be {dtype}")
@@ -219,8 +232,8 @@ class Kernel:
         return not isinstance(self._load_for(torch.device("cuda" if torch.cuda.is_available() else "cpu")), Refusal)
 
     def _load_for(self, device: torch.device) -> Callable[..., Any] | Refusal:
-        names = _architectures(device)
-        listed = [name for name in names if name in self.hardware and (device.type == "cpu") == (self.language == "c")]
+        names, is_for_cpu = _architectures(device), self.language in ("c", "cpp")
+        listed = [name for name in names if name in self.hardware and (device.type == "cpu") == is_for_cpu]
         if not listed:
             return Refusal("hardware", f"it is {self.language} for {' or '.join(self.hardware)}, not for {names[0]}")
         return self._load(listed[0])
@@ -360,6 +373,20 @@ class Seats:
                         return kernel.run(function, kernel.prepared(args, overwrite), out)
                 return kernel.run(function, kernel.prepared(args, overwrite), out)
         return function
+
+
+def _has_rows(tensor: Tensor) -> bool:
+    """Return whether the last dimension is dense, and no other is broadcast."""
+    strides = tensor.stride()
+    return strides[-1] == 1 and (all(strides) or all(strides[at] for at, size in enumerate(tensor.shape) if size > 1))
+
+
+def _is_aligned(tensor: Tensor) -> bool:
+    is_view_of_rows = not tensor.is_contiguous() and tensor.stride(-1) == 1
+    steps = [
+        step for size, step in zip(tensor.shape[:-1], tensor.stride(), strict=False) if is_view_of_rows and size > 1
+    ]
+    return not any(each % _ALIGNMENT for each in (tensor.data_ptr(), *(step * tensor.element_size() for step in steps)))
 
 
 def _architectures(device: torch.device) -> list[str]:

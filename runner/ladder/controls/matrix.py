@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 
 from kernels import cases, operators
+from kernels.default_target import STAND_INS
 from kernels.envelope import LAYOUTS, Envelope
 from kernels.planner import Planner
 from kernels.targets import ELEMENT_BYTES, TARGETS
@@ -21,7 +22,7 @@ def try_operator(
     envelope = envelope or Envelope(dtypes=tuple(ELEMENT_BYTES), layouts=LAYOUTS, hardware=("sm_90",))
     torch.set_num_threads(1)
     contract = operators.contract(name, envelope.variants)
-    target = next(target for target in TARGETS.values() if contract.spec.served(target))
+    target = next(target for target in (*TARGETS.values(), *STAND_INS) if contract.spec.served(target))
     device = "cpu" if contract.spec.transport else device
     device_limits = _ON_A_CPU if device == "cpu" else cases.GPU
     planner = Planner(contract.spec, envelope, replace(target, dtype=envelope.dtypes[0]), device_limits, seed)

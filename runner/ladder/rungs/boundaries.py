@@ -39,7 +39,7 @@ def _check(run: LadderRun, accepted: list[FixCase]) -> Outcome:
     problems = [(fix, fixes.why_unusable(run, fix)) for fix in accepted]
     brought = [fix.as_case(oracle.spec) for fix, problem in problems if not problem]
     summary = "It holds in {count} case{s} of awkward sizes, strides, call orders and limits"
-    if judged := sum(map(planner.can_judge, brought)):
+    if judged := sum(planner.can_judge(case) and case.may_reach(planner.envelope) for case in brought):
         summary += f", {judged} of them from accepted fixes"
     outcome = candidate.check_cases(planner.boundaries(oracle.contract.edge_sizes(run.target), brought), summary)
     if outcome.status is Status.PASS:
@@ -75,7 +75,7 @@ def _control_cases(planner: Planner, contract: Contract) -> list[Case]:
 
 RUNG = RungSpec(
     position=500,
-    description="It is right at the edges of its envelope and after other calls. Outside, it raises or is right.",
+    description="It is right at the edges of its envelope and after other calls.",
     evaluate=evaluate,
     needs_contract=True,
     article="verification",

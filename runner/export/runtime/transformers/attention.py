@@ -14,10 +14,11 @@ from .modules import CANNOT_BYPASS, can_bypass, is_fp8
 from .step import Step
 
 JOINED = "_qkv_weight"
-ROTATING = ("rope", "qk_norm_rope")
-_NORMING = ("qk_norm_rope", "qk_norm")
+_ROTATIONS = ("rope", "qk_norm_rope")
+ROTATING = (*_ROTATIONS, *paged_cache.AFTER_ROTATING)
+WITH_NORMS = ("qk_norm", "qk_norm_rope", "qk_norm_rope+kv_cache_append")
 _PAGED = ("attention_decode", "kv_cache_append")
-OPERATORS = (*ROTATING, *_PAGED, "qk_norm", "qkv_projection", "attention_prefill")
+OPERATORS = (*_ROTATIONS, *paged_cache.OPERATORS, "qk_norm", "qkv_projection")
 
 Pair = tuple[Tensor, Tensor]
 
@@ -31,17 +32,22 @@ def forward(
     attention_mask: Tensor | None = None,
     past_key_values: Any = None,
     projected: Sequence[Tensor] = (),
+    projects: bool = True,
     **kwargs: Any,
 ) -> tuple[Tensor, Tensor | None]:
-    """Run the module. `projected` holds q, k and v if a fusion with the norm has made them already."""
+    """Run the module. `projected` holds q, k and v if a fusion with the norm has made them already.
+
+    Without `projects` it stops before `o_proj`, which a fusion with the next norm may take.
+    """
     batch, length, _ = hidden_states.shape
     step = position_embeddings if isinstance(position_embeddings, Step) else Step(position_embeddings)
     projected = projected or _project(seats, module, hidden_states)
     q, k, v = (each.reshape(batch, length, -1, module.head_dim) for each in projected)
-    q, k = _norm_and_rotate(seats, module, q, k, step)
+    feature, is_paged = _feature(module, kwargs), isinstance(kwargs.get("cache"), PagedAttentionCache)
+    q, rotated = _norm_and_rotate(seats, module, q, k, v, step, kwargs if is_paged and not feature else None)
+    k = k if rotated is None else rotated  # Once the keys are written, attention reads them from the cache.
     y, weights, keys, values = None, None, k.transpose(1, 2), v.transpose(1, 2)
-    feature = _feature(module, kwargs)
-    if not isinstance(kwargs.get("cache"), PagedAttentionCache):
+    if not is_paged:
         obstacle = feature or _obstacle(module, attention_mask, kwargs)
         if length == 1 and past_key_values is not None:
             y, keys, values = _decode(seats, module, q, k, v, past_key_values, step, block_tokens, obstacle)
@@ -54,14 +60,16 @@ def forward(
         for operator in paged_cache.OPERATORS:
             seats.fall_back(operator, feature, feature)
     elif seats.has(*paged_cache.OPERATORS):
-        y, kwargs["cache"] = paged_cache.attend(seats, module, q[0], k[0], v[0], step, kwargs)
+        new = None if rotated is None else (k[0], v[0])
+        y, kwargs["cache"] = paged_cache.attend(seats, module, q[0], new, step, kwargs)
 
     if y is None:
         if hasattr(module, "sliding_window"):
             kwargs["sliding_window"] = module.sliding_window
         kwargs |= {"dropout": module.attention_dropout if module.training else 0.0, "scaling": module.scaling}
         y, weights = _interface(module)(module, q.transpose(1, 2), keys, values, attention_mask, **kwargs)
-    return module.o_proj(y.reshape(batch, length, -1).contiguous()), weights
+    y = y.reshape(batch, length, -1).contiguous()
+    return module.o_proj(y) if projects else y, weights
 
 
 def projections(module: Any) -> tuple[Any, Any, Any]:
@@ -150,34 +158,49 @@ def _decode(
     return None, *cache.update(k.transpose(1, 2), v.transpose(1, 2), index)
 
 
-def _norm_and_rotate(seats: Seats, module: Any, q: Tensor, k: Tensor, step: Step) -> Any:
+def _norm_and_rotate(
+    seats: Seats, module: Any, q: Tensor, k: Tensor, v: Tensor, step: Step, paged: dict[str, Any] | None
+) -> tuple[Tensor, Tensor | None]:
+    """Return q and k. Under continuous batching a fusion may write k and v to the cache, and k is then None."""
     norms = [module.q_norm, module.k_norm] if hasattr(module, "q_norm") else []
+
+    def overwritable() -> tuple[str, ...]:
+        return ("q", "k") if can_bypass(module.q_proj, module.k_proj, *norms) else ()
 
     def try_call(operator: str, *rest: Any) -> Pair | None:
         if not seats.has(operator):
             return None
-        overwritable = ("q", "k") if can_bypass(module.q_proj, module.k_proj, *norms) else ()
-        pair = seats.try_call(operator, *_packed(q, k), *rest, overwrite=overwritable)
+        pair = seats.try_call(operator, *_packed(q, k), *rest, overwrite=overwritable())
         return None if pair is None else (pair[0].reshape(q.shape), pair[1].reshape(k.shape))
+
+    def try_to_write(operator: str, *rest: Any) -> tuple[Tensor, None] | None:
+        if not (paged and seats.has(fusion := f"{operator}+kv_cache_append")):
+            return None
+        arguments = *_packed(q, k), *rest, v[0]
+        y = paged_cache.rotate_and_write(seats, fusion, module, arguments, step, paged, overwrite=overwritable())
+        return None if y is None else (y.reshape(q.shape), None)
 
     if step.table is None and seats.has(*ROTATING):
         for operator in ROTATING:
             seats.fall_back(operator, "step", "the layer did not get its angles from the model's rotary embedding")
-    pair = None
-    if norms and seats.has(*_NORMING):
+    pair, settings = None, None
+    if norms and seats.has(*WITH_NORMS):
         if can_bypass(*norms) and norms[0].variance_epsilon == norms[1].variance_epsilon:
             settings = norms[0].weight, norms[1].weight, norms[0].variance_epsilon
-            if step.table and (pair := try_call("qk_norm_rope", *settings, *step.table)):
-                return pair
-            pair = try_call("qk_norm", *settings)
         else:
-            for operator in _NORMING:
+            for operator in WITH_NORMS:
                 seats.fall_back(operator, *CANNOT_BYPASS)
+    if settings:
+        rest = (*settings, *step.table) if step.table else ()
+        if rest and (done := try_to_write("qk_norm_rope", *rest) or try_call("qk_norm_rope", *rest)):
+            return done
+        pair = try_call("qk_norm", *settings)
     if norms:
         q, k = pair or (norms[0](q), norms[1](k))
-    if step.table and (pair := try_call("rope", *step.table)):
-        return pair
-    return _source(module).apply_rotary_pos_emb(q, k, *step, unsqueeze_dim=2)
+    if step.table and (done := try_to_write("rope", *step.table) or try_call("rope", *step.table)):
+        return done
+    rotated: Pair = _source(module).apply_rotary_pos_emb(q, k, *step, unsqueeze_dim=2)
+    return rotated
 
 
 def _feature(module: Any, options: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ from . import forms, fp8
 from .modules import CANNOT_BYPASS, can_bypass, is_fp8, rows, stock_forward
 from .varied import varied
 
-ACTIVATION_FUSIONS = tuple(f"silu_mul+{each}" for each in fp8.QUANTISERS)
+ACTIVATION_FUSIONS = tuple(f"{gate}+{each}" for gate in ("silu_mul", "gelu_mul") for each in fp8.QUANTISERS)
 
 Forward = Callable[..., Any]
 
@@ -91,11 +91,12 @@ def experts_gate(seats: Seats, module: Any, gate_up: Tensor) -> Tensor:
 def down_projection(seats: Seats, module: Any, gate: Tensor, up: Tensor, is_ours: bool) -> Any:
     """Run the activation and the last product of an MLP. `is_ours` says that nothing else reads `gate` and `up`."""
     down = module.down_proj
-    if seats.has(*ACTIVATION_FUSIONS) and is_silu(module) and (quantiser := fp8.quantiser_of(down)):
-        fusion, overwritable = f"silu_mul+{quantiser}", ("gate", "up") if is_ours else ()
+    if seats.has(*ACTIVATION_FUSIONS) and (quantiser := fp8.quantiser_of(down)):
+        operator, variants = forms.gate(activation_of(module))
+        fusion, overwritable = f"{operator}+{quantiser}", ("gate", "up") if is_ours else ()
         if not can_bypass(down, activation_of(module)):
             seats.fall_back(fusion, *CANNOT_BYPASS)
-        elif pair := seats.try_call(fusion, rows(gate), rows(up), overwrite=overwritable):
+        elif pair := varied(seats, variants).try_call(fusion, rows(gate), rows(up), overwrite=overwritable):
             return fp8.multiply(seats, down, gate.dtype, *pair).reshape(*gate.shape[:-1], -1)
     return down(_activate(seats, module, gate, up, is_ours))
 

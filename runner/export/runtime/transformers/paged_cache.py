@@ -1,7 +1,7 @@
 """Runs attention under continuous batching, whose requests lie end to end in one row and share a paged cache."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
@@ -13,7 +13,11 @@ from transformers.utils.generic import is_flash_attention_requested
 from ..dispatch import Seats
 from .step import Step
 
-OPERATORS = ("kv_cache_append", "attention_decode", "attention_prefill")
+AFTER_ROTATING = ("qk_norm_rope+kv_cache_append", "rope+kv_cache_append")
+_WITH_DECODE = "kv_cache_append+attention_decode"
+_ATTENDING = ("attention_decode", "attention_prefill", _WITH_DECODE)
+OPERATORS = ("kv_cache_append", *AFTER_ROTATING, *_ATTENDING)
+_NEEDS_THE_KEYS = "flash attention appends as it attends"
 IS_PADDED = "_is_padded"
 """The attribute of a cache that holds a function, which says if the current batch may have empty requests."""
 
@@ -33,41 +37,93 @@ class _Written:
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
+def rotate_and_write(
+    seats: Seats,
+    fusion: str,
+    module: Any,
+    arguments: Sequence[Any],
+    step: Step,
+    batch: Mapping[str, Any],
+    **options: Any,
+) -> Any:
+    """Give a fusion its arguments up to v, and the cache. Return the rotated q, or None if no kernel took the call."""
+    cache, table = batch["cache"], batch["block_table"]
+    obstacle = _obstacle(seats, module, cache, table)
+    if obstacle := obstacle or _NEEDS_THE_KEYS * _appends_as_it_attends(module, table):
+        return seats.fall_back(fusion, obstacle, obstacle)
+    return seats.try_call(fusion, *arguments, *_blocks(cache, module.layer_idx), _slots(step, batch), **options)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def attend(
-    seats: Seats, module: Any, q: Tensor, k: Tensor, v: Tensor, step: Step, batch: Mapping[str, Any]
+    seats: Seats, module: Any, q: Tensor, new: tuple[Tensor, Tensor] | None, step: Step, batch: Mapping[str, Any]
 ) -> tuple[Tensor | None, Any]:
-    """Return a kernel's result or None, and the cache that the model's own attention must then be given."""
+    """Return a kernel's result or None, and the cache that the model's own attention must then be given.
+
+    `new` holds the keys and values to write, unless a fusion has written them.
+    """
     cache, index, table = batch["cache"], module.layer_idx, batch["block_table"]
     if obstacle := _obstacle(seats, module, cache, table):
-        for operator in OPERATORS:
+        for operator in ("kv_cache_append", *_ATTENDING):
             seats.fall_back(operator, obstacle, obstacle)
         return None, cache
-    shared = step.indices = step.indices or {}
-    if table is not None and "paged" not in shared:
-        shared["paged"] = _from_table(cache, table[0], batch["position_ids"][0])
-    slots, reads = batch["write_index"][0] if table is None else shared["paged"][2], batch["read_index"][0]
+    slots, reads = _slots(step, batch), batch["read_index"][0]
+    blocks = _blocks(cache, index) if new or seats.has("attention_decode") else []
     stores = cache.key_cache[index], cache.value_cache[index]
-    blocks = [each.view(-1, cache.block_size, *each.shape[1:]) for each in stores]
-    if seats.try_call("kv_cache_append", k, v, *blocks, slots) is None:
-        for store, new in zip(stores, (k, v), strict=True):
-            store.index_copy_(0, slots, new)
+    is_padded = table is None and (not hasattr(cache, IS_PADDED) or getattr(cache, IS_PADDED)())
+    is_decode = not is_padded and (table is not None or (batch["max_seqlen_q"] == 1 and len(reads)))
+
+    def pages() -> Sequence[Tensor]:
+        shared = step.indices = step.indices or {}
+        shared["paged"] = shared.get("paged") or _from_reads(cache.block_size, batch)
+        return shared["paged"][:2]
 
     @functools.cache
     def read() -> tuple[Tensor, ...]:
-        return tuple(each.index_select(0, reads) for each in stores) if len(reads) else (k, v)
+        if new and not len(reads):
+            return new
+        return tuple(each.index_select(0, reads if len(reads) else slots) for each in stores)
 
     y = None
-    if table is None and (not hasattr(cache, IS_PADDED) or getattr(cache, IS_PADDED)()):
-        for operator in OPERATORS[1:]:
+    if new and is_decode and seats.has(_WITH_DECODE):
+        y = seats.try_call(_WITH_DECODE, q, *new, *blocks, slots, *pages(), module.scaling)
+    if y is not None:
+        return y, cache
+    if new and seats.try_call("kv_cache_append", *new, *blocks, slots) is None:
+        for store, each in zip(stores, new, strict=True):
+            store.index_copy_(0, slots, each)
+    if is_padded:
+        for operator in _ATTENDING:
             seats.fall_back(operator, "padding", "the batch is padded, or the batching began before the patch")
-    elif table is not None or (batch["max_seqlen_q"] == 1 and len(reads)):
+    elif is_decode:
         if seats.has("attention_decode"):
-            shared["paged"] = shared.get("paged") or _from_reads(cache.block_size, batch)
-            y = seats.try_call("attention_decode", q, *blocks, *shared["paged"][:2], module.scaling)
+            y = seats.try_call("attention_decode", q, *blocks, *pages(), module.scaling)
     elif seats.has("attention_prefill"):
         starts = batch["cu_seq_lens_q"], batch["cu_seq_lens_k"]
         y = seats.try_call("attention_prefill", q, *read(), *starts, module.scaling)
     return y, _Written(cache, read)
+
+
+def _blocks(cache: Any, index: int) -> list[Tensor]:
+    return [each[index].unflatten(0, (-1, cache.block_size)) for each in (cache.key_cache, cache.value_cache)]
+
+
+def _slots(step: Step, batch: Mapping[str, Any]) -> Any:
+    if (table := batch["block_table"]) is None:
+        return batch["write_index"][0]
+    shared = step.indices = step.indices or {}
+    if "paged" not in shared:
+        shared["paged"] = _from_table(batch["cache"], table[0], batch["position_ids"][0])
+    return shared["paged"][2]
+
+
+def _appends_as_it_attends(module: Any, table: Tensor | None) -> bool:
+    return table is not None and _is_flash_2_or_3(module.config._attn_implementation)
+
+
+@functools.cache
+def _is_flash_2_or_3(implementation: str) -> bool:
+    return bool(is_flash_attention_requested(requested_attention_implementation=implementation, version=[2, 3]))
 
 
 def _obstacle(seats: Seats, module: Any, cache: Any, table: Tensor | None) -> str:
@@ -77,8 +133,7 @@ def _obstacle(seats: Seats, module: Any, cache: Any, table: Tensor | None) -> st
         return "the model has a sliding window"
     if not module.is_causal:
         return "the attention is not causal"
-    is_fused = table is not None and is_flash_attention_requested(module.config, version=[2, 3])
-    return "flash attention appends as it attends" if is_fused and not seats.has("attention_decode") else ""
+    return _NEEDS_THE_KEYS * (_appends_as_it_attends(module, table) and not seats.has("attention_decode", _WITH_DECODE))
 
 
 def _from_table(cache: Any, table: Tensor, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:

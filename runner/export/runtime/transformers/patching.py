@@ -16,7 +16,7 @@ from .modules import MARK, is_fp8, is_stock, is_unmodified
 from .varied import varied
 
 _HEAD = "_patched_with"
-_NORMING = ("rms_norm", "add_rms_norm", "qk_norm", "qk_norm_rope", *residual.FUSIONS)
+_NORMING = ("rms_norm", "add_rms_norm", *attention.WITH_NORMS, *residual.FUSIONS)
 
 
 class _Forward(partial[Any]):
@@ -149,7 +149,7 @@ class Patch:
                 self._seat_attention(layer.self_attn, block_tokens, fusions, variants)
 
     def _seat_layer(self, stack: Any, layer: Any, following: Any, *, knows_attention: bool) -> list[str]:
-        """Seat the residual adds, and return the fusions that lead into the layer's attention."""
+        """Seat the residual adds, and return the fusions that lead into the layer's attention or out of it."""
         if not ((layout := forms.layout(layer)) and forms.is_plain_stack(stack) and hasattr(layer.self_attn, "o_proj")):
             return []
         norms = [layer.input_layernorm, getattr(layer, layout.before_mlp)]
@@ -157,14 +157,20 @@ class Patch:
         if variants is None or forms.norm(norms[1]) != variants:
             return []
         followers = residual.followers_of(self._seats, layer, knows_attention=knows_attention)
-        operators = "add_rms_norm", *residual.fusions_with(*followers)
+        after = (following,) if _takes_the_norm(stack, layer, following) else ()
+        products = residual.products_of(layer, layout, knows_attention=knows_attention, has_next=bool(after))
+        operators = "add_rms_norm", *residual.fusions_with(*followers), *products
         if self._seat(layer, residual.decoder_layer, *operators, given=[layout], variants=variants):
             self._put(layer, residual.FOLLOWERS, followers)
-            self._put(layer, residual.NEXT, (following,) if _takes_the_norm(stack, layer, following) else ())
-        return residual.fusions_with(followers[0])
+            self._put(layer, residual.PRODUCTS, products)
+            self._put(layer, residual.NEXT, after)
+        return [
+            *residual.fusions_with(followers[0]),
+            *[residual.AFTER_ATTENTION] * (residual.AFTER_ATTENTION in products),
+        ]
 
     def _seat_attention(self, module: Any, block_tokens: int, fusions: list[str], variants: forms.Switches) -> None:
-        lacking = set() if hasattr(module, "q_norm") else {"qk_norm", "qk_norm_rope"}
+        lacking = set() if hasattr(module, "q_norm") else set(attention.WITH_NORMS)
         if not all(is_stock(each) and not is_fp8(each) for each in attention.projections(module)):
             lacking.add("qkv_projection")
         operators = [each for each in (*attention.OPERATORS, *fusions) if each not in lacking]
@@ -175,8 +181,8 @@ class Patch:
 
     def _seat_mlp(self, module: Any) -> None:
         down, gate = module.down_proj, forms.gate(layers.activation_of(module))[0]
-        widest = f"silu_mul+{fp8.quantiser_of(down)}" if is_fp8(down) else "gated_mlp"
-        operators = [gate, widest] if gate == "silu_mul" else [gate]
+        wider = [f"{gate}+{fp8.quantiser_of(down)}"] if is_fp8(down) else ["gated_mlp"] * (gate == "silu_mul")
+        operators = [gate, *wider]
         self._seat(module, layers.mlp if forms.is_gated_mlp(module) else layers.joined_mlp, *operators)
 
     def _seat_experts(self, module: Any) -> None:

@@ -1,6 +1,6 @@
 """Replaces a decoder layer's forward pass, to seat each residual add, the norm after it, and their fusions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,7 +20,10 @@ _FUSIONS_WITH = {
     operator: (f"rms_norm+{operator}", f"add_rms_norm+{operator}")
     for operator in (*fp8.QUANTISERS, "qkv_projection", "gated_mlp")
 }
-FUSIONS = tuple(fusion for pair in _FUSIONS_WITH.values() for fusion in pair)
+PRODUCTS = "_before_its_additions"
+"""The attribute of a layer that lists those fusions of a product with the next addition which have a place in it."""
+AFTER_ATTENTION, _AFTER_MLP = "output_projection+add_rms_norm", "gated_mlp+add_rms_norm"
+FUSIONS = (*(fusion for pair in _FUSIONS_WITH.values() for fusion in pair), AFTER_ATTENTION, _AFTER_MLP)
 
 
 class _FusedConsumer(NamedTuple):
@@ -42,6 +45,19 @@ def followers_of(seats: Seats, layer: Any, *, knows_attention: bool) -> list[str
     return [operator if seats.has(*fusions_with(operator)) else "" for operator in found]
 
 
+def products_of(layer: Any, layout: forms.Layout, *, knows_attention: bool, has_next: bool) -> list[str]:
+    def are_plain(module: Any, *linears: Any) -> bool:
+        return _consumer_of(module, linears, "plain") == "plain"
+
+    attending, mlp, found = layer.self_attn, layer.mlp, []
+    if knows_attention and not layout.after_attention and are_plain(attending, attending.o_proj):
+        found.append(AFTER_ATTENTION)
+    is_gated = forms.is_gated_mlp(mlp) and layers.is_silu(mlp)
+    if has_next and is_gated and not layout.after_mlp and are_plain(mlp, mlp.gate_proj, mlp.up_proj, mlp.down_proj):
+        found.append(_AFTER_MLP)
+    return found
+
+
 def fusions_with(*followers: str) -> list[str]:
     return [fusion for operator in followers for fusion in _FUSIONS_WITH.get(operator, ())]
 
@@ -61,18 +77,27 @@ def decoder_layer(
         overwritable.append("residual")
     else:
         normed = _norm(seats, layer.input_layernorm, _into_attention(seats, layer), hidden_states)
+    norm, consumer, attending = getattr(layer, layout.before_mlp), _into_mlp(seats, layer), layer.self_attn
+    keeps_o_proj = not consumer and _can_take(seats, AFTER_ATTENTION, layer, attending, attending.o_proj, norm)
+    options = {**kwargs, "projects": False} if keeps_o_proj else kwargs
     if normed.x is None:
-        x, _ = layer.self_attn(hidden_states=hidden_states, projected=normed.fused, **kwargs)
+        x, _ = attending(hidden_states=hidden_states, projected=normed.fused, **options)
     else:
-        x, _ = layer.self_attn(hidden_states=normed.x, **kwargs)
+        x, _ = attending(hidden_states=normed.x, **options)
+    added = None
+    if keeps_o_proj:
+        added = _product_and_norm(seats, AFTER_ATTENTION, x, [attending.o_proj], norm, hidden_states, overwritable)
+        x = x if added else attending.o_proj(x)
     if layout.after_attention:
-        norm = getattr(layer, layout.after_attention)
-        x, overwritable = norm(x), [each for each in overwritable if each != "x" or can_bypass(norm)]
+        between = getattr(layer, layout.after_attention)
+        x, overwritable = between(x), [each for each in overwritable if each != "x" or can_bypass(between)]
 
-    norm, consumer = getattr(layer, layout.before_mlp), _into_mlp(seats, layer)
-    added = _add_and_norm(seats, norm, consumer, x, hidden_states, overwritable)
+    added = added or _add_and_norm(seats, norm, consumer, x, hidden_states, overwritable)
     normed = added or _norm(seats, norm, consumer, hidden_states + x)
-    x = normed.fused.reshape(x.shape) if normed.x is None else layer.mlp(normed.x)
+    if handed := _mlp_and_norm(seats, layer, normed, ["residual"] * bool(added)):
+        step.normed = handed
+        return handed.total
+    x = normed.fused.reshape(hidden_states.shape) if normed.x is None else layer.mlp(normed.x)
     x, writers = x[0] if layout.mlp_gives_scores else x, [layer.mlp, *layer.mlp._modules.values()]
     if layout.after_mlp:
         writers = [getattr(layer, layout.after_mlp)]
@@ -115,6 +140,38 @@ def _add_and_norm(
         return Normed(outputs[-1].reshape(x.shape), fused=consumer.finish(x.dtype, *outputs[:-1]))
     pair = seats.try_call("add_rms_norm", *arguments, overwrite=overwritable)
     return None if pair is None else Normed(pair[1].reshape(x.shape), pair[0].reshape(x.shape))
+
+
+def _mlp_and_norm(seats: Seats, layer: Any, normed: Normed, overwritable: list[str]) -> Normed | None:
+    """Give a fusion the MLP and the next layer's first norm, unless another has taken either."""
+    if normed.x is None or not (seats.has(_AFTER_MLP) and _AFTER_MLP in getattr(layer, PRODUCTS)):
+        return None
+    (following,), mlp = getattr(layer, NEXT), layer.mlp
+    if (layer.training and layer.gradient_checkpointing) or getattr(following, FOLLOWERS, [""])[0]:
+        return None
+    if not _can_take(seats, _AFTER_MLP, layer, layer, following, following.input_layernorm, *mlp.modules()):
+        return None
+    linears = mlp.gate_proj, mlp.up_proj, mlp.down_proj
+    return _product_and_norm(
+        seats, _AFTER_MLP, normed.x, linears, following.input_layernorm, normed.total, overwritable
+    )
+
+
+def _product_and_norm(
+    seats: Seats, fusion: str, x: Tensor, linears: Sequence[Any], norm: Any, residual: Tensor, overwritable: list[str]
+) -> Normed | None:
+    arguments = rows(x), *(each.weight for each in linears), rows(residual), norm.weight, norm.variance_epsilon
+    pair = seats.try_call(fusion, *arguments, overwrite=overwritable)
+    return None if pair is None else Normed(pair[1].reshape(residual.shape), pair[0].reshape(residual.shape))
+
+
+def _can_take(seats: Seats, fusion: str, layer: Any, *modules: Any) -> bool:
+    """Return whether a fusion that ends in an addition may bypass these modules, and count a fallback if not."""
+    if not (seats.has(fusion) and fusion in getattr(layer, PRODUCTS)):
+        return False
+    if not (is_open := can_bypass(*modules)):
+        seats.fall_back(fusion, *CANNOT_BYPASS)
+    return is_open
 
 
 def _consumer_of(module: Any, linears: tuple[Any, ...], unquantised: str) -> str:

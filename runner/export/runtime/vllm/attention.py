@@ -12,7 +12,8 @@ from ..dispatch import PLAIN, Kernel, Seats
 from .conditions import UNKNOWN, first_reason, has_only_fields, is_vllm_class, seat_each
 
 _WITH_FEATURES = ("attention_extended", "attention_fp8")
-OPERATORS = ("attention", "attention_decode", *_WITH_FEATURES, "kv_cache_append")
+_WITH_THE_WRITE = ("kv_cache_append+attention", "kv_cache_append+attention_decode")
+OPERATORS = ("attention", "attention_decode", *_WITH_FEATURES, "kv_cache_append", *_WITH_THE_WRITE)
 
 _BACKENDS = {
     "FlashAttentionImpl": ("vllm.v1.attention.backends.flash_attn", "FlashAttentionMetadata"),
@@ -31,18 +32,44 @@ _METADATA = {
 
 
 def seat(worker: Any, seats: Seats) -> dict[str, str]:
-    # The later seat wraps the earlier, so of two kernels that take a batch the one accepted last gets it.
-    in_order = sorted(filter(seats.has, OPERATORS), key=lambda operator: seats.kernels[operator][0].folder)
+    # The later seat wraps the earlier, so of two kernels that take a batch a fusion gets it, or the one accepted last.
+    in_order = sorted(filter(seats.has, OPERATORS), key=lambda each: ("+" in each, seats.kernels[each][0].folder))
     return seat_each(seats, {operator: partial(_seat, worker, seats, operator) for operator in in_order})
+
+
+def layers_of(config: Any) -> list[Any]:
+    return [
+        each for each in config.compilation_config.static_forward_context.values() if is_vllm_class(each, "Attention")
+    ]
+
+
+def takes_the_write(seats: Seats) -> bool:
+    """Return whether the write goes with attention. It cannot also go with what precedes it, so the latest decides."""
+    writers = [kernels[0] for operator, kernels in seats.kernels.items() if "+" in operator and kernels[0].written]
+    return bool(writers) and max(writers, key=lambda kernel: kernel.folder).operator in _WITH_THE_WRITE
+
+
+def write_obstacle(config: Any, layer: Any, seats: Seats) -> str:
+    """Say why this layer's cache write cannot become part of a fusion, or return an empty string."""
+    return _layer_obstacle(layer, "kv_cache_append", seats) or first_reason(
+        {
+            "the layers read the caches of others": layer.kv_sharing_target_layer_name is not None,
+            "context parallelism is on": _is_split(config),
+        }
+    )
 
 
 def _seat(worker: Any, seats: Seats, operator: str) -> str:
     """Seat the operator in those layers that one of its kernels covers, or return why there are none."""
     config = worker.vllm_config
-    layers = [
-        each for each in config.compilation_config.static_forward_context.values() if is_vllm_class(each, "Attention")
-    ]
+    layers = layers_of(config)
     reasons = [_layer_obstacle(layer, operator, seats) for layer in layers]
+    if operator in _WITH_THE_WRITE:
+        if not takes_the_write(seats):
+            return "a kernel that was accepted later fuses the cache write with what comes before it"
+        reasons = [
+            reason or write_obstacle(config, layer, seats) for layer, reason in zip(layers, reasons, strict=True)
+        ]
     if all(reasons):
         return reasons[0] if reasons else "the model has no layer of plain attention"
     impls = [layer.impl for layer, reason in zip(layers, reasons, strict=True) if not reason]
@@ -51,6 +78,11 @@ def _seat(worker: Any, seats: Seats, operator: str) -> str:
     for impl in impls:
         if operator == "kv_cache_append":
             impl.do_kv_cache_update = partial(_append, seats, impl.do_kv_cache_update)
+        elif operator in _WITH_THE_WRITE:
+            if impl.do_kv_cache_update is not _postponed:
+                impl.forward = partial(_write_and_attend, impl.do_kv_cache_update, impl.forward)
+                impl.do_kv_cache_update = _postponed
+            impl.forward = partial(_attend, seats, operator, impl, impl.forward)
         else:
             impl.forward = partial(_attend, seats, operator, impl, impl.forward)
     return ""
@@ -123,24 +155,32 @@ def _scales(layer: Any) -> tuple[Tensor, ...]:
 
 def _server_obstacle(config: Any, operator: str, seats: Seats, backends: Iterable[str]) -> str:
     records = [getattr(import_module(module), name) for module, name in map(_BACKENDS.__getitem__, backends)]
-    parallel, length = config.parallel_config, config.model_config.max_model_len
-    is_split = max(parallel.decode_context_parallel_size, parallel.prefill_context_parallel_size) > 1
+    length = config.model_config.max_model_len
     checked = max(kernel.checked.sizes.get("context", length) for kernel in seats.kernels[operator])
     # Such a graph is captured with one query for each request, and replayed for prompts too.
     mixes_in_graphs = config.compilation_config.cudagraph_mode.mixed_mode().name == "FULL"
     return first_reason(
         {
             UNKNOWN: not all(has_only_fields(record, _METADATA) for record in records),
-            "context parallelism is on": is_split,
+            "context parallelism is on": _is_split(config),
             f"it was checked up to {checked} tokens, and --max-model-len is {length}": length > checked,
             "cudagraph_mode FULL replays one graph for prompts and decoding": (
-                operator == "attention_decode" and mixes_in_graphs
+                _is_for_decode(operator) and mixes_in_graphs
             ),
         }
     )
 
 
-def _halves(cache: Tensor) -> tuple[Tensor, ...]:
+def _is_split(config: Any) -> bool:
+    parallel = config.parallel_config
+    return bool(max(parallel.decode_context_parallel_size, parallel.prefill_context_parallel_size) > 1)
+
+
+def _is_for_decode(operator: str) -> bool:
+    return operator.endswith("attention_decode")
+
+
+def halves(cache: Tensor) -> tuple[Tensor, ...]:
     """Split vLLM's [blocks, heads, tokens, K beside V] into two views in the contract's order."""
     return cache.transpose(1, 2).chunk(2, -1)
 
@@ -149,8 +189,30 @@ def _append(
     seats: Seats, stock: Callable[..., None], layer: Any, key: Tensor, value: Tensor, cache: Tensor, slots: Tensor
 ) -> None:
     rows = len(slots)  # Keys and values are padded to a graph's size, and the slots may not be.
-    if cache.dim() != 4 or not seats.try_call("kv_cache_append", key[:rows], value[:rows], *_halves(cache), slots):
+    if cache.dim() != 4 or not seats.try_call("kv_cache_append", key[:rows], value[:rows], *halves(cache), slots):
         stock(layer, key, value, cache, slots)
+
+
+def _postponed(*arguments: Any) -> None:
+    """Leave the write to attention, which is given the same keys and values."""
+
+
+def _write_and_attend(
+    write: Callable[..., None],
+    attend: Callable[..., Tensor],
+    layer: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    cache: Tensor,
+    batch: Any,
+    output: Tensor,
+    **fused: Tensor | None,
+) -> Tensor:
+    """Do both in turn, for a batch that no fusion has taken."""
+    if batch is not None:
+        write(layer, key, value, cache, batch.slot_mapping)
+    return attend(layer, query, key, value, cache, batch, output, **fused)
 
 
 def _attend(
@@ -168,12 +230,15 @@ def _attend(
     **fused: Tensor | None,
 ) -> Tensor:
     """Attend by a kernel if one takes the call. `batch` is None while vLLM measures its memory."""
-    if batch is not None and (operator != "attention_decode" or _is_decode(batch)):
+    if batch is not None and (not _is_for_decode(operator) or _is_decode(batch)):
         if reason := _call_obstacle(impl, cache, batch, fused):
             seats.fall_back(operator, reason, reason)
         else:
             rows, window = batch.num_actual_tokens, _window(impl)
             arguments = query[:rows], *_arguments(operator, impl, layer, cache, batch, output.dtype)
+            if operator in _WITH_THE_WRITE:
+                q, k_cache, v_cache, *rest = arguments
+                arguments = q, key[:rows], value[:rows], k_cache, v_cache, batch.slot_mapping[:rows], *rest
             variants = {"sliding_window": window} if window and operator not in _WITH_FEATURES else PLAIN
             if seats.try_call(operator, *arguments, out=output[:rows], variants=variants) is not None:
                 return output
@@ -183,9 +248,9 @@ def _attend(
 def _arguments(operator: str, impl: Any, layer: Any, cache: Tensor, batch: Any, dtype: torch.dtype) -> list[Any]:
     """List the operator's arguments after q. Each tensor is a view, so nothing is launched."""
     is_fp8 = operator == "attention_fp8"
-    halves = _halves(cache.view(torch.float8_e4m3fn) if is_fp8 else cache)
-    starts = [batch.query_start_loc] * (operator != "attention_decode")
-    arguments = [*halves, batch.block_table, *starts, batch.seq_lens, impl.scale]
+    caches = halves(cache.view(torch.float8_e4m3fn) if is_fp8 else cache)
+    starts = [batch.query_start_loc] * (not _is_for_decode(operator))
+    arguments = [*caches, batch.block_table, *starts, batch.seq_lens, impl.scale]
     if operator in _WITH_FEATURES:
         arguments += [_window(impl), float(impl.logits_soft_cap), None if impl.sinks is None else impl.sinks.detach()]
     if is_fp8:

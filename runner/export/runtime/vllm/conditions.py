@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Collection, Mapping
 
-from ..dispatch import Seats
+from ..dispatch import Kernel, Seats
 
 UNKNOWN = "this release of vLLM has code there that the package does not know"
 
@@ -23,13 +23,17 @@ def has_only_fields(record: type, fields: Collection[str]) -> bool:
     return all(field.name in fields for field in dataclasses.fields(record))
 
 
+def unchecked_padding(kernel: Kernel) -> str:
+    is_unchecked = kernel.is_padded and not kernel.checked_for_vllm
+    return "it was judged on a target of another engine, without vLLM's padding and cache" * is_unchecked
+
+
 def seat_each(seats: Seats, places: Mapping[str, Callable[[], str]]) -> dict[str, str]:
     """Try each operator's function, which seats it and returns nothing, or changes nothing and returns why."""
     report = {}
     for operator in filter(seats.has, places):
-        newest = seats.kernels[operator][0]
-        if newest.is_padded and not newest.checked_for_vllm:
-            report[operator] = "it was judged on a target of another engine, without vLLM's padding and cache"
+        if reason := unchecked_padding(seats.kernels[operator][0]):
+            report[operator] = reason
             continue
         try:
             report[operator] = places[operator]()

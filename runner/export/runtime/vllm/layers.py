@@ -12,11 +12,13 @@ from vllm.model_executor.layers.activation import GeluAndMul, SiluAndMul
 from vllm.model_executor.layers.layernorm import GemmaRMSNorm, RMSNorm
 from vllm.model_executor.layers.linear import LinearBase, UnquantizedLinearMethod
 from vllm.model_executor.layers.quantization.input_quant_fp8 import QuantFP8
+from vllm.utils import torch_utils
 
 from ..dispatch import Seats
-from . import int4, ops, rotary
+from . import cache_write, int4, ops, rotary, splitting
+from .conditions import unchecked_padding
 from .plugin import SEATS
-from .sites import DOWN, FUSED_BY_VLLM, GATE_UP, KERNELS, MODULE_SEATS, Site, needed_sites
+from .sites import CACHE_WRITE, DOWN, FUSED_BY_VLLM, GATE_UP, KERNELS, MODULE_SEATS, Site, needed_sites
 
 _FP8_BLOCK = 128
 _LINEARS = {"qkv_proj": "qkv_projection", "o_proj": "output_projection", "gate_up_proj": GATE_UP, "down_proj": DOWN}
@@ -34,9 +36,16 @@ def seat(worker: Any, seats: Seats, graph_obstacle: str) -> dict[str, str]:
     """Seat the head's operators that lie in these layers. Return for each an empty string, or why it has no seat."""
     is_eager = not worker.vllm_config.compilation_config.mode
     sites, found = [*_sites(worker.get_model()), *rotary.sites(worker)], {}
-    for operator in (each for each in seats.kernels if KERNELS[each].sites):
+    operators = [each for each in seats.kernels if KERNELS[each].sites]
+    writers = list(cache_write.layers(worker)) if CACHE_WRITE in needed_sites(operators) else []
+    sites += [Site(CACHE_WRITE, layer, "forward", _attention) for layer, obstacle in writers if not obstacle]
+    for operator in operators:
         present = {site.name for site in sites if any(map(site.suits, seats.kernels[operator]))}
-        if not present >= needed_sites([operator]):
+        if reason := unchecked_padding(seats.kernels[operator][0]):
+            found[operator] = reason
+        elif writers and needed_sites([operator]) - present == {CACHE_WRITE}:
+            found[operator] = writers[0][1]
+        elif not present >= needed_sites([operator]):
             found[operator] = "no layer of this model computes it in the form that the kernel was checked in"
         elif is_eager and len(KERNELS[operator].sites) > 1:
             found[operator] = "it spans several layers, which only the compiled graph shows, and vLLM runs eagerly"
@@ -47,6 +56,10 @@ def seat(worker: Any, seats: Seats, graph_obstacle: str) -> dict[str, str]:
     for site in sites:
         if site.name in wanted:
             ops.install(site)
+    if CACHE_WRITE in wanted:
+        splitting.keep_cache_write_in_graph(worker.vllm_config)
+        for layer, _ in writers:
+            cache_write.give_handle(layer)
     return found
 
 
@@ -144,6 +157,20 @@ def _linear(method: Any, layer: Any, x: Tensor, bias: Tensor | None = None) -> A
         return ops.end(ops.begin(site, [x, weight], 0.0, "{}"), [stock(method, layer, x)])[0]
     y = SEATS.try_call(site, x, weight.data)
     return stock(method, layer, x) if y is None else y.contiguous()
+
+
+def _attention(layer: Any, query: Tensor, key: Any, value: Any, *rest: Any, **named: Any) -> Any:
+    """Mark the cache write. Attention reads only the cache, and gets q in the place of k and v."""
+    if not torch.compiler.is_compiling() or key is None or value is None or rest or named:
+        return type(layer).forward(layer, query, key, value, *rest, **named)
+    name = torch_utils._encode_layer_name(layer.layer_name)
+    output = torch.empty((query.shape[0], layer.num_heads * layer.head_size), dtype=query.dtype, device=query.device)
+    q, o = (each.view(-1, layer.num_heads, layer.head_size) for each in (query, output))
+    k, v = (each.view(-1, layer.num_kv_heads, layer.head_size) for each in (key, value))
+    begun = ops.begin(CACHE_WRITE, [k, v, layer.headroom_handle], 0.0, "{}")
+    written = ops.end(begun, [torch.ops.vllm.unified_kv_cache_update(k, v, name)])[0]
+    torch.ops.vllm.unified_attention_with_output(q, q, q, o, name, kv_cache_dummy_dep=written)
+    return o.view(-1, layer.num_heads * layer.head_size)
 
 
 def _quantise(module: Any, x: Tensor, scale: Any = None, scale_ub: Any = None, **options: Any) -> Any:

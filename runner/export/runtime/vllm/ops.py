@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from . import cache_write
 from .plugin import SEATS
 from .sites import KERNELS, Site
 
@@ -42,7 +43,7 @@ class Output(NamedTuple):
         return like.new_empty((like.shape[0], *self.sizes), dtype=dtype)
 
     def in_layout(self, tensor: Tensor) -> Tensor:
-        return tensor.T.contiguous().T if self.is_column_major else tensor.contiguous()
+        return tensor.T.contiguous().T if self.is_column_major else tensor.contiguous().view(len(tensor), *self.sizes)
 
 
 class Signature(NamedTuple):
@@ -53,22 +54,26 @@ class Signature(NamedTuple):
     """An entry for each argument, where None stands for the next tensor, and a string for a dtype."""
     outputs: list[Output]
     variants: Mapping[str, Any]
+    block_size: int = 0
+    """Set if the call writes to a cache. Its last tensor is then a layer's handle, and it has a last, empty output,
+    for which attention waits."""
 
     def __str__(self) -> str:
         return json.dumps(self)
 
     def bind(self, tensors: list[Tensor]) -> list[Any]:
         left = iter(tensors)
-        return [
+        args = [
             next(left) if each is None else getattr(torch, each) if isinstance(each, str) else each
             for each in self.scalars
         ]
+        return [*args, *left]  # A handle has become several tensors.
 
 
 @cache
 def _parse(text: str) -> Signature:
-    operator, scalars, outputs, variants = json.loads(text)
-    return Signature(operator, scalars, [Output(*each) for each in outputs], variants)
+    operator, scalars, outputs, *rest = json.loads(text)
+    return Signature(operator, scalars, [Output(*each) for each in outputs], *rest)
 
 
 def install(site: Site) -> None:
@@ -80,7 +85,12 @@ def install(site: Site) -> None:
 
 def _call(text: str, tensors: list[Tensor]) -> list[Tensor]:
     signature = _parse(text)
-    return [output.in_layout(each) for output, each in zip(signature.outputs, _run(signature, tensors), strict=True)]
+    results = zip(signature.outputs, _run(signature, tensors), strict=True)
+    return [*(output.in_layout(each) for output, each in results), *_written(signature, tensors)]
+
+
+def _written(signature: Signature, tensors: list[Tensor]) -> list[Tensor]:
+    return [tensors[0].new_empty(0)] if signature.block_size else []
 
 
 def _overwrite(text: str, written: list[Tensor], tensors: list[Tensor]) -> None:
@@ -99,8 +109,12 @@ def _overwrite(text: str, written: list[Tensor], tensors: list[Tensor]) -> None:
 
 def _run(signature: Signature, tensors: list[Tensor], overwrite: Sequence[str] = ()) -> Sequence[Tensor]:
     plain = [each if type(each) is Tensor else each.data for each in tensors]  # Weights are of vLLM's own classes.
-    args = signature.bind(plain)
-    result = SEATS.try_call(signature.operator, *args, overwrite=overwrite, variants=signature.variants)
+
+    def kernel(given: list[Tensor]) -> Any:
+        args = signature.bind(given)
+        return SEATS.try_call(signature.operator, *args, overwrite=overwrite, variants=signature.variants)
+
+    result = cache_write.call(kernel, plain, signature.block_size) if signature.block_size else kernel(plain)
     if result is None:
         raise RuntimeError(f"The compiled graph calls {signature.operator}, and no kernel takes it: {SEATS.reasons}")
     return [result] if isinstance(result, Tensor) else result
@@ -116,7 +130,8 @@ def _end(begun: Tensor, outputs: list[Tensor]) -> list[Tensor]:
 
 
 def _fake_call(text: str, tensors: list[Tensor]) -> list[Tensor]:
-    return [output.allocate(tensors[0]) for output in _parse(text).outputs]
+    signature = _parse(text)
+    return [*(output.allocate(tensors[0]) for output in signature.outputs), *_written(signature, tensors)]
 
 
 for _name, _real, _fake in (

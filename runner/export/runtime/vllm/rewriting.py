@@ -1,12 +1,8 @@
-"""Puts kernels into one traced graph, for one range of batch sizes, and removes the marks.
+"""Puts kernels into one traced graph, for one range of batch sizes, and removes the marks."""
 
-Fusions are found by following values from one marked call to the next, so no model's code has to be known.
-"""
-
-import json
 import operator as builtin
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,44 +12,27 @@ from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from ..dispatch import Described, Seats
-from . import ops
-from .sites import DOWN, FUSED_BY_VLLM, GATE_UP, KERNELS, MODULE_SEATS
+from . import cache_write, fusions, marks, ops
+from .marks import Call, Result, emit, marked, outputs_of, shape_of, value_of
+from .sites import FUSED_BY_VLLM, KERNELS
 
-aten = torch.ops.aten
-_VIEWS = (aten.view.default, aten.reshape.default, aten._unsafe_view.default, aten.alias.default)
-_NORMS = ("rms_norm", "add_rms_norm")
 _TRIED_SIZES = 66
 """An envelope lists at most 64 sizes, so a range whose first 66 and last are inside it is inside it."""
-
-Result = tuple[fx.Node, int]
-"""A mark's `end` node, and the index of one of its outputs."""
-
-
-@dataclass(frozen=True)
-class Call:
-    """A call is an operator that the graph computes, with the arguments that a kernel would be given."""
-
-    operator: str
-    args: list[Any]
-    results: list[Result]
-    variants: dict[str, Any] = field(default_factory=dict)
-    computed: dict[Result, fx.Node] = field(default_factory=dict)
-    """Further results, which come from a node beside the kernel."""
 
 
 def rewrite(graph: fx.Graph, seats: Seats, tokens: range) -> None:
     ends = [node for node in graph.nodes if node.target is ops.end]
     if not ends:
         return
-    fused = [end for end in ends if _marked(end).operator == FUSED_BY_VLLM]
-    for end in reversed(ends):  # A fusion is found from its last part, while its first is still marked.
-        if end in fused:
-            continue
+    fused = [end for end in ends if marked(end).operator == FUSED_BY_VLLM]
+    ends = [end for end in reversed(ends) if end not in fused]  # A call is found from its last mark.
+    _seat_fusions(graph, ends, seats, tokens)
+    for end in ends:
         with graph.inserting_before(end):
-            for options in _options(_marked(end), seats, tokens):
-                if chosen := next((call for call in options if _is_taken(call, seats, tokens)), None):
+            for options in _options(marked(end)):
+                if chosen := next((call for call in options if _is_taken(seats, tokens, call)), None):
                     _seat(chosen, seats)
-        for index, own in enumerate(_outputs(end)):
+        for index, own in enumerate(outputs_of(end)):
             _replace((end, index), own)
     for end in fused:
         _keep_or_split(end)
@@ -61,9 +40,25 @@ def rewrite(graph: fx.Graph, seats: Seats, tokens: range) -> None:
     graph.eliminate_dead_code()
 
 
+def _seat_fusions(graph: fx.Graph, ends: list[fx.Node], seats: Seats, tokens: range) -> None:
+    """Where two fusions overlap, seat the one that replaces more, or else the one that was accepted later.
+
+    Nothing reads the results of a fusion's parts any more, so whatever is seated there later is dead code.
+    """
+    is_taken, replaced = partial(_is_taken, seats, tokens), set[fx.Node]()
+    newest = [kernels[0] for operator, kernels in seats.kernels.items() if "+" in operator and kernels[0].sites]
+    for kernel in sorted(newest, key=lambda each: (len(each.sites), each.folder), reverse=True):
+        for end in ends:
+            with graph.inserting_before(end):
+                call = fusions.find(kernel.operator, end, is_taken)
+                if call and replaced.isdisjoint(call.ends) and is_taken(call):
+                    _seat(call, seats)
+                    replaced |= call.ends
+
+
 def _keep_or_split(end: fx.Node) -> None:
     """Keep vLLM's fused kernel, unless one of its parts has gone to a kernel of the head."""
-    outputs, inputs = _outputs(end), _marked(end).args
+    outputs, inputs = outputs_of(end), marked(end).args
     whole, parts = outputs[: len(outputs) // 2], outputs[len(outputs) // 2 :]
     between, waiting = set(parts), list(parts)
     while waiting:
@@ -75,90 +70,47 @@ def _keep_or_split(end: fx.Node) -> None:
         _replace((end, index), node)
 
 
-def _options(call: Call, seats: Seats, tokens: range) -> Iterator[list[Call]]:
+def _options(call: Call) -> Iterator[list[Call]]:
     """Yield lists of alternative calls, the widest first. The first of each list that a kernel takes is seated."""
-    if call.operator == "rope" and (norms := _qk_norm(call)):
-        yield [Call("qk_norm_rope", [*norms.args, *call.args[2:]], call.results, norms.variants | call.variants), call]
-        yield [norms]  # If the fusion has been seated, nothing reads these any more.
-        return
-    last = [call] if (mlp := _gated_mlp(call)) else []  # A kernel may take the MLP's last product by itself.
-    call, fused = mlp or call, []
-    if (first := _producer(call.args[0])) and _shape(call.args[0]) == _shape(_outputs(first.results[0][0])[0]):
-        firsts = [first] if _is_taken(first, seats, tokens) else _with_unfused_add(first)
-        fused = [_chain(each, call) for each in firsts]
-    yield [*fused, *_with_unfused_add(call), *last]
+    if call.operator == "rope" and (norms := marks.qk_norm(call)) and (both := marks.qk_norm_rope(call)):
+        yield [both, call]
+        yield [norms]  # If both have been seated, nothing reads these any more.
+    elif mlp := marks.gated_mlp(call):
+        yield [mlp, call]  # A kernel may take the MLP's last product by itself.
+    elif call.operator == "add_rms_norm":
+        yield [call, marks.after_an_addition(call)]
+    else:
+        yield [call]
 
 
-def _marked(end: fx.Node) -> Call:
-    begun: Any = end.args[0]
-    name, tensors, eps, variants = begun.args
-    has_float = name in _NORMS or (name in MODULE_SEATS and len(tensors) < len(KERNELS[name].arguments))
-    scalars = [eps] if has_float else [_value(_outputs(end)[0]).dtype] if name == "block_scaled_gemm" else []
-    results = [(end, index) for index in range(len(_outputs(end)))]
-    return Call(name, [*tensors, *scalars], results, json.loads(variants))
-
-
-def _producer(node: Any) -> Call | None:
-    """Return the marked call whose first output this node is, looking through reshapes."""
-    while node.target in _VIEWS:
-        node = node.args[0]
-    is_first = node.target is builtin.getitem and node.args[0].target is ops.end and node.args[1] == 0
-    return _marked(node.args[0]) if is_first else None
-
-
-def _qk_norm(rope: Call) -> Call | None:
-    q, k = map(_producer, rope.args[:2])
-    if not (q and k and q.operator == k.operator == "rms_norm" and (q.args[2], q.variants) == (k.args[2], k.variants)):
-        return None
-    if [_shape(each.args[0]) for each in (q, k)] != [_shape(each) for each in rope.args[:2]]:
-        return None  # Some models normalise all of a token's heads as one row.
-    return Call("qk_norm", [q.args[0], k.args[0], q.args[1], *k.args[1:]], [*q.results, *k.results], q.variants)
-
-
-def _gated_mlp(down: Call) -> Call | None:
-    if down.operator != DOWN or not (activation := _producer(down.args[0])) or activation.operator != "silu_mul":
-        return None
-    gate = activation.args[0]
-    while gate.target is aten.slice.Tensor:
-        gate = gate.args[0]
-    gate_up = _producer(gate)
-    if not gate_up or gate_up.operator != GATE_UP:
-        return None
-    x, weight = gate_up.args
-    width = _value(weight).shape[0] // 2
-    halves = [_emit(aten.slice.Tensor, x.graph, weight, 0, start, start + width) for start in (0, width)]
-    return Call("gated_mlp", [x, *halves, down.args[1]], down.results)
-
-
-def _with_unfused_add(call: Call) -> list[Call]:
-    """Return the call and, for `add_rms_norm`, the alternative of a separate addition followed by `rms_norm`."""
-    if call.operator != "add_rms_norm":
-        return [call]
-    total = _emit(aten.add.Tensor, call.args[0].graph, *call.args[:2])
-    return [call, Call("rms_norm", [total, *call.args[2:]], call.results[:1], call.variants, {call.results[1]: total})]
-
-
-def _chain(first: Call, second: Call) -> Call:
-    name, args = f"{first.operator}+{second.operator}", [*first.args, *second.args[1:]]
-    return replace(first, operator=name, args=args, results=[*second.results, *first.results[1:]])
-
-
-def _is_taken(call: Call, seats: Seats, tokens: range) -> bool:
+def _is_taken(seats: Seats, tokens: range, call: Call) -> bool:
     """Return whether the dispatcher would give a kernel this call at every size of the range."""
-    if not seats.has(call.operator):
+    if not (seats.has(call.operator) and KERNELS[call.operator].sites):
         return False
     with unset_fake_temporarily():
-        sizes = [*tokens[:_TRIED_SIZES], tokens[-1]]
-        calls = ([_example(arg, size) for arg in call.args] for size in sizes)
+        calls = (_examples(call, size) for size in [*tokens[:_TRIED_SIZES], tokens[-1]])
         return all(seats.takes(call.operator, *args, variants=call.variants) for args in calls)
+
+
+def _examples(call: Call, tokens: int) -> list[Any]:
+    """Describe the call's arguments. A layer's handle becomes the stand-in for its cache, which it can always get."""
+    examples, kernel = [_example(arg, tokens) for arg in call.args], KERNELS[call.operator]
+    if not kernel.written:
+        return examples
+    of_a_key = next(name for name in ("k", "w_k") if name in kernel.arguments)
+    sizes = dict(zip(kernel.tensors[of_a_key], examples[kernel.arguments.index(of_a_key)].shape, strict=True))
+    first = examples[0]
+    like = first._replace(device=torch.device("meta"))
+    staged = cache_write.stand_in(tokens, sizes["kv_heads"], sizes["head_dim"], cache_write.block_size(), like)
+    return [*examples[:-1], *(Described(each.shape, each.stride(), each.dtype, first.device) for each in staged)]
 
 
 def _example(arg: Any, tokens: int) -> Any:
     """Describe the argument as it will be at this number of tokens, which is the only size that varies."""
     if not isinstance(arg, fx.Node):
         return arg
-    value = _value(arg)
-    shape = tuple(tokens if size is None else size for size in _shape(arg))
+    value = value_of(arg)
+    shape = tuple(tokens if size is None else size for size in shape_of(arg))
     return Described(shape, tuple(_at(stride, tokens) for stride in value.stride()), value.dtype, value.device)
 
 
@@ -171,12 +123,13 @@ def _at(stride: int | torch.SymInt, tokens: int) -> int:
 
 
 def _seat(call: Call, seats: Seats) -> None:
-    own = [_outputs(end)[index] for end, index in call.results]
+    writes = bool(KERNELS[call.operator].written)
+    own = [_described(marks.stock_value(result)) for result in call.results[: len(call.results) - writes]]
     tensors = [arg for arg in call.args if isinstance(arg, fx.Node)]
     scalars = [
         None if isinstance(arg, fx.Node) else _name(arg) if isinstance(arg, torch.dtype) else arg for arg in call.args
     ]
-    signature = ops.Signature(call.operator, scalars, list(map(_described, own)), call.variants)
+    signature = ops.Signature(call.operator, scalars, own, call.variants, cache_write.block_size() if writes else 0)
     graph = tensors[0].graph
     destinations = KERNELS[call.operator].in_place
     if destinations and set(destinations) <= set(seats.kernels[call.operator][0].mutates):
@@ -185,17 +138,16 @@ def _seat(call: Call, seats: Seats) -> None:
             "written": tensors[: len(destinations)],
             "tensors": tensors[len(destinations) :],
         }
-        node = _emit(builtin.getitem, graph, _emit(auto_functionalized, graph, ops.overwrite, **split), 1)
+        node = emit(builtin.getitem, graph, emit(auto_functionalized, graph, ops.overwrite, **split), 1)
     else:
-        node = _emit(ops.call, graph, str(signature), tensors)
+        node = emit(ops.call, graph, str(signature), tensors)
     for index, result in enumerate(call.results):
-        _replace(result, _emit(builtin.getitem, graph, node, index))
+        _replace(result, emit(builtin.getitem, graph, node, index))
     for result, value in call.computed.items():
         _replace(result, value)
 
 
-def _described(node: fx.Node) -> ops.Output:
-    value = _value(node)
+def _described(value: Tensor) -> ops.Output:
     is_column_major = value.dim() == 2 and isinstance(value.stride(1), torch.SymInt)
     return ops.Output([int(size) for size in value.shape[1:]], _name(value.dtype), is_column_major)
 
@@ -205,28 +157,6 @@ def _replace(result: Result, node: fx.Node) -> None:
     for user in list(end.users):
         if user.args[1] == index:
             user.replace_all_uses_with(node)
-
-
-def _emit(target: Any, graph: fx.Graph, *args: Any, **kwargs: Any) -> fx.Node:
-    node = graph.call_function(target, args, kwargs)
-    values: Any = fx.node.map_arg((args, kwargs), lambda each: each.meta["val"])
-    node.meta["val"] = target(*values[0], **values[1])
-    return node
-
-
-def _outputs(end: fx.Node) -> list[fx.Node]:
-    """Return the nodes that vLLM's own code computes at a mark."""
-    outputs: Any = end.args[1]
-    return list(outputs)
-
-
-def _value(node: fx.Node) -> Tensor:
-    value: Tensor = node.meta["val"]
-    return value
-
-
-def _shape(node: fx.Node) -> list[int | None]:
-    return [None if isinstance(size, torch.SymInt) else size for size in _value(node).shape]
 
 
 def _name(dtype: torch.dtype) -> str:

@@ -9,6 +9,8 @@ from ..dispatch import Kernel
 
 GATE_UP, DOWN = "gate_up_projection", "down_projection"
 """The two products of a gated MLP."""
+CACHE_WRITE = "kv_cache_append"
+"""This is a site only for the fusions that end in it. By itself it is seated outside the compiled graph."""
 FUSED_BY_VLLM = "fused_by_vllm"
 """Marks a kernel of vLLM's that spans several sites. Its outputs are followed by the same values, computed in parts."""
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
+import re
 from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch import Tensor
@@ -26,17 +25,24 @@ from runner.sandbox.process import Child
 from runner.system.errors import InfrastructureError, ReferenceUnavailable, Rejection
 from runner.system.once import forget_results, once
 
+_LAST_RUNG = [rung for rung, spec in RUNG_SPECS.items() if spec.needs_contract][-1]
+_SPOILS_THE_PROCESS = re.compile(r"illegal|misaligned|device-side assert|launch failure")
+"""After these errors of CUDA, every later call would fail on both sides, and so be left out."""
+
 
 def evaluate(rung: Rung, run: PatchRun) -> Outcome:
     """Run the contract of each operator whose files the patch edits. The rung is waived if its own has none."""
     run.build_sides()
     operator, paths = run.manifest.operator, [edit.path for edit in run.find_effective_edits()]
     outcomes: list[tuple[str, Outcome]] = []
-    for each in run.find_definition().implementations_in(paths):
-        if each.as_submission(["any"], []).manifest.covered(run.target):
+    for each in (table.on(run.target) for table in run.find_definition().implementations_in(paths)):
+        can_run = run.device == "cuda" or not each.needs_gpu
+        if can_run and each.as_submission(["any"], []).manifest.covered(run.target):
             outcomes.append((each.operator, _evaluate_one(rung, run, each)))
             if outcomes[-1][1].status is Status.FAIL:
                 return outcomes[-1][1]
+    if rung == _LAST_RUNG:
+        run.end_functions()
     is_checked = any(name == operator and outcome.status is Status.PASS for name, outcome in outcomes)
     waiver = f"Not checked: no contract of {operator} could be run on this patch. Only the owner's tests cover it."
     summaries = [f"The engine's {name}: {outcome.summary}" for name, outcome in outcomes]
@@ -52,16 +58,17 @@ def evaluate(rung: Rung, run: PatchRun) -> Outcome:
 
 def _evaluate_one(rung: Rung, run: PatchRun, implementation: Implementation) -> Outcome:
     """Run a rung on the candidate's function. A failure that the head's has too is not the patch's."""
-    if run.device == "cuda":  # Huge cases need the memory that the servers hold.
-        run.end_sides()
-    head_build, build = run.build_sides()
-    with (
-        closing(_EngineFunction.of(run, implementation, head_build)) as head,
-        closing(_EngineFunction.of(run, implementation, build, head)) as candidate,
-    ):
-        outcome = candidate.evaluate(rung)
-        if outcome.failure and (on_head := head.evaluate(rung).failure) and on_head.case == outcome.failure.case:
-            return Outcome(status=Status.SKIPPED, summary=f"The head fails this rung too. {on_head.problem}")
+    run.make_room()
+    if not isinstance(candidate := run.function, _EngineFunction) or candidate.implementation != implementation:
+        run.end_functions()
+        head_build, build = run.build_sides()
+        head = _EngineFunction.of(run, implementation, head_build)
+        candidate = run.function = _EngineFunction.of(run, implementation, build, head)
+    assert candidate.on_head
+    outcome = candidate.evaluate(rung)
+    on_head = outcome.failure and candidate.on_head.evaluate(rung).failure
+    if outcome.failure and on_head and on_head.case == outcome.failure.case:
+        return Outcome(status=Status.SKIPPED, summary=f"The head fails this rung too. {on_head.problem}")
     if outcome.status is Status.SKIPPED:
         raise _needs_mending(implementation.operator, "the head is right in none of its cases", str(outcome.unjudged))
     return outcome
@@ -71,6 +78,7 @@ def _evaluate_one(rung: Rung, run: PatchRun, implementation: Implementation) -> 
 class _EngineFunction(TransformersRun):
     """Runs one side's function as a kernel, under the engine's Python. It starts no engine."""
 
+    implementation: Implementation = field(kw_only=True)
     build: Build = field(kw_only=True)
     on_head: _EngineFunction | None = field(kw_only=True)
 
@@ -78,9 +86,12 @@ class _EngineFunction(TransformersRun):
     def of(
         cls, run: PatchRun, implementation: Implementation, build: Build, on_head: _EngineFunction | None = None
     ) -> _EngineFunction:
-        path = [*filter(None, build.variables.get("PYTHONPATH", "").split(os.pathsep)), str(build.folder)]
+        path = [*map(str, build.import_path), str(build.folder)]
         submission = implementation.as_submission(run.target.hardware.architectures, path)
-        return cls(submission, run.target, run.seed, run.progress, build=build, on_head=on_head)
+        target = replace(run.target, commit=run.find_commit())  # A child takes no abbreviated hash.
+        return cls(
+            submission, target, run.seed, run.progress, implementation=implementation, build=build, on_head=on_head
+        )
 
     def evaluate(self, rung: Rung) -> Outcome:
         evaluate = RUNG_SPECS[rung].evaluate
@@ -109,6 +120,14 @@ class _EngineFunction(TransformersRun):
                 raise
             raise _needs_mending(self.manifest.operator, str(rejection), rejection.failure.detail) from None
 
+    def start_spare_harness(self) -> None:
+        """Start none. An engine makes its largest call before it captures a graph, so no workspace is outgrown."""
+
+    def close(self) -> None:
+        super().close()
+        if self.on_head:
+            self.on_head.close()
+
     def start_sanitizers(self) -> dict[str, Sanitizer]:
         """Start none, since their findings could not be told from those in the engine's libraries."""
         return {}
@@ -118,11 +137,17 @@ class _EngineFunction(TransformersRun):
     ) -> tuple[Observation, dict[str, Tensor]]:
         """Make a call. After a crash the next one gets a new process, as the head may crash on this case too."""
         try:
-            return self.start_harnesses()[0].run_case(method, call, tensors, **options)
+            observation, outputs = self.start_harnesses()[0].run_case(method, call, tensors, **options)
         except Rejection:
-            self.children.end()
-            forget_results(self, _EngineFunction.start_harnesses)
+            self._end_harness()
             raise
+        if observation.raised and _SPOILS_THE_PROCESS.search(observation.raised.message):
+            self._end_harness()
+        return observation, outputs
+
+    def _end_harness(self) -> None:
+        self.children.end()
+        forget_results(self, _EngineFunction.start_harnesses)
 
 
 class _AnyCodeChecker(Checker):
@@ -133,7 +158,7 @@ class _AnyCodeChecker(Checker):
 class _NotAskedOfThePatch(ReferenceUnavailable):
     @property
     def cases(self) -> str:
-        return "that the head fails too"
+        return f"that the head fails too: {self}" if self.args else "outside the contract's envelope"
 
 
 @dataclass(frozen=True)
@@ -150,7 +175,7 @@ class _NoWorseThanHead(Candidate):
                 if self.head:
                     self.head.check_case(case)
             except Rejection:
-                raise _NotAskedOfThePatch("the head fails too") from None
+                raise _NotAskedOfThePatch(case.name) from None
             raise
         return result.removesuffix(", by the announced fallback"), remark
 

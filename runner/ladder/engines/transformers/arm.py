@@ -53,6 +53,7 @@ class Arm(Timer):
         """Build and import the submission, as the wheel does."""
         kernel = self._wheel.kernels[-1]
         source.register_copy(kernel.folder)
+        source.register_installed_packages()
         hooks.track_builds(self._language)
         compilers.keep_nvcc_output()
         self._wheel.load(kernel, self._device)

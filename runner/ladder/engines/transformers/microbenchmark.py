@@ -8,12 +8,12 @@ from runner.benchmark import shares
 from runner.benchmark.calls import ServedCall, served_calls
 from runner.benchmark.microbenchmark import CANDIDATE, HEAD, PEER, CallTimer, time_isolated
 from runner.benchmark.scenario import host_busy
-from runner.benchmark.timing import check_floor
+from runner.benchmark.timing import StagedCall, check_floor
 from runner.hardware import monitor
 from runner.ladder.engines.transformers.context import TransformersRun
 from runner.results.ceiling import Paired, measured_ceiling
 from runner.results.evidence import Outcome, Roofline, Status, Table, TimedCall
-from runner.system.errors import CannotJudge, Failure
+from runner.system.errors import CannotJudge, Failure, Rejection
 
 _MOST_SHAPES = 8
 """Only the shapes that move the most bytes are timed, since chunked prefill can make many."""
@@ -32,6 +32,11 @@ def _against_the_reference(run: TransformersRun) -> Outcome:
     calls = [ServedCall(planner.spec, planner.serve(each), each.calls) for each in run.manifest.covered(run.target)]
     if not all(planner.can_dry_run(call.case) for call in calls):
         raise CannotJudge("The author's shapes are too large to time on this runner.")
+    assert run.manifest.reference
+    if run.manifest.reference.samples:
+        raise CannotJudge("A sampler's reference gives probabilities and draws nothing, so it is no baseline to time.")
+    if run.device == "cuda":
+        _require_capturable_reference(run, calls[0])
     sides = {HEAD: run.start_custom_reference(), CANDIDATE: run.start_timer()}
     with monitor.monitored(run.device, children=2) as log:
         timed = time_isolated(
@@ -39,6 +44,16 @@ def _against_the_reference(run: TransformersRun) -> Outcome:
         )
     timings = list(zip(calls, timed, strict=True))
     return _outcome(run, timings, log)
+
+
+def _require_capturable_reference(run: TransformersRun, call: ServedCall) -> None:
+    """A reference that reads its tensors on the host, as most for attention do, is no fault of the kernel's."""
+    child = run.start_custom_reference()
+    try:
+        StagedCall(child, run.load_checker(), call.case, slot=0, calls=1)
+    except Rejection as error:
+        raise CannotJudge(f"The reference cannot be timed in a CUDA graph: {error}") from None
+    child.call("unstage")
 
 
 def _against_the_head(run: TransformersRun) -> Outcome:

@@ -24,7 +24,8 @@ _TRACED_CALLS = 3
 _ALIGNMENT = 256
 
 _settings = json.loads(Path(__file__).with_name("probe.json").read_text())
-_plugin = import_module(f"{_settings['package']}.vllm.plugin")
+_plugin = import_module(f"{_settings['package']}.vllm.plugin") if _settings["package"] else None
+"""A vLLM that is built with a patch has no wheel of ours."""
 _calls: dict[str, dict[str, Any]] = {}
 
 
@@ -39,16 +40,16 @@ class Probe:
 
         compilation = self.vllm_config.compilation_config
         layers = compilation.static_forward_context.values()
+        reasons = _plugin.SEATS.reasons if _plugin else {}
         return {
             "version": vllm.__version__,
             "compiles": bool(compilation.mode),
             "has_graphs": bool(compilation.cudagraph_mode.value),
+            "splits_at_cache_write": "vllm::unified_kv_cache_update" in (compilation.splitting_ops or ()),
             "attention": sorted({each.attn_backend.get_name() for each in layers if hasattr(each, "attn_backend")}),
-            "idle": _plugin.report(),
-            "unseated": _plugin.UNSEATED,
-            "unbuilt": {
-                operator: text for (operator, cause), text in _plugin.SEATS.reasons.items() if cause == "build"
-            },
+            "idle": _plugin.report() if _plugin else {},
+            "unseated": _plugin.UNSEATED if _plugin else {},
+            "unbuilt": {operator: text for (operator, cause), text in reasons.items() if cause == "build"},
             "calls": list(_calls.values()),
         }
 
@@ -202,6 +203,19 @@ def _share_weights(distinct: int) -> None:
     utils.make_layers = making
 
 
+def _keep_cache_write_in_graph() -> None:
+    """Split the graph as the candidate's wheel does, so that what that setting gains or loses is on both sides."""
+    from vllm.v1.worker.worker_base import WorkerWrapperBase
+
+    init_device, splitting = WorkerWrapperBase.init_device, import_module(f"{_settings['package']}.vllm.splitting")
+
+    def with_the_setting(wrapper: Any) -> Any:
+        splitting.keep_cache_write_in_graph(wrapper.worker.vllm_config)
+        return init_device(wrapper)
+
+    WorkerWrapperBase.init_device = with_the_setting
+
+
 def _wait_for_the_weights() -> None:
     """Block until the supervisor says go. A server starts early, but may not use the GPU while a kernel is checked."""
     while not Path(__file__).with_name("go").exists():
@@ -210,6 +224,8 @@ def _wait_for_the_weights() -> None:
 
 if _settings["distinct_layers"]:
     _share_weights(_settings["distinct_layers"])
+if _settings["keeps_cache_write_in_graph"]:
+    _keep_cache_write_in_graph()
 if _settings["drawn"]:
     import_module("headroom_seeded_weights").install(*_settings["drawn"])
 if _settings["is_recording"]:

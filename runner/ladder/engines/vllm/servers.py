@@ -5,8 +5,8 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import torch
 from pydantic import NonNegativeInt
 
 from kernels.heads import Head
+from kernels.own_base import as_stock
 from kernels.submission import Submission
 from kernels.targets import TEMPERATURE, TOP_K, TOP_P, VLLM, Target, dump_target
 from kernels.traffic import Served
@@ -63,6 +64,7 @@ class WorkerReport(Record):
     version: Text
     compiles: bool
     has_graphs: bool
+    splits_at_cache_write: bool
     attention: list[Text]
     idle: dict[str, Text]
     """For each operator, the reason why no kernel has taken a call, or an empty text if one has."""
@@ -72,10 +74,14 @@ class WorkerReport(Record):
 
 
 @dataclass(frozen=True)
-class _ServerPlan:
-    package: Package
+class ServerPlan:
+    installation: Installation
     cache: Path
     is_candidate: bool
+    package: Package | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    keeps_cache_write_in_graph: bool = False
+    """Set on both sides if either one's wheel would do so, so that the setting cannot pass for a kernel's gain."""
 
 
 class VllmServers:
@@ -92,21 +98,18 @@ class VllmServers:
         from runner.engine import model  # It imports transformers, which takes seconds.
         from runner.engine.vllm import weights
 
-        self._target, self._children, self._progress = head.target, children, progress
-        self._installation, self._head = installed, head
-        self._has_teacher = head.target.has_teacher and model.can_build(head.target.model)
+        target = self._target = as_stock(head.target)
+        self._installation, self._head, self._children, self._progress = installed, head, children, progress
+        self._has_teacher = target.has_teacher and model.can_build(target.model)
         self._stock: Side | None = None
-        self._real_weights = fetch_weights(head.target.model)
-        self._model, cache = cache_folder(head.target) / "model", compiled_folder(head.target, installed)
-        cache.mkdir(parents=True, exist_ok=True)
-        weights.describe(head.target, self._model)
-        self._plans = [_ServerPlan(package_of(head), cache, is_candidate=False)]
+        self._real_weights = fetch_weights(target.model)
+        self._model = cache_folder(target) / "model"
+        weights.describe(target, self._model)
+        self._plans = [self._plan(head, is_candidate=False)]
         if submission:
-            # The candidate starts from the head's compiled kernels, and never writes to them. vLLM's compiled graphs
-            # are left out: they hold the path of the head's folder, to which loading them can write.
-            graphs = shutil.ignore_patterns("torch_compile_cache")
-            copy = shutil.copytree(cache, children.folder(), symlinks=True, ignore=graphs, dirs_exist_ok=True)
-            self._plans.append(_ServerPlan(package_of(head.accepting(submission)), copy, is_candidate=True))
+            self._plans.append(self._plan(head.accepting(submission), is_candidate=True))
+        if any(map(_writes_in_the_graph, self._plans)):
+            self._plans = [replace(plan, keeps_cache_write_in_graph=True) for plan in self._plans]
         self.hosts = [self._launch(plan, is_recording=plan.is_candidate) for plan in self._plans]
         self._standby: list[Child] = []
 
@@ -128,6 +131,10 @@ class VllmServers:
             weights.write(model.build(self._target, self._children.device, None), self._target, self._model)
         self._free_memory()
         _allow_loading(self.hosts)
+        self.launch_standby()
+
+    def launch_standby(self) -> None:
+        """Let the servers that will replace profiled ones import meanwhile."""
         if self._children.device in SLOWED_BY_A_PROFILE and len(self._plans) > 1:
             self._standby = [self._launch(plan, is_recording=False) for plan in self._plans]
 
@@ -155,7 +162,7 @@ class VllmServers:
 
     def start_heads(self, heads: Sequence[Head]) -> list[Side]:
         """Serve the head, or earlier ones, in further servers."""
-        plans = [replace(self._plans[0], package=package_of(head)) for head in heads]
+        plans = [self._plan(head, is_candidate=False) for head in heads]
         hosts = [self._launch(plan, is_recording=False) for plan in plans]
         _allow_loading(hosts)
         self._wait_for(hosts, plans)
@@ -168,10 +175,12 @@ class VllmServers:
             host.holds_submission = True
         report = self.report(self.head)
         self.engine = self._engine_of(report)
+        if self._plans[0].keeps_cache_write_in_graph and report.splits_at_cache_write:
+            raise InfrastructureError("The baseline's graph is split at the cache write, and the candidate's is not.")
         for operator, reason in report.unbuilt.items():
             raise InfrastructureError(f"In vLLM's environment, the head's {operator} kernel is left out: {reason}")
 
-    def _wait_for(self, hosts: Sequence[Child], plans: Sequence[_ServerPlan]) -> None:
+    def _wait_for(self, hosts: Sequence[Child], plans: Sequence[ServerPlan]) -> None:
         self._progress("starting vLLM")
         for host in hosts:
             host.restart_time_limit()  # It was launched before the correctness rungs.
@@ -182,7 +191,7 @@ class VllmServers:
             if (status := host.receive().result) is not None:
                 log = host.parse(str, host.call("log").result)
                 fault = host.find_host_fault(f"vLLM ended as it started, with exit status {status}.", log)
-                raise fault or _startup_error(log, status, plan)
+                raise fault or self._startup_error(log, status, plan)
             host.extra_seconds = _COMPILING_SECONDS
             host.pause()
 
@@ -226,6 +235,7 @@ class VllmServers:
 
     def _engine_of(self, report: WorkerReport) -> Engine:
         how = ["torch.compile" if report.compiles else "eager", *["CUDA graphs"] * report.has_graphs, *report.attention]
+        how += ["the cache write inside the compiled graph on both sides"] * self._plans[0].keeps_cache_write_in_graph
         missing = self._installation.build.missing if self._target.hardware.is_gpu else []
         found = libraries.versions_in(self._installation.visible)
         return Engine(name=VLLM, version=report.version, settings=", ".join(how), missing=[*missing], libraries=found)
@@ -241,22 +251,46 @@ class VllmServers:
     def report(self, side: Side) -> WorkerReport:
         return side.child.parse(WorkerReport, call_probe(side, "describe"))
 
-    def _launch(self, plan: _ServerPlan, *, is_recording: bool) -> Child:
+    def _plan(self, head: Head, *, is_candidate: bool) -> ServerPlan:
+        (cache := compiled_folder(self._target, self._installation)).mkdir(parents=True, exist_ok=True)
+        if is_candidate:
+            # It starts from the head's compiled kernels, and never writes to them. vLLM's compiled graphs are left
+            # out: they hold the path of the head's folder, to which loading them can write.
+            graphs = shutil.ignore_patterns("torch_compile_cache")
+            cache = shutil.copytree(cache, self._children.folder(), symlinks=True, ignore=graphs, dirs_exist_ok=True)
+        return ServerPlan(self._installation, cache, is_candidate, package_of(head))
+
+    def _startup_error(self, log: str, status: int, plan: ServerPlan) -> Exception:
+        """Return the error for a server that ended. It is a Rejection only if the submission's own code raised."""
+        error = first_error(log, status)
+        if plan.package and plan.is_candidate and "out of memory" not in log.lower():
+            own = re.findall(rf'File "[^"]*/{re.escape(plan.package.folders[-1])}/([^"]+)", line (\d+)', log)
+            if own:
+                problem = f"The kernel raised inside its envelope as vLLM warmed up: {error}"
+                return Rejection(Failure(problem=problem, where=":".join(own[-1]), detail=log))
+        with_what = " with the kernel" if plan.package and plan.is_candidate else ""
+        return InfrastructureError(f"vLLM did not start{with_what}: {error[:500]}", log)
+
+    def _launch(self, plan: ServerPlan, *, is_recording: bool) -> Child:
         target, package, cache = self._target, plan.package, plan.cache
-        readable = [*self._installation.visible, self._model, *folders_to_read(self._real_weights)]
-        readable += [self._plans[0].cache] * plan.is_candidate  # Triton's copied cache points at the head's files.
+        readable = [*plan.installation.visible, self._model, *folders_to_read(self._real_weights)]
+        if package and plan.is_candidate:  # Triton's copied cache points at the head's files.
+            readable.append(self._plans[0].cache)
         host = self._children.spawn(_HANDLER, readable=readable, writable=cache, limits=Limits(**_LIMITS))
         host.environment_name = "vLLM's environment"
-        package.install(site := host.scratch / "site")
+        (site := host.scratch / "site").mkdir()
+        if package:
+            package.install(site)
         shutil.copyfile(_PROBE, site / f"{server.PROBE}.py")
         shutil.copyfile(_PROBE.with_name("seeded_weights.py"), site / "headroom_seeded_weights.py")
         draws_weights, quantisation = not (self._has_teacher or self._real_weights), target.model.quantisation
         settings = {
             "drawn": [quantisation.weights, quantisation.group_size, quantisation.method, target.model.layers]
             * draws_weights,
-            "package": package.module,
-            "folder": package.folders[-1] if plan.is_candidate else "",
-            "is_recording": is_recording,
+            "package": package.module if package else "",
+            "folder": package.folders[-1] if package and plan.is_candidate else "",
+            "is_recording": is_recording and bool(package),
+            "keeps_cache_write_in_graph": plan.keeps_cache_write_in_graph,
             "code": str(confinement.CODE),
             "distinct_layers": target.distinct_layers if target.distinct_layers < target.model.layers else 0,
         }
@@ -267,13 +301,19 @@ class VllmServers:
             fields={"temperature": TEMPERATURE, "top_k": TOP_K, "top_p": TOP_P, "ignore_eos": True},
             core=None,
             command=[
-                *server.command(self._installation, target, self._model),
+                *server.command(plan.installation, target, self._model),
                 *server.probe_options(target, draws_weights=draws_weights),
             ],
-            variables=server.variables(self._installation, site, cache),
+            variables=server.variables(plan.installation, site, cache) | dict(plan.variables),
             folder=str(host.scratch),
         )
         return host
+
+
+def _writes_in_the_graph(plan: ServerPlan) -> bool:
+    """Return whether the wheel holds a fusion whose seat changes where vLLM splits its compiled graph."""
+    specs = [manifest.spec for manifest in plan.package.manifests] if plan.package else []
+    return any(spec.written and VLLM in spec.seats and spec.seats[VLLM].sites for spec in specs)
 
 
 def _allow_loading(hosts: Sequence[Child]) -> None:
@@ -297,12 +337,5 @@ def compiled_folder(target: Target, installed: Installation) -> Path:
     return cache_folder(target) / f"vllm-{installed.build.version}"
 
 
-def _startup_error(log: str, status: int, plan: _ServerPlan) -> Exception:
-    """Return the error for a server that ended. It is a Rejection only if the submission's own code raised."""
-    errors: Sequence[str] = _ERROR.findall(log) or [f"it ended with exit status {status}"]
-    if plan.is_candidate and "out of memory" not in log.lower():
-        own = re.findall(rf'File "[^"]*/{re.escape(plan.package.folders[-1])}/([^"]+)", line (\d+)', log)
-        if own:
-            problem = f"The kernel raised inside its envelope as vLLM warmed up: {errors[0]}"
-            return Rejection(Failure(problem=problem, where=":".join(own[-1]), detail=log))
-    return InfrastructureError(f"vLLM did not start{' with the kernel' * plan.is_candidate}: {errors[0][:500]}", log)
+def first_error(log: str, status: int) -> str:
+    return found[0] if (found := _ERROR.search(log)) else f"it ended with exit status {status}"
