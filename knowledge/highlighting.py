@@ -11,6 +11,9 @@ import re
 from collections.abc import Iterable
 from html import escape
 
+MAX_CHARACTERS = 2**20
+"""The rest of a longer text stays plain."""
+
 
 def _words(words: Iterable[str]) -> str:
     return rf"(?<![\w.])(?:{'|'.join(words)})\b"
@@ -89,7 +92,7 @@ _SYNTAXES = {
 def highlight(text: str, language: str) -> str:
     """Return the text as HTML, in which no tag spans two lines. `language` is a name, or a file's suffix."""
     syntax, html, done = _SYNTAXES.get(language.lower()), [], 0
-    for token in syntax.finditer(text) if syntax else ():
+    for token in syntax.finditer(text, 0, MAX_CHARACTERS) if syntax else ():
         opening = f'<span class="{token.lastgroup}">'
         inside = escape(token[0]).replace("\n", f"</span>\n{opening}")
         html.append(f"{escape(text[done : token.start()])}{opening}{inside}</span>")

@@ -7,6 +7,7 @@ from rest_framework import serializers
 
 from kernels.targets import CPU
 from portal.api.base import FiniteFloatField, IntervalSerializer, PageURLField, RangeSerializer, Serializer
+from portal.jobs.forecast import Forecast
 from portal.jobs.models import Job, Runner
 from portal.jobs.queries import Progress, progress_of
 from portal.jobs.routing import Queue
@@ -33,6 +34,29 @@ class RungFailureSerializer(Serializer):
     picture = serializers.CharField(help_text="Where the errors lie, in characters.")
 
 
+class ProposalSerializer(Serializer):
+    """A narrower envelope, in which the kernel was run again and passed. POST to `narrow` to submit it."""
+
+    summary = serializers.CharField(source="*")
+    toml = serializers.CharField(help_text="It takes the place of the envelope's tables in kernel.toml.")
+    left_out = serializers.ListField(child=serializers.CharField(), help_text="The failing cases that led to it.")
+
+
+class WaitSerializer(Serializer):
+    """A job that has not started."""
+
+    hardware = serializers.CharField(source="job.hardware")
+    reason = serializers.CharField(help_text='It begins with "No runner fits" if `lacks` is not empty.')
+    lacks = serializers.ListField(
+        child=serializers.CharField(),
+        source="missing_tags",
+        help_text="What the nearest online runner lacks, such as hardware:h100, language:cuda or environment:NAME.",
+    )
+    command = serializers.CharField(source="missing_command", help_text="For a runner's owner, if one would help.")
+    position = serializers.IntegerField(allow_null=True, help_text="In that hardware's queue, from 1. Null past 100.")
+    starts_in_seconds = serializers.FloatField(source="seconds", allow_null=True, help_text="An estimate.")
+
+
 class RungSerializer(Serializer):
     name = serializers.ChoiceField(RUNGS)
     status = serializers.ChoiceField(STATUSES)
@@ -40,6 +64,7 @@ class RungSerializer(Serializer):
     is_waived = serializers.BooleanField(help_text="Skipped, as the patch has no contract. It can still be eligible.")
     unjudged = serializers.ListField(child=serializers.CharField(), help_text="What the runner could not try.")
     failure = RungFailureSerializer(allow_null=True)
+    proposal = ProposalSerializer(allow_null=True)
     reproduce = serializers.CharField(allow_null=True, help_text="Repeats the failure, in the submission's folder.")
 
 
@@ -87,6 +112,7 @@ class ResultSerializer(Serializer):
         help_text="waits_for_gpu: no GPU runner that fits is online. waits_for_engine: a runner would fit if it had "
         "vLLM and the target's flags. held: the same kernel was rejected before.",
     )
+    waiting = WaitSerializer(many=True, help_text="Why each of its jobs that is queued has not started.")
     is_finished = serializers.BooleanField(help_text="Nothing more happens until somebody acts.")
     gain = IntervalSerializer(source="progress.comparison.gain", allow_null=True)
     whole_model_estimate = IntervalSerializer(
@@ -102,18 +128,21 @@ class ResultSerializer(Serializer):
 
 def result_of(revision: Revision) -> dict[str, Any]:
     progress = progress_of(revision)
-    run = _run(revision, progress.pending)
+    forecast = Forecast()
+    run = _run(revision, progress.pending, forecast.queue)
+    waiting = [job for job in progress.pending if job.state == Job.State.QUEUED and not job.is_held]
     is_finished = run not in ("queued", "running", "waits_for_gpu", "waits_for_engine")
     return {
         "revision": revision,
         "progress": progress,
         "run": run,
+        "waiting": list(map(forecast.place_of, waiting)),
         "is_finished": is_finished,
         "rungs": [_rung(name, progress, is_finished) for name in progress.ladder],
     }
 
 
-def _run(revision: Revision, pending: list[Job]) -> str:
+def _run(revision: Revision, pending: list[Job], queue: Queue) -> str:
     if not pending:
         # The last job on the target's own hardware: the CPU's is cancelled whenever a GPU takes over.
         last = revision.jobs.filter(hardware=revision.target.hardware.kind, is_recheck=False).order_by("pk").last()
@@ -122,7 +151,7 @@ def _run(revision: Revision, pending: list[Job]) -> str:
         return "running"
     if all(job.is_held for job in pending):
         return "held"
-    queue, runners = Queue(), Runner.objects.ready()
+    runners = Runner.objects.ready()
     gaps = [needs.difference(runner.tags) for needs in map(queue.needs, pending) for runner in runners]
     if set() in gaps:
         return "queued"

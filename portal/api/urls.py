@@ -14,6 +14,7 @@ from portal.api.resources import (
     decisions,
     diffs,
     notifications,
+    operators,
     overview,
     reading,
     rejections,
@@ -30,7 +31,7 @@ from portal.api.resources import (
 
 
 class NameConverter(StringConverter):
-    """Matches the name of an account or a target."""
+    """Matches the name of an account, a target or an operator."""
 
     regex = r"[\w.@+~-]+"
 
@@ -42,10 +43,12 @@ _router = SimpleRouter(trailing_slash=False, use_regex_path=False)
 for _prefix, _resource in (
     ("", overview.Overview),
     ("", reading.Knowledge),
+    ("operators", operators.Operators),
     ("search", search.Search),
     ("tried-before", tried_before.TriedBefore),
     ("rejections", rejections.Rejections),
     ("drafts", claims.Drafts),
+    ("patches", claims.Patches),
     ("reviews", reviews.Reviews),
     (f"{_REVIEW}/claims", claims.Claims),
     (f"{_REVIEW}/reviewers", reviewers.Reviewers),

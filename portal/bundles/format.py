@@ -151,7 +151,7 @@ class Review(Part):
     id: int
     """The review's number on the portal that exported it."""
     title: Line
-    operator: str = Field(max_length=64)
+    operator: str = Field(max_length=128)
     author: Name | None
     state: models.Review.State
     reviewers: Annotated[list[Name], _MANY]

@@ -14,18 +14,20 @@ from urllib.parse import urlencode
 
 import click
 
-from kernels import listing
-from kernels import submission as submissions
+from kernels import listing, toml
+from kernels.manifest import MANIFEST, ManifestError
 from kernels.submission import Submission, SubmissionError
 from kernels.text import visible
 from portal.attachments import results
 from portal.client.http import ApiClient, Refused, Unavailable
 from portal.client.report import Report, Result
-from runner.cli.parameters import submission_folder
+from runner.cli.branch import BranchPatch, branch_options, is_complete, take_source
 from runner.cli.tree import CommandError
 from runner.ladder.rungs import RUNGS
 from runner.results.baseline import NO_MANIFEST
 from runner.results.unchecked import FIRST_COMPARISON
+from runner.source.gather import read_folder
+from runner.system.errors import MissingPackage
 
 _POLL_SECONDS = 1
 _GPU_GRACE_SECONDS = 5
@@ -62,7 +64,7 @@ def _seconds(text: str) -> float:
 
 @dataclass(frozen=True)
 class Options:
-    folder: Path
+    source: Path | BranchPatch
     url: str
     review: int | None
     pull_request: str
@@ -78,9 +80,8 @@ class Options:
 
 @click.command(
     epilog="Exit status: 0 nothing failed, 1 rejected, 2 usage, 3 invalid or no answer from the portal, "
-    "4 no value was compared, timed out, cancelled, held, or short of what --require demands."
+    "4 no value was compared, no claim yet, timed out, cancelled, held, or short of what --require demands."
 )
-@click.argument("folder", metavar="DIR", type=submission_folder)
 @click.option("--url", metavar="URL", envvar="HEADROOM_URL", default="", show_envvar=True, help="The portal.")
 @click.option("--review", metavar="N", type=int, help="Add a revision to this review.")
 @click.option("--pull-request", metavar="URL", default="", help="Link the review to a pull request.")
@@ -92,13 +93,22 @@ class Options:
 @click.option("--timeout", metavar="SECONDS", type=_seconds, default="3600", show_default=True, help="For the run.")
 @click.option("--no-wait", is_flag=True, help="Upload, and do not follow the run.")
 @click.option("--require", type=click.Choice(["eligible"]), help="Wait for a GPU too, and exit 0 for nothing less.")
+@click.option("--target", metavar="NAME", default="", help="In a clone: the claim's target.")
+@branch_options
 def submit(**given: Any) -> int:
     """Upload DIR, a folder with kernel.toml and the source, to a portal and follow its run.
+
+    In a clone of an engine it uploads the branch, as a patch at its merge base. What the options leave out of the claim
+    is filled in on a page of the portal.
 
     HEADROOM_TOKEN says who you are. With no address, it goes to the portal that `up` runs from this HEADROOM_HOME, as
     its administrator.
     """
-    options = Options(**given)
+    target = given.pop("target")
+    source = take_source(given, target, is_meant=bool(given["pull_request"] or given["review"]))
+    if target and isinstance(source, Path):
+        raise click.UsageError(f"--target is for a clone of an engine. {source} has a {MANIFEST}: edit that.")
+    options = Options(source, **given)
     if options.no_wait and options.require:
         raise click.UsageError("Give --no-wait or --require, not both.")
     if options.same_review and (options.review is not None or not options.pull_request):
@@ -113,10 +123,20 @@ def _submit(options: Options) -> int:
     left_out: dict[str, str] = {}
     try:
         portal = ApiClient(options.url.strip(), os.environ.get("HEADROOM_TOKEN", "").strip())
-        submission = submissions.from_folder(options.folder)
+        number = _review_to_revise(portal, options)
+        submission = _read(portal, number, options.source, report)
+        if submission.origin:
+            report.print(f"With {len(submission.files):,} files, from {submission.origin}.")
         if left_out := dict(submission.left_out):
             report.print(listing.describe(left_out))
-        result = _upload(portal, submission, options)
+        if isinstance(options.source, Path) or is_complete(submission, must_be=number is not None):
+            result = _upload(portal, submission, number, options)
+        else:
+            kept = portal.post("patches", {"files": dict(submission.files), "pull_request": options.pull_request})
+            if kept["review"] is None:
+                return _await_claim(kept["url"], report, options, left_out)
+            latest = portal.get(f"reviews/{kept['review']}")["latest"]
+            result = dict(portal.get(f"reviews/{kept['review']}/revisions/{latest['number']}"))
         report.print(f"Review {result['review']}, revision {result['number']}: {result['url']}")
         path = f"reviews/{result['review']}"
         for side in ("before", "after"):
@@ -128,8 +148,11 @@ def _submit(options: Options) -> int:
         if not options.no_wait:
             result = _follow(portal, result, report, options)
         summary = portal.get(f"{path}/export")["markdown"] if options.summary else ""
-    except (SubmissionError, Refused, Unavailable) as error:
-        if not (isinstance(error, SubmissionError) or getattr(error, "code", "") == "bad_submission"):
+    except (SubmissionError, ManifestError, MissingPackage, Refused, Unavailable) as error:
+        is_refused = (
+            isinstance(error, SubmissionError | ManifestError) or getattr(error, "code", "") == "bad_submission"
+        )
+        if not is_refused or isinstance(options.source, BranchPatch):  # A branch's manifest is made of options.
             raise CommandError(str(error), Exit.INVALID if isinstance(error, Unavailable) else Exit.USAGE) from None
         result = _refused_at_manifest(str(error))
         report.progress(result)
@@ -147,12 +170,48 @@ def _submit(options: Options) -> int:
     return _exit_status(result, options)
 
 
-def _upload(portal: ApiClient, submission: Submission, options: Options) -> Result:
+def _review_to_revise(portal: ApiClient, options: Options) -> int | None:
+    if not options.same_review:
+        return options.review
+    found = portal.get(f"reviews?{urlencode({'pull_request': options.pull_request, 'state': 'open'})}")["results"]
+    return found[0]["id"] if found else None
+
+
+def _read(portal: ApiClient, number: int | None, source: Path | BranchPatch, report: Report) -> Submission:
+    """Read a folder, or make a branch's submission. That keeps the claim of the review that it revises."""
+    if isinstance(source, Path):
+        return read_folder(source)
+    if number is not None:
+        review = portal.get(path := f"reviews/{number}")
+        if review["latest"]:
+            files = portal.get(f"{path}/revisions/{review['latest']['number']}/files")["files"]
+            source = source.continuing(toml.parse(files[MANIFEST]))
+        else:
+            filed = portal.get(f"{path}/claims")["results"][-1]["claim"]
+            source = source.continuing(review | {"claim": {key: each for key, each in filed.items() if each}})
+    submission = source.submission()
+    report.print(source.describe(submission))
+    return submission
+
+
+def _await_claim(url: str, report: Report, options: Options, left_out: dict[str, str]) -> Exit:
+    """Say where to write the claim of a patch that the portal has kept."""
+    wait = "Nothing is run until it has a claim"
+    report.print(f"\nThe portal has the patch. {wait}. Write that at {url}\nThen run this again to follow the review.")
+    if options.before or options.after:
+        report.print("Your own results are attached then.")
+    if options.summary:
+        options.summary.write_text(f"**Headroom has this patch.** {wait}: [write it here]({url}).\n", encoding="utf-8")
+    if options.as_json:
+        rungs = [{"name": name, "status": "pending", "summary": "Not run yet."} for name in RUNGS]
+        state = {"review": None, "verdict": "incomplete", "run": "waits_for_claim", "is_finished": True, "url": url}
+        untimed = {"unchecked": f"{wait}.", "baseline": "Nothing was timed.", "gain": None}
+        print(json.dumps(state | untimed | {"rungs": rungs, "left_out": left_out}))
+    return Exit.NOTHING_FAILED if options.no_wait else Exit.UNDECIDED
+
+
+def _upload(portal: ApiClient, submission: Submission, number: int | None, options: Options) -> Result:
     files, link = {"files": dict(submission.files)}, {"pull_request": options.pull_request}
-    number = options.review
-    if options.same_review:
-        found = portal.get(f"reviews?{urlencode(link | {'state': 'open'})}")["results"]
-        number = found[0]["id"] if found else None
     if number is None:
         review = portal.post("reviews", files | link)
         return dict(portal.get(f"reviews/{review['id']}/revisions/1"))

@@ -3,7 +3,6 @@
 import textwrap
 from typing import Any, TextIO
 
-from kernels.targets import ADD_VLLM
 from kernels.text import visible
 from runner.system.errors import Failure
 
@@ -13,8 +12,7 @@ Result = dict[str, Any]
 _NOTES = {
     "queued": "Queued: waiting for a runner to take it.",
     "waits_for_gpu": "It waits for a GPU runner, and none is at work. Until one takes it, it cannot be eligible.",
-    "waits_for_engine": f"Its timed rungs wait for a runner with vLLM. On a runner's machine, run: {ADD_VLLM}\n"
-    "If the target carries flags, they must be allowed too. The review's page has the whole command.",
+    "waits_for_engine": "Its timed rungs wait for a runner with vLLM.",
     "held": "It is held: the same kernel was rejected before. To run it, give a reason on the review's page.",
     "cancelled": "The run was cancelled. Repeat it from the review's page.",
     "given_up": "The runners could not judge it, which is not the kernel's fault. Repeat it from the review's page.",
@@ -39,7 +37,8 @@ class Report:
         """Print the rungs and notes that have not been printed yet."""
         rungs = [rung for rung in result["rungs"] if rung["status"] != "pending"]
         lines = [f"{rung['name']:15}{rung['status']:13}{rung['summary']}" for rung in rungs]
-        for line in [*lines, _NOTES.get(result.get("run", ""))]:
+        unfit = [wait["reason"] for wait in result.get("waiting", ()) if wait["lacks"]]
+        for line in [*lines, _NOTES.get(result.get("run", "")), *unfit]:
             if line and line not in self._printed:
                 self._printed.add(line)
                 self.print(line)
@@ -52,6 +51,8 @@ class Report:
                 lines = "\n".join(f"{label:15}{fact}" for label, fact in facts.items())
                 for block in filter(None, [textwrap.indent(failure.detail.rstrip(), "  "), failure.picture, lines]):
                     self.print(f"\n{block}")
+            if proposal := rung.get("proposal"):
+                self.print(f"\n{proposal['summary']}\n\n{proposal['toml'].rstrip()}")
         if (comparison := result.get("comparison")) and comparison["local_speedup"]:
             self.print(f"\n{comparison['explanation']}")
             if gain := comparison["gain"]:

@@ -36,8 +36,9 @@ def exact_percent(fraction: float) -> str:
 
 def highlighted_lines(text: str, filename: str) -> list[SafeString]:
     """Return each line as HTML."""
-    html = highlight(text, filename.rpartition(".")[2])
-    return [mark_safe(line) for line in html.removesuffix("\n").split("\n")] if text else []
+    # A string that is never closed, as where a hunk ends inside a docstring, would take in the last line's end.
+    html = highlight(text.removesuffix("\n"), filename.rpartition(".")[2])
+    return [mark_safe(line) for line in html.split("\n")] if text else []
 
 
 @register.filter

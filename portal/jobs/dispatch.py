@@ -26,11 +26,11 @@ def send_tasks() -> None:
     queue, chosen = Queue(), dict[Job, Runner]()
     if not queue.jobs.exists():
         return
-    waiting: dict[frozenset[str], Iterator[Job]] = {}
+    waiting: dict[object, Iterator[Job]] = {}
     for runner in _idle_runners():
-        if (tags := frozenset(runner.tags)) not in waiting:
-            waiting[tags] = queue.in_order_for(tags)
-        if job := next((each for each in waiting[tags] if each not in chosen), None):
+        if (kind := (frozenset(runner.tags), queue.declined_by(runner))) not in waiting:
+            waiting[kind] = queue.in_order_of(runner)
+        if job := next((each for each in waiting[kind] if each not in chosen), None):
             chosen[job] = runner
     if offers := {runner.queue: offer_of(job) for job, runner in chosen.items()}:
         try:
@@ -43,7 +43,7 @@ def next_for(runner: Runner) -> Job | None:
     """Return the job to offer a runner that asks. Like runners get different ones, or all would race for the first."""
     earlier = Runner.objects.idle().filter(pk__lt=runner.pk).values_list("tags", flat=True)
     rank = sum(set(tags) == set(runner.tags) for tags in earlier)
-    jobs = list(islice(Queue().in_order_for(set(runner.tags)), rank + 1))
+    jobs = list(islice(Queue().in_order_of(runner), rank + 1))
     return jobs[rank % len(jobs)] if jobs else None
 
 
@@ -64,11 +64,11 @@ def due_for(runner: Runner, offer: Offer | None) -> Job | None:
     """
     queue = Queue()
     if offer is None:
-        return queue.next_for(set(runner.tags))
+        return next(queue.in_order_of(runner), None)
     if not is_open(offer):
         return None
     others = [each for each in _idle_runners() if each != runner]
-    for job in queue.in_order_for(set(runner.tags)):
+    for job in queue.in_order_of(runner):
         if job.pk == offer.job:
             return job
         needs = queue.needs(job)

@@ -4,10 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
+from typing import cast
 
 from django.utils import timezone
 
 from kernels.engine_flags import command_to_allow
+from kernels.patches import PatchManifest
 from portal.core.portable import ByCodePoint
 from portal.jobs.models import Attempt, Job, Runner
 from portal.jobs.routing import Queue
@@ -49,6 +51,15 @@ class QueuedJob:
     def lacks_vllm(self) -> bool:
         return any(tag.startswith(VLLM_ENGINE) for tag in self.missing_tags)
 
+    @property
+    def reason(self) -> str:
+        """Say why the job has not started."""
+        if not self.missing_tags:
+            place = f"Number {self.position}" if self.position else f"Behind over {SHOWN} jobs"
+            return f"{place} in the {self.job.hardware} queue."
+        remedy = f" On a runner's machine, run: {self.missing_command}" * bool(self.missing_command)
+        return f"No runner fits. None that is online offers {' with '.join(self.missing_tags)}.{remedy}"
+
 
 class Forecast:
     def __init__(self) -> None:
@@ -70,7 +81,8 @@ class Forecast:
             needs = frozenset(self.queue.needs(job))
             if needs not in fitting:
                 fitting[needs] = [runner for runner in free if runner.fits(needs)]
-            runner = min(fitting[needs], key=free.__getitem__, default=None)
+            willing = [runner for runner in fitting[needs] if job.pk not in self._declined[runner]]
+            runner = min(willing, key=free.__getitem__, default=None)
             start = free[runner] if runner else _UNKNOWN
             seconds = None if start == _UNKNOWN else start
             places.append(QueuedJob(job, position, [], seconds) if runner else self._unplaced(job, position))
@@ -88,6 +100,9 @@ class Forecast:
         offered = (set(status.runner.tags) for status in self._ready if hardware in status.runner.tags)
         best = min(offered, key=lambda tags: len(needs - tags), default=set[str]())
         missing = sorted(needs - best) if best else [hardware, *needs & {VLLM_ENGINE}, *sorted(_flags(needs))]
+        willing = (each for each, jobs in self._declined.items() if job.pk not in jobs)
+        if not missing and job.revision and not any(runner.fits(needs) for runner in willing):
+            missing = [f"base:{cast(PatchManifest, job.revision.manifest).patch.base[:12]}"]
         # The command replaces the runner's list, so it repeats what is allowed already.
         command = command_to_allow(tag.removeprefix(ENGINE_FLAG) for tag in _flags(needs | best))
         is_mended = any(tag.startswith((VLLM_ENGINE, ENGINE_FLAG)) for tag in missing)
@@ -96,6 +111,11 @@ class Forecast:
     @cached_property
     def _ready(self) -> list[RunnerStatus]:
         return [status for status in self.statuses if status.state in ("busy", "idle")]
+
+    @cached_property
+    def _declined(self) -> dict[Runner, frozenset[int]]:
+        """The waiting patches whose base each runner lacks."""
+        return {status.runner: self.queue.declined_by(status.runner) for status in self._ready}
 
     @cached_property
     def _durations(self) -> dict[tuple[str, ...], float]:

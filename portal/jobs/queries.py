@@ -6,7 +6,7 @@ from kernels import heads
 from kernels.checked import CheckedRange
 from kernels.targets import CPU, HARDWARE, Hardware, Target
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
-from portal.reviews.heads import Head, current_head, number_of
+from portal.reviews.heads import Head, current_head, head_for, number_of
 from portal.reviews.models import Revision
 from portal.targets.queries import find_target
 from runner.ladder.rungs import LADDER
@@ -150,7 +150,7 @@ def progress_of(revision: Revision) -> Progress:
     pending = list(jobs.filter(state__in=Job.PENDING).order_by("pk"))
     attempts = list(Attempt.objects.filter(job__in=jobs).select_related("job", "runner").order_by("pk"))
     rows = list(Evidence.objects.filter(attempt__job__in=jobs).order_by("pk"))
-    records, head = [row.record for row in rows], current_head(revision.target)
+    records, head = [row.record for row in rows], head_for(revision)
     if not revision.follows_the_head:  # Nothing more is decided about it, so it stays with the last head that it met.
         head = head.at(max((number_of(record.head) for record in records), default=0))
     met = head.as_measured

@@ -49,7 +49,7 @@ class Rechecks:
     def range(self) -> CheckedRange | None:
         """The range in which the kernel serves. A patch has none."""
         revision = self.revision
-        if revision.target.takes_patches:
+        if revision.served_target.takes_patches:
             return None
         return revision.checks.range_of(revision.submission.content, revision.target)
 

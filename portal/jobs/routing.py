@@ -2,15 +2,16 @@
 
 import heapq
 from collections.abc import Iterator, Set
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import count
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from kernels.own_base import has_own_base, judged_on
 from kernels.patches import PatchManifest
 from kernels.submission import Submission, needs_nvcc
 from kernels.targets import CPU, Target
-from portal.jobs.models import Job
+from portal.jobs.models import Evidence, Job, Runner
 from portal.reviews import models as reviews
 from portal.reviews.heads import Head, current_head, number_of
 from portal.targets.queries import find_target
@@ -27,6 +28,8 @@ def submission_needs(submission: Submission, hardware: str) -> set[str]:
     if isinstance(submission.manifest, PatchManifest):  # Its target names the engine.
         return set()
     needs = {f"language:{submission.manifest.language}"}
+    if environment := submission.manifest.source.environment:
+        needs.add(f"environment:{environment}")
     if hardware != CPU.kind and needs_nvcc(submission):
         needs.add(NVCC)
     return needs
@@ -43,7 +46,7 @@ def timing_needs(target: Target) -> set[str]:
 def job_needs(job: Job, head: Head) -> set[str]:
     needs = {f"hardware:{job.hardware}"}
     if head.target.takes_patches:
-        needs.add(f"engine:{head.target.engine}")
+        needs |= {f"engine:{head.target.engine}", *flag_tags(head.target.engine_flags)}
     for revision in filter(None, [job.revision, *(move.revision for move in head.seated)]):
         needs |= _stored_needs(revision.submission_id, job.hardware)
         if not revision.is_own_code:
@@ -71,7 +74,23 @@ class Queue:
         if job.target_name not in self._heads:
             self._heads[job.target_name] = current_head(find_target(job.target_name))
         head = self._heads[job.target_name]
+        patch = _stored_patch(job.revision.submission_id) if job.revision and head.target.engine else None
+        if patch and has_own_base(patch, head.target):
+            return Head(judged_on(patch, head.target))
         return head if job.revision and not job.is_recheck else head.at(number_of(job.head))
+
+    def declined_by(self, runner: Runner) -> frozenset[int]:
+        """Return the waiting jobs whose base this runner has said that it lacks. They wait for another."""
+        return frozenset(job for job, by in self._declined if by == runner.pk)
+
+    @cached_property
+    def _declined(self) -> list[tuple[int, int]]:
+        rows = Evidence.objects.filter(attempt__job__state=Job.State.QUEUED, data__lacks_base=True)
+        return list(rows.values_list("attempt__job", "attempt__runner"))
+
+    def in_order_of(self, runner: Runner) -> Iterator[Job]:
+        """Yield the jobs that a runner may take."""
+        return (job for job in self.in_order_for(set(runner.tags)) if job.pk not in self.declined_by(runner))
 
     def needs(self, job: Job) -> set[str]:
         return job_needs(job, self.head_of(job))
@@ -96,6 +115,12 @@ class Queue:
             yield from (job for job in page if self.needs(job) <= tags)
             if len(page) < _PAGE:
                 return
+
+
+@lru_cache(maxsize=2**14)
+def _stored_patch(digest: str) -> PatchManifest | None:
+    manifest = reviews.Submission.objects.get(pk=digest).content.manifest
+    return manifest if isinstance(manifest, PatchManifest) else None
 
 
 @lru_cache(maxsize=2**14)

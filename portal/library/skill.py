@@ -30,7 +30,10 @@ def files(site: str) -> dict[str, str]:
         "SKILL.md": render_to_string("library/skill/SKILL.md", context | {"rungs": RUNG_ARTICLES}),
         "references/contracts/operators.md": render_to_string(
             "library/skill/operators.md",
-            {"specs": [(operators.spec(name), catalog.about(name)[0]) for name in operators.names()]},
+            {
+                "specs": [(operators.spec(name), catalog.about(name)[0]) for name in operators.names()],
+                "fusions": operators.fusions(),
+            },
         ),
     }
     for slug, article in catalog.articles().items():

@@ -85,7 +85,7 @@ def kernels(specs: list[Spec], targets: list[Target]) -> list[Best]:
     found = [
         Best(revision, by_name[revision.target_name], row.record)
         for row in winners.select_related(f"{_REVISION}__review").order_by("pk")
-        if (revision := row.attempt.job.revision)
+        if (revision := row.attempt.job.revision) and not revision.has_own_base
     ]
     found = [best for best in found if best.spec.has_seat(best.target)]  # Any other is an author's own, of that name.
     return sorted(found, key=lambda best: (targets.index(best.target), best.spec.name, not best.record.engine))

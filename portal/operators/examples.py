@@ -6,10 +6,15 @@ _LABELS = {
     "triton": "Triton",
     "tuned": "tuned",
     "cuda": "nvcc",
+    "torch-library": "TORCH_LIBRARY",
+    "pybind": "pybind",
     "load-inline": "load_inline",
     "nvrtc": "NVRTC",
     "ptx": "PTX",
+    "tilelang": "TileLang",
+    "cute": "CuTe DSL",
     "c": "C",
+    "cpp": "C++",
 }
 
 

@@ -1,4 +1,4 @@
-"""The pages that give a review as Markdown, and as a badge."""
+"""The pages that give a review as Markdown and as a badge, and the files that the Markdown links to."""
 
 from django.contrib.auth.decorators import login_not_required
 from django.http import Http404, HttpRequest, HttpResponse
@@ -6,11 +6,15 @@ from django.shortcuts import get_object_or_404, render
 from django.views.decorators.cache import never_cache
 
 from portal.jobs.queries import progress_of
+from portal.pages.reviews.review import find
 from portal.people import reading
 from portal.reviews.models import Review
 from portal.sharing import badges
 from portal.sharing.export import as_markdown, badge_markdown
+from portal.sharing.reproduce import diff_of
 from portal.sharing.status import status_of
+from portal.sharing.wheel import candidate_response
+from runner.export.wheel import NoPackage
 
 _COLOURS = {
     "accepted": "#166a34",
@@ -29,6 +33,21 @@ def share(request: HttpRequest, pk: int) -> HttpResponse:
 
 def export(request: HttpRequest, pk: int) -> HttpResponse:
     return HttpResponse(as_markdown(get_object_or_404(Review, pk=pk), request), "text/markdown; charset=utf-8")
+
+
+def patch_diff(request: HttpRequest, pk: int, number: int) -> HttpResponse:
+    if not (diff := diff_of(find(pk, number))):
+        raise Http404("This revision is no patch.")
+    return HttpResponse(diff, "text/plain; charset=utf-8")
+
+
+def wheel(request: HttpRequest, pk: int, number: int, stem: str) -> HttpResponse:
+    """Serve the candidate's wheel under any name, as a head's is."""
+    revision = find(pk, number)
+    try:
+        return candidate_response(revision, progress_of(revision))
+    except NoPackage as error:
+        raise Http404(str(error)) from None
 
 
 @login_not_required

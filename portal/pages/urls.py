@@ -13,7 +13,7 @@ from portal.pages.operators import controls
 from portal.pages.operators import views as operators
 from portal.pages.people import account, directory, sign_in
 from portal.pages.profiles import views as profiles
-from portal.pages.reviews import actions, claim, comments, compare, decide, lists, review, submit
+from portal.pages.reviews import actions, claim, comments, compare, decide, lists, review, submit, unclaimed
 from portal.pages.search import views as search
 from portal.pages.targets import head, make, retire, target
 
@@ -21,6 +21,8 @@ _revision = [
     path("", review.review, name="revision"),
     path("live", review.live, name="live"),
     path("source.zip", review.source, name="source"),
+    path("change.diff", sharing.patch_diff, name="patch-diff"),
+    path("<str:stem>.whl", sharing.wheel, name="revision-wheel"),
     path("evidence.json", review.raw_evidence, name="evidence"),
     path("build/<str:name>", review.built_file, name="built"),
     path("checklist", decide.checklist, name="checklist"),
@@ -65,6 +67,7 @@ urlpatterns = [
     path("", lists.reviews, name="reviews"),
     path("reviews/new/", submit.submit, name="submit"),
     path("reviews/claim/", claim.claim, name="file-claim"),
+    path("patches/<int:pk>/", unclaimed.claim, name="claim-patch"),
     path("reviews/<int:pk>/", include(_review)),
     path("reviews/bundle.json.gz", imports.download_all, name="bundle"),
     path("reviews/imports/", imports.imports, name="imports"),

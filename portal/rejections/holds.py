@@ -13,7 +13,7 @@ from portal.audit import log
 from portal.jobs.models import Job
 from portal.rejections import fingerprint
 from portal.rejections.models import Fingerprint, Hold, Rejection
-from portal.reviews.heads import current_head
+from portal.reviews.heads import head_for
 from portal.reviews.models import Revision
 from portal.workflow import jobs
 from portal.workflow.errors import NotAllowed, checked_text
@@ -26,7 +26,7 @@ def fingerprint_of(revision: Revision) -> Fingerprint:
     manifest = revision.manifest
     code = fingerprint.of(revision.submission.files, list(manifest.entries.values()))
     # Stored fingerprints were made without these keys, and must still match.
-    unused = {key for key in ("takes_out", "without") if not getattr(manifest.envelope, key)}
+    unused = {key for key in ("takes_out", "without", "aligned") if not getattr(manifest.envelope, key)}
     declared = manifest.envelope.model_dump(exclude=unused)
     envelope = {key: sorted(each) if isinstance(each, tuple) else each for key, each in declared.items()}
     reference = manifest.reference and manifest.reference.model_dump(exclude={"entry", "inputs"})
@@ -34,6 +34,7 @@ def fingerprint_of(revision: Revision) -> Fingerprint:
     trial += [manifest.case.digest] if manifest.case else []
     if isinstance(manifest, PatchManifest):
         trial.append(manifest.patch.model_dump(include={"kernels", "replaces"}))
+        trial += [manifest.patch.base, manifest.patch.library] if revision.has_own_base else []
     digest = hashlib.sha256(json.dumps(trial, sort_keys=True).encode()).hexdigest()
     values = {"code": code.digest, "sketch": code.sketch, "trial": digest}
     return Fingerprint.objects.get_or_create(revision=revision, defaults=values)[0]
@@ -45,7 +46,7 @@ def earlier_rejection(revision: Revision) -> Rejection | None:
     A rejection at `manifest` does not count, since it is about the claim, which may have changed.
     """
     same = Rejection.objects.filter(revision__fingerprint__trial=fingerprint_of(revision).trial, stands=True)
-    same = same.filter(head=current_head(revision.target).name).exclude(revision=revision).exclude(rung="manifest")
+    same = same.filter(head=head_for(revision).name).exclude(revision=revision).exclude(rung="manifest")
     return same.order_by("pk").first()
 
 

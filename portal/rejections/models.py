@@ -40,7 +40,7 @@ class Rejection(models.Model):
     link = models.URLField(max_length=500, blank=True)
 
     title = models.CharField(max_length=200)
-    operator = models.CharField(max_length=64, db_index=True)
+    operator = models.CharField(max_length=128, db_index=True)
     hypothesis = models.TextField(blank=True)
     hardware = models.CharField(max_length=64, blank=True)
     model = models.CharField(max_length=200, blank=True)

@@ -7,12 +7,14 @@ from typing import Literal
 
 from django.utils.safestring import SafeString
 
-from kernels import diffs
+from kernels import diffs, source
 from kernels.manifest import MANIFEST
 from portal.core.formats import highlighted_lines
 from portal.reviews import matching
 from portal.reviews.matching import CONTEXT, MAX_LINES
 from portal.reviews.threads import Anchor, Thread
+
+_MOST_PLAIN_CHARACTERS = 2**20
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class File:
     plain: str | None = None
     """The file's text, in place of rows, if it is too long to compare."""
     is_changed: bool = False
+    is_linked: bool = False
+    """True if the page only links to it: the kernel merely imports it, or the page is full."""
     is_in_a_patch: bool = False
     """True if this is an engine's file, whose rows are lines of a submitted diff."""
 
@@ -62,22 +66,35 @@ class File:
         return [thread for row in self.rows for thread in row.threads]
 
 
-def listing(side: Side, threads: Iterable[Thread]) -> list[File]:
-    return diff(side, side, threads)
+def listing(side: Side, threads: Iterable[Thread], first: str = "") -> list[File]:
+    return diff(side, side, threads, first)
 
 
-def diff(old: Side, new: Side, threads: Iterable[Thread]) -> list[File]:
-    """Compare two sides. Files pair up by name, and the two entry files pair up if neither has a namesake."""
+def diff(old: Side, new: Side, threads: Iterable[Thread], first: str = "") -> list[File]:
+    """Compare two sides. Files pair up by name, and the two entry files pair up if neither has a namesake.
+
+    The file named `first` comes first, and so is shown however many others there are.
+    """
     by_anchor: dict[Anchor | None, list[Thread]] = {}
     for thread in threads:
         by_anchor.setdefault(thread.anchor, []).append(thread)
     pairs = {name: name for name in (*new.files, *old.files)}
     if old.entry in old.files and old.entry not in new.files and new.entry not in old.files:
         pairs[new.entry] = pairs.pop(old.entry)
-    files, lines_left = [], MAX_LINES
-    for name in sorted(pairs, key=lambda name: (name == MANIFEST, name != new.entry, name)):
+    files, lines_left, characters_left = [], MAX_LINES, _MOST_PLAIN_CHARACTERS
+    read = {first, *source.to_read(old.files), *source.to_read(new.files), *(each.path for each in by_anchor if each)}
+
+    def order(name: str) -> tuple[object, ...]:
+        return name != first, source.is_carried(name, new.files), name == MANIFEST, name != new.entry, name
+
+    for name in sorted(pairs, key=order):
         before, after = old.files.get(pairs[name], ""), new.files.get(name, "")
-        if (size := max(before.count("\n"), after.count("\n"))) > lines_left:
+        is_too_long = (size := max(before.count("\n"), after.count("\n"))) > lines_left
+        if name not in read or (is_too_long and name != first and len(after) > characters_left):
+            files.append(File(name, pairs[name], is_changed=before != after, is_linked=True))
+            continue
+        if is_too_long:
+            characters_left -= len(after)
             files.append(File(name, pairs[name], plain=after, is_changed=before != after))
             continue
         lines_left -= size

@@ -9,7 +9,7 @@ from kernels import heads
 from kernels.targets import Target
 from portal.core.portable import ByCodePoint
 from portal.reviews.fix_cases import accepted_cases
-from portal.reviews.models import Move
+from portal.reviews.models import Move, Revision
 from portal.targets import names
 from portal.targets.models import MadeTarget
 from portal.targets.queries import all_targets
@@ -96,6 +96,11 @@ def number_of(head: str) -> int:
 def current_head(target: Target) -> Head:
     moves = Move.objects.filter(target_name=target.name).select_related("by", "revision__review__author")
     return Head(target, tuple(moves.order_by("number")))
+
+
+def head_for(revision: Revision) -> Head:
+    """Return the head that a revision is now measured against. At a patch's own base that is the stock engine."""
+    return Head(revision.served_target) if revision.has_own_base else current_head(revision.target)
 
 
 def current_heads(*, with_archived: bool = False) -> list[Head]:

@@ -2,7 +2,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from django.conf import settings
 from django.contrib.auth.models import AbstractBaseUser, AnonymousUser, User
@@ -10,9 +10,11 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
-from kernels import submission
+from kernels import submission, toml
 from kernels.heads import Checks
 from kernels.manifest import MANIFEST, Claim, Manifest
+from kernels.own_base import has_own_base, judged_on
+from kernels.patches import UnnamedPatch, check_unclaimed
 from kernels.targets import Target
 from portal.core.portable import VerbatimJSONField
 from portal.people.roles import Role, has_role
@@ -72,7 +74,7 @@ class Review(models.Model):
 
     title = models.CharField(max_length=200, default="")
     """The title of its latest revision, or of a draft's claim."""
-    operator = models.CharField(max_length=64, db_index=True)
+    operator = models.CharField(max_length=128, db_index=True)
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True)
     """The author is None for a shipped example."""
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)
@@ -138,6 +140,35 @@ class FiledClaim(models.Model):
         return claim.model_copy(update={"target": names.qualified(claim.target, origin)}) if origin else claim
 
 
+class UnclaimedPatch(models.Model):
+    """A patch that came before its claim. It has no review, and is not run, until that is written."""
+
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    digest = models.CharField(max_length=64)
+    files = VerbatimJSONField()
+    pull_request = models.URLField(max_length=500, blank=True)
+    review = models.ForeignKey(Review, models.CASCADE, null=True, related_name="+")
+    """The review that its claim started."""
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["author", "digest", "pull_request"], name="one_row_a_patch")]
+
+    def __str__(self) -> str:
+        return f"Patch {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("claim-patch", args=[self.pk])
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        return toml.parse(self.files[MANIFEST])
+
+    @cached_property
+    def patch(self) -> UnnamedPatch:
+        return check_unclaimed(self.files)
+
+
 class Revision(models.Model):
     """One upload to a review."""
 
@@ -194,6 +225,16 @@ class Revision(models.Model):
     @cached_property
     def target(self) -> Target:
         return find_target(self.manifest.claim.target)
+
+    @property
+    def has_own_base(self) -> bool:
+        """Return True for a patch that is judged at a commit of its own, and so is never part of a head."""
+        return has_own_base(self.manifest, self.target)
+
+    @cached_property
+    def served_target(self) -> Target:
+        """Return the target as it is served for this revision."""
+        return judged_on(self.manifest, self.target)
 
     @property
     def is_current(self) -> bool:

@@ -3,12 +3,16 @@
 from django.contrib.auth.models import AnonymousUser, User
 
 from portal.people.roles import Role, has_role
-from portal.reviews.models import Comment, Review
+from portal.reviews.models import Comment, Review, UnclaimedPatch
 
 
 def may_manage(review: Review, user: User | AnonymousUser, others: Role = Role.REVIEWER) -> bool:
     """Return True if the user may change a review's reviewers, link and runs, as its author or with role `others`."""
     return not review.is_imported and has_role(user, Role.SUBMITTER if review.may_be_revised_by(user) else others)
+
+
+def may_claim(patch: UnclaimedPatch, user: User | AnonymousUser) -> bool:
+    return has_role(user, Role.SUBMITTER if user.pk == patch.author_id else Role.REVIEWER)
 
 
 def may_withdraw(review: Review, user: User | AnonymousUser) -> bool:

@@ -13,6 +13,7 @@ from portal.jobs.queries import Progress, progress_of
 from portal.jobs.rechecks import rechecks_of
 from portal.reviews.models import Review, Revision
 from portal.sharing import badges
+from portal.sharing.reproduce import reproduction
 from portal.sharing.status import status_of
 from runner.results.ceiling import Interval
 from runner.results.comparison import Comparison
@@ -28,12 +29,16 @@ def as_markdown(review: Review, request: HttpRequest) -> str:
     status = escape(status_of(review, progress))
     blocks = [f"### {escape(review.title)}", f"**{status[0].upper()}{status[1:]}** · {escape(review.operator)}"]
     if revision and progress:
-        blocks[-1] += f" on `{progress.head.name}` · [review {review.pk}, revision {revision.number}]({page})"
+        baseline = progress.head.name
+        if revision.has_own_base:
+            baseline = f"{revision.target_name}` at `{progress.head.target.commit[:12]}"
+        blocks[-1] += f" on `{baseline}` · [review {review.pk}, revision {revision.number}]({page})"
         blocks += [
             _claim(revision.manifest.claim),
             *_evidence(progress),
             *_checks(revision, progress),
             *_judgement(revision),
+            *reproduction(revision, progress, request),
         ]
     else:
         blocks[-1] += f" · [review {review.pk}]({page}), with no code yet"

@@ -23,6 +23,7 @@ _TAKE_A_PASSWORD = {"login", "password", "password_change"}
 SUBMISSIONS = {
     *("submit", "revise", "file-claim", "amend", "measure", "make-target", "measure-head", "upload-profile"),
     *("api-reviews-list", "api-revisions-list", "api-drafts-list", "api-claims-list", "api-runs-repeat"),
+    *("api-runs-narrow", "api-patches-list", "claim-patch"),
     *("api-targets-list", "api-heads-survey", "narrow", "attach", "api-attachments-list"),
 }
 """The routes that store an upload or ask for a runner's time."""

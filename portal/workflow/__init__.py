@@ -18,6 +18,7 @@ from portal.workflow.discussion import (
 from portal.workflow.errors import Forbidden, NotAllowed
 from portal.workflow.lifecycle import amend_claim, file_claim, link, narrow, reopen, revise, submit, withdraw
 from portal.workflow.runs import can_measure_again, cancel_runs, measure_again
+from portal.workflow.unclaimed import claim_patch, keep_patch
 
 __all__ = [
     "Blocker",
@@ -30,10 +31,12 @@ __all__ = [
     "can_measure_again",
     "cancel_runs",
     "carry_over",
+    "claim_patch",
     "comment",
     "delete_comment",
     "edit_comment",
     "file_claim",
+    "keep_patch",
     "link",
     "measure_again",
     "narrow",

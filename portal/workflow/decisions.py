@@ -58,7 +58,7 @@ def blockers(revision: Revision, user: User | AnonymousUser, progress: Progress 
 
 
 def accept(revision: Revision, reviewer: User, conclusion: str = "") -> None:
-    """Accept a revision, and seat its kernel in a new head.
+    """Accept a revision, and seat its kernel in a new head. A patch at its own base ships by being merged instead.
 
     A revision that is stale, or that only weaker checks have passed, is refused and run again. That job must outlast
     the refusal, so this function is not one transaction.
@@ -108,8 +108,8 @@ def _accept(revision: Revision, reviewer: User, conclusion: str) -> None:
     if found := blockers(revision, reviewer, progress):
         raise NotAllowed(" ".join(map(str, found)))
     _decide(revision, reviewer, Review.State.ACCEPTED, conclusion)
-    move = targets.seat(progress.head, revision, progress.comparison.gain, reviewer)
-    events.record(Event.Kind.ACCEPTED, revision, reviewer, conclusion=conclusion, head=str(move))
+    move = None if revision.has_own_base else targets.seat(progress.head, revision, progress.comparison.gain, reviewer)
+    events.record(Event.Kind.ACCEPTED, revision, reviewer, conclusion=conclusion, head=str(move or ""))
 
 
 def _decide(revision: Revision, reviewer: User, outcome: Review.State, conclusion: str) -> None:

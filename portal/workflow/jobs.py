@@ -18,7 +18,7 @@ from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.jobs.queries import Progress, baseline_columns, progress_of
 from portal.jobs.rechecks import rechecks_of
 from portal.people.tokens import digest
-from portal.reviews.heads import Head, current_head
+from portal.reviews.heads import Head, head_for
 from portal.reviews.models import Event, Review, Revision
 from portal.targets.queries import archived_names
 from portal.workflow import events
@@ -80,7 +80,7 @@ def refuse(runner: Runner, problem: str) -> None:
 
 def enqueue(revision: Revision, *, precheck: bool, first_rung: Rung = RUNGS[0]) -> None:
     """Queue a run. With `precheck`, a GPU target also gets a CPU job, which can reject before a GPU is free."""
-    head = current_head(revision.target)
+    head = head_for(revision)
     for hardware in dict.fromkeys([head.target.hardware.kind, *([CPU.kind] if precheck else [])]):
         _log("Job queued", fair_queue.create_job(revision, head.name, hardware, first_rung))
     dispatch.send_on_commit()
@@ -323,7 +323,7 @@ def _defers_timing(attempt: Attempt, revision: Revision) -> bool:
     """Return True if the slow, timed rungs go back in the queue: this runner cannot time, or others are waiting."""
     if attempt.job.is_recheck or attempt.job.hardware != revision.target.hardware.kind:
         return False
-    if not attempt.runner.fits(routing.timing_needs(revision.target)):
+    if not attempt.runner.fits(routing.timing_needs(revision.served_target)):
         return True
     waiting = routing.Queue().next_for(set(attempt.runner.tags))
     return waiting is not None and waiting.revision is not None and revision.is_current
@@ -338,7 +338,7 @@ def _end(attempt: Attempt, state: Attempt.State) -> None:
         return
     faults = job.attempts.filter(state__in=_FAULTS).count()
     if state == Attempt.State.DONE:
-        job.state = Job.State.DONE
+        job.state = Job.State.QUEUED if _another_may_have_its_base(attempt) else Job.State.DONE
     elif job.revision and not (job.is_recheck or job.revision.is_current):  # Nobody waits for another attempt.
         job.state = Job.State.CANCELLED
     else:
@@ -365,6 +365,16 @@ def _end(attempt: Attempt, state: Attempt.State) -> None:
                 hardware=job.hardware,
                 is_last=not pending,
             )
+
+
+def _another_may_have_its_base(attempt: Attempt) -> bool:
+    """Return True if the runner lacked a patch's base, and another that fits the job has yet to say so."""
+    job = attempt.job
+    lacking = Evidence.objects.filter(attempt__job=job, data__lacks_base=True)
+    if not (job.revision and lacking.filter(attempt=attempt).exists() and job.revision.is_current):
+        return False
+    needs = routing.Queue().needs(job)
+    return any(each.fits(needs) for each in Runner.objects.ready().exclude(pk__in=lacking.values("attempt__runner")))
 
 
 def _announce_recheck(revision: Revision, job: Job) -> None:

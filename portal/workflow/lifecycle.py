@@ -6,6 +6,8 @@ from django.core.validators import URLValidator
 from django.db import transaction
 
 from kernels import operators, submission
+from kernels.envelope import Envelope
+from kernels.envelope_text import with_envelope
 from kernels.manifest import MANIFEST, Claim, ManifestError
 from kernels.nul import refuse_nul
 from portal.jobs.models import Job
@@ -55,18 +57,26 @@ def amend_claim(review: Review, author: User, *, title: str, claim: Claim) -> Re
 
 @transaction.atomic
 def narrow(revision: Revision, author: User) -> Revision:
-    """Add a revision with the same code and the narrower envelope that its serving run suggests."""
+    """Add a revision with the same code and the narrower envelope that a failed check or its serving run suggests."""
     _lock_for_author(revision.review, author)
     lock_as_latest(revision)
-    manifest, record = revision.manifest, progress_of(revision).rungs.get("serving")
-    if not (proposal := record and propose(record, manifest, revision.target)):
+    if not (envelope := _proposed_envelope(revision)):
         raise NotAllowed("The evidence on this revision suggests no other envelope.")
-    envelope = manifest.envelope.model_copy(update={"dims": manifest.envelope.dims | proposal.dims})
-    files = {**revision.submission.files, MANIFEST: manifest.model_copy(update={"envelope": envelope}).to_toml()}
+    files = revision.submission.files
     try:
-        return revise(revision.review, submission.from_texts(files.items()), author)
+        narrowed = {**files, MANIFEST: with_envelope(files[MANIFEST], envelope)}
+        return revise(revision.review, submission.from_texts(narrowed.items()), author)
     except ManifestError as error:
         raise NotAllowed(f"That envelope does not suit the rest of the manifest. {error}") from None
+
+
+def _proposed_envelope(revision: Revision) -> Envelope | None:
+    manifest, progress = revision.manifest, progress_of(revision)
+    if progress.deciding and progress.deciding.proposal:
+        return progress.deciding.proposal.envelope
+    record = progress.rungs.get("serving")
+    faster = record and propose(record, manifest, revision.target)
+    return manifest.envelope.model_copy(update={"dims": manifest.envelope.dims | faster.dims}) if faster else None
 
 
 @transaction.atomic
@@ -77,7 +87,7 @@ def submit(content: submission.Submission, author: User | None, *, pull_request:
     review = Review.objects.create(
         operator=content.manifest.operator, author=author, pull_request=checked_url(pull_request)
     )
-    return _add_revision(review, 1, content, author)
+    return add_revision(review, 1, content, author)
 
 
 @transaction.atomic
@@ -87,12 +97,12 @@ def revise(review: Review, content: submission.Submission, author: User) -> Revi
     if content.manifest.operator != review.operator:
         raise NotAllowed(f"This review is about {review.operator}. Another operator needs a review of its own.")
     if review.state == Review.State.DRAFT:
-        return _add_revision(review, 1, content, author)
+        return add_revision(review, 1, content, author)
     if review.revisions.filter(submission_id=content.digest).exists():
         raise NotAllowed("An earlier revision of this review has exactly these files.")
     latest = review.latest()
     jobs.cancel_queued(latest.jobs.all())
-    revision = _add_revision(review, latest.number + 1, content, author)
+    revision = add_revision(review, latest.number + 1, content, author)
     jobs.summarise(latest)  # A replaced revision no longer counts as stale.
     return revision
 
@@ -167,7 +177,8 @@ def _file(review: Review, author: User, title: str, claim: Claim, kind: Event.Ki
     events.record(kind, review, author, claim=review.filed_claims.create(data=claim.model_dump(mode="json")).pk)
 
 
-def _add_revision(review: Review, number: int, content: submission.Submission, author: User | None) -> Revision:
+def add_revision(review: Review, number: int, content: submission.Submission, author: User | None) -> Revision:
+    """Store a revision and queue its run. The caller has checked that the author may add it."""
     manifest = content.manifest
     refuse_nul(manifest)
     require_open(manifest.claim.target)

@@ -8,7 +8,8 @@ let timer, request, shown;
 async function look() {
   request?.abort();
   request = new AbortController();
-  const body = new URLSearchParams([...new FormData(form)].filter(([, value]) => typeof value === "string"));
+  const typed = [...new FormData(form)].filter(([name, value]) => typeof value === "string" && name !== "rest");
+  const body = new URLSearchParams(typed);
   if (!body.has("operator")) body.set("operator", panel.dataset.operator);
   const options = { method: "POST", body, signal: request.signal, redirect: "error" };
   // It is only advice, so a failure leaves the form as it is.

@@ -8,8 +8,8 @@ from rest_framework.response import Response
 
 from kernels.manifest import Claim
 from portal import workflow
-from portal.api.base import Resource, Serializer
-from portal.api.resources.reviews import ReviewSerializer
+from portal.api.base import PageURLField, Resource, Serializer
+from portal.api.resources.reviews import NewReviewSerializer, ReviewSerializer
 
 
 @extend_schema_field(Claim)  # type: ignore[arg-type]  # It takes Pydantic's models too.
@@ -32,7 +32,7 @@ class AmendmentSerializer(Serializer):
 
 
 class DraftSerializer(AmendmentSerializer):
-    operator = serializers.CharField(max_length=64)
+    operator = serializers.CharField(max_length=128)
     pull_request = serializers.CharField(allow_blank=True, default="")
 
 
@@ -48,6 +48,26 @@ class Drafts(Resource):
     def create(self, request: Request) -> Response:
         """File a dated claim before any code exists. Its first revision opens the review."""
         return self.respond(workflow.file_claim(self.user, **self.body(DraftSerializer)), status=201)
+
+
+class UnclaimedPatchSerializer(Serializer):
+    url = PageURLField(help_text="The page on which to write the claim.")
+    review = serializers.IntegerField(source="review_id", allow_null=True, help_text="Null until it has its claim.")
+
+
+class Patches(Resource):
+    serializer_class = UnclaimedPatchSerializer
+
+    @extend_schema(request=NewReviewSerializer, responses={201: UnclaimedPatchSerializer})
+    def create(self, request: Request) -> Response:
+        """Send a patch whose kernel.toml has a base, and lacks any of the rest. A person completes it at `url`.
+
+        Nothing is run until then. The same files give the same answer, so send them again to learn the review.
+        """
+        body = self.body(NewReviewSerializer)
+        return self.respond(
+            workflow.keep_patch(body["files"], self.user, pull_request=body["pull_request"]), status=201
+        )
 
 
 class Claims(Resource):

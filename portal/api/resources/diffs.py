@@ -44,9 +44,8 @@ class Diffs(Resource):
         else:
             head = progress_of(revision).head
             if isinstance(manifest := revision.manifest, PatchManifest):
-                return self.respond(
-                    {"base": head.name, "files": _of_a_diff(revision.submission.files[manifest.patch.diff])}
-                )
+                name = manifest.patch.base if revision.has_own_base else head.name
+                return self.respond({"base": name, "files": _of_a_diff(revision.submission.files[manifest.patch.diff])})
             name, files = head.name, head_code(head, revision.manifest).files
         return self.respond({"base": name, "files": list(_patches(files, revision.submission.files))})
 

@@ -99,6 +99,12 @@ class Runs(Resource):
         workflow.measure_again(self.revision, self.user)
         return self.respond(result_of(self.revision))
 
+    @extend_schema(request=None, responses={201: ResultSerializer})
+    @action(detail=True, methods=["post"])
+    def narrow(self, request: Request, review: int, number: int) -> Response:
+        """Add a revision with the same code and the envelope that this one's evidence proposes."""
+        return self.respond(result_of(workflow.narrow(self.revision, self.user)), status=201)
+
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, review: int, number: int) -> Response:

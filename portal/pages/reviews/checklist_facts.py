@@ -6,13 +6,14 @@ from portal.reviews.models import Revision
 
 def facts(revision: Revision, progress: Progress) -> dict[str, str]:
     """Return a sentence for each name that a point's `shows` can hold."""
-    envelope, claim, target = revision.manifest.envelope, revision.manifest.claim, revision.target
+    envelope, claim, target = revision.manifest.envelope, revision.manifest.claim, revision.served_target
     declared = envelope.model_dump(mode="json", exclude_defaults=True)
     limits = [
         f"{dim} {key.replace('_', ' ')} {size}"
         for dim, bounds in declared.get("dims", {}).items()
         for key, size in bounds.items()
     ]
+    limits += [f"{name} = {only:g}" for name, only in envelope.scalars.items()]
     variants = [f"{switch} = {str(value).lower()}" for switch, value in declared.get("variants", {}).items()]
     promises = {
         "dims": f"It declares {', '.join(limits) or 'no size limits'}.",

@@ -4,7 +4,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from portal.jobs.queries import progress_of
-from portal.pages.reviews.context import commenting, side_of
+from portal.pages.reviews.context import chosen_file, commenting, side_of
 from portal.reviews import diff, matching
 from portal.reviews.head_code import head_code
 from portal.reviews.models import Review
@@ -35,5 +35,5 @@ def compare(request: HttpRequest, pk: int) -> HttpResponse:
         code = head_code(progress.head, new.manifest)
         before = diff.Side(f"h{progress.head.number}", code.files, code.entry)
         context |= {"head": progress.head, "origin": code.origin}
-    context["files"] = diff.diff(before, side_of(new), threads_of(review, request.user))
+    context["files"] = diff.diff(before, side_of(new), threads_of(review, request.user), chosen_file(request))
     return render(request, "reviews/compare.html", context | commenting(request, review))

@@ -27,6 +27,10 @@ def side_of(revision: Revision) -> Side:
     return Side(f"r{revision.number}", revision.submission.files, revision.manifest.entry.partition(":")[0])
 
 
+def chosen_file(request: HttpRequest) -> str:
+    return request.GET.get("file", "")
+
+
 def commenting(request: HttpRequest, review: Review | None = None) -> dict[str, Any]:
     """Return the context for comment forms.
 
@@ -38,6 +42,7 @@ def commenting(request: HttpRequest, review: Review | None = None) -> dict[str, 
         "may_comment": has_role(request.user, Role.SUBMITTER) and not (review and review.is_imported),
         "asked_anchor": asked,
         "query": query.urlencode(),
+        "chosen_file": chosen_file(request),
         "back": f"{request.path}?{query.urlencode()}".removesuffix("?") if request.method == "GET" else "",
         "max_comment": Comment.MAX_LENGTH,
         "max_prose": MAX_PROSE,

@@ -1,15 +1,18 @@
 """The submission forms: the manifest as fields, and the source as editor panes or uploads."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import tomli_w
 from django import forms
+from django.core.exceptions import BadRequest
 from django.core.files.uploadedfile import UploadedFile
+from pydantic import TypeAdapter, ValidationError
 
-from kernels import imports, listing, operators, submission, toml
+from kernels import imports, listing, operators, source, submission, toml
 from kernels.envelope import LAYOUTS, Envelope
+from kernels.imports import recordings
 from kernels.languages import LANGUAGES
 from kernels.manifest import MANIFEST, Claim, Manifest, ManifestError, build_claim, build_manifest
 from kernels.submission import Submission
@@ -18,6 +21,7 @@ from portal.targets.queries import all_targets, archived_names
 from portal.workflow.errors import NotAllowed
 from portal.workflow.lifecycle import checked_url
 
+MOST_PANES = 32
 _CODE = {"spellcheck": "false", "autocapitalize": "off", "class": "code"}
 
 
@@ -160,19 +164,40 @@ class PaneForm(forms.Form):
     )
 
 
-Panes = forms.formset_factory(PaneForm, extra=1, max_num=submission.MAX_FILES + 1)
+_PaneForms = forms.formset_factory(PaneForm, extra=1, max_num=2 * MOST_PANES)
+_FILES = TypeAdapter(dict[str, str])
 
 
-def panes_of(files: Mapping[str, str]) -> list[dict[str, str]]:
-    return [{"name": name, "text": text} for name, text in sorted(files.items(), key=_python_first)]
+@dataclass(frozen=True)
+class Editor:
+    """Holds a pane for each of the author's first files. The rest pass through the form unchanged, in one field."""
+
+    panes: Any
+    rest: Mapping[str, str]
+
+    @classmethod
+    def of(cls, files: Mapping[str, str]) -> Self:
+        own = sorted((name for name in files if not source.is_carried(name, files)), key=lambda name: name != MANIFEST)
+        shown = sorted(own[:MOST_PANES], key=lambda name: (not name.endswith(".py"), name))
+        panes = _PaneForms(initial=[{"name": name, "text": files[name]} for name in shown])
+        return cls(panes, {name: text for name, text in files.items() if name not in shown})
+
+    @classmethod
+    def posted(cls, data: Mapping[str, Any]) -> Self:
+        """Read the form. A program that uploads a whole submission sends no panes."""
+        panes = _PaneForms(data if "form-TOTAL_FORMS" in data else {"form-TOTAL_FORMS": 0, "form-INITIAL_FORMS": 0})
+        try:
+            return cls(panes, _FILES.validate_json(data.get("rest") or "{}"))
+        except ValidationError:
+            raise BadRequest("The field rest must hold files' texts by their names, as JSON.") from None
+
+    @property
+    def rest_as_json(self) -> str:
+        return _FILES.dump_json(dict(self.rest)).decode()
 
 
-def _python_first(file: tuple[str, str]) -> tuple[bool, str]:
-    return not file[0].endswith(".py"), file[0]
-
-
-def read_files(panes: list[dict[str, str]], uploads: "list[UploadedFile[bytes]]") -> Submission:
-    """Merge the panes and the uploads into a submission.
+def read_files(editor: Editor, uploads: "list[UploadedFile[bytes]]") -> Submission:
+    """Merge the editor's files and the uploads into a submission.
 
     An upload replaces the pane of its name. Uploads that bring a manifest, or that are converted from another format,
     replace all panes.
@@ -184,10 +209,15 @@ def read_files(panes: list[dict[str, str]], uploads: "list[UploadedFile[bytes]]"
     if uploaded.left_out and not uploaded.files:
         raise submission.SubmissionError(f"The upload holds no source. {listing.describe(uploaded.left_out)}")
     if imports.recognises(uploaded.files):
-        return replace(imports.convert(uploaded.files), left_out=uploaded.left_out)
+        opener = recordings.among([(str(upload.name), upload) for upload in uploads])
+        left_out = {name: why for name, why in uploaded.left_out.items() if not name.endswith(".safetensors")}
+        return replace(imports.convert(uploaded.files, opener=opener), left_out=left_out)
     if MANIFEST in uploaded.files:
         return uploaded
+    panes = editor.panes.cleaned_data
     # A pane with a name and no text is an empty file, such as __init__.py.
     pasted = [(pane["name"], pane["text"]) for pane in panes if pane and (pane["name"] or pane["text"].strip())]
     kept = [(name, text) for name, text in pasted if name not in uploaded.files and (text or not uploads)]
+    replaced = {*uploaded.files, *(name for name, _ in pasted)}
+    kept += [(name, text) for name, text in editor.rest.items() if name not in replaced]
     return replace(submission.from_texts([*kept, *uploaded.files.items()]), left_out=uploaded.left_out)

@@ -60,7 +60,7 @@ def review(request: HttpRequest, pk: int, number: int | None = None) -> HttpResp
 def page(request: HttpRequest, revision: Revision, error: str = "", status: int = 200) -> HttpResponse:
     """Render a revision. With `error`, the page shows the checklist as it was posted, and why it was refused."""
     threads = threads_of(revision.review, request.user)
-    files = diff.listing(context.side_of(revision), threads)
+    files = diff.listing(context.side_of(revision), threads, context.chosen_file(request))
     in_source = {thread.first.pk for file in files for thread in file.threads}
     shown = {
         "error": error,
@@ -124,7 +124,7 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
         "required_gain": required,
         "confidence": f"{CONFIDENCE:.0%}",
         "chart": chart(progress.comparison, required),
-        "serving": serving(progress.rungs.get("serving"), revision.manifest, revision.target),
+        "serving": serving(progress.rungs.get("serving"), revision.manifest, revision.served_target),
         "is_current": is_current,
         "acceptance": acceptance,
         "may_revert": acceptance and not revision.is_imported and acceptance.may_be_reverted_by(request.user),

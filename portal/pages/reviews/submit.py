@@ -17,7 +17,7 @@ from kernels.submission import Submission, SubmissionError
 from portal import workflow
 from portal.operators.examples import starting_points
 from portal.pages.reviews import prefill
-from portal.pages.reviews.forms import ManifestForm, Panes, blank_patch, fields_of, panes_of, read_files
+from portal.pages.reviews.forms import Editor, ManifestForm, blank_patch, fields_of, read_files
 from portal.people.roles import Role, has_role
 from portal.reviews.models import Review
 from portal.targets.queries import all_targets
@@ -32,9 +32,9 @@ def submit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     if start := _example(request.GET.get("example")) or (latest.submission.content if latest else None):
         return _filled_from(request, review, start)
     if not review and (target := all_targets().get(request.GET.get("target", ""))) and target.takes_patches:
-        return _page(request, review, ManifestForm(), _panes(blank_patch(target)))
+        return _page(request, review, ManifestForm(), Editor.of(blank_patch(target)))
     blank = {"dtypes": ["bfloat16", "float16", "float32"], "layouts": ["contiguous"], "deterministic": True}
-    return _page(request, review, _form(request, review, blank), _panes({"kernel.py": ""}))
+    return _page(request, review, _form(request, review, blank), Editor.of({"kernel.py": ""}))
 
 
 def own_review(request: HttpRequest, pk: int | None) -> Review | None:
@@ -49,35 +49,32 @@ def own_review(request: HttpRequest, pk: int | None) -> Review | None:
 
 def _receive(request: HttpRequest, review: Review | None) -> HttpResponse:
     form, uploads = ManifestForm(request.POST), request.FILES.getlist("upload")
-    # A program that uploads a whole submission sends no panes.
-    panes = Panes(
-        request.POST if "form-TOTAL_FORMS" in request.POST else {"form-TOTAL_FORMS": 0, "form-INITIAL_FORMS": 0}
-    )
+    editor = Editor.posted(request.POST)
     has_fields = form.is_valid()
-    if not panes.is_valid():
+    if not editor.panes.is_valid():
         form.add_error(None, "A file's name or source holds a NUL character (U+0000). Remove it.")
-        return _page(request, review, form, panes, status=400)
+        return _page(request, review, form, editor, status=400)
     try:
-        content = read_files(panes.cleaned_data, uploads)
+        content = read_files(editor, uploads)
     except SubmissionError as error:
         form.add_error(None, str(error))
-        return _page(request, review, form, panes, status=400)
+        return _page(request, review, form, editor, status=400)
 
     if content.left_out:
         messages.warning(request, listing.describe(content.left_out))
     # From here on the files are in the panes, so that an error costs no second upload.
-    panes, has_manifest = _panes(content.files), MANIFEST in content.files
+    editor, has_manifest = Editor.of(content.files), MANIFEST in content.files
     try:
         if "load" in request.POST:
             if not has_manifest:
-                return _page(request, review, form, panes)
+                return _page(request, review, form, editor)
             refuse_nul(content.manifest)  # In a field, a browser would replace it without a word.
             return _filled_from(
                 request, review, content, said=f"Loaded {len(content.files)} files. Check them, then submit."
             )
         if not has_manifest:
             if not has_fields:
-                return _page(request, review, form, panes, status=400)
+                return _page(request, review, form, editor, status=400)
             content = submission.from_texts([*content.files.items(), (MANIFEST, form.manifest().to_toml())])
         user, url = cast(User, request.user), request.POST.get("pull_request", "")
         revision = (
@@ -90,7 +87,7 @@ def _receive(request: HttpRequest, review: Review | None) -> HttpResponse:
             form.add_error(
                 None, f"{MANIFEST} needs mending below. {error}" if isinstance(error, ManifestError) else str(error)
             )
-        return _page(request, review, form, panes, status=400)
+        return _page(request, review, form, editor, status=400)
     return redirect(revision.review)
 
 
@@ -107,9 +104,9 @@ def _filled_from(request: HttpRequest, review: Review | None, content: Submissio
     if said:
         messages.success(request, said)
     if not content.manifest.is_editable_in_form:  # The fields cannot hold it, so the manifest is edited as a file.
-        return _page(request, review, ManifestForm(), _panes(content.files))
+        return _page(request, review, ManifestForm(), Editor.of(content.files))
     source = {name: text for name, text in content.files.items() if name != MANIFEST}
-    return _page(request, review, _form(request, review, fields_of(content.manifest)), _panes(source))
+    return _page(request, review, _form(request, review, fields_of(content.manifest)), Editor.of(source))
 
 
 def _form(request: HttpRequest, review: Review | None, initial: Mapping[str, Any]) -> ManifestForm:
@@ -124,23 +121,20 @@ def _form(request: HttpRequest, review: Review | None, initial: Mapping[str, Any
     return form
 
 
-def _panes(files: Mapping[str, str]) -> Any:
-    return Panes(initial=panes_of(files))
-
-
 def _page(
-    request: HttpRequest, review: Review | None, form: ManifestForm, panes: Any, status: int = 200
+    request: HttpRequest, review: Review | None, form: ManifestForm, editor: Editor, status: int = 200
 ) -> HttpResponse:
     context = {
         "review": review,
         "form": form,
-        "panes": panes,
+        "panes": editor.panes,
+        "editor": editor,
         "examples": {
             name: starting_points(name) for name in operators.names() if not review or name == review.operator
         },
         "brought": {key: request.GET[key] for key in prefill.KEYS if key in request.GET},
         "picked": request.GET.get("example") or f"{form['operator'].value()}/{form['language'].value() or 'triton'}",
-        "has_manifest": any(pane["name"].value() == MANIFEST for pane in panes),
+        "has_manifest": any(pane["name"].value() == MANIFEST for pane in editor.panes),
         "margins": {name: target.margin for name, target in form.targets.items()},
         "max_files": submission.MAX_FILES,
         "max_bytes": submission.MAX_BYTES,

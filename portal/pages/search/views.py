@@ -9,8 +9,9 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
-from kernels.submission import MAX_BYTES, MAX_FILES
+from kernels.submission import MAX_BYTES
 from portal.core import csv_export, links
+from portal.pages.reviews.forms import MOST_PANES
 from portal.pages.search.forms import SearchForm
 from portal.rejections import fingerprint
 from portal.rejections.queries import lacking_a_conclusion
@@ -50,7 +51,7 @@ def rejections(request: HttpRequest) -> HttpResponseBase:
 def tried_before(request: HttpRequest) -> HttpResponse:
     """Show the rejections that resemble the submit form's present contents, however unfinished they are."""
     typed = request.POST
-    panes = ((typed.get(f"form-{at}-name", ""), typed.get(f"form-{at}-text", "")) for at in range(MAX_FILES + 1))
+    panes = ((typed.get(f"form-{at}-name", ""), typed.get(f"form-{at}-text", "")) for at in range(MOST_PANES + 1))
     files = {name.strip(): text.replace("\r\n", "\n") for name, text in panes if text.strip()}
     code = fingerprint.of(files, [typed.get("entry", "")]) if 0 < sum(map(len, files.values())) <= MAX_BYTES else None
     found = similar.to_claim(

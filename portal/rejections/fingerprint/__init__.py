@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from kernels import diffs
+from kernels import diffs, source
 from kernels.languages import NATIVE
 from kernels.manifest import MANIFEST
 from portal.rejections.fingerprint import native, python
@@ -16,6 +16,7 @@ from portal.rejections.fingerprint.tokens import Name, Unit
 
 _SHINGLE = 6
 _SKETCH = 128
+MAX_CHARACTERS = 2**20
 
 
 @dataclass(frozen=True)
@@ -28,19 +29,34 @@ class Code:
 
 def of(files: Mapping[str, str], entries: Sequence[str] = ()) -> Code:
     """Fingerprint a submission's files. `entries` are written as in the manifest, such as "kernel.py:rms_norm"."""
-    units = sorted(filter(None, _units(files, entries)), key=_shape)
+    read = dict(_to_tokenise(files))
+    units = sorted(filter(None, _units(read, entries)), key=_shape)
+    others = sorted(text for name, text in files.items() if name not in read and name not in (source.ORIGIN, MANIFEST))
     shingles = {
         zlib.crc32(" ".join(shape[start : start + _SHINGLE]).encode(errors="replace"))
         for shape in map(_shape, units)
         for start in range(len(shape) - _SHINGLE + 1)
     }
-    return Code(hashlib.sha256(ascii(list(_numbered(units))).encode()).hexdigest(), heapq.nsmallest(_SKETCH, shingles))
+    digest = hashlib.sha256(ascii([*_numbered(units), *others]).encode()).hexdigest()
+    return Code(digest, heapq.nsmallest(_SKETCH, shingles))
 
 
 def resemblance(one: Sequence[int], other: Sequence[int]) -> float:
     """Estimate from two sketches the fraction of runs of tokens that both kernels have: their Jaccard similarity."""
     sample = heapq.nsmallest(_SKETCH, {*one, *other})
     return len(set(sample).intersection(one, other)) / len(sample) if sample else 0
+
+
+def _to_tokenise(files: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield files up to a limit, and none that is only imported: two kernels of one library are not alike for those.
+
+    The others count towards the digest as they stand.
+    """
+    left = MAX_CHARACTERS
+    for name, text in source.to_read(files).items():
+        if len(text) <= left:
+            left -= len(text)
+            yield name, text
 
 
 def _units(files: Mapping[str, str], entries: Sequence[str]) -> Iterator[Unit]:

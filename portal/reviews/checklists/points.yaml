@@ -2,7 +2,7 @@
 # `only` lists the hardware that gets a point, or "supplied" for an operator with its author's reference.
 # `- operator` stands for the points that the operator's spec adds to that question.
 # An article of just "#section" is the operator's own.
-version: 2
+version: 3
 questions:
   - key: runs
     text: Does it run your kernel?
@@ -29,7 +29,7 @@ questions:
         shows: dims
         article: "#how-it-goes-silently-wrong"
       - key: strides
-        text: It reads the strides of every layout that it declares, and raises or is right on the others.
+        text: It reads the strides of every layout that it declares.
         rungs: [boundaries]
         shows: layouts
         article: "#how-it-goes-silently-wrong"
