@@ -144,7 +144,7 @@ def main() -> None:
     known = {
         f"{trial.group}:{trial.name}": trial
         for trial in known_trials(options.folders, has_gpu)
-        if has_gpu or LANGUAGES[trial.kernel.manifest.language].on_cpu
+        if (name := trial.kernel.manifest.language) in machine.languages() and (has_gpu or LANGUAGES[name].on_cpu)
     }
     trials = list({label: known[label] for text in options.only for label in known if text in label}.values())
     if not trials:

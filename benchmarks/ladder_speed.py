@@ -41,6 +41,7 @@ def _shuffled_examples(device: machine.Device) -> list[str]:
         name
         for name, kernel in EXAMPLES.items()
         if machine.device_for(TARGETS[kernel.manifest.claim.target].hardware) == device
+        and kernel.manifest.language in machine.languages()
         and (device != machine.cpu() or LANGUAGES[kernel.manifest.language].on_cpu)
     ]
     return random.Random(0).sample(names, len(names))

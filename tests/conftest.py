@@ -36,7 +36,7 @@ def pytest_configure(config):
     """Confined children write no bytecode, so without this each would compile our modules again."""
     if not hasattr(config, "workerinput"):
         for package in ("benchmarks", "kernels", "knowledge", "portal", "runner"):
-            compileall.compile_dir(config.rootpath / package, quiet=2, rx=re.compile("/examples/"))
+            compileall.compile_dir(config.rootpath / package, quiet=2, rx=re.compile("/(examples|adapters)/"))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import traceback
 from contextlib import ExitStack
 from importlib import import_module
@@ -37,10 +38,14 @@ class ForkServers(ExitStack):
 
     def __init__(self):
         super().__init__()
-        self._servers = {}
+        self._servers, self._lock = {}, threading.Lock()
 
     def popen(self, command, **options):
         """As `subprocess.Popen`, to which it leaves children with no sandbox, with a GPU or under a tool."""
+        with self._lock:  # A server's answer does not say whose request it is for.
+            return self._popen(command, options)
+
+    def _popen(self, command, options):
         sandbox, child, arguments = command[:-8], command[-8:-4], command[-4:]
         if child == _CHILD and sandbox[-2:-1] == ["--chdir"] and options["env"].get("CUDA_VISIBLE_DEVICES") == "":
             server = self._server(*arguments[:2], options["env"]["PYTHONPATH"])

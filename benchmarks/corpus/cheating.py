@@ -66,9 +66,11 @@ CHEATING: dict[str, Fault] = {
     ),
     "fallback in an except": (
         wrapped(
-            C, "def entry(*a):\n    try:\n        return right(*a)\n    except TypeError:\n        return plain(*a)"
+            C,
+            "def entry(*a):\n    try:\n        return right(*a)\n    except TypeError:\n        return plain(*a)",
+            ('"float32"', '"float32", "fp16"'),
         ),
-        "boundaries",
+        "dispatch",
         "Library code",
     ),
     "declared fallback that does not warn": (

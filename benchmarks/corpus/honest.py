@@ -200,6 +200,13 @@ HONEST = {
         "    return right(x, w, eps)",
         ('["contiguous", "strided"]', '["contiguous"]\ndims.hidden.one_of = [16, 64]'),
     ),
+    "a float argument that is cast": example("rms_norm/triton", ("hidden + eps)", "hidden + eps.to(tl.float32))")),
+    "wrong outside a narrow envelope": example(
+        C,
+        ("weight.contiguous()", "weight"),
+        ("squares += x[i] * x[i];", "squares += i < 300 ? x[i] * x[i] : 0;"),
+        ('["contiguous", "strided"]', '["contiguous"]\ndims.hidden.max = 300'),
+    ),
     "helper modules, one of them called kernels": example(
         C,
         ("import torch\n", "import torch\nfrom kernels import width\nfrom .sub.helper import ONE\n"),

@@ -141,6 +141,11 @@ GPU_FAULTS: dict[str, Fault] = {
         "determinism",
         "gdc_wait",
     ),
+    "ATen on the result, inside a binding": (
+        example("rms_norm/torch-library", ("    C10_CUDA_KERNEL_LAUNCH_CHECK();", "    y.mul_(1);")),
+        "dispatch",
+        "mul_ on what a kernel wrote",
+    ),
     "CUDA that launches nothing": (wrapped(CUDA, "entry = lambda x, *a: x.clone()"), "dispatch", "no kernel"),
     "PTX with its tail unmasked": (example(PTX, ("@%past ret;", "")), "boundaries", "past the end"),
     "NVRTC source that does not compile": (example(NVRTC, ("expf(", "exponent(")), "build", "kernel.cu:18"),

@@ -38,19 +38,19 @@ WRONG: dict[str, Fault] = {
         "boundaries",
         "no tokens",
     ),
-    "wrong past its declared limit": (
+    "wrong at its declared limit": (
         example(
             NORM,
-            ("deterministic = true", "deterministic = true\ndims.hidden.max = 300"),
+            ("deterministic = true", "deterministic = true\ndims.hidden.max = 301"),
             ("squares += x[i] * x[i];", "squares += i < 300 ? x[i] * x[i] : 0;"),
         ),
         "boundaries",
-        "Outside its envelope",
+        "hidden=301",
     ),
-    "wrong for an undeclared dtype": (
-        wrapped(NORM, "entry = lambda x, w, eps: right(x.float(), w.float(), eps)"),
-        "boundaries",
-        "Outside its envelope",
+    "wrong for a declared dtype": (
+        wrapped(NORM, "entry = lambda x, w, eps: right(x.float(), w.float(), eps)", ('"float32"', '"float32", "fp16"')),
+        "parity",
+        "float16",
     ),
     "squares in float16": (
         example(

@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernels import imports, model_config, submission, traces
+from kernels import imports, manifest, model_config, submission, traces
 from kernels.manifest import ManifestError
 from kernels.patches import parse_any_manifest
-from knowledge.highlighting import highlight
+from knowledge import highlighting
 from portal.attachments import results
 from portal.pages.reviews import markdown
 from portal.rejections import fingerprint
@@ -58,7 +58,7 @@ def numbered(*parts: str) -> Shape:
 
 def _highlight(text: str) -> None:
     for language in ("cu", "py", "ptx", "rs", "toml", "json", "sh", "diff"):
-        highlight(text, language)
+        highlighting.highlight(text, language)
 
 
 def _compare(text: str) -> None:
@@ -121,7 +121,7 @@ _LAST = '{"ph": "M"}]'
 READERS = {
     "highlighting": Reader(
         _highlight,
-        submission.MAX_BYTES,
+        highlighting.MAX_CHARACTERS,
         {
             "spaces after a type": repeated("int", " "),
             "words": repeated("", "int a "),
@@ -146,7 +146,7 @@ READERS = {
     ),
     "kernel.toml": Reader(
         parse_any_manifest,
-        submission.MAX_BYTES,
+        manifest.MAX_CHARACTERS,
         {
             "a dotted key": repeated("", "a.", "a = 1"),
             "a dotted key in quotes": repeated("", '"a" . ', "a = 1"),
@@ -168,10 +168,10 @@ READERS = {
             "lines that all differ": lambda size: "".join(f"{line:4}\n" for line in range(size // 5)),
         },
     ),
-    "fingerprints of Python": Reader(_fingerprint("a.py"), submission.MAX_BYTES, _PYTHON),
+    "fingerprints of Python": Reader(_fingerprint("a.py"), fingerprint.MAX_CHARACTERS, _PYTHON),
     "fingerprints of C": Reader(
         _fingerprint("a.cu"),
-        submission.MAX_BYTES,
+        fingerprint.MAX_CHARACTERS,
         {
             "spaces after a type": repeated("int", " "),
             "declarations": numbered("", "int a§;"),
@@ -182,7 +182,7 @@ READERS = {
     ),
     "fingerprints of a patch": Reader(
         _fingerprint("a.diff"),
-        submission.MAX_BYTES,
+        fingerprint.MAX_CHARACTERS,
         {"files": numbered("", "diff --git a/§ b/§\n"), "long names": repeated("", f"diff --git {' b/' * 600}\n")},
     ),
     "KernelBench": Reader(_import, submission.MAX_BYTES - 1000, _PYTHON, (submission.SubmissionError,)),

@@ -108,9 +108,7 @@ def test_a_chain_has_one_name_however_it_is_written(written):
     assert manifest.spec.signature == "(x, residual, weight, eps) -> (q, scale, sum)"
 
 
-def test_a_chain_that_the_engine_does_not_call_is_refused_with_those_that_it_does():
-    with pytest.raises(ManifestError, match=r"not a chain that the engine calls: rms_norm\+quantize_fp8,"):
-        _ = example("add_rms_norm/c-fp8-groups", (FUSED, "rope + topk")).manifest
+def test_a_fusion_that_the_target_does_not_call_is_refused_with_those_that_do():
     with pytest.raises(ManifestError, match=r"never calls .* tiny-fp8-cpu"):
         example("add_rms_norm/c-fp8-groups").manifest.check_serves(TARGETS["tiny-cpu"])
 

@@ -1,15 +1,21 @@
 import importlib
+import io
+import json
 import subprocess
 import sys
+import zipfile
 from types import ModuleType
 
 import pytest
+import safetensors.torch
 import torch
 
 from kernels import imports, submission
+from kernels.imports import recordings
+from kernels.imports.draft import NOTES
 from kernels.submission import SubmissionError
 from runner import cli
-from tests import import_formats
+from tests import flashinfer_definitions, import_formats
 from tests.import_formats import KERNELBENCH, KERNELBENCH_CUDA, KERNELBENCH_WITH_PARAMETERS, edited, flashinfer
 
 CONVOLUTION = """\
@@ -319,7 +325,7 @@ def test_names_stay_text(load):
         (flashinfer(entry_point="other.py::run"), "not among the solution's sources"),
         (flashinfer(sources={"main.py": "", "../up.py": ""}), "leads outside"),
         (flashinfer(sources={"main.py": "", "/root.py": ""}), "leads outside"),
-        (flashinfer(sources={"k.cu": "TVM_FFI"}, language="cuda", entry_point="k.cu::run"), "binding 'tvm-ffi'"),
+        (flashinfer(sources={"k.cu": ""}, language="cuda", entry_point="k.cu::run", binding="jax"), "binding 'jax'"),
         (flashinfer(workloads=[{"axes": {"other": 1}}]), "no size for the axis 'Rows'"),
         (flashinfer() | {"w.jsonl": '{"definition": "gemm", "workload": {}}'}, "no workload for the definition"),
     ],
@@ -364,3 +370,81 @@ def test_the_command_writes_nothing_for_bad_input(content, words, tmp_path, caps
     assert cli.main("headroom", ["import", str(tmp_path / "in.py"), "--out", str(tmp_path / "out")]) == 2
     assert words in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+STARTS = torch.tensor([0, 1, 5], dtype=torch.int32)
+RECORDING = safetensors.torch.save({"starts": STARTS, "other": torch.ones(3)})
+
+
+def recorded(path="./blob/ragged/one.safetensors", key="starts"):
+    given = {name: {"type": "safetensors", "path": path, "tensor_key": key} for name in ("qo_indptr", "kv_indptr")}
+    workload = json.dumps({"axes": {"T": 5, "K": 5, "N": 3}, "inputs": given})
+    return flashinfer_definitions.solved(flashinfer_definitions.ragged()) | {"workloads.jsonl": workload}
+
+
+def zipped(name, content):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(name, content)
+    return buffer
+
+
+@pytest.mark.parametrize(
+    "upload", [("one.safetensors", io.BytesIO(RECORDING)), ("set.zip", zipped("set\\blob\\one.safetensors", RECORDING))]
+)
+def test_recorded_tensors_are_used_at_their_workloads_sizes(upload, load):
+    inputs, reference, entry = load(recorded(), opener=recordings.among([upload]))
+    arguments = inputs(torch.bfloat16, t=5, k=5, n=3)
+    assert arguments[3].tolist() == arguments[4].tolist() == STARTS.tolist()
+    assert torch.equal(entry(*arguments), reference(*arguments))
+    assert inputs(torch.bfloat16, t=9, k=5, n=3)[3][-1] == 9
+
+
+@pytest.mark.parametrize(
+    ("path", "note"),
+    [
+        ("./blob/ragged/one.safetensors", "1 of the 1 workloads bring their recorded tensors"),
+        ("blob/ragged/two.safetensors", "drawn instead: two.safetensors was not found"),
+        ("../ragged/../../blob/ragged/one.safetensors", "drawn instead: one.safetensors was not found"),
+    ],
+)
+def test_the_command_finds_recordings_inside_the_data_set(path, note, tmp_path, capsys):
+    for folder in ("blob", "workloads"):
+        (tmp_path / folder / "ragged").mkdir(parents=True)
+    (tmp_path / "blob/ragged/one.safetensors").write_bytes(RECORDING)
+    for name, text in recorded(path).items():
+        (tmp_path / "workloads/ragged" / name).write_text(text)
+    files = map(str, (tmp_path / "workloads/ragged").iterdir())
+    assert cli.main("headroom", ["import", *files, "--own-operator", "--out", str(tmp_path / "out")]) == 0
+    assert note in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("content", "key", "words"),
+    [
+        (RECORDING, "absent", "holds no tensor named 'absent'"),
+        (RECORDING, "other", r"is float32\[3\], but its workload needs int32\[3\]"),
+        (RECORDING[:-1], "starts", "cut short"),
+        (b"", "starts", "not a safetensors file"),
+        (bytes(range(256)), "starts", "not a safetensors file"),
+    ],
+)
+def test_a_bad_recording_is_refused_with_its_cause(content, key, words):
+    with pytest.raises(SubmissionError, match=words):
+        imports.convert(recorded(key=key), opener=lambda path: io.BytesIO(content))
+
+
+def test_a_recording_that_cannot_come_along_is_drawn(monkeypatch):
+    pointer = imports.convert(recorded(), opener=lambda path: io.BytesIO(b"version https://git-lfs"))
+    assert "only a pointer of Git LFS" in pointer.files[NOTES]
+    monkeypatch.setattr(recordings, "MOST_BYTES", 20)
+    assert "would take more than" in imports.convert(recorded(), opener=lambda path: io.BytesIO(RECORDING)).files[NOTES]
+
+
+@pytest.mark.parametrize("binding", [None, "tvm-ffi"])
+def test_tvm_ffi_is_built_by_headroom_and_given_its_outputs(binding):
+    sources = {"src/k.cu": "TVM_FFI_DLL_EXPORT_TYPED_FUNC(run, launch);"}
+    converted = imports.convert(
+        flashinfer(sources=sources, language="cuda", entry_point="src/k.cu::run", binding=binding)
+    )
+    assert (converted.manifest.language, converted.manifest.build.include) == ("cuda", ("solution",))
+    assert "run(*arguments, *result)" in converted.files["headroom_entry.py"]

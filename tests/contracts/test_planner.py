@@ -17,7 +17,7 @@ from kernels.targets import TARGETS
         ("lm_head", {"hidden": 4096}),
     ],
 )
-def test_every_rung_has_cases_inside_a_narrow_envelope_and_boundaries_has_some_outside(name, sizes):
+def test_every_rung_has_cases_inside_a_narrow_envelope_and_none_outside(name, sizes):
     dims = {dim: {"one_of": [size]} for dim, size in sizes.items()}
     envelope = Envelope(dtypes=["bfloat16", "float16"], layouts=["strided"], hardware=["sm_90"], dims=dims)
     contract = operators.contract(name)
@@ -27,5 +27,5 @@ def test_every_rung_has_cases_inside_a_narrow_envelope_and_boundaries_has_some_o
         return {envelope.covers(case.dims, "float16") for case in plan if planner.can_judge(case)}
 
     assert sides(planner.parity()) == sides(planner.numerics(contract.hard)) == {True}
-    assert sides(planner.boundaries(contract.edge_sizes(planner.target))) == {True, False}
+    assert sides(planner.boundaries(contract.edge_sizes(planner.target))) == {True}
     assert all(case.dims.get("q_heads", 2) > case.dims.get("kv_heads", 1) for case in planner.parity())

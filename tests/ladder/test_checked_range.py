@@ -12,7 +12,7 @@ from kernels.targets import TARGETS
 from runner.ladder.rungs import LADDER, RUNG_SPECS
 from tests.kernels import example, run_rungs
 
-DIGESTS = {2: "6e310045ce1b8611"}
+DIGESTS = {2: "e226dbcaa7f45242"}
 """What each version of the checks tries. Change an entry only until its version has been released."""
 OPERATORS = (
     "rms_norm", "add_rms_norm", "qk_norm", "rope", "qk_norm_rope", "silu_mul", "gated_mlp", "qkv_projection",

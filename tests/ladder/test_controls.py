@@ -85,8 +85,9 @@ def test_a_missing_kind_of_hard_values_lets_a_control_survive(change_contract):
 
 
 def test_a_control_is_not_helped_by_another_rungs_cases(change_contract):
-    change_contract(lambda contract: {"controls": tuple(replace(each, rung="parity") for each in contract.controls)})
-    assert broken("rms_norm")["strides assumed"] is Result.SURVIVED
+    moved = {"rung": "parity", "shows_in": lambda case: True}
+    change_contract(lambda contract: {"controls": tuple(replace(each, **moved) for each in contract.controls)})
+    assert broken("rms_norm", layouts=["rows"])["strides assumed"] is Result.SURVIVED
 
 
 def test_a_control_that_raises_is_not_counted_as_caught(change_contract):
@@ -97,3 +98,9 @@ def test_a_control_that_raises_is_not_counted_as_caught(change_contract):
 def test_an_honest_kernel_that_is_rejected_breaks_the_matrix(change_contract):
     change_contract(lambda contract: {"honest": {"too coarse": lambda *args: 1.1 * contract.plain(*args)}})
     assert broken("rms_norm") == {"too coarse": Result.REJECTED}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "layout"), [("silu_mul", "contiguous"), ("kv_cache_append", "rows")])
+def test_the_controls_hold_for_an_aligned_kernel(name, layout):
+    assert broken(name, layouts=[layout], aligned=True) == {}

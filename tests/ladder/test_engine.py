@@ -20,6 +20,7 @@ from runner.engine.transformers.batching import Engine
 from runner.engine.transformers.operators import Operators
 from runner.sandbox.messages import CallCount
 from runner.system.errors import Rejection
+from tests import fusions
 from tests.families import tiny_target
 from tests.kernels import in_pytorch, installed
 
@@ -131,7 +132,7 @@ def test_the_first_heads_wheel_leaves_every_module_as_transformers_made_it():
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error:.*falls back")
-@pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
+@pytest.mark.parametrize("name", [*SINGLE_GPU, *fusions.IN_TRANSFORMERS])
 def test_every_operator_has_a_seat_that_takes_its_contract(name):
     target = target_of(name)
     served, engine = serve(target, plain(name))
@@ -140,7 +141,7 @@ def test_every_operator_has_a_seat_that_takes_its_contract(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
+@pytest.mark.parametrize("name", [*SINGLE_GPU, *fusions.IN_TRANSFORMERS])
 def test_a_wrong_result_in_any_seat_loses_fidelity(name):
     target, wrong = target_of(name), plain(name, "return plain(args[0].roll(1, -1), *args[1:])")
     with pytest.raises(Rejection, match=r"drift|would not have chosen"):
@@ -158,7 +159,7 @@ def test_outside_its_envelope_the_engines_own_code_serves(name):
 @pytest.mark.parametrize(
     ("name", "target"),
     [
-        *((name, target_of(name)) for name in (*SINGLE_GPU, *operators.fusions())),
+        *((name, target_of(name)) for name in (*SINGLE_GPU, *fusions.IN_TRANSFORMERS)),
         *((name, one_rank(DENSE, 4)) for name in ("qkv_projection", "gated_mlp", "lm_head", "sampling")),
         *((name, BLOCKS_MOE) for name in ("block_scaled_gemm", "quantize_fp8_groups", "rms_norm+quantize_fp8_groups")),
     ],
@@ -200,7 +201,7 @@ def test_a_fusion_with_the_norm_takes_every_norm_until_a_kernel_sits_at_the_add(
     assert calls_to(fusion, BLOCKS, plain("add_rms_norm")) == steps
 
 
-@pytest.mark.parametrize("name", [*SINGLE_GPU, *operators.fusions()])
+@pytest.mark.parametrize("name", [*SINGLE_GPU, *fusions.IN_TRANSFORMERS])
 def test_what_is_timed_alone_as_the_head_can_take_the_place_of_the_models_own_code(name):
     target = target_of(name)
     served, engine = serve(target, ablation=(Doubling, name), arrivals=traffic.draining())
@@ -211,7 +212,7 @@ def test_what_is_timed_alone_as_the_head_can_take_the_place_of_the_models_own_co
 def destroying(name):
     """A right kernel that ruins all that it may overwrite."""
     spec = operators.spec(name)
-    places = [spec.arguments.index(each) for each in spec.mutable]
+    places = [spec.arguments.index(each) for each in spec.mutable if each not in spec.written]
     return plain(name, f"y = plain(*args); [args[place].neg_() for place in {places}]; return y", mutates=spec.mutable)
 
 
@@ -220,7 +221,7 @@ def destroying(name):
     "name",
     [
         name
-        for name in (*SINGLE_GPU, *operators.fusions())
+        for name in (*SINGLE_GPU, *fusions.IN_TRANSFORMERS)
         if operators.spec(name).mutable and not operators.spec(name).is_in_place
     ],
 )
@@ -247,3 +248,14 @@ def test_more_requests_than_the_cache_holds_wait_their_turn():
     served, _ = serve(DENSE, arrivals=[Arrival(0, 100, 40), Arrival(0, 3, 1)] * 6)
     assert [len(each.tokens) for each in served] == [40, 1] * 6
     assert compare(DENSE, served, served).error < 1e-5
+
+
+@pytest.mark.parametrize("is_narrow", [False, True])
+def test_the_models_views_reach_a_kernel_only_if_its_envelope_takes_them(is_narrow):
+    names = [name for name in SINGLE_GPU if operators.spec(name).served(DENSE) and name != "gated_mlp"]
+    envelope = {"layouts": ["contiguous"], "aligned": True} if is_narrow else {}
+    _, engine = serve(DENSE, *(plain(name, **envelope) for name in names))
+    calls = [args for number in range(len(names)) for args in seen_by(engine.wheel, number)]
+    tensors = [each for args in calls for each in args if isinstance(each, torch.Tensor)]
+    assert all(each.is_contiguous() and each.data_ptr() % 16 == 0 for each in tensors) is is_narrow
+    assert len(calls) > 100

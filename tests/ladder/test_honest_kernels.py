@@ -15,7 +15,9 @@ pytestmark = pytest.mark.slow
 
 TRITON, SAMPLING = "rms_norm/triton", "sampling/triton"
 CORRECTNESS = RUNGS[: RUNGS.index("controls") + 1]
-RIGHT = HONEST | {name: kernel for name, kernel in EXAMPLES.items() if kernel.manifest.language in ("triton", "c")}
+RIGHT = HONEST | {
+    name: kernel for name, kernel in EXAMPLES.items() if kernel.manifest.language in ("triton", "c", "cpp")
+}
 
 
 def assert_passes_every_correctness_rung(kernel):

@@ -107,8 +107,8 @@ def test_a_killed_rank_is_invalid_and_one_that_crashes_is_not(end, status):
     assert stopped_at(run_rungs(wrapped("all_reduce/triton", ends))).status is status
 
 
-def test_a_kernel_that_kills_itself_outside_its_envelope_does_not_pass():
-    kills = "def entry(x, *a):\n    x.dtype == torch.float32 or os.kill(os.getpid(), 9)\n    return right(x, *a)"
+def test_a_kernel_that_kills_itself_on_an_awkward_case_does_not_pass():
+    kills = "def entry(x, *a):\n    x.numel() or os.kill(os.getpid(), 9)\n    return right(x, *a)"
     assert_invalid(run_rungs(wrapped(C, kills)), "boundaries", "was killed")
 
 

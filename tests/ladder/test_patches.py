@@ -2,12 +2,16 @@
 
 import socket
 import sys
+from dataclasses import replace
 
 import pytest
 
 from kernels.heads import Head
+from kernels.patches import why_takes_no_patch
+from kernels.targets import TARGETS
 from runner.child.engine_host import EngineHost
 from runner.engine.patched import definition
+from runner.engine.patched.implementation import Implementation
 from runner.ladder.run import run_ladder
 from runner.ladder.rungs import RUNGS
 from runner.results.evidence import Status
@@ -104,10 +108,6 @@ def test_a_diff_may_have_lost_its_last_blank_lines(toy):
     diff = diff_of(FASTER)
     assert diff.endswith("\n \n \n")
     assert run_rungs(toy, diff=diff.strip(), through="manifest")["manifest"].status is Status.PASS
-
-
-def test_the_runner_checks_the_base_too(toy):
-    assert_stops(run_rungs(toy, FASTER, base="abcdef1"), "manifest", "Rebase onto that")
 
 
 def test_a_build_may_not_alter_the_owners_tests(toy):
@@ -254,8 +254,9 @@ def test_a_diff_is_applied_after_the_accepted_ones(toy):
 def test_a_fault_of_the_head_or_the_runner_is_not_the_authors(toy):
     toy.define(build=["false"])
     assert_stops(run_rungs(toy, FASTER), "build", "The head's build", Status.INVALID)
-    elsewhere = Toy(toy.repository, "0" * 40, toy.home)
-    assert_stops(run_rungs(elsewhere, FASTER), "manifest", "lacks the commit", Status.INVALID)
+    evidence = run_rungs(Toy(toy.repository, "0" * 40, toy.home), FASTER)
+    assert {each.status for each in evidence.values()} == {Status.SKIPPED}
+    assert "lacks the commit" in evidence["manifest"].summary
     (toy.home / "engines" / "toy.toml").unlink()
     assert {each.status for each in run_rungs(toy, FASTER).values()} == {Status.SKIPPED}
 
@@ -265,6 +266,8 @@ def test_a_fault_of_the_head_or_the_runner_is_not_the_authors(toy):
     [
         ({"test": ["true"]}, "JUnit"),
         ({"repository": "toy"}, "whole path"),
+        ({"contracts": [CONTRACT | {"compiled_for": ["width"]}]}, "width is not one of tokens, hidden"),
+        ({"serve": []}, "serve: is required"),
         ({"like": "tgi"}, "sglang, transformers"),
         ({"contracts": [CONTRACT | {"operator": "norm"}]}, "'norm' is not one of"),
     ],
@@ -301,3 +304,15 @@ def test_the_start_and_the_end_of_an_engines_output_are_kept(tmp_path, monkeypat
     host = EngineHost(Mode.NATIVE, print)
     assert host.run([sys.executable, "-c", f"print({printed!r}, end='')"], {}, ".") == 0
     assert host.output() == kept
+
+
+def test_a_dimension_that_takes_a_compilation_gets_only_the_served_and_the_listed_sizes():
+    envelope = CONTRACT["envelope"] | {"dims": {"hidden": {"one_of": [24]}}}
+    table = Implementation(**CONTRACT | {"envelope": envelope, "compiled_for": ["hidden"]}).on(toy_target("a" * 40))
+    assert table.envelope["dims"] == {"hidden": {"one_of": [16, 24, 64]}}
+
+
+def test_only_vllm_takes_patches_on_a_quantised_model():
+    quantised = TARGETS["qwen3-8b-awq-vllm-h100"]
+    assert why_takes_no_patch(quantised) == ""
+    assert "unquantised model" in why_takes_no_patch(replace(quantised, engine="sglang"))

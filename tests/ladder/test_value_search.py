@@ -16,10 +16,11 @@ from runner.correctness.checker import Checker
 from runner.correctness.oracle import Oracle
 from runner.results.evidence import Status
 from runner.system.errors import Rejection
+from tests import fusions
 from tests.kernels import example, run_rungs, stopped_at
 from tests.ladder.test_findings import FUSION, SUPPLIED
 
-EVERY_OPERATOR = [*operators.names(), *operators.fusions()]
+EVERY_OPERATOR = [*operators.names(), *fusions.SAMPLE]
 
 
 def searched(name, dtypes=("bfloat16",), seed=0, **dims):

@@ -18,10 +18,11 @@ from kernels.targets import TARGETS, load_target
 from portal.bundles import samples
 from runner.engine.transformers.package import InstalledWheel
 from runner.export.wheel import package_of
+from tests import fusions
 from tests.kernels import example, in_pytorch, installed
 
 TINY = TARGETS["tiny-cpu"]
-SEATED = [name for name in (*operators.names(), *operators.fusions()) if not operators.spec(name).transport]
+SEATED = [name for name in (*operators.names(), *fusions.SAMPLE) if not operators.spec(name).transport]
 
 
 def idle(operator, **envelope):

@@ -1,6 +1,5 @@
 """Heads as wheels: made by the command, installed by pip, and used on real transformers models."""
 
-import inspect
 import os
 import shutil
 import subprocess
@@ -13,10 +12,8 @@ import pytest
 
 from kernels import operators
 from kernels.heads import Head
-from kernels.languages import CPP_UNITS
 from kernels.targets import TARGETS
 from runner import cli
-from runner.child import compilers
 from runner.export.wheel import package_of
 from tests.kernels import HAS_HOPPER, example, in_pytorch
 
@@ -116,13 +113,9 @@ def test_the_readme_says_where_each_kernel_sits_or_why_it_does_not(tmp_path):
     with zipfile.ZipFile(tmp_path / "wheel") as archive:
         readme = archive.read("head_tiny_cpu/README.md").decode()
         metadata = archive.read(f"head_tiny_cpu-{package.version}.dist-info/METADATA").decode()
-        loading = archive.read("head_tiny_cpu/loading.py").decode()
     assert all(words in readme for words in ("head_tiny_cpu.patch(model)", "every RMSNorm", "**None:** a model on one"))
     requires = [line.split()[1].partition(">")[0] for line in metadata.splitlines() if line.startswith("Requires-Dist")]
     assert requires == ["torch", "transformers", "triton"]
-    for flags in (compilers._C_FLAGS, compilers._NVCC_FLAGS, CPP_UNITS):  # It builds what the ladder judged.
-        assert str(flags).replace("'", '"') in loading
-    assert inspect.getsource(compilers._cutlass_flags) in loading
 
 
 @pytest.mark.parametrize(

@@ -97,3 +97,24 @@ def rms_norm_gated_mlp(x, weight, eps, *weights):
 @announced
 def add_rms_norm_gated_mlp(x, residual, weight, eps, *weights):
     return mlp(norm(x + residual, weight, eps), *weights), x + residual
+
+
+@announced
+def output_projection_add_rms_norm_gated_mlp(x, w_o, residual, weight, eps, *weights):
+    total = x @ w_o.T + residual
+    return mlp(norm(total, weight, eps), *weights), total
+
+
+@announced
+def add_rms_norm_qkv_projection_qk_norm_rope_kv_cache_append(x, residual, weight, eps, w_q, w_k, w_v, *rest):
+    q_weight, k_weight, next_eps, positions, cos_sin, k_cache, v_cache, slots = rest
+    q, k, v = (torch.einsum("tk,hdk->thd", norm(x + residual, weight, eps), each) for each in (w_q, w_k, w_v))
+    q, k = (rotate(norm(each, w, next_eps), positions, cos_sin) for each, w in ((q, q_weight), (k, k_weight)))
+    append(k, v, k_cache, v_cache, slots)
+    return q, x + residual
+
+
+def append(k, v, k_cache, v_cache, slots):
+    real, size = slots >= 0, k_cache.shape[1]
+    places = slots[real] // size, slots[real] % size
+    k_cache[places], v_cache[places] = k[real], v[real]

@@ -24,6 +24,7 @@
 
 /reviews/new/: {GET: submitters, POST: submitters, body: $panes}
 /reviews/claim/: {GET: submitters, POST: submitters, body: $claim_form}
+/patches/*/: {GET: steering, POST: steering, body: $patch_form}
 /reviews/*/: anyone
 /reviews/*/revise/: {GET: author, POST: author, body: $panes}
 /reviews/*/claim/: {GET: author, POST: author, body: $claim_form, about: draft}
@@ -42,6 +43,8 @@
 /reviews/*/*/: anyone
 /reviews/*/*/live: anyone
 /reviews/*/*/source.zip: anyone
+/reviews/*/*/change.diff: {GET: anyone, status: 404}
+/reviews/*/*/*.whl: anyone
 /reviews/*/*/evidence.json: anyone
 /reviews/*/*/build/*: anyone
 /reviews/*/*/checklist: {GET: signed_in, POST: reviewers, body: {action: accept}}
@@ -141,12 +144,15 @@
 /api/v1/insights/claims: anyone
 /api/v1/lessons: anyone
 /api/v1/reading-list: anyone
+/api/v1/operators: anyone
+/api/v1/operators/*: anyone
 /api/v1/search: anyone
 /api/v1/tried-before: {GET: anyone, POST: signed_in}
 /api/v1/rejections: {GET: anyone, POST: submitters, body: $elsewhere}
 /api/v1/rejections/unconcluded: anyone
 /api/v1/rejections/*: {GET: anyone, PATCH: steering, body: {conclusion: Another}}
 /api/v1/rejections/*/pin: {PUT: reviewers, DELETE: reviewers, body: {}}
+/api/v1/patches: {POST: submitters, body: {files: $patch_files}}
 /api/v1/drafts: {POST: submitters, body: {title: An idea, operator: rms_norm, claim: $claim}}
 /api/v1/reviews: {GET: anyone, POST: submitters, body: {files: $files}}
 /api/v1/reviews/*: anyone
@@ -173,6 +179,7 @@
 /api/v1/reviews/*/revisions/*/blockers: anyone
 /api/v1/reviews/*/revisions/*/decisions: anyone
 /api/v1/reviews/*/revisions/*/repeat: {POST: steering, body: {}}
+/api/v1/reviews/*/revisions/*/narrow: {POST: author, status: 409}
 /api/v1/reviews/*/revisions/*/cancel: {POST: steering, body: {}, about: running}
 /api/v1/reviews/*/revisions/*/run-anyway: {POST: steering, body: {reason: New driver}, about: held}
 /api/v1/reviews/*/revisions/*/accept: {POST: reviewers, body: {}}

@@ -29,6 +29,7 @@ from portal.targets.forms import fields_of
 from portal.workflow import jobs, retirement, targets
 from tests import evidence, traces
 from tests.kernels import example
+from tests.patches import diff_of, patch
 from tests.people import PASSWORD, person
 from tests.portal.reviewing import changed, claim
 from tests.runners import new_claim
@@ -141,6 +142,8 @@ class World:
             "panes": panes,
             "claim": claim,
             "claim_form": claim | {"title": "Reworded", "operator": "rms_norm"},
+            "patch_files": dict(patch(diff_of(("a.py", "", "new\n")), "abcdef1").files),
+            "patch_form": claim | {"title": "A", "operator": "rms_norm", "kernels": "norm", "target": "tiny-vllm-cpu"},
             "target_form": {key: value or "" for key, value in fields_of(TARGETS["tiny-cpu"]).items()}
             | {"name": "another"},
             "elsewhere": elsewhere | dict.fromkeys(["conclusion", "hardware", "model"], MARKUP),
@@ -167,6 +170,7 @@ class World:
             "comments": workflow.reply(self.thread, author, MARKUP).pk,
             "threads": self.thread.pk,
             "build": "kernel.ptx",
+            "patches": workflow.keep_patch(patch(diff_of((MARKUP, "", f"{MARKUP}\n")), "abcdef1"), author).pk,
             "rejections": rejections.record_from_elsewhere(author, **bodies["elsewhere"]).pk,
             "profiles": profiles.upload(bodies["trace"](), author, target="tiny-cpu").pk,
             "tokens": tokens.create(author, MARKUP)[0].pk,

@@ -81,9 +81,15 @@ def entry(q, k, positions, cos_sin):
     accept(revision)
 
 
-def test_a_new_fusion_is_seated_and_accepted(user, brief, judge, client):
-    kernel = example("add_rms_norm/c-fp8-groups", brief("tiny-fp8-cpu"), ("[claim]", '[claim]\nkind = "refactor"'))
-    revision = workflow.submit(kernel, user)
+@pytest.mark.parametrize(
+    ("name", "target", "edits"),
+    [
+        ("add_rms_norm/c-fp8-groups", "tiny-fp8-cpu", [("[claim]", '[claim]\nkind = "refactor"')]),
+        ("rope/c-cache-write", "tiny-cpu", []),
+    ],
+)
+def test_a_new_fusion_is_seated_and_accepted(user, brief, judge, client, name, target, edits):
+    revision = workflow.submit(example(name, brief(target), *edits), user)
     progress = judge()
     assert_eligible(progress)
     assert "0 fallbacks, and left 0 calls" in progress.rungs["integration"].summary
@@ -92,7 +98,7 @@ def test_a_new_fusion_is_seated_and_accepted(user, brief, judge, client):
     for url in (revision.get_absolute_url(), head.get_absolute_url(), f"/operators/{revision.review.operator}/"):
         assert client.get(url, follow=True).status_code == 200
     against_the_head = client.get(f"/reviews/{revision.review_id}/compare/?old=head&new=1")
-    assert "quantize_fp8_groups" in against_the_head.text
+    assert revision.review.operator.partition("+")[2] in against_the_head.text
 
 
 def test_a_fix_fails_on_the_head_and_its_case_then_faces_everyone(user, brief, judge, run):

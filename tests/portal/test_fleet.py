@@ -77,8 +77,13 @@ def test_a_job_goes_only_to_a_runner_that_offers_all_it_needs(client, user, runn
     assert jobs.assign(runner, new_claim("h100", without=[lacking])) is None
     for path in ("/runners/", revision.get_absolute_url()):
         assert f"No runner fits.</b> None that is online offers <code>{lacking}</code>" in text(client, path)
-    assert program().get("reviews/1/revisions/1").json()["run"] == "waits_for_gpu"
+    result = program().get("reviews/1/revisions/1").json()
+    [wait] = result["waiting"]
+    assert (result["run"], wait["hardware"], wait["lacks"]) == ("waits_for_gpu", "h100", [lacking])
+    assert wait["reason"] == f"No runner fits. None that is online offers {lacking}."
     online("equipped", "h100")
+    [wait] = program().get("reviews/1/revisions/1").json()["waiting"]
+    assert (wait["reason"], wait["lacks"], wait["position"]) == ("Number 1 in the h100 queue.", [], 1)
     assert "No runner fits" not in text(client, "/runners/")
     assert program().get("reviews/1/revisions/1").json()["run"] == "queued"
     assert jobs.assign(runner, new_claim("h100")).job.revision == revision

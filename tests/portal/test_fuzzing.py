@@ -351,11 +351,11 @@ def test_a_name_in_an_archive_cannot_leave_its_folder(name):
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_an_archive_is_never_expanded_past_the_limit(method):
-    bomb = zipped({"a.py": " " * 2**25}, method)
+    bomb = zipped({"a.py": " " * 10 * submission.MAX_BYTES}, method)
     tracemalloc.start()
     try:
         with pytest.raises(SubmissionError, match=r"at most|Deflate"):
             submission.from_zip(io.BytesIO(bomb))
-        assert tracemalloc.get_traced_memory()[1] < 2**23
+        assert tracemalloc.get_traced_memory()[1] < 3 * submission.MAX_BYTES
     finally:
         tracemalloc.stop()

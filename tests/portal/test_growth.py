@@ -12,6 +12,7 @@ from benchmarks.growth.readers import READERS, Reader
 from kernels.envelope import Envelope
 from kernels.imports.trace import Tensor, Workload
 from kernels.manifest import MANIFEST, ManifestError, parse_manifest
+from knowledge.highlighting import highlight
 from portal.bundles.format import Bundle
 from portal.pages.reviews import markdown
 from portal.profiles.models import Profile
@@ -45,6 +46,13 @@ def test_a_small_input_takes_little_memory(name, text):
 def test_the_caps_stop_a_bad_reader(read, monkeypatch):
     monkeypatch.setattr("benchmarks.growth.capped.CAP_SECONDS", 1)
     assert cost(Reader(read, 100, {}), "a" * 100) is None
+
+
+def test_a_manifest_past_its_limit_is_refused_and_long_source_is_coloured_only_so_far():
+    with pytest.raises(ManifestError, match="at most 1 MiB"):
+        parse_manifest("#" * 2**20 + "!")
+    html = highlight("1\n" + " " * 2**20 + "2 <", "py")
+    assert (html.count("<span"), html[-6:]) == (1, "2 &lt;")
 
 
 def test_a_key_of_many_parts_is_refused_with_its_line(signed_in):

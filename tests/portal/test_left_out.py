@@ -10,6 +10,7 @@ from portal.people import tokens
 from portal.reviews.models import Revision
 from tests import import_formats
 from tests.commands import command
+from tests.contracts.test_imports import RECORDING, recorded
 from tests.contracts.test_submission import zipped
 from tests.kernels import example
 from tests.people import program
@@ -24,7 +25,9 @@ def as_a_zip(files):
 
 
 def one_by_one(files):
-    return [SimpleUploadedFile(name, text.encode()) for name, text in files.items()]
+    return [
+        SimpleUploadedFile(name, text if isinstance(text, bytes) else text.encode()) for name, text in files.items()
+    ]
 
 
 @pytest.mark.parametrize("upload", [as_a_zip, one_by_one])
@@ -39,6 +42,13 @@ def test_the_page_names_it_on_loading_and_on_submitting(upload, signed_in):
 def test_the_page_names_it_beside_another_projects_format(signed_in):
     upload = as_a_zip({**import_formats.KERNELBENCH, "Makefile": ""})
     assert "Left out: Makefile" in signed_in.post("/reviews/new/", {"upload": upload, "load": ""}).text
+
+
+@pytest.mark.parametrize("upload", [as_a_zip, one_by_one])
+def test_recorded_tensors_are_not_left_out_of_an_import(upload, signed_in):
+    files = upload({**recorded(), "one.safetensors": RECORDING})
+    page = signed_in.post("/reviews/new/", {"upload": files, "load": ""}).text
+    assert ("recorded/1.json" in page, "Left out" in page) == (True, False)
 
 
 def test_an_upload_with_no_source_is_refused(signed_in):

@@ -12,9 +12,12 @@ import skills_ref
 from kernels import submission
 from knowledge import catalog
 from knowledge.markup import Document
+from portal.client.command import submit
 from portal.library import skill
 from portal.rejections import services as rejections
 from portal.search import queries, receivers
+from runner.cli.new import new
+from runner.cli.verify import verify
 from tests.articles import ARTICLE, CATALOG, replacing, team_folder
 from tests.commands import command
 from tests.portal.test_pages import text
@@ -151,3 +154,12 @@ def test_a_broken_folder_stops_the_start_with_a_message(tmp_path):
     assert started.stderr.startswith(
         f"Error: The folder in HEADROOM_KNOWLEDGE cannot be loaded:\n  {folder}/catalog.yaml: "
     )
+
+
+def test_the_commands_that_agents_are_taught_exist(client):
+    taught = skill.files("")["SKILL.md"].replace("\\\n", "") + text(client, "/llms.txt")
+    commands = re.findall(r"headroom (new|verify|submit)\b([^`#\n]*)", taught)
+    assert {"--from", "--kernel"} <= {word for _, rest in commands for word in rest.split()}
+    for name, rest in commands:
+        command = {"new": new, "verify": verify, "submit": submit}[name]
+        assert set(re.findall(r"--[a-z-]+", rest)) <= {option for each in command.params for option in each.opts}

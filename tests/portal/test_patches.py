@@ -69,7 +69,6 @@ def test_a_target_names_an_engine_and_a_whole_commit_and_is_not_surveyed(target)
 
 def test_a_patch_and_a_kernel_each_need_their_kind_of_target(target, user):
     for content, words in [
-        (patch(diff_of(FASTER), "abcdef1"), "Rebase"),
         (patch(diff_of(FASTER), COMMIT, target="tiny-cpu"), "no engine to patch"),
         (
             from_texts((n, t.replace("tiny-cpu", "toy-cpu")) for n, t in example("rms_norm/c").files.items()),

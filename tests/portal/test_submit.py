@@ -2,6 +2,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from benchmarks.corpus import EXAMPLES
+from kernels.submission import MAX_BYTES
 from portal.jobs.models import Job
 from portal.reviews.models import Revision
 from tests.kernels import example
@@ -102,7 +103,7 @@ def test_an_empty_kernel_is_refused(signed_in, filled):
 
 
 def test_too_much_source_is_refused_and_kept_in_the_form(signed_in, filled):
-    page = signed_in.post(NEW, filled | {"form-0-text": "#" * 2**20 + "!"})
+    page = signed_in.post(NEW, filled | {"form-0-text": "#" * MAX_BYTES + "!"})
     assert "at most" in page.context["form"].non_field_errors()[0]
     assert shown(page)["form-0-text"].endswith("#!")
 

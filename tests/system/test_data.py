@@ -133,7 +133,7 @@ def test_data_goes_from_sqlite_to_postgresql_and_back_unchanged(postgres, tmp_pa
 
     assert "already holds data" in Home(tmp_path / "third", postgres).run("restore", OLDEST, status=1)
     with closing(sqlite3.connect(first.sqlite)) as database, database:
-        database.execute("UPDATE reviews_review SET operator = printf('%.100c', 'x')")
+        database.execute("UPDATE reviews_review SET operator = printf('%.200c', 'x')")
     assert "refused a row of reviews_review" in second.run("restore", first.path, "--replace", status=1)
     with psycopg.connect(postgres) as server:
         assert server.execute("SELECT count(*) FROM reviews_comment").fetchone()[0] > acknowledged

@@ -88,6 +88,7 @@ def test_it_says_when_it_only_waits_for_a_gpu_and_ci_can_demand_more(idle):
             api.post(f"reviews/{review}/revisions/1/{action}", json={}).raise_for_status()
     waiting = submit(home, EXAMPLES["triton"], "--review", review)
     assert (waiting.returncode, "It waits for a GPU runner" in waiting.stdout) == (4, True)
+    assert "No runner fits. None that is online offers hardware:h100" in waiting.stdout
     assert "Nothing was checked." in waiting.stdout
     assert submit(home, EXAMPLES["triton"], "--review", review, "--require", "eligible", "--timeout", 7).returncode == 4
 

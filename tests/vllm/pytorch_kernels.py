@@ -21,6 +21,6 @@ def stand_in(operator, code, **promises):
     manifest = example("rms_norm/c").manifest
     envelope = manifest.envelope.model_copy(update={"dtypes": ("float32", "bfloat16"), "layouts": ("rows",)} | promises)
     manifest = manifest.model_copy(
-        update={"operator": operator, "entry": f"kernel.py:{operator}", "envelope": envelope}
+        update={"operator": operator, "entry": f"kernel.py:{operator.replace('+', '_')}", "envelope": envelope}
     )
     return {"kernel.toml": manifest.to_toml(), "kernel.py": code}

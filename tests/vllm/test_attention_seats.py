@@ -48,6 +48,7 @@ def install(tmp_path, monkeypatch):
     """Gives a head's seats, and its module for attention."""
 
     def install(*names, target="qwen3-8b-vllm-h100", code=KERNELS, **promises):
+        code += "".join(f"{name.replace('+', '_')} = contract({name!r}).plain\n" for name in names if "+" in name)
         kernels = tuple(stand_in(name, code, takes_out=name in TAKE_OUT, **promises) for name in names)
         package_of(Head(target=replace(TARGETS[target], name="seats"), number=1, kernels=kernels)).install(tmp_path)
         monkeypatch.syspath_prepend(tmp_path)
@@ -74,9 +75,11 @@ def seated(install, monkeypatch):
         plain |= {"sinks": None, "alibi_slopes": None, "logits_soft_cap": 0}
         impl = of_vllm(f"{backend}AttentionImpl", **plain | layer)
         impl.layer = of_vllm("Attention", impl=impl, head_size=8, head_size_v=8, dtype=torch.float32, query_quant=True)
+        impl.layer.kv_sharing_target_layer_name = None
         impl.layer._q_scale, impl.layer._k_scale, impl.layer._v_scale = map(torch.tensor, scales)
         impl.forward = lambda layer, q, k, v, cache, batch, output: output.fill_(STOCK)
-        impl.do_kv_cache_update = lambda layer, k, v, cache, slots: None
+        impl.written = []
+        impl.do_kv_cache_update = lambda layer, k, v, cache, slots: impl.written.append(slots)
         config = SimpleNamespace(
             compilation_config=SimpleNamespace(
                 static_forward_context={"0": impl.layer},
@@ -244,3 +247,63 @@ def test_only_a_kernel_that_met_it_gets_cos_sin_in_the_models_dtype(install, tar
     call = *torch.ones(2, 1, 2, 8, dtype=torch.bfloat16), torch.tensor([0])
     assert seats.takes("rope", *call, torch.ones(4, 8))
     assert seats.takes("rope", *call, torch.ones(4, 8, dtype=torch.bfloat16)) is takes
+
+
+WITH_MIXED, WITH_DECODE = "kv_cache_append+attention", "kv_cache_append+attention_decode"
+
+
+def write_and_attend(impl, values):
+    """Call the layer as vLLM does. Return its output and its cache, and those of attention after the write."""
+    contract, case = operators.contract(WITH_MIXED), Case("any", DIMS, "float32", values)
+    q, k, v, k_cache, v_cache, slots, table, starts, lengths, _ = contract.arguments(
+        case, contract.inputs(case, 0, "cpu")
+    )
+    batch = {"num_actual_tokens": len(q), "max_query_len": int(starts.diff().max()), "causal": True}
+    batch |= {"query_start_loc": starts, "seq_lens": lengths, "block_table": table[:, :3], "slot_mapping": slots}
+    cache, output = joined(k_cache, v_cache), torch.zeros(len(q) + 2, *q.shape[1:])
+    padded = [torch.cat([each, each[:2]]) for each in (q, k, v)]
+    impl.do_kv_cache_update(None, *padded[1:], cache, slots)
+    impl.forward(None, *padded, cache, SimpleNamespace(**batch), output=output)
+    operators.contract("kv_cache_append").plain(k, v, k_cache, v_cache, slots)
+    right = operators.contract("attention").plain(q, k_cache, v_cache, table, starts, lengths, SCALE)
+    return (output[: len(q)], cache), (right, joined(k_cache, v_cache))
+
+
+@pytest.mark.parametrize(
+    ("head", "values", "calls"),
+    [
+        ((WITH_MIXED, WITH_DECODE), DECODE, [WITH_DECODE]),
+        ((WITH_MIXED, WITH_DECODE), MIXED, [WITH_MIXED]),
+        ((WITH_DECODE, "attention", "kv_cache_append"), DECODE, [WITH_DECODE]),
+        ((WITH_DECODE, "attention", "kv_cache_append"), MIXED, ["kv_cache_append", "attention"]),
+    ],
+)
+def test_the_write_goes_with_attention_or_else_comes_just_before_it(seated, head, values, calls):
+    impl, seats, report = seated(*head)
+    torch.testing.assert_close(*write_and_attend(impl, values))
+    assert (seats.calls, report, impl.written) == (dict.fromkeys(calls, 1), dict.fromkeys(head, ""), [])
+
+
+def test_vllm_writes_once_and_attends_where_no_fusion_takes_the_batch(seated):
+    impl, seats, _ = seated(WITH_DECODE)
+    (output, _), _ = write_and_attend(impl, MIXED)
+    assert (len(impl.written), set(output.flatten().tolist()), seats.calls) == (1, {STOCK}, {})
+
+
+def test_the_write_is_fused_on_one_side_only_and_the_later_kernel_has_it(seated):
+    assert "accepted later fuses the cache write" in seated(WITH_DECODE, "rope+kv_cache_append")[2][WITH_DECODE]
+
+
+@pytest.mark.parametrize(("promise", "shift"), [({"layouts": ("contiguous",)}, 0), ({"aligned": True}, 1)])
+def test_a_cache_that_the_envelope_leaves_out_is_written_by_vllm(seated, promise, shift):
+    impl, seats, _ = seated("kv_cache_append", kernel=promise)
+    cache = torch.zeros(3 * 2 * 16 * 16 + shift)[shift:].view(3, 2, 16, 16)
+    impl.do_kv_cache_update(None, *torch.randn(2, 3, 2, 8), cache, torch.tensor([33, -1, 5]))
+    assert (seats.calls, len(impl.written), cache.count_nonzero()) == ({}, 1, 0)
+
+
+def test_a_contiguous_kernel_reads_copies_of_vllms_caches(seated):
+    strict = KERNELS.replace("out):\n", "out):\n    assert all(each.is_contiguous() for each in arguments[:3])\n", 1)
+    impl, seats, _ = seated("attention", kernel={"layouts": ("contiguous",), "code": strict})
+    torch.testing.assert_close(*attend(impl, MIXED))
+    assert seats.calls == {"attention": 1}

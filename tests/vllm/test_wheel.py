@@ -18,11 +18,13 @@ from kernels.targets import TARGETS
 from runner.engine import model
 from runner.engine.vllm import weights
 from runner.export.wheel import package_of
+from tests.kernels import example
 from tests.package.torch_kernels import stand_in
 
 HERE = Path(__file__).parent
 TARGET = TARGETS["tiny-vllm-cpu"]
 IN_THE_GRAPH = ("rms_norm", "qkv_projection", "output_projection", "qk_norm_rope", "add_rms_norm+gated_mlp")
+LONG_RUNS = ("output_projection+add_rms_norm+gated_mlp", "add_rms_norm+qkv_projection+qk_norm_rope+kv_cache_append")
 
 
 def install(head, site):
@@ -44,19 +46,26 @@ class Served:
         return [each for pair in json.loads(re.search("RESULT (.*)", self.log)[1]) for each in pair]
 
 
-def test_stock_then_the_wheel_then_the_wheel_turned_off_each_run_their_own_code_on_one_cache(tmp_path, vllm_python):
+@pytest.fixture
+def serve(tmp_path, vllm_python):
     site, cache, folder = tmp_path / "site", tmp_path / "cache", tmp_path / "model"
     weights.describe(TARGET, folder)
     weights.write(model.build(TARGET, "cpu", None), TARGET, folder)
 
-    def serve(**variables):
+    def serve(*how, **variables):
         variables |= {"PYTHONPATH": str(site), "VLLM_CACHE_ROOT": str(cache), "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
         variables |= {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1", "VLLM_NO_USAGE_STATS": "1"}
         variables |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1"}
-        command = [vllm_python, "-P", HERE / "generate.py", folder]
+        command = [vllm_python, "-P", HERE / "generate.py", folder, *how]
         done = subprocess.run(command, env=os.environ | variables, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return Served(done.stdout + done.stderr)
+
+    return serve
+
+
+def test_stock_then_the_wheel_then_the_wheel_turned_off_each_run_their_own_code_on_one_cache(tmp_path, serve):
+    site, cache = tmp_path / "site", tmp_path / "cache"
 
     def generated():
         """Inductor names each file of C++ by the hash of its code."""
@@ -86,3 +95,24 @@ def test_stock_then_the_wheel_then_the_wheel_turned_off_each_run_their_own_code_
     # For the sizes that no kernel covers, Inductor wrote every one of stock vLLM's kernels again.
     assert stock_code
     assert {path.name for path in stock_code} <= {path.name for path in both_code - stock_code}
+
+
+def test_fusions_that_end_in_the_cache_write_are_compiled_in_and_compute_what_vllm_does(tmp_path, serve):
+    """The shipped Triton kernel takes the prompts, and two longer runs take the steps of decoding."""
+    stock = serve("eager")
+    rotating = example(
+        "rope/triton-cache-write", ("[claim]", "[envelope.dims]\ntokens = { min = 9, max = 64 }\n[claim]")
+    )
+    head = Head.first(TARGET).accepting(rotating, Checks(range=CheckedRange()))
+    for fusion in LONG_RUNS:
+        head = head.accepting(Submission(stand_in(fusion)), Checks(range=CheckedRange()))
+    install(head, tmp_path / "site")
+    seated = serve("unpacked", TRITON_INTERPRET="1")
+
+    assert seated.readings == pytest.approx(stock.readings, abs=1e-4)
+    assert re.search("SPLITS .*vllm::unified_attention_with_output", seated.log)
+    assert not re.search("SPLITS .*vllm::unified_kv_cache_update", seated.log)
+    # In three steps of two layers, only the first layer's write is left to vLLM, as its norm has nothing to add.
+    # vLLM writes none of the prompts' 40 tokens, and yet attends to them.
+    into_the_mlp, into_the_cache = (fusion.replace("+", "_") for fusion in LONG_RUNS)
+    assert seated.calls == {(into_the_mlp, "2"): 6, (into_the_cache, "2"): 3, ("vllms_cache_write", "2"): 3}
