@@ -120,7 +120,7 @@ TEMPLATES = [
         "DIRS": [_templates],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["portal.core.formats"],
+            "builtins": ["portal.core.formats", "portal.core.terms"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",

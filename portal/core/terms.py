@@ -1,0 +1,53 @@
+"""Explains Headroom's own terms where a page uses them. The glossary in the manual has the longer definitions."""
+
+import re
+
+from django import template
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+
+register = template.Library()
+
+MEANINGS = {
+    "baseline": "What a kernel is measured against: the stock engine, plus the kernels accepted for this target.",
+    "ceiling": "The most that the whole server can gain from this kernel: 1 / (1 − f + f / s), by Amdahl's law.",
+    "checked range": "The largest sizes at which the kernel was right. Larger calls are left to the engine.",
+    "claim": "The author's prediction, made before measuring: the share, the local speedup and the risks.",
+    "contract": "An operator's definition of correct: its float64 reference, its tolerance and its hard inputs.",
+    "control": "An operator broken on purpose. If the test cases miss it, they are too weak to judge a kernel.",
+    "eligible": "It passed every check, serving included, so a reviewer may accept it.",
+    "envelope": "The dtypes, layouts, sizes and GPUs that a kernel promises to handle. It serves only those.",
+    "fidelity": "How close the served model's logits stay to those of a float32 copy fed the same tokens.",
+    "gain": "Output tokens per second with the kernel, divided by those of the baseline.",
+    "guard": "A further workload, such as one request or a long context, that a kernel must not slow down.",
+    "lesson": "The conclusion of a rejection, which a reviewer has pinned to its operator's page.",
+    "local speedup": "How much faster the kernel makes its own operator: s in the ceiling.",
+    "margin": "The least gain that a target demands of a speedup. The whole confidence interval must lie above it.",
+    "runner": "A process, usually with one GPU, that takes jobs from this portal and runs the checks.",
+    "seat": "The place in an engine where an operator is called, and where a kernel replaces the engine's code.",
+    "share": "The operator's fraction of the serving time: f in the ceiling.",
+    "slice": "The first layers of a model that is too large for the card, with every kind of layer and its shapes.",
+    "survey": "A measurement of where the baseline's serving time goes, operator by operator.",
+    "target": "A fixed serving scenario: the engine, model, workload, hardware, latency limits and margin.",
+}
+_TERM = re.compile(rf"\b({'|'.join(MEANINGS)})s?\b", re.IGNORECASE)
+
+
+@register.simple_tag
+def term(name: str, text: str = "") -> SafeString:
+    """Show `text`, or else the name, with its meaning on hover, focus or touch."""
+    return format_html('<dfn tabindex="0" aria-description="{}">{}</dfn>', MEANINGS[name.lower()], text or name)
+
+
+@register.filter
+def explained(sentence: str) -> SafeString:
+    """Escape a sentence that Headroom wrote, and explain the first use of each term in it."""
+    seen = set()
+
+    def explain(found: re.Match[str]) -> str:
+        if (name := found[1].lower()) in seen:
+            return found[0]
+        seen.add(name)
+        return term(name, found[0])
+
+    return mark_safe(_TERM.sub(explain, escape(sentence)))
