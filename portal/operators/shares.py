@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from django.db.models import F, Max
 
+from kernels import operators
 from portal.jobs.models import Attempt, Survey
-from portal.reviews.heads import Head
+from portal.reviews.heads import Head, current_heads, imported_heads
 from runner.results.baseline import engine_label
 from runner.results.breakdown import OperatorShare, StepBreakdown
 
@@ -37,3 +38,16 @@ def on(heads: list[Head], operator: str = "") -> tuple[list[Share], list[Head]]:
         if operator in ("", row.operator)
     ]
     return shares, [head for head in heads if head.name not in surveys]
+
+
+def most_headroom(count: int) -> list[Share]:
+    """Return the operators with the highest ceilings, each on the head where it is highest.
+
+    Ceilings on a GPU rank above those on a CPU. Imported surveys stand in until this portal has one of its own.
+    """
+    shares = on(current_heads())[0] or on(imported_heads())[0]
+    best: dict[str, Share] = {}
+    for share in sorted(shares, key=lambda share: (not share.head.target.hardware.is_gpu, -share.row.ceiling)):
+        if share.row.operator in operators.names():
+            best.setdefault(share.row.operator, share)
+    return list(best.values())[:count]

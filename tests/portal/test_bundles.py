@@ -429,7 +429,7 @@ def test_a_new_portal_shows_the_samples_until_they_are_removed(elsewhere, tmp_pa
     assert all(
         words in page for words in ("Sample · a made-up device", "7 sample reviews", "Remove the sample history")
     )
-    assert page.count("</b> served ") == 1  # Not the one that was reverted.
+    assert page.index("Where the headroom is") < page.index("These were measured elsewhere") < page.index("7 sample")
     assert not Review.objects.earliest("pk").is_imported
 
     client.post("/reviews/imports/change", {"samples": "remove"})

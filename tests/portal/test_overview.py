@@ -1,12 +1,14 @@
 import pytest
 
 from portal import workflow
+from portal.operators import shares
 from portal.overview import home, insights
 from runner.results.evidence import Status
 from tests.evidence import ratio, record
 from tests.kernels import example
 from tests.portal.past_reviews import ON_A_GPU, elsewhere, exported, run_with
 from tests.portal.reviewing import claim
+from tests.portal.test_operator_pages import surveyed
 from tests.portal.test_pages import text
 
 
@@ -15,7 +17,7 @@ def todo(user):
 
 
 def test_visitors_get_the_list_and_people_their_home_above_it(client, revision, user, runner):
-    assert "Waits for you" not in text(client, "/")
+    assert "Needs you" not in text(client, "/")
     assert revision.title in text(client, "/")
     client.force_login(user)
     assert "0 running, 1 queued" in text(client, "/")
@@ -23,6 +25,21 @@ def test_visitors_get_the_list_and_people_their_home_above_it(client, revision, 
     page = text(client, "/")
     assert "1 running, 0 queued" in page
     assert f'Runs <a href="{revision.get_absolute_url()}">' in page
+
+
+def test_home_shows_what_needs_me_and_then_where_the_headroom_is(client, revision, user, run, runner):
+    client.force_login(user)
+    assert "Nothing is measured yet" in text(client, "/")
+    run("numerics")
+    surveyed(runner, "tiny-cpu@0")
+    page = text(client, "/")
+    order = ("Needs you", "Confirm the drafted conclusion", "Where the headroom is", "1.176×", "Latest reviews")
+    assert sorted(order, key=page.index) == list(order)
+    assert "target=tiny-cpu&amp;share=0.2" in page
+
+    surveyed(runner, "qwen3-8b-h100@0")
+    assert [share.head.name for share in shares.most_headroom(6)] == ["qwen3-8b-h100@0"]
+    assert "Needs you" not in text(client, "/?state=all")
 
 
 def test_what_waits_follows_the_review(revision, user, run, django_user_model):

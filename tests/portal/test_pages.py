@@ -85,12 +85,12 @@ def test_what_does_not_exist_is_not_found(signed_in, url):
 def test_the_list_takes_no_more_queries_as_it_grows(client, user, django_assert_max_num_queries):
     workflow.submit(example("rms_norm/c"), user)
     with CaptureQueriesContext(connection) as with_one:
-        text(client, "/")
+        text(client, "/?state=all")
     most = len(with_one)
     for _ in range(34):
         workflow.submit(example("rms_norm/c"), user)
     with django_assert_max_num_queries(most):
-        assert "Page 1 of 2" in text(client, "/")
+        assert "Page 1 of 2" in text(client, "/?state=all")
 
 
 def test_bars_start_at_one_and_a_slowdown_points_left():

@@ -68,7 +68,9 @@ def test_a_filtered_list_is_counted_paged_and_exported_whole(many, client, monke
     assert len(exported(client, "/rejections/", hardware="h100")) == 80
 
 
-@pytest.mark.parametrize("query", [{}, {"page": 3}, {"state": "open"}, {"state": "open", "page": 2}, {"page": 99}])
+@pytest.mark.parametrize(
+    "query", [{"page": 1}, {"page": 3}, {"state": "open"}, {"state": "open", "page": 2}, {"page": 99}]
+)
 def test_the_list_goes_by_the_last_upload_however_old_the_review(client, user, monkeypatch, query):
     synthetic_reviews.fill(150)
     planner.analyze()
@@ -78,7 +80,8 @@ def test_the_list_goes_by_the_last_upload_however_old_the_review(client, user, m
     exact = client.get("/", query).context["rows"]
     crowd(monkeypatch)
     assert client.get("/", query).context["rows"] == exact
-    assert query or [review for review, _ in exact[:12]] == [*reversed(oldest), Review.objects.latest("pk")]
+    if query == {"page": 1}:
+        assert [review for review, _ in exact[:12]] == [*reversed(oldest), Review.objects.latest("pk")]
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The list of all reviews, as a page or as CSV."""
+"""The home page with the latest reviews, and with any query the list of all of them, as a page or as CSV."""
 
 from django.core.paginator import Paginator
 from django.db.models import OuterRef, QuerySet, Subquery
@@ -11,6 +11,7 @@ from portal.pages.listing import by_last_upload, latest_revisions
 from portal.reviews.models import Review, Revision
 
 _PAGE_SIZE = 30
+_ON_THE_HOME_PAGE = 8
 
 
 def reviews(request: HttpRequest) -> HttpResponseBase:
@@ -18,11 +19,10 @@ def reviews(request: HttpRequest) -> HttpResponseBase:
     found = Review.objects.filter(state=state) if state else Review.objects.all()
     if csv_export.is_requested(request):
         return _export(found)
-    page = Paginator(found.order_by("pk"), _PAGE_SIZE).get_page(request.GET.get("page"))
-    end = page.number * _PAGE_SIZE
-    page.object_list = by_last_upload(found, page.paginator.count, end).prefetch_related("author")[
-        end - _PAGE_SIZE : end
-    ]
+    size = _PAGE_SIZE if request.GET else _ON_THE_HOME_PAGE
+    page = Paginator(found.order_by("pk"), size).get_page(request.GET.get("page"))
+    end = page.number * size
+    page.object_list = by_last_upload(found, page.paginator.count, end).prefetch_related("author")[end - size : end]
     latest = {revision.review_id: revision for revision in latest_revisions().filter(review__in=list(page))}
     context = {
         "page": page,
@@ -31,7 +31,7 @@ def reviews(request: HttpRequest) -> HttpResponseBase:
         "states": Review.State.choices,
         "is_changing": Job.objects.filter(state__in=Job.PENDING, revision__isnull=False).exists(),
     }
-    return render(request, "reviews/list.html", context)
+    return render(request, "reviews/list.html" if request.GET else "overview/home.html", context)
 
 
 def _export(reviews: QuerySet[Review]) -> HttpResponseBase:

@@ -3,6 +3,7 @@ from typing import Any
 from django import template
 from django.contrib.auth.models import User
 
+from portal.operators import shares
 from portal.overview import home
 from portal.people.roles import Role, has_role
 from portal.rejections.queries import lacking_a_conclusion
@@ -10,16 +11,23 @@ from portal.rejections.queries import lacking_a_conclusion
 register = template.Library()
 
 
-@register.inclusion_tag("overview/home.html")
-def home_of(user: User) -> dict[str, Any]:
+@register.inclusion_tag("overview/needs_you.html")
+def needs(user: User) -> dict[str, Any]:
     return {
-        "user": user,
         "tasks": home.waiting_for(user),
         "lacking": has_role(user, Role.REVIEWER) and lacking_a_conclusion().count(),
         "mine": home.reviews_of(user),
-        "queue": home.queue(),
-        "runners": home.runners(),
     }
+
+
+@register.inclusion_tag("overview/headroom.html")
+def most_headroom() -> dict[str, Any]:
+    return {"shares": shares.most_headroom(home.SHOWN)}
+
+
+@register.inclusion_tag("overview/fleet.html")
+def queue_and_runners() -> dict[str, Any]:
+    return {"queue": home.queue(), "runners": home.runners()}
 
 
 @register.filter
