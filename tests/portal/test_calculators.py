@@ -195,3 +195,10 @@ def test_a_plot_places_marks_on_both_kinds_of_axis():
     drawn = plot(*axes, {"line": [(1, 0), (100, 10)]}, {"middle": (10, 5)})
     assert (drawn.lines["line"], drawn.marks["middle"]) == ("84.0,236.0 376.0,12.0", (230, 124))
     assert [label for _, label in drawn.x_ticks] == ["1", "10", "100"]
+
+
+def test_choosing_another_operator_keeps_what_was_typed_but_not_the_defaults_of_the_last(client):
+    typed = {"tokens": "77", "dtype": "float16", "time_us": "9"}
+    sent = RooflineForm({"operator": "lm_head"}).data | typed | {"shape_of": "lm_head"}
+    shown = client.get("/calculators/roofline/", sent | {"operator": "rms_norm"}).context["form"].data
+    assert shown == RooflineForm({"operator": "rms_norm"} | typed).data

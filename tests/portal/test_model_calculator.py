@@ -223,3 +223,10 @@ def test_a_config_that_cannot_be_counted_is_refused_by_name(client, config, mess
 def test_a_pasted_config_replaces_the_last_model_and_keeps_the_batch(client):
     response = client.post("/calculators/model/?batch=3&experts=8", {"config": json.dumps(QWEN)})
     assert client.get(response.url).context["answer"] == solved("model", batch=3)
+
+
+def test_what_was_typed_beside_a_config_is_kept_whether_it_is_read_refused_or_absent(client):
+    for config in (json.dumps(QWEN), ""):
+        page = client.post("/calculators/model/", {"config": config, "batch": "3"}, follow=True)
+        assert page.context["answer"] == solved("model", batch=3)
+    assert client.post("/calculators/model/", {"config": "{", "batch": "3"}).context["form"]["batch"].value() == "3"

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods, require_safe
 
 from portal.calculators.roofline import presets
@@ -23,7 +24,12 @@ def ceiling(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def roofline(request: HttpRequest) -> HttpResponse:
-    form = RooflineForm(request.GET)
+    given = request.GET.dict()
+    if (before := given.get("shape_of")) and before != given.get("operator"):
+        # Sizes that were typed go along to another operator. Those left at their defaults give way to its own.
+        usual = RooflineForm({"operator": before})
+        given = {name: value for name, value in given.items() if name not in usual.shape or value != usual.data[name]}
+    form = RooflineForm(given)
     return _page(
         request, "roofline", form, plots.roofline_plots, presets=list(presets(form.spec, all_targets().values()))
     )
@@ -34,13 +40,18 @@ def fusion(request: HttpRequest) -> HttpResponse:
     return _page(request, "fusion", FusionForm(request.GET), plots.fusion_plots)
 
 
+@csrf_exempt  # It changes nothing.
 @require_http_methods(["GET", "HEAD", "POST"])
 def model(request: HttpRequest) -> HttpResponse:
     """Show the model calculator. A posted config is not kept: its dimensions go into the URL."""
-    config = ConfigForm(request.POST, request.FILES) if request.method == "POST" else ConfigForm()
-    if config.is_valid():
-        return redirect(f"{request.path}?{ModelForm(request.GET.dict() | config.cleaned_data).query}")
-    form = ModelForm(request.GET)
+    given, config = request.GET.dict() | request.POST.dict(), ConfigForm()
+    form = ModelForm(given)
+    if request.method == "POST":
+        config = ConfigForm(request.POST, request.FILES)
+        if not (config.has_changed() or "read" in request.POST):
+            return redirect(f"{request.path}?{form.query}")
+        if config.is_valid():
+            return redirect(f"{request.path}?{ModelForm(given | config.cleaned_data).query}")
     parts = form.is_valid() and shapes(form.answer)
     return _page(request, "model", form, plots.model_plots, config=config, parts=parts)
 
