@@ -13,18 +13,21 @@ from markdown.blockprocessors import BlockProcessor
 from markdown.inlinepatterns import LINK_RE, LinkInlineProcessor, ReferenceInlineProcessor, SubstituteTagInlineProcessor
 from markdown.util import AtomicString, code_escape, nearing_recursion_limit
 
+from knowledge import formulas
+
 _RULE = re.compile(r" {0,3}(?:(?:- *){3,}|(?:\* *){3,}|(?:_ *){3,})$", re.MULTILINE)
 _ITEM = re.compile(r"(?P<marker> {0,3}(?:[-+*]|(?P<number>\d{1,9})[.)]))(?P<gap> {1,4}(?=\S)| |$)", re.MULTILINE)
 _FENCE = re.compile(r"(?P<indent> {0,3})(?P<fence>`{3,}(?!.*`)|~{3,})(?P<language>.*)\n?")
 _HEADING = re.compile(r" {0,3}(?P<level>#{1,6})(?: +(?P<text>.*?))?(?: +#+)? *$", re.MULTILINE)
 _TABLE = r" {0,3}(?=\S).*\|.*\n {0,3}(?=.*\|)\|? *:?-+:? *(?:\| *:?-+:? *)*\|? *$"
+_LIST_OR_QUOTE = r" {0,3}(?:(?:[-+*]|1[.)]) +\S|>)"
 _INTERRUPTION = re.compile(
-    "|".join([r" {0,3}(?:(?:[-+*]|1[.)]) +\S|>)", _RULE.pattern, _FENCE.pattern, _HEADING.pattern, _TABLE]),
+    "|".join([_LIST_OR_QUOTE, _TABLE, *(each.pattern for each in (_RULE, _FENCE, _HEADING, formulas.OPENING))]),
     re.MULTILINE,
 )
 """Matches a line that ends a paragraph without a blank line before it."""
-_COMPLETE = re.compile(r" {0,3}(?:\$\$(?s:.+?)\$\$|(?![>#]).+\n(?:=+|-+)) *$", re.MULTILINE)
-"""Matches a formula or an underlined heading, which needs no blank line after it."""
+_COMPLETE = re.compile(r" {0,3}(?![>#]).+\n(?:=+|-+) *$", re.MULTILINE)
+"""Matches an underlined heading, which needs no blank line after it."""
 
 
 class CommonMark(Extension):
@@ -55,8 +58,11 @@ class _Fence(BlockProcessor):
         closing = rf"(?m)^ {{0,3}}{opening['fence']}+ *$"
         code, *rest = re.split(closing, text[opening.end() :], maxsplit=1)
         code = re.sub(rf"(?m)^ {{0,{len(opening['indent'])}}}", "", code)
-        pre = SubElement(parent, "pre", language=opening["language"].strip(), opening=opening[0].strip())
-        pre.text = AtomicString(code_escape(code))  # A <code> child would be given the blank lines that follow.
+        if (language := opening["language"].strip()) == "math":
+            formulas.add_displayed(parent, code)
+        else:
+            pre = SubElement(parent, "pre", language=language, opening=opening[0].strip())
+            pre.text = AtomicString(code_escape(code))  # A <code> child would be given the blank lines that follow.
         blocks[:] = "".join(rest).lstrip("\n").split("\n\n")
 
 
@@ -131,9 +137,9 @@ def _first_end(block: str) -> int:
     """Return the position at which the first of the CommonMark blocks in `block` ends."""
     if complete := _COMPLETE.match(block):
         return complete.end()
-    is_quote = block.lstrip().startswith(">")
+    is_quote, in_formulas = block.lstrip().startswith(">"), formulas.spans(block)
     for newline in re.finditer(r"\n(?! {0,3}>)" if is_quote else r"\n", block):
-        if _INTERRUPTION.match(block, newline.end()):
+        if _INTERRUPTION.match(block, newline.end()) and not any(newline.start() in each for each in in_formulas):
             return newline.start()
     return len(block)
 

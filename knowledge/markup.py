@@ -19,6 +19,7 @@ from markdown.util import AMP_SUBSTITUTE, HTML_PLACEHOLDER_RE, HtmlStash
 from knowledge import maths, svg
 from knowledge.catalog import NAME, CatalogError
 from knowledge.commonmark import CommonMark
+from knowledge.formulas import Formulas, is_displayed, is_formula
 from knowledge.highlighting import highlight
 
 # Links name files, so that they work in a checkout, over the Markdown routes and in an exported skill.
@@ -29,13 +30,7 @@ _UNSAFE_LINK = re.compile(r"(javascript|vbscript|file|data):", re.IGNORECASE)
 _HEADINGS = ("h2", "h3", "h4", "h5", "h6")
 _EXTENSIONS: dict[str, dict[str, object]] = {
     "tables": {"use_align_attribute": True},
-    "pymdownx.arithmatex": {
-        "generic": True,
-        "inline_syntax": ["dollar"],
-        "block_syntax": ["dollar"],
-        "tex_inline_wrap": ["", ""],
-        "tex_block_wrap": ["", ""],
-    },
+    "pymdownx.arithmatex": {"generic": True, "block_syntax": [], "tex_inline_wrap": ["", ""]},
     "pymdownx.betterem": {},
     "pymdownx.quotes": {},
     "pymdownx.tilde": {"subscript": False},
@@ -74,7 +69,7 @@ class Document:
         return self._located(_address(each.attrib["src"]) for each in self._root.iter("img"))
 
     def formulas(self) -> list[Part]:
-        return self._located(_latex(each) for each in self._root.iter() if _is_formula(each))
+        return self._located(each.text or "" for each in self._root.iter() if is_formula(each))
 
     def code(self, language: str) -> list[Part]:
         fences = [each for each in self._root.iter("pre") if each.get("language") == language]
@@ -94,7 +89,7 @@ class Document:
                 _replace(element, _figure(element, figures), stash)
             elif element.tag == "pre":
                 _replace(element, _highlighted(element), stash)
-            elif _is_formula(element):
+            elif is_formula(element):
                 _replace(element, _typeset(element), stash)
             elif element.tag == "table":  # Whatever can scroll takes the focus, for those with only a keyboard.
                 table = Element("table")
@@ -125,7 +120,7 @@ class _KeepTree(Treeprocessor):
 
 def _parse(markdown: str) -> Element:
     """Return the element tree. As always in Python-Markdown, its texts and attributes still hold HTML entities."""
-    md = Markdown(extensions=[*_EXTENSIONS, CommonMark()], extension_configs=_EXTENSIONS)
+    md = Markdown(extensions=[*_EXTENSIONS, CommonMark(), Formulas()], extension_configs=_EXTENSIONS)
     md.preprocessors.deregister("html_block")
     md.inlinePatterns.deregister("html")
     md.inlinePatterns.deregister("entity")
@@ -157,17 +152,9 @@ def _address(attribute: str) -> str:
     return quote(decoded.strip(), safe="%/:?#@!$&'()*+,;=")
 
 
-def _is_formula(element: Element) -> bool:
-    return element.get("class") == "arithmatex"
-
-
-def _latex(formula: Element) -> str:
-    return unescape(formula.text or "") if formula.tag == "div" else formula.text or ""
-
-
 def _text(element: Element) -> str:
-    if _is_formula(element):
-        return maths.text(_latex(element)) + "\n" * (element.tag == "div")
+    if is_formula(element):
+        return maths.text(element.text or "") + "\n" * (element.tag == "div")
     if element.tag in ("th", "td", "h1", *_HEADINGS):
         return f"{_inner_text(element)} · "
     if element.tag in ("p", "br", "li", "ul", "ol", "pre"):
@@ -176,7 +163,7 @@ def _text(element: Element) -> str:
 
 
 def _without_formulas(element: Element) -> str:
-    return "" if _is_formula(element) else _inner_text(element, _without_formulas)
+    return "" if is_formula(element) else _inner_text(element, _without_formulas)
 
 
 def _inner_text(element: Element, of_child: Callable[[Element], str] = _text) -> str:
@@ -218,6 +205,5 @@ def _highlighted(pre: Element) -> str:
 
 
 def _typeset(formula: Element) -> str:
-    is_block = formula.tag == "div"
-    mathml = maths.html(_latex(formula), is_block=is_block)
-    return f'<div class="wide" tabindex="0">{mathml}</div>' if is_block else mathml
+    mathml = maths.html(formula.text or "", is_block=is_displayed(formula))
+    return f'<{formula.tag} class="wide" tabindex="0">{mathml}</{formula.tag}>' if is_displayed(formula) else mathml

@@ -6,10 +6,11 @@ from html import unescape
 import pytest
 from markdown_it import MarkdownIt
 
-from knowledge import catalog
+from knowledge import catalog, maths
 from knowledge.markup import Document
 
 COMMONMARK = MarkdownIt("js-default", {"html": False})
+ENVIRONMENTS = ("aligned", "align", "align*", "split", "gather", "gathered", "multline*", "cases", "dcases", "pmatrix")
 SOURCES = [
     "- a\n  - b\n    - c\n- d",
     "1. a\n   - b\n   - c\n2. d",
@@ -38,7 +39,7 @@ SOURCES = [
     "~~gone~~ and ~5 ms~",
     "**a *b* c** rms_norm_kernel 2 * 3 * 4",
     "a  \nb\\\nc",
-    r"\<a\> \$5 \~ C:\dir \(x\) \[y\]",
+    r"\<a\> \$5 \~ C:\dir \[y\]",
     "&copy; &amp; AT&T a < b `<b>&amp;`",
     "<https://a.org/x?a=1&b=2> <me@a.org> https://bare.org",
     '[a](https://a.org/x_(y) "T") [b](<c d>) [c](https://a.org/?a=1&copy=2)',
@@ -87,11 +88,55 @@ def test_headings_have_githubs_anchors():
         ("$$\na\n- b < c\n$$\nafter", ["\na\n- b < c\n"]),
         ("## H\n$$x$$\n\n- a\n\n  $$y$$", ["x", "y"]),
         ("| a |\n|---|\n| $\\|x\\|$ |", ["|x|"]),
+        ("Text\r\n$$\r\na \\\\\r\n\r\n+ b\r\n$$\r\nafter", ["\na \\\\\n\n+ b\n"]),
+        ("Text $$a\n- b$$ and \\(c_1\\), $`d*e`$, `$$` and `$`", ["a\n- b", "c_1", "d*e"]),
+        ("\\[\na \\\\[2pt] b\n\\]\n\\[x^2\\] \\[1\\]", ["\na \\\\[2pt] b\n", "x^2"]),
+        ("So\n\\begin{align}\na &= b\n\\end{align}", ["\\begin{align}\na &= b\n\\end{align}"]),
+        ("$\\begin{matrix}a\\end{matrix}$", ["\\begin{matrix}a\\end{matrix}"]),
+        ("```math\na\n```\n> $$\n> b\n> $$\n\n```\n$$c$$\n```", ["a\n", "\nb\n"]),
     ],
 )
 def test_formulas_are_typeset(source, formulas):
     assert [each.text for each in Document(source).formulas()] == formulas
     assert html(source).count("<math") == len(formulas)
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        *((rf"\begin{{{name}}}", rf"\end{{{name}}}") for name in ENVIRONMENTS),
+        (r"\begin{alignat*}{2}", r"\end{alignat*}"),
+        (r"\begin{equation}\label{a}\begin{aligned}[t]", r"\end{aligned}\end{equation}"),
+        (r"\begin{array}{ll}", r"\\ \end{array}"),
+        (r"\begin{flalign}", r"&& \end{flalign}"),
+        ("", ""),
+    ],
+)
+def test_rows_and_columns_become_a_table(opening, closing):
+    root = maths.parse(rf"{opening} a &= b \nonumber \\[4pt] c &< d {closing}", is_block=True)
+    assert [["".join(cell.itertext()) for cell in row] for row in root.iter("mtr")] == [["a", "=b"], ["c", "<d"]]
+
+
+@pytest.mark.parametrize(
+    ("latex", "shown"),
+    [
+        (r"\text{top\_k, 5\% \& $x^2$}", "top_k, 5% & x2"),
+        (r"\operatorname{top\_k} \operatorname*{arg\,max}_i \operatorname{log2}", "top_kargmaxilog2"),
+        (r"\begin{aligned} [x] &= y \end{aligned}", "[x]=y"),
+        (r"\mathbf{qk} \$", "\N{MATHEMATICAL BOLD SMALL Q}\N{MATHEMATICAL BOLD SMALL K}$"),
+    ],
+)
+def test_texts_and_names_show_no_markup(latex, shown):
+    assert "".join(maths.parse(latex).itertext()).replace("\xa0", " ") == shown
+
+
+@pytest.mark.parametrize(
+    "source", [r"$$\begin{tikzcd}a\end{tikzcd}$$", r"$\frac{1}$", "$a_{i$", r"$\text{\foo}$", "$$\nnever closed"]
+)
+def test_what_cannot_be_typeset_is_shown_as_its_source(source):
+    [formula] = Document(source).formulas()
+    assert maths.parse(formula.text) is None  # So `knowledge check` reports it.
+    assert f"{source.strip('$')}</code>" in html(source)
 
 
 def test_tables_code_and_links_get_the_portals_markup():
