@@ -45,9 +45,16 @@ def most_headroom(count: int) -> list[Share]:
 
     Ceilings on a GPU rank above those on a CPU. Imported surveys stand in until this portal has one of its own.
     """
-    shares = on(current_heads())[0] or on(imported_heads())[0]
+    shares = on(current_heads())[0] or _last_surveyed(imported_heads())
     best: dict[str, Share] = {}
     for share in sorted(shares, key=lambda share: (not share.head.target.hardware.is_gpu, -share.row.ceiling)):
         if share.row.operator in operators.names():
             best.setdefault(share.row.operator, share)
     return list(best.values())[:count]
+
+
+def _last_surveyed(heads: list[Head]) -> list[Share]:
+    """Return the shares of each target's last surveyed head. Nobody here can survey an imported one."""
+    shares, _ = on([head.at(number) for head in heads for number in range(head.number + 1)])
+    last = {share.head.target.name: share.head.number for share in shares}
+    return [share for share in shares if share.head.number == last[share.head.target.name]]

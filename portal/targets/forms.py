@@ -140,7 +140,7 @@ class TargetForm(forms.Form):
     workload = _choice(
         "Workload",
         {"": "The usual, or the figures below"} | {name: each.title for name, each in NAMED.items()},
-        "It brings its own guards, traffic and bars. A figure that you type takes the place of its own.",
+        "It brings its own guards, traffic and latency limits. A figure that you type takes the place of its own.",
     )
     shared_tokens = _whole("Shared tokens", 0, VLLM_CONTEXT, "The prefix that a block's prompts have in common.")
 

@@ -57,7 +57,7 @@ def test_pages_exports_the_api_and_webhooks_give_the_same_sentence(client, user,
         assert SENTENCE in client.get(path, {"format": "csv"}).getvalue().decode()
     assert SENTENCE in client.get("/reviews/1/export.md").text.replace("\u2060", "")
     assert "accepted 1.200× over tiny-vllm-cpu@0 in vLLM 0.26.0<" in text(client, "/reviews/1/badge.svg")
-    assert "It bought 1.200× over vLLM 0.26.0." in text(client, "/targets/")
+    assert "1 accepted kernel: <b>1.200×</b> over vLLM 0.26.0." in text(client, "/targets/")
     result = program().get("reviews/1/revisions/1").json()
     assert (result["baseline"], result["gain"]["value"]) == (SENTENCE, pytest.approx(1.2))
     assert program().get("reviews/1/revisions").json()["results"][0]["baseline"] == SENTENCE

@@ -186,7 +186,7 @@ def test_the_history_says_what_a_fusion_displaces(client, accepted):
     norm, fusion = accepted("rms_norm/triton"), accepted("add_rms_norm/triton")
     kernel = history(current_head(fusion.target))[0].kernel
     assert (kernel.fused, [move.revision for move in kernel.displaced]) == (["rms_norm"], [norm])
-    assert "displaces the seats of rms_norm" in text(client, f"/targets/{fusion.target_name}/")
+    assert "it replaces rms_norm" in text(client, f"/targets/{fusion.target_name}/")
 
 
 def test_an_unconfined_runner_gets_no_head_that_holds_other_peoples_code(api, signed_in, admin_user, accepted):

@@ -72,7 +72,7 @@ def test_three_surveys_without_an_account_give_up_and_the_last_account_stays(cli
     for _ in range(3):
         api(f"{take()}/survey", survey("tiny-cpu@0", problem="Out of <memory>."))
     assert [job.state for job in Job.objects.order_by("pk")] == ["done", "given_up"]
-    for words in ("Out of &lt;memory&gt;.", "Measured in", "Measure this head"):
+    for words in ("Out of &lt;memory&gt;.", "Measured in", "Survey this baseline"):
         assert words in text(client, PAGE)
 
 

@@ -71,7 +71,7 @@ def test_from_a_new_target_through_two_acceptances_to_a_revert(page, site, work)
     page.get_by_role("link", name="Revert #1").click()
     page.get_by_label("Reason").fill("It is wrong on long prompts.")
     page.get_by_role("button", name="Revert").click()
-    page.get_by_role("link", name="Head 3").click()
+    page.get_by_role("link", name="Baseline 3").click()
     with page.expect_download() as download:
         page.get_by_role("link", name="chat@3.json").click()
     assert download.value.suggested_filename == "chat@3.json"

@@ -109,7 +109,7 @@ def revert(request: HttpRequest, name: str, number: int) -> HttpResponse:
     try:
         if form.is_valid():
             move = targets.revert(acceptance, user, form.cleaned_data["reason"])
-            messages.success(request, f"It is reverted. The head is now {move}.")
+            messages.success(request, f"It is reverted. The baseline is now {move}.")
             return redirect("target", name)
     except targets.NotAllowed as error:
         form.add_error(None, str(error))

@@ -4,8 +4,9 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from kernels.engine_flags import write_flags
-from kernels.targets import TARGETS
+from kernels.targets import TARGETS, Target
 from kernels.traffic import reused_tokens
+from portal.operators import shares
 from portal.pages.listing import latest_revisions
 from portal.pages.targets.history import history
 from portal.reviews.heads import Head, current_head, current_heads
@@ -13,6 +14,8 @@ from portal.reviews.models import Review
 from portal.targets.models import MadeTarget
 from portal.targets.queries import archived_names, find_target
 from portal.workflow import retirement
+
+_OPERATORS_SHOWN = 3
 
 
 def find(name: str) -> Head:
@@ -27,13 +30,22 @@ def find(name: str) -> Head:
 
 def index(request: HttpRequest) -> HttpResponse:
     archived, shows_archived = archived_names(), "archived" in request.GET
-    heads = current_heads(with_archived=shows_archived)
+    groups: dict[str, list[Head]] = {}
+    for head in sorted(current_heads(with_archived=shows_archived), key=lambda head: head.target.name in TARGETS):
+        if (head.target.name in archived) == shows_archived:
+            groups.setdefault(_group(head.target), []).append(head)
     context = {
-        "heads": [head for head in heads if (head.target.name in archived) == shows_archived],
+        "groups": groups.items(),
         "archived": len(archived),
         "shows_archived": shows_archived,
     }
     return render(request, "targets/index.html", context)
+
+
+def _group(target: Target) -> str:
+    if target.name not in TARGETS:
+        return "Made here"
+    return f"{target.engine_label} on a GPU" if target.hardware.is_gpu else "Small models on a CPU, to try Headroom"
 
 
 def target(request: HttpRequest, name: str) -> HttpResponse:
@@ -48,6 +60,7 @@ def target(request: HttpRequest, name: str) -> HttpResponse:
         "flags": write_flags(head.target.engine_flags) if head.target.seats_in_vllm else "",
         "reused": reused_tokens(head.target.traffic.trace),
         "prompt_tokens": sum(each.prompt_tokens for each in head.target.traffic.trace),
+        "shares": sorted(shares.on([head])[0], key=lambda share: -share.row.ceiling)[:_OPERATORS_SHOWN],
         "history": history(head),
         "open": revisions.filter(review__state=Review.State.OPEN),
         "outside": revisions.filter(review__state=Review.State.ACCEPTED, moves=None),
