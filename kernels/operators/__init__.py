@@ -48,6 +48,20 @@ def is_known(name: str) -> bool:
     return name in names() or name in fusions()
 
 
+def belongs_to(name: str) -> tuple[str, ...]:
+    """Return what work under this name is filed under: the name itself, then each operator that it fuses.
+
+    That goes for `rms_norm+quantize_fp8` and for `add_rms_norm` alike. An author's own operator has only its name.
+    """
+    parts = [part for part in name.split("+") if part in names()]
+    return tuple(dict.fromkeys([name, *parts, *(inner for part in parts for inner in spec(part).fuses)]))
+
+
+def including(operator: str) -> tuple[str, ...]:
+    """Return the names that a filter by this operator lets through: itself, then all that fuse it."""
+    return tuple(dict.fromkeys([operator, *(name for name in (*names(), *fusions()) if operator in belongs_to(name))]))
+
+
 def why_no_fusion(name: str) -> str:
     """Say what is wrong with a name that joins operators by +, and is no fusion's."""
     if unknown := [part for part in name.split("+") if part not in names()]:

@@ -24,7 +24,9 @@ def files(site: str) -> dict[str, str]:
     """Return the text of each file by its path. `site` is the portal's address, or empty if it has none yet."""
     by_operator = defaultdict(list)
     for lesson in lessons.pinned():
-        by_operator[slugify(lesson.operator)].append(lesson)
+        for operator in operators.belongs_to(lesson.operator):
+            if operator not in operators.fusions():
+                by_operator[slugify(operator)].append(lesson)
     context = {"name": NAME, "site": site, "sections": catalog.sections(), "lessons": sorted(by_operator.items())}
     found: dict[str, str] = {
         "SKILL.md": render_to_string("library/skill/SKILL.md", context | {"rungs": RUNG_ARTICLES}),

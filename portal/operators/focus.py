@@ -10,10 +10,9 @@ from kernels.spec import Spec
 from kernels.targets import Target
 from knowledge import catalog
 from knowledge.catalog import Article
-from portal.rejections import lessons
+from portal.rejections import lessons, queries
 from portal.rejections.lessons import Lesson
 from portal.rejections.models import Rejection
-from portal.rejections.queries import rejections
 
 # A rejection from elsewhere names its GPU and model in free text. These read the same to Python and PostgreSQL.
 _GPUS = {
@@ -73,7 +72,7 @@ class Focus:
 
     def rejections(self, targets: list[Target]) -> QuerySet[Rejection]:
         """Select the rejections in this focus, given the targets that it includes."""
-        found = rejections().filter(operator=self.operator) if self.operator else rejections()
+        found = queries.about(self.operator)
         if not (self.model or self.hardware):
             return found
         elsewhere = Q(revision=None)

@@ -6,8 +6,10 @@ from datetime import date
 
 from django.db.models import Avg, Count, F, Q, QuerySet, Sum
 
+from kernels import operators
 from portal.core.portable import ByCodePoint
 from portal.overview.models import Figures
+from portal.rejections import queries
 from portal.rejections.models import Cause, Rejection
 from runner.ladder.rungs import RUNGS
 
@@ -20,17 +22,18 @@ class Scope:
     since: date | None = None
     until: date | None = None
 
-    def on(self, operator: str, created_at: str) -> Q:
-        lookups = {
-            operator: self.operator,
-            f"{created_at}__date__gte": self.since,
-            f"{created_at}__date__lte": self.until,
-        }
+    def _period(self, created_at: str) -> Q:
+        lookups = {f"{created_at}__date__gte": self.since, f"{created_at}__date__lte": self.until}
         return Q(**{lookup: value for lookup, value in lookups.items() if value})
 
     @property
     def figures(self) -> QuerySet[Figures]:
-        return Figures.objects.filter(self.on("revision__review__operator", "revision__created_at"))
+        about = Q(revision__review__operator__in=operators.including(self.operator)) if self.operator else Q()
+        return Figures.objects.filter(about, self._period("revision__created_at"))
+
+    @property
+    def rejections(self) -> QuerySet[Rejection]:
+        return queries.about(self.operator).filter(self._period("created_at"))
 
 
 EVERYTHING = Scope()
@@ -75,7 +78,7 @@ def accuracy(scope: Scope = EVERYTHING) -> dict[str, int]:
 
 def rejections_by_rung_and_cause(scope: Scope = EVERYTHING) -> dict[tuple[str, str], int]:
     """Count the rejections that still stand, by rung and cause. The rung is "" where none decided."""
-    rejections = Rejection.objects.filter(scope.on("operator", "created_at"), stands=True)
+    rejections = scope.rejections.filter(stands=True)
     rows = (
         rejections.exclude(cause=Cause.OUT_OF_SCOPE)
         .values_list("rung", "cause")

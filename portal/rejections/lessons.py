@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
+from portal.rejections import queries
 from portal.rejections.models import Rejection
-from portal.rejections.queries import rejections
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class Lesson:
     """The model and the hardware say where the lesson was learnt. Either may be empty."""
 
 
-def pinned(operator: str | None = None) -> list[Lesson]:
-    """List the lessons of one operator or of all, the newest first."""
-    return among(rejections().filter(operator=operator) if operator else rejections())
+def pinned(operator: str = "") -> list[Lesson]:
+    """List the lessons of one operator and its fusions, or of all, the newest first."""
+    return among(queries.about(operator))
 
 
 def among(found: QuerySet[Rejection]) -> list[Lesson]:

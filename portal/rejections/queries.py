@@ -2,6 +2,7 @@
 
 from django.db.models import QuerySet
 
+from kernels import operators
 from portal.rejections.models import Rejection
 from portal.reviews.models import Origin, Revision
 
@@ -11,6 +12,11 @@ def rejections() -> QuerySet[Rejection]:
     return Rejection.objects.select_related("revision__review", "concluded_by", "pinned_by").order_by(
         "-created_at", "-pk"
     )
+
+
+def about(operator: str) -> QuerySet[Rejection]:
+    """Return the rejections of an operator and of the fusions that have it, or with no operator all rejections."""
+    return rejections().filter(operator__in=operators.including(operator)) if operator else rejections()
 
 
 def lacking_a_conclusion() -> QuerySet[Rejection]:

@@ -68,7 +68,7 @@ def of_rejection(rejection: Rejection) -> Entry:
         date=rejection.created_at.date(),
         title=rejection.title,
         url=rejection.get_absolute_url(),
-        operators=[rejection.operator],
+        operators=_with_parts(rejection.operator),
         text="\n".join(filter(None, [*passages, _facet_line(facets)])),
     )
     facets |= {"cause": rejection.cause, "rung": rejection.rung}
@@ -78,10 +78,14 @@ def of_rejection(rejection: Rejection) -> Entry:
 
 
 def _review_document(review: Review, kind: Kind, key: int, url: str, text: str) -> Document:
-    operators = [review.operator]
+    operators = _with_parts(review.operator)
     return Document(
         kind=kind, key=str(key), review_id=review.pk, title=review.title, url=url, operators=operators, text=text
     )
+
+
+def _with_parts(operator: str) -> list[str]:
+    return list(dict.fromkeys([operator, *operator.split("+")]))
 
 
 def _latest_claim(review: Review) -> Claim:

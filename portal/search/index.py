@@ -1,11 +1,13 @@
 """Writes documents, with the terms that the full-text index covers."""
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from django.db import transaction
 from django.db.models import QuerySet
 
+from kernels import operators
 from portal.search import language
 from portal.search.models import Document, Word
 
@@ -27,8 +29,8 @@ class Entry:
 
 
 def tag(name: str, value: str) -> str:
-    """Return the term for a filter's value. A digit joins the two, since the databases split at punctuation."""
-    return f"{name}0{language.canonical(value)}"
+    """Return the term for a filter's value. It is a hash, since a value may be long or have punctuation."""
+    return f"{name}0{hashlib.sha256(language.canonical(value).encode()).hexdigest()[:16]}"
 
 
 def code_tags(sketch: Sequence[int]) -> list[str]:
@@ -69,15 +71,16 @@ def _with_terms(entry: Entry) -> Document:
     title, text = language.words(document.title), language.words(document.text)
     document.words = f" {' '.join(title)} | {' '.join(text)} "
 
-    operators = list(map(language.canonical, document.operators))
-    families = [family for operator in operators for family in language.families_of(operator)]
+    own = [language.canonical(name)[: language.MAX_WORD] for name in document.operators]
+    families = [family for operator in own for family in language.families_of(operator)]
     if document.kind == Document.Kind.COMMENT:  # Its title and operator are its review's, and say little about it.
-        document.text_terms = _terms([*title, *text], [*operators, *families])
+        document.text_terms = _terms([*title, *text], [*own, *families])
     else:
-        document.title_terms = _terms(title, operators)
+        document.title_terms = _terms(title, own)
         document.summary_terms = _terms(language.words(entry.summary), families)
         document.text_terms = _terms(text)
-    facets = [*entry.facets.items(), *(("operator", operator) for operator in operators)]
+    filed_under = dict.fromkeys(each for name in document.operators for each in operators.belongs_to(name))
+    facets = [*entry.facets.items(), *(("operator", name) for name in filed_under)]
     document.tags = " ".join([*(tag(name, value) for name, value in facets if value), *code_tags(entry.sketch)])
     return document
 

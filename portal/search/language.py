@@ -44,7 +44,7 @@ def words(text: str) -> list[str]:
 
 
 def _joined(name: str) -> str:
-    return "".join(words(name))[:MAX_WORD]
+    return "".join(words(name))
 
 
 def _synonyms() -> dict[str, list[str]]:
@@ -61,7 +61,7 @@ VOCABULARY_WORDS = [*SPELLINGS, *sorted({word for each in _synonyms().values() f
 STOP_WORDS = frozenset(_VOCABULARY["stop_words"].split())
 ATTEMPT_WORDS = frozenset(_VOCABULARY["attempt_words"])
 _FAMILIES = {_joined(name): operators.spec(name).families for name in operators.names()}
-VERSION = hashlib.sha256(repr((2, SPELLINGS, sorted(STOP_WORDS), _FAMILIES)).encode()).hexdigest()[:12]
+VERSION = hashlib.sha256(repr((3, SPELLINGS, sorted(STOP_WORDS), _FAMILIES)).encode()).hexdigest()[:12]
 """Documents of another version are indexed again. Raise the number when the way of indexing changes."""
 _PREFIXES = {each[:end].removesuffix("s") for each in SPELLINGS for end in range(len(each) + 1)}
 

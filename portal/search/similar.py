@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import log
 
+from kernels import operators
 from portal.rejections import fingerprint, holds, queries
 from portal.rejections.fingerprint import Code
 from portal.rejections.models import Rejection
@@ -29,13 +30,14 @@ class Similar:
 
 def to_claim(operator: str, text: str, code: Code | None = None, exclude: Revision | None = None) -> list[Similar]:
     """Return the rejections closest to a claim, the closest first. `text` is its title and hypothesis."""
-    operator = operator[: language.MAX_WORD].replace("\0", "")
+    operator = operator.replace("\0", "")
+    parts = operators.belongs_to(operator)
     terms = [term for term in question.parse(text, correct_typos=False).terms if term != language.canonical(operator)]
     weights = _rarest(terms)
     # Words that no document has count against a match, and a word or two is not yet an idea.
     confidence = min(1, 2 * len(weights) / max(min(len(terms), 2 * _RAREST_WORDS), _WORDS_FOR_AN_IDEA))
     rejected = Filters(kind=Document.Kind.REJECTION)
-    searches = [(rejected, list(weights)), (replace(rejected, operator=operator), list(weights))]
+    searches = [(replace(rejected, operator=part), list(weights)) for part in ("", *parts)]
     searches.append((Filters(), index.code_tags(code.sketch) if code else []))
     best = fulltext.backend().best
     candidates = [pk for filters, wanted in searches if wanted for pk in best(filters.documents(), wanted, _CANDIDATES)]
@@ -43,7 +45,8 @@ def to_claim(operator: str, text: str, code: Code | None = None, exclude: Revisi
     others = queries.rejections().select_related("revision__fingerprint", "document").order_by("-pk")
     others = others.defer("document__text", "document__words").exclude(revision=exclude) if exclude else others
     found = {*others.filter(document__in=candidates)}
-    found.update(others.filter(operator=operator)[:SHOWN])
+    for part in filter(None, parts):
+        found.update((others & queries.about(part))[:SHOWN])
     found.update(others.filter(revision__fingerprint__code=code.digest)[:SHOWN] if code else ())
     compared = (_compare(each, operator, confidence * _coverage(each.document, weights), code) for each in found)
     similar = [each for each in compared if each.reasons]
@@ -85,9 +88,13 @@ def _compare(rejection: Rejection, operator: str, idea: float, code: Code | None
         "same code": is_same,
         "similar code": not is_same and resemblance >= _SIMILAR_CODE,
         "similar hypothesis": idea >= _SIMILAR_IDEA,
-        "same operator": rejection.operator == operator,
+        "same operator": not set(operators.belongs_to(operator)).isdisjoint(
+            each for name in rejection.document.operators for each in operators.belongs_to(name)
+        ),
     }
-    score = 10 * is_same + 2 * resemblance**2 + 2 * idea + reasons["same operator"]
+    score = (
+        10 * is_same + 2 * resemblance**2 + 2 * idea + (reasons["same operator"] + (rejection.operator == operator)) / 2
+    )
     if rejection.is_out_of_scope:  # Its idea was never tried.
         reasons = {"same code": is_same}
     return Similar(rejection, is_same, [reason for reason, applies in reasons.items() if applies], score)

@@ -63,4 +63,4 @@ class Knowledge(Resource):
     @action(detail=False)
     def lessons(self, request: Request) -> Response:
         """List the conclusions that reviewers have pinned to operators, newest first."""
-        return self.respond_page(lessons.pinned(self.query(LessonQuery).get("operator")), LessonSerializer)
+        return self.respond_page(lessons.pinned(self.query(LessonQuery).get("operator", "")), LessonSerializer)

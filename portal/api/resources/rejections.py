@@ -46,13 +46,13 @@ class ElsewhereSerializer(ConclusionSerializer):
 
 
 class RejectionQuery(Serializer):
-    operator = serializers.CharField(required=False)
+    operator = serializers.CharField(required=False, help_text="It includes the fusions that have this operator.")
     cause = serializers.ChoiceField(Cause.values, required=False)
     rung = serializers.ChoiceField(RUNGS, required=False)
     review = serializers.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
 
 
-_LOOKUPS = {"operator": "operator", "cause": "cause", "rung": "rung", "review": "revision__review"}
+_LOOKUPS = {"cause": "cause", "rung": "rung", "review": "revision__review"}
 
 
 class Rejections(Resource):
@@ -62,7 +62,8 @@ class Rejections(Resource):
     @extend_schema(parameters=[RejectionQuery])
     def list(self, request: Request) -> Response:
         """List rejections, newest first. For words and other filters, use search with kind=rejection."""
-        return self.respond_page(self.get_queryset().filter(**filter_arguments(self.query(RejectionQuery), _LOOKUPS)))
+        asked = self.query(RejectionQuery)
+        return self.respond_page(queries.about(asked.get("operator", "")).filter(**filter_arguments(asked, _LOOKUPS)))
 
     @extend_schema(responses=RejectionSerializer(many=True))
     @action(detail=False)

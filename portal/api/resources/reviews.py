@@ -7,6 +7,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from kernels import operators
 from portal import workflow
 from portal.api.base import PageURLField, ReasonSerializer, Resource, Serializer, filter_arguments
 from portal.api.resources.revisions import RevisionSerializer, UploadSerializer
@@ -58,7 +59,7 @@ class PullRequestSerializer(Serializer):
 
 class ReviewQuery(Serializer):
     state = serializers.ChoiceField(Review.State.values, required=False)
-    operator = serializers.CharField(required=False)
+    operator = serializers.CharField(required=False, help_text="It includes the fusions that have this operator.")
     author = serializers.CharField(required=False)
     reviewer = serializers.CharField(required=False)
     target = serializers.CharField(required=False)
@@ -78,7 +79,6 @@ class EventSerializer(serializers.ModelSerializer[Event]):
 
 _LOOKUPS = {
     "state": "state",
-    "operator": "operator",
     "author": "author__username",
     "reviewer": "reviewers__username",
     "target": "revisions__target_name",
@@ -100,6 +100,8 @@ class Reviews(Resource):
         """List reviews, newest first."""
         asked = self.query(ReviewQuery)
         found = with_related(Review.objects.filter(**filter_arguments(asked, _LOOKUPS))).order_by("-pk")
+        if "operator" in asked:
+            found = found.filter(operator__in=operators.including(asked["operator"]))
         return self.respond_page(found.distinct() if "target" in asked else found)
 
     @extend_schema(request=NewReviewSerializer)

@@ -73,7 +73,7 @@ def _hub(focus: Focus) -> dict[str, Any]:
         review__state=Review.State.OPEN, target_name__in=[each.name for each in targets]
     )
     if focus.operator:
-        revisions = revisions.filter(review__operator=focus.operator)
+        revisions = revisions.filter(review__operator__in=operators.including(focus.operator))
     rejections = focus.rejections(targets).filter(stands=True).exclude(cause=Cause.OUT_OF_SCOPE)
     surveyed, unsurveyed = shares.on([head for head in heads if not head.target.takes_patches], focus.operator)
     return {

@@ -5,6 +5,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
+from kernels import operators
 from portal.core import csv_export
 from portal.jobs.models import Job
 from portal.pages.listing import by_last_upload, latest_revisions
@@ -17,6 +18,8 @@ _ON_THE_HOME_PAGE = 8
 def reviews(request: HttpRequest) -> HttpResponseBase:
     state = request.GET.get("state") if request.GET.get("state") in Review.State.values else ""
     found = Review.objects.filter(state=state) if state else Review.objects.all()
+    if operator := request.GET.get("operator", "").replace("\0", "").strip().replace(" ", "+"):
+        found = found.filter(operator__in=operators.including(operator))
     if csv_export.is_requested(request):
         return _export(found)
     size = _PAGE_SIZE if request.GET else _ON_THE_HOME_PAGE
@@ -28,6 +31,8 @@ def reviews(request: HttpRequest) -> HttpResponseBase:
         "page": page,
         "rows": [(review, latest.get(review.pk)) for review in page],
         "state": state,
+        "operator": operator,
+        "operators": list(dict.fromkeys(filter(None, [*operators.names(), operator]))),
         "states": Review.State.choices,
         "is_changing": Job.objects.filter(state__in=Job.PENDING, revision__isnull=False).exists(),
     }
