@@ -110,7 +110,7 @@ def rows(operator: str) -> Iterator[Row]:
             shape.dims,
             target.dtype,
             scalars=shape.scalars,
-            request_tokens=target.workload.request_tokens(is_decode="context" in shape.dims),
+            request_tokens=target.workload.request_tokens_at(shape.dims),
         )
         for shape in manifest.covered(target)
     ]

@@ -157,7 +157,7 @@ class Spec:
     """Counts the least traffic possible, with each input read once and each output written once."""
     flops: Callable[[Dims], int]
     flop_rate: int = 1
-    """The FLOPs of this operator that the tensor cores do in the time of one 16-bit FLOP."""
+    """The FLOPs of this operator that tensor cores which have its format do in the time of one 16-bit FLOP."""
     served_work: Callable[[Dims, int], tuple[int, int]] | None = None
     """Counts elements and FLOPs as served, given a request's tokens, where `elements` and `flops` are only upper
     bounds."""
@@ -232,6 +232,10 @@ class Spec:
             return self.bytes_moved(dims, dtype), self.flops(dims)
         elements, flops = self.served_work(dims, request_tokens)
         return ELEMENT_BYTES[dtype] * elements, flops
+
+    def work_on(self, target: Target, dims: Dims) -> tuple[int, int]:
+        """Return the bytes and FLOPs of the average call with these dimensions, in the target's workload."""
+        return self.work(dims, target.dtype, target.workload.request_tokens_at(dims))
 
     def bytes_moved(self, dims: Dims, dtype: str) -> int:
         return ELEMENT_BYTES[dtype] * self.elements(dims)

@@ -1,6 +1,7 @@
 """Defines targets. Each is a model, a workload, hardware and the bars to meet, all fixed before any result is seen."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -70,6 +71,11 @@ class Hardware:
     @property
     def is_gpu(self) -> bool:
         return self.kind != "cpu"
+
+    @property
+    def has_fp8(self) -> bool:
+        """Tell if its tensor cores multiply FP8, as they do from Ada on. Other hardware widens it first."""
+        return self.is_gpu and int(self.architectures[0].removeprefix("sm_")) >= 89
 
 
 def architectures_of(architecture: str) -> tuple[str, ...]:
@@ -155,6 +161,10 @@ class Workload:
     def request_tokens(self, *, is_decode: bool) -> int:
         """Return the length of a request in the average call. In decode it grows evenly from the prompt's."""
         return self.prompt_tokens + self.output_tokens // 2 * is_decode
+
+    def request_tokens_at(self, dims: Mapping[str, int]) -> int:
+        """Return that length for an operator's call with these dimensions."""
+        return self.request_tokens(is_decode="context" in dims)
 
     @property
     def steps(self) -> tuple[Step, Step]:

@@ -1,5 +1,6 @@
 """Computes the size of a decoder's weights, KV cache and recurrent state, and the floor of a decode step."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from math import ceil
 
@@ -104,19 +105,28 @@ class ServingEstimate:
         return self._weights_with(self.experts_read)
 
     @property
+    def flops_by_format(self) -> dict[str, float]:
+        """A decode step's FLOPs, by the format in which this GPU multiplies them."""
+        model, flops = self.model, defaultdict[str, float](float)
+        flops[self.dtype] = self._head_and_routers
+        in_attention = "fp8" if self.fp8_cache and "fp8" in self.roofs.tflops else self.dtype
+        for part, layers in model.parts.items():
+            is_quantised = isinstance(part, Experts) or not model.only_experts
+            in_matrices = self.roofs.dtype if is_quantised else self.dtype
+            flops[in_matrices] += layers * self._matrices(part, model.experts_per_token)
+            flops[in_attention] += layers * _products_a_key(part) * attended_tokens(part, self.context)
+        return {name: 2 * self.batch * products for name, products in flops.items() if products}
+
+    @property
     def step_flops(self) -> float:
-        model = self.model
-        matrices = sum(layers * self._matrices(part, model.experts_per_token) for part, layers in model.parts.items())
-        scores = sum(
-            layers * _products_a_key(part) * attended_tokens(part, self.context) for part, layers in model.parts.items()
-        )
-        return 2 * self.batch * (matrices + self._head_and_routers + scores)
+        return sum(self.flops_by_format.values())
 
     @property
     def floor(self) -> tuple[float, str]:
         """The least seconds that a decode step takes, and the resource that bounds them. It writes each state back."""
-        traffic = self.weights_read + self.batch_bytes + self.batch * self.state_bytes
-        return self.roofs.roofline.floor(traffic, self.step_flops)
+        traffic, rates = self.weights_read + self.batch_bytes + self.batch * self.state_bytes, self.roofs.tflops
+        at_the_roof = sum(flops * rates[self.roofs.dtype] / rates[name] for name, flops in self.flops_by_format.items())
+        return self.roofs.roofline.floor(traffic, at_the_roof)
 
     @property
     def tokens_per_second(self) -> float:

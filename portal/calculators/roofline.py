@@ -1,12 +1,14 @@
 """Finds a GPU's roofs, each with its source, and places one call under them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernels.gpus import NARROW_FORMATS, Gpu, gpus
 from kernels.spec import Dims, Shape, Spec
 from kernels.targets import Target
 from runner.results.evidence import Roofline
+
+GIVEN = "as you gave it"
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,21 @@ class Roofs:
     bandwidth_from: str
     flops_from: str
     launch_from: str
+    tflops: dict[str, float]
+    """The rate of each format that the GPU multiplies."""
+
+    def but(self, bandwidth_gb_s: float | None, tflops: float | None) -> "Roofs":
+        """Return these roofs with those that somebody measured on their own machine, such as a review's."""
+        roofs, line = self, self.roofline.model_dump()
+        if bandwidth_gb_s:
+            roofs, line["bytes_per_second"] = replace(roofs, bandwidth_from=GIVEN), bandwidth_gb_s * 1e9
+        if tflops:
+            roofs, line["flops_per_second"] = replace(roofs, flops_from=GIVEN), tflops * 1e12
+        return replace(roofs, roofline=Roofline(**line))
+
+    @property
+    def are_given(self) -> bool:
+        return self.bandwidth_from == self.flops_from == GIVEN
 
     @property
     def ridge(self) -> float:
@@ -36,21 +53,27 @@ def roofs_of(gpu: Gpu, dtype: str, operands: str = "", *, measured: bool, launch
     `operands` is the narrow format of both sides of the products, if they have one. A data sheet gives no launch time,
     so an unmeasured GPU borrows that of another.
     """
-    sheet, dtype = "data sheet", operands if operands in gpu.tflops else dtype
-    bandwidth, bandwidth_from, tflops, flops_from = gpu.bandwidth_gb_s, sheet, gpu.tflops[dtype], sheet
+    dtype = operands if operands in gpu.tflops else dtype
+    bandwidth, bandwidth_from = gpu.bandwidth_gb_s, "data sheet"
+    rates = {name: (tflops, bandwidth_from) for name, tflops in gpu.tflops.items()}
     if measured and (ours := gpu.measured):
         bandwidth, bandwidth_from = ours.bandwidth_gb_s, f"measured on an {ours.device}"
-        if dtype in ours.tflops:
-            tflops, flops_from = ours.tflops[dtype], bandwidth_from
+        # As in a review, the tensor cores' other rates follow from the one that was measured.
+        for times, name in ({1: "float16"} | NARROW_FORMATS).items():
+            if name in rates:
+                rates[name] = times * ours.tflops["bfloat16"], f"{times}× the bfloat16 rate {bandwidth_from}"
+        rates |= {name: (tflops, bandwidth_from) for name, tflops in ours.tflops.items()}
+    tflops, flops_from = rates[dtype]
     if operands not in ("", dtype):
         flops_from += f"; it has no {operands.upper()} tensor cores"
-    launch_from = "as you gave it"
+    launch_from = GIVEN
     if launch_us is None:
         timed = gpu.measured or next(other.measured for other in gpus().values() if other.measured)
         launch_us = timed.launch_us
         launch_from = f"{'measured on' if gpu.measured else 'not known for this GPU; borrowed from'} an {timed.device}"
     line = Roofline(bytes_per_second=bandwidth * 1e9, flops_per_second=tflops * 1e12, launch_seconds=launch_us / 1e6)
-    return Roofs(gpu, dtype, line, bandwidth_from, flops_from, launch_from)
+    by_format = {name: rate for name, (rate, _) in rates.items()}
+    return Roofs(gpu, dtype, line, bandwidth_from, flops_from, launch_from, by_format)
 
 
 @dataclass(frozen=True)
@@ -113,7 +136,17 @@ def presets(spec: Spec, targets: Iterable[Target]) -> Iterator[Preset]:
         if target.hardware.is_gpu and target.ranks == 1 and spec.has_seat(target):
             for step in target.workload.steps:
                 for shape in spec.step(target, step):
-                    query: dict[str, object] = {"operator": spec.name, **shape.dims, "dtype": target.dtype}
-                    if spec.request_tokens_help:
-                        query["request_tokens"] = (target.workload.prompt_tokens + step.context + 1) // 2
+                    query = query_for(spec, target, shape.dims)
                     yield Preset(target, "prefill" if step.is_prefill else "decode", shape, query)
+
+
+def query_for(spec: Spec, target: Target, dims: Dims) -> dict[str, object]:
+    """Return the calculator's inputs for one of a target's calls. They are empty if it cannot count that call."""
+    if spec.transport or (spec.counts_only_16_bits and target.dtype == "float32"):
+        return {}
+    query: dict[str, object] = {"operator": spec.name, **dims, "dtype": target.dtype}
+    if spec.request_tokens_help:
+        query["request_tokens"] = min(target.workload.request_tokens_at(dims), dims.get("context", dims["tokens"]))
+    if key := next((key for key, gpu in gpus().items() if gpu.kind == target.hardware.kind), None):
+        query["gpu"] = key
+    return query

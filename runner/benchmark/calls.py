@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kernels.cases import Case
 from kernels.spec import Spec
-from kernels.targets import Target
+from kernels.targets import Hardware, Target
 from runner.results.evidence import Bound, Roofline
 from runner.sandbox.messages import CallCount
 
@@ -23,9 +23,11 @@ class ServedCall:
 
     @property
     def work(self) -> tuple[int, int]:
-        """The bytes that one call moves, and the number of 16-bit FLOPs that take as long as its own."""
-        bytes_moved, flops = self.spec.work(self.case.dims, self.case.dtype, self.case.request_tokens)
-        return bytes_moved, flops // self.spec.flop_rate
+        """The bytes that one call moves, and its FLOPs."""
+        return self.spec.work(self.case.dims, self.case.dtype, self.case.request_tokens)
+
+    def floor(self, roofline: Roofline, hardware: Hardware) -> tuple[float, Bound]:
+        return roofline.for_operator(self.spec, hardware).floor(*self.work)
 
 
 def served_calls(spec: Spec, target: Target, counted: Iterable[CallCount]) -> list[ServedCall]:
@@ -39,13 +41,15 @@ def served_calls(spec: Spec, target: Target, counted: Iterable[CallCount]) -> li
             each.dims,
             target.dtype,
             scalars=expected[0].scalars,
-            request_tokens=workload.request_tokens(is_decode="context" in each.dims),
+            request_tokens=workload.request_tokens_at(each.dims),
         )
         calls.append(ServedCall(spec, case, each.count))
     return sorted(calls, key=lambda call: call.count * call.work[0], reverse=True)
 
 
-def roofline_distance(seconds: float, calls: Sequence[ServedCall], roofline: Roofline) -> tuple[float, Bound]:
+def roofline_distance(
+    seconds: float, calls: Sequence[ServedCall], roofline: Roofline, hardware: Hardware
+) -> tuple[float, Bound]:
     """Return how many times longer the calls took than the roofline allows, and what bounds the costliest of them."""
-    floors = [(call.count * least, bound) for call in calls for least, bound in [roofline.floor(*call.work)]]
+    floors = [(call.count * least, bound) for call in calls for least, bound in [call.floor(roofline, hardware)]]
     return max(1, seconds / sum(least for least, _ in floors)), max(floors)[1]

@@ -10,7 +10,8 @@ from pydantic import Field, computed_field, model_validator
 from kernels.checked import CheckedRange
 from kernels.envelope import Envelope
 from kernels.envelope_text import as_toml
-from kernels.targets import TARGETS
+from kernels.spec import Spec
+from kernels.targets import TARGETS, Hardware
 from runner.results import luck
 from runner.results.ceiling import Interval, Paired, share_by
 from runner.results.ladder import FIRST_LADDER, Ladder, Rung
@@ -59,6 +60,11 @@ class Roofline(Record):
             (self.launch_seconds, "launch"),
         ]
         return max(floors)
+
+    def for_operator(self, spec: Spec, hardware: Hardware) -> Self:
+        """Raise the 16-bit rate for an operator that multiplies in FP8, if the hardware does."""
+        rate = self.flops_per_second * (spec.flop_rate if hardware.has_fp8 else 1)
+        return self.model_copy(update={"flops_per_second": rate})
 
 
 class TimedCall(Record):

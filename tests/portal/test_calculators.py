@@ -5,7 +5,10 @@ import re
 
 import pytest
 
+from kernels import operators
+from kernels.cases import Case
 from kernels.gpus import gpus
+from kernels.targets import KNOWN_GPUS
 from knowledge import catalog
 from portal.calculators.ceiling import Ceiling
 from portal.calculators.occupancy import occupancy
@@ -13,6 +16,7 @@ from portal.pages.calculators.fields import Number
 from portal.pages.calculators.forms import CeilingForm, FusionForm, RooflineForm
 from portal.pages.calculators.model_forms import ModelForm
 from portal.pages.calculators.plot import Axis, plot
+from runner.benchmark.calls import ServedCall
 
 FORMS = {"ceiling": CeilingForm, "roofline": RooflineForm, "fusion": FusionForm, "model": ModelForm}
 
@@ -72,6 +76,35 @@ def test_a_product_runs_at_the_rate_of_its_wider_operand(operator, gpu, microsec
     sizes = dict.fromkeys(("tokens", "in_features", "out_features"), 4096)
     call = solved("roofline", operator=operator, gpu=gpu, roofs="sheet", **sizes)
     assert (call.floor * 1e6, call.roofs.dtype) == (pytest.approx(microseconds, rel=1e-3), rate)
+
+
+@pytest.mark.parametrize("operator", ["block_scaled_gemm", "moe_layer_fp8", "attention_fp8", "w4a16_gemm", "lm_head"])
+@pytest.mark.parametrize("key", [key for key, gpu in gpus().items() if gpu.kind])
+def test_the_calculator_and_a_runner_have_one_rate_for_an_operator(operator, key):
+    hardware, spec = KNOWN_GPUS[gpus()[key].kind], operators.spec(operator)
+    in_16_bits = solved("roofline", gpu=key).roofs.roofline
+    call = solved("roofline", operator=operator, gpu=key, tokens=4096)
+    served = ServedCall(spec, Case("", call.dims, "bfloat16", request_tokens=2**20), 1)
+    assert served.floor(in_16_bits, hardware) == (pytest.approx(call.floor, rel=0.02), call.bound)  # Sheets round.
+    is_in_fp8 = "float8_e4m3fn" in spec.own_dtypes.values() and key != "a100-80gb"
+    assert call.roofs.dtype == ("fp8" if is_in_fp8 else "bfloat16")
+
+
+def test_measured_roofs_raise_the_measured_rate_for_fp8(client):
+    page = words(client.get("/calculators/roofline/?operator=block_scaled_gemm"))
+    assert "1.62 PFLOP/s in fp8 2× the bfloat16 rate measured on an NVIDIA H100" in page  # 2 × 808
+
+
+def test_a_fusions_products_can_be_in_fp8():
+    given = {"gflop": 1979, "roofs": "sheet", "calls": 1}
+    assert solved("fusion", **given, operands="fp8").after == pytest.approx(1e-3)
+    assert solved("fusion", **given).after == pytest.approx(2e-3, rel=1e-3)
+
+
+def test_the_lm_head_and_attention_of_an_fp8_model_multiply_in_16_bits():
+    answer = solved("model", weights="fp8", roofs="sheet", batch=4096, context=1)
+    wide, narrow = 4096 * 151_936 + 36 * 2 * 32 * 128, 36 * 4096 * (2 * 4096 + 2 * 1024 + 3 * 12_288)
+    assert answer.floor == (pytest.approx(2 * 4096 * (wide / 989e12 + narrow / 1979e12)), "compute")
 
 
 @pytest.mark.parametrize("gpu", gpus().values(), ids=gpus())

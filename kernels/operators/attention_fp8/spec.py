@@ -41,6 +41,7 @@ SPEC = replace(
     arguments=(*extended.SPEC.arguments, *SCALES.values(), "dtype"),
     own_dtypes=dict.fromkeys(SCALES, "float8_e4m3fn"),
     elements=_elements,
+    flop_rate=2,
     served_work=_served_work,
     counts_only_16_bits=True,
     step=_step,

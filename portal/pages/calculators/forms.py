@@ -17,6 +17,7 @@ from portal.pages.calculators.fields import Fraction, Integer, Number, Ratio, ch
 from portal.pages.templatetags.units import duration
 
 _DTYPES = {name: name for name in ELEMENT_BYTES}
+_OPERATORS = {name: name for name in operators.names() if not operators.spec(name).transport}
 
 
 def _margin() -> Fraction:
@@ -53,7 +54,7 @@ class Calculator(forms.Form):
 
 class CeilingForm(Calculator):
     share = Fraction("Share of the critical path, f", "13%", 1e-6, 0.9999, "Such as 0.13, or 13%.")
-    speedup = Ratio("Local speedup, s", "2.5x", 0.01, 1e6, "Over the head. Such as 2.5, or 2.5x.")
+    speedup = Ratio("Local speedup, s", "2.5x", 0.01, 1e6, "Over the baseline. Such as 2.5, or 2.5x.")
     margin = _margin()
 
     def solve(self, values: dict[str, Any]) -> Ceiling:
@@ -81,16 +82,18 @@ class RooflineForm(GpuCalculator):
 
     operator = forms.ChoiceField(
         label="Operator",
-        choices={name: name for name in operators.names() if not operators.spec(name).transport},
+        choices=_OPERATORS,
         initial="rms_norm",
         error_messages={"invalid_choice": "Choose a listed operator. The interconnect bounds a collective."},
     )
     time_us = Number("Your time, µs", "", 0.001, 1e9, "Optional. Time it the way that the target runs it.")
     launch_us = _launch()
+    bandwidth_gb_s = Number("Your bandwidth, GB/s", "", 0.001, 1e6, "Optional. It replaces the memory roof.")
+    tflops = Number("Your rate, TFLOP/s", "", 1e-6, 1e6, "Optional. In the format of these products.")
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         name = given.get("operator")
-        known = name in operators.names() and not operators.spec(name).transport
+        known = name in operators.fusions() or name in _OPERATORS
         self.spec = spec = operators.spec(str(name) if known else "rms_norm")
         served = next(presets(spec, TARGETS.values()), None)
         usual = served.shape.dims if served else {dim: axis.shrunk for dim, axis in spec.axes.items()}
@@ -99,6 +102,10 @@ class RooflineForm(GpuCalculator):
             self.shape["request_tokens"] = Integer("Tokens a request", "", 1, 2**34, spec.request_tokens_help)
         super().__init__(given, **self.shape)
         self.order_fields(["operator", *self.shape])
+        if name in operators.fusions():  # They are too many to list, but an operator's page links to them.
+            field = self.fields["operator"]
+            assert isinstance(field, forms.ChoiceField)
+            field.choices = [(spec.name, spec.name), *_OPERATORS.items()]
 
     def solve(self, values: dict[str, Any]) -> Call:
         spec, time = self.spec, values["time_us"]
@@ -111,7 +118,7 @@ class RooflineForm(GpuCalculator):
             raise forms.ValidationError({"request_tokens": f"It cannot be above {whole}, {dims[whole]:,}."})
         if spec.counts_only_16_bits and values["dtype"] == "float32":
             raise forms.ValidationError({"dtype": f"The traffic of {spec.name} is counted only for 16-bit inputs."})
-        roofs = self.roofs_for(NARROW_FORMATS.get(spec.flop_rate, ""))
+        roofs = self.roofs_for(NARROW_FORMATS.get(spec.flop_rate, "")).but(values["bandwidth_gb_s"], values["tflops"])
         return Call(spec, dims, values["dtype"], roofs, values.get("request_tokens"), time and time / 1e6)
 
 
@@ -125,6 +132,9 @@ class FusionForm(GpuCalculator):
     before_mb = Number("Traffic before, MB", 167.8, 1e-6, 1e6, "All their reads and writes.")
     after_mb = Number("Traffic after, MB", 134.2, 1e-6, 1e6, "The fused kernel's, without spills.")
     gflop = Number("Matrix products, GFLOP", 0, 0, 1e9, "The same before and after.")
+    operands = choice(
+        "Multiplied in", {"dtype": "The dtype"} | {each: each.upper() for each in NARROW_FORMATS.values()}
+    )
     threads = Integer("Threads a block", 256, 1, 1024, "In Triton, num_warps times the warp size.")
     registers = Integer("Registers a thread", 64, 1, 1024, "Those that it uses, and those that it spills.")
     shared_kib = Number("Shared memory a block, KiB", 16, 0, 1e6)
@@ -137,7 +147,7 @@ class FusionForm(GpuCalculator):
 
     def solve(self, values: dict[str, Any]) -> Fusion:
         fusion = Fusion(
-            roofs=self.roofs_for(),
+            roofs=self.roofs_for(values["operands"].removeprefix("dtype")),
             bytes_before=values["before_mb"] * 1e6,
             bytes_after=values["after_mb"] * 1e6,
             flops=values["gflop"] * 1e9,

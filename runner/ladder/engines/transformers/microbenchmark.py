@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any
 
+from kernels.targets import Hardware
 from runner.benchmark import shares
 from runner.benchmark.calls import ServedCall, served_calls
 from runner.benchmark.microbenchmark import CANDIDATE, HEAD, PEER, CallTimer, time_isolated
@@ -84,8 +85,9 @@ def _against_the_head(run: TransformersRun) -> Outcome:
     for call, timed in timings:
         staged = timed[CANDIDATE].staged
         # Values decide the work of some operators, and half of the average is less than any draw gives.
-        least = [staged.copies * each / (2 if call.spec.served_work else 1) for each in call.work]
-        check_floor(call.case, least[0], least[1], staged.copies * min(timed[CANDIDATE].seconds), target.hardware)
+        bytes_moved, flops = (staged.copies * each / (2 if call.spec.served_work else 1) for each in call.work)
+        seconds = staged.copies * min(timed[CANDIDATE].seconds)
+        check_floor(call.case, bytes_moved, flops / call.spec.flop_rate, seconds, target.hardware)
     found = {
         f"{target.share_method}_seconds": covered,
         "everywhere_seconds": next(iter(everywhere), None),
@@ -112,7 +114,7 @@ def _outcome(
         status=Status.PASS,
         summary="",
         tables=[
-            _times(timings, calls, roofline, how),
+            _times(timings, calls, roofline, run.target.hardware, how),
             *[_costs(timings)] * (run.device == "cuda"),
             *log.tables,
         ],
@@ -150,11 +152,13 @@ def _timed_call(call: ServedCall, timed: Mapping[str, CallTimer], cache_bytes: i
     return TimedCall(label=call.label, dims=dict(call.case.dims), seconds=medians, cache="cold" if is_cold else "warm")
 
 
-def _times(timings: Timings, calls: Sequence[TimedCall], roofline: Roofline | None, how: str) -> Table:
+def _times(
+    timings: Timings, calls: Sequence[TimedCall], roofline: Roofline | None, hardware: Hardware, how: str
+) -> Table:
     rows = []
     for (call, _), timed in zip(timings, calls, strict=True):
         medians = timed.seconds
-        floor, bound = roofline.floor(*call.work) if roofline else (None, "")
+        floor, bound = call.floor(roofline, hardware) if roofline else (None, "")
         rows.append(
             [
                 call.label,

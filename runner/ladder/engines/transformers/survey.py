@@ -79,7 +79,7 @@ def _with_compile_switched(arms: Arms, scenario: Scenario, target: Target) -> tu
 def _operator_share(target: Target, calls: list[ServedCall], ratio: Paired, roofline: Roofline) -> OperatorShare:
     share = share_by(target.share_method, ratio)
     block_seconds = sum(ratio.head) / len(ratio.head)
-    distance, bound = roofline_distance(share.value * block_seconds, calls, roofline)
+    distance, bound = roofline_distance(share.value * block_seconds, calls, roofline, target.hardware)
     return OperatorShare(
         operator=calls[0].spec.name,
         share=share,

@@ -96,7 +96,7 @@ def _shares(target: Target, steps: list[Step], blocks: list[float], limits: Roof
         if operator not in operators.names():
             share = share.model_copy(update={"is_kernel": True})
         elif expected := _expected_calls(operator, target):
-            distance, bound = roofline_distance(total, expected, limits)
+            distance, bound = roofline_distance(total, expected, limits, target.hardware)
             share = share.model_copy(update={"distance": distance, "bound": bound})
         found.append(share)
     return sorted(found, key=lambda each: each.ceiling, reverse=True)
@@ -106,6 +106,6 @@ def _expected_calls(operator: str, target: Target) -> list[ServedCall]:
     """Return the calls that the operator's spec lists for one block, since a profile gives no shapes."""
     spec, workload, calls = operators.spec(operator), target.workload, []
     for shape in spec.served(target):
-        tokens = workload.request_tokens(is_decode=shape.dims["tokens"] <= workload.concurrency)
+        tokens = workload.request_tokens_at(shape.dims)
         calls.append(ServedCall(spec, Case(shape.seat, shape.dims, target.dtype, request_tokens=tokens), shape.calls))
     return calls
