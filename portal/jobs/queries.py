@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from django.db.models import Q, QuerySet
+
 from kernels import heads
 from kernels.checked import CheckedRange
 from kernels.targets import CPU, HARDWARE, Hardware, Target
@@ -150,7 +152,7 @@ def progress_of(revision: Revision) -> Progress:
     pending = list(jobs.filter(state__in=Job.PENDING).order_by("pk"))
     attempts = list(Attempt.objects.filter(job__in=jobs).select_related("job", "runner").order_by("pk"))
     rows = list(Evidence.objects.filter(attempt__job__in=jobs).order_by("pk"))
-    records, head = [row.record for row in rows], head_for(revision)
+    records, head = [row.record for row in (*_inherited(revision), *rows)], head_for(revision)
     if not revision.follows_the_head:  # Nothing more is decided about it, so it stays with the last head that it met.
         head = head.at(max((number_of(record.head) for record in records), default=0))
     met = head.as_measured
@@ -158,6 +160,28 @@ def progress_of(revision: Revision) -> Progress:
     comparison = compare(revision.manifest.claim, rungs)
     judged, whole = verdict(rungs, met.target, met.name), estimate(revision.manifest, met.target, comparison, rungs)
     return Progress(rungs, judged, comparison, pending, attempts, rows, head, is_stale(rungs, met.name), whole)
+
+
+def _inherited(revision: Revision) -> QuerySet[Evidence]:
+    """Return the evidence on the review's earlier revisions with the same files, where a run failed or was unsure.
+
+    Sending the files again thus hides no more than running them again does.
+    """
+    if revision.number == 1:
+        return Evidence.objects.none()
+    same = Revision.objects.filter(
+        review=revision.review_id, submission=revision.submission_id, number__lt=revision.number
+    )
+    rows = Evidence.objects.filter(attempt__job__revision__in=same)
+    is_unsure = Q(rung="serving", data__status=Status.INCONCLUSIVE.value)
+    unlucky = rows.filter(Q(data__status=Status.FAIL.value) | is_unsure)
+    return rows.order_by("pk") if unlucky.exists() else rows.none()
+
+
+def _served(revision: Revision) -> list[evidence.Evidence]:
+    """Return the records of `serving` that count for a revision, oldest first."""
+    own = Evidence.objects.filter(attempt__job__revision=revision, rung="serving").order_by("pk")
+    return [row.record for row in (*_inherited(revision).filter(rung="serving"), *own)]
 
 
 def seed_to_repeat(job: Job) -> int | None:
@@ -174,8 +198,7 @@ def seed_to_repeat(job: Job) -> int | None:
 
 def served_before(job: Job) -> list[evidence.Evidence]:
     """Return what today's `serving` has found of the job's revision against its head, oldest first."""
-    rows = Evidence.objects.filter(attempt__job__revision=job.revision_id, attempt__job__is_recheck=False)
-    records = (row.record for row in rows.filter(rung="serving", data__head=job.head).order_by("pk"))
+    records = [record for record in _served(job.revision) if record.head == job.head] if job.revision else []
     return [record for record in records if record.workloads and record.ladder.version == LADDER.version]
 
 
@@ -195,8 +218,7 @@ def head_file(head: Head) -> heads.Head:
     gains = []
     for move in head.seated:
         before = head.at(move.number - 1).as_measured
-        rows = Evidence.objects.filter(attempt__job__revision=move.revision_id, rung="serving").order_by("pk")
-        served = counted_records((row.record for row in rows), before.target, before.name).get("serving")
+        served = counted_records(_served(move.revision), before.target, before.name).get("serving")
         gains.append({run.label: run.gain.value for run in served.workloads} if served else {})
     return head.content.model_copy(update={"gains": tuple(gains)})
 

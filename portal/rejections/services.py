@@ -45,7 +45,7 @@ def draft(revision: Revision) -> Rejection | None:
             hardware=target.hardware.kind,
             model=target.model.label[:200],
             dtype=revision.manifest.dtype_on(target),
-            created_at=min(dates),
+            created_at=min(dates, default=revision.created_at),
         )
     if rejection.is_draft:
         vars(rejection).update(asdict(drafted))
@@ -66,6 +66,8 @@ def adopt_decision(revision: Revision, *, cause: str = "", rung: str = "", retry
     assert decision
     if cause and cause not in Cause.values:
         raise NotAllowed(f"The cause is one of {', '.join(Cause.values)}.")
+    if revision.decisions.filter(outcome=Review.State.REJECTED).count() > 1:  # Nothing stays of one that was set aside.
+        vars(rejection).update(asdict(drafting.from_evidence(progress_of(revision))))
     rejection.conclusion, rejection.concluded_by_id = decision.conclusion, decision.reviewer_id
     rejection.cause, rejection.rung = cause or rejection.cause, rung or rejection.rung
     rejection.retry_when = retry_when or rejection.retry_when

@@ -418,7 +418,7 @@ class Event(models.Model):
         FILED = "filed", "filed the claim"  # claim (a FiledClaim's id)
         AMENDED = "amended", "changed the claim"  # claim
         SUBMITTED = "submitted", "submitted the code"
-        REVISED = "revised", "uploaded a new revision"
+        REVISED = "revised", "uploaded a new revision"  # repeats (an earlier one's number, if it has the same files)
         LINKED = "linked", "changed the link to the pull request"  # url
         REVIEWER_ADDED = "reviewer_added", "asked for a review"  # reviewer (an id), name
         REVIEWER_REMOVED = "reviewer_removed", "removed a reviewer"  # reviewer, name

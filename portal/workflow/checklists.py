@@ -61,8 +61,13 @@ def carry_over(revision: Revision, reviewer: User) -> Checklist:
 
 
 def checklist_of(revision: Revision, reviewer: User) -> Checklist:
-    """Return the reviewer's checklist, which keeps its template once begun, or else an unsaved one on today's."""
+    """Return the reviewer's checklist, which keeps its template once begun, or else an unsaved one on today's.
+
+    Their decision uses up the draft of its conclusion, so that the next decision starts with none.
+    """
     begun = revision.checklists.filter(reviewer=reviewer).select_related("template").first()
+    if begun and revision.decisions.filter(reviewer=reviewer, created_at__gte=begun.updated_at).exists():
+        begun.conclusion = ""
     return begun or Checklist(revision=revision, reviewer=reviewer, template=template_for(revision))
 
 

@@ -28,8 +28,8 @@ class _WeakerChecks(NotAllowed):
 
 
 _RUN_AGAIN = {
-    targets.HeadMoved: "This revision is stale: the head has moved since it was timed. It is being measured again on "
-    "the current head, and can be accepted if it is eligible there.",
+    targets.HeadMoved: "This revision is stale: the baseline has changed since it was timed. It is being measured "
+    "again on the current baseline, and can be accepted if it is eligible there.",
     _WeakerChecks: "This revision was judged by weaker checks than today's. It is being run again, and can be accepted "
     "if it is eligible then.",
 }
@@ -81,7 +81,7 @@ def reject(
     if not (conclusion := checked_text(conclusion, "conclusion", MAX_PROSE)):
         raise NotAllowed("To reject, write a conclusion.")
     if rung and rung not in RUNGS:
-        raise NotAllowed(f"The deciding rung is one of {', '.join(RUNGS)}.")
+        raise NotAllowed(f"The deciding check is one of {', '.join(RUNGS)}.")
     cause, retry_when = checked_text(cause, "cause", 64), checked_text(retry_when, "condition to retry", MAX_PROSE)
     _decide(revision, reviewer, Review.State.REJECTED, conclusion)
     events.record(
@@ -142,7 +142,7 @@ def _on_the_evidence(revision: Revision, progress: Progress) -> str:
     elif progress.pending:
         advice = "Wait for the run to end."
     else:
-        advice = f"Run it again: every rung must pass on {progress.head.target.hardware.kind}, serving too."
+        advice = f"Run it again: every check must pass on {progress.head.target.hardware.kind}, serving too."
     return f"Only an eligible revision can be accepted, and this one is {progress.verdict}. {advice}"
 
 

@@ -162,10 +162,10 @@ def _quote(revision: Revision | None, path: str, line: int | None, head: int | N
     if head is not None:
         current = current_head(revision.target)
         if not 0 <= head <= current.number:
-            raise NotAllowed(f"The heads of {current.target.name} are numbered 0 to {current.number}.")
+            raise NotAllowed(f"The baselines of {current.target.name} are numbered 0 to {current.number}.")
         files = head_code(current.at(head), revision.manifest).files
         if not files:
-            raise NotAllowed(f"Head {head} has no kernel for this operator, and so no line to comment on.")
+            raise NotAllowed(f"Baseline {head} has no kernel for this operator, and so no line to comment on.")
     if path not in files:
         raise NotAllowed(f"There is no file {path[:100]!r}. Choose one of {', '.join(files)}.")
     lines: list[str] = files[path].removesuffix("\n").split("\n")

@@ -95,6 +95,15 @@ def enqueue_survey(head: Head) -> None:
 
 
 @transaction.atomic
+def drop_surveys(target_name: str) -> None:
+    """Cancel a target's queued and running surveys, whose heads a move has just superseded."""
+    pending = Job.objects.filter(revision=None, head__startswith=f"{target_name}@", state__in=Job.PENDING)
+    # A survey that ends locks its job before its attempt, and so must this.
+    locked = list(pending.select_for_update(no_key=True).order_by("pk").values_list("pk", flat=True))
+    cancel(Job.objects.filter(pk__in=locked))
+
+
+@transaction.atomic
 def enqueue_rechecks(head: Head) -> None:
     """Queue a recheck of each of the head's kernels that has none pending. Like surveys, they wait for reviews."""
     for move in sorted(head.seated, key=lambda move: move.revision.review_id):

@@ -22,6 +22,7 @@ from portal.workflow import events, jobs
 from portal.workflow.errors import Forbidden, NotAllowed, checked_text, require
 from portal.workflow.preconditions import MAX_PROSE, lock, lock_as_latest, lock_unclosed, require_may_manage
 from portal.workflow.retirement import require_open
+from portal.workflow.runs import can_measure_again
 from runner.results.crossover import propose
 
 MAX_URL = 500
@@ -92,15 +93,18 @@ def submit(content: submission.Submission, author: User | None, *, pull_request:
 
 @transaction.atomic
 def revise(review: Review, content: submission.Submission, author: User) -> Revision:
-    """Add a revision, which may be a draft's first, and queue its run. Also raises ManifestError."""
+    """Add a revision, which may be a draft's first, and queue its run. Also raises ManifestError.
+
+    It may have an earlier revision's files. If those have a failure that stands, it is rejected without a run.
+    """
     review = _lock_for_author(review, author)
     if content.manifest.operator != review.operator:
         raise NotAllowed(f"This review is about {review.operator}. Another operator needs a review of its own.")
     if review.state == Review.State.DRAFT:
         return add_revision(review, 1, content, author)
-    if review.revisions.filter(submission_id=content.digest).exists():
-        raise NotAllowed("An earlier revision of this review has exactly these files.")
     latest = review.latest()
+    if latest.submission_id == content.digest:
+        raise NotAllowed(f"The current revision, {latest.number}, has exactly these files. Change something first.")
     jobs.cancel_queued(latest.jobs.all())
     revision = add_revision(review, latest.number + 1, content, author)
     jobs.summarise(latest)  # A replaced revision no longer counts as stale.
@@ -135,7 +139,7 @@ def reopen(review: Review, user: User, reason: str = "") -> None:
         raise NotAllowed("This review is not closed.")
     latest = review.revisions.order_by("number").last()
     if latest and any(move.revision == latest for move in current_head(latest.target).seated):
-        raise NotAllowed("Its kernel is in the head. Revert it first, or start a new review.")
+        raise NotAllowed("Its kernel is in the baseline. Revert it first, or start a new review.")
     if latest:
         review.revisions.filter(pk=latest.pk).update(decision=None)
     _enter(review, Review.State.OPEN if latest else Review.State.DRAFT, Event.Kind.REOPENED, user, reason)
@@ -166,8 +170,10 @@ def _file(review: Review, author: User, title: str, claim: Claim, kind: Event.Ki
     if not operators.is_known(review.operator):
         raise ManifestError({"operator": f"{review.operator[:64]!r} is not one of {', '.join(operators.names())}"})
     require_open(claim.target)
-    if not operators.spec(review.operator).served(claim.find_target(all_targets())):
-        raise ManifestError({"claim.target": f"{claim.target} never calls {review.operator}. Choose another"})
+    spec, targets = operators.spec(review.operator), all_targets()
+    if not spec.served(claim.find_target(targets)):
+        other = next((f", such as {name}" for name, each in targets.items() if spec.served(each)), "")
+        raise ManifestError({"claim.target": f"{claim.target} never calls {review.operator}. Choose another{other}"})
     refuse_nul(claim, "claim")
     title, last = _checked_title(title), review.filed_claims.order_by("pk").last()
     if last and (last.claim, review.title) == (claim, title):
@@ -197,8 +203,13 @@ def add_revision(review: Review, number: int, content: submission.Submission, au
         target_name=manifest.claim.target,
         hypothesis=manifest.claim.hypothesis,
     )
-    jobs.enqueue(revision, precheck=True)
-    events.record(Event.Kind.SUBMITTED if number == 1 else Event.Kind.REVISED, revision, author)
+    same = review.revisions.filter(submission=stored, number__lt=number).order_by("number").first()
+    progress = jobs.summarise(revision) if same else None
+    if progress is None or can_measure_again(progress):
+        jobs.enqueue(revision, precheck=True)
+    data = {"repeats": same.number} if same else {}
+    events.record(Event.Kind.SUBMITTED if number == 1 else Event.Kind.REVISED, revision, author, **data)
+    revision.refresh_from_db()
     return revision
 
 

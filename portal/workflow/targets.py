@@ -14,6 +14,7 @@ from portal.targets.queries import is_taken
 from portal.workflow import events, jobs
 from portal.workflow.errors import Forbidden, checked_text, require, require_not_imported
 from portal.workflow.errors import NotAllowed as NotAllowed
+from portal.workflow.preconditions import lock
 from portal.workflow.retirement import require_open
 from runner.results.ceiling import Interval
 
@@ -33,7 +34,7 @@ def make(target: Target, author: User) -> None:
 
 @transaction.atomic
 def survey(head: Head, by: User) -> None:
-    require(by, Role.SUBMITTER, "measure a head")
+    require(by, Role.SUBMITTER, "measure a baseline")
     require_not_imported(head.is_imported)
     require_open(head.target.name)
     if not is_taken(head.target.name):
@@ -43,7 +44,7 @@ def survey(head: Head, by: User) -> None:
 
 def recheck(head: Head, by: User) -> None:
     """Have today's checks try the head's kernels. A pass renews a kernel's range, and a failure is shown."""
-    require(by, Role.SUBMITTER, "recheck a head")
+    require(by, Role.SUBMITTER, "recheck a baseline")
     require_not_imported(head.is_imported)
     jobs.enqueue_rechecks(head)
 
@@ -75,8 +76,9 @@ def revert(acceptance: Move, by: User, reason: str) -> Move:
     if acceptance not in head.seated:
         raise NotAllowed("This kernel has already been reverted.")
     reason = checked_text(reason, "reason", 4000, required=True)
+    lock(acceptance.revision.review)
     move = _move(head, Move(revision=acceptance.revision, is_revert=True, reason=reason, by=by))
-    jobs.cancel_queued(acceptance.revision.jobs.all())
+    jobs.cancel(acceptance.revision.jobs.all())
     events.record(Event.Kind.REVERTED, acceptance.revision, by, reason=reason, head=str(move))
     return move
 
@@ -87,9 +89,10 @@ def _move(head: Head, move: Move) -> Move:
     try:
         move.save()
     except IntegrityError:
-        raise HeadMoved("The head has just moved. Look at it, then try again.") from None
+        raise HeadMoved("The baseline has just changed. Look at it, then try again.") from None
     for revision in Revision.objects.filter(target_name=move.target_name, review__state=Review.State.OPEN):
         if jobs.summarise(revision).is_stale and not revision.is_stale:
             events.record(Event.Kind.WENT_STALE, revision, None, head=str(move))
+    jobs.drop_surveys(move.target_name)
     jobs.enqueue_survey(Head(head.target, (*head.moves, move)))
     return move

@@ -2,7 +2,10 @@ import pytest
 
 from portal import workflow
 from portal.jobs.models import Job
+from portal.rejections.models import Rejection
 from portal.reviews.models import Checklist, Decision, Review, Revision
+from portal.workflow import targets
+from portal.workflow.checklists import checklist_of
 from runner.results.evidence import Status
 from tests.kernels import example
 
@@ -71,3 +74,22 @@ def test_a_run_is_repeated_once_at_a_time_and_never_after_a_failure(signed_in, r
     for _ in range(2):
         signed_in.post(f"{revision.get_absolute_url()}measure")
     assert Job.objects.count() == jobs
+
+
+def test_each_decision_starts_without_the_words_of_the_one_before(signed_in, user, revision, run):
+    def offered():
+        workflow.reopen(revision.review, user)
+        post(signed_in, revision, "save")
+        return checklist_of(revision, user).conclusion
+
+    run()
+    post(signed_in, revision, "reject", conclusion="Too small.", cause="small_share", retry_when="It is fused.")
+    assert offered() == ""
+    post(signed_in, revision, "reject", conclusion="Hard to read.")
+    assert Rejection.objects.values_list("conclusion", "cause", "retry_when").get() == ("Hard to read.", "other", "")
+    post(signed_in, revision, "accept", conclusion=offered())
+    targets.revert(revision.moves.get(), user, "It hangs.")
+    assert offered() == ""
+    post(signed_in, revision, "save", conclusion="A new draft.")
+    assert checklist_of(revision, user).conclusion == "A new draft."
+    assert [each.conclusion for each in Decision.objects.order_by("pk")] == ["Too small.", "Hard to read.", ""]

@@ -196,7 +196,7 @@ def test_an_unconfined_runner_gets_no_head_that_holds_other_peoples_code(api, si
     revert(signed_in, 1)
     for by in ("one", "two"):  # The review, then a survey.
         assert api("claim", new_claim(own_code_only=True), by=by).json()["head"]["number"] == 2
-    assert Job.objects.get(state="queued").head == "tiny-cpu@1"
+    assert Job.objects.get(state="cancelled").head == "tiny-cpu@1"
 
 
 def test_evidence_on_a_later_head_offers_that_heads_file(client, user, accepted, run):

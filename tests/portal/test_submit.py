@@ -3,9 +3,13 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from benchmarks.corpus import EXAMPLES
 from kernels.submission import MAX_BYTES
+from portal import workflow
 from portal.jobs.models import Job
+from portal.jobs.queries import progress_of
 from portal.reviews.models import Revision
+from runner.results.evidence import Status
 from tests.kernels import example
+from tests.portal.reviewing import blocking, revise
 
 NEW = "/reviews/new/"
 KERNEL = example("rms_norm/triton")
@@ -120,6 +124,38 @@ def test_the_same_files_cannot_be_run_afresh_as_a_new_revision(signed_in, revisi
     assert "exactly these files" in page.context["form"].non_field_errors()[0]
 
 
+def test_an_earlier_revision_can_be_sent_again_but_only_once_in_a_row(signed_in, revision):
+    url = f"/reviews/{revision.review_id}/revise/"
+    revise(revision)
+    earlier = shown(signed_in.get(url, {"example": "1"}))
+    assert "has the files of revision 1. They are being run again" in signed_in.post(url, earlier, follow=True).text
+    assert "exactly these files" in signed_in.post(url, earlier).text
+    latest = revision.review.latest()
+    assert (latest.number, latest.submission_id, latest.jobs.get().state) == (3, revision.submission_id, "queued")
+
+
+def test_files_that_failed_are_rejected_again_without_a_run(user, revision, run):
+    run("numerics")
+    revise(revision)
+    again = workflow.revise(revision.review, revision.submission.content, user)
+    assert (again.verdict, again.failed_rung, again.jobs.exists()) == ("rejected", "numerics", False)
+    assert "evidence" in blocking(again, user)
+    with pytest.raises(workflow.NotAllowed, match="A failure stands"):
+        workflow.measure_again(again, user)
+    workflow.withdraw(revision.review, user)
+    workflow.reopen(revision.review, user)
+    assert again.rejection.rung == "numerics"
+
+
+def test_files_that_passed_are_run_again_and_an_unsure_timing_still_counts(user, revision, run):
+    run()
+    unsure = revise(revision)
+    run("serving", status=Status.INCONCLUSIVE)
+    assert progress_of(workflow.revise(revision.review, revision.submission.content, user)).rungs == {}
+    again = workflow.revise(revision.review, unsure.submission.content, user)
+    assert (progress_of(again).rungs["serving"].status, again.jobs.get().state) == (Status.INCONCLUSIVE, "queued")
+
+
 def test_only_its_author_revises_a_review(client, django_user_model, revision):
     client.force_login(django_user_model.objects.create_user("someone"))
     assert client.post(f"/reviews/{revision.review_id}/revise/", {"upload": uploads(KERNEL.files)}).status_code == 403
@@ -149,3 +185,19 @@ def test_an_example_takes_the_links_figures_only_if_they_are_about_its_operator(
     ]
     assert [form["evidence"].value() == "A & B" for form in forms] == [True, False]
     assert forms[1]["operator"].value() == "rms_norm"
+
+
+@pytest.mark.parametrize(
+    ("query", "operator", "target", "warning"),
+    [
+        ("operator=moe_router", "moe_router", "qwen3-30b-a3b-vllm-h100", ""),
+        ("operator=moe_router&target=tiny-cpu", "moe_router", "tiny-moe-cpu", "tiny-cpu never calls moe_router"),
+        ("operator=rms_norm+quantize_fp8", "rms_norm+quantize_fp8", "qwen3-8b-fp8-h100", ""),
+        ("target=qwen3-8b-h100x4", "all_gather", "qwen3-8b-h100x4", ""),
+    ],
+)
+def test_a_link_chooses_a_target_that_calls_its_operator(signed_in, query, operator, target, warning):
+    for path in (NEW, "/reviews/claim/"):
+        page = signed_in.get(f"{path}?{query}")
+        assert [page.text.count(f'value="{each}" selected') for each in (operator, target)] == [1, 1]
+        assert warning in page.text

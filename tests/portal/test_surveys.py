@@ -7,10 +7,12 @@ from django.utils import timezone
 
 from portal import workflow
 from portal.jobs.models import Attempt, Job, Survey
+from portal.reviews.heads import current_head
 from portal.site import first_start
-from portal.workflow import jobs
+from portal.workflow import jobs, targets
 from tests.evidence import record, survey
 from tests.kernels import example
+from tests.portal.reviewing import ALL_YES
 from tests.portal.test_pages import text
 from tests.runners import new_claim
 
@@ -91,3 +93,25 @@ def test_measuring_needs_an_account(client):
 def test_a_first_start_surveys_the_tiny_target():
     first_start.submit_examples()
     assert Job.objects.get(revision=None, state="queued").head == "tiny-cpu@0"
+
+
+def test_a_new_baseline_drops_the_surveys_of_those_before_it(user, api, run):
+    def accept(operator):
+        revision = workflow.submit(example(f"{operator}/c"), user)
+        run()
+        workflow.save_checklist(revision, user, ALL_YES | {"one_hypothesis": "yes"})
+        workflow.accept(revision, user)
+        return revision.moves.get()
+
+    def surveys():
+        return list(Job.objects.filter(revision=None).order_by("pk").values_list("state", flat=True))
+
+    first, _ = accept("rms_norm"), accept("silu_mul")
+    assert surveys() == ["cancelled", "queued"]
+    surveying = api("claim", new_claim()).json()["attempt"]
+    targets.recheck(current_head(first.revision.target), user)
+    rechecking = api("claim", new_claim(), by="two").json()["attempt"]
+    targets.revert(first, user, "It hangs.")
+    assert surveys() == ["cancelled", "cancelled", "queued"]
+    assert api(f"attempts/{surveying}/heartbeat", {"doing": ""}).status_code == 409
+    assert api(f"attempts/{rechecking}/heartbeat", {"doing": ""}, by="two").status_code == 409

@@ -20,9 +20,12 @@ from portal.reviews.models import Review
 def claim(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     review, user = own_review(request, pk), cast(User, request.user)
     form = ClaimForm(request.POST if request.method == "POST" else None)
-    form.start_from(_initial(review) if review else prefill.prefilled({}, request.GET, form.targets))
     if review:
+        form.start_from(_initial(review))
         del form.fields["operator"], form.fields["pull_request"]
+    else:
+        form.start_from(prefill.prefilled({}, request.GET, form.targets))
+        prefill.warn_of_another_target(request, form.initial, form.targets)
     try:
         if form.is_valid():
             values = form.cleaned_data

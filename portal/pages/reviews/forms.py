@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import tomli_w
 from django import forms
@@ -40,34 +40,45 @@ def _choice(label: str, choices: Mapping[str, str]) -> forms.ChoiceField:
     return forms.ChoiceField(label=label, choices=list(choices.items()), required=False)
 
 
+def _operators() -> dict[str, Any]:
+    return {name: name for name in operators.names()} | {"Fusions": {name: name for name in operators.fusions()}}
+
+
 class ClaimForm(forms.Form):
     """A claim, with a field for each of the manifest's keys. The manifest validates it, so no rule is repeated here."""
 
     title = _text("Title")
-    operator = _choice("Operator", {name: name for name in operators.names()})
+    operator = forms.ChoiceField(label="Operator", choices=_operators, required=False)
     pull_request = _text("Pull request", "Its address, if there is one yet.", attrs={"inputmode": "url"})
 
     kind = _choice("Kind", {"speedup": "Speedup", "fix": "Fix", "refactor": "Refactor"})
-    target = _choice("Target", {})
-    hypothesis = _text("Hypothesis", "One idea for each review.", rows=2)
-    evidence = _text("Evidence", "Why you expect it to matter.", rows=2)
-    share = _text("Share of the critical path, f", "Such as 0.13, or 13%.", attrs={"inputmode": "decimal"})
-    local_speedup = _text("Local speedup, s", "Such as 2.5.", attrs={"inputmode": "decimal"})
+    target = forms.ChoiceField(help_text="The engine, model, GPU and workload that it is timed on.", required=False)
+    hypothesis = _text("Hypothesis", "What you change, and why that helps. One idea for each review.", rows=2)
+    evidence = _text("Evidence", "The profile or measurement that makes you expect it to matter.", rows=2)
+    share = _text(
+        "Share of the critical path, f",
+        "The operator's part of the serving time, such as 13% or 0.13.",
+        attrs={"inputmode": "decimal"},
+    )
+    local_speedup = _text(
+        "Local speedup, s", "How much faster the operator alone becomes, such as 2.5.", attrs={"inputmode": "decimal"}
+    )
     risks = _text("Risks", "How it could be wrong.", rows=2)
-    falsifier = _text("Falsifier", "The cheapest observation that would end the idea.", rows=2)
+    falsifier = _text("Falsifier", "The cheapest result that would prove the idea wrong.", rows=2)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.targets: dict[str, Target] = all_targets()
-        self.fields["target"] = _choice("Target", {name: name for name in self.targets})
+        self._offer({name: name for name in self.targets})
+
+    def _offer(self, targets: Mapping[str, str]) -> None:
+        cast(forms.ChoiceField, self.fields["target"]).choices = list(targets.items())
 
     def start_from(self, initial: dict[str, Any]) -> None:
         """Set the initial values. An archived target stays chosen, or a browser would pick the first in its place."""
         self.initial = initial
         if (name := initial.get("target")) in archived_names():
-            self.fields["target"] = _choice(
-                "Target", {name: f"{name} (archived)"} | {each: each for each in self.targets}
-            )
+            self._offer({name: f"{name} (archived)"} | {each: each for each in self.targets})
 
     def claim(self) -> Claim:
         """Build the claim from a valid form. Raises ManifestError."""
@@ -113,7 +124,7 @@ class ManifestForm(ClaimForm):
     def manifest(self) -> Manifest:
         """Build the manifest from a valid form. Raises ManifestError."""
         values = {name: value for name, value in self.cleaned_data.items() if value != "" and name != "pull_request"}
-        values.setdefault("entry", f"kernel.py:{values.get('operator', 'kernel')}")
+        values.setdefault("entry", f"kernel.py:{values.get('operator', 'kernel').replace('+', '_')}")
         target = self.targets.get(values.get("target", ""))
         values.setdefault("hardware", target.hardware.architectures[0] if target else "")
         for name in ("hardware", "mutates"):

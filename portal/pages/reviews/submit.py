@@ -11,7 +11,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from kernels import listing, operators, submission
-from kernels.manifest import MANIFEST, ManifestError
+from kernels.manifest import MANIFEST, Manifest, ManifestError
 from kernels.nul import refuse_nul
 from kernels.submission import Submission, SubmissionError
 from portal import workflow
@@ -19,7 +19,8 @@ from portal.operators.examples import starting_points
 from portal.pages.reviews import prefill
 from portal.pages.reviews.forms import Editor, ManifestForm, blank_patch, fields_of, read_files
 from portal.people.roles import Role, has_role
-from portal.reviews.models import Review
+from portal.reviews.code_digest import code_digest
+from portal.reviews.models import Review, Revision
 from portal.targets.queries import all_targets
 
 
@@ -28,8 +29,7 @@ def submit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     review = own_review(request, pk)
     if request.method == "POST":
         return _receive(request, review)
-    latest = review.revisions.order_by("number").last() if review else None
-    if start := _example(request.GET.get("example")) or (latest.submission.content if latest else None):
+    if start := _starting_point(review, request.GET.get("example")):
         return _filled_from(request, review, start)
     if not review and (target := all_targets().get(request.GET.get("target", ""))) and target.takes_patches:
         return _page(request, review, ManifestForm(), Editor.of(blank_patch(target)))
@@ -75,7 +75,7 @@ def _receive(request: HttpRequest, review: Review | None) -> HttpResponse:
         if not has_manifest:
             if not has_fields:
                 return _page(request, review, form, editor, status=400)
-            content = submission.from_texts([*content.files.items(), (MANIFEST, form.manifest().to_toml())])
+            content = _with_manifest(content, form.manifest(), review)
         user, url = cast(User, request.user), request.POST.get("pull_request", "")
         revision = (
             workflow.revise(review, content, user) if review else workflow.submit(content, user, pull_request=url)
@@ -88,12 +88,30 @@ def _receive(request: HttpRequest, review: Review | None) -> HttpResponse:
                 None, f"{MANIFEST} needs mending below. {error}" if isinstance(error, ManifestError) else str(error)
             )
         return _page(request, review, form, editor, status=400)
+    if number := revision.events.latest("pk").data.get("repeats"):
+        outcome = "They are being run again." if revision.jobs.exists() else "Its failure stands, so nothing is run."
+        messages.info(request, f"Revision {revision.number} has the files of revision {number}. {outcome}")
     return redirect(revision.review)
 
 
-def _example(name: str | None) -> Submission | None:
+def _with_manifest(source: Submission, manifest: Manifest, review: Review | None) -> Submission:
+    """Add the form's manifest. If an earlier revision says the same, its files are used, with their own layout."""
+    content = submission.from_texts([*source.files.items(), (MANIFEST, manifest.to_toml())])
+    alike = Revision.objects.filter(review=review, submission__code_digest=code_digest(content.files))
+    for revision in alike.order_by("-number"):
+        earlier = revision.submission.content
+        if {**earlier.files, MANIFEST: ""} == {**content.files, MANIFEST: ""} and earlier.manifest == manifest:
+            return earlier
+    return content
+
+
+def _starting_point(review: Review | None, name: str | None) -> Submission | None:
+    """Return the example of this name, or the review's revision of this number. By default that is its latest."""
     if name is None:
-        return None
+        latest = review.revisions.order_by("number").last() if review else None
+        return latest.submission.content if latest else None
+    if review and name.isdecimal() and len(name) < 10:
+        return get_object_or_404(review.revisions, number=int(name)).submission.content
     operator, _, folder = name.partition("/")
     if operator not in operators.names() or folder not in operators.examples(operator):
         raise Http404
@@ -115,17 +133,20 @@ def _form(request: HttpRequest, review: Review | None, initial: Mapping[str, Any
         claim = review.claim().model_dump()
         query["target"] = claim.pop("target")
         initial = {"operator": review.operator, **initial, **claim, "title": review.title}
-    form.start_from(
-        prefill.prefilled(initial, query, form.targets) | {"pull_request": request.POST.get("pull_request")}
-    )
+    values = prefill.prefilled(initial, query, form.targets)
+    prefill.warn_of_another_target(request, values, form.targets)
+    form.start_from(values | {"pull_request": request.POST.get("pull_request")})
     return form
 
 
 def _page(
     request: HttpRequest, review: Review | None, form: ManifestForm, editor: Editor, status: int = 200
 ) -> HttpResponse:
+    revisions = list(Revision.objects.filter(review=review).order_by("-number").only("number", "title"))
+    usual = revisions[0].number if revisions else f"{form['operator'].value()}/{form['language'].value() or 'triton'}"
     context = {
         "review": review,
+        "revisions": revisions,
         "form": form,
         "panes": editor.panes,
         "editor": editor,
@@ -133,7 +154,7 @@ def _page(
             name: starting_points(name) for name in operators.names() if not review or name == review.operator
         },
         "brought": {key: request.GET[key] for key in prefill.KEYS if key in request.GET},
-        "picked": request.GET.get("example") or f"{form['operator'].value()}/{form['language'].value() or 'triton'}",
+        "picked": request.GET.get("example") or str(usual),
         "has_manifest": any(pane["name"].value() == MANIFEST for pane in editor.panes),
         "margins": {name: target.margin for name, target in form.targets.items()},
         "max_files": submission.MAX_FILES,
