@@ -37,6 +37,7 @@ _SECTIONS = {
         "import_reviews": _site("bundles:import_reviews", "Add a bundle's reviews as history."),
         "remove_import": _site("bundles:remove_import", "Remove an imported bundle."),
         "samples": _site("bundles:samples", "Load or remove the sample history."),
+        "field_rejections": _site("bundles:field_rejections", "Load or remove the rejections of other projects."),
     },
     "Django's commands": {
         "changepassword": _site("builtin:changepassword", "Reset a user's password."),

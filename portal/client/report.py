@@ -32,6 +32,8 @@ class Report:
             if each["reasons"] != ["same operator"]:
                 rejection = each["rejection"]
                 self.print(f"Tried before ({', '.join(each['reasons'])}): {rejection['title']}, {rejection['url']}")
+                if attribution := rejection.get("attribution"):
+                    self.print(f"  {rejection['link']} ({attribution})")
 
     def progress(self, result: Result) -> None:
         """Print the rungs and notes that have not been printed yet."""

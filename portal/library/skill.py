@@ -24,7 +24,7 @@ def files(site: str) -> dict[str, str]:
     """Return the text of each file by its path. `site` is the portal's address, or empty if it has none yet."""
     by_operator = defaultdict(list)
     for lesson in lessons.pinned():
-        for operator in operators.belongs_to(lesson.operator):
+        for operator in dict.fromkeys(name for each in lesson.operators for name in operators.belongs_to(each)):
             if operator not in operators.fusions():
                 by_operator[slugify(operator)].append(lesson)
     context = {"name": NAME, "site": site, "sections": catalog.sections(), "lessons": sorted(by_operator.items())}

@@ -33,7 +33,7 @@ class Scope:
 
     @property
     def rejections(self) -> QuerySet[Rejection]:
-        return queries.about(self.operator).filter(self._period("created_at"))
+        return queries.about(self.operator).filter(self._period("created_at"), is_shipped=False)
 
 
 EVERYTHING = Scope()

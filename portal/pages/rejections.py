@@ -1,4 +1,4 @@
-"""Views that record, conclude and pin a rejection, and release a hold."""
+"""Views that record, conclude, pin and delete a rejection, and release a hold."""
 
 from typing import cast
 
@@ -12,13 +12,18 @@ from django.shortcuts import get_object_or_404, redirect, render
 from portal.pages.reviews.review import find
 from portal.people.roles import Role, has_role
 from portal.rejections import holds, queries, services
-from portal.rejections.forms import ExternalRejectionForm
+from portal.rejections.forms import ConclusionForm, ExternalRejectionForm
+from portal.rejections.models import Rejection
+from portal.rejections.threads import thread_of
 from portal.workflow.errors import Forbidden, NotAllowed
 
 
 def rejection(request: HttpRequest, pk: int) -> HttpResponse:
     found = get_object_or_404(queries.rejections(), pk=pk)
-    return redirect(found) if found.revision else render(request, "rejections/rejection.html", {"rejection": found})
+    if found.revision:
+        return redirect(found)
+    context = {"rejection": found, "others": queries.of_thread(found.link, but=found.pk)}
+    return render(request, "rejections/rejection.html", context)
 
 
 @login_required
@@ -26,9 +31,10 @@ def record(request: HttpRequest) -> HttpResponse:
     if not has_role(request.user, Role.SUBMITTER):
         raise PermissionDenied("To record a rejection you need the submitter role. Ask an administrator for it.")
     form = ExternalRejectionForm(request.POST if request.method == "POST" else None)
-    if form.is_valid():
+    same = _unheeded_duplicates(form)
+    if form.is_valid() and not same:
         return redirect(services.record_from_elsewhere(cast(User, request.user), **form.cleaned_data))
-    return render(request, "rejections/edit.html", {"form": form}, status=400 if form.is_bound else 200)
+    return render(request, "rejections/edit.html", {"form": form, "same": same}, status=400 if form.errors else 200)
 
 
 @login_required
@@ -39,12 +45,35 @@ def conclude(request: HttpRequest, pk: int) -> HttpResponse:
     form = services.form_for(found, request.POST if request.method == "POST" else None)
     if "confirm" in request.POST:  # The draft is confirmed without changes.
         form = services.form_for(found, form.initial)
-    if form.is_valid():
+    same = _unheeded_duplicates(form)
+    if form.is_valid() and not same:
         services.conclude(found, cast(User, request.user), **form.cleaned_data)
         messages.success(request, "The conclusion is recorded.")
         return redirect(found)
-    context = {"form": form, "rejection": found}
-    return render(request, "rejections/edit.html", context, status=400 if form.is_bound else 200)
+    context = {"form": form, "rejection": found, "same": same}
+    return render(request, "rejections/edit.html", context, status=400 if form.errors else 200)
+
+
+def _unheeded_duplicates(form: ConclusionForm) -> list[Rejection]:
+    """Return the rejections that have the thread of a new link, unless the user was told of them and went on."""
+    if not form.is_valid() or "link" not in form.changed_data:
+        return []
+    link = form.cleaned_data["link"]
+    return [] if form.data.get("anyway") == thread_of(link) else list(queries.of_thread(link, but=form.instance.pk))
+
+
+@login_required
+def delete(request: HttpRequest, pk: int) -> HttpResponse:
+    found, user = get_object_or_404(queries.rejections(), pk=pk), cast(User, request.user)
+    try:
+        services.require_may_delete(found, user)
+    except NotAllowed as error:
+        raise PermissionDenied(str(error)) from None
+    if request.method != "POST":
+        return render(request, "rejections/delete.html", {"rejection": found})
+    services.delete(found, user)
+    messages.success(request, f"“{found}” is deleted.")
+    return redirect("rejections")
 
 
 @login_required

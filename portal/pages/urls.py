@@ -89,6 +89,7 @@ urlpatterns = [
     path("rejections/new/", rejections.record, name="record-rejection"),
     path("rejections/<int:pk>/", rejections.rejection, name="rejection"),
     path("rejections/<int:pk>/conclude/", rejections.conclude, name="conclude"),
+    path("rejections/<int:pk>/delete/", rejections.delete, name="delete-rejection"),
     path("rejections/<int:pk>/pin", rejections.pin, name="pin"),
     # Operators and articles
     path("operators/", operators.index, name="operators"),

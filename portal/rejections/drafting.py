@@ -17,18 +17,18 @@ _BY_SHORTFALL = {
     "local speedup overstated": Cause.SMALL_SPEEDUP,
 }
 _RETRY = {
-    Cause.SMALL_SHARE: "The operator takes a larger share, on another workload or head, or is fused with a neighbour.",
+    Cause.SMALL_SHARE: "The operator has a larger share, on another workload or baseline, or is fused with another.",
     Cause.SMALL_SPEEDUP: "The kernel is faster at the served shapes, between the model's other kernels.",
-    Cause.SLOWER: "Another design beats the head at the served shapes.",
+    Cause.SLOWER: "Another design beats the baseline at the served shapes.",
     Cause.FUSED: "One kernel does all that the engine's fused one does, in the layouts that the engine has there.",
     Cause.OVERLAPPED: "The work that hides this operator has become shorter.",
     Cause.HOST_BOUND: "The host no longer sets the pace, as with CUDA graphs or larger batches.",
     Cause.SHAPE_NOT_SERVED: "The envelope covers the shapes that the target serves.",
-    Cause.GUARD: "It is no slower on {case}, or its envelope leaves those shapes to the head.",
+    Cause.GUARD: "It is no slower on {case}, or its envelope leaves those shapes to the baseline.",
     Cause.LATENCY: "It holds the target's latency bars.",
     Cause.WRONG: "It is right on {case}.",
     Cause.NONDETERMINISTIC: "Its sums have a fixed order, or the envelope no longer promises determinism.",
-    Cause.IN_THE_MODEL: "Seated in the model, it is called and keeps fidelity.",
+    Cause.IN_THE_MODEL: "In the served model it is called, and keeps fidelity.",
     Cause.BUILD: "It compiles for the target's architecture.",
     Cause.NOT_A_KERNEL: "The author's own kernel computes the result, and any fallback is declared.",
     Cause.OUT_OF_SCOPE: "It has a kernel of its own. This says nothing on whether the library is faster.",
@@ -57,7 +57,7 @@ def from_evidence(progress: Progress) -> Draft:
         cause = Cause.OUT_OF_SCOPE
     baseline = progress.baseline
     against = f", against {baseline.head} in {baseline.engine}" if baseline.is_measured and baseline.engine else ""
-    where = f"It failed at {record.rung} for {target.name}, on {record.environment.device}{against}."
+    where = f"It failed the {record.rung} check for {target.name}, on {record.environment.device}{against}."
     sentences = [where, record.summary]
     if comparison.share:
         sentences += [comparison.explanation, *(each.evidence for each in comparison.causes[:2])]
@@ -99,5 +99,7 @@ def _break_even(cause: Cause, comparison: Comparison, required: float) -> str:
         needed = saving / (1 - 1 / speedup)
         return f"The operator takes more than {needed:.1%} of the time, as in a fusion. Here it took {share:.1%}."
     if cause in (Cause.SMALL_SPEEDUP, Cause.SLOWER) and 0 < saving < share:
-        return f"A kernel runs at more than {share / (share - saving):.2f}× the head. This one ran at {speedup:.2f}×."
+        return (
+            f"A kernel runs at more than {share / (share - saving):.2f}× the baseline. This one ran at {speedup:.2f}×."
+        )
     return ""

@@ -21,7 +21,7 @@ class ConclusionForm(forms.ModelForm):  # type: ignore[type-arg]
     class Meta:
         model = Rejection
         fields = ["cause", "rung", "conclusion", "retry_when"]
-        labels = {"rung": "Deciding rung"}
+        labels = {"rung": "Deciding check"}
 
 
 class ExternalRejectionForm(ConclusionForm):
@@ -34,12 +34,14 @@ class ExternalRejectionForm(ConclusionForm):
     )
     operator = forms.ChoiceField(choices=lambda: [("", "Choose one"), *((name, name) for name in operators.names())])
     hypothesis = _prose("What was tried", 2, required=False)
+    figures = _prose("Figures reported", 2, required=False, help_text="With units, and what they are compared with.")
     date = forms.DateField(
         required=False, widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"), help_text="If not today."
     )
 
     class Meta(ConclusionForm.Meta):
         fields = ["title", "link", "operator", "hypothesis", "hardware", "model", "dtype", *ConclusionForm.Meta.fields]
+        fields += ["project", "outcome", "figures"]
 
     def clean_date(self) -> datetime.date | None:
         day: datetime.date | None = self.cleaned_data["date"]

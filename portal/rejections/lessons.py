@@ -19,6 +19,10 @@ class Lesson:
     model: str
     hardware: str
     """The model and the hardware say where the lesson was learnt. Either may be empty."""
+    operators: list[str]
+    link: str
+    attribution: str
+    """The link and the attribution are those of a rejection from elsewhere."""
 
 
 def pinned(operator: str = "") -> list[Lesson]:
@@ -31,6 +35,6 @@ def among(found: QuerySet[Rejection]) -> list[Lesson]:
 
 
 def _lesson(row: Rejection) -> Lesson:
-    is_model_written = row.revision and row.revision.review.is_model_written
-    title = f"{row.title} (model-written)" if is_model_written else row.title
-    return Lesson(row.operator, title, row.conclusion, row.retry_when, row.get_absolute_url(), row.model, row.hardware)
+    title = f"{row.title} (model-written)" if row.is_model_written else row.title
+    where = (row.get_absolute_url(), row.model, row.hardware)
+    return Lesson(row.operator, title, row.conclusion, row.retry_when, *where, row.operators, row.link, row.attribution)

@@ -3,6 +3,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from portal.rejections.threads import thread_of
 from portal.reviews.models import Revision
 from runner.ladder.rungs import RUNGS
 
@@ -10,7 +11,7 @@ from runner.ladder.rungs import RUNGS
 class Cause(models.TextChoices):
     SMALL_SHARE = "small_share", "Small share"
     SMALL_SPEEDUP = "small_speedup", "Small local speedup"
-    SLOWER = "slower", "Slower than the head"
+    SLOWER = "slower", "Slower than the baseline"
     FUSED = "fused", "The engine already fuses this"
     OVERLAPPED = "overlapped", "Overlapped"
     HOST_BOUND = "host_bound", "Host-bound"
@@ -28,6 +29,20 @@ class Cause(models.TextChoices):
     OTHER = "other", "Other"
 
 
+class Outcome(models.TextChoices):
+    """What became of an idea in another project."""
+
+    CLOSED = "closed", "Closed or dropped"
+    REVERTED = "reverted", "Reverted or switched off"
+    WRONG = "wrong", "Merged, then found wrong"
+
+
+class Source(models.TextChoices):
+    TEAM = "team", "This team"
+    IMPORTED = "imported", "Imports and samples"
+    FIELD = "field", "Other projects (model-written)"
+
+
 def rung_choices() -> list[tuple[str, str]]:
     """List the rungs. As a function they stay out of the migrations, so a new rung needs none."""
     return [(rung, rung) for rung in RUNGS]
@@ -38,9 +53,21 @@ class Rejection(models.Model):
 
     revision = models.OneToOneField(Revision, models.PROTECT, null=True, related_name="rejection")
     link = models.URLField(max_length=500, blank=True)
+    project = models.CharField(max_length=64, blank=True, default="")
+    outcome = models.CharField(max_length=16, choices=Outcome, blank=True, default="")
+    figures = models.TextField(blank=True, default="")
+    """The figures that the linked thread states."""
+    recorded_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
+    """The person who recorded it from elsewhere."""
+    is_shipped = models.BooleanField(default=False)
+    """True for the field's rejections, which come with Headroom. A language model wrote them from their threads."""
+    edited = models.JSONField(default=list)
+    """The fields that people here have set. A later release or bundle leaves those as they are."""
 
     title = models.CharField(max_length=200)
     operator = models.CharField(max_length=128, db_index=True)
+    also = models.JSONField(default=list)
+    """The further operators of one of the field's rejections."""
     hypothesis = models.TextField(blank=True)
     hardware = models.CharField(max_length=64, blank=True)
     model = models.CharField(max_length=200, blank=True)
@@ -54,7 +81,7 @@ class Rejection(models.Model):
     conclusion = models.TextField()
     retry_when = models.TextField(blank=True)
     concluded_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
-    """This is None while the four fields above are still the portal's draft."""
+    """This is None while the four fields above are still the portal's draft, or as they were shipped."""
 
     stands = models.BooleanField(default=True)
     """This becomes False when the review is reopened, or passes on a later head."""
@@ -64,8 +91,8 @@ class Rejection(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["rung", "cause", "stands"], name="rejection_tally"),
-            models.Index(fields=["created_at", "id"], name="rejection_date"),
+            models.Index(fields=["rung", "cause", "stands", "is_shipped"], name="rejection_tally"),
+            models.Index(fields=["is_shipped", "-created_at", "-id"], name="rejection_date"),
             models.Index(fields=["concluded_by", "stands", "revision"], name="rejection_unconcluded"),
         ]
 
@@ -84,7 +111,41 @@ class Rejection(models.Model):
 
     @property
     def is_draft(self) -> bool:
-        return self.concluded_by_id is None
+        return self.concluded_by_id is None and not self.is_shipped
+
+    @property
+    def author(self) -> str | None:
+        """Name who wrote the conclusion. A draft has no author."""
+        if self.is_shipped:
+            return "Headroom (model-written)"
+        return str(self.concluded_by) if self.concluded_by else None
+
+    @property
+    def source(self) -> Source:
+        if self.is_shipped:
+            return Source.FIELD
+        return Source.IMPORTED if self.revision and self.revision.is_imported else Source.TEAM
+
+    @property
+    def is_model_written(self) -> bool:
+        return self.is_shipped or bool(self.revision and self.revision.review.is_model_written)
+
+    @property
+    def attribution(self) -> str:
+        """Say who reported a rejection from elsewhere. It is empty for one that has a review."""
+        if self.revision_id:
+            return ""
+        written = f"model-written{', edited here' if self.concluded_by_id else ''}; " if self.is_shipped else ""
+        return f"{written}reported {f'by {self.project}' if self.project else 'elsewhere'}, not measured here"
+
+    @property
+    def thread(self) -> str:
+        """Return a short name for the link, such as vllm-project/vllm#123."""
+        return thread_of(self.link) if self.link else ""
+
+    @property
+    def operators(self) -> list[str]:
+        return [self.operator, *(each for each in self.also if each != self.operator)]
 
     @property
     def is_out_of_scope(self) -> bool:

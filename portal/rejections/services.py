@@ -1,4 +1,4 @@
-"""Makes every change to a rejection: drafting, concluding, pinning and recording one from elsewhere."""
+"""Makes every change to a rejection: drafting, concluding, pinning, and recording or deleting one from elsewhere."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -7,6 +7,7 @@ from typing import Any
 
 from django.contrib.auth.models import AnonymousUser, User
 from django.db import transaction
+from django.dispatch import Signal
 
 from portal.audit import log
 from portal.jobs.models import Evidence
@@ -18,6 +19,11 @@ from portal.rejections.models import Cause, Rejection
 from portal.reviews.models import Review, Revision
 from portal.workflow.errors import Forbidden, NotAllowed, require
 from runner.results.evidence import Status
+
+deleting = Signal()
+"""Sent with `rejection` just before a person deletes it."""
+
+_STORED_AS = {"date": "created_at"}
 
 
 @transaction.atomic
@@ -95,8 +101,13 @@ def conclude(rejection: Rejection, user: User, **changes: str) -> Rejection:
     rejection = Rejection.objects.select_for_update().get(pk=rejection.pk)
     if not may_conclude(rejection, user):
         raise Forbidden("Only a reviewer can change this conclusion. Say what you would change in a comment.")
-    rejection = _save(form_for(rejection, {**form_for(rejection).initial, **changes}), user)
-    _log("concluded", rejection, user)
+    form = form_for(rejection, {**form_for(rejection).initial, **changes})
+    if rejection.is_shipped:
+        if not form.has_changed():
+            return rejection
+        _note_edits(rejection, "concluded_by_id", *(_STORED_AS.get(name, name) for name in form.changed_data))
+    rejection = _save(form, user)
+    _log("concluded" if rejection.revision_id else "edited", rejection, user)
     return rejection
 
 
@@ -109,8 +120,8 @@ def pin(rejection: Rejection, user: User) -> Rejection:
         raise NotAllowed("This rejection was set aside, so its conclusion cannot be a lesson.")
     if rejection.is_draft:
         raise NotAllowed("This conclusion is still the portal's draft. Confirm it, then pin it.")
-    rejection.pinned_by = rejection.pinned_by or user
-    rejection.save(update_fields=["pinned_by"])
+    if not rejection.is_pinned:
+        _set_pin(rejection, user)
     _log("pinned", rejection, user)
     return rejection
 
@@ -118,8 +129,8 @@ def pin(rejection: Rejection, user: User) -> Rejection:
 @transaction.atomic
 def unpin(rejection: Rejection, user: User) -> Rejection:
     require(user, Role.REVIEWER, "unpin a lesson")
-    rejection.pinned_by = None
-    rejection.save(update_fields=["pinned_by"])
+    rejection = Rejection.objects.select_for_update().get(pk=rejection.pk)
+    _set_pin(rejection, None)
     _log("unpinned", rejection, user)
     return rejection
 
@@ -131,13 +142,53 @@ def record_from_elsewhere(user: User, **values: str | date | None) -> Rejection:
     The fields are those of `ExternalRejectionForm`. It needs `title`, `link`, `operator`, `cause` and `conclusion`.
     """
     require(user, Role.SUBMITTER, "record a rejection")
-    return _save(ExternalRejectionForm(values), user)
+    rejection = _save(ExternalRejectionForm(values, instance=Rejection(recorded_by=user)), user)
+    _log("recorded", rejection, user)
+    return rejection
+
+
+def may_delete(rejection: Rejection, user: User | AnonymousUser) -> bool:
+    """Return True for a reviewer, and for whoever recorded it unless it is a lesson. A review keeps its rejection."""
+    is_own = rejection.recorded_by_id == user.pk and not rejection.is_pinned
+    return not rejection.revision_id and has_role(user, Role.SUBMITTER if is_own else Role.REVIEWER)
+
+
+def require_may_delete(rejection: Rejection, user: User) -> None:
+    if rejection.revision_id:
+        raise NotAllowed("This rejection is part of its review, and cannot be deleted.")
+    if not may_delete(rejection, user):
+        raise Forbidden("Only a reviewer can delete this rejection, or whoever recorded it while it is no lesson.")
+
+
+@transaction.atomic
+def delete(rejection: Rejection, user: User) -> None:
+    """Delete a rejection from elsewhere. The audit log keeps what it said."""
+    require_may_delete(rejection, user)
+    said = (rejection.link, rejection.hypothesis, rejection.figures, rejection.conclusion, rejection.retry_when)
+    log.record(
+        log.Kind.DECISION, f"deleted the rejection of “{rejection}”", by=user, detail="\n".join(filter(None, said))
+    )
+    deleting.send(Rejection, rejection=rejection)
+    rejection.delete()
 
 
 def form_for(rejection: Rejection, data: Mapping[str, Any] | None = None) -> ConclusionForm:
     if rejection.revision_id:
         return ConclusionForm(data, instance=rejection)
-    return ExternalRejectionForm(data, instance=rejection, initial={"date": rejection.created_at.date()})
+    form = ExternalRejectionForm(data, instance=rejection, initial={"date": rejection.created_at.date()})
+    for name in ("link", "project"):  # They say whose report it is, and a later release finds it by its link.
+        form.fields[name].disabled = rejection.is_shipped
+    return form
+
+
+def _set_pin(rejection: Rejection, user: User | None) -> None:
+    rejection.pinned_by = user
+    _note_edits(rejection, "pinned_by_id")
+    rejection.save(update_fields=["pinned_by", "edited"])
+
+
+def _note_edits(rejection: Rejection, *fields: str) -> None:
+    rejection.edited = sorted({*rejection.edited, *fields})
 
 
 def _log(verb: str, rejection: Rejection, user: User) -> None:

@@ -59,7 +59,8 @@ def of_rejection(rejection: Rejection) -> Entry:
     revision, cause = rejection.revision, rejection.get_cause_display()
     facets = {"model": rejection.model, "hardware": rejection.hardware, "dtype": rejection.dtype}
     retry = rejection.retry_when and f"Worth retrying when: {rejection.retry_when}"
-    passages = [rejection.conclusion, rejection.hypothesis, retry, rejection.finding, f"{cause} {rejection.rung}"]
+    passages = [rejection.conclusion, rejection.hypothesis, rejection.figures, retry, rejection.finding]
+    passages.append(f"{cause} {rejection.rung} {rejection.project}".rstrip())
     document = Document(
         kind=Kind.REJECTION,
         key=str(rejection.pk),
@@ -68,10 +69,10 @@ def of_rejection(rejection: Rejection) -> Entry:
         date=rejection.created_at.date(),
         title=rejection.title,
         url=rejection.get_absolute_url(),
-        operators=_with_parts(rejection.operator),
+        operators=list(dict.fromkeys([*_with_parts(rejection.operator), *rejection.also])),
         text="\n".join(filter(None, [*passages, _facet_line(facets)])),
     )
-    facets |= {"cause": rejection.cause, "rung": rejection.rung}
+    facets |= {"cause": rejection.cause, "rung": rejection.rung, "source": rejection.source}
     imported = revision and revision.is_imported
     facets["conclusion"] = "lacking" if rejection.is_draft and rejection.stands and not imported else ""
     return Entry(document, f"{cause}. {rejection.hypothesis}", facets, revision.fingerprint.sketch if revision else ())

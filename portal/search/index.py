@@ -57,6 +57,8 @@ def remove(documents: QuerySet[Document]) -> None:
 
 
 def _forget_unused(words: set[str]) -> None:
+    if not words:
+        return
     for line in Document.objects.values_list("words", flat=True).iterator():
         words.difference_update(line.split())
     unused = sorted(words)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
+from functools import cached_property
 
 from django.db.models import QuerySet
 
@@ -16,6 +17,8 @@ MAX_RANKED = 1000
 _BOOST = {Kind.ARTICLE: 1.3, Kind.REJECTION: 1.15, Kind.REVIEW: 1.0, Kind.COMMENT: 0.8}
 _BOOST_FOR_ATTEMPTS = _BOOST | {Kind.REJECTION: 4.6}
 _BOOST_FOR_ALL_TERMS = 2
+_BOOST_FOR_THE_FIELD = 0.6
+"""The field's many rejections must not bury the team's own."""
 _CUTOFF = 0.08
 """A document with less than this share of the best score has only a stray word in common with the question."""
 _BEFORE_THE_ARTICLE = 2
@@ -34,6 +37,7 @@ class Filters:
     dtype: str = ""
     cause: str = ""
     rung: str = ""
+    source: str = ""
     conclusion: str = ""
     """The value "lacking" selects the rejections that nobody has concluded."""
     since: date | None = None
@@ -65,18 +69,26 @@ class Results:
     ids: "list[int] | QuerySet[Document, int]"
     is_cut: bool = False
     """True if more documents may have matched than were ranked."""
+    last: Sequence[int] = ()
+    """These follow `ids`."""
 
     def count(self) -> int:
+        return self._leading + len(self.last)
+
+    @cached_property
+    def _leading(self) -> int:
         return len(self.ids) if isinstance(self.ids, list) else self.ids.count()
 
     def __len__(self) -> int:
         return self.count()
 
     def __getitem__(self, part: slice) -> list[Hit]:
-        return self._hits(list(self.ids[part]))
+        start, stop, _ = part.indices(len(self))
+        last = self.last[max(start - self._leading, 0) : max(stop - self._leading, 0)]
+        return self._hits([*self.ids[start:stop], *last])
 
     def __iter__(self) -> Iterator[Hit]:
-        ids = list(self.ids)
+        ids = [*self.ids, *self.last]
         for start in range(0, len(ids), _BATCH):
             yield from self._hits(ids[start : start + _BATCH])
 
@@ -88,7 +100,7 @@ class Results:
 
 
 def search(text: str, filters: Filters | None = None) -> Results:
-    """Find the best documents, or with no words the newest.
+    """Find the best documents, or with no words the newest, and then the field's rejections.
 
     A review is listed once, by its best document, unless one kind of document is asked for. Its rejection takes the
     place of the review itself if it has all the words. The best article is among the first three.
@@ -96,7 +108,9 @@ def search(text: str, filters: Filters | None = None) -> Results:
     asked, filters = question.parse(text), filters or Filters()
     documents = filters.documents(asked.phrases)
     if not asked.terms:
-        return Results(asked, documents.order_by("-day", "-pk").values_list("pk", flat=True))
+        newest = documents.order_by("-day", "-pk").values_list("pk", flat=True)
+        shipped = list(newest.filter(rejection__is_shipped=True))
+        return Results(asked, newest.exclude(pk__in=shipped), last=shipped)
 
     terms = asked.terms[:_MAX_TERMS]
     if asked.asks_for_attempts:  # A rejection may name its operator, and none of the words that were typed.
@@ -107,9 +121,10 @@ def search(text: str, filters: Filters | None = None) -> Results:
     ranked = Document.objects.filter(pk__in=scores)
     complete = set(fulltext.backend().having_all(ranked, asked.terms[:_MAX_TERMS]).values_list("pk", flat=True))
     kinds = {}
-    for pk, kind, review in ranked.values_list("pk", "kind", "review_id"):
+    for pk, kind, review, is_shipped in ranked.values_list("pk", "kind", "review_id", "rejection__is_shipped"):
         kinds[pk] = kind
         scores[pk] *= boost[Kind(kind)] * (_BOOST_FOR_ALL_TERMS if pk in complete else 1)
+        scores[pk] *= _BOOST_FOR_THE_FIELD if is_shipped else 1
         groups[pk] = ("review", review) if review and not filters.kind else (kind, pk)
     cutoff, firsts = 0 if asked.phrases else _CUTOFF * max(scores.values(), default=0), dict[object, int]()
     for pk in sorted(groups, key=lambda pk: (-scores[pk], -pk)):

@@ -10,6 +10,7 @@ from django.dispatch import receiver
 from knowledge import catalog
 from portal.core.upgrade import migrated
 from portal.rejections.models import Rejection
+from portal.rejections.services import deleting
 from portal.reviews.models import Comment, Event, Review
 from portal.search import entries, fulltext, index, language
 from portal.search.models import Document
@@ -35,6 +36,11 @@ def index_event(event: Event, **kwargs: Any) -> None:
 def index_rejection(instance: Rejection, raw: bool, **kwargs: Any) -> None:
     if not raw:
         index.put([entries.of_rejection(instance)])
+
+
+@receiver(deleting)
+def forget_rejection(rejection: Rejection, **kwargs: Any) -> None:
+    index.remove(Document.objects.filter(rejection=rejection))
 
 
 @receiver(migrated)

@@ -18,6 +18,8 @@ _CANDIDATES = 30
 _SIMILAR_CODE, _SIMILAR_IDEA = 0.6, 0.4
 _WORDS_FOR_AN_IDEA, _RAREST_WORDS = 4, 10
 _LEAST_WEIGHT = 0.3
+_BEHIND_OUR_OWN = 0.4
+"""One of the field's rejections must be this much closer to come before one that was measured or recorded here."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def to_claim(operator: str, text: str, code: Code | None = None, exclude: Revisi
     best = fulltext.backend().best
     candidates = [pk for filters, wanted in searches if wanted for pk in best(filters.documents(), wanted, _CANDIDATES)]
 
-    others = queries.rejections().select_related("revision__fingerprint", "document").order_by("-pk")
+    others = queries.rejections().select_related("revision__fingerprint", "document").order_by("is_shipped", "-pk")
     others = others.defer("document__text", "document__words").exclude(revision=exclude) if exclude else others
     found = {*others.filter(document__in=candidates)}
     for part in filter(None, parts):
@@ -95,6 +97,7 @@ def _compare(rejection: Rejection, operator: str, idea: float, code: Code | None
     score = (
         10 * is_same + 2 * resemblance**2 + 2 * idea + (reasons["same operator"] + (rejection.operator == operator)) / 2
     )
+    score -= _BEHIND_OUR_OWN * rejection.is_shipped
     if rejection.is_out_of_scope:  # Its idea was never tried.
         reasons = {"same code": is_same}
     return Similar(rejection, is_same, [reason for reason, applies in reasons.items() if applies], score)

@@ -10,8 +10,8 @@ from django.db import transaction
 from kernels import operators, submission
 from kernels.targets import TARGETS
 from portal import workflow
-from portal.bundles import samples
-from portal.core import local
+from portal.bundles import field, samples
+from portal.core import local, locks
 from portal.people import tokens
 from portal.reviews.heads import current_head
 from portal.reviews.models import Review
@@ -68,3 +68,8 @@ def submit_examples() -> None:
             workflow.submit(submission.from_folder(operators.examples(operator)[name]), author=None)
         jobs.enqueue_survey(current_head(TARGETS["tiny-cpu"]))
         samples.load_once()
+
+
+def keep_field_current(*, may_load: bool = True) -> None:
+    with locks.exclusive("start"):  # Several web processes may start at once.
+        field.keep_current(may_load=may_load)

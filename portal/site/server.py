@@ -30,6 +30,7 @@ def serve(host: str, port: int, *, with_examples: bool, with_runner: bool) -> No
         local.publish(local.LocalPortal(url, first_start.owner_token()))
         if with_examples:
             first_start.submit_examples()
+        first_start.keep_field_current(may_load=with_examples)
         is_exposed = not reach.is_loopback(listener.getsockname()[0])
         _start_waitress(listener, is_exposed)
         stopping = threading.Event()

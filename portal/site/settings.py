@@ -79,6 +79,7 @@ INSTALLED_APPS = [
     "portal.targets",
     "portal.rejections",
     "portal.search",
+    "portal.bundles",
     "portal.library",
     "portal.overview",
     "portal.audit",

@@ -15,6 +15,7 @@ with portal_data(migrate=False):
 
     if processes.start_web():
         logger.warning("Sign in as %s with the password in %s.", first_start.ADMIN, settings.HOME / "initial-password")
+    first_start.keep_field_current()
     connections.close_all()  # The server may fork.
 
 application = reach.exposed(processes.application())

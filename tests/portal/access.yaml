@@ -64,6 +64,7 @@
 /rejections/new/: {GET: submitters, POST: submitters, body: $elsewhere}
 /rejections/*/: anyone
 /rejections/*/conclude/: {GET: steering, POST: steering, body: {confirm: 1}}
+/rejections/*/delete/: {GET: steering, POST: steering, body: {}}
 /rejections/*/pin: {GET: signed_in, POST: reviewers, body: {}}
 
 /operators/: anyone
@@ -150,7 +151,7 @@
 /api/v1/tried-before: {GET: anyone, POST: signed_in}
 /api/v1/rejections: {GET: anyone, POST: submitters, body: $elsewhere}
 /api/v1/rejections/unconcluded: anyone
-/api/v1/rejections/*: {GET: anyone, PATCH: steering, body: {conclusion: Another}}
+/api/v1/rejections/*: {GET: anyone, PATCH: steering, DELETE: steering, body: {conclusion: Another}}
 /api/v1/rejections/*/pin: {PUT: reviewers, DELETE: reviewers, body: {}}
 /api/v1/patches: {POST: submitters, body: {files: $patch_files}}
 /api/v1/drafts: {POST: submitters, body: {title: An idea, operator: rms_norm, claim: $claim}}

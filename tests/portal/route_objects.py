@@ -171,7 +171,9 @@ class World:
             "threads": self.thread.pk,
             "build": "kernel.ptx",
             "patches": workflow.keep_patch(patch(diff_of((MARKUP, "", f"{MARKUP}\n")), "abcdef1"), author).pk,
-            "rejections": rejections.record_from_elsewhere(author, **bodies["elsewhere"]).pk,
+            "rejections": rejections.record_from_elsewhere(
+                author, **bodies["elsewhere"] | {"link": "https://example.org/2"}
+            ).pk,
             "profiles": profiles.upload(bodies["trace"](), author, target="tiny-cpu").pk,
             "tokens": tokens.create(author, MARKUP)[0].pk,
             "notifications": author.notifications.first().pk,

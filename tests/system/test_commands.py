@@ -45,6 +45,8 @@ DOCUMENTED = {
     "remove_import": "",
     "samples load": "",
     "samples remove": "",
+    "field_rejections load": "",
+    "field_rejections remove": "",
     "changepassword": "username",
     "check": "--deploy",
     "migrate": "",

@@ -30,6 +30,8 @@ class LessonSerializer(Serializer):
     model = serializers.CharField()
     hardware = serializers.CharField()
     url = PageURLField(None)
+    link = serializers.CharField(help_text="The thread of a rejection from elsewhere.")
+    attribution = serializers.CharField(help_text="Who reported a rejection from elsewhere.")
 
 
 class ReadingSerializer(Serializer):

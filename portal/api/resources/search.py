@@ -5,7 +5,7 @@ from rest_framework.response import Response
 
 from portal.api.base import PageURLField, Resource, Serializer
 from portal.api.resources.rejections import RejectionSerializer
-from portal.rejections.models import Cause
+from portal.rejections.models import Cause, Source
 from portal.search.models import Document
 from portal.search.queries import Filters, Hit, search
 from runner.ladder.rungs import RUNGS
@@ -20,6 +20,7 @@ class SearchQuery(Serializer):
     dtype = serializers.CharField(required=False)
     cause = serializers.ChoiceField(Cause.values, required=False)
     rung = serializers.ChoiceField(RUNGS, required=False)
+    source = serializers.ChoiceField(Source.values, required=False, help_text="It lets only rejections through.")
     since = serializers.DateField(required=False)
     until = serializers.DateField(required=False)
 

@@ -88,8 +88,9 @@ def _hub(focus: Focus) -> dict[str, Any]:
         "best": best.kernels(focus.specs, targets),
         "revisions": revisions[:_SHOWN],
         "open_count": revisions.count(),
-        "rejections": rejections[:_SHOWN],
-        "rejection_count": rejections.count(),
+        "rejections": rejections.filter(is_shipped=False)[:_SHOWN],
+        "rejection_count": rejections.filter(is_shipped=False).count(),
+        "field_rejections": rejections.filter(is_shipped=True),
     }
 
 

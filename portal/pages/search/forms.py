@@ -6,7 +6,7 @@ from django.http import QueryDict
 from kernels import operators
 from portal.core.forms import ANY, PeriodForm, choice
 from portal.core.portable import ByCodePoint
-from portal.rejections.models import Cause, Rejection
+from portal.rejections.models import Cause, Rejection, Source
 from portal.search import language
 from portal.search.models import Document
 from portal.search.queries import Filters
@@ -26,9 +26,10 @@ class SearchForm(PeriodForm):
     dtype = forms.CharField(required=False, widget=forms.Select)
     cause = choice(Cause.choices)
     rung = choice((rung, rung) for rung in RUNGS)
+    source = choice(Source.choices)
     conclusion = choice([("lacking", "Still a draft")])
 
-    field_order = ["q", "kind", "operator", "hardware", "model", "dtype", "cause", "rung", "conclusion"]
+    field_order = ["q", "kind", "source", "operator", "hardware", "model", "dtype", "cause", "rung", "conclusion"]
 
     def __init__(self, query: QueryDict) -> None:
         super().__init__({key: str(value).replace("\0", " ")[:MAX_CHARACTERS] for key, value in query.items()})

@@ -21,6 +21,7 @@ from portal.search.queries import Hit
 
 _PAGE_SIZE = 30
 _OF_A_REJECTION = ("title", "operator", "hardware", "model", "dtype", "cause", "rung", "conclusion", "retry_when")
+_LAST_COLUMNS = ("baseline", "source", "attribution", "project", "outcome", "figures")
 
 
 def search(request: HttpRequest) -> HttpResponseBase:
@@ -73,11 +74,13 @@ def _results(
         return render(request, f"search/{name}.html", context, status=400)
     results = queries.search(form.cleaned_data["q"], form.filters(**fixed))
     if csv_export.is_requested(request):
-        rows = ([*row(hit), links.absolute(hit.document.url, request), _baseline(hit)] for hit in results)
-        return csv_export.response(name, [*columns, "url", "baseline"], rows)
+        last = [*_LAST_COLUMNS, *([] if "link" in columns else ["link"])]
+        rows = ([*row(hit), links.absolute(hit.document.url, request), *_values(hit, last)] for hit in results)
+        return csv_export.response(name, [*columns, "url", *last], rows)
     page = Paginator(cast(Sequence[Hit], results), _PAGE_SIZE).get_page(request.GET.get("page"))
     return render(request, f"search/{name}.html", context | {"results": results, "page": page})
 
 
-def _baseline(hit: Hit) -> str:
-    return hit.document.rejection.baseline if hit.document.rejection else ""
+def _values(hit: Hit, names: Sequence[str]) -> list[str]:
+    rejection = hit.document.rejection
+    return [getattr(rejection, name) if rejection else "" for name in names]

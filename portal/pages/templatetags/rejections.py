@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any
 
 from django import template
@@ -10,6 +11,8 @@ from portal.reviews.permissions import may_manage
 
 register = template.Library()
 
+_SHOWN = 4
+
 
 @register.inclusion_tag("rejections/card.html", takes_context=True)
 def rejection_card(context: template.Context, about: Revision | Rejection) -> dict[str, Any]:
@@ -18,11 +21,19 @@ def rejection_card(context: template.Context, about: Revision | Rejection) -> di
     return {
         "rejection": rejection,
         "may_conclude": rejection and services.may_conclude(rejection, context["user"]),
+        "may_delete": rejection and services.may_delete(rejection, context["user"]),
         "may_pin": rejection
         and rejection.stands
         and not rejection.is_draft
         and has_role(context["user"], Role.REVIEWER),
     }
+
+
+@register.inclusion_tag("rejections/from_the_field.html")
+def from_the_field(rejections: Iterable[Rejection]) -> dict[str, Any]:
+    """List the field's rejections on a hub: a few, and the rest behind a click."""
+    found = list(rejections)
+    return {"rejections": found[:_SHOWN], "more": found[_SHOWN:], "count": len(found)}
 
 
 @register.inclusion_tag("rejections/hold.html", takes_context=True)

@@ -90,3 +90,26 @@ def remove() -> None:
         from portal.bundles import samples
 
         print(samples.remove())
+
+
+@click.group("field_rejections", no_args_is_help=False)
+def field_rejections() -> None:
+    """Manage the field's rejections: model-written records of what other projects tried, which come with Headroom."""
+
+
+@field_rejections.command("load")
+def load_field() -> None:
+    """Add them, with the addresses, pins and edits that they had."""
+    with portal_data():
+        from portal.bundles import field
+
+        print(field.load())
+
+
+@field_rejections.command("remove")
+def remove_field() -> None:
+    """Remove them. A restart or an upgrade does not bring them back."""
+    with portal_data():
+        from portal.bundles import field
+
+        print(field.remove())

@@ -3,13 +3,21 @@
 import json
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from portal.site.startup import portal_data
 from runner.cli.tree import echo
 
+if TYPE_CHECKING:
+    from portal.rejections.models import Rejection
+
 _SHOWN = 20
+
+
+def _source(rejection: "Rejection | None") -> dict[str, str]:
+    return {"link": rejection.link, "attribution": rejection.attribution} if rejection and rejection.is_shipped else {}
 
 
 @click.command()
@@ -34,12 +42,15 @@ def search(text: Sequence[str], as_json: bool) -> None:
                     "url": links.absolute(found.url),
                     "operators": found.operators,
                 }
+                | _source(found.rejection)
                 for found in (hit.document for hit in hits)
             ]
             print(json.dumps(described))
             return
         for hit in hits:
             found, passage = hit.document, "".join(part.text for part in hit.snippet)
-            echo(f"{found.title} ({found.kind})\n  {links.absolute(found.url)}\n  {passage}\n")
+            source = _source(found.rejection)
+            reported = "\n  {link} ({attribution})".format(**source) if source else ""
+            echo(f"{found.title} ({found.kind})\n  {links.absolute(found.url)}{reported}\n  {passage}\n")
         if not hits:
             print("Nothing matches. Try fewer words, or an operator's name.", file=sys.stderr)
