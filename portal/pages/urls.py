@@ -118,7 +118,7 @@ urlpatterns = [
     path("calculators/fusion/", calculators.fusion, name="fusion-calculator"),
     path("calculators/model/", calculators.model, name="model-calculator"),
     # People and their settings
-    path("accounts/login/", auth.LoginView.as_view(), name="login"),
+    path("accounts/login/", sign_in.SignIn.as_view(), name="login"),
     path("accounts/logout/", auth.LogoutView.as_view(), name="logout"),
     path("accounts/join/<str:secret>/", sign_in.join, name="join"),
     path("accounts/sso/", sign_in.sso_start, name="sso"),

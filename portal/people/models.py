@@ -1,7 +1,9 @@
 from django.contrib.auth.models import User
 from django.db import models
+from django.urls import reverse
 from django.utils import timezone
 
+from portal.core.portable import VerbatimJSONField
 from portal.people.roles import Role
 
 
@@ -87,3 +89,23 @@ class Tally(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class KeptForm(models.Model):
+    """A form that arrived after its owner's sign-in had lapsed, and waits for them to send it again."""
+
+    owner = models.ForeignKey(User, models.CASCADE, related_name="kept_forms")
+    action = models.TextField()
+    page = models.TextField()
+    """The page that the form was on."""
+    fields = VerbatimJSONField()
+    """Pairs of a name and a value."""
+    files = VerbatimJSONField()
+    """Each has its `field`, its `name`, and its `content` in base64, which is None if it was too large to keep."""
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"Form of {self.owner} for {self.action}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("kept-form", args=[self.pk])

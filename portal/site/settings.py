@@ -98,18 +98,21 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "portal.site.forms.once.Once",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "portal.site.visible_controls.middleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "portal.audit.log.remember_request",
+    "portal.site.forms.lapse.KeepLapsed",
     "portal.people.middleware.SignInToRead",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "portal.site.intake.middleware.admit",
     "portal.site.throttle.Throttle",
 ]
+CSRF_FAILURE_VIEW = "portal.site.forms.lapse.csrf_failure"
 ROOT_URLCONF = "portal.site.urls"
 
 # A wheel carries the top-level templates folder inside the `portal` package.
@@ -121,7 +124,7 @@ TEMPLATES = [
         "DIRS": [_templates],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["portal.core.formats", "portal.core.terms"],
+            "builtins": ["portal.core.formats", "portal.core.terms", "portal.site.forms.stamp"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -182,6 +185,7 @@ CELERY_BEAT_SCHEDULE = {
     "sweep jobs": {"task": "portal.site.tasks.sweep_jobs", "schedule": TICK_SECONDS},
     "send e-mail and webhooks": {"task": "portal.notifications.tasks.send_due", "schedule": TICK_SECONDS},
     "read profiles": {"task": "portal.profiles.tasks.read_next", "schedule": TICK_SECONDS},
+    "remove expired forms": {"task": "portal.site.tasks.remove_expired_forms", "schedule": 600},
     "remove abandoned uploads": {"task": "portal.profiles.tasks.remove_abandoned_uploads", "schedule": 600},
 }
 

@@ -13,6 +13,8 @@ from rest_framework.permissions import SAFE_METHODS
 from portal.audit import log
 from portal.people import tokens
 from portal.people.rate_limits import RateLimit, RateLimitExceeded
+from portal.site.forms import kept
+from portal.site.forms.stamp import route_of
 
 TRIES, TRIES_AN_ADDRESS, TRIES_AN_ACCOUNT, TRY_MINUTES = 10, 100, 50, 15
 CHANGES_AN_HOUR = 5000
@@ -35,7 +37,7 @@ class Throttle(MiddlewareMixin):
     def process_view(self, request: HttpRequest, *view: Any) -> HttpResponse | None:
         if request.method in SAFE_METHODS or request.path.startswith("/api/runner/"):
             return None
-        checks_password = _route(request) in _TAKE_A_PASSWORD
+        checks_password = route_of(request) in _TAKE_A_PASSWORD
         rates = _password_limits(request) if checks_password else _change_limits(request)
         try:
             for rate in rates:
@@ -75,20 +77,16 @@ def _change_limits(request: HttpRequest) -> list[RateLimit]:
     """Return a person's limit, which all their tokens and browsers share. Visitors can change nothing, so have none."""
     secret = tokens.sent_with(request) if request.path.startswith("/api/") else ""
     user = tokens.owner_of(secret) if secret else request.user
-    if user is None or not user.is_authenticated or _route(request) == "logout":
+    if user is None or not user.is_authenticated or route_of(request) == "logout":
         return []
-    if _route(request) in SUBMISSIONS:
+    if route_of(request) in SUBMISSIONS:
         return [RateLimit(settings.SUBMISSIONS_AN_HOUR, "submissions", 60, str(user.pk))]
     return [RateLimit(CHANGES_AN_HOUR, "changes", 60, str(user.pk))]
 
 
-def _route(request: HttpRequest) -> str | None:
-    return request.resolver_match.url_name if request.resolver_match else None
-
-
 def _account(request: HttpRequest) -> str:
     """Return the user name whose password is being checked, normalised as the sign-in form does."""
-    if _route(request) != "login":
+    if route_of(request) != "login":
         return request.user.get_username()
     return User.normalize_username(request.POST.get("username", "").strip()[:200].replace("\0", ""))
 
@@ -107,8 +105,10 @@ def _too_many(request: HttpRequest, refusal: RateLimitExceeded, *, keeps_input: 
     if request.path.startswith("/api/"):
         response = JsonResponse({"error": str(refusal), "code": "throttled", "problems": {}}, status=429)
     else:
-        keeps_input = keeps_input and not request.FILES and not any("password" in name for name in request.POST)
+        keeps_input = keeps_input and not any("password" in name for name in request.POST)
         typed = list(request.POST.lists()) if keeps_input else []
+        if typed and request.FILES and isinstance(request.user, User):
+            typed.append((kept.FIELD, [str(kept.keep(request, request.user).pk)]))
         response = render(request, "429.html", {"refusal": refusal, "typed": typed}, status=429)
     response["Retry-After"] = refusal.seconds
     return response

@@ -108,6 +108,7 @@
 /accounts/login/: {GET: public, POST: public}
 /accounts/logout/: {POST: anyone}
 /accounts/join/*/: {GET: public, POST: public, body: {username: new, password1: $password, password2: $password}}
+/accounts/kept/*/: {GET: signed_in, POST: signed_in, status: 404}
 /accounts/sso/: {POST: public, status: 404}
 /accounts/sso/return/: {GET: public, status: 404}
 /settings/: {GET: signed_in, POST: signed_in, body: {email: new@example.org}}

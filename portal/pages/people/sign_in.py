@@ -1,9 +1,10 @@
-"""Views for joining by invitation and for single sign-on. Django's own view takes passwords."""
+"""Views for joining by invitation and for signing in, by password or by single sign-on."""
 
 from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.models import User
+from django.contrib.auth.views import LoginView
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -13,6 +14,14 @@ from django.views.decorators.http import require_POST
 from portal.core.links import absolute
 from portal.pages.people.forms import JoinForm
 from portal.people import invitations, oidc, sso
+from portal.people.models import KeptForm
+
+
+class SignIn(LoginView):
+    def get_default_redirect_url(self) -> str:
+        """Lead to the form that was kept when the last sign-in lapsed, if there is one."""
+        form = KeptForm.objects.filter(owner=self.request.user.pk).order_by("pk").only("pk").last()
+        return form.get_absolute_url() if form else super().get_default_redirect_url()
 
 
 @login_not_required
