@@ -94,6 +94,10 @@ class Progress:
         return [rung for rung, record in self.rungs.items() if record.is_waived]
 
     @property
+    def is_held(self) -> bool:
+        return bool(self.pending) and all(job.is_held for job in self.pending)
+
+    @property
     def running(self) -> Attempt | None:
         return next((attempt for attempt in self.attempts if attempt.state == Attempt.State.RUNNING), None)
 

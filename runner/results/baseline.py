@@ -20,7 +20,12 @@ class Baseline:
     head: str
     """The head's name, or OWN_BASE."""
     sentence: str
+    device: str = ""
     is_measured: bool = True
+
+    @property
+    def is_former_decoder(self) -> bool:
+        return self.engine == FORMER_DECODER
 
     def __str__(self) -> str:
         return self.sentence
@@ -35,10 +40,12 @@ def baseline_of(by_rung: Mapping[Rung, Evidence], target: Target, head: str, ins
         if not (target.has_engine or target.takes_patches):
             return Baseline("", head, f"Nothing was timed, and no engine serves {target.name}.", is_measured=False)
         setting = _setting(target, f"{_with_head(target, engine, head)}, on {target.hardware.label}")
-        return Baseline(engine, head, f"Nothing was timed. The baseline would be {setting}.", is_measured=False)
+        sentence = f"Nothing was timed. The baseline would be {setting}."
+        return Baseline(engine, head, sentence, target.hardware.label, is_measured=False)
     device = timed.environment.device
     if not (timed.workloads or timed.share or timed.engine):
-        return Baseline("", timed.head, f"Measured against the author's own reference, on {device}, in no engine.")
+        sentence = f"Measured against the author's own reference, on {device}, in no engine."
+        return Baseline("", timed.head, sentence, device)
     engine, found = engine_label(target, timed.engine), timed.engine
     how = f" ({found.settings})" if found and found.settings else ""
     is_former_decoder = found is None and had_former_decoder(target)
@@ -49,7 +56,7 @@ def baseline_of(by_rung: Mapping[Rung, Evidence], target: Target, head: str, ins
     if found and found.missing:
         engine += f" without {' and '.join(found.missing)}"
         sentence += f" It lacked {' and '.join(found.missing)}, which a usual installation has."
-    return Baseline(engine, OWN_BASE if target.is_own_base else timed.head, sentence)
+    return Baseline(engine, OWN_BASE if target.is_own_base else timed.head, sentence, device)
 
 
 def had_former_decoder(target: Target) -> bool:

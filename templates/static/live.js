@@ -33,10 +33,4 @@ async function poll() {
   setTimeout(poll, 1000);
 }
 
-// A link to a rung opens it.
-document.addEventListener("click", (event) => {
-  const id = event.target.closest("a[href^='#']")?.hash.slice(1);
-  document.getElementById(id)?.querySelector(":scope > details")?.setAttribute("open", "");
-});
-
 setTimeout(poll, 1000);

@@ -9,7 +9,7 @@ def test_a_review_on_a_slice_gives_its_gain_and_the_whole_models_estimate_apart(
     revision = workflow.submit(example("attention_extended/triton"), user)
     run(hardware="h100")
     page = text(client, revision.get_absolute_url())
-    for words in ("A slice of 12 of the model's 24 layers", "Measured in the slice: a gain of", "In all 24 layers"):
+    for words in ("A slice of 12 of the model's 24 layers", "slice</dfn>: a gain of", "In all 24 layers"):
         assert words in page
     result = client.get(f"/api/v1/reviews/{revision.review_id}/revisions/1").json()
     # Twice the calls, in a step that is less than twice as long, since the LM head stays.

@@ -17,7 +17,12 @@ MINUTES = 60_000
 SELF_REVIEW = {"HEADROOM_ALLOW_SELF_REVIEW": "1"}
 
 
+def open_part(page, name):
+    page.get_by_role("navigation", name="This review").get_by_role("link", name=name).click()
+
+
 def answer_yes(page):
+    open_part(page, "Checklist")
     for yes in page.get_by_label("Yes", exact=True).all():
         yes.check()
 
@@ -44,6 +49,7 @@ def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path, share_the_
         page.get_by_role("button", name="Submit for review").click()
 
         # Evidence arrives rung by rung, with no reload and without disturbing what is being typed.
+        open_part(page, "Checklist")
         page.get_by_label("Conclusion").fill("One call in place of eight.")
         expect(page.locator("#parity .status")).to_have_text("pass", timeout=2 * MINUTES)
         expect(page.locator("#serving .status")).to_have_text("waiting")
@@ -56,7 +62,7 @@ def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path, share_the_
                 with page.expect_navigation():
                     page.get_by_role("button", name="Run again").click()
                 expect(page.locator("#verdict")).to_have_text(finished, timeout=10 * MINUTES)
-        assert "Eligible" in page.locator("#verdict").inner_text(), page.locator("#serving").inner_text()
+        assert "Eligible" in page.locator("#verdict").inner_text(), page.locator("#serving").text_content()
         share_the_machine()
         expect(page.locator(".ladder .status")).to_have_text(["pass"] * 11)
         expect(page.locator(".chart b")).to_have_text(["2.500×", re.compile(r"\d×"), re.compile(r"\d×")])
@@ -75,7 +81,7 @@ def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path, share_the_
         expect(page.locator("#verdict")).to_have_text("Accepted")
 
         # The head has moved. It is surveyed, and what was timed on the old one can be timed again.
-        page.locator("#answer").get_by_role("link", name="tiny-cpu@1").click()
+        page.locator("#answer").get_by_role("link", name="baseline 1").click()
         page.get_by_role("link", name="Start a claim on attention_decode").click(timeout=10 * MINUTES)
         expect(page.get_by_label("Operator", exact=True)).to_have_value("attention_decode")
         page.goto(f"{site.url}/reviews/{rival}/")
@@ -109,7 +115,8 @@ def test_from_an_upload_to_a_rejection_that_can_be_reproduced_and_found(page, tm
         page.get_by_label("Title").press("Enter")
         expect(page.locator("#verdict")).to_have_text("Rejected", timeout=3 * MINUTES)
 
-        failure = page.locator("details[open] .facts")
+        page.get_by_role("link", name="Reproduce it").click()
+        failure = page.locator(".ladder details[open] .facts")
         with page.expect_download() as download:
             failure.get_by_role("link").click()
         zipfile.ZipFile(download.value.path()).extractall(tmp_path)
@@ -119,6 +126,7 @@ def test_from_an_upload_to_a_rejection_that_can_be_reproduced_and_found(page, tm
         assert (again.returncode, len(facts)) == (1, 5)
         assert all(fact in again.stdout for fact in facts)
 
+        open_part(page, "Checklist")
         page.get_by_label("Conclusion").fill("The epsilon belongs under the root.")
         page.get_by_role("button", name="Reject").click()
         page.get_by_role("link", name="Rejections").click()

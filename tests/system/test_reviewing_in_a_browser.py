@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from benchmarks import portal
 from tests.kernels import example
 from tests.portal.test_decisions import COMPLETE
-from tests.system.test_browser import SELF_REVIEW, answer_yes, sign_in
+from tests.system.test_browser import SELF_REVIEW, answer_yes, open_part, sign_in
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +48,7 @@ def press(page, name):
 
 
 def comment_on(page, line, text):
+    open_part(page, "Source")
     page.get_by_role("link", name=f"Comment on {line}", exact=True).click()
     page.get_by_label("Your comment on this line").fill(text)
     press(page, "Comment")
@@ -70,10 +71,11 @@ def test_from_a_claim_through_two_revisions_to_acceptance(page, site, work):
     press(page, "Start from it")
     press(page, "Submit for review")
     expect(page.locator("#about")).to_contain_text(re.compile(r"before any code\s+Code"))
+    page.get_by_role("heading", name="Attempts").click()
     press(page, "Cancel the run")
     press(page, "Run again")
     work()
-    expect(page.locator("#box")).to_contain_text("Eligible on the current head")  # With no reload.
+    expect(page.locator("#box")).to_contain_text("Fill the checklist")  # With no reload.
     expect(page.locator("#on-eps")).to_contain_text("numerics: pass")
 
     comment_on(page, "line 3 of kernel.py", "Is `eps` **inside** the root?")
@@ -91,6 +93,7 @@ def test_from_a_claim_through_two_revisions_to_acceptance(page, site, work):
     source.fill(source.input_value().replace("import torch", "import torch  # eps is under the root"))
     press(page, "Submit for review")
     work()
+    open_part(page, "Source")
     page.get_by_role("link", name="Against revision 1").click()
     expect(page.locator(".added")).to_contain_text(["eps is under the root"])
     page.get_by_label("Your reply").fill("It is, and now it says so.")
@@ -105,10 +108,11 @@ def test_from_a_claim_through_two_revisions_to_acceptance(page, site, work):
 
     page.get_by_role("link", name="#1 RMSNorm in one call").click()
     expect(page.locator("#checklists")).to_contain_text("Stale, on revision 1")
+    open_part(page, "Checklist")
     inspect(page)
     press(page, "Confirm them for this revision")
     expect(page.get_by_label("Note", exact=True).first).to_have_value("I read the C.")
-    expect(page.locator("#box h2")).to_have_text("Ready to accept")
+    expect(page.locator("#box h2")).to_have_text("Next Ready to accept")
     press(page, "Accept")
     expect(page.locator("#verdict")).to_have_text("Accepted")
     inspect(page)
@@ -117,6 +121,7 @@ def test_from_a_claim_through_two_revisions_to_acceptance(page, site, work):
 def test_answers_outlast_a_reload_and_a_failure_to_save_is_told(page, site):
     page.goto(f"{site.url}/accounts/login/?next=/reviews/{site.submit(example('rms_norm/c'))}/")
     sign_in(page, site)
+    open_part(page, "Checklist")
     first, second = (page.get_by_label("No", exact=True).nth(index) for index in range(2))
     page.route("**/checklist", lambda route: route.abort())
     first.check()
@@ -134,6 +139,7 @@ def test_comments_and_answers_need_no_script(page, site):
     sign_in(page, site)
     comment_on(page, "line 3 of kernel.py", "Why this?")
     expect(page.locator("#box")).to_contain_text("kernel.py:3")
+    open_part(page, "Checklist")
     page.get_by_label("Yes", exact=True).first.check()
     press(page, "Save answers")
     expect(page.locator("#readiness")).to_contain_text("Your checklist: 1 of")

@@ -57,6 +57,7 @@ def test_a_rejection_is_concluded_found_and_recognised(page, tmp_path):
         # The draft arrives with the verdict, without a reload.
         expect(page.locator("#rejection")).to_contain_text("Wrong result", timeout=5 * MINUTES)
         assert_accessible(page)
+        page.get_by_role("heading", name="Conclusion").click()
         page.get_by_role("link", name="Edit the conclusion").click()
         page.get_by_label("Conclusion").fill("It multiplies by the root where it should divide.")
         assert_accessible(page)

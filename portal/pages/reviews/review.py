@@ -12,14 +12,15 @@ from portal import workflow
 from portal.jobs.models import Evidence
 from portal.jobs.queries import Progress, progress_of
 from portal.jobs.rechecks import rechecks_of
-from portal.pages.reviews import context
+from portal.pages.reviews import context, next_step, parts
 from portal.pages.reviews.chart import chart
 from portal.pages.reviews.serving import serving
 from portal.reviews import diff, matching
 from portal.reviews.heads import number_of
-from portal.reviews.models import Review, Revision
+from portal.reviews.models import Event, Move, Review, Revision
 from portal.reviews.permissions import may_manage
 from portal.reviews.threads import threads_of
+from portal.search import similar
 from runner.ladder.rungs import RUNG_SPECS, TIMED_RUNGS
 from runner.results import evidence
 from runner.results.ceiling import CONFIDENCE
@@ -53,7 +54,13 @@ def review(request: HttpRequest, pk: int, number: int | None = None) -> HttpResp
     found = get_object_or_404(Review, pk=pk)
     if latest := found.revisions.order_by("number").last():
         return page(request, latest)
-    shown = {"claim": found.claim(), "threads": threads_of(found, request.user)}
+    shown = {
+        "claim": found.claim(),
+        "threads": threads_of(found, request.user),
+        "next_step": next_step.for_draft(next_step.Reader(request.user, found)),
+        "gists": parts.gists_of_review(found),
+        "similar": similar.to_review(found),
+    }
     return render(request, "reviews/draft.html", context.about(request, found) | context.timeline(found) | shown)
 
 
@@ -66,6 +73,7 @@ def page(request: HttpRequest, revision: Revision, error: str = "", status: int 
         "error": error,
         "files": files,
         "max_lines": matching.MAX_LINES,
+        "similar": similar.to_revision(revision),
         "threads": [thread for thread in threads if thread.first.pk not in in_source],
         "revisions": list(revision.review.revisions.order_by("number").only("review_id", "number", "created_at")),
     }
@@ -114,7 +122,13 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
     moves = {move.is_revert: move for move in revision.moves.select_related("by")}
     manages = may_manage(revision.review, request.user)
     acceptance, rechecks = moves.get(False), rechecks_of(revision)
+    deciding = context.decision_context(request, revision, progress)
+    reader, withdrawal = next_step.Reader(request.user, revision.review), _withdrawal(revision.review)
     return {
+        "next_step": next_step.for_revision(reader, revision, progress, deciding["blockers"], moves),
+        "gists": parts.gists_of_revision(revision, progress),
+        "withdrawal": withdrawal,
+        "reason": _reason(revision, moves.get(True), withdrawal),
         "revision": revision,
         "review": revision.review,
         "claim": revision.manifest.claim,
@@ -127,7 +141,6 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
         "serving": serving(progress.rungs.get("serving"), revision.manifest, revision.served_target),
         "is_current": is_current,
         "acceptance": acceptance,
-        "may_revert": acceptance and not revision.is_imported and acceptance.may_be_reverted_by(request.user),
         "checked": rechecks.range if acceptance else progress.checked,
         "failed_recheck": rechecks.failure and _rung_row(revision, rechecks.failure.rung, rechecks.failure),
         "revert": moves.get(True),
@@ -135,8 +148,22 @@ def _live_context(request: HttpRequest, revision: Revision) -> dict[str, Any]:
         "may_narrow": revision.review.may_be_revised_by(request.user),
         "can_cancel": manages and progress.pending,
         **context.timeline(revision.review),
-        **context.decision_context(request, revision, progress),
+        **deciding,
     }
+
+
+def _withdrawal(review: Review) -> Event | None:
+    return review.events.filter(kind=Event.Kind.WITHDRAWN).last() if review.state == Review.State.WITHDRAWN else None
+
+
+def _reason(revision: Revision, revert: Move | None, withdrawal: Event | None) -> str:
+    """Return what a person wrote about where the revision stands now, if anyone did."""
+    rejection = getattr(revision, "rejection", None)
+    if revert or withdrawal:
+        return revert.reason if revert else withdrawal.data.get("reason", "") if withdrawal else ""
+    if rejection and rejection.stands and not rejection.is_draft:
+        return str(rejection.conclusion)
+    return revision.decision.conclusion if revision.decision else ""
 
 
 def _rung_rows(revision: Revision, progress: Progress) -> list[RungRow]:
