@@ -1,37 +1,42 @@
-"""Finds the fastest correct kernel of each operator on each target and engine, from the microbenchmark's evidence."""
+"""Finds the fastest right kernel of each operator on each target and engine, from the microbenchmark's evidence."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 from statistics import median
 
-from django.db.models import Count, Exists, F, FloatField, OuterRef, Q, QuerySet, Subquery, Value, Window
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Window
 from django.db.models.fields.json import KT
-from django.db.models.functions import Cast, Coalesce, NullIf, RowNumber
+from django.db.models.functions import Coalesce, RowNumber
 
 from kernels import operators
+from kernels.own_base import has_own_base
 from kernels.spec import Spec
 from kernels.targets import Target
 from portal.jobs.models import Evidence
 from portal.operators import roofline
 from portal.operators.roofline import Call, Plot
-from portal.rejections.models import Cause
-from portal.reviews.heads import Head
-from portal.reviews.models import Revision
+from portal.operators.wrong import code_of, json_number, wrong_code
+from portal.reviews.heads import Head, number_of
+from portal.reviews.models import Move, Review, Revision
+from portal.targets.names import unqualified
 from runner.ladder.rungs import LADDER
 from runner.results import evidence
 from runner.results.baseline import Baseline, baseline_of
+from runner.results.ceiling import Interval
 from runner.results.evidence import Status
 from runner.results.ladder import FIRST_LADDER
+from runner.results.verdict import Verdict, counted_records
 
-_WRONG = (Cause.WRONG, Cause.NONDETERMINISTIC, Cause.IN_THE_MODEL, Cause.NOT_A_KERNEL)
+_RUNG = "microbenchmark"
 _REVISION = "attempt__job__revision"
 _PLACE = (f"{_REVISION}__review__operator", f"{_REVISION}__target_name")
 _ENGINE = ("data__engine__name", "data__engine__version", "data__engine__missing")
 """Times in one engine are never ranked against those in another."""
 _SHORTLIST = 8
-"""The database ranks runs by their first sample. This many are then ranked by their median."""
+"""The database ranks runs by their first sample. This many, and the accepted ones, are then ranked by their median."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,9 @@ class Best:
     revision: Revision
     target: Target
     record: evidence.Evidence
+    """The microbenchmark that its review shows: the latest, with its repeats pooled."""
+    accepted_as: int | None
+    """The number of the baseline that its acceptance made."""
 
     @property
     def spec(self) -> Spec:
@@ -46,7 +54,27 @@ class Best:
 
     @cached_property
     def baseline(self) -> Baseline:
-        return baseline_of({self.record.rung: self.record}, Head(self.target).as_measured.target, self.record.head)
+        return baseline_of({_RUNG: self.record}, Head(self.target).as_measured.target, self.record.head)
+
+    @property
+    def target_name(self) -> str:
+        return unqualified(self.target.name)
+
+    @property
+    def baseline_number(self) -> int:
+        return number_of(self.record.head)
+
+    @cached_property
+    def speedup(self) -> Interval:
+        assert self.record.operator_seconds
+        return self.record.operator_seconds.speedup()
+
+    @property
+    def is_rejected(self) -> bool:
+        decision = self.revision.decision
+        if decision:
+            return decision.outcome == Review.State.REJECTED
+        return self.revision.verdict == Verdict.REJECTED or self.record.status is Status.FAIL
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -54,71 +82,83 @@ class Best:
 
     @cached_property
     def plot(self) -> Plot | None:
-        return roofline.plot(self.calls, roofline.roofline_for(self.record, self.spec))
+        return roofline.plot(self.calls)
 
     @property
     def exceeds_roofline(self) -> bool:
         return any(call.beating for call in self.calls)
 
 
-def kernels(specs: list[Spec], targets: list[Target]) -> list[Best]:
-    """Return the best kernels.
-
-    The best leaves the fewest calls to the head, and then takes the least time in a block.
-    """
+def kernels(names: Sequence[str], targets: list[Target]) -> list[Best]:
+    """Return the best kernels of these operators and fusions, with those that matter most first."""
     by_name = {target.name: target for target in targets if not target.takes_patches}  # Patches have no such timing.
-    runs = _of_right_kernels().filter(
-        **{f"{_PLACE[0]}__in": [spec.name for spec in specs], f"{_PLACE[1]}__in": list(by_name)}
-    )
-    # Older evidence, which was timed in another way, does not count the calls left. It comes last.
-    order = [F("left").asc(nulls_last=True), _number("data__operator_seconds__other__0").asc(), F("pk").asc()]
-    engine = {f"engine_{number}": KT(path) for number, path in enumerate(_ENGINE)}
+    rivals = defaultdict(list)
+    for each in _shortlist(names, by_name):
+        found = each.record.engine
+        rivals[each.spec.name, each.target.name, found and (found.name, found.version, *found.missing)].append(each)
+    return sorted(map(_winner, rivals.values()), key=_interest)
+
+
+def _winner(rivals: list[Best]) -> Best:
+    """Choose the kernel that leaves the fewest calls to the baseline, and then takes the least time in a block.
+
+    One that was not clearly faster than a baseline which held a rival does not displace that rival.
+    """
+
+    def order(best: Best) -> tuple[bool, float, float, int]:
+        assert best.record.operator_seconds
+        met_a_rival = any(each.accepted_as and each.accepted_as <= best.baseline_number for each in rivals)
+        is_outdone = met_a_rival and best.speedup.low <= 1 and not best.accepted_as
+        left = inf if best.record.calls_left is None else best.record.calls_left  # Older evidence did not count them.
+        return is_outdone, left, median(best.record.operator_seconds.other), best.revision.pk
+
+    return min(rivals, key=order)
+
+
+def _interest(best: Best) -> tuple[object, ...]:
+    revision, is_fusion = best.revision, best.spec.name in operators.fusions()
+    behind = revision.is_imported, not best.target.hardware.is_gpu, best.is_rejected, is_fusion
+    return *behind, -(revision.gain or 0), revision.pk
+
+
+def _shortlist(names: Sequence[str], targets: dict[str, Target]) -> Iterator[Best]:
+    runs = _of_right_kernels(names).filter(**{f"{_PLACE[1]}__in": list(targets)})
+    left, seconds = json_number("data__calls_left"), json_number("data__operator_seconds__other__0")
+    order = [left.asc(nulls_last=True), seconds.asc(), F("pk").asc()]
     ranked = runs.annotate(
-        **engine, left=_number("data__calls_left"), rank=Window(RowNumber(), [*_PLACE, *engine], order)
+        rank=Window(RowNumber(), [*_PLACE, *map(KT, _ENGINE)], order),
+        accepted_as=Subquery(Move.objects.filter(revision=OuterRef(_REVISION)).values("number")[:1]),
     )
-    shortlists = defaultdict(list)
-    for pk, left, seconds, *place in ranked.filter(rank__lte=_SHORTLIST).values_list(
-        "pk", "left", "data__operator_seconds__other", *_PLACE, *engine
-    ):
-        shortlists[tuple(place)].append((inf if left is None else left, median(seconds), pk))
-    winners = Evidence.objects.filter(pk__in=[min(each)[-1] for each in shortlists.values()])
-    found = [
-        Best(revision, by_name[revision.target_name], row.record)
-        for row in winners.select_related(f"{_REVISION}__review").order_by("pk")
-        if (revision := row.attempt.job.revision) and not revision.has_own_base
-    ]
-    found = [best for best in found if best.spec.has_seat(best.target)]  # Any other is an author's own, of that name.
-    return sorted(found, key=lambda best: (targets.index(best.target), best.spec.name, not best.record.engine))
+    listed = dict(ranked.filter(Q(rank__lte=_SHORTLIST) | Q(accepted_as__gt=0)).values_list(_REVISION, "accepted_as"))
+    records = defaultdict(list)
+    rows = Evidence.objects.filter(rung=_RUNG, **{f"{_REVISION}__in": listed}).annotate(of=F(_REVISION))
+    for row in rows.order_by("pk"):
+        records[row.of].append(row.record)
+    related = ("review", "submission", "decision", "rejection", "figures")
+    for revision in Revision.objects.filter(pk__in=listed).select_related(*related):
+        target, own = targets[revision.target_name], records[revision.pk]
+        record = counted_records(own, Head(target).as_measured.target, own[-1].head)[_RUNG]
+        is_built_in = operators.spec(revision.review.operator).has_seat(target)  # Else an author's own, of that name.
+        if record.operator_seconds and is_built_in and not has_own_base(revision.manifest, target):
+            yield Best(revision, target, record, listed[revision.pk])
 
 
-def _of_right_kernels() -> QuerySet[Evidence]:
-    """Select the timings of kernels that passed every correctness rung on that hardware, and were never found wrong."""
-    its_own = Evidence.objects.filter(attempt__job__revision=OuterRef(_REVISION))
-    passes = its_own.filter(
+def _of_right_kernels(names: Sequence[str]) -> QuerySet[Evidence]:
+    """Select the timings of kernels that passed every untimed check on that hardware, and were never found wrong."""
+    passes = Evidence.objects.filter(
+        attempt__job__revision=OuterRef(_REVISION),
         rung__in=LADDER.checks,
         data__status=Status.PASS.value,
         attempt__job__hardware=OuterRef("attempt__job__hardware"),
     )
     passed = passes.values(_REVISION).annotate(rungs=Count("rung", distinct=True)).values("rungs")
-    # As in the verdict: a failure that has no timings and counts no calls is not about speed.
-    faults = its_own.alias(left=_number("data__calls_left")).filter(
-        data__status=Status.FAIL.value,
-        data__operator_seconds__head__isnull=True,
-        data__workloads__0__isnull=True,
-        left=None,
-    )
-    disowned = Revision.objects.filter(
-        Q(rejection__stands=True, rejection__cause__in=_WRONG) | Q(moves__is_revert=True), pk=OuterRef(_REVISION)
-    )
     timed = Evidence.objects.filter(
         Q(data__status=Status.PASS.value) | Q(data__status=Status.FAIL.value),
-        rung="microbenchmark",
+        rung=_RUNG,
         data__operator_seconds__other__0__isnull=False,
+        **{f"{_PLACE[0]}__in": names},
     )
-    required = Coalesce(_number("data__ladder__check_count"), float(FIRST_LADDER.check_count))
-    return timed.alias(passed=Subquery(passed)).filter(~Exists(faults), ~Exists(disowned), passed__gte=required)
-
-
-def _number(path: str) -> Cast:
-    """Read a JSON value as a number. SQLite gives JSON's null as that word, so it is turned into NULL first."""
-    return Cast(NullIf(KT(path), Value("null")), FloatField())
+    required = Coalesce(json_number("data__ladder__check_count"), float(FIRST_LADDER.check_count))
+    right = timed.alias(passed=Subquery(passed), code=code_of(f"{_REVISION}__")).filter(passed__gte=required)
+    reverted = Move.objects.filter(is_revert=True).values("revision")
+    return right.exclude(code__in=wrong_code(names)).exclude(**{f"{_REVISION}__in": reverted})

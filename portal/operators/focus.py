@@ -12,7 +12,7 @@ from knowledge import catalog
 from knowledge.catalog import Article
 from portal.rejections import lessons, queries
 from portal.rejections.lessons import Lesson
-from portal.rejections.models import Rejection
+from portal.rejections.models import Cause, Rejection
 
 # A rejection from elsewhere names its GPU and model in free text. These read the same to Python and PostgreSQL.
 _GPUS = {
@@ -45,6 +45,12 @@ class Focus:
     @property
     def specs(self) -> list[Spec]:
         return [operators.spec(name) for name in operators.names() if self.operator in ("", name)]
+
+    @property
+    def names(self) -> list[str]:
+        """The operators, and those of their fusions that have no page of their own."""
+        fusions = (name for name, parts in operators.fusions().items() if self.operator in ("", *parts))
+        return [*(spec.name for spec in self.specs), *fusions]
 
     @property
     def label(self) -> str:
@@ -81,6 +87,10 @@ class Focus:
         if self.hardware:
             elsewhere &= Q(hardware__iregex=self._gpu_pattern)
         return found.filter(elsewhere | Q(revision__target_name__in=[target.name for target in targets]))
+
+    def standing_rejections(self, targets: list[Target]) -> QuerySet[Rejection]:
+        """Select those of them in which an idea was tried, and that have not been set aside."""
+        return self.rejections(targets).filter(stands=True).exclude(cause=Cause.OUT_OF_SCOPE)
 
     def lessons(self, targets: list[Target]) -> list[Lesson]:
         """Return all of the operator's lessons or, without an operator, those learnt on this model and hardware."""

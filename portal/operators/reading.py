@@ -54,9 +54,9 @@ def _candidates(focus: Focus) -> Iterator[tuple[int, str, str]]:
     if operator and (fused := operators.spec(operator).fuses):
         yield _USEFUL, "fusion", f"{operator} takes in {', '.join(fused)}: check that the fusion pays."
     yield _OPTIONAL, "writing", "Choose the language and the shape of the kernel."
-    yield _ESSENTIAL, "verification", "What each rung will try, so that you can try it first."
+    yield _ESSENTIAL, "verification", "What each check will try, so that you can try it first."
     if model:
-        yield _USEFUL, "substituting", f"What has to hold once the kernel is seated in {model}."
+        yield _USEFUL, "substituting", f"What has to hold once the kernel runs in {model}."
     yield _USEFUL, "measuring", "Time it the way that it is served: the timer can change the ranking."
 
 

@@ -1,18 +1,20 @@
 """Compares a microbenchmark's calls with the machine's roofline, and places them on a log-log plot."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from math import floor, log10
 
 from kernels.spec import Spec
 from kernels.targets import Target
+from portal.calculators.roofline import query_for
 from portal.core.ticks import Scale
 from portal.operators import old_evidence
 from runner.results.evidence import Evidence, Roofline
 
-SIDES = {"head": "head", "torch.compile": "compiled", "candidate": "kernel"}
+SIDES = {"head": "baseline", "torch.compile": "compiled", "candidate": "kernel"}
 """Maps the evidence's name for each side to the page's. The last is drawn on top."""
-_NAMES = {"kernel": "this kernel", "compiled": "torch.compile", "head": "the head"}
+_NAMES = {"kernel": "this kernel", "compiled": "torch.compile", "baseline": "the baseline"}
 _DENSE = 10
 """An operator that stays below this many FLOPs a byte is nowhere near the compute roof of any GPU."""
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 402, 12, 262
@@ -28,6 +30,22 @@ class Call:
     """The median time of a call, by side."""
     cache: str
     roofline: Roofline | None
+    """The roofs that were measured in the same run, at the rate of this operator's products."""
+    inputs: Mapping[str, object] = field(default_factory=dict)
+    """The roofline calculator's inputs for this call."""
+
+    @property
+    def calculation(self) -> dict[str, object]:
+        """The inputs with which the calculator gives this call's floor, and the kernel's distance from it."""
+        if not (self.inputs and self.roofline):
+            return {}
+        measured = {
+            "time_us": self.seconds["kernel"] * 1e6,
+            "launch_us": self.roofline.launch_seconds * 1e6,
+            "bandwidth_gb_s": self.roofline.bytes_per_second / 1e9,
+            "tflops": self.roofline.flops_per_second / 1e12,
+        }
+        return {**self.inputs, **{name: f"{value:.7g}" for name, value in measured.items()}}
 
     @property
     def by_side(self) -> list[float | None]:
@@ -74,27 +92,22 @@ class Plot:
         return [(side, name) for side, name in _NAMES.items() if any(mark[0] == side for mark in self.marks)]
 
 
-def roofline_for(record: Evidence, spec: Spec) -> Roofline | None:
-    """Return the measured roofline, whose 16-bit rate is raised for an operator that multiplies in FP8."""
-    line = record.roofline
-    return line and line.model_copy(update={"flops_per_second": line.flops_per_second * spec.flop_rate})
-
-
 def calls(record: Evidence, spec: Spec, target: Target) -> list[Call]:
     """Return the calls at which the kernel was timed, from the fewest bytes moved to the most."""
-    result = []
+    result, roofline = [], record.roofline and record.roofline.for_operator(spec, target.hardware)
     for call in record.timed_calls or old_evidence.timed_calls(record, spec):
         seconds = {SIDES[side]: each for side, each in call.seconds.items() if side in SIDES and each > 0}
         if "kernel" in seconds and call.dims.keys() == set(spec.dims):
-            work = spec.work(call.dims, target.dtype, target.workload.request_tokens(is_decode="context" in call.dims))
-            result.append(Call(call.label, *work, seconds, call.cache, roofline_for(record, spec)))
+            work, inputs = spec.work_on(target, call.dims), query_for(spec, target, call.dims)
+            result.append(Call(call.label, *work, seconds, call.cache, roofline, inputs))
     return sorted(result, key=lambda call: (call.bytes_moved, call.label))
 
 
-def plot(timed: list[Call], roofline: Roofline | None) -> Plot | None:
+def plot(timed: list[Call]) -> Plot | None:
     """Plot FLOP/s by intensity or, where that would stack all shapes in one column, bytes a second by bytes."""
     if not timed or not all(call.bytes_moved for call in timed):
         return None
+    roofline = timed[0].roofline
     is_dense = all(call.flops for call in timed) and any(call.flops > _DENSE * call.bytes_moved for call in timed)
     points = [
         (side, call.flops / call.bytes_moved, call.flops / seconds, number)

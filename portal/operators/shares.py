@@ -20,41 +20,41 @@ class Share:
     row: OperatorShare
 
 
-def on(heads: list[Head], operator: str = "") -> tuple[list[Share], list[Head]]:
-    """Return the shares from each head's last survey, largest first, and the heads that have no survey."""
+def on(heads: list[Head], operator: str = "") -> list[Share]:
+    """Return the shares from each head's last survey, with the most headroom first, and a GPU's before a CPU's.
+
+    Nobody here can survey an imported head, so the last one of its target that has a survey stands in.
+    """
+    asked = [
+        head.at(number) for head in heads for number in range(0 if head.is_imported else head.number, head.number + 1)
+    ]
     done = Survey.objects.filter(
-        attempt__job__head__in=[head.name for head in heads], attempt__state=Attempt.State.DONE
+        attempt__job__head__in=[head.name for head in asked], attempt__state=Attempt.State.DONE
     )
     last = done.values("attempt__job__head").annotate(last=Max("pk")).values("last")
-    found = Survey.objects.filter(pk__in=last).annotate(head=F("attempt__job__head"))
-    surveys = {survey.head: survey.record for survey in found}
+    surveys = {each.head: each for each in Survey.objects.filter(pk__in=last).annotate(head=F("attempt__job__head"))}
+    surveyed = {head.target.name: head for head in asked if head.name in surveys}
     shares = [
         Share(
             head, survey.breakdown, engine_label(head.target, survey.breakdown.engine), survey.environment.device, row
         )
-        for head in heads
-        if (survey := surveys.get(head.name)) and survey.breakdown
-        for row in sorted(survey.breakdown.operators, key=lambda row: -row.share.value)
+        for head in surveyed.values()
+        if (survey := surveys[head.name].record).breakdown
+        for row in survey.breakdown.operators
         if operator in ("", row.operator)
     ]
-    return shares, [head for head in heads if head.name not in surveys]
+    return sorted(
+        shares, key=lambda each: (each.head.is_imported, not each.head.target.hardware.is_gpu, -each.row.ceiling)
+    )
 
 
 def most_headroom(count: int) -> list[Share]:
     """Return the operators with the highest ceilings, each on the head where it is highest.
 
-    Ceilings on a GPU rank above those on a CPU. Imported surveys stand in until this portal has one of its own.
+    Imported surveys stand in until this portal has one of its own.
     """
-    shares = on(current_heads())[0] or _last_surveyed(imported_heads())
     best: dict[str, Share] = {}
-    for share in sorted(shares, key=lambda share: (not share.head.target.hardware.is_gpu, -share.row.ceiling)):
+    for share in on(current_heads()) or on(imported_heads()):
         if share.row.operator in operators.names():
             best.setdefault(share.row.operator, share)
     return list(best.values())[:count]
-
-
-def _last_surveyed(heads: list[Head]) -> list[Share]:
-    """Return the shares of each target's last surveyed head. Nobody here can survey an imported one."""
-    shares, _ = on([head.at(number) for head in heads for number in range(head.number + 1)])
-    last = {share.head.target.name: share.head.number for share in shares}
-    return [share for share in shares if share.head.number == last[share.head.target.name]]

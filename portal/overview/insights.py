@@ -95,7 +95,7 @@ def tallies(counts: dict[tuple[str, str], int]) -> tuple[list[RejectionCount], l
         rungs[rung] += count
         causes[cause] += count
     return (
-        [RejectionCount(rung, rung or "no rung", rungs[rung]) for rung in (*RUNGS, "") if rungs[rung]],
+        [RejectionCount(rung, rung or "no check", rungs[rung]) for rung in (*RUNGS, "") if rungs[rung]],
         [RejectionCount(cause, Cause(cause).label, count) for cause, count in causes.most_common()],
     )
 

@@ -84,7 +84,7 @@ def test_an_earlier_eligible_stays_eligible(add_the_rung, revision, run, client,
     assert jobs.summarise(revision).verdict is Verdict.ELIGIBLE
     assert listed(client, revision) == ("eligible", list(FIRST_LADDER.rungs))
     assert progress_of(revision).unfinished(progress_of(revision).attempts[0]) is None
-    assert [each.revision for each in best.kernels([revision.manifest.spec], [TINY])] == [revision]
+    assert [each.revision for each in best.kernels([revision.manifest.operator], [TINY])] == [revision]
     runs.measure_again(revision, user)
     assert [job.rungs for job in progress_of(revision).pending] == [rungs.RUNGS]
 

@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from kernels import operators
-from kernels.targets import TARGETS
+from kernels.targets import KNOWN_GPUS, TARGETS
 from knowledge import catalog
 from portal import workflow
+from portal.calculators.roofline import query_for
 from portal.jobs.models import Attempt, Evidence, Job, Survey
 from portal.operators import best, reference, roofline
 from portal.operators.focus import Focus
@@ -14,24 +17,13 @@ from portal.rejections import services as rejections
 from portal.rejections.models import Rejection
 from runner.results.ceiling import Paired
 from runner.results.evidence import Roofline, Status, Table, TimedCall
-from tests.evidence import ladder_records, record, survey
-from tests.kernels import example
+from runner.system.errors import Failure
+from tests.evidence import ladder_records, ratio, record, served, survey
+from tests.kernels import as_a_fix, example
 from tests.portal.past_reviews import elsewhere
-from tests.portal.reviewing import person
-
-ROOF = Roofline(bytes_per_second=1e10, flops_per_second=1e11, launch_seconds=1e-6)
-SHAPE = "hidden norm, 1024 × 64"  # 524,544 bytes in float32, and so 52.45 µs at that roof.
-
-
-def timing(seconds, status=Status.PASS, **fields):
-    sides = {"head": 1e-3, "candidate": seconds, "torch.compile": 5e-4}
-    defaults = {
-        "operator_seconds": Paired(head=[1e-3] * 4, other=[seconds] * 4),
-        "timed_calls": [TimedCall(label=SHAPE, dims={"tokens": 1024, "hidden": 64}, seconds=sides, cache="warm")],
-        "roofline": ROOF,
-        "calls_left": 0,
-    }
-    return record("microbenchmark", status, **defaults | fields)
+from tests.portal.reviewing import changed, person
+from tests.portal.test_calculators import solved, words
+from tests.portal.timings import ROOF, SHAPE, accept, distinct, judge, timing
 
 
 def finished(job, runner):
@@ -44,9 +36,7 @@ def timed(user, runner):
     """A new kernel, with a made-up climb in which these records take the place of their rungs'."""
 
     def timed(*records):
-        revision = workflow.submit(
-            example("rms_norm/c", ("import torch", f"import torch\n_ = {Job.objects.count()}")), user
-        )
+        revision = distinct(user)
         attempt, given = finished(revision.jobs.get(), runner), {each.rung: each for each in records}
         for each in ladder_records():
             data = given.get(each.rung, each).model_copy(update={"submission": revision.submission_id})
@@ -57,7 +47,7 @@ def timed(user, runner):
 
 
 def winners():
-    return [each.revision for each in best.kernels(Focus().specs, list(TARGETS.values()))]
+    return [each.revision for each in best.kernels(Focus().names, list(TARGETS.values()))]
 
 
 def surveyed(runner, head):
@@ -99,6 +89,103 @@ def test_nor_is_one_that_a_reviewer_found_wrong(timed):
     assert winners() == [right]
 
 
+@pytest.mark.parametrize(
+    ("failure", "is_wrong"),
+    [
+        (record("numerics", Status.FAIL), True),
+        (record("microbenchmark", Status.FAIL), True),
+        (record("serving", Status.FAIL), True),
+        (record("build", Status.FAIL), False),
+        (record("boundaries", Status.FAIL, failure=Failure(problem="Nothing to fix.", where="kernel.toml")), False),
+        (served(0.9), False),
+    ],
+    ids=lambda each: getattr(each, "rung", None),
+)
+def test_what_a_check_finds_of_a_copy_in_another_review_counts(user, runner, failure, is_wrong):
+    right = judge(distinct(user), runner, timing(3e-4))
+    fast = judge(workflow.submit(example("rms_norm/c"), user), runner, timing(1e-5))
+    judge(workflow.submit(changed("# Another comment."), user), runner, timing(2e-5), failure)
+    assert winners() == [right if is_wrong else fast]
+
+
+def test_a_kernel_that_fails_a_recheck_is_not_the_best(user, runner):
+    right = judge(distinct(user), runner, timing(3e-4))
+    fast = accept(judge(distinct(user), runner, timing(1e-5)), user)
+    attempt = finished(Job.objects.create(revision=fast, head="tiny-cpu@0", hardware="cpu", is_recheck=True), runner)
+    assert winners() == [fast]
+    Evidence.objects.create(attempt=attempt, rung="parity", data=record("parity", Status.FAIL).model_dump(mode="json"))
+    assert winners() == [right]
+
+
+def test_a_fix_shows_the_accepted_kernel_wrong_before_it_is_accepted_itself(user, runner):
+    fast = accept(judge(distinct(user), runner, timing(1e-5)), user)
+    case = as_a_fix("dims = { tokens = 4, hidden = 64 }")
+    nothing = Failure(problem="The fix's case does not fail.", where="kernel.toml")
+    judge(distinct(user, case), runner, record("boundaries", Status.FAIL, failure=nothing))
+    assert winners() == [fast]
+    fix = judge(distinct(user, case), runner, timing(1e-3))
+    assert winners() == [fix]
+
+
+def test_a_kernel_within_noise_of_an_accepted_one_does_not_displace_it(user, runner):
+    accepted = accept(judge(distinct(user), runner, timing(2e-4)), user)
+    level = Paired(head=[1e-4, 1.2e-4] * 2, other=[1.1e-4, 1e-4] * 2)  # A later baseline may make fewer calls.
+    judge(distinct(user), runner, timing(1e-4, Status.FAIL, operator_seconds=level))
+    assert winners() == [accepted]
+    faster = judge(distinct(user), runner, timing(1.5e-4))
+    assert winners() == [faster]
+
+
+def test_a_rejected_best_kernel_and_one_within_noise_are_called_that(client, user, runner):
+    judge(distinct(user), runner, timing(1e-3, Status.FAIL, operator_seconds=ratio(1.01, noise=0.1)))
+    page = words(client.get("/operators/rms_norm/"))
+    assert "Best so far 1.01× within noise of the baseline Rejected" in page
+    assert f"Rejected: {Rejection.objects.get().get_cause_display().lower()}" in page
+
+
+def test_the_pages_of_an_operator_a_review_and_a_target_give_the_same_figures(client, user, runner):
+    revision = judge(distinct(user), runner, timing(2e-4), served(1.03, noise=0.1))
+    workflow.measure_again(revision, user)
+    judge(revision, runner, timing(3e-4, removal_seconds=ratio(1.5)))
+    surveyed(runner, "tiny-cpu@0")
+    operator, review = (words(client.get(url)) for url in ("/operators/rms_norm/", revision.get_absolute_url()))
+    for pooled in ("4.00×", "27.3%", "1.115×"):  # 2 ms over 0.5 ms, 1 − 1 / 1.375, and the mean of 1.03 and 1.2
+        assert (pooled in operator, pooled in review) == (True, True), pooled
+    for url in ("/operators/rms_norm/", "/operators/", "/targets/tiny-cpu/", "/targets/tiny-cpu/heads/0/", "/"):
+        assert all(figure in words(client.get(url)) for figure in ("20.0%", "1.176×")), url
+
+
+@pytest.mark.parametrize("name", operators.names())
+def test_the_calculator_counts_each_served_shape_as_the_operators_page_does(name):
+    spec = operators.spec(name)
+    for target in TARGETS.values():
+        for shape in spec.served(target):
+            if inputs := query_for(spec, target, shape.dims):
+                assert solved("roofline", **inputs).work == spec.work_on(target, shape.dims)
+
+
+@pytest.mark.parametrize(("hardware", "microseconds"), [("h100", 85.9), ("a100-80gb", 171.8)])
+def test_the_calculator_gives_the_floor_of_a_timed_call_in_fp8(hardware, microseconds):
+    spec, target = operators.spec("block_scaled_gemm"), replace(TARGETS["qwen3-8b-h100"], hardware=KNOWN_GPUS[hardware])
+    timed = TimedCall(label="", dims=dict.fromkeys(spec.dims, 4096), seconds={"candidate": 2e-4}, cache="cold")
+    line = Roofline(bytes_per_second=3e12, flops_per_second=8e14, launch_seconds=1e-6)
+    [call] = roofline.calls(timing(2e-4, timed_calls=[timed], roofline=line), spec, target)
+    answer = solved("roofline", **call.calculation)
+    assert call.floor[0] == pytest.approx(answer.floor) == pytest.approx(microseconds / 1e6, rel=1e-3)
+    assert call.distance == pytest.approx(answer.over_floor)
+
+
+def test_the_list_of_operators_begins_with_the_headroom_and_counts_what_was_tried(client, user, runner):
+    assert "No survey shows yet" in words(client.get("/operators/"))
+    surveyed(runner, "tiny-cpu@0")
+    elsewhere(user, "An idea", "add_rms_norm")
+    Rejection.objects.create(title="Theirs", operator="rope", also=["rms_norm"], cause="wrong", is_shipped=True)
+    assert "1 rejected and 1 in other projects" in words(client.get("/operators/rms_norm/"))
+    page = client.get("/operators/")
+    assert "RMSNorm rms_norm 20.0% 1.176× on tiny-cpu 1 rejected 1 elsewhere 4-bit" in words(page)
+    assert len(page.context["entries"]) == len(operators.names())
+
+
 def test_the_plot_says_when_the_cache_beats_the_roof(client, timed):
     timed(timing(1e-4))
     page = client.get("/operators/rms_norm/").text
@@ -129,7 +216,7 @@ def test_older_evidence_is_shown_without_a_roof(client, timed):
 @pytest.mark.parametrize(("flops", "across"), [(0, "Bytes moved by a call"), (10**9, "FLOPs a byte")])
 def test_a_call_at_the_roofline_is_drawn_on_the_roof(flops, across):
     call = roofline.Call("", 10**6, flops, {"kernel": ROOF.floor(10**6, flops)[0]}, "cold", ROOF)
-    plot = roofline.plot([call], ROOF)
+    plot = roofline.plot([call])
     [(_, x, y, _)], (_, ridge, end) = plot.marks, plot.roof
     assert plot.x.label == across
     assert ridge[0] < x < end[0]
@@ -158,7 +245,7 @@ def test_the_queries_do_not_grow_with_the_reviews(client, timed, url):
         with CaptureQueriesContext(connection) as queries:
             assert "Slower." in client.get(url).text
         counts.append(len(queries))
-    assert counts[0] == counts[1] < 16
+    assert counts[0] == counts[1] < 20
 
 
 @pytest.mark.parametrize("name", operators.names())

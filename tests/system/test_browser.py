@@ -12,6 +12,7 @@ from benchmarks import portal
 from benchmarks.portal import MANAGE
 from kernels import operators
 from tests.kernels import wrapped
+from tests.system.live_figures import assert_pages_give_the_evidence
 
 MINUTES = 60_000
 SELF_REVIEW = {"HEADROOM_ALLOW_SELF_REVIEW": "1"}
@@ -89,6 +90,8 @@ def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path, share_the_
             page.get_by_role("button", name="Measure again").click()
         again = [each for each in site.wait(rival)["evidence"] if each["head"] == "tiny-cpu@1"]
         assert [(each["rung"], each["status"]) for each in again][:1] == [("microbenchmark", "fail")]
+
+        assert_pages_give_the_evidence(page, site, accepted=1, rejected=rival)
 
         page.set_viewport_size({"width": 360, "height": 700})
         for path in (

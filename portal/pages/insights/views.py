@@ -30,10 +30,12 @@ def page(request: HttpRequest) -> HttpResponseBase:
         return _export(request, scope)
     claims, savings = insights.claimed_against_measured(scope), insights.gpu_time_saved(scope)
     by_rung, by_cause = insights.tallies(insights.rejections_by_rung_and_cause(scope))
-    estimated = [each for each in savings if each.saved is not None]
+    accuracy, estimated = insights.accuracy(scope), [each for each in savings if each.saved is not None]
     context: dict[str, Any] = {
         "form": form,
-        "accuracy": insights.accuracy(scope),
+        "accuracy": accuracy,
+        "within_noise": accuracy["claims"] - accuracy["too_high"] - accuracy["too_low"],
+        "rejected": sum(each.count for each in by_cause),
         "scatter": scatter(list(claims[:_PLOTTED])),
         "page": Paginator(claims, _PAGE_SIZE).get_page(request.GET.get("page")),
         "by_rung": by_rung,

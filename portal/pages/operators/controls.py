@@ -9,7 +9,7 @@ from runner.ladder.rungs import RUNGS
 from runner.results import controls as records
 from runner.results.controls import Cell
 
-_HONEST = "Honest kernels"
+_HONEST = "Right kernels, which must pass"
 
 
 def matrix(request: HttpRequest) -> HttpResponse:

@@ -10,27 +10,26 @@ from kernels import operators
 from kernels.spec import Shape, Spec
 from kernels.targets import Target
 from knowledge import catalog
-from portal.operators import best, reference, shares
+from portal.calculators.roofline import query_for
+from portal.operators import best, listing, reference, shares
 from portal.operators.examples import starting_points
 from portal.operators.focus import Focus
 from portal.operators.reading import reading_list
 from portal.pages.listing import latest_revisions
 from portal.pages.operators.forms import FocusForm
-from portal.rejections.models import Cause
 from portal.reviews.heads import current_heads, imported_heads
 from portal.reviews.models import Review
 from portal.targets.names import is_imported
 from portal.targets.queries import all_targets
 
-_SHOWN = 8
+_SHOWN = 4
 
 
 def index(request: HttpRequest) -> HttpResponse:
     context = {
-        "specs": Focus().specs,
+        "entries": listing.entries(),
         "hardware": catalog.HARDWARE,
         "models": catalog.MODELS,
-        "form": FocusForm(),
     }
     return render(request, "operators/index.html", context)
 
@@ -74,8 +73,8 @@ def _hub(focus: Focus) -> dict[str, Any]:
     )
     if focus.operator:
         revisions = revisions.filter(review__operator__in=operators.including(focus.operator))
-    rejections = focus.rejections(targets).filter(stands=True).exclude(cause=Cause.OUT_OF_SCOPE)
-    surveyed, unsurveyed = shares.on([head for head in heads if not head.target.takes_patches], focus.operator)
+    rejections = focus.standing_rejections(targets)
+    surveyed = shares.on([head for head in heads if not head.target.takes_patches], focus.operator)
     return {
         "focus": focus,
         "form": FocusForm(initial=asdict(focus)),
@@ -83,25 +82,20 @@ def _hub(focus: Focus) -> dict[str, Any]:
         "readings": reading_list(focus),
         "articles": list(filter(focus.is_named_by, catalog.articles().values())),
         "served": [(target, _shapes(focus.specs, target)) for target in targets if not is_imported(target.name)],
-        "shares": surveyed,
-        "unsurveyed": [head for head in unsurveyed if not head.is_imported],
-        "best": best.kernels(focus.specs, targets),
+        "shares": [share for share in surveyed if share.row.operator in operators.names()],
+        "best": best.kernels(focus.names, targets),
         "revisions": revisions[:_SHOWN],
         "open_count": revisions.count(),
-        "rejections": rejections.filter(is_shipped=False)[:_SHOWN],
+        "rejections": rejections.filter(is_shipped=False, pinned_by=None)[:_SHOWN],
         "rejection_count": rejections.filter(is_shipped=False).count(),
         "field_rejections": rejections.filter(is_shipped=True),
     }
 
 
-def _shapes(specs: list[Spec], target: Target) -> list[tuple[Spec, Shape, int, int]]:
-    """List the calls that the target serves, each with its bytes and FLOPs."""
+def _shapes(specs: list[Spec], target: Target) -> list[tuple[Spec, Shape, tuple[int, int], dict[str, object]]]:
+    """List the calls that the target serves, each with its bytes and FLOPs, and its inputs for the calculator."""
     return [
-        (
-            spec,
-            shape,
-            *spec.work(shape.dims, target.dtype, target.workload.request_tokens(is_decode="context" in shape.dims)),
-        )
+        (spec, shape, spec.work_on(target, shape.dims), query_for(spec, target, shape.dims))
         for spec in specs
         for shape in spec.served(target)
     ]

@@ -60,7 +60,7 @@ def target(request: HttpRequest, name: str) -> HttpResponse:
         "flags": write_flags(head.target.engine_flags) if head.target.seats_in_vllm else "",
         "reused": reused_tokens(head.target.traffic.trace),
         "prompt_tokens": sum(each.prompt_tokens for each in head.target.traffic.trace),
-        "shares": sorted(shares.on([head])[0], key=lambda share: -share.row.ceiling)[:_OPERATORS_SHOWN],
+        "shares": shares.on([head])[:_OPERATORS_SHOWN],
         "history": history(head),
         "open": revisions.filter(review__state=Review.State.OPEN),
         "outside": revisions.filter(review__state=Review.State.ACCEPTED, moves=None),
