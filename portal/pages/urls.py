@@ -111,6 +111,8 @@ urlpatterns = [
     path("profiles/new/", profiles.upload, name="upload-profile"),
     path("profiles/<int:pk>/", profiles.profile, name="profile"),
     path("profiles/<int:pk>/account.json", profiles.raw, name="profile-json"),
+    path("profiles/<int:pk>/assign", profiles.assign, name="assign-kernels"),
+    path("profiles/<int:pk>/unassign", profiles.unassign, name="unassign-kernels"),
     path("profiles/<int:pk>/delete", profiles.delete, name="delete-profile"),
     path("calculators/", TemplateView.as_view(template_name="calculators/index.html"), name="calculators"),
     path("calculators/ceiling/", calculators.ceiling, name="ceiling-calculator"),

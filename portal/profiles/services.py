@@ -1,17 +1,21 @@
 """The functions that make every change to a profile."""
 
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.files.storage import FileSystemStorage
 from django.core.files.uploadedfile import UploadedFile
+from django.db import transaction
 from django.db.models import F, QuerySet
 
-from portal.profiles.models import Profile
+from portal.audit.log import Kind, record
+from portal.profiles.models import Assignment, Profile
 from runner import profiles
-from runner.profiles import diagnosis
+from runner.profiles.assessment import assess
+from runner.profiles.assignments import NO_OPERATOR
 from runner.results.breakdown import StepBreakdown
 from runner.system.records import printable
 
@@ -71,9 +75,43 @@ def record_crash(profile: Profile) -> None:
         fail(profile, f"The reader stopped {MAX_CRASHES} times on this file. The portal's log says why.")
 
 
+@transaction.atomic
+def assign(profile: Profile, places: Collection[int], operator: str, by: User) -> None:
+    """Assign the kernels at these places in the breakdown's list. Doing so twice changes nothing."""
+    _lock(profile)
+    same = profile.assignments.filter(operator=operator).values_list("kernel", flat=True)
+    if changed := sorted(set(places) - set(same)):
+        profile.assignments.filter(kernel__in=changed).delete()
+        Assignment.objects.bulk_create(
+            Assignment(profile=profile, kernel=place, operator=operator, by=by) for place in changed
+        )
+        _record(profile, changed, "assigned", f" to {'no operator' if operator == NO_OPERATOR else operator}", by)
+
+
+@transaction.atomic
+def unassign(profile: Profile, places: Collection[int], by: User) -> None:
+    """Give these kernels back the operators that Headroom found for them."""
+    _lock(profile)
+    assigned = profile.assignments.filter(kernel__in=places)
+    if changed := list(assigned.values_list("kernel", flat=True)):
+        assigned.delete()
+        _record(profile, changed, "undid the assignment of", "", by)
+
+
 def delete(profile: Profile) -> None:
     profile.delete()
     profile.path.unlink(missing_ok=True)
+
+
+def _lock(profile: Profile) -> None:
+    Profile.objects.select_for_update().only("pk").get(pk=profile.pk)
+
+
+def _record(profile: Profile, places: list[int], verb: str, rest: str, by: User) -> None:
+    Profile.objects.filter(pk=profile.pk).update(answer=profile.assess().summary)
+    text = f"{verb} {len(places):,} kernel{'s' * (len(places) > 1)} of the profile “{profile}”{rest}"
+    names = "\n".join(profile.breakdown.kernels[place].name[:240] for place in places)
+    record(Kind.DATA, text, by=by, detail=names, path=profile.get_absolute_url())
 
 
 def _unread(profile: Profile) -> QuerySet[Profile]:
@@ -81,5 +119,5 @@ def _unread(profile: Profile) -> QuerySet[Profile]:
 
 
 def _finished_fields(breakdown: StepBreakdown) -> dict[str, Any]:
-    reason = diagnosis.is_kernel_problem(breakdown.phases).reason
-    return {"state": Profile.State.READ, "percent": 100, "answer": reason, "data": breakdown.model_dump(mode="json")}
+    answer = assess(breakdown).summary
+    return {"state": Profile.State.READ, "percent": 100, "answer": answer, "data": breakdown.model_dump(mode="json")}

@@ -9,18 +9,40 @@ from pathlib import Path
 
 import click
 
+from kernels import operators
 from runner.cli.tree import CommandError, echo
-from runner.profiles import ProfileError, diagnosis, naming, read
+from runner.profiles import ProfileError, coverage, diagnosis, naming, read
+from runner.profiles.assessment import Assessment, assess
+from runner.profiles.assignments import NO_OPERATOR
 from runner.results.breakdown import PARTS, StepBreakdown
 
 _KERNELS_SHOWN = 10
+_NAME_SHOWN = 140
 _QUIET_SECONDS = 0.5
+
+
+def _rules(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
+    rules = [(text.strip(), operator.strip()) for text, _, operator in (rule.rpartition("=") for rule in given)]
+    for text, operator in rules:
+        if not text:
+            raise click.BadParameter("write a part of the kernel's name, then =, then the operator.")
+        if operator not in (known := (*operators.names(), NO_OPERATOR)):
+            raise click.BadParameter(f"{operator!r} is not one of {', '.join(known)}.")
+    return rules
 
 
 @click.command(epilog="Exit status: 0 read, 2 usage or bad input.")
 @click.argument("file", type=Path)
 @click.option("--json", "as_json", is_flag=True, help="Print the whole breakdown as JSON.")
-def profile(file: Path, as_json: bool) -> None:
+@click.option(
+    "--assign",
+    "rules",
+    multiple=True,
+    metavar="TEXT=OPERATOR",
+    callback=_rules,
+    help=f"Count the kernels whose names contain TEXT under OPERATOR, or under {NO_OPERATOR}. May be repeated.",
+)
+def profile(file: Path, as_json: bool, rules: list[tuple[str, str]]) -> None:
     """Say where a step's time goes, and which operators have headroom.
 
     FILE is a PyTorch trace, or CSV from `nsys stats` or `ncu`, and may be gzipped.
@@ -29,9 +51,20 @@ def profile(file: Path, as_json: bool) -> None:
         breakdown = read(file, _progress())
     except ProfileError as error:
         raise CommandError(f"{file}: {error}", 2) from None
+    assessment = assess(breakdown, _assigned(breakdown, rules))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every locale has µ and ×.
-    echo(json.dumps(breakdown.model_dump(mode="json"), indent=2) if as_json else "\n".join(_report(breakdown)))
+    echo(json.dumps(assessment.as_json(), indent=2) if as_json else "\n".join(_report(assessment)))
+
+
+def _assigned(breakdown: StepBreakdown, rules: list[tuple[str, str]]) -> dict[int, str]:
+    assigned = {}
+    for text, operator in rules:
+        places = [place for place, kernel in enumerate(breakdown.kernels) if text.lower() in kernel.name.lower()]
+        if not places:
+            raise CommandError(f"No kernel's name contains {text!r}. --json lists the names in full.", 2)
+        assigned |= dict.fromkeys(places, operator)
+    return assigned
 
 
 def _progress() -> Callable[[float], None]:
@@ -48,12 +81,33 @@ def _progress() -> Callable[[float], None]:
     return report
 
 
-def _report(breakdown: StepBreakdown) -> Iterator[str]:
-    overall = diagnosis.is_kernel_problem(breakdown.phases)
+def _report(assessment: Assessment) -> Iterator[str]:
+    breakdown, overall = assessment.breakdown, assessment.diagnosis
+    if assessment.is_much_unmatched:
+        yield f"{assessment.unmatched_summary} Name the operators with --assign TEXT=OPERATOR."
     yield f"Is it a kernel problem? {overall.word}. {overall.reason}"
-    device = f" on {breakdown.device}" if breakdown.device else ""
-    yield f"From {diagnosis.SOURCES[breakdown.source]}{device}. Summed GPU kernel time: {breakdown.kernel_us:,.1f} µs."
+    yield f"From {diagnosis.source(breakdown)}. Summed GPU kernel time: {breakdown.kernel_us:,.1f} µs."
+    if assessment.shows != overall.reason:
+        yield assessment.shows
+    yield f"It cannot show: {assessment.cannot_show}"
+    if breakdown.source == "nsys":
+        yield f"Kernels inside CUDA graphs are listed only after `nsys profile {coverage.GRAPH_OPTION}`."
+    yield from _phases(breakdown)
+    yield from _operators(assessment)
+    yield from _claim(assessment)
 
+    yield f"\nLargest kernels, of {len(breakdown.kernels):,}"
+    for kernel in breakdown.kernels_by_work[:_KERNELS_SHOWN]:
+        name, total = " ".join(kernel.name.split()), diagnosis.duration(kernel.working_us / 1e6)
+        label = (kernel.operator or "-") + "*" * kernel.is_assigned
+        yield f"  {total:>10} {kernel.calls:9,}×  {label:<18} {name[:_NAME_SHOWN]}{'…' * (len(name) > _NAME_SHOWN)}"
+    yield ""
+    if any(kernel.is_assigned for kernel in breakdown.kernels):
+        yield "* Changed by --assign."
+    yield from (f"Note: {note}" for note in breakdown.notes)
+
+
+def _phases(breakdown: StepBreakdown) -> Iterator[str]:
     for phase in (phase for phase in breakdown.phases if "gaps" in phase.seconds):
         wall = sum(phase.seconds.values())
         steps = f", {phase.steps:,} step{'s' * (phase.steps > 1)}" if phase.steps else ""
@@ -66,18 +120,22 @@ def _report(breakdown: StepBreakdown) -> Iterator[str]:
             )
             yield f"  {part:<11}{figures}" + (f"  and {diagnosis.duration(hidden)} overlapped" if hidden else "")
 
-    if breakdown.operators:
-        basis = diagnosis.share_basis(breakdown)
-        yield f"\nOperators by ceiling. Shares are of {basis}, {diagnosis.METHODS['profile']}."
-        yield f"  {'operator':<22}{'share':>7}{'calls':>11}{'ceiling':>10}"
-    for row in diagnosis.by_ceiling(breakdown):
-        name = f"{row.operator} (family)" if row.operator in naming.FAMILIES else row.operator
-        distance = f"  {row.distance:.2f}× from the peak, bound by {row.bound}" if row.distance else ""
-        yield f"  {name:<22}{row.share.value:7.1%}{row.calls:11,}{row.ceiling:9.3f}×{distance}"
 
-    yield f"\nLargest kernels, of {len(breakdown.kernels):,}"
-    for kernel in breakdown.kernels_by_work[:_KERNELS_SHOWN]:
-        name, total = " ".join(kernel.name.split()), diagnosis.duration(kernel.working_us / 1e6)
-        yield f"  {total:>10} {kernel.calls:9,}×  {kernel.operator or '-':<18} {name[:64]}{'…' * (len(name) > 64)}"
-    yield ""
-    yield from (f"Note: {note}" for note in breakdown.notes)
+def _operators(assessment: Assessment) -> Iterator[str]:
+    yield f"\nOperators, with their fraction of {assessment.basis}. {assessment.unmatched_summary}"
+    if assessment.rows:
+        yield f"  {'operator':<22}{'time':>7}{'calls':>11}" + f"{'ceiling':>10}" * bool(assessment.share_of)
+    for row in assessment.rows:
+        name = row.operator + "*" * row.is_assigned + " (family)" * (not naming.is_operator(row.operator))
+        ceiling = f"{row.ceiling:9.3f}×" * bool(assessment.share_of)
+        distance = f"  {row.distance:.2f}× from the peak, bound by {row.bound}" if row.distance else ""
+        yield f"  {name:<22}{row.share.value:7.1%}{row.calls:11,}{ceiling}{distance}"
+
+
+def _claim(assessment: Assessment) -> Iterator[str]:
+    for claim in assessment.claims[:1]:
+        yield f"\nFor a claim on {claim.operator}"
+        yield f"  share = {claim.share}" if claim.share else "  share: take it from a survey, or a trace of whole steps"
+        if claim.local_speedup:
+            yield f"  local_speedup = {claim.local_speedup}"
+        yield f"  evidence = {json.dumps(claim.evidence, ensure_ascii=False)}"

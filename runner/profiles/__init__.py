@@ -6,6 +6,7 @@ from pathlib import Path
 from kernels.tables import Layout, TableError, find_table
 from runner.profiles import kineto, ncu, nsys, source
 from runner.profiles.limits import ProfileError
+from runner.profiles.nvtx import StepRanges
 from runner.results.breakdown import StepBreakdown
 
 __all__ = ["ProfileError", "is_within", "read"]
@@ -34,9 +35,10 @@ def _read_table(lines: Iterator[str]) -> StepBreakdown:
         is_other_header=nsys.is_report_header,
         log_prefixes=("==", "Processing ["),
     )
-    if (table := find_table(lines, layout)) is None:
+    steps = StepRanges()
+    if (table := find_table(steps.pick_from(lines), layout)) is None:
         raise ProfileError(
             "This is not a PyTorch trace, and has no header row of `nsys stats --format csv` "
             "(report cuda_gpu_kern_sum or cuda_gpu_trace) or of `ncu --csv`."
         )
-    return ncu.read(table) if ncu.required_columns(table.headings) else nsys.read(table)
+    return ncu.read(table) if ncu.required_columns(table.headings) else nsys.read(table, steps)

@@ -1,6 +1,6 @@
 """Reads kernel names, counts and times from the cells of a profiler's table."""
 
-from kernels.tables import Row
+from kernels.tables import Row, Table, is_plural
 from runner.profiles import limits
 from runner.profiles.limits import ProfileError
 
@@ -24,3 +24,12 @@ def kernel_name(row: Row, heading: str) -> str:
     if not row.cells[heading]:
         raise ProfileError(f"{row.place} has no kernel name.")
     return row.cells[heading][: limits.MAX_NAME_CHARACTERS].replace("\N{NO-BREAK SPACE}", " ")
+
+
+def time_column(table: Table, title: str) -> tuple[str, float]:
+    """Return the key of a time column's heading, and the microseconds in its unit."""
+    for unit, microseconds in MICROSECONDS.items():
+        heading = title.lower().replace(" ", "") + unit
+        if heading in table.titles and not (unit == "s" and is_plural(table.titles[heading])):
+            return heading, microseconds
+    raise ProfileError(f"The heading {title} needs a unit of time, as in “{title} (ns)”.")

@@ -7,7 +7,7 @@ from typing import Literal
 from runner.results.breakdown import OperatorShare, Phase, StepBreakdown
 
 SOURCES = {
-    "survey": "a survey of the head",
+    "survey": "a survey of the baseline",
     "kineto": "a PyTorch trace",
     "nsys": "an nsys report",
     "ncu": "an ncu report",
@@ -43,9 +43,13 @@ def by_ceiling(breakdown: StepBreakdown) -> list[OperatorShare]:
     return sorted(breakdown.operators, key=lambda operator: -operator.ceiling)
 
 
+def source(breakdown: StepBreakdown) -> str:
+    return SOURCES[breakdown.source] + (f" on {breakdown.device}" if breakdown.device else "")
+
+
 def share_basis(breakdown: StepBreakdown) -> str:
     """Name the total of which the operators' shares are fractions."""
-    return "the step" if any("gaps" in phase.seconds for phase in breakdown.phases) else "summed kernel time"
+    return "the step" if breakdown.has_timeline else "summed kernel time"
 
 
 def duration(seconds: float) -> str:

@@ -11,6 +11,7 @@ MAX_NAME_CHARACTERS = 4_000
 MAX_EVENTS = 20_000_000
 MAX_THREADS = 2_000
 MAX_NCU_LAUNCHES = 500_000
+MAX_NVTX_STEPS = 100_000
 MAX_MICROSECONDS = 1e17
 """This is far beyond any clock, and small enough for sums to stay finite."""
 

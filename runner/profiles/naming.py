@@ -47,6 +47,15 @@ _NOT_THE_NAME = re.compile(r"^(?>.*?enable_if<).*?>::type|<unnamed>|\(anonymous 
 _ATEN = re.compile(r"(void )?(at::native::|(\w+_)?elementwise_kernel|reduce_kernel)")
 
 
+def is_operator(label: str | None) -> bool:
+    return label in operators.names()
+
+
+def members(family: str) -> list[str]:
+    """List the operators that a kernel of this family may serve, as far as their specs say."""
+    return [name for name in operators.names() if family in operators.spec(name).families]
+
+
 def of_kernel(name: str) -> str | None:
     text = name.lower()
     if text in operators.names():
@@ -56,6 +65,8 @@ def of_kernel(name: str) -> str | None:
     if text.startswith("triton_") and {"mean", "rsqrt"} <= (fused := set(text.split("_"))):
         # Inductor lists what it fused. Its "add" may be the epsilon's, so a residual cannot be told.
         return "rms_norm" if "pow" in fused and fused.isdisjoint({"sub", "var", "cos", "cat"}) else "reduction"
+    if "at::native::argmaxops" in text:  # Greedy sampling. PyTorch's reductions differ only in a template argument.
+        return "sampling"
     # The function's own name goes first: its template arguments and parameters may mention anything.
     function = re.split(r"[<(]", _NOT_THE_NAME.sub("", text))[0]
     for part in (function,) if _ATEN.match(text) else (function, text):

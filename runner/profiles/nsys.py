@@ -1,11 +1,17 @@
 """Reads the reports cuda_gpu_kern_sum and cuda_gpu_trace of `nsys stats --format csv`."""
 
-from kernels.tables import Table, is_plural
-from runner.profiles import summary, timeline
-from runner.profiles.cells import MICROSECONDS, amount, kernel_name
+from contextlib import suppress
+
+from kernels.tables import Table, TableError
+from runner.profiles import engines, summary, timeline
+from runner.profiles.cells import amount, kernel_name, time_column
 from runner.profiles.limits import ProfileError
+from runner.profiles.nvtx import StepRanges
 from runner.profiles.recording import Recording
 from runner.results.breakdown import StepBreakdown
+
+_LEAST_MISSING = 0.1
+"""Less than this may be the rounding of the percentages."""
 
 
 def required_columns(headings: list[str]) -> list[str]:
@@ -24,23 +30,30 @@ def is_report_header(keys: list[str]) -> bool:
     return not {"name", "kernelname", "operation", "range"}.isdisjoint(keys) and not any(map(str.isdigit, keys))
 
 
-def read(table: Table) -> StepBreakdown:
-    return _summary(table) if "instances" in table.headings else _trace(table)
+def read(table: Table, steps: StepRanges) -> StepBreakdown:
+    return _summary(table) if "instances" in table.headings else _trace(table, steps)
 
 
 def _summary(table: Table) -> StepBreakdown:
-    time, unit = _time_column(table, "Total Time")
+    time, unit = time_column(table, "Total Time")
     totals: dict[str, summary.Total] = {}
+    largest = (0.0, 0.0)
     for row in table.rows:
         calls = amount(row, "instances")
         if not calls.is_integer():
             raise row.error("instances", "a whole number")
-        summary.add(totals, kernel_name(row, "name"), summary.Total(int(calls), amount(row, time) * unit))
-    return summary.breakdown("nsys", totals, ["For a timeline, export the report cuda_gpu_trace."])
+        summary.add(totals, kernel_name(row, "name"), summary.Total(int(calls), us := amount(row, time) * unit))
+        if "time%" in table.titles:
+            with suppress(TableError):  # The percentages only show whether rows were taken out.
+                largest = max(largest, (us, amount(row, "time%")))
+    breakdown = summary.breakdown("nsys", totals, ["For a timeline, export the report cuda_gpu_trace."])
+    us, percent = largest
+    missing = 1 - breakdown.kernel_us / us * percent / 100 if us and percent else 0
+    return breakdown.model_copy(update={"missing_fraction": round(missing, 3) if missing >= _LEAST_MISSING else 0})
 
 
-def _trace(table: Table) -> StepBreakdown:
-    (start, start_unit), (duration, duration_unit) = _time_column(table, "Start"), _time_column(table, "Duration")
+def _trace(table: Table, steps: StepRanges) -> StepBreakdown:
+    (start, start_unit), (duration, duration_unit) = time_column(table, "Start"), time_column(table, "Duration")
     recording = Recording()
     for row in table.rows:
         if row.rounding(start) * start_unit > 1:
@@ -53,13 +66,7 @@ def _trace(table: Table) -> StepBreakdown:
             recording.add_kernel(recording.gpu(device), *span, name, row.cells.get("strm", ""))
     if not recording.gpus:
         raise ProfileError("The table has no rows.")
+    for step, begins, lasts in steps:
+        for gpu in recording.gpus.values():
+            recording.add(gpu.steps, begins, lasts, engines.STEPS.index(step))
     return timeline.breakdown("nsys", recording, {device: device for device in recording.gpus})
-
-
-def _time_column(table: Table, title: str) -> tuple[str, float]:
-    """Return the key of a time column's heading, and the microseconds in its unit."""
-    for unit, microseconds in MICROSECONDS.items():
-        heading = title.lower().replace(" ", "") + unit
-        if heading in table.titles and not (unit == "s" and is_plural(table.titles[heading])):
-            return heading, microseconds
-    raise ProfileError(f"The heading {title} needs a unit of time, as in “{title} (ns)”.")

@@ -9,6 +9,9 @@ from runner.profiles import limits, naming
 from runner.profiles.limits import ProfileError
 from runner.results.breakdown import KernelTime, OperatorShare, Phase, StepBreakdown
 from runner.results.ceiling import Interval
+from runner.results.evidence import Bound
+
+_LEAST_OF_PEAK = 1e-9
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,16 @@ class Total:
     def __add__(self, more: "Total") -> "Total":
         return Total(*(a + b for a, b in zip(vars(self).values(), vars(more).values(), strict=True)))
 
+    @property
+    def distance(self) -> float | None:
+        return self.rated_us / self.floor_us if self.floor_us > self.rated_us * _LEAST_OF_PEAK else None
+
+    @property
+    def bound(self) -> Bound | None:
+        if not self.distance:
+            return None
+        return "memory" if self.memory_floor_us >= self.compute_floor_us else "compute"
+
 
 def add(totals: dict[str, Total], name: str, more: Total) -> None:
     totals[name] = totals.get(name, Total()) + more
@@ -36,7 +49,14 @@ def breakdown(source: Literal["nsys", "ncu"], totals: dict[str, Total], notes: S
     if not kernel_us:
         raise ProfileError("The table has no kernel that took any time.")
     kernels = [
-        KernelTime(name=name, operator=naming.of_kernel(name), calls=total.calls, total_us=round(total.us, 3))
+        KernelTime(
+            name=name,
+            operator=naming.of_kernel(name),
+            calls=total.calls,
+            total_us=round(total.us, 3),
+            distance=total.distance,
+            bound=total.bound,
+        )
         for name, total in totals.items()
     ]
     by_operator: defaultdict[str, Total] = defaultdict(Total)
@@ -60,12 +80,11 @@ def breakdown(source: Literal["nsys", "ncu"], totals: dict[str, Total], notes: S
 
 def _share(operator: str, total: Total, kernel_us: float) -> OperatorShare:
     share = min(total.us / kernel_us, 1)
-    bound: Literal["memory", "compute"] = "memory" if total.memory_floor_us >= total.compute_floor_us else "compute"
     return OperatorShare(
         operator=operator,
         share=Interval(share, share, share),
         method="profile",
         calls=total.calls,
-        distance=total.rated_us / total.floor_us if total.floor_us else None,
-        bound=bound if total.floor_us else None,
+        distance=total.distance,
+        bound=total.bound,
     )

@@ -58,7 +58,7 @@ def breakdown(source: Literal["kineto", "nsys"], recording: Recording, device_na
     unmarked = {part for label, part in enumerate(engines.HOST_PARTS) if not (host["label"] == label).any()}
     notes += _notes(totals, steps, unmarked, end - start)
     if len(host) and host["start"].min() < start:
-        notes.append("The account runs from the device's first work to its last. Host work before that is left out.")
+        notes.append("The breakdown runs from the device's first work to its last. Host work before that is left out.")
     if orphans and len(scopes):
         notes.append(
             f"Kernels known by name alone, as their launch is not in the trace: {orphans:,} of {len(kernels):,}."
@@ -72,6 +72,7 @@ def breakdown(source: Literal["kineto", "nsys"], recording: Recording, device_na
         operators=sorted(_operators(totals, labels, end - start), key=lambda operator: -operator.ceiling),
         kernels=sorted(times, key=lambda kernel: -kernel.total_us),
         notes=notes,
+        longest_gap_us=round(float(totals.longest_idle), 3),
     )
 
 

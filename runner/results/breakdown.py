@@ -36,10 +36,25 @@ class KernelTime(Record):
     """The kernel's time by operator, where its calls served several."""
     waiting_us: Amount = 0
     """The part of its total in which it had been launched early, and the kernel before it was still running."""
+    distance: Amount | None = None
+    """Its time over its time at the GPU's peak, where the profile says."""
+    bound: Bound | None = None
+    is_assigned: bool = False
+    """Set if a person chose its operator."""
 
     @property
     def working_us(self) -> float:
         return max(self.total_us - self.waiting_us, 0)
+
+    @property
+    def us_by_operator(self) -> dict[str | None, float]:
+        """Its working time for each operator or family, and under None for neither."""
+        if not (self.split_us and self.total_us):
+            return {self.operator: self.working_us}
+        parts: dict[str | None, float] = {**self.split_us}
+        if (rest := self.total_us - sum(parts.values())) > 0.01:  # Less is the parts' rounding.
+            parts[None] = rest
+        return {label: us * self.working_us / self.total_us for label, us in parts.items()}
 
 
 class OperatorShare(Record):
@@ -53,6 +68,8 @@ class OperatorShare(Record):
     bound: Bound | None = None
     is_kernel: bool = False
     """Set if `operator` is the name of one of the engine's kernels, for which there is no contract."""
+    is_assigned: bool = False
+    """Set if a person's assignment of kernels changed this row."""
 
     @property
     def ceiling(self) -> float:
@@ -78,6 +95,34 @@ class StepBreakdown(Record):
     tokens_per_second: Amount | None = None
     compile_gain: Interval | None = None
     """The gain of the head with the engine's torch.compile over the head without it."""
+    longest_gap_us: Amount = 0
+    missing_fraction: Amount = 0
+    """The fraction of kernel time that a filtered report shows to be missing from it."""
+
+    @property
+    def has_timeline(self) -> bool:
+        return any("gaps" in phase.seconds for phase in self.phases)
+
+    @property
+    def seconds(self) -> float:
+        return sum(sum(phase.seconds.values()) for phase in self.phases)
+
+    @property
+    def busy_fraction(self) -> float:
+        """The fraction of the time in which a kernel runs."""
+        return sum(phase.seconds.get("kernels", 0) for phase in self.phases) / self.seconds
+
+    @property
+    def working_us(self) -> float:
+        return sum(kernel.working_us for kernel in self.kernels)
+
+    @property
+    def us_by_operator(self) -> dict[str | None, float]:
+        totals: dict[str | None, float] = {}
+        for kernel in self.kernels:
+            for label, us in kernel.us_by_operator.items():
+                totals[label] = totals.get(label, 0) + us
+        return totals
 
     @property
     def kernels_by_work(self) -> list[KernelTime]:

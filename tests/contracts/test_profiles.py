@@ -121,7 +121,14 @@ def test_slicing_the_timeline_agrees_with_counting_every_microsecond(runs, repea
     [
         ("prefill", "decode"),
         ("execute_context_2(900)_generation_0(0)", "execute_context_0(0)_generation_2(2)"),
+        (
+            "execute_70_context_2(sq70sk70sqsq2450sqsk2450)_generation_0(sq0sk0sqsq0sqsk0)",
+            "execute_2_context_0(sq0sk0sqsq0sqsk0)_generation_2(sq2sk72sqsq2sqsk72)",
+        ),
         ("step[EXTEND bs=2 toks=900]", "step[DECODE bs=2]"),
+        ("step[SPLIT_PREFILL bs=2]", "step[DRAFT_EXTEND_V2 bs=2]"),
+        ("runner/eager_runner.py(280): _execute_extend", "runner/decode_cuda_graph_runner.py(1449): execute"),
+        ("runner/prefill_cuda_graph_runner.py(900): execute", "runner/eager_runner.py(222): _execute_decode"),
     ],
 )
 def test_work_belongs_to_the_step_that_launched_it_though_the_host_runs_ahead(prefill, decode):
@@ -153,6 +160,15 @@ def test_an_engines_functions_are_host_parts_and_the_rest_are_unknown():
     assert us(phase.seconds) == {"kernels": 20, "scheduling": 5, "gaps": 35}
     assert "ingress" not in phase.seconds
     assert diagnosis.is_kernel_problem([phase]).reason.startswith("Gaps outweigh kernels")
+
+
+def test_vllms_second_model_runner_has_host_parts_and_a_sampler():
+    calls = [("model_runner.py(1181): add_requests", 10), ("model_states/default.py(150): prepare_attn", 15)]
+    calls += [("sample/sampler.py(90): __call__", 20), ("model_runner.py(1679): postprocess_sampled", 25)]
+    host = (event("python_function", f"vllm/v1/worker/gpu/{name}", start, 5) for name, start in calls)
+    breakdown = read(trace(kernel("k", 0, 10), *host, launch(21, 1), kernel("softmax", 30, 5, correlation=1)))
+    assert us(breakdown.phases[0].seconds) == {"metadata": 10, "kernels": 15, "gaps": 5, "retirement": 5}
+    assert set(shares(breakdown)) == {"sampling"}
 
 
 def test_the_launching_module_names_a_kernel_only_on_its_own_thread():
@@ -200,6 +216,11 @@ def test_of_several_gpus_the_busiest_gives_the_step():
         ("void cutlass::device_kernel<flash::enable_sm90_or_later<flash::FlashAttnFwdSm90<int>>>()", "attention"),
         ("void flashinfer::sampling::TopKTopPSamplingFromProbKernel<1024u>()", "sampling"),
         ("void vllm::moe::topkGatingSoftmax<4, 128>(float const*)", "moe_router"),
+        ("_topk_forward", "moe_router"),
+        (
+            "void at::native::reduce_kernel<512, 1, at::native::ReduceOp<float, at::native::ArgMaxOps<float>>>",
+            "sampling",
+        ),
         ("fused_moe_kernel", "moe_grouped_gemm"),
         ("void vllm::dynamic_per_token_scaled_fp8_quant_kernel<float>()", "quantize_fp8"),
         ("ncclDevKernel_AllReduce_Sum_bf16_RING_LL(ncclDevKernelArgsStorage<4096ul>)", "all_reduce"),
@@ -249,6 +270,23 @@ def test_an_nsys_trace_has_a_timeline():
     )
     assert us(breakdown.phases[0].seconds) == {"transfers": 2, "gaps": 3, "kernels": 5}
     assert (breakdown.kernel_us, breakdown.device) == (7, "H100 (0)")
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["ranges last", "ranges first"])
+def test_projected_nvtx_ranges_tell_an_nsys_traces_steps(order):
+    kernels = "Start (ns),Duration (ns),Name\n1000,6000,flash_fwd\n9000,1000,flash_fwd\n11000,1000,flash_fwd\n"
+    ranges = (
+        "Name,Projected Start (ns),Projected Duration (ns),Orig Start (ns),Orig Duration (ns),Style,PID,TID\n"
+        ":execute_context_2(70)_generation_0(0),1000,6000,0,9,PushPop,1,1\n"
+        ":gpu_model_runner: forward,1000,6000,1,5,PushPop,1,1\n"
+        ":execute_context_0(0)_generation_2(2),9000,1000,10,9,PushPop,1,1\n"
+        ":execute_context_0(0)_generation_2(2),9500,1000,10,9,PushPop,2,2\n"
+        ":execute_context_0(0)_generation_2(2),11000,1000,20,9,PushPop,1,1\n"
+    )
+    breakdown = read("\nProcessing [a.sqlite] with [b.py]...\n".join([kernels, ranges][::order]))
+    found = [(phase.name, phase.steps, us(phase.seconds)["kernels"]) for phase in breakdown.phases]
+    assert found == [("prefill", 1, 6), ("decode", 2, 2)]
+    assert set(shares(breakdown)) == {"attention_prefill", "attention_decode"}
 
 
 def test_both_pages_of_ncu_give_the_distance():

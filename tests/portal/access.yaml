@@ -103,6 +103,8 @@
 /profiles/new/: {GET: submitters, POST: submitters, body: {file: $trace}}
 /profiles/*/: anyone
 /profiles/*/account.json: anyone
+/profiles/*/assign: {POST: steering, body: {kernels: 0, operator: lm_head}}
+/profiles/*/unassign: {POST: steering, body: {kernels: 0}}
 /profiles/*/delete: {POST: author_or_admin, body: {}}
 
 /accounts/login/: {GET: public, POST: public}

@@ -164,6 +164,8 @@ class World:
         for name in ("made", "archived"):
             targets.make(replace(TARGETS["qwen3-8b-h100x4"], name=name), author)  # No survey is queued for it.
         retirement.archive("archived", author)
+        profile = profiles.upload(bodies["trace"](), author, target="tiny-cpu")
+        profiles.assign(profile, [0], "rope", author)
         return {
             "attachments": attachments.attach(eligible, author, **bodies["attachment"] | {"side": "before"}).pk,
             "imports": imports.add(bundle_of([eligible.review_id]), name="elsewhere")[0].name,
@@ -174,7 +176,7 @@ class World:
             "rejections": rejections.record_from_elsewhere(
                 author, **bodies["elsewhere"] | {"link": "https://example.org/2"}
             ).pk,
-            "profiles": profiles.upload(bodies["trace"](), author, target="tiny-cpu").pk,
+            "profiles": profile.pk,
             "tokens": tokens.create(author, MARKUP)[0].pk,
             "notifications": author.notifications.first().pk,
             "join": re.search("join/(.*)/", invitations.invite(admin, Role.READER))[1],

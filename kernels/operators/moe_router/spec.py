@@ -46,6 +46,6 @@ SPEC = Spec(
     step=_step,
     instead="moe_grouped_router",
     seats={TRANSFORMERS: Seat("the choice of experts"), VLLM: Seat(is_padded=True)},
-    kernel_names=NamePattern(r"topk_?gating|topk_?softmax|moe_?(topk|softmax|router)", order=150),
+    kernel_names=NamePattern(r"topk_?gating|topk_?softmax|moe_?(topk|softmax|router)|^_topk_forward", order=150),
     checklist=(checklist.TIES,),
 )

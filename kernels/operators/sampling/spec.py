@@ -47,7 +47,9 @@ SPEC = Spec(
         VLLM: Seat(),
     },
     kernel_names=NamePattern(r"sampling|top_?k_?top_?p|top[kp]renorm|topkmask|multinomial|gumbel", order=200),
-    scope_names=NamePattern(r"^nn\.module: (topktopp)?sampler_", order=90),
+    scope_names=NamePattern(
+        r"^nn\.module: (topktopp)?sampler_|^gpu_model_runner: sample$|/sample/sampler\.py\(\d+\): __call__$", order=90
+    ),
     checklist=(
         ChecklistPoint(
             key="filters",

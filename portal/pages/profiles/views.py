@@ -1,4 +1,4 @@
-"""The pages that list, upload, show and delete profiles."""
+"""The pages that list, upload, show and delete profiles, and assign their kernels."""
 
 from typing import cast
 
@@ -11,7 +11,8 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from portal.pages.profiles.forms import UploadForm
+from portal.pages.profiles import result
+from portal.pages.profiles.forms import AssignForm, KernelsForm, UploadForm
 from portal.people.access import role_required
 from portal.people.roles import Role, has_role
 from portal.profiles import services
@@ -40,12 +41,36 @@ def upload(request: HttpRequest) -> HttpResponse:
 
 
 def profile(request: HttpRequest, pk: int) -> HttpResponse:
-    return render(request, "profiles/profile.html", {"profile": get_object_or_404(Profile, pk=pk)})
+    return _page(request, get_object_or_404(Profile, pk=pk))
+
+
+@require_POST
+@login_required
+def assign(request: HttpRequest, pk: int) -> HttpResponse:
+    profile = _assignable(request, pk)
+    if not (form := AssignForm(profile, request.POST)).is_valid():
+        return _page(request, profile, form)
+    services.assign(profile, form.cleaned_data["kernels"], form.cleaned_data["operator"], cast(User, request.user))
+    messages.success(request, "Assigned. The figures and claims below follow.")
+    return redirect(profile)
+
+
+@require_POST
+@login_required
+def unassign(request: HttpRequest, pk: int) -> HttpResponse:
+    profile = _assignable(request, pk)
+    if not (form := KernelsForm(profile, request.POST)).is_valid():
+        return _page(request, profile, AssignForm(profile, request.POST))
+    services.unassign(profile, form.cleaned_data["kernels"], cast(User, request.user))
+    messages.success(request, "The assignment is undone.")
+    return redirect(profile)
 
 
 def raw(request: HttpRequest, pk: int) -> HttpResponse:
     profile = get_object_or_404(Profile, pk=pk, state=Profile.State.READ)
-    return JsonResponse(profile.data, headers={"Content-Disposition": f'attachment; filename="profile-{pk}.json"'})
+    return JsonResponse(
+        profile.assess().as_json(), headers={"Content-Disposition": f'attachment; filename="profile-{pk}.json"'}
+    )
 
 
 @require_POST
@@ -57,3 +82,17 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     services.delete(profile)
     messages.success(request, f"Deleted {profile}.")
     return redirect("profiles")
+
+
+def _assignable(request: HttpRequest, pk: int) -> Profile:
+    profile = get_object_or_404(Profile, pk=pk, state=Profile.State.READ)
+    if not profile.may_be_assigned_by(request.user):
+        raise PermissionDenied("Only the submitter who uploaded a profile, or a reviewer, can assign its kernels.")
+    return profile
+
+
+def _page(request: HttpRequest, profile: Profile, refused: AssignForm | None = None) -> HttpResponse:
+    context = {"profile": profile, "may_assign": profile.may_be_assigned_by(request.user)}
+    if profile.state == Profile.State.READ:
+        context |= result.context(profile, refused or AssignForm(profile))
+    return render(request, "profiles/profile.html", context, status=400 if refused else 200)

@@ -7,8 +7,7 @@ from django import template
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from kernels import operators
-from runner.profiles import diagnosis
+from runner.profiles import diagnosis, naming
 from runner.results.breakdown import PARTS, OperatorShare, Part, Phase, StepBreakdown
 
 register = template.Library()
@@ -16,6 +15,8 @@ register = template.Library()
 register.filter("is_kernel_problem", diagnosis.is_kernel_problem)
 register.filter("by_ceiling", diagnosis.by_ceiling)
 register.filter("share_basis", diagnosis.share_basis)
+register.filter("source", diagnosis.source)
+register.filter("is_operator", naming.is_operator)
 register.filter("duration", diagnosis.duration)
 
 
@@ -46,18 +47,8 @@ def summary(phase: Phase) -> PhaseSummary:
 
 
 @register.filter
-def source(breakdown: StepBreakdown) -> str:
-    return diagnosis.SOURCES[breakdown.source] + (f" on {breakdown.device}" if breakdown.device else "")
-
-
-@register.filter
 def method(row: OperatorShare) -> str:
     return diagnosis.METHODS[row.method]
-
-
-@register.filter
-def is_operator(name: str) -> bool:
-    return name in operators.names()
 
 
 @register.filter
@@ -68,7 +59,7 @@ def scaled(value: float, exponent: int) -> float:
 @register.simple_tag
 def claim_url(breakdown: StepBreakdown, row: OperatorShare, target_name: str | None = None) -> str:
     evidence = (
-        f"In {source(breakdown)}, {row.operator} "
+        f"In {diagnosis.source(breakdown)}, {row.operator} "
         f"holds {row.share.value:.1%} of {diagnosis.share_basis(breakdown)} ({method(row)})."
     )
     # A claim's share lies strictly between 0 and 1, and its speedup must not pass the roofline.
