@@ -93,7 +93,7 @@ class Assessment:
     @property
     def cannot_show(self) -> str:
         if not self.share_of:
-            return f"The share f. {self.why_no_share}"
+            return f"Any operator's share of a step, f. {self.why_no_share}"
         if self.share_of == "step":
             return "What launches cost the host. Where they hold the step up, f can be many times an operator's share."
         idle = (

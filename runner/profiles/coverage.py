@@ -22,7 +22,7 @@ def why_no_share(breakdown: StepBreakdown) -> str:
     """Say why no fraction of this profile is a share of a step, or return "" if one is."""
     kernels = breakdown.kernels
     if breakdown.source == "ncu":
-        return "ncu replays the launches that it was asked for, one at a time, so their times do not add up to a step."
+        return "Its launches were chosen and replayed one at a time, so they do not add up to a step."
     if len(kernels) < 2:
         return f"It holds {'one' if kernels else 'no'} kernel, and not the rest of a step."
     if breakdown.missing_fraction:

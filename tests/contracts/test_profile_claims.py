@@ -18,7 +18,7 @@ NO_SHARE = {
     "One kernel holds 98%": timeline(NAMED | {"rms_norm": 39_200}),
     "no matrix product": timeline({"rms_norm": 5, "rope": 5, "silu_and_mul": 5, "elementwise": 5}),
     "50% of the time is missing": kernel_sum(total=2000),
-    "ncu replays": ncu(*((name, us, 50) for name, us in STEP.items())),
+    "replayed one at a time": ncu(*((name, us, 50) for name, us in STEP.items())),
     "CUDA graphs": kernel_sum(NAMED, {"nvjet": 128 + 145, "flash_fwd": 36, "gumbel_sample": 128}),
     "layers seem to be missing": kernel_sum(NAMED | {"gumbel_sample": 0, "rope": 1}, {"nvjet": 2, "gumbel_sample": 0}),
 }
@@ -104,4 +104,8 @@ def test_the_command_assigns_kernels_and_says_what_a_file_cannot_give(tmp_path, 
         status, text = run(kernel_sum(), "--assign", rule)
         assert (status, message in text) == (2, True)
     text = run(ncu(("rms_norm", 7, 25)))[1]
-    assert ("cannot show: The share f" in text, "local_speedup = 4.0" in text, "ceiling" in text) == (True, True, False)
+    assert ("cannot show: Any operator's share" in text, "local_speedup = 4.0" in text, "ceiling" in text) == (
+        True,
+        True,
+        False,
+    )
