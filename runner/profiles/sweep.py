@@ -63,7 +63,8 @@ def sweep(
             is_free &= ~owns
             critical[part] += np.bincount(kinds, lengths * owns, NO_STEP + 1)
             overlapped[part] += np.bincount(kinds, lengths * (depth - owns) * is_busy, NO_STEP + 1)
-        longest_idle = max(longest_idle, lengths[owns].max(initial=0))
+        # The host's parts may cut one idle stretch into pieces, which share a count of the busy ones before them.
+        longest_idle = max(longest_idle, np.bincount(np.cumsum(is_busy), lengths * ~is_busy).max(initial=0))
 
         active = spans.trim_early_launches(running, streams[is_here])
         waits = np.bincount(running["label"], active["start"].clip(start, end) - running["start"].clip(start, end))

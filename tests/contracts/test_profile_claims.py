@@ -44,10 +44,15 @@ def test_a_file_without_whole_steps_gives_no_share_whatever_is_assigned(reason):
         (timeline(gap=250), "step", 0.03),
         (trace(mark("decode", 0, 100), kernel("rms_norm", 0, 10), kernel("k", 20, 80)), "step", 0.1),
         (timeline(stall=9000), "kernel_time", 0.06),
+        (
+            trace(mark("decode", 0, 999), kernel("rms_norm", 0, 10), mark("metadata", 400, 200), kernel("k", 900, 40)),
+            "kernel_time",
+            0.2,
+        ),
         (kernel_sum(), "kernel_time", 0.06),
         (kernel_sum(NAMED, {"nvjet": 145, "flash_fwd": 36, "gumbel_sample": 1}), "kernel_time", 0.2),
     ],
-    ids=["a timeline", "a marked step", "a stall", "a sum", "a sum with graphs' nodes"],
+    ids=["a timeline", "a marked step", "a stall", "a stall in the host's work", "a sum", "a sum with graphs' nodes"],
 )
 def test_whole_steps_give_a_share_or_its_upper_bound(content, share_of, share):
     assessment = assess(read(content))

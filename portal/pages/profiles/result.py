@@ -63,7 +63,7 @@ def _with_surveyed_share(leads: Leads) -> ClaimStart | None:
     """Offer the share that the target's survey measured, where the best claim has none."""
     if not (best := leads.best) or best.is_family or (start := best.starts[0]).figures.share:
         return None
-    found, _ = shares.on([current_head(start.target)], start.figures.operator)
+    found = shares.on([current_head(start.target)], start.figures.operator)
     if not found or not 0 < round(found[0].row.share.value, 4) < 1:
         return None
     return start.with_share(found[0].row.share.value, f"the survey of {found[0].head.name}")
