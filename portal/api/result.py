@@ -97,6 +97,7 @@ class ResultSerializer(Serializer):
     verdict = serializers.ChoiceField([verdict.value for verdict in Verdict], source="progress.verdict")
     unchecked = serializers.CharField(source="progress.unchecked", help_text=UNCHECKED_HELP)
     is_stale = serializers.BooleanField(source="progress.is_stale")
+    is_reverted = serializers.BooleanField(help_text="It was accepted, and then taken out of the head again.")
     checks_version = serializers.IntegerField(
         source="progress.checks_version", allow_null=True, help_text="The version of the checks that judged it."
     )
@@ -135,6 +136,7 @@ def result_of(revision: Revision) -> dict[str, Any]:
     return {
         "revision": revision,
         "progress": progress,
+        "is_reverted": revision.moves.filter(is_revert=True).exists(),
         "run": run,
         "waiting": list(map(forecast.place_of, waiting)),
         "is_finished": is_finished,

@@ -12,7 +12,7 @@ Result = dict[str, Any]
 _NOTES = {
     "queued": "Queued: waiting for a runner to take it.",
     "waits_for_gpu": "It waits for a GPU runner, and none is at work. Until one takes it, it cannot be eligible.",
-    "waits_for_engine": "Its timed rungs wait for a runner with vLLM.",
+    "waits_for_engine": "Its timed checks wait for a runner with vLLM.",
     "held": "It is held: the same kernel was rejected before. To run it, give a reason on the review's page.",
     "cancelled": "The run was cancelled. Repeat it from the review's page.",
     "given_up": "The runners could not judge it, which is not the kernel's fault. Repeat it from the review's page.",
@@ -58,7 +58,8 @@ class Report:
         if (comparison := result.get("comparison")) and comparison["local_speedup"]:
             self.print(f"\n{comparison['explanation']}")
             if gain := comparison["gain"]:
-                self.print(f"End-to-end gain: {gain['value']:.3f}×, at least {gain['low']:.3f}×")
+                noise = ", within noise" * (gain["low"] <= 1 <= (gain["high"] or 1))
+                self.print(f"End-to-end gain: {gain['value']:.3f}×, at least {gain['low']:.3f}×{noise}")
             if baseline := result.get("baseline"):
                 self.print(baseline)
         if unchecked := result.get("unchecked"):

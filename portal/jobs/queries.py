@@ -1,6 +1,7 @@
 """Works out the progress of a revision or a survey from its jobs and their results."""
 
 from dataclasses import dataclass
+from math import isfinite
 
 from django.db.models import Q, QuerySet
 
@@ -262,3 +263,12 @@ def surveyed_throughput(target: Target) -> dict[str, tuple[float | None, str]]:
 def baseline_columns(progress: Progress) -> dict[str, str]:
     found = progress.baseline
     return {"baseline": found.sentence, "engine": found.engine} if found.is_measured else {"baseline": "", "engine": ""}
+
+
+def finding_columns(progress: Progress) -> dict[str, str | float | None]:
+    failed, gain = progress.comparison.stopped_at, progress.comparison.gain
+    return {
+        "headline": progress.rungs[failed].headline if failed else "",
+        "gain_low": gain.low if gain else None,
+        "gain_high": gain.high if gain and isfinite(gain.high) else None,
+    }

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from django.db.models import Q
 from django.dispatch import receiver
 
 from portal.core.upgrade import migrated
-from portal.jobs.queries import baseline_columns, progress_of
+from portal.jobs.queries import baseline_columns, finding_columns, progress_of
 from portal.reviews.models import Revision
 from runner.results.evidence import Status
 from runner.results.unchecked import FIRST_COMPARISON
@@ -22,6 +23,15 @@ def name_baselines(**kwargs: Any) -> None:
     )
     for pk in list(unnamed.distinct().values_list("pk", flat=True)):
         Revision.objects.filter(pk=pk).update(**baseline_columns(progress_of(Revision.objects.get(pk=pk))))
+
+
+@receiver(migrated)
+def add_findings(**kwargs: Any) -> None:
+    """Give lists the specifics of each failure, and the interval of each gain, that was stored without them."""
+    lacks = Q(gain__isnull=False, gain_low=None) | (Q(headline="") & ~Q(failure=""))
+    lacking = Revision.objects.filter(lacks, jobs__attempts__evidence__isnull=False)
+    for pk in list(lacking.distinct().values_list("pk", flat=True)):
+        Revision.objects.filter(pk=pk).update(**finding_columns(progress_of(Revision.objects.get(pk=pk))))
 
 
 @receiver(migrated)

@@ -55,7 +55,7 @@ class Rechecks:
 
     def checks(self, progress: Progress) -> Checks:
         """Derive what is known of the kernel, from the evidence that it was judged on and from its rechecks."""
-        failure = self.failure and f"At {self.failure.rung}: {self.failure.summary}"
+        failure = self.failure and f"At {self.failure.rung}: {self.failure.headline}"
         return checks_of(self.passed or progress.rungs.values()).model_copy(update={"failure": failure or ""})
 
     def _obstacle(self, records: list[evidence.Evidence]) -> str:

@@ -16,13 +16,14 @@ from portal.notifications.models import Delivery, Webhook
 from portal.reviews.models import Event, Revision
 
 _TIMEOUT_SECONDS = 10
+_REVIEW_FIELDS = ("id", "title", "operator", "state", "is_reverted", "pull_request")
 
 
 def queue_event(event: Event, **_: object) -> None:
     review, revision = event.review, event.revision
     for webhook in Webhook.objects.all():
         if not webhook.kinds or event.kind in webhook.kinds:
-            about = {name: getattr(review, name) for name in ("id", "title", "operator", "state", "pull_request")}
+            about = {name: getattr(review, name) for name in _REVIEW_FIELDS}
             data = {
                 "event": event.pk,
                 "actor": event.actor.username if event.actor else None,

@@ -10,7 +10,7 @@ from portal.core.portable import ByCodePoint
 from portal.jobs.models import Attempt, Job, Runner
 from portal.people.roles import Role, has_role
 from portal.rejections.models import Rejection
-from portal.reviews.models import Comment, Event, Review, Revision
+from portal.reviews.models import Comment, Event, Review, ReviewQuerySet, Revision
 from runner.results.verdict import Verdict
 
 SHOWN = 6
@@ -78,10 +78,10 @@ def runners() -> list[tuple[Runner, Attempt | None]]:
     return [(runner, attempts.get(runner.latest)) for runner in found]
 
 
-def reviews_of(user: User) -> QuerySet[Review]:
+def reviews_of(user: User) -> ReviewQuerySet:
     """Return a person's latest reviews, the unclosed ones first. Each has a `verdict`, which is None for a draft."""
     latest = Revision.objects.filter(review=OuterRef("pk")).order_by("-number")
     standing = {name: Subquery(latest.values(name)[:1]) for name in ("verdict", "unchecked")}
     is_going_on = Q(state__in=(Review.State.DRAFT, Review.State.OPEN))
-    mine = Review.objects.filter(author=user).annotate(**standing).alias(is_going_on=is_going_on)
+    mine = Review.objects.filter(author=user).with_standing().annotate(**standing).alias(is_going_on=is_going_on)
     return mine.order_by("-is_going_on", "-pk")[:SHOWN]

@@ -58,17 +58,15 @@ def from_evidence(progress: Progress) -> Draft:
     baseline = progress.baseline
     against = f", against {baseline.head} in {baseline.engine}" if baseline.is_measured and baseline.engine else ""
     where = f"It failed the {record.rung} check for {target.name}, on {record.environment.device}{against}."
-    sentences = [where, record.summary]
+    sentences = [where, record.headline]
     if comparison.share:
         sentences += [comparison.explanation, *(each.evidence for each in comparison.causes[:2])]
-    elif failure and failure.expected and failure.got:
-        sentences.append(f"Expected {failure.expected}, and got {failure.got}.")
     case = failure and failure.case
     usual = _RETRY.get(cause, "").format(case=case or "the case that failed")
     retry = _break_even(cause, comparison, required) or usual
     facts = [*(f"{name}: {fact}" for name, fact in failure.facts.items()), failure.detail[-_DETAIL:]] if failure else []
     conclusion = " ".join(each[:_DETAIL].rstrip(".") + "." for each in sentences)
-    return Draft(cause, record.rung, conclusion, retry[:_DETAIL], "\n".join([record.summary, *facts]).strip())
+    return Draft(cause, record.rung, conclusion, retry[:_DETAIL], "\n".join([record.statement, *facts]).strip())
 
 
 def _cause(record: Evidence, comparison: Comparison, required: float) -> Cause:

@@ -62,6 +62,28 @@ class Origin(models.Model):
         return self.name
 
 
+class ReviewQuerySet(models.QuerySet["Review"]):
+    def with_standing(self) -> Self:
+        """Work out `is_reverted` in the same query."""
+        return self.annotate(is_reverted=models.Exists(_reverts_in_force(models.OuterRef("pk"))))
+
+    def standing(self, standing: str) -> Self:
+        """Keep the reviews whose `standing` is this."""
+        is_reverted = models.Exists(_reverts_in_force(models.OuterRef("pk")))
+        if standing == Review.REVERTED:
+            return self.filter(is_reverted, state=Review.State.ACCEPTED)
+        return (
+            self.filter(~is_reverted, state=standing)
+            if standing == Review.State.ACCEPTED
+            else self.filter(state=standing)
+        )
+
+
+def _reverts_in_force(review: "Review | models.OuterRef") -> "models.QuerySet[Move]":
+    """Find the revert of a review's acceptance. Reopening sets that decision aside."""
+    return Move.objects.filter(revision__review=review, is_revert=True, revision__decision__outcome="accepted")
+
+
 class Review(models.Model):
     """One hypothesis about one operator."""
 
@@ -71,6 +93,9 @@ class Review(models.Model):
         ACCEPTED = "accepted"
         REJECTED = "rejected"
         WITHDRAWN = "withdrawn"
+
+    REVERTED = "reverted"
+    """The standing of a review whose acceptance was reverted. Its state stays `accepted`, as the API promises."""
 
     title = models.CharField(max_length=200, default="")
     """The title of its latest revision, or of a draft's claim."""
@@ -88,6 +113,8 @@ class Review(models.Model):
     """The label of an imported review: where it is from, and on what and when it was measured."""
     is_model_written = models.BooleanField(default=False)
     """True if its bundle says that a language model wrote its checklists and conclusions."""
+
+    objects = ReviewQuerySet.as_manager()
 
     class Meta:
         indexes = [models.Index(fields=["created_at"]), models.Index(fields=["state", "created_at"])]
@@ -109,6 +136,15 @@ class Review(models.Model):
     @property
     def is_closed(self) -> bool:
         return self.state not in (self.State.DRAFT, self.State.OPEN)
+
+    @cached_property
+    def is_reverted(self) -> bool:
+        return self.state == self.State.ACCEPTED and _reverts_in_force(self).exists()
+
+    @property
+    def standing(self) -> str:
+        """Return the state as people are told it."""
+        return self.REVERTED if self.is_reverted else self.state
 
     def may_be_revised_by(self, user: AbstractBaseUser | AnonymousUser) -> bool:
         """Return True for the review's author. Anyone who is signed in may revise a shipped example."""
@@ -189,9 +225,14 @@ class Revision(models.Model):
     is_stale = models.BooleanField(default=False)
     failed_rung = models.CharField(max_length=32, blank=True)
     failure = models.TextField(blank=True)
+    headline = models.TextField(blank=True, default="")
+    """The failure with the compiler's line or the wrong value, which an older summary lacks."""
     unchecked = models.TextField(blank=True, default="")
     """Says why its runs have compared no value, if that is so."""
     gain = models.FloatField(null=True)
+    gain_low = models.FloatField(null=True)
+    gain_high = models.FloatField(null=True)
+    """It is None too where so few blocks were timed that the interval has no upper end."""
     baseline = models.TextField(blank=True, default="")
     """A sentence that names what its timings were measured against. It is empty if nothing was timed."""
     engine = models.TextField(blank=True, default="")
@@ -259,6 +300,11 @@ class Revision(models.Model):
     @property
     def checks(self) -> Checks:
         return Checks.model_validate(self.checks_data or {})
+
+    @property
+    def is_within_noise(self) -> bool:
+        """Return True if it was served, and the interval of its gain includes no change."""
+        return self.gain_low is not None and self.gain_low <= 1 <= (self.gain_high or 1)
 
     @property
     def claimed_ceiling(self) -> float | None:

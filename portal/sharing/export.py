@@ -33,6 +33,8 @@ def as_markdown(review: Review, request: HttpRequest) -> str:
         if revision.has_own_base:
             baseline = f"{revision.target_name}` at `{progress.head.target.commit[:12]}"
         blocks[-1] += f" on `{baseline}` · [review {review.pk}, revision {revision.number}]({page})"
+        if (failed := progress.comparison.stopped_at) and not progress.is_stale:
+            blocks.append(f"**Failed at {failed}.** {escape(progress.rungs[failed].headline)}")
         blocks += [
             _claim(revision.manifest.claim),
             *_evidence(progress),
@@ -76,10 +78,12 @@ def _evidence(progress: Progress) -> Iterator[str]:
             f"- **{each.name.capitalize()}.** {escape(each.evidence)}" for each in progress.comparison.causes
         )
     rows = [
-        (name, record.status, escape(record.summary)) if (record := progress.rungs.get(name)) else (name, "not run", "")
+        (name, record.status, escape(record.headline))
+        if (record := progress.rungs.get(name))
+        else (name, "not run", "")
         for name in progress.ladder
     ]
-    yield _table(("Rung", "Status", "Summary"), *rows)
+    yield _table(("Check", "Status", "Summary"), *rows)
     if (deciding := progress.deciding) and deciding.failure:
         facts = {"Problem": deciding.failure.problem, **deciding.failure.facts}
         yield "\n".join(f"- **{label}:** {escape(fact)}" for label, fact in facts.items())
@@ -97,7 +101,10 @@ def _checks(revision: Revision, progress: Progress) -> Iterator[str]:
 
 def _figures(comparison: Comparison) -> str:
     def measured(figure: Interval | None, form: str) -> str:
-        return f"{form} ({form} to {form})".format(figure.value, figure.low, figure.high) if figure else "not measured"
+        if figure is None:
+            return "not measured"
+        shown = f"{form} ({form} to {form})".format(figure.value, figure.low, figure.high)
+        return f"within noise: {shown}" if form.endswith("×") and figure.is_within_noise else shown
 
     source = ", read from a profile" * (comparison.share_method == "profile")
     rows = (
@@ -116,6 +123,8 @@ def _judgement(revision: Revision) -> Iterator[str]:
     if decision := revision.decision:
         reviewer, conclusion = escape(decision.reviewer), escape(decision.conclusion)
         yield f"**{decision.outcome.capitalize()}** by {reviewer}. {conclusion}".strip()
+    if revert := revision.moves.filter(is_revert=True).select_related("by").first():
+        yield f"**Reverted** by {escape(revert.by)}. {escape(revert.reason)}"
 
 
 def _table(header: tuple[str, ...], *rows: tuple[str, ...]) -> str:

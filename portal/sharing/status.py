@@ -23,18 +23,13 @@ def status_of(review: Review, progress: Progress | None) -> ReviewStatus:
     """
     if progress is None:
         return ReviewStatus(review.state)
-    gain = (
-        f"{progress.comparison.gain.value:.3f}× over {progress.baseline.head} in {progress.baseline.engine}"
-        if progress.comparison.gain
-        else ""
-    )
-    if review.state == Review.State.ACCEPTED:
-        latest = review.latest()
-        if latest.moves.filter(is_revert=True).exists():
-            return ReviewStatus("reverted")
-        return ReviewStatus("failed", "a recheck") if latest.checks.failure else ReviewStatus("accepted", gain)
+    gain = _gain(progress)
+    if review.standing == Review.State.ACCEPTED:
+        return ReviewStatus("failed", "a recheck") if review.latest().checks.failure else ReviewStatus("accepted", gain)
     if review.is_closed:
-        return ReviewStatus(review.state)
+        return ReviewStatus(review.standing)
+    if review.latest().moves.filter(is_revert=True).exists():
+        return ReviewStatus(Review.REVERTED, "and reopened")
     if progress.is_stale:
         return ReviewStatus("stale")
     if progress.verdict is Verdict.REJECTED:
@@ -46,3 +41,10 @@ def status_of(review: Review, progress: Progress | None) -> ReviewStatus:
     if progress.unchecked:
         return ReviewStatus("nothing checked")
     return ReviewStatus(progress.verdict, gain if progress.verdict is Verdict.ELIGIBLE else "")
+
+
+def _gain(progress: Progress) -> str:
+    if (gain := progress.comparison.gain) is None:
+        return ""
+    figure = "within noise of" if gain.is_within_noise else f"{gain.value:.3f}× over"
+    return f"{figure} {progress.baseline.head} in {progress.baseline.engine}"

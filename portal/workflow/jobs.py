@@ -15,7 +15,7 @@ from django.utils import timezone
 from kernels.targets import CPU
 from portal.jobs import dispatch, fair_queue, routing
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
-from portal.jobs.queries import Progress, baseline_columns, progress_of
+from portal.jobs.queries import Progress, baseline_columns, finding_columns, progress_of
 from portal.jobs.rechecks import rechecks_of
 from portal.people.tokens import digest
 from portal.reviews.heads import Head, head_for
@@ -229,6 +229,7 @@ def summarise(revision: Revision) -> Progress:
         gain=gain.value if gain else None,
         checks_data=rechecks_of(revision).checks(progress).model_dump(mode="json"),
         **baseline_columns(progress),
+        **finding_columns(progress),
     )
     if progress.verdict is Verdict.REJECTED and not progress.is_stale:
         cancel_queued(revision.jobs.filter(is_recheck=False))

@@ -18,7 +18,7 @@ def lock(review: Review) -> Review:
 def lock_unclosed(review: Review) -> Review:
     review = lock(review)
     if review.is_closed:
-        raise NotAllowed(f"This review has already been {review.state}.")
+        raise NotAllowed(f"This review has already been {review.standing}.")
     return review
 
 

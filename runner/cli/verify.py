@@ -123,7 +123,7 @@ def verify(
     except Exception as error:  # Such as a torch that cannot be imported. Python's own status, 1, would mean rejected.
         echo(traceback.format_exc(), err=True)
         result, baseline = Verdict.INVALID, "Nothing was timed."
-        outcomes = _stop_at_manifest(console, Status.INVALID, "was invalid", f"The ladder did not start: {error!r}")
+        outcomes = _stop_at_manifest(console, Status.INVALID, "was invalid", f"The checks did not start: {error!r}")
     else:
         for record in by_rung.values():
             if record.failure:

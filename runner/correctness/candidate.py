@@ -207,6 +207,8 @@ class Candidate:
         if raised.wants_gpu and self.is_interpreted:
             return CannotJudge(f"The kernel's Python code needs a real GPU: {raised.located}")
         problem = f"The call raised inside its envelope: {raised.message}"
+        if raised.message.startswith(("CompilationError", "CompileTimeAssertionFailure", "CompileError")):
+            problem = raised.message  # Triton compiles at the first call.
         return CallRaised(Failure(problem=problem, case=str(case), where=raised.where, detail=raised.traceback))
 
 

@@ -52,7 +52,7 @@ class Fidelity:
 
     @property
     def others(self) -> str:
-        head = "" if self.head == self.stock else f"the head's is {self.head.error:.3g}, and "
+        head = "" if self.head == self.stock else f"the baseline's is {self.head.error:.3g}, and "
         return f"{head}the stock engine's is {self.stock.error:.3g}"
 
     def __str__(self) -> str:
@@ -66,7 +66,9 @@ class Fidelity:
         """Return the exception for an error beyond the bound. One that the head already has is not the author's."""
         if self.error <= self.head.error * slack:
             advice = "Revert the kernel that made it drift, or fix it first."
-            return InfrastructureError(f"The head itself has used up the bound on fidelity: {self.others}. {advice}")
+            return InfrastructureError(
+                f"The baseline itself has used up the bound on fidelity: {self.others}. {advice}"
+            )
         return Rejection(failure)
 
 

@@ -95,7 +95,7 @@ def head_with_gains(run: LadderRun, file: CalibrationFile) -> Head:
     for count in range(len(gains) + 1, len(head.kernels) + 1):
         key = digest([head.kernels[:count], [each.label for each in traffic.guards(run.target)]])
         if key not in file.read().gains:
-            run.progress(f"timing the head's kernel {count} of {len(head.kernels)}, once for this head")
+            run.progress(f"timing the baseline's kernel {count} of {len(head.kernels)}, once for this baseline")
             heads = [head.holding(count - 1), head.holding(count)]
             with _serving(run, heads) as pair, monitor.monitored(run.device, children=4):
                 found = estimate_gains(run.scenario, run.target, *pair)

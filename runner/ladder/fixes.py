@@ -51,7 +51,7 @@ def check_fixes_head(run: LadderRun, fix: FixCase) -> Table:
     if not run.load_planner().can_judge(case):
         raise CannotJudge(f"The fix's case is out of this runner's reach: {case}.")
     result, _ = run.load_candidate().check_case(case)
-    run.progress("trying the fix's case on the head")
+    run.progress("trying the fix's case on the baseline")
     failure = _failure_on_head(run, case)
     shown = " ".join(
         [failure.problem, *(f"{label}: {fact}." for label, fact in failure.facts.items() if label != "Case")]
@@ -59,7 +59,7 @@ def check_fixes_head(run: LadderRun, fix: FixCase) -> Table:
     return Table(
         title=f"The fix's case: {case}",
         columns=["Kernel", "Result"],
-        rows=[["The head's", shown], ["This one", result]],
+        rows=[["The baseline's", shown], ["This one", result]],
     )
 
 
@@ -77,19 +77,19 @@ def _failure_on_head(run: LadderRun, case: Case) -> Failure:
             candidate = theirs.load_candidate()
         except Rejection as rejection:
             raise InfrastructureError(
-                f"The head's kernel does not load here: {rejection}", rejection.failure.detail
+                f"The baseline's kernel does not load here: {rejection}", rejection.failure.detail
             ) from None
         try:
             result, _ = candidate.check_case(case)
         except Rejection as rejection:
             if "out of memory" in rejection.failure.model_dump_json():  # Only CUDA's or torch's message says so.
-                raise InfrastructureError("There is too little memory to try the case on the head.") from None
+                raise InfrastructureError("There is too little memory to try the case on the baseline.") from None
             return rejection.failure
     raise _nothing_to_fix(case, f"the kernel in {head.name} is {result}")
 
 
 def _nothing_to_fix(case: Case, why: str) -> Rejection:
-    problem = f"The fix's case does not fail on the head: {why}."
+    problem = f"The fix's case does not fail on the baseline: {why}."
     return Rejection(
-        Failure(problem=problem, case=str(case), where=MANIFEST, expected="a failure on the head", got="none")
+        Failure(problem=problem, case=str(case), where=MANIFEST, expected="a failure on the baseline", got="none")
     )

@@ -120,7 +120,7 @@ def _prestart(run: LadderRun) -> Exception | None:
 def _evaluate(rung: Rung, run: LadderRun) -> Outcome:
     evaluate = engine_for(run.target, run.submission).rungs.get(rung, RUNG_SPECS[rung].evaluate)
     if evaluate is None:
-        raise CannotJudge(f"{run.target.engine_label} has no {rung} rung.")
+        raise CannotJudge(f"{run.target.engine_label} has no {rung} check.")
     with closing(StallDetector()) as detector:
         outcome = Outcome.model_validate(dict(evaluate(run)))
         stall = max(detector.stalls(), default=0)

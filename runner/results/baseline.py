@@ -77,8 +77,8 @@ def _with_head(target: Target, engine: str, head: str, *, is_stock: bool = True)
     if target.is_own_base:
         return f"stock {engine}, the patch's own base"
     if head != target.first_head:
-        return f"{engine} with the {'patches' if target.takes_patches else 'kernels'} of head {head}"
-    return f"{'stock ' * is_stock}{engine}, head {head}"
+        return f"{engine} with the accepted {'patches' if target.takes_patches else 'kernels'} of {head}"
+    return f"{'stock ' * is_stock}{engine} as {head}"
 
 
 def _setting(target: Target, server: str) -> str:

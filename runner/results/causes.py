@@ -95,8 +95,12 @@ def _fusion_causes(claimed: float, speedup: Interval, share: Interval, micro: Ou
         yield Cause(
             "the engine already fuses this",
             share.value * (1 / speedup.value - 1 / claimed),
-            f"{fused}The region that the seat changes runs at {speedup.value:.2f}× the head's.{_split_off_text(micro)}",
+            f"{fused}The region that the seat changes runs at {_speed(speedup)}.{_split_off_text(micro)}",
         )
+
+
+def _speed(speedup: Interval) -> str:
+    return "the baseline's speed, within noise" if speedup.is_within_noise else f"{speedup.value:.2f}×"
 
 
 def _split_off_text(micro: Outcome) -> str:
@@ -115,7 +119,7 @@ def _speedup_causes(claimed: float, speedup: Interval, share: Interval, micro: O
         yield Cause(
             "local speedup overstated",
             share.value * (1 / speedup.value - 1 / claimed),
-            f"The claim says {claimed:.2f}×. At the served shapes, timed as served, it runs at {speedup.value:.2f}×."
+            f"The claim says {claimed:.2f}×. At the served shapes, timed as served, it runs at {_speed(speedup)}."
             + _split_off_text(micro),
         )
 

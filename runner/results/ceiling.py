@@ -31,8 +31,17 @@ class Interval:
     def overlaps(self, other: "Interval") -> bool:
         return self.low <= other.high and other.low <= self.high
 
+    def differs_from(self, other: "Interval") -> bool:
+        """Tell if two figures with independent errors are further apart than their noise."""
+        return abs(self.value - other.value) > hypot(self.high - self.value, other.high - other.value)
+
+    @property
+    def is_within_noise(self) -> bool:
+        """True for a ratio whose interval includes no change."""
+        return self.low <= 1 <= self.high
+
     def __str__(self) -> str:
-        return f"{self.value:.3f}× ({self.low:.3f} to {self.high:.3f})"
+        return f"{self.value:.3f}× ({self.low:.3f} to {self.high:.3f}{', within noise' * self.is_within_noise})"
 
 
 def t_interval(value: float, samples: Sequence[float]) -> Interval:

@@ -55,7 +55,7 @@ class Comparison:
     def _explain_claim(self, share: Interval, local_speedup: Interval, limit: Interval) -> str:
         claimed_share, claimed_speedup = self.claim.share, self.claim.local_speedup
         if not (claimed_share and claimed_speedup):
-            return f"A {self.claim.kind} claims no speedup, and the kernel runs at {local_speedup.value:.1f}× the head"
+            return f"A {self.claim.kind} claims no speedup, and {_speed(local_speedup, '.2f')}"
         claimed = ceiling(claimed_share, claimed_speedup)
         if limit.low - NEGLIGIBLE <= claimed <= limit.high + NEGLIGIBLE:
             return "The claimed ceiling lies within the noise of the measured one"
@@ -67,7 +67,7 @@ class Comparison:
         cause = (
             f"the operator takes {share.value:.1%} of the time, not {claimed_share:.1%}"
             if by_share >= by_speedup
-            else f"the kernel runs at {local_speedup.value:{form}}× the head's speed, not {claimed_speedup:{form}}×"
+            else f"{_speed(local_speedup, form)}, not {claimed_speedup:{form}}×"
         )
         return f"The claim is too {'high' if sign > 0 else 'low'}, mainly because {cause}"
 
@@ -75,11 +75,18 @@ class Comparison:
         if self.gain is None:
             return ""
         if self.gain.overlaps(limit) or abs(self.gain.value - limit.value) < NEGLIGIBLE:
-            return "; the served gain agrees with the measured ceiling"
+            noise = "is within noise, and " * self.gain.is_within_noise
+            return f"; the served gain {noise}agrees with the measured ceiling"
         where = "in service than in the profile" if self.share_method == "profile" else "in the model than alone"
         if self.gain.value < limit.value:
             return f"; the served gain falls short of the ceiling, so the kernel saves less {where}"
         return f"; the served gain passes the ceiling, so the kernel saves more {where}"
+
+
+def _speed(local_speedup: Interval, form: str) -> str:
+    if local_speedup.is_within_noise:
+        return "the kernel's speed is within noise of the baseline's"
+    return f"the kernel runs at {local_speedup.value:{form}}× the baseline's speed"
 
 
 def compare(claim: Claim, by_rung: Mapping[Rung, Evidence]) -> Comparison:

@@ -52,7 +52,7 @@ class Proposal:
 
     def __str__(self) -> str:
         return (
-            f"With {' and '.join(self.lines)} the head takes {self.given_up:.0%} of the calls in the guards that "
+            f"With {' and '.join(self.lines)} the baseline takes {self.given_up:.0%} of the calls in the guards that "
             f"failed, and the kernel keeps {self.kept:.0%} of those in the target's workload."
         )
 

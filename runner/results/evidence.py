@@ -1,5 +1,6 @@
 """The record that a rung leaves. Fields may be added with defaults; anything else needs a new `format`."""
 
+import re
 from enum import StrEnum
 from itertools import accumulate, pairwise
 from math import hypot
@@ -25,6 +26,9 @@ _LIBRARY_ONLY_PROBLEM = "Library code computes the result, and no kernel of the 
 """Records from before `Failure.is_library_only` said the same with this sentence."""
 _STOOD_IN = "No cases of Headroom's own: the owner's test command, which passed at parity, stands in."
 """Records from before `Outcome.is_waived` had this summary, and the status `pass`."""
+
+_FORMER_WORD = re.compile(r"\b([Tt]he|earlier|this) head\b(?! (?:dim|size))")
+"""Matches what older summaries call the baseline."""
 
 
 class Status(StrEnum):
@@ -225,7 +229,22 @@ class Outcome(Record):
 
     @staticmethod
     def rejected(rejection: Rejection) -> "Outcome":
-        return Outcome(status=Status.FAIL, summary=str(rejection), failure=rejection.failure)
+        failure = rejection.failure
+        return Outcome(status=Status.FAIL, summary=failure.added_to(failure.problem), failure=failure)
+
+    @property
+    def specifics(self) -> str:
+        return self.failure.specifics if self.failure and self.status is Status.FAIL else ""
+
+    @property
+    def statement(self) -> str:
+        """Return the summary in today's words, for a page that shows the specifics apart."""
+        return _FORMER_WORD.sub(r"\1 baseline", self.summary.removesuffix(f" {self.specifics}"))
+
+    @property
+    def headline(self) -> str:
+        """Return the summary with a failure's line or wrong value, which older summaries lack."""
+        return self.failure.added_to(self.statement) if self.failure and self.specifics else self.statement
 
     @property
     def is_cleared(self) -> bool:

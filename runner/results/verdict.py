@@ -47,21 +47,21 @@ def _judge_gain(run: WorkloadRun) -> tuple[Status, Failure]:
     subject = f"On the guard workload ({run.label}) the gain" if run.is_guard else "The gain"
     problem = f"{subject} is {gain}, which {relation} the required {_ratio(run.must_exceed)}."
     if run.standing < 1:
-        problem += f" The head has already lost {1 - run.standing:.1%} there, against the best earlier head."
+        problem += f" The baseline has already lost {1 - run.standing:.1%} there, against the best earlier baseline."
     return status, Failure(problem=problem, case=run.label, expected=f"above {_ratio(run.must_exceed)}", got=str(gain))
 
 
 def _judge_latency(miss: LatencyMiss) -> tuple[Status, Failure]:
     status, problem = Status.INCONCLUSIVE, f"The {miss.what} misses the target's bar, by less than the noise."
     if miss.head.value > miss.bar:
-        status, problem = Status.INVALID, f"The head itself misses the bar on the {miss.what}, on this machine."
+        status, problem = Status.INVALID, f"The baseline itself misses the bar on the {miss.what}, on this machine."
     elif miss.is_clear:
         status, problem = Status.FAIL, f"The {miss.what} misses the target's bar."
     return status, Failure(
         problem=problem,
         case="the target's traffic, replayed open-loop",
         expected=f"at most {miss.bar * 1e3:g} ms at the 90th percentile",
-        got=f"{miss.candidate.value * 1e3:.1f} ms; the head takes {miss.head.value * 1e3:.1f} ms",
+        got=f"{miss.candidate.value * 1e3:.1f} ms; the baseline takes {miss.head.value * 1e3:.1f} ms",
     )
 
 

@@ -1,6 +1,14 @@
 """Exceptions that end a rung early. Any other exception counts as the runner's fault, and makes the rung invalid."""
 
+import re
+
 from runner.system.records import Record, Text
+
+_SOURCE_LINE = re.compile(r"[^\s:]+:\d+(?=: |$)")
+_ELEMENT = re.compile(r"[^;\[]+\[[\d, ]*\](?=; |$)")
+_COMPILER_ERROR = re.compile(r"(?<![^\s/])[^\s/:(]+(?::\d+(?::\d+)?:|\(\d+\):|, line \d+;) +(?:\w+ )?(?:error|fatal).*")
+_PYTHON_FRAME = re.compile(r'^(?:\([^)]*\))?\s*File "([^"]+)", line (\d+)')
+_LONGEST_FACT = 160
 
 
 class Failure(Record):
@@ -27,6 +35,39 @@ class Failure(Record):
         facts = {"Case": self.case, "Where": self.where, "Expected": self.expected, "Got": self.got}
         facts["Smallest case"] = self.smallest
         return {label: fact for label, fact in facts.items() if fact}
+
+    @property
+    def specifics(self) -> str:
+        """Return what `problem` leaves out: the wrong value and its case, the author's line or the compiler's error."""
+        case = f", in the case {self.case}." if self.case else "."
+        if (element := _ELEMENT.match(self.where)) and self.got:
+            return f"{element[0]} is {self.got}, expected {self.expected}{case}"
+        if _SOURCE_LINE.match(self.where):
+            return f"At {self.where[:_LONGEST_FACT]}"
+        if self.got and self.got in self.problem:
+            return ""
+        if self.got:
+            expected = f"Expected {self.expected}, and got" if 0 < len(self.expected) <= _LONGEST_FACT else "Got"
+            return f"{expected} {self.got[:_LONGEST_FACT].rstrip('.')}{case}"
+        if located := _located_in(self.detail):
+            return "" if located in self.problem else located
+        return f"In the case {self.case}." if self.case and self.case not in self.problem else ""
+
+    def added_to(self, summary: str) -> str:
+        """Return a summary of this failure with its specifics, unless it has them or names the same line."""
+        line = _SOURCE_LINE.match(self.where)
+        if self.specifics in summary or (line and f"{line[0]}:" in summary):
+            return summary
+        return f"{summary}{'.' * (not summary.endswith(('.', '?', '!')))} {self.specifics}"
+
+
+def _located_in(output: str) -> str:
+    """Return a compiler's first error in a process's output, or else where its last Python traceback ends."""
+    lines = [line[:1000] for line in output.splitlines()]
+    if error := next(filter(None, map(_COMPILER_ERROR.search, lines)), None):
+        return error[0][: 2 * _LONGEST_FACT]
+    frame = next(filter(None, map(_PYTHON_FRAME.match, reversed(lines))), None)
+    return f"At {frame[1].rpartition('/')[2]}:{frame[2]}" if frame else ""
 
 
 class Rejection(Exception):

@@ -50,7 +50,7 @@ def test_a_head_that_has_drifted_does_not_widen_the_bound_on_fidelity(tmp_path, 
     head = Head.first(BRIEF).accepting(off_by(1e-5))
     worse, same = (run_from("integration", off_by(each), head)["integration"] for each in (1.4e-5, 0.9e-5))
     assert (worse.status, "the stock engine's is" in worse.failure.expected) == (Status.FAIL, True)
-    assert (same.status, "The head itself" in same.summary) == (Status.INVALID, True)
+    assert (same.status, "The baseline itself" in same.summary) == (Status.INVALID, True)
     assert further_engines == [[0]]
 
 
@@ -64,7 +64,7 @@ def test_a_head_file_without_gains_is_timed_once_and_its_loss_is_not_allowed_aga
     served = run_from("serving", slow(0.012), head)["serving"]
     assert served.status is Status.FAIL, served.summary
     assert served.gain.value > 0.4
-    assert "against the best earlier head" in served.summary
+    assert "against the best earlier baseline" in served.summary
     assert [0, 1] in further_engines
     further_engines.clear()
     again = run_from("serving", slow(0.012), head)["serving"]

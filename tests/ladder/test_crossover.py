@@ -38,7 +38,7 @@ def test_slower_at_small_batches_gives_a_least_batch():
 def test_slower_on_long_contexts_gives_a_limit_that_covers_the_engines_rounded_tables():
     outcome = served(lambda workload: 0.5 if workload.prompt_tokens > 1000 else 1.2)
     assert crossover.findings(outcome, MANIFEST, TARGET) == [
-        "With context = { max = 256 } the head takes 100% of the calls in the guards that failed, "
+        "With context = { max = 256 } the baseline takes 100% of the calls in the guards that failed, "
         "and the kernel keeps 100% of those in the target's workload."
     ]
 

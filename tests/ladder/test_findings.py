@@ -72,7 +72,7 @@ def test_a_fusion_that_is_slower_than_its_chain_is_rejected():
     record = stopped_at(
         run_rungs(example("rms_norm/c", *SUPPLIED, slow, files={"chain.py": FUSION}), through="serving")
     )
-    assert (record.rung, "slower than the head" in record.summary) == ("microbenchmark", True)
+    assert (record.rung, "slower than the baseline" in record.summary) == ("microbenchmark", True)
 
 
 def test_a_variant_is_judged_by_the_models_own_formula():

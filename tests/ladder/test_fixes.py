@@ -22,7 +22,7 @@ def boundaries(kernel, *seated, **options):
 @pytest.mark.parametrize(
     ("fix", "head", "words"),
     [
-        ([as_a_fix(HARMLESS)], [DROPS_ONE], "does not fail on the head: the kernel in tiny-cpu@1 is right"),
+        ([as_a_fix(HARMLESS)], [DROPS_ONE], "does not fail on the baseline: the kernel in tiny-cpu@1 is right"),
         ([as_a_fix(FAILING)], None, "left to PyTorch"),
         ([as_a_fix(FAILING), DROPS_ONE], [DROPS_ONE], "was not written"),
         ([as_a_fix(FAILING, 'values = "huge"')], [DROPS_ONE], "values is one of: ordinary; tiny"),

@@ -169,7 +169,7 @@ def test_a_kernel_that_the_profile_shows_to_be_slower_is_rejected(toy):
     slower = ("toy/kernels.py", "    return gate /", "    __import__('time').sleep(0.05)\n    return gate /")
     evidence = run_rungs(toy, slower, kernels=["silu_mul"], first="microbenchmark")
     assert evidence["microbenchmark"].operator_seconds.speedup().value < 0.5
-    assert_stops(evidence, "microbenchmark", "slower than the head's")
+    assert_stops(evidence, "microbenchmark", "slower than the baseline's")
 
 
 @pytest.mark.slow
@@ -193,7 +193,7 @@ def test_a_patch_is_held_to_the_contract_except_where_the_head_fails_too(toy):
     evidence = run_rungs(toy, SAME, first="boundaries", through="determinism")
     assert [evidence[rung].status for rung in CONTRACT_RUNGS] == [Status.PASS] * 3, stopped_at(evidence)
     assert evidence["boundaries"].compared > 20
-    assert "that the head fails too" in evidence["boundaries"].unjudged[0]  # It raises on an empty batch.
+    assert "that the baseline fails too" in evidence["boundaries"].unjudged[0]  # It raises on an empty batch.
 
 
 @pytest.mark.parametrize(
@@ -253,7 +253,7 @@ def test_a_diff_is_applied_after_the_accepted_ones(toy):
 
 def test_a_fault_of_the_head_or_the_runner_is_not_the_authors(toy):
     toy.define(build=["false"])
-    assert_stops(run_rungs(toy, FASTER), "build", "The head's build", Status.INVALID)
+    assert_stops(run_rungs(toy, FASTER), "build", "The baseline's build", Status.INVALID)
     evidence = run_rungs(Toy(toy.repository, "0" * 40, toy.home), FASTER)
     assert {each.status for each in evidence.values()} == {Status.SKIPPED}
     assert "lacks the commit" in evidence["manifest"].summary

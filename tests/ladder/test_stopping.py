@@ -130,4 +130,4 @@ def test_two_losses_that_each_fit_the_bound_do_not_both_pass():
     assert score(runs).status is Status.PASS
     again = score(timed(QUIET, 0.97, Head(target=target, gains=[{run.label: run.gain.value for run in runs}]))[0])
     assert again.status is Status.FAIL
-    assert "against the best earlier head" in again.summary
+    assert "against the best earlier baseline" in again.summary

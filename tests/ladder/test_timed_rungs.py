@@ -54,7 +54,7 @@ def test_the_candidate_is_served_only_as_far_as_it_was_checked():
     kernel = wrapped(C, f"entry = lambda x, *rest: right(x, *rest) if x[..., 0].numel() <= {most} else 1 / 0", REFACTOR)
     evidence = timed(kernel, target, through="integration", checked=CheckedRange(sizes={"tokens": most}))
     assert evidence["integration"].status is Status.PASS, stopped_at(evidence)
-    assert "the head" in {went_to for *_, went_to in evidence["integration"].tables[0].rows}
+    assert "the baseline" in {went_to for *_, went_to in evidence["integration"].tables[0].rows}
 
 
 def test_a_kernel_that_was_not_checked_at_the_targets_calls_is_not_timed():
@@ -64,7 +64,7 @@ def test_a_kernel_that_was_not_checked_at_the_targets_calls_is_not_timed():
 
 def test_a_kernel_that_is_far_slower_than_the_head_is_rejected():
     record = rejection("entry = lambda *a: time.sleep(0.005) or right(*a)", replace(BRIEF, slowdown_bound=0.05))
-    assert (record.rung, "slower than the head" in record.summary) == ("microbenchmark", True)
+    assert (record.rung, "slower than the baseline" in record.summary) == ("microbenchmark", True)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def entry(x, w, eps):
     envelope = ("deterministic = true", 'fallback = "three rows"\ndims.hidden.min = 64')
     evidence = timed(wrapped(C, code, REFACTOR, envelope), through="integration")
     went_to = {row[0]: row[2] for row in evidence["integration"].tables[0].rows}
-    assert (went_to["4 × 64"], went_to["3 × 64"], went_to["8 × 16"]) == ("this kernel", "its fallback", "the head")
+    assert (went_to["4 × 64"], went_to["3 × 64"], went_to["8 × 16"]) == ("this kernel", "its fallback", "the baseline")
     # Each of 4 steps norms queries and keys in 4 layers.
     assert evidence["microbenchmark"].calls_left == 32
     assert evidence["microbenchmark"].share_everywhere is not None

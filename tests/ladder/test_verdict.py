@@ -108,7 +108,7 @@ def test_repeats_that_agree_add_up_to_an_answer():
     [
         (1.25, 6, 1.2, "within the noise of the measured one; the served gain agrees"),
         (1 / 0.95, 6, 1.043, "too high, mainly because the operator takes 5.0% of the time, not 20.0%"),
-        (1.25, 1.5, 1.071, "too high, mainly because the kernel runs at 1.5× the head's speed, not 6.0×"),
+        (1.25, 1.5, 1.071, "too high, mainly because the kernel runs at 1.5× the baseline's speed, not 6.0×"),
         (2, 6, 1.714, "too low, mainly because the operator takes 50.0%"),
         (1.25, 6, 1.1, "falls short"),
     ],
@@ -207,7 +207,7 @@ def test_a_failure_stands_on_a_newer_engine():
 def test_speedups_that_are_close_get_the_digits_that_tell_them_apart():
     micro = record("microbenchmark", operator_seconds=ratio(1.07), removal_seconds=ratio(1 / 0.42))
     claim = example("gated_mlp/tuned").manifest.claim
-    assert "runs at 1.07× the head's speed, not 1.12×" in compare(claim, {"microbenchmark": micro}).explanation
+    assert "runs at 1.07× the baseline's speed, not 1.12×" in compare(claim, {"microbenchmark": micro}).explanation
 
 
 def test_a_swap_of_libraries_is_known_by_a_field_that_released_evidence_gains():

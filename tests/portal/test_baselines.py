@@ -80,7 +80,7 @@ def test_gains_over_different_baselines_are_not_multiplied_or_ranked_in_silence(
     accept(judged(), user)
     lacking = A_VLLM.model_copy(update={"missing": ["FlashInfer"]})
     second = judged("silu_mul/c", lacking)
-    assert "with the kernels of head tiny-vllm-cpu@1" in second.baseline
+    assert "with the accepted kernels of tiny-vllm-cpu@1" in second.baseline
     assert second.baseline.endswith("It lacked FlashInfer, which a usual installation has.")
     accept(second, user)
     assert current_head(second.target).engines == ["vLLM 0.26.0", "vLLM 0.26.0 without FlashInfer"]
@@ -118,9 +118,7 @@ def test_a_kernel_that_wins_its_region_is_not_said_to_lose_to_a_fusion(client, j
 def test_with_nothing_timed_the_sentence_says_what_would_be_the_baseline(user):
     revision = workflow.submit(on_target("rms_norm/triton", "qwen3-8b-vllm-h200"), user)
     result = program().get("reviews/1/revisions/1").json()
-    assert result["baseline"].startswith(
-        "Nothing was timed. The baseline would be stock vLLM, head qwen3-8b-vllm-h200@0"
-    )
+    assert result["baseline"].startswith("Nothing was timed. The baseline would be stock vLLM as qwen3-8b-vllm-h200@0")
     assert (result["gain"], revision.baseline) == (None, "")
 
 

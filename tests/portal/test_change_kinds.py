@@ -114,7 +114,7 @@ def test_a_fix_fails_on_the_head_and_its_case_then_faces_everyone(user, brief, j
     fix = workflow.submit(example("silu_mul/c", on_brief, as_a_fix("dims = { tokens = 2, intermediate = 4999 }")), user)
     progress = judge()
     assert_eligible(progress)
-    assert progress.rungs["boundaries"].summary.startswith("The fix's case fails on the head, and passes here.")
+    assert progress.rungs["boundaries"].summary.startswith("The fix's case fails on the baseline, and passes here.")
     assert "evidence" not in [each.key for each in workflow.blockers(waiting, user)]
     accept(fix)
 

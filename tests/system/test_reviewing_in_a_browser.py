@@ -99,7 +99,7 @@ def test_from_a_claim_through_two_revisions_to_acceptance(page, site, work):
     page.get_by_label("Your reply").fill("It is, and now it says so.")
     inspect(page)
     press(page, "Resolve")
-    page.get_by_label("From").select_option("The head")
+    page.get_by_label("From").select_option("The baseline")
     press(page, "Compare")
     expect(page.locator(".lead")).to_contain_text("tiny-cpu@0 runs the code of transformers itself")
     expect(page.locator(".added")).to_contain_text(["eps is under the root"])

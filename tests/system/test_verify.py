@@ -45,7 +45,7 @@ def test_json_names_the_vllm_that_was_added(verify, tmp_path):
     added = Installation(python=sys.executable, build=Build(version="0.26.0"))
     (tmp_path / "home/engines/vllm.json").write_text(added.model_dump_json())
     result = verify(example("rms_norm/c"), "--json", "--through", "manifest", "--target", "tiny-vllm-cpu")
-    assert "would be stock vLLM 0.26.0, head tiny-vllm-cpu@0" in json.loads(result.stdout)["baseline"]
+    assert "would be stock vLLM 0.26.0 as tiny-vllm-cpu@0" in json.loads(result.stdout)["baseline"]
 
 
 def test_json_lists_all_eleven_rungs_whatever_the_kernel_prints(verify, tmp_path):

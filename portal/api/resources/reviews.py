@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Prefetch
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -11,7 +11,7 @@ from kernels import operators
 from portal import workflow
 from portal.api.base import PageURLField, ReasonSerializer, Resource, Serializer, filter_arguments
 from portal.api.resources.revisions import RevisionSerializer, UploadSerializer
-from portal.reviews.models import Event, Review, Revision
+from portal.reviews.models import Event, Review, ReviewQuerySet, Revision
 from portal.sharing.export import as_markdown
 
 
@@ -20,6 +20,7 @@ class ReviewSerializer(serializers.ModelSerializer[Review]):
     author = serializers.CharField(allow_null=True, help_text="Null for a shipped example.")
     reviewers = serializers.SerializerMethodField(help_text="Their names, in alphabetical order.")
     origin = serializers.CharField(source="origin_id", allow_null=True, help_text="Null unless it was imported.")
+    is_reverted = serializers.BooleanField(help_text="Its acceptance was reverted. Its `state` stays `accepted`.")
     latest = serializers.SerializerMethodField(help_text="Null until there is code.")
 
     class Meta:
@@ -30,6 +31,7 @@ class ReviewSerializer(serializers.ModelSerializer[Review]):
             "title",
             "operator",
             "state",
+            "is_reverted",
             "author",
             "reviewers",
             "pull_request",
@@ -59,6 +61,7 @@ class PullRequestSerializer(Serializer):
 
 class ReviewQuery(Serializer):
     state = serializers.ChoiceField(Review.State.values, required=False)
+    is_reverted = serializers.BooleanField(required=False, allow_null=True)
     operator = serializers.CharField(required=False, help_text="It includes the fusions that have this operator.")
     author = serializers.CharField(required=False)
     reviewer = serializers.CharField(required=False)
@@ -86,9 +89,9 @@ _LOOKUPS = {
 }
 
 
-def with_related(reviews: QuerySet[Review]) -> QuerySet[Review]:
+def with_related(reviews: ReviewQuerySet) -> ReviewQuerySet:
     revisions = Prefetch("revisions", Revision.objects.select_related("author"))
-    return reviews.select_related("author").prefetch_related("reviewers", revisions)
+    return reviews.with_standing().select_related("author").prefetch_related("reviewers", revisions)
 
 
 class Reviews(Resource):
@@ -100,6 +103,8 @@ class Reviews(Resource):
         """List reviews, newest first."""
         asked = self.query(ReviewQuery)
         found = with_related(Review.objects.filter(**filter_arguments(asked, _LOOKUPS))).order_by("-pk")
+        if asked.get("is_reverted") is not None:
+            found = found.filter(is_reverted=asked["is_reverted"])
         if "operator" in asked:
             found = found.filter(operator__in=operators.including(asked["operator"]))
         return self.respond_page(found.distinct() if "target" in asked else found)

@@ -31,12 +31,13 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
     verdict = serializers.ChoiceField([verdict.value for verdict in Verdict])
     unchecked = serializers.CharField(help_text=UNCHECKED_HELP)
     baseline = BaselineField()
+    is_within_noise = serializers.BooleanField(help_text="The interval of its gain includes no change.")
 
     class Meta:
         model = Revision
         fields = [
             *("review", "number", "url", "title", "author", "target", "submission", "created_at"),
-            *("verdict", "unchecked", "is_stale", "failed_rung", "failure", "gain", "baseline"),
+            *("verdict", "unchecked", "is_stale", "failed_rung", "failure", "gain", "is_within_noise", "baseline"),
         ]
 
 

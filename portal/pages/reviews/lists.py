@@ -1,7 +1,7 @@
 """The home page with the latest reviews, and with any query the list of all of them, as a page or as CSV."""
 
 from django.core.paginator import Paginator
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import Case, OuterRef, Subquery, Value, When
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
@@ -9,15 +9,16 @@ from kernels import operators
 from portal.core import csv_export
 from portal.jobs.models import Job
 from portal.pages.listing import by_last_upload, latest_revisions
-from portal.reviews.models import Review, Revision
+from portal.reviews.models import Review, ReviewQuerySet, Revision
 
 _PAGE_SIZE = 30
 _ON_THE_HOME_PAGE = 8
+_STANDINGS = (*Review.State.values, Review.REVERTED)
 
 
 def reviews(request: HttpRequest) -> HttpResponseBase:
-    state = request.GET.get("state") if request.GET.get("state") in Review.State.values else ""
-    found = Review.objects.filter(state=state) if state else Review.objects.all()
+    state = request.GET.get("state") if request.GET.get("state") in _STANDINGS else ""
+    found = Review.objects.standing(state) if state else Review.objects.all()
     if operator := request.GET.get("operator", "").replace("\0", "").strip().replace(" ", "+"):
         found = found.filter(operator__in=operators.including(operator))
     if csv_export.is_requested(request):
@@ -33,16 +34,30 @@ def reviews(request: HttpRequest) -> HttpResponseBase:
         "state": state,
         "operator": operator,
         "operators": list(dict.fromkeys(filter(None, [*operators.names(), operator]))),
-        "states": Review.State.choices,
+        "states": [(each, each.capitalize()) for each in _STANDINGS],
         "is_changing": Job.objects.filter(state__in=Job.PENDING, revision__isnull=False).exists(),
     }
     return render(request, "reviews/list.html" if request.GET else "overview/home.html", context)
 
 
-def _export(reviews: QuerySet[Review]) -> HttpResponseBase:
-    own = ["id", "title", "operator", "author__username", "state", "created_at"]
+def _export(reviews: ReviewQuerySet) -> HttpResponseBase:
+    own = ["id", "title", "operator", "author__username", "shown_state", "created_at"]
     latest = ["number", "target_name", "verdict", "failed_rung", "gain", "unchecked", "baseline"]
+    latest += ["gain_low", "gain_high", "headline"]
+    shown_state = Case(When(is_reverted=True, then=Value(Review.REVERTED)), default="state")
+    reviews = reviews.with_standing().annotate(shown_state=shown_state)
     revision = Revision.objects.filter(review=OuterRef("pk")).order_by("-number")
     rows = reviews.order_by("-pk").values_list(*own, *(Subquery(revision.values(name)[:1]) for name in latest))
-    columns = ["review", "title", "operator", "author", "state", "created", "revision", "target", *latest[2:]]
+    columns = [
+        "review",
+        "title",
+        "operator",
+        "author",
+        "state",
+        "created",
+        "revision",
+        "target",
+        *latest[2:-1],
+        "failure",
+    ]
     return csv_export.response("reviews", columns, rows.iterator())

@@ -81,25 +81,35 @@ def _workloads(runs: list[WorkloadRun]) -> Table:
         ]
         for run in runs
     ]
-    columns = ["Workload", "Head, tokens/s", "Candidate, tokens/s", "Gain", "Must exceed", "Blocks"]
+    columns = ["Workload", "Baseline, tokens/s", "Candidate, tokens/s", "Gain", "Must exceed", "Blocks"]
     return Table(title="Requests of fixed length, sent at once", columns=columns, rows=rows)
 
 
 def _traffic(replay: Replay) -> Table:
     arms = replay.head, replay.candidate
-    rows = [["Output tokens/s", *(_shown(latency.throughput(arm)) for arm in arms), ""]]
+    rows = [["Output tokens/s", *_sides(*map(latency.throughput, arms)), ""]]
     for key, name in LATENCIES.items():
         for percent in (50, 90, 99):
-            figures = (_shown(latency.percentile(arm, key, percent), 1e3) for arm in arms)
+            figures = _sides(*(latency.percentile(arm, key, percent) for arm in arms), scale=1e3)
             bar = f"{replay.bars[key] * 1e3:g}" if percent == 90 else ""
             rows.append([f"{name.capitalize()}, p{percent}, ms", *figures, bar])
     met = (f"{sum(map(replay.within_bars, arm))} of {sum(len(each.first_token) for each in arm)}" for arm in arms)
     rows += [
-        ["Requests within both bars", *met, ""],
-        ["Goodput, requests/s", *(_shown(replay.goodput(arm)) for arm in arms), ""],
+        ["Requests within both bars", *met, "", ""],
+        ["Goodput, requests/s", *_sides(*map(replay.goodput, arms)), ""],
     ]
     title = f"Replayed open-loop, in {len(replay.head)} blocks: {replay.label}"
-    return Table(title=title, columns=["Figure", "Head", "Candidate", "Bar"], rows=rows)
+    return Table(title=title, columns=["Figure", "Baseline", "Candidate", "Change", "Bar"], rows=rows)
+
+
+def _sides(baseline: Interval, candidate: Interval, *, scale: float = 1) -> list[str]:
+    """Return the cells for the two sides of a figure, and for the change between them."""
+    change = f"{candidate.value / baseline.value - 1:+.1%}" if baseline.value else "from none"
+    return [
+        _shown(baseline, scale),
+        _shown(candidate, scale),
+        change if candidate.differs_from(baseline) else "within noise",
+    ]
 
 
 def _shown(interval: Interval, scale: float = 1) -> str:

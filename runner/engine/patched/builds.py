@@ -110,7 +110,7 @@ class Build:
 
     @property
     def name(self) -> str:
-        return "candidate" if self.is_candidate else "head"
+        return "candidate" if self.is_candidate else "baseline"
 
     @once
     def run_tests(self) -> TestRun:

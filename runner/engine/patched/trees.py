@@ -44,13 +44,17 @@ class Trees:
             try:
                 self._apply(each)
             except GitFailed as error:
-                problem = "A patch of the head does not apply. If it builds on one that was reverted, revert it too."
+                problem = (
+                    "A patch of the baseline does not apply. If it builds on one that was reverted, revert it too."
+                )
                 raise InfrastructureError(problem, str(error)) from None
         before = self._git("write-tree")
         try:
             self._apply(diff)
         except GitFailed as error:
-            problem = f"The diff does not apply to the head, which is {commit[:12]} and {len(accepted)} accepted since."
+            problem = (
+                f"The diff does not apply to the baseline, which is {commit[:12]} and {len(accepted)} accepted since."
+            )
             if diff.library:
                 problem = f"The diff does not apply to {diff.library} as it is installed on this runner."
             raise Rejection(Failure(problem=problem, got=str(error).partition("\n")[0], detail=str(error))) from None

@@ -53,7 +53,8 @@ def _check_fix(run: LadderRun, accepted: list[FixCase]) -> Outcome:
     found, tables = "The fix brings no case, so nothing shows that it fixes anything.", []
     if case := run.manifest.case:
         try:
-            found, tables = "The fix's case fails on the head, and passes here.", [fixes.check_fixes_head(run, case)]
+            tables = [fixes.check_fixes_head(run, case)]
+            found = "The fix's case fails on the baseline, and passes here."
         except CannotJudge as reason:  # The other cases can still reject.
             found, update = str(reason), {"status": Status.SKIPPED}
     outcome = _check(run, accepted)

@@ -25,7 +25,7 @@ def evaluate(run: LadderRun) -> Outcome:
         status=Status.PASS,
         summary=f"The same cases caught all {faults} deliberately broken kernels, "
         f"and let {len(cells) - faults} honest ones through.",
-        tables=[Table(title="Controls", columns=["Kernel", "Rung", "Result", "Case"], rows=rows)],
+        tables=[Table(title="Controls", columns=["Kernel", "Check", "Result", "Case"], rows=rows)],
     )
 
 

@@ -20,7 +20,7 @@ def evaluate(run: LadderRun) -> Outcome:
         raise Rejection(Failure(problem=str(error), where=MANIFEST)) from None
     served, covered = run.manifest.spec.served(run.target), run.manifest.covered(run.target)
     rows = [
-        [shape.seat, shape.label, f"{shape.calls:,}", "this kernel" if shape in covered else "the head"]
+        [shape.seat, shape.label, f"{shape.calls:,}", "this kernel" if shape in covered else "the baseline"]
         for shape in served
     ]
     summary = f"The envelope covers {len(covered)} of the {len(served)} shapes that {run.target.name} serves"
@@ -28,7 +28,7 @@ def evaluate(run: LadderRun) -> Outcome:
         summary = f"The author supplied the reference. Shapes covered: {len(covered)} of {len(served)}"
     return Outcome(
         status=Status.PASS,
-        summary=summary + ("." if covered == served else "; the rest stay with the head."),
+        summary=summary + ("." if covered == served else "; the rest stay with the baseline."),
         tables=[Table(title="Served shapes", columns=["Seat", "Shape", "Calls in a block", "Goes to"], rows=rows)],
     )
 

@@ -7,7 +7,7 @@ from runner.ladder.rung import RungSpec
 
 RUNG = RungSpec(
     position=900,
-    description="It is not shown to be slower than the head, nor its ceiling to be under the margin.",
+    description="It is not shown to be slower than the baseline, nor its ceiling to be under the margin.",
     evaluate=None,
     is_timed=True,
     article="measuring",

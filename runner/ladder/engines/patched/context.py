@@ -204,7 +204,7 @@ class PatchRun(LadderRun):
         head, candidate = (Build(engine, self._folder / name, self.children, name == "b") for name in "ab")
         head.check_out(trees, trees.head)
         candidate.check_out(trees, trees.candidate)
-        self.progress("building the head")
+        self.progress("building the baseline")
         head.make()
         self.progress("building the candidate")
         with closing(self._watch_edits(candidate)) as watcher:
@@ -222,7 +222,7 @@ class PatchRun(LadderRun):
             return self.build_sides()[0]
         build = Build(self.find_definition(), self._folder / str(patches), self.children, is_candidate=False)
         if not build.folder.exists():
-            self.progress("building an earlier head")
+            self.progress("building an earlier baseline")
             build.check_out(trees, trees.earlier[patches])
             build.make()
             self._extend(build)

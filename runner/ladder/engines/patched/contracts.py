@@ -68,9 +68,11 @@ def _evaluate_one(rung: Rung, run: PatchRun, implementation: Implementation) -> 
     outcome = candidate.evaluate(rung)
     on_head = outcome.failure and candidate.on_head.evaluate(rung).failure
     if outcome.failure and on_head and on_head.case == outcome.failure.case:
-        return Outcome(status=Status.SKIPPED, summary=f"The head fails this rung too. {on_head.problem}")
+        return Outcome(status=Status.SKIPPED, summary=f"The baseline fails this check too. {on_head.problem}")
     if outcome.status is Status.SKIPPED:
-        raise _needs_mending(implementation.operator, "the head is right in none of its cases", str(outcome.unjudged))
+        raise _needs_mending(
+            implementation.operator, "the baseline is right in none of its cases", str(outcome.unjudged)
+        )
     return outcome
 
 
@@ -158,7 +160,7 @@ class _AnyCodeChecker(Checker):
 class _NotAskedOfThePatch(ReferenceUnavailable):
     @property
     def cases(self) -> str:
-        return f"that the head fails too: {self}" if self.args else "outside the contract's envelope"
+        return f"that the baseline fails too: {self}" if self.args else "outside the contract's envelope"
 
 
 @dataclass(frozen=True)
@@ -182,4 +184,6 @@ class _NoWorseThanHead(Candidate):
 
 def _needs_mending(operator: str, problem: str, detail: str) -> InfrastructureError:
     advice = "The runner's owner has to mend it in the engine's definition"
-    return InfrastructureError(f"The contract of {operator} cannot be run on the head: {problem}. {advice}.", detail)
+    return InfrastructureError(
+        f"The contract of {operator} cannot be run on the baseline: {problem}. {advice}.", detail
+    )

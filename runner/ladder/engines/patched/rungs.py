@@ -57,8 +57,8 @@ def build(run: PatchRun) -> Outcome:
             summary += f" That brings the runner up to the base. {misfit}"
         return _passed(summary, Table(title="Compiled", columns=["Unit"], rows=[[each] for each in units]))
     if not run.find_definition().build:
-        return _passed("The head and the candidate are checked out. This engine runs from its source.")
-    return _passed("The head and the candidate build with the owner's command, each confined.")
+        return _passed("The baseline and the candidate are checked out. This engine runs from its source.")
+    return _passed("The baseline and the candidate build with the owner's command, each confined.")
 
 
 def dispatch(run: PatchRun) -> Outcome:
@@ -98,22 +98,24 @@ def parity(run: PatchRun) -> Outcome:
         raise head.host_fault
     if not head.passed:
         raise InfrastructureError(
-            f"None of the owner's tests passes on the head (exit status {head.exit_status}).", head.output
+            f"None of the owner's tests passes on the baseline (exit status {head.exit_status}).", head.output
         )
     if lost := sorted(head.passed - candidate.passed, key=lambda name: (bool(candidate.excuse(name)), name)):
-        problem = f"{len(lost)} of the owner's {_count(head.passed, 'test')} that pass on the head no longer do."
+        problem = f"{len(lost)} of the owner's {_count(head.passed, 'test')} that pass on the baseline no longer do."
         got = str(candidate.results.get(lost[0], "no result"))
         failure = Failure(problem=problem, case=lost[0], expected="passed", got=got, detail=candidate.output)
         raise candidate.excuse(lost[0]) or Rejection(failure)
     if candidate.exit_status and not head.exit_status:
-        problem = f"The owner's test command ends with exit status {candidate.exit_status}, and on the head with 0."
+        problem = f"The owner's test command ends with exit status {candidate.exit_status}, and on the baseline with 0."
         raise candidate.host_fault or Rejection(Failure(problem=problem, detail=candidate.output))
     mended = sorted(candidate.passed & head.failed)
     if run.manifest.claim.kind == "fix" and not mended:
-        raise Rejection(Failure(problem="It claims a fix, and mends none of the owner's tests that fail on the head."))
+        raise Rejection(
+            Failure(problem="It claims a fix, and mends none of the owner's tests that fail on the baseline.")
+        )
     return _passed(
-        f"The owner's test command stands in for a reference: all {_count(head.passed, 'test')} that pass on the head "
-        "pass with the patch." + (f" It mends {', '.join(mended[:3])}." if mended else ""),
+        f"The owner's test command stands in for a reference: all {_count(head.passed, 'test')} that pass on the "
+        "baseline pass with the patch." + (f" It mends {', '.join(mended[:3])}." if mended else ""),
         unjudged=[
             f"{name}, which passes on neither side ({result})"
             for name, result in islice(
@@ -137,8 +139,10 @@ def _try_controls(run: PatchRun, teacher: Teacher, answers: list[Served], again:
     try:
         teacher.compare(answers, again)
     except Rejection as rejection:
-        raise InfrastructureError(f"The head fails against itself: {rejection}", str(rejection.failure.facts)) from None
-    rows = [["The head again", "let through"]]
+        raise InfrastructureError(
+            f"The baseline fails against itself: {rejection}", str(rejection.failure.facts)
+        ) from None
+    rows = [["The baseline again", "let through"]]
     for name, corrupted in _corrupted_answers(run, teacher, answers, again):
         try:
             teacher.compare(answers, corrupted)
@@ -147,7 +151,7 @@ def _try_controls(run: PatchRun, teacher: Teacher, answers: list[Served], again:
         else:
             raise InfrastructureError(f"The control “{name}” survived the check of fidelity.")
     return _passed(
-        f"The check of fidelity caught {len(rows) - 1} corrupted sets of the head's answers, and let the head through.",
+        f"The check of fidelity caught {len(rows) - 1} corrupted sets of the baseline's answers, and let its own pass.",
         Table(title="Controls", columns=["Answers", "Result"], rows=rows),
         unjudged=["whether the owner's tests would catch a broken kernel"],
     )
@@ -165,9 +169,10 @@ def microbenchmark(run: PatchRun) -> Outcome:
     share = share_by_removal(removal).value
     summary = f"Read from a profile of each side, it runs at {speedup.value:.2f}× on {share:.1%} of the time."
     if speedup.high < floor and not (is_on_the_host or run.patch.guessed):
-        summary = f"Read from a profile, the kernel is slower than the head's: {speedup}."
+        summary = f"Read from a profile, the kernel is slower than the baseline's: {speedup}."
         failure = Failure(problem=summary, expected=f"at least {floor:.2f}×", got=str(speedup))
-    rows = [[side, f"{median(each) * 1e6:,.1f}"] for side, each in (("Head", times.head), ("Candidate", times.other))]
+    sides = {"Baseline": times.head, "Candidate": times.other}
+    rows = [[side, f"{median(each) * 1e6:,.1f}"] for side, each in sides.items()]
     title = f"Time in {', '.join(names)}: the median of {_PROFILES} profiles"
     return Outcome(
         status=Status.FAIL if failure else Status.PASS,
@@ -190,7 +195,7 @@ def integration(run: PatchRun) -> Outcome:
     sides = run.start_untimed_sides()
     fidelity = check_fidelity(run, sides, "integration", *_serve_ragged(run, [sides.head, sides.candidate]))
     return _passed(
-        f"The owner's tests pass on this head, and requests that join and leave keep fidelity. {fidelity}",
+        f"The owner's tests pass on this baseline, and requests that join and leave keep fidelity. {fidelity}",
         unjudged=[] if run.find_definition().logprobs else [_WITHOUT_LOGPROBS],
     )
 

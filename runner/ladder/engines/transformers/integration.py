@@ -10,7 +10,7 @@ from runner.results.evidence import Outcome, Status, Table
 from runner.sandbox.messages import CallCount
 from runner.system.errors import Failure, Rejection
 
-_KERNEL, _FALLBACK, _HEAD = "this kernel", "its fallback", "the head"
+_KERNEL, _FALLBACK, _HEAD = "this kernel", "its fallback", "the baseline"
 _MOST_ROWS = 12
 
 
@@ -51,7 +51,7 @@ def evaluate(run: TransformersRun) -> Outcome:
         status=Status.PASS,
         summary=(
             f"The model ran it {totals[_KERNEL]:,} times, with {totals[_FALLBACK]:,} fallbacks, "
-            f"and left {totals[_HEAD]:,} calls with the head. {fidelity}"
+            f"and left {totals[_HEAD]:,} calls with the baseline. {fidelity}"
         ),
         tables=[Table(title=title, columns=["Shape", "Calls", "Went to"], rows=rows)],
         engine=arms.engine,

@@ -68,7 +68,7 @@ def _against_the_head(run: TransformersRun) -> Outcome:
     left = sum(call.count for call in served if call not in calls)
     if not calls:
         shapes = "; ".join(call.label for call in served) or "none: another kernel or path has taken its place"
-        problem = f"The head calls {manifest.operator} at no shape that the envelope covers."
+        problem = f"The baseline calls {manifest.operator} at no shape that the envelope covers."
         failure = Failure(problem=problem, case=target.workload.label, got=f"calls at {shapes}")
         return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=left, engine=arms.engine)
     if left:
@@ -134,7 +134,7 @@ def _decide(run: TransformersRun, measured: Outcome) -> tuple[Failure | None, st
     speedup, share = measured.operator_seconds.speedup(), measured.share
     floor, case = min(run.required_gain, 1), run.target.workload.label
     if speedup.high < floor:
-        problem = f"The kernel is slower than the head: {speedup}."
+        problem = f"The kernel is slower than the baseline: {speedup}."
         return Failure(problem=problem, case=case, expected=f"at least {floor:.2f}×", got=str(speedup)), problem
     if share is None:
         return None, f"It runs at {speedup} the speed of the author's reference."
@@ -173,7 +173,7 @@ def _times(
         "Shape",
         "Calls in a block",
         "Cache",
-        "Head µs",
+        "Baseline µs",
         "Candidate µs",
         f"{PEER} µs",
         "Roofline µs",
@@ -188,7 +188,13 @@ def _costs(timings: Timings) -> Table:
         costs = [timed[side].cost for side in (HEAD, CANDIDATE)]
         workspaces = (f"{cost.workspace_bytes or 0:,}" for cost in costs)
         rows.append([call.label, *(_microseconds(cost.host_seconds) for cost in costs), *workspaces])
-    columns = ["Shape", "Head host µs", "Candidate host µs", "Head workspace bytes", "Candidate workspace bytes"]
+    columns = [
+        "Shape",
+        "Baseline host µs",
+        "Candidate host µs",
+        "Baseline workspace bytes",
+        "Candidate workspace bytes",
+    ]
     return Table(title="What a graph hides, as each process reports it", columns=columns, rows=rows)
 
 

@@ -73,7 +73,7 @@ def _with_compile_switched(arms: Arms, scenario: Scenario, target: Target) -> tu
         scenario.warm_up(target.workload, [side])
     except InfrastructureError as failure:
         return [], [f"The engine's torch.compile could not be tried: {failure}"]
-    return [side], ["This target compiles, so its head already has torch.compile's gain."] * target.compiles
+    return [side], ["This target compiles, so its baseline already has torch.compile's gain."] * target.compiles
 
 
 def _operator_share(target: Target, calls: list[ServedCall], ratio: Paired, roofline: Roofline) -> OperatorShare:

@@ -149,7 +149,7 @@ def _table(rounds: list[_Round]) -> Table:
             kernels = (", ".join(map(_short, getattr(group[0], side)))[:600] or "nothing" for side in _SIDES)
             times = (f"{fmean(getattr(each, f'{side}_us') for each in group):,.2f}" for side in _SIDES)
             rows.append([phase, f"{len(group) / len(steps):,.3g}", *kernels, *times])
-    columns = ["Phase", "Times a step", "The head runs", "The candidate runs", "Head µs", "Candidate µs"]
+    columns = ["Phase", "Times a step", "The baseline runs", "The candidate runs", "Baseline µs", "Candidate µs"]
     return Table(title="Where the two steps differ, gaps included", columns=columns, rows=rows[:_MOST_ROWS])
 
 

@@ -178,7 +178,7 @@ class VllmServers:
         if self._plans[0].keeps_cache_write_in_graph and report.splits_at_cache_write:
             raise InfrastructureError("The baseline's graph is split at the cache write, and the candidate's is not.")
         for operator, reason in report.unbuilt.items():
-            raise InfrastructureError(f"In vLLM's environment, the head's {operator} kernel is left out: {reason}")
+            raise InfrastructureError(f"In vLLM's environment, the baseline's {operator} kernel is left out: {reason}")
 
     def _wait_for(self, hosts: Sequence[Child], plans: Sequence[ServerPlan]) -> None:
         self._progress("starting vLLM")
