@@ -96,7 +96,8 @@ class Progress:
 
     @property
     def is_held(self) -> bool:
-        return bool(self.pending) and all(job.is_held for job in self.pending)
+        """True if its job on a GPU is held. One on a CPU runs regardless."""
+        return any(job.is_held for job in self.pending)
 
     @property
     def running(self) -> Attempt | None:

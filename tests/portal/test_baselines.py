@@ -22,7 +22,7 @@ from tests.portal.test_pages import text
 
 TARGET = "tiny-vllm-cpu"
 SENTENCE = (
-    "Measured against stock vLLM 0.26.0 (torch.compile and CUDA graphs), head tiny-vllm-cpu@0, on a made-up device, "
+    "Measured against stock vLLM 0.26.0 (torch.compile and CUDA graphs) as tiny-vllm-cpu@0, on a made-up device, "
     "serving a tiny Qwen3 in float32 with seeded random weights: 2 concurrent, 8 tokens in, 4 out."
 )
 

@@ -73,7 +73,7 @@ def test_a_failure_is_drafted_from_its_evidence(revision, runner, client):
     run_with(runner, "cpu", record("numerics", Status.FAIL, summary="Off by 3%.", failure=failure))
     [drafted] = lacking_a_conclusion()
     assert (drafted.cause, drafted.rung, drafted.retry_when) == (Cause.WRONG, "numerics", "It is right on tiny values.")
-    assert "on a made-up device. Off by 3%. Expected 0.5, and got 0.485." in drafted.conclusion
+    assert "on a made-up device. Off by 3%. Expected 0.5, and got 0.485, in the case tiny" in drafted.conclusion
     assert [hit.document.rejection for hit in search('"lane 17"')] == [drafted]
     assert "The portal drafted this" in text(client, revision.get_absolute_url())
 

@@ -37,7 +37,7 @@ def statuses(result):
 def test_json_names_the_baseline_even_when_nothing_was_timed(verify):
     found = json.loads(verify(example("rms_norm/c"), "--json", "--through", "manifest").stdout)
     assert found["gain"] is None
-    assert f"would be stock transformers {version('transformers')}, head tiny-cpu@0, on CPU" in found["baseline"]
+    assert f"would be stock transformers {version('transformers')} as tiny-cpu@0, on CPU" in found["baseline"]
 
 
 def test_json_names_the_vllm_that_was_added(verify, tmp_path):
