@@ -115,7 +115,6 @@ class Assessment:
 
     def claim(self, row: OperatorShare, member: str = "") -> ClaimFigures:
         """Return the figures for a claim on a row's operator or, if the row is a family, on this member of it."""
-        kernels = [kernel for kernel in self.breakdown.kernels if row.operator in kernel.us_by_operator]
         subject = f"{row.operator} kernels hold" if member else f"{row.operator} holds"
         share, speedup = None, None
         evidence = [f"In {diagnosis.source(self.breakdown)}, {subject} {row.share.value:.1%} of {self.basis}."]
@@ -132,7 +131,7 @@ class Assessment:
                 else "That is time on the device, without what launches cost the host."
             )
         # The distance of several kernels together says nothing about some of them.
-        if row.distance and (not member or len(kernels) == 1) and (most := floor(row.distance * 100) / 100) > 1:
+        if row.distance and (not member or self._is_one_kernel(row)) and (most := floor(row.distance * 100) / 100) > 1:
             speedup = most
             evidence.append(f"s is an upper bound: the distance to the GPU's peak for {row.bound}, at the same work.")
         if member:
@@ -151,6 +150,9 @@ class Assessment:
             "unmatched_fraction": round(self.unmatched_fraction, 6),
             "claims": [asdict(claim) for claim in self.claims],
         }
+
+    def _is_one_kernel(self, row: OperatorShare) -> bool:
+        return sum(kernel.operator == row.operator for kernel in self.breakdown.kernels) == 1
 
     @property
     def _longest_gap(self) -> float:
