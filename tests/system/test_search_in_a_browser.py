@@ -66,6 +66,7 @@ def test_a_rejection_is_concluded_found_and_recognised(page, tmp_path):
         page.get_by_role("button", name="Pin as a lesson").click()
         page.locator("#rejection").get_by_role("link", name="rms_norm").click()
         expect(page.locator(".lessons")).to_contain_text("should divide")
+        page.get_by_text("What to read").click()
         page.get_by_label("on", exact=True).select_option("Hopper")
         page.get_by_role("button", name="Get a reading list").click()
         expect(page.get_by_role("heading", name="Before you work on rms_norm on Hopper")).to_be_visible()
