@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from kernels.manifest import ManifestError
 from kernels.submission import SubmissionError
 from portal.people.reading import SEND_A_TOKEN
-from portal.workflow.errors import Forbidden, NotAllowed
+from portal.workflow.errors import Conflicting, Forbidden, NotAllowed
 
 _CODES = {400: "bad_request", 401: "unauthenticated", 403: "forbidden", 404: "not_found", 409: "not_allowed"}
 
@@ -26,6 +26,8 @@ def handle(error: Exception, context: Any) -> Response | None:
     match error:
         case ManifestError() | SubmissionError():
             return _refusal(400, str(error), getattr(error, "problems", {}), "bad_submission")
+        case Conflicting():
+            return _refusal(409, str(error), error.problems, "conflict")
         case NotAllowed():
             return _refusal(403 if isinstance(error, Forbidden) else 409, str(error))
         case Http404():

@@ -9,6 +9,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from portal.core.edits import Edit, labels_of
 from portal.pages.reviews.review import find
 from portal.people.roles import Role, has_role
 from portal.rejections import holds, queries, services
@@ -42,15 +43,18 @@ def conclude(request: HttpRequest, pk: int) -> HttpResponse:
     found = get_object_or_404(queries.rejections(), pk=pk)
     if not services.may_conclude(found, request.user):
         raise PermissionDenied("Only a reviewer can change this conclusion. Say what you would change in a comment.")
-    form = services.form_for(found, request.POST if request.method == "POST" else None)
+    form = services.form_for(found)
+    edit = Edit(form.initial, request.POST, labels_of(form))
+    if request.method == "POST":
+        form = services.form_for(found, edit.values)
     if "confirm" in request.POST:  # The draft is confirmed without changes.
         form = services.form_for(found, form.initial)
     same = _unheeded_duplicates(form)
-    if form.is_valid() and not same:
+    if form.is_valid() and not (same or edit.conflicts):
         services.conclude(found, cast(User, request.user), **form.cleaned_data)
         messages.success(request, "The conclusion is recorded.")
         return redirect(found)
-    context = {"form": form, "rejection": found, "same": same}
+    context = {"form": form, "rejection": found, "edit": edit, "same": same}
     return render(request, "rejections/edit.html", context, status=400 if form.errors else 200)
 
 

@@ -15,13 +15,14 @@ from portal.workflow.discussion import (
     reply,
     resolve,
 )
-from portal.workflow.errors import Forbidden, NotAllowed
+from portal.workflow.errors import Conflicting, Forbidden, NotAllowed
 from portal.workflow.lifecycle import amend_claim, file_claim, link, narrow, reopen, revise, submit, withdraw
 from portal.workflow.runs import can_measure_again, cancel_runs, measure_again
 from portal.workflow.unclaimed import claim_patch, keep_patch
 
 __all__ = [
     "Blocker",
+    "Conflicting",
     "Forbidden",
     "NotAllowed",
     "accept",

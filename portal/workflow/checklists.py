@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from django.contrib.auth.models import User
 from django.db import transaction
 
+from portal.core.edits import Seen
 from portal.people.roles import Role
 from portal.reviews.checklists.template import template_for
 from portal.reviews.models import Checklist, ChecklistTemplate, Event, Revision
 from portal.reviews.questions import ANSWERS, MAX_NOTE
 from portal.workflow import events
-from portal.workflow.errors import NotAllowed, checked_text, require
+from portal.workflow.errors import NotAllowed, checked_text, require, require_seen
 from portal.workflow.preconditions import MAX_PROSE, lock_as_latest
 
 
@@ -21,8 +22,12 @@ def save_checklist(
     answers: Mapping[str, str],
     notes: Mapping[str, str] | None = None,
     conclusion: str | None = None,
+    seen: Seen | None = None,
 ) -> Checklist:
-    """Change the given points and keep the rest. "" clears one, and a question's key answers all its points."""
+    """Change the given points and keep the rest. "" clears one, and a question's key answers all its points.
+
+    Nothing is saved if that would erase a value that is not in `seen`, which goes by the names of `as_fields`.
+    """
     require(reviewer, Role.REVIEWER, "fill a checklist")
     lock_as_latest(revision)
     checklist = checklist_of(revision, reviewer)
@@ -35,6 +40,8 @@ def save_checklist(
         raise NotAllowed(f"This checklist has no point {unknown[0][:40]!r}. It has {', '.join(template.points)}.")
     if not set(answers.values()) <= {"", *ANSWERS}:
         raise NotAllowed("Answer each point with yes, no or n/a.")
+    saved = as_fields(checklist.answers, checklist.notes, checklist.conclusion)
+    require_seen(saved, as_fields(answers, notes, conclusion), seen)
     checklist.answers = {key: answer for key, answer in (checklist.answers | answers).items() if answer}
     checklist.notes = {key: note for key, note in (checklist.notes | notes).items() if note}
     if conclusion is not None:
@@ -58,6 +65,13 @@ def carry_over(revision: Revision, reviewer: User) -> Checklist:
     answers = {key: answer for key, answer in stale.answers.items() if key in keys}
     notes = {key: note for key, note in stale.notes.items() if key in keys and key not in own.notes}
     return save_checklist(revision, reviewer, answers, notes)
+
+
+def as_fields(answers: Mapping[str, str], notes: Mapping[str, str], conclusion: str | None = None) -> dict[str, str]:
+    """Return a checklist's values by the names of its form's fields."""
+    fields = {f"answer-{key}": each for key, each in answers.items()}
+    fields |= {f"note-{key}": each for key, each in notes.items()}
+    return fields if conclusion is None else fields | {"conclusion": conclusion}
 
 
 def checklist_of(revision: Revision, reviewer: User) -> Checklist:

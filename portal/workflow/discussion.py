@@ -5,13 +5,14 @@ from django.db import transaction
 from django.utils import timezone
 
 from portal.audit import log
+from portal.core.edits import Seen
 from portal.people.roles import Role, has_role
 from portal.reviews.head_code import head_code
 from portal.reviews.heads import current_head
 from portal.reviews.models import Comment, Event, Review, Revision
 from portal.reviews.permissions import may_delete, may_edit, may_resolve
 from portal.workflow import events
-from portal.workflow.errors import Forbidden, NotAllowed, checked_text, require, require_not_imported
+from portal.workflow.errors import Forbidden, NotAllowed, checked_text, require, require_not_imported, require_seen
 from portal.workflow.preconditions import lock, require_may_manage
 
 _MAX_QUOTE = 300
@@ -53,10 +54,11 @@ def reply(thread: Comment, author: User, body: str) -> Comment:
 
 
 @transaction.atomic
-def edit_comment(comment: Comment, user: User, body: str) -> Comment:
-    """Replace a comment's text. The audit log keeps what it was."""
+def edit_comment(comment: Comment, user: User, body: str, seen: Seen | None = None) -> Comment:
+    """Replace a comment's text, unless its `body` is no longer one in `seen`. The audit log keeps what it was."""
     require_may_edit(comment, user)
     comment, body = _lock_comment(comment), _checked_body(body)
+    require_seen({"body": comment.body}, {"body": body}, seen)
     if body != comment.body:
         _keep_text(comment, user, f"edited comment {comment.pk}")
         comment.body, comment.edited_at = body, timezone.now()

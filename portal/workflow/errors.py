@@ -1,7 +1,10 @@
 """The exceptions by which a change is refused, and the common checks that raise them."""
 
+from collections.abc import Mapping, Sequence
+
 from django.contrib.auth.models import AnonymousUser, User
 
+from portal.core.edits import Conflict, Seen, conflicts
 from portal.people.roles import Role, has_role
 
 
@@ -11,6 +14,19 @@ class NotAllowed(Exception):
 
 class Forbidden(NotAllowed):
     """A change was refused because of who asked. Somebody else could make it."""
+
+
+class Conflicting(NotAllowed):
+    """A change was refused because it would erase a newer one."""
+
+    def __init__(self, found: Sequence[Conflict]) -> None:
+        super().__init__("It was changed after you read it. Compare the two, then save again.")
+        self.problems = {each.name: each.saved for each in found}
+
+
+def require_seen(saved: Mapping[str, str], sent: Mapping[str, str], seen: Seen | None) -> None:
+    if found := conflicts(saved, sent, seen or {}):
+        raise Conflicting(found)
 
 
 def require(user: User | AnonymousUser, role: Role, action: str) -> None:

@@ -9,7 +9,7 @@ from portal import workflow
 from portal.api.base import Resource, Serializer
 from portal.reviews.models import Checklist
 from portal.reviews.questions import ANSWERS
-from portal.workflow.checklists import checklist_of
+from portal.workflow.checklists import as_fields, checklist_of
 
 
 class PointSerializer(Serializer):
@@ -31,6 +31,12 @@ class AnswersSerializer(Serializer):
         child=serializers.ChoiceField(list(ANSWERS), allow_blank=True), default=dict, help_text="By a point's key."
     )
     notes = serializers.DictField(child=serializers.CharField(allow_blank=True), default=dict)
+
+
+class ChangeSerializer(AnswersSerializer):
+    seen = AnswersSerializer(
+        required=False, help_text='These points as you last read them, with "" for none. If one has changed since: 409.'
+    )
 
 
 class ChecklistSerializer(AnswersSerializer):
@@ -58,11 +64,13 @@ class Checklists(Resource):
         """Get the points to answer, and your answers so far."""
         return self.respond(checklist_of(self.revision, self.user))
 
-    @extend_schema(request=AnswersSerializer)
+    @extend_schema(request=ChangeSerializer)
     @mine.mapping.patch
     def answer(self, request: Request, review: int, number: int) -> Response:
         """Change the given points and keep the rest. "" clears one."""
-        return self.respond(workflow.save_checklist(self.revision, self.user, **self.body(AnswersSerializer)))
+        body = self.body(ChangeSerializer)
+        seen = {name: [value] for name, value in as_fields(**body.pop("seen")).items()} if "seen" in body else None
+        return self.respond(workflow.save_checklist(self.revision, self.user, **body, seen=seen))
 
     @extend_schema(request=None)
     @action(detail=False, methods=["post"], url_path="mine/carry-over")

@@ -42,6 +42,12 @@ class ReplySerializer(Serializer):
     body = serializers.CharField(trim_whitespace=False, help_text="Markdown.")
 
 
+class EditSerializer(ReplySerializer):
+    seen = serializers.CharField(
+        required=False, help_text="The body as you last read it. If it has changed since: 409."
+    )
+
+
 class NewThreadSerializer(ReplySerializer):
     revision = serializers.IntegerField(required=False, help_text="By default the latest.")
     path = serializers.CharField(required=False)
@@ -109,10 +115,12 @@ class Comments(Resource):
     def retrieve(self, request: Request, review: int, comment: int) -> Response:
         return self.respond(self.comment)
 
-    @extend_schema(request=ReplySerializer)
+    @extend_schema(request=EditSerializer)
     def partial_update(self, request: Request, review: int, comment: int) -> Response:
         """Replace the text of a comment of your own. The audit log keeps what it was."""
-        return self.respond(workflow.edit_comment(self.comment, self.user, **self.body(ReplySerializer)))
+        found, body = self.comment, self.body(EditSerializer)
+        seen = {"body": [body["seen"]]} if "seen" in body else None
+        return self.respond(workflow.edit_comment(found, self.user, body["body"], seen))
 
     def destroy(self, request: Request, review: int, comment: int) -> Response:
         """Delete a comment of your own, or as an administrator any. Replies stay, and the audit log keeps the text."""

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from knowledge import catalog
+from portal.core.edits import Edit
 from portal.jobs.queries import Progress
 from portal.pages.reviews.checklist_facts import facts
 from portal.reviews.models import Checklist
 from portal.reviews.questions import Point, Question
-from portal.workflow.checklists import same_points
+from portal.workflow.checklists import as_fields, same_points
 from runner.results.evidence import Evidence
 from runner.results.ladder import Rung
 
@@ -54,6 +55,16 @@ def questions(
         )
 
     return [(question, list(map(entry, question.points))) for question in checklist.template.questions]
+
+
+def edit_of(checklist: Checklist, posted: Mapping[str, str]) -> Edit:
+    points = checklist.template.points
+    labels = as_fields(
+        {key: f"Answer to: {point.text}" for key, point in points.items()},
+        {key: f"Note on: {point.text}" for key, point in points.items()},
+        "Conclusion",
+    )
+    return Edit(as_fields(checklist.answers, checklist.notes, checklist.conclusion), posted, labels)
 
 
 def read(posted: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:

@@ -10,6 +10,7 @@ from django.shortcuts import redirect, render
 from kernels.manifest import ManifestError
 from kernels.submission import SubmissionError
 from portal import workflow
+from portal.core.edits import Edit, labels_of
 from portal.pages.reviews import prefill
 from portal.pages.reviews.forms import ClaimForm
 from portal.pages.reviews.submit import own_review
@@ -19,15 +20,17 @@ from portal.reviews.models import Review
 @login_required
 def claim(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     review, user = own_review(request, pk), cast(User, request.user)
-    form = ClaimForm(request.POST if request.method == "POST" else None)
+    saved = _initial(review) if review else {}
+    edit = Edit(saved, request.POST, labels_of(ClaimForm()))
+    form = ClaimForm(edit.values if request.method == "POST" else None)
     if review:
-        form.start_from(_initial(review))
+        form.start_from(saved)
         del form.fields["operator"], form.fields["pull_request"]
     else:
         form.start_from(prefill.prefilled({}, request.GET, form.targets))
         prefill.warn_of_another_target(request, form.initial, form.targets)
     try:
-        if form.is_valid():
+        if form.is_valid() and not edit.conflicts:
             values = form.cleaned_data
             if review:
                 workflow.amend_claim(review, user, title=values["title"], claim=form.claim())
@@ -39,8 +42,11 @@ def claim(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         form.show(error)
     except (workflow.NotAllowed, SubmissionError) as error:
         form.add_error(None, str(error))
-    context = {"review": review, "form": form, "margins": {name: each.margin for name, each in form.targets.items()}}
-    return render(request, "reviews/file_claim.html", context, status=400 if form.errors else 200)
+    margins = {name: each.margin for name, each in form.targets.items()}
+    context = {"review": review, "form": form, "edit": edit, "margins": margins}
+    return render(
+        request, "reviews/file_claim.html", context, status=409 if edit.conflicts else 400 if form.errors else 200
+    )
 
 
 def _initial(review: Review) -> dict[str, Any]:

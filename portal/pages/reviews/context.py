@@ -88,13 +88,15 @@ def decision_context(request: HttpRequest, revision: Revision, progress: Progres
     }
     if not (isinstance(user, User) and has_role(user, Role.REVIEWER)):
         return found
-    own, stale, posted = checklist_of(revision, user), stale_checklist(revision, user), request.POST.dict()
+    own, stale = checklist_of(revision, user), stale_checklist(revision, user)
+    edit = checklist_form.edit_of(own, request.POST.dict())
     return found | {
         "own": own,
         "own_counts": user.pk not in authors_of(revision.review),
         "stale": stale,
-        "questions": checklist_form.questions(own, progress, stale, posted),
-        "conclusion": posted.get("conclusion", own.conclusion),
+        "questions": checklist_form.questions(own, progress, stale, edit.values),
+        "edit": edit,
+        "conclusion": edit.values.get("conclusion", own.conclusion),
         "answers": ANSWERS,
         "causes": Cause.choices,
         "max_note": MAX_NOTE,

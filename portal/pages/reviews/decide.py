@@ -6,9 +6,10 @@ from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 
 from portal import workflow
+from portal.core.edits import seen_in
 from portal.pages.reviews import checklist_form
 from portal.pages.reviews.review import find, live, page
 from portal.reviews.models import Revision
@@ -31,7 +32,10 @@ def checklist(request: HttpRequest, pk: int, number: int) -> HttpResponse:
         elif action == "carry":
             workflow.carry_over(revision, user)
     except workflow.NotAllowed as error:
-        status = 403 if isinstance(error, workflow.Forbidden) else 400
+        status = {workflow.Forbidden: 403, workflow.Conflicting: 409}.get(type(error), 400)
+        if action == "autosave" and isinstance(error, workflow.Conflicting):
+            edit = checklist_form.edit_of(checklist_of(revision, user), posted)
+            return render(request, "forms/edit.html", {"edit": edit}, status=status)
         if action == "autosave":
             return HttpResponse(str(error), content_type="text/plain; charset=utf-8", status=status)
         return page(request, find(pk, number), str(error), status)
@@ -47,4 +51,4 @@ def checklist(request: HttpRequest, pk: int, number: int) -> HttpResponse:
 def _save(revision: Revision, user: User, posted: dict[str, str]) -> None:
     if "template" in posted and posted["template"] != checklist_of(revision, user).template.digest:
         raise workflow.NotAllowed("The checklist was reworded after you opened it. Read it again, then save.")
-    workflow.save_checklist(revision, user, *checklist_form.read(posted), conclusion=posted.get("conclusion"))
+    workflow.save_checklist(revision, user, *checklist_form.read(posted), posted.get("conclusion"), seen_in(posted))
