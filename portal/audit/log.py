@@ -1,6 +1,7 @@
 """Writes entries to the audit log, in the transaction of the change that they are about."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from django.contrib.auth.models import AbstractBaseUser
@@ -12,6 +13,7 @@ Kind = Entry.Kind
 Handler = Callable[[HttpRequest], HttpResponse]
 
 _request = ContextVar[HttpRequest | None]("request", default=None)
+_is_muted = ContextVar("is_muted", default=False)
 
 
 def remember_request(get_response: Handler) -> Handler:
@@ -27,8 +29,20 @@ def remember_request(get_response: Handler) -> Handler:
     return middleware
 
 
+@contextmanager
+def muted() -> Iterator[None]:
+    """Leave out the entries for the parts of a change that has one entry of its own, such as an import's accounts."""
+    before = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(before)
+
+
 def record(kind: Kind, text: str, *, by: AbstractBaseUser | None = None, detail: str = "", path: str = "") -> None:
     """Add an entry, by default in the name of the current request's user. Never pass it a secret."""
+    if _is_muted.get():
+        return
     request = _request.get()
     actor = by or (request.user if request else None)
     Entry.objects.create(

@@ -10,6 +10,7 @@ class Entry(models.Model):
 
     class Kind(models.TextChoices):
         DECISION = "decision"
+        REVIEW = "review"
         COMMENT = "comment"
         ACCOUNT = "account"
         SIGN_IN = "sign_in", "Sign-in"

@@ -59,6 +59,11 @@ def loaded() -> QuerySet[Rejection]:
     return Rejection.objects.filter(is_shipped=True).order_by("pk")
 
 
+def missing() -> int:
+    """Count the shipped records that this portal lacks."""
+    return len({thread_of(record.link) for record in shipped()} - {row.thread for row in loaded()})
+
+
 @transaction.atomic
 def keep_current(*, may_load: bool = True) -> None:
     """Update them to this release's, or load them if this portal has never had them. What was removed stays so."""
@@ -80,7 +85,7 @@ def remove() -> str:
         return "The field's rejections are not loaded."
     _addresses().keep((row.thread, row) for row in rows)
     _delete(rows)
-    log.record(log.Kind.DATA, f"removed the field's {len(rows)} rejections")
+    log.record(log.Kind.DATA, f"removed the field's rejections: {len(rows)} in all")
     return "The field's rejections are removed."
 
 

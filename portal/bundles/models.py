@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 
@@ -20,3 +21,13 @@ class Address(models.Model):
 
     def __str__(self) -> str:
         return f"{self.model} {self.number}"
+
+
+class Upload(models.Model):
+    """A bundle that would replace an import, kept while its sender is asked. A page cannot choose the file again."""
+
+    owner = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, primary_key=True, related_name="+")
+    content = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"Upload by {self.owner}"

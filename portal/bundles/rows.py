@@ -1,4 +1,4 @@
-"""Writes a bundle into the database. Every key is made here, so nothing in a bundle can name an existing row."""
+"""Writes a bundle into the database. Every id is chosen here, so nothing in a bundle can name an existing row."""
 
 import hashlib
 import json
@@ -20,7 +20,8 @@ from kernels import operators, submission
 from kernels.manifest import build_claim
 from kernels.targets import ELEMENT_BYTES, KIND_PATTERN, dump_target, load_target
 from portal.attachments.models import Attachment
-from portal.bundles import format
+from portal.bundles import format, keys
+from portal.bundles.addresses import Addresses
 from portal.bundles.files import BundleError, first_problem
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.rejections import holds
@@ -84,6 +85,7 @@ class Writer:
         self.people: dict[str, User] = {}
         self.runners: dict[str, Runner] = {}
         self.revisions: dict[tuple[int, int], Revision] = {}
+        self.addresses = {model: Addresses(origin.name, model) for model in (Review, Comment, Rejection)}
 
     def write(self) -> None:
         for target in self.bundle.targets:
@@ -151,6 +153,7 @@ class Writer:
             origin=self.origin,
             provenance=self._provenance(part),
             is_model_written=self.bundle.is_model_written,
+            **self.addresses[Review].restored(keys.of_review(part)),
         )
         review.reviewers.set(map(self._user, part.reviewers))
         for filed in part.filed_claims:
@@ -255,6 +258,7 @@ class Writer:
                 thread=first and (first.thread or first),
                 author=self._optional_user(comment.author),
                 resolved_by=self._optional_user(comment.resolved_by),
+                **self.addresses[Comment].restored(keys.of_comment(review.pk, comment)),
             )
         for event in part.events:
             data = dict(event.data)
@@ -294,8 +298,14 @@ class Writer:
             model=target.model.label[:200],
             dtype=revision.manifest.dtype_on(target),
         )
-        if rejection := rejection or rejections.draft(revision):
-            rejection.title = _labelled(revision.title)
+        if not rejection and (rejection := rejections.draft(revision)):
+            rejection.delete()  # It is saved again below, under the id that it had before.
+        if rejection:
+            kept = self.addresses[Rejection].restored(keys.of_rejection(revision))
+            if rejection.is_draft or not rejection.stands:  # It can no longer be a lesson.
+                kept = {"id": kept.get("id")}
+            for name, value in (kept | {"title": _labelled(revision.title)}).items():
+                setattr(rejection, name, value)
             rejection.save()
 
 

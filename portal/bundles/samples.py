@@ -1,11 +1,13 @@
 """Loads and removes the sample history, which is the bundles that come with Headroom."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 
 from django.db import transaction
 
 from portal.bundles import files, services
+from portal.bundles.format import Bundle
 from portal.reviews.models import Origin
 
 logger = logging.getLogger(__name__)
@@ -15,6 +17,12 @@ FOLDER = Path(__file__).resolve().with_name("sample_history")
 
 def shipped() -> list[Path]:
     return sorted(FOLDER.glob("*.json.gz"))
+
+
+def bundles() -> Iterator[Bundle]:
+    for path in shipped():
+        with path.open("rb") as stream:
+            yield files.read(stream)
 
 
 def load_once() -> None:
@@ -29,10 +37,7 @@ def load_once() -> None:
 @transaction.atomic
 def load() -> str:
     """Load the samples in place of an earlier release's. Returns a sentence that says what happened."""
-    reports = []
-    for path in shipped():
-        with path.open("rb") as stream:
-            reports.append(services.report(*services.add(files.read(stream), replace=True, is_sample=True)))
+    reports = [services.report(*services.add(bundle, replace=True, is_sample=True)) for bundle in bundles()]
     return " ".join(reports) or "This copy of Headroom comes with no sample history."
 
 

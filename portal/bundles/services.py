@@ -4,9 +4,12 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Count, QuerySet
 from django.dispatch import Signal
+from django.urls import reverse
 
 from portal.attachments.models import Attachment
-from portal.bundles import rows
+from portal.audit import log
+from portal.bundles import keys, rows
+from portal.bundles.addresses import Addresses
 from portal.bundles.exporting import check_name
 from portal.bundles.files import BundleError
 from portal.bundles.format import Bundle
@@ -24,6 +27,7 @@ from portal.reviews.models import (
     FiledClaim,
     Move,
     Origin,
+    Review,
     Revision,
     Submission,
 )
@@ -51,11 +55,13 @@ def add(bundle: Bundle, *, name: str = "", replace: bool = False, is_sample: boo
     if taken := origins().filter(name=name).first():
         if not replace or (is_sample and not taken.is_sample):
             raise BundleError(f"Another bundle was imported as {name}. Replace it, or import under another name.")
-        remove(taken)
+        _remove(taken)
     Origin.objects.filter(name=name, digest="").delete()
     with rows.refusing_faults_in("its name"):  # Somebody else may be importing it at this moment.
         origin = Origin.objects.create(name=name, digest=digest, is_sample=is_sample)
-    rows.Writer(bundle, origin).write()
+    with log.muted():
+        rows.Writer(bundle, origin).write()
+    _log(f"{'replaced' if taken else 'imported'} {_named(origin)}, with {_reviews_of(origin)}", reverse("imports"))
     planner.analyze()
     with rows.refusing_faults_in("its text and figures"):
         migrated.send(Origin)  # Search and insights add what they lack.
@@ -65,15 +71,43 @@ def add(bundle: Bundle, *, name: str = "", replace: bool = False, is_sample: boo
 
 
 def report(origin: Origin, is_new: bool) -> str:
-    count = origin.reviews.count()
     if is_new:
-        return f"Imported {count} review{'s' * (count != 1)} as {origin}."
+        return f"Imported {_reviews_of(origin)} as {origin}."
     return f"This bundle is here already, as {origin}. Nothing changed."
 
 
 @transaction.atomic
 def remove(origin: Origin) -> None:
-    """Remove an import, with all that came with it and all that was derived from it."""
+    """Remove an import, with all that came with it or was derived from it. Its addresses and pins are remembered."""
+    _log(f"removed {_named(origin)}, with {_reviews_of(origin)}")
+    _remove(origin)
+
+
+def _reviews_of(origin: Origin) -> str:
+    count = origin.reviews.count()
+    return f"{count} review{'s' * (count != 1)}"
+
+
+def _named(origin: Origin) -> str:
+    return f"the {'sample history' if origin.is_sample else 'bundle'} “{origin}”"
+
+
+def _log(text: str, path: str = "") -> None:
+    log.record(log.Kind.DATA, text, path=path)
+
+
+def _keep_addresses(origin: Origin) -> None:
+    reviews = origin.reviews.order_by("pk")
+    comments = Comment.objects.filter(review__in=reviews).order_by("pk")
+    revisions = Revision.objects.filter(review__in=reviews, rejection__isnull=False).select_related("rejection")
+    Addresses(origin.name, Review).keep((keys.of_review(each), each) for each in reviews)
+    Addresses(origin.name, Comment).keep((keys.of_comment(each.review_id, each), each) for each in comments)
+    Addresses(origin.name, Rejection).keep((keys.of_rejection(each), each.rejection) for each in revisions)
+
+
+@log.muted()
+def _remove(origin: Origin) -> None:
+    _keep_addresses(origin)
     reviews, suffix = origin.reviews.all(), names.qualified("", origin.name)
     revisions = Revision.objects.filter(review__origin=origin)
     jobs = Job.objects.filter(head__contains=f"{suffix}@")

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from portal.audit import log
 from portal.core import locks
-from portal.notifications.models import Outgoing
+from portal.notifications.models import Email, Outgoing
 from runner.system.records import printable
 
 MAX_TRIES = 80
@@ -41,7 +42,9 @@ def drain(messages: QuerySet[Message], send: Callable[[Message], str], receiver:
 
 
 def send_again(messages: QuerySet[Any]) -> None:
-    messages.update(state=Outgoing.State.WAITING, tries=0, due_at=timezone.now())
+    if count := messages.update(state=Outgoing.State.WAITING, tries=0, due_at=timezone.now()):
+        kind, noun = (log.Kind.DATA, "e-mail") if messages.model is Email else (log.Kind.WEBHOOK, "webhook message")
+        log.record(kind, f"had {count} {noun}{'s' * (count != 1)} sent again")
 
 
 def _send_batch(messages: QuerySet[Message], send: Callable[[Message], str]) -> None:

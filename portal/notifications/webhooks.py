@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 from django.utils import timezone
 
+from portal.audit import log
 from portal.core.links import absolute
 from portal.notifications import outbox
 from portal.notifications.models import Delivery, Webhook
@@ -35,6 +36,7 @@ def queue_event(event: Event, **_: object) -> None:
 
 
 def ping(webhook: Webhook) -> Delivery:
+    log.record(log.Kind.WEBHOOK, f"pinged webhook {webhook.pk}")
     return _queue(webhook, "ping", {})
 
 

@@ -5,7 +5,7 @@ from django.db.models import Q, QuerySet
 from kernels import operators
 from portal.rejections.models import Rejection, Source
 from portal.rejections.threads import thread_of
-from portal.reviews.models import Origin, Revision
+from portal.reviews.models import Origin, Review, Revision
 
 
 def rejections() -> QuerySet[Rejection]:
@@ -22,6 +22,12 @@ def about(operator: str) -> QuerySet[Rejection]:
     names, shipped = operators.including(operator), Rejection.objects.filter(is_shipped=True)
     further = [pk for pk, also in shipped.values_list("pk", "also") if not set(also).isdisjoint(names)]
     return rejections().filter(Q(operator__in=names) | Q(pk__in=further))
+
+
+def is_operator_in_use(name: str) -> bool:
+    """Return True for a built-in operator or fusion, and for an author's own that a review or a rejection names."""
+    named = (model.objects.filter(operator=name) for model in (Review, Rejection))
+    return operators.is_known(name) or ("\0" not in name and any(found.exists() for found in named))
 
 
 def from_source(source: str) -> Q:

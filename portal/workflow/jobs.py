@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from kernels.targets import CPU
+from portal.audit import log
 from portal.jobs import dispatch, fair_queue, routing
 from portal.jobs.models import Attempt, Evidence, Job, Runner, Survey
 from portal.jobs.queries import Progress, baseline_columns, finding_columns, progress_of
@@ -112,6 +113,7 @@ def enqueue_rechecks(head: Head) -> None:
         before, hardware = head.at(move.number - 1).name, head.target.hardware.kind
         defaults = {"head": before, "hardware": hardware, "last_rung": _LAST_CHECK, "lane": Job.Lane.SURVEYS}
         Job.objects.get_or_create(revision=move.revision, is_recheck=True, state__in=Job.PENDING, defaults=defaults)
+    log.record(log.Kind.DATA, f"asked for a recheck of {head.name}", path=head.get_absolute_url())
     dispatch.send_on_commit()
 
 

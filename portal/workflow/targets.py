@@ -6,6 +6,7 @@ from django.contrib.auth.models import User
 from django.db import IntegrityError, connection, transaction
 
 from kernels.targets import Target, dump_target
+from portal.audit import log
 from portal.people.roles import Role
 from portal.reviews.heads import Head, current_head
 from portal.reviews.models import Event, Move, Review, Revision
@@ -40,6 +41,7 @@ def survey(head: Head, by: User) -> None:
     if not is_taken(head.target.name):
         raise NotAllowed("This target has been removed.")
     jobs.enqueue_survey(head)
+    log.record(log.Kind.DATA, f"asked for a survey of {head.name}", by=by, path=head.get_absolute_url())
 
 
 def recheck(head: Head, by: User) -> None:

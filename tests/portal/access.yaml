@@ -55,7 +55,7 @@
 /reviews/*/bundle.json.gz: anyone
 /reviews/bundle.json.gz: admins
 /reviews/imports/: anyone
-/reviews/imports/change: {GET: admins, POST: admins, body: {remove: elsewhere}}
+/reviews/imports/change: {GET: admins, POST: admins, body: {remove: elsewhere, confirmed: "yes"}}
 /reviews/*/*/cancel: {GET: signed_in, POST: steering, body: {}, about: running}
 /reviews/*/*/run-anyway: {GET: signed_in, POST: steering, body: {reason: New driver}, about: held}
 

@@ -1,4 +1,4 @@
-"""Every route, as every role and as nobody, against access.yaml."""
+"""Every route, as every role and as nobody, against access.yaml. Whatever changes something must be audited."""
 
 import json
 import re
@@ -43,6 +43,8 @@ _BOOKKEEPING = re.compile(
     r'[A-Z ]+"(people_tally|django_session|rejections_fingerprint|reviews_checklisttemplate|jobs_runner)"'
     r'|.* SET "used_at"'
 )
+# A runner's reports are kept as evidence, and reading a notification concerns only its reader.
+_UNAUDITED = re.compile("/api/runner/|(/api/v1)?/notifications/")
 
 
 @cache
@@ -63,7 +65,7 @@ class Walker:
         self.client = Client()
 
     def ask(self, who, method, route, is_forged=False):
-        """The answer, and whether it changed anything. People use pages by their session, and the API by a token."""
+        """The answer, and the statements that wrote. People use pages by their session, and the API by a token."""
         rule, client, is_api = RULES[route], self.client, route.startswith("/api/")
         client.cookies.clear()
         client.handler.enforce_csrf_checks, options = is_forged, {}
@@ -77,11 +79,12 @@ class Walker:
         address = f"{self.world.address(route, rule.get('about'))}?{rule.get('query', '')}"
         with undone() as writes:
             response = getattr(client, method.lower())(address, **options)
-        return response, bool(writes)
+        return response, writes
 
     def faults(self, who, method, route, may):
         rule = RULES[route]
-        response, has_changed = self.ask(who, method, route)
+        response, writes = self.ask(who, method, route)
+        has_changed, is_logged = bool(writes), any('"audit_entry"' in each for each in writes)
         is_refusal, status = refuses(response), response.status_code
         is_html = response.get("Content-Type", "").startswith(("text/html", "image/svg"))
         must_change = may and method != "GET" and "body" in rule
@@ -91,6 +94,7 @@ class Walker:
             "was let in": method in rule and not may and not is_refusal,
             "changed something": has_changed and not may_change,
             "changed nothing": must_change and not has_changed,
+            "left no audit entry": has_changed and not is_logged and not _UNAUDITED.match(route),
             "got markup": is_html and re.search("<i id=x|<svg onload", response.text),
             "got something inline": is_html
             and re.search(r"<style|<[^<>]* style=|<script(?![^>]*( src=|/json))", response.text),

@@ -3,10 +3,12 @@ import re
 import pytest
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.dispatch import Signal
 from django.test import Client
 
-from portal import workflow
+from portal import cli, workflow
 from portal.audit.models import Entry
+from portal.bundles import samples
 from portal.notifications.models import Webhook
 from portal.people.models import Invitation
 from portal.people.roles import Role
@@ -70,6 +72,7 @@ def test_changes_of_access_are_there_from_pages_and_from_djangos_admin(admin):
     session.post(f"{account}/delete/", {"post": "yes"})
     assert sorted(news()) == [
         "root activated other",
+        "root changed the e-mail address of other",
         "root changed the password of other",
         "root deleted the account other",
         "root took the role of administrator from other",
@@ -118,3 +121,33 @@ def test_the_page_filters_and_names_a_bad_date(admin):
     assert [str(each) for each in session.get("/settings/audit/?kind=sign_in").context["page"]] == ["root signed in"]
     assert "No entry matches" in session.get("/settings/audit/?until=2001-01-01").text
     assert "YYYY-MM-DD" in session.get("/settings/audit/?since=soon").text
+
+
+def test_every_command_that_changes_something_is_there(revision, run, user, tmp_path, monkeypatch):
+    """`test_access.py` does the same for every route."""
+    run()
+    workflow.save_checklist(revision, user, dict.fromkeys(template_for(revision).points, "yes"))
+    workflow.accept(revision, user)
+    command("export_reviews", tmp_path / "samples.json.gz", "--name", "made-up")
+    monkeypatch.setattr(samples, "FOLDER", tmp_path)
+    monkeypatch.setattr("portal.bundles.services.imported", Signal())  # Rendering an import's pages takes seconds.
+    monkeypatch.setattr("getpass.getpass", lambda prompt: PASSWORD)
+    changing = {
+        "add_runner": [["bench"]],
+        "remove_runner": [["bench"]],
+        "recheck": [[]],
+        "import_reviews": [[tmp_path / "samples.json.gz", "--name", "team"]],
+        "remove_import": [["team"]],
+        "samples": [["load"], ["remove"]],
+        "field_rejections": [["load"], ["remove"]],
+        "changepassword": [["author"]],
+    }
+    # `restore` needs a home of its own, and `submit` changes things through the API.
+    others = {"restore", "submit", "up", "migrate", "backup", "export_reviews", "search", "knowledge", "doctor"}
+    offered = {name for section in cli.headroom.sections.values() for name in section} - set(cli.runner_cli.COMMANDS)
+    assert offered - others - {"check", "help"} == set(changing)
+    news()
+    for name, calls in changing.items():
+        for arguments in calls:
+            command(name, *arguments)
+            assert len(news()) == 1, (name, arguments)

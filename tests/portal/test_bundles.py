@@ -18,6 +18,7 @@ from kernels.targets import TARGETS
 from portal import workflow
 from portal.attachments import services as attachments
 from portal.attachments.models import Attachment
+from portal.audit.models import Entry
 from portal.bundles import files, samples
 from portal.bundles import services as bundles
 from portal.bundles.exporting import bundle_of
@@ -30,7 +31,7 @@ from portal.rejections import services as rejections
 from portal.rejections.models import Rejection
 from portal.rejections.queries import lacking_a_conclusion
 from portal.reviews.heads import current_head, imported_heads
-from portal.reviews.models import Decision, Origin, Review, Revision
+from portal.reviews.models import Comment, Decision, Origin, Review, Revision
 from portal.search import queries as search
 from portal.search import similar
 from portal.site import first_start
@@ -70,7 +71,7 @@ def reading_of(reviews):
 
 
 def row_counts():
-    models = [model for model in apps.get_models() if model._meta.app_label not in ("sessions", "audit")]
+    models = [model for model in apps.get_models() if model._meta.app_label not in ("sessions", "audit", "bundles")]
     return {model: model._base_manager.count() for model in models}
 
 
@@ -269,6 +270,35 @@ def test_importing_again_changes_nothing_and_another_bundle_needs_its_own_name(o
 
 
 @pytest.mark.slow
+def test_addresses_and_pins_outlast_a_replacement_and_a_removal(values, user):
+    def addresses():
+        return {
+            *Review.objects.values_list("pk", "created_at"),
+            *Comment.objects.values_list("pk", "review", "body"),
+            *Rejection.objects.values_list("pk", "revision__review", "revision__number", "pinned_by__username"),
+        }
+
+    drafted = values["reviews"][0]["revisions"][0]["rejection"]
+    drafted["concluded_by"] = "ada"
+    add(values, is_sample=True)
+    rejections.pin(Rejection.objects.get(pinned_by=None), user)
+    rejections.unpin(Rejection.objects.exclude(pinned_by=user).get(), user)
+    before, dropped = addresses(), values["reviews"].pop(1)
+    drafted["conclusion"] = "Reworded."
+    origin, _ = add(values, replace=True, is_sample=True)
+    assert (len(before - addresses()), addresses() - before) == (1, set())
+    assert [lesson.conclusion for lesson in lessons.pinned()] == ["Reworded."]
+
+    bundles.remove(origin)
+    ours = workflow.submit(example("rms_norm/c"), user).review
+    values["reviews"].append(dropped)
+    add(values, is_sample=True)
+    assert addresses() - {(ours.pk, ours.created_at)} == before
+    logged = Entry.objects.filter(kind__in=["data", "account"]).exclude(text__contains="author").order_by("pk")
+    assert [each.text.split()[0] for each in logged] == ["imported", "replaced", "removed", "imported"]
+
+
+@pytest.mark.slow
 def test_removal_leaves_every_table_as_it_was(elsewhere, revision, run, django_capture_on_commit_callbacks):
     run("parity")
     with django_capture_on_commit_callbacks(execute=True):
@@ -385,7 +415,9 @@ def test_an_administrator_imports_exports_and_removes_on_the_page(elsewhere, cli
     client.force_login(user)
     assert post(remove="ours").status_code == client.get("/reviews/bundle.json.gz").status_code == 403
     client.force_login(admin)
-    assert "Nothing has been imported" in post(remove="ours").text
+    assert "This removes 7 reviews, with 2 rejections, 2 comments" in post(remove="ours").text
+    assert "Choose the bundle again" in post(name="ours", confirmed="0" * 64).text
+    assert "Nothing has been imported" in post(remove="ours", confirmed="yes").text
 
 
 @pytest.mark.slow
@@ -432,7 +464,7 @@ def test_a_new_portal_shows_the_samples_until_they_are_removed(elsewhere, tmp_pa
     assert page.index("Where the headroom is") < page.index("These were measured elsewhere") < page.index("7 sample")
     assert not Review.objects.earliest("pk").is_imported
 
-    client.post("/reviews/imports/change", {"samples": "remove"})
+    client.post("/reviews/imports/change", {"samples": "remove", "confirmed": "yes"})
     first_start.submit_examples()
     samples.load_once()
     assert "Sample" not in client.get("/").text

@@ -1,10 +1,12 @@
 import pytest
 
+from kernels import imports
 from portal import workflow
 from portal.people.roles import Role
 from portal.rejections import lessons, services
 from portal.rejections.models import Rejection
 from portal.workflow.errors import Forbidden, NotAllowed
+from tests.import_formats import KERNELBENCH
 from tests.portal.past_reviews import elsewhere
 from tests.portal.reviewing import person
 
@@ -66,3 +68,15 @@ def test_a_rejection_that_is_set_aside_is_a_lesson_no_longer(revision, reviewer)
     assert lessons.pinned() == []
     with pytest.raises(NotAllowed, match="set aside"):
         services.pin(rejection, reviewer)
+
+
+def test_the_lesson_of_an_operator_that_is_not_built_in_has_a_page(user, client):
+    revision = workflow.submit(imports.convert(KERNELBENCH), user)
+    name = revision.review.operator
+    assert revision.title in client.get(f"/operators/{name}/").text
+    workflow.reject(revision, user, "The zeppelin hides it.")
+    services.pin(revision.rejection, user)
+    assert "The zeppelin hides it." in client.get(f"/operators/{name}/").text
+    assert client.get(f"/api/v1/lessons?operator={name}").json()["count"] == 1
+    assert client.get("/operators/unheard_of/").status_code == 404
+    assert client.get("/api/v1/lessons?operator=unheard_of").status_code == 400

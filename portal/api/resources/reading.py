@@ -9,15 +9,21 @@ from knowledge import catalog
 from portal.api.base import PageURLField, Resource, Serializer
 from portal.operators.focus import Focus
 from portal.operators.reading import reading_list
-from portal.rejections import lessons
+from portal.rejections import lessons, queries
 from portal.targets.queries import all_targets
 
 
 class LessonQuery(Serializer):
+    operator = serializers.CharField(required=False, allow_blank=True, help_text="Also a fusion, or an author's own.")
+
+    def validate_operator(self, name: str) -> str:
+        if name and not queries.is_operator_in_use(name):
+            raise serializers.ValidationError("No operator has that name, here or in any review.")
+        return name
+
+
+class FocusQuery(Serializer):
     operator = serializers.ChoiceField(operators.names(), required=False, allow_blank=True)
-
-
-class FocusQuery(LessonQuery):
     model = serializers.ChoiceField(list(catalog.MODELS), required=False, allow_blank=True)
     hardware = serializers.ChoiceField(list(catalog.HARDWARE), required=False, allow_blank=True)
 

@@ -27,7 +27,8 @@ def render_pages(origin: Origin, **kwargs: Any) -> None:
         if head.came_from(origin.name):
             paths.append(reverse("target", args=[head.target.name]))
             paths += [head.at(number).get_absolute_url() for number in range(head.number + 1)]
-    paths += [reverse("operator", args=[name]) for name in operators.names()]
+    named = {*operators.names(), *origin.reviews.values_list("operator", flat=True)}
+    paths += [reverse("operator", args=[name]) for name in sorted(named)]
     for path in [*paths, reverse("reviews"), reverse("insights")]:
         request = HttpRequest()
         request.method, request.path, request.user = "GET", path, AnonymousUser()

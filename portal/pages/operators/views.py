@@ -16,6 +16,7 @@ from portal.operators.examples import starting_points
 from portal.operators.focus import Focus
 from portal.operators.reading import reading_list
 from portal.pages.listing import latest_revisions
+from portal.pages.operators import not_built_in
 from portal.pages.operators.forms import FocusForm
 from portal.reviews.heads import current_heads, imported_heads
 from portal.reviews.models import Review
@@ -38,7 +39,7 @@ def operator(request: HttpRequest, name: str) -> HttpResponse:
     if name in operators.fusions():
         return redirect("operator", operators.fusions()[name][0])
     if name not in operators.names():
-        raise Http404
+        return not_built_in.page(request, name)
     context = {"spec": operators.spec(name), "examples": starting_points(name), "reference": reference.source(name)}
     return render(request, "operators/operator.html", _hub(Focus(operator=name)) | context)
 

@@ -1,13 +1,33 @@
 """The commands that move reviews between portals as bundles."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from portal.site.startup import portal_data
 from runner.cli.tree import CommandError, echo
+
+if TYPE_CHECKING:
+    from portal.bundles.questions import Question
+
+_yes = click.option("--yes", is_flag=True, help="Do not ask first. Only a terminal is ever asked.")
+
+
+def _is_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def _confirm(question: "Question | None", yes: bool) -> None:
+    if question and not yes and _is_terminal():
+        echo(" ".join(question.sentences))
+        for lesson in question.lessons:
+            echo(f"This lesson will go: {lesson.title}")
+        if not click.confirm(question.heading):
+            raise CommandError("Nothing was changed.", 1)
 
 
 @contextmanager
@@ -46,25 +66,31 @@ def export_reviews(file: Path, reviews: Sequence[int], target: str, name: str, m
 @click.command("import_reviews")
 @click.argument("file", type=Path)
 @click.option("--name", metavar="NAME", default="", help="Its name here.  [default: the bundle's own]")
-@click.option("--replace", is_flag=True, help="Remove what was imported under that name before.")
-def import_reviews(file: Path, name: str, replace: bool) -> None:
+@click.option("--replace", is_flag=True, help="Replace what was imported under that name, keeping addresses and pins.")
+@_yes
+def import_reviews(file: Path, name: str, replace: bool, yes: bool) -> None:
     """Add the reviews of FILE, a bundle, as history. They are labelled, cannot be changed, and decide nothing here."""
     with _bundle_data(), file.open("rb") as stream:
-        from portal.bundles import files, services
+        from portal.bundles import files, questions, services
 
-        print(services.report(*services.add(files.read(stream), name=name, replace=replace)))
+        bundle = files.read(stream)
+        if replace:
+            _confirm(questions.before_replacing(bundle, name), yes)
+        print(services.report(*services.add(bundle, name=name, replace=replace)))
 
 
 @click.command("remove_import")
 @click.argument("name")
-def remove_import(name: str) -> None:
+@_yes
+def remove_import(name: str, yes: bool) -> None:
     """Remove the bundle that was imported as NAME, and all that came with it."""
     with _bundle_data():
-        from portal.bundles import services
+        from portal.bundles import questions, services
 
         origins = {origin.name: origin for origin in services.origins()}
         if name not in origins:
             raise CommandError(f"Nothing was imported under that name. Imported: {', '.join(origins) or 'none'}.", 1)
+        _confirm(questions.before_removing(origins[name]), yes)
         services.remove(origins[name])
     print(f"Removed {name}.")
 
@@ -75,20 +101,25 @@ def samples() -> None:
 
 
 @samples.command()
-def load() -> None:
-    """Add the sample history."""
+@_yes
+def load(yes: bool) -> None:
+    """Add the sample history, in place of an earlier release's."""
     with _bundle_data():
-        from portal.bundles import samples
+        from portal.bundles import questions, samples
 
+        for bundle in samples.bundles():
+            _confirm(questions.before_replacing(bundle), yes)
         print(samples.load())
 
 
 @samples.command()
-def remove() -> None:
+@_yes
+def remove(yes: bool) -> None:
     """Remove the sample history."""
     with _bundle_data():
-        from portal.bundles import samples
+        from portal.bundles import questions, samples
 
+        _confirm(questions.before_removing_samples(), yes)
         print(samples.remove())
 
 
@@ -107,9 +138,11 @@ def load_field() -> None:
 
 
 @field_rejections.command("remove")
-def remove_field() -> None:
+@_yes
+def remove_field(yes: bool) -> None:
     """Remove them. A restart or an upgrade does not bring them back."""
     with portal_data():
-        from portal.bundles import field
+        from portal.bundles import field, questions
 
+        _confirm(questions.before_removing_the_field(), yes)
         print(field.remove())
