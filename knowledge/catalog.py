@@ -1,4 +1,4 @@
-"""Loads `catalog.yaml`, `provenance.yaml` and the articles that they describe: ours, and then a team's own.
+"""Loads `catalog.yaml`, `provenance.yaml`, their articles and `vocabulary.yaml`: ours, and then a team's own.
 
 A built-in article may carry its entry and its sources as front matter instead, so that adding one edits no list.
 """
@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +16,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, Vali
 
 from kernels import operators as known_operators
 from kernels.text import decode
+from knowledge.vocabulary import Vocabulary
 
 ROOT = Path(__file__).parent
 
@@ -114,6 +115,7 @@ class Catalog:
     articles: dict[str, Article]
     """Maps slugs to articles. An article that replaces another takes its place in the order."""
     figures: dict[str, Path]
+    vocabulary: Vocabulary
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,7 @@ def load(*folders: Path) -> Catalog:
     return Catalog(
         {article.slug: article for folder in folders for article in _articles_in(folder)},
         {path.stem: path for folder in folders for path in sorted(folder.glob("figures/*.svg"))},
+        reduce(Vocabulary.with_added, map(_vocabulary_in, folders), Vocabulary()),
     )
 
 
@@ -145,6 +148,10 @@ def current() -> Catalog:
 
 def articles() -> dict[str, Article]:
     return current().articles
+
+
+def vocabulary() -> Vocabulary:
+    return current().vocabulary
 
 
 def sections() -> list[Section]:
@@ -182,6 +189,15 @@ def _articles_in(folder: Path) -> list[Article]:
     if problems:
         raise CatalogError(*problems)
     return sorted(found, key=lambda article: list(KINDS).index(article.kind)) if folder == ROOT else found
+
+
+def _vocabulary_in(folder: Path) -> Vocabulary:
+    path = folder / "vocabulary.yaml"
+    try:
+        return Vocabulary.model_validate(_mapping(path) if path.exists() else {})
+    except ValidationError as error:
+        problems = (f"{path}: {'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise CatalogError(*problems) from None
 
 
 def _front_matters() -> list[tuple[str, dict[str, Any]]]:
@@ -223,5 +239,5 @@ def _mapping(path: Path, text: str = "") -> dict[str, Any]:
     except yaml.YAMLError as error:
         raise CatalogError(f"{path}: not YAML: {' '.join(str(error).split())}") from None
     if not isinstance(found, dict):
-        raise CatalogError(f"{path}: expected an entry for each article, under its name")
+        raise CatalogError(f"{path}: expected an entry under each name")
     return found

@@ -1,6 +1,7 @@
 """Form parts that several pages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from django import forms
 from django.forms.renderers import TemplatesSetting
@@ -12,6 +13,23 @@ class Renderer(TemplatesSetting):
     field_template_name = "field.html"
 
 
+class SelectOrOther(forms.Select):
+    """A list of the known values, and a box for any other. A value that is not in the list is added to it."""
+
+    template_name = "select_or_other.html"
+
+    def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
+        context = super().get_context(name, value, attrs)
+        widget = context["widget"]
+        if value and not any(option["selected"] for _, options, _ in widget["optgroups"] for option in options):
+            widget["optgroups"].append((None, [self.create_option(name, value, value, True, 0)], 0))
+        widget["maxlength"] = widget["attrs"].pop("maxlength", None)
+        return context
+
+    def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> Any:
+        return data.get(f"{name}_other", "").strip() or data.get(name)
+
+
 def day(label: str) -> forms.DateField:
     problem = {"invalid": "Write the date as YYYY-MM-DD."}
     widget = forms.DateInput({"type": "date"})
@@ -20,9 +38,9 @@ def day(label: str) -> forms.DateField:
     )
 
 
-def choice(choices: Iterable[tuple[str, str]]) -> forms.ChoiceField:
+def choice(choices: Iterable[tuple[str, str]], label: str | None = None) -> forms.ChoiceField:
     problem = {"invalid_choice": "Choose one from the list."}
-    return forms.ChoiceField(choices=[ANY, *choices], required=False, error_messages=problem)
+    return forms.ChoiceField(label=label, choices=[ANY, *choices], required=False, error_messages=problem)
 
 
 class PeriodForm(forms.Form):

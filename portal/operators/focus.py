@@ -1,6 +1,5 @@
 """Selects the targets, articles and rejections that bear on what somebody is working on."""
 
-import re
 from dataclasses import dataclass
 
 from django.db.models import Q, QuerySet
@@ -8,30 +7,11 @@ from django.db.models import Q, QuerySet
 from kernels import operators
 from kernels.spec import Spec
 from kernels.targets import Target
-from knowledge import catalog
+from knowledge import catalog, hardware, models
 from knowledge.catalog import Article
 from portal.rejections import lessons, queries
 from portal.rejections.lessons import Lesson
 from portal.rejections.models import Cause, Rejection
-
-# A rejection from elsewhere names its GPU and model in free text. These read the same to Python and PostgreSQL.
-_GPUS = {
-    "hopper": "hopper|g?h[128]00|h20|sm_?90",
-    "ampere": "ampere|a[18]00|a[134]0|rtx ?30[0-9]0|sm_?8[06]",
-    "ada": "ada|l40?|l20|rtx ?40[0-9]0|sm_?89",
-    "blackwell": "blackwell|g?b[123]00|rtx ?50[0-9]0|sm_?1[02][0-9]",
-    "cdna3": "cdna ?3|mi ?3(00|25)|gfx942",
-}
-_MODELS = {
-    "qwen3": "qwen ?3(?![._][56]|.next|.*(moe|a[0-9]+b))",
-    "qwen3-moe": "qwen ?3(?![._][56]|.next).*(moe|a[0-9]+b)",
-    "qwen3-5": "qwen ?3([._][56]|.next)",
-    "llama": "llama",
-    "gemma": "gemma",
-    "deepseek-v3": "deepseek.?(v3|r1)",
-    "gpt-oss": "gpt.?oss",
-}
-"""These also match the `model_type` of a target's model."""
 
 
 @dataclass(frozen=True)
@@ -54,18 +34,20 @@ class Focus:
 
     @property
     def label(self) -> str:
-        model, hardware = catalog.MODELS.get(self.model), catalog.HARDWARE.get(self.hardware)
-        parts = [self.operator or "kernels", model and f"for {model}", hardware and f"on {hardware}"]
+        model, gpu = catalog.MODELS.get(self.model), catalog.HARDWARE.get(self.hardware)
+        parts = [self.operator or "kernels", model and f"for {model}", gpu and f"on {gpu}"]
         return " ".join(filter(None, parts))
 
-    @property
-    def _gpu_pattern(self) -> str:
-        return f"(^|[^a-z0-9]|[0-9]x)({_GPUS[self.hardware]})([^0-9]|$)"
+    def _has_model(self, text: str) -> bool:
+        return not self.model or models.family_of(text) == catalog.MODELS[self.model]
+
+    def _has_hardware(self, text: str) -> bool:
+        return not self.hardware or hardware.key_of(catalog.HARDWARE[self.hardware]) in hardware.filed_under(text)
 
     def includes(self, target: Target) -> bool:
         return (
-            (not self.model or bool(re.search(_MODELS[self.model], target.model.family)))
-            and (not self.hardware or bool(re.search(self._gpu_pattern, target.hardware.architectures[0])))
+            self._has_model(target.model.family)
+            and self._has_hardware(target.hardware.architectures[0])
             and any(spec.served(target) for spec in self.specs)
         )
 
@@ -81,12 +63,9 @@ class Focus:
         found = queries.about(self.operator)
         if not (self.model or self.hardware):
             return found
-        elsewhere = Q(revision=None)
-        if self.model:
-            elsewhere &= Q(model__iregex=_MODELS[self.model])
-        if self.hardware:
-            elsewhere &= Q(hardware__iregex=self._gpu_pattern)
-        return found.filter(elsewhere | Q(revision__target_name__in=[target.name for target in targets]))
+        recorded = found.filter(revision=None).values_list("pk", "model", "hardware")
+        elsewhere = [pk for pk, model, gpu in recorded if self._has_model(model) and self._has_hardware(gpu)]
+        return found.filter(Q(pk__in=elsewhere) | Q(revision__target_name__in=[target.name for target in targets]))
 
     def standing_rejections(self, targets: list[Target]) -> QuerySet[Rejection]:
         """Select those of them in which an idea was tried, and that have not been set aside."""

@@ -5,6 +5,8 @@ from django.core.validators import URLValidator
 from django.utils import timezone
 
 from kernels import operators
+from portal.core.forms import SelectOrOther
+from portal.rejections import choices
 from portal.rejections.models import Rejection
 from portal.workflow.preconditions import MAX_PROSE
 
@@ -40,6 +42,10 @@ class ExternalRejectionForm(ConclusionForm):
     )
 
     class Meta(ConclusionForm.Meta):
+        widgets = {
+            "hardware": SelectOrOther(choices=lambda: [("", "Not said"), *choices.of_hardware()]),
+            "model": SelectOrOther(choices=lambda: [("", "Not said"), *choices.of_models()]),
+        }
         fields = ["title", "link", "operator", "hypothesis", "hardware", "model", "dtype", *ConclusionForm.Meta.fields]
         fields += ["project", "outcome", "figures"]
 

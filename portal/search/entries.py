@@ -18,7 +18,7 @@ Kind = Document.Kind
 
 
 def version_of(article: Article) -> str:
-    return language.VERSION + hashlib.sha256(article.model_dump_json().encode()).hexdigest()[:12]
+    return language.lexicon().version + hashlib.sha256(article.model_dump_json().encode()).hexdigest()[:12]
 
 
 def of_article(article: Article) -> Entry:
@@ -75,7 +75,8 @@ def of_rejection(rejection: Rejection) -> Entry:
     facets |= {"cause": rejection.cause, "rung": rejection.rung, "source": rejection.source}
     imported = revision and revision.is_imported
     facets["conclusion"] = "lacking" if rejection.is_draft and rejection.stands and not imported else ""
-    return Entry(document, f"{cause}. {rejection.hypothesis}", facets, revision.fingerprint.sketch if revision else ())
+    summary = f"{cause}, {language.CAUSE_WORDS.get(rejection.cause, '')}. {rejection.hypothesis}"
+    return Entry(document, summary, facets, revision.fingerprint.sketch if revision else ())
 
 
 def _review_document(review: Review, kind: Kind, key: int, url: str, text: str) -> Document:

@@ -1,17 +1,14 @@
 """Writes documents, with the terms that the full-text index covers."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from kernels import operators
-from portal.search import language
+from portal.search import language, tags
 from portal.search.models import Document, Word
 
-_CODE_TAGS = 16
 _BATCH = 500
 _UPDATED = ["version", "date", "title", "url", "operators", "text", "words"]
 _UPDATED += ["title_terms", "summary_terms", "text_terms", "tags"]
@@ -26,15 +23,6 @@ class Entry:
     """The value of each filter that should let the document through."""
     sketch: Sequence[int] = ()
     """The hashes of the kernel's code, from its fingerprint."""
-
-
-def tag(name: str, value: str) -> str:
-    """Return the term for a filter's value. It is a hash, since a value may be long or have punctuation."""
-    return f"{name}0{hashlib.sha256(language.canonical(value).encode()).hexdigest()[:16]}"
-
-
-def code_tags(sketch: Sequence[int]) -> list[str]:
-    return [tag("code", str(each)) for each in sketch[:_CODE_TAGS]]
 
 
 def put(entries: Sequence[Entry]) -> None:
@@ -68,24 +56,26 @@ def _forget_unused(words: set[str]) -> None:
 
 def _with_terms(entry: Entry) -> Document:
     document = entry.document
-    document.version = document.version or language.VERSION
+    document.version = document.version or language.lexicon().version
     document.text = document.text.replace("\0", " ")
     title, text = language.words(document.title), language.words(document.text)
     document.words = f" {' '.join(title)} | {' '.join(text)} "
 
     own = [language.canonical(name)[: language.MAX_WORD] for name in document.operators]
-    families = [family for operator in own for family in language.families_of(operator)]
+    families = [family for operator in document.operators for family in language.families_of(operator)]
     if document.kind == Document.Kind.COMMENT:  # Its title and operator are its review's, and say little about it.
         document.text_terms = _terms([*title, *text], [*own, *families])
     else:
         document.title_terms = _terms(title, own)
         document.summary_terms = _terms(language.words(entry.summary), families)
         document.text_terms = _terms(text)
-    filed_under = dict.fromkeys(each for name in document.operators for each in operators.belongs_to(name))
-    facets = [*entry.facets.items(), *(("operator", name) for name in filed_under)]
-    document.tags = " ".join([*(tag(name, value) for name, value in facets if value), *code_tags(entry.sketch)])
+    facets = [*entry.facets.items(), *(("operator", name) for name in document.operators)]
+    filters = dict.fromkeys(tag for name, value in facets if value for tag in tags.of_document(name, value))
+    document.tags = " ".join([*filters, *tags.of_code(entry.sketch)])
     return document
 
 
 def _terms(words: Sequence[str], more: Iterable[str] = ()) -> str:
-    return " ".join([*(span.term for span in language.spans(words)), *more])
+    """List the terms of the words, and once each the wider subjects that they are kinds of."""
+    terms, wider = [span.term for span in language.spans(words)], language.lexicon().wider
+    return " ".join([*terms, *dict.fromkeys(subject for term in terms for subject in wider.get(term, ())), *more])

@@ -16,12 +16,17 @@ import snowballstemmer
 import yaml
 
 from kernels import operators
+from knowledge import catalog
+from knowledge.vocabulary import Vocabulary, inverted, reached_from
 
 WORD = re.compile(r"[^\W_]+")
 MAX_WORD = 40
 
-_VOCABULARY = yaml.safe_load(Path(__file__).with_name("vocabulary.yaml").read_text(encoding="utf-8"))
-_LONGEST_SPELLING = 5
+_EVERYDAY = yaml.safe_load(Path(__file__).with_name("everyday.yaml").read_text(encoding="utf-8"))
+STOP_WORDS = frozenset(_EVERYDAY["stop_words"].split())
+ATTEMPT_WORDS = frozenset(_EVERYDAY["attempt_words"])
+CAUSE_WORDS: dict[str, str] = _EVERYDAY["causes"]
+_LONGEST_SPELLING = 6
 _stemmer, _stemmer_lock = snowballstemmer.stemmer("english"), threading.Lock()
 
 
@@ -43,27 +48,48 @@ def words(text: str) -> list[str]:
     return list(map(fold, WORD.findall(text)))
 
 
-def _joined(name: str) -> str:
+def joined(name: str) -> str:
     return "".join(words(name))
 
 
-def _synonyms() -> dict[str, list[str]]:
-    synonyms = {name: [name, *others] for name, others in _VOCABULARY["synonyms"].items()}
-    for name in operators.names():
-        spec = operators.spec(name)
-        synonyms[name] = [name, spec.title, *spec.aliases]
-    return synonyms
+class Lexicon:
+    """All the names that search knows: those of the catalog's vocabulary, the operators', and everyday synonyms."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        narrower = [*vocabulary.narrower.items(), *vocabulary.hardware.items()]
+        listed = [*vocabulary.names, *(each for name, kinds in narrower for each in (name, *kinds))]
+        groups = [
+            *([spec.name, spec.title, *spec.aliases] for spec in map(operators.spec, operators.names())),
+            *([name, *gpus[:1]] for name, gpus in vocabulary.hardware.items()),
+            *([name, *others] for name, others in (*_EVERYDAY["synonyms"].items(), *vocabulary.spellings.items())),
+            *([name] for name in listed),
+        ]
+        self.terms: dict[str, str] = {}
+        """Maps each known spelling, with its words run together, to its term."""
+        self.names: dict[str, str] = {}
+        """Maps each term to the name that people know it by."""
+        for name, *others in groups:
+            term = self.terms.setdefault(joined(name), joined(name))
+            self.names.setdefault(term, name)
+            self.terms |= dict.fromkeys(map(joined, others), term)
+        parents = inverted(
+            (self.terms[joined(name)], [self.terms[joined(each)] for each in kinds]) for name, kinds in narrower
+        )
+        self.wider = {term: reached_from(term, parents) for term in parents}
+        """Maps a term to those that it is a kind of, the nearest first."""
+        self.words = dict.fromkeys([*self.terms, *sorted({word for each in groups for word in words(" ".join(each))})])
+        self.prefixes = {each[:end].removesuffix("s") for each in self.terms for end in range(len(each) + 1)}
+        families = [operators.spec(name).families for name in operators.names()]
+        described = repr((4, vocabulary, self.terms, _EVERYDAY, families))
+        self.version = hashlib.sha256(described.encode()).hexdigest()[:12]
+        """Documents of another version are indexed again. Raise the number when the way of indexing changes."""
 
 
-SPELLINGS = {_joined(each): _joined(name) for name, spellings in _synonyms().items() for each in spellings}
-"""Maps each known spelling, with its words run together, to its term."""
-VOCABULARY_WORDS = [*SPELLINGS, *sorted({word for each in _synonyms().values() for word in words(" ".join(each))})]
-STOP_WORDS = frozenset(_VOCABULARY["stop_words"].split())
-ATTEMPT_WORDS = frozenset(_VOCABULARY["attempt_words"])
-_FAMILIES = {_joined(name): operators.spec(name).families for name in operators.names()}
-VERSION = hashlib.sha256(repr((3, SPELLINGS, sorted(STOP_WORDS), _FAMILIES)).encode()).hexdigest()[:12]
-"""Documents of another version are indexed again. Raise the number when the way of indexing changes."""
-_PREFIXES = {each[:end].removesuffix("s") for each in SPELLINGS for end in range(len(each) + 1)}
+_lexicon_of = lru_cache(maxsize=1)(Lexicon)
+
+
+def lexicon() -> Lexicon:
+    return _lexicon_of(catalog.vocabulary())
 
 
 @lru_cache(maxsize=2**16)
@@ -74,14 +100,16 @@ def stem(word: str) -> str:
 
 def spans(sentence: Sequence[str]) -> Iterator[Span]:
     """Yield every term of a sentence, the longest first at each word: "add rms norm" also has "rms norm" and "norm"."""
+    terms, prefixes = lexicon().terms, lexicon().prefixes
     for start, word in enumerate(sentence):
-        longest = _LONGEST_SPELLING if "".join(sentence[start : start + 2]).removesuffix("s") in _PREFIXES else 1
-        for end in range(min(start + longest, len(sentence)), start, -1):
-            joined = "".join(sentence[start:end])
-            if term := SPELLINGS.get(joined) or (joined[-1] == "s" != sentence[end - 1] and SPELLINGS.get(joined[:-1])):
+        # "A 30% gain" names no A30.
+        may_go_on = word != "a" and "".join(sentence[start : start + 2]).removesuffix("s") in prefixes
+        for end in range(min(start + (_LONGEST_SPELLING if may_go_on else 1), len(sentence)), start, -1):
+            spelt = "".join(sentence[start:end])
+            if term := terms.get(spelt) or (spelt[-1] == "s" != sentence[end - 1] and terms.get(spelt[:-1])):
                 yield Span(term, start, end)
             elif end == start + 1 and word not in STOP_WORDS:
-                yield Span(SPELLINGS.get(stem(word), stem(word)), start, end)
+                yield Span(terms.get(stem(word), stem(word)), start, end)
 
 
 def longest_spans(sentence: Sequence[str]) -> Iterator[Span]:
@@ -94,10 +122,10 @@ def longest_spans(sentence: Sequence[str]) -> Iterator[Span]:
 
 
 def canonical(name: str) -> str:
-    """Return the term for any spelling of an operator, a dtype, a model or hardware."""
-    return SPELLINGS.get(_joined(name), _joined(name))
+    """Return the term for any spelling of a name, such as an operator's or a dtype's."""
+    return lexicon().terms.get(joined(name), joined(name))
 
 
 def families_of(operator: str) -> list[str]:
-    """Return the terms of the families that an operator belongs to, such as "gemm" for "lmhead"."""
-    return [next(spans(words(name))).term for name in _FAMILIES.get(operator, ())]
+    """Return the terms of the families that an operator belongs to, such as "gemm" for `lm_head`."""
+    return list(map(canonical, operators.spec(operator).families)) if operator in operators.names() else []

@@ -15,6 +15,8 @@ class Document(models.Model):
         COMMENT = "comment"
         ARTICLE = "article"
 
+    TERMS = ("title_terms", "summary_terms", "text_terms")
+
     kind = models.CharField(max_length=16, choices=Kind)
     key = models.CharField(max_length=100)
     """The id of the rejection, review or comment, or the article's slug."""

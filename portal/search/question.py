@@ -1,81 +1,78 @@
-"""Parses what somebody typed into terms and phrases, and corrects its typos."""
+"""Parses what somebody typed into terms and phrases."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
-from django.db.models.functions import Length
-from rapidfuzz import process
-from rapidfuzz.distance import OSA
-
-from portal.search import fulltext, language
-from portal.search.models import Word
+from kernels import operators
+from portal.search import language, typos
 
 MAX_CHARACTERS = 1000
 _MAX_PHRASES = 5
-_SHORTEST_TYPO, _SHORTEST_WITH_TWO_TYPOS = 4, 8
-_MAX_CORRECTIONS = 8
+_ABBREVIATION = re.compile(r"\b[A-Z]{2,6}s?\b")
+_FACTOR = re.compile("[0-9]{1,2}x")
+"""Rare as "3x" is, it says nothing of the subject."""
+_KERNEL_NAME = re.compile(r"[\w:]+")
 
 
 @dataclass(frozen=True)
 class Question:
     terms: list[str]
+    near: dict[str, list[list[str]]]
+    """The sets of terms that nearly answer a term: a wider subject, such as cuBLAS for nvjet, or its words apart."""
     phrases: list[list[str]]
     corrections: dict[str, str]
     asks_for_attempts: bool
 
+    @property
+    def all_terms(self) -> list[str]:
+        return list(
+            dict.fromkeys([*self.terms, *(each for ways in self.near.values() for way in ways for each in way)])
+        )
 
-def parse(text: str, *, correct_typos: bool = True) -> Question:
+
+def parse(text: str, *, as_typed: bool = False) -> Question:
     """Parse a query, in which quotes make a phrase. No other character, and no word, is an operator."""
     text = re.sub("[“”„]", '"', text[:MAX_CHARACTERS])
     phrases = [each for each in map(language.words, re.findall('"([^"]*)"', text)) if each][:_MAX_PHRASES]
     words = language.words(text)
-    quoted = {word for phrase in phrases for word in phrase}
-    corrections = _corrections(words, quoted) | _swaps_in_names(words, quoted) if correct_typos else {}
+    kept = {*(word for phrase in phrases for word in phrase), *map(language.fold, _ABBREVIATION.findall(text))}
+    corrections = {} if as_typed else typos.corrections(words, kept)
     words = [corrections.get(word, word) for word in words]
-    terms = list(dict.fromkeys(span.term for span in language.longest_spans(words)))
-    return Question(terms, phrases, corrections, not language.ATTEMPT_WORDS.isdisjoint(words))
+    spelt = {span.term: words[span.start : span.end] for span in language.longest_spans(words)}
+    terms = list(dict.fromkeys([*spelt, *_operators_of_kernels(text)]))
+    terms = [term for term in terms if not _FACTOR.fullmatch(term)] or terms
+    near = {term: _near(term, spelt.get(term, [])) for term in terms}
+    return Question(terms, near, phrases, corrections, not language.ATTEMPT_WORDS.isdisjoint(words))
 
 
-def _corrections(words: Sequence[str], quoted: set[str]) -> dict[str, str]:
-    """Map each word that neither the vocabulary nor any document has to the word that was probably meant."""
-    suspects = {
-        words[span.start]: span.term
-        for span in language.longest_spans(words)
-        if span.end == span.start + 1 and span.term not in language.SPELLINGS
-        if len(words[span.start]) >= _SHORTEST_TYPO and words[span.start] not in quoted
-    }
-    if not suspects:
-        return {}
-    found = fulltext.backend().document_counts(list(suspects.values()))
-    unknown = [word for word, term in suspects.items() if term not in found][:_MAX_CORRECTIONS]
-    if not unknown:
-        return {}
-    written = Word.objects.alias(length=Length("text")).filter(length__gte=min(map(len, unknown)) - 2)
-    candidates = sorted(written.values_list("text", flat=True))
-    return {word: meant for word in unknown if (meant := _nearest(word, candidates))}
+def _near(term: str, words: list[str]) -> list[list[str]]:
+    return list(filter(None, [*([subject] for subject in _wider(term)), _apart(term, words)]))
 
 
-def _swaps_in_names(words: Sequence[str], quoted: set[str]) -> dict[str, str]:
-    """Undo a swap of two characters where that completes a name. Alone, "lmp" or "con1vd" would say too little."""
-    return {
-        word: meant
-        for before, word in pairwise(words)
-        if word not in quoted and before + word not in language.SPELLINGS
-        for meant in (word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1))
-        if before + meant in language.SPELLINGS
-    }
+def _wider(term: str) -> list[str]:
+    """Return the subjects that the term is a kind of. That of a name with a number, such as "bs32", is the name."""
+    lexicon = language.lexicon()
+    if term in lexicon.names:
+        return lexicon.wider.get(term, [])
+    return [name] if (name := lexicon.terms.get(term.rstrip("0123456789"))) else []
 
 
-def _nearest(word: str, written: Sequence[str]) -> str | None:
-    """Find the nearest word, preferring the vocabulary's. Failing that, find a name in `word`, or complete it."""
-    candidates = [*language.VOCABULARY_WORDS, *written]
-    if word.isalpha():
-        limit = 2 if len(word) >= _SHORTEST_WITH_TWO_TYPOS else 1
-        for meant, _, _ in process.extract(word, candidates, scorer=OSA.distance, score_cutoff=limit, limit=None):
-            if meant[0] == word[0] or len(word) > _SHORTEST_TYPO + 1 or sorted(meant) == sorted(word):
-                return meant
-    contained = (each for each in language.SPELLINGS if len(each) > _SHORTEST_TYPO + 1 and each in word)
-    completions = (each for each in candidates if each.startswith(word))
-    return max(contained, key=len, default=None) or next(completions, None)
+def _apart(term: str, words: list[str]) -> list[str]:
+    """Return the terms of a description's single words, as in "illegal memory access". A name's words say nothing."""
+    is_name = "".join(words) == term or language.lexicon().names.get(term) in operators.names()
+    if len(words) < 2 or is_name or not all(map(str.isalpha, words)):
+        return []
+    return [span.term for word in words for span in language.spans([word])]
+
+
+def _operators_of_kernels(text: str) -> list[str]:
+    """Recognise the operators of kernels' names from a profile, such as `_fwd_grouped_kernel_stage1`."""
+    patterns = sorted(
+        (pattern.order, name, pattern.regex)
+        for name in operators.names()
+        if (pattern := operators.spec(name).kernel_names)
+    )
+    kernels = (name.lower() for name in _KERNEL_NAME.findall(text) if re.search("_|::|[a-z][A-Z]", name))
+    unknown = (kernel for kernel in kernels if language.joined(kernel) not in language.lexicon().terms)
+    found = (next((name for _, name, regex in patterns if re.search(regex, kernel)), "") for kernel in unknown)
+    return [language.canonical(name) for name in found if name]

@@ -66,7 +66,7 @@ def _reviews() -> QuerySet[Review]:
 
 
 def _index_missing(kind: Document.Kind, things: QuerySet[Thing], entry: Callable[[Thing], index.Entry]) -> None:
-    current = set(Document.objects.filter(kind=kind, version=language.VERSION).values_list("key", flat=True))
+    current = set(Document.objects.filter(kind=kind, version=language.lexicon().version).values_list("key", flat=True))
     missing = [pk for pk in things.order_by("pk").values_list("pk", flat=True) if str(pk) not in current]
     for start in range(0, len(missing), _BATCH):
         index.put([entry(thing) for thing in things.filter(pk__in=missing[start : start + _BATCH]).order_by("pk")])

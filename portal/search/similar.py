@@ -1,23 +1,23 @@
 """Finds past rejections that resemble a claim or a kernel."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import log
+from statistics import fmean
+from typing import Self
 
 from kernels import operators
 from portal.rejections import fingerprint, holds, queries
 from portal.rejections.fingerprint import Code
 from portal.rejections.models import Rejection
 from portal.reviews.models import Review, Revision
-from portal.search import fulltext, index, language, question
+from portal.search import coverage, fulltext, language, question, tags
 from portal.search.models import Document
 from portal.search.queries import Filters
 
 SHOWN = 5
 _CANDIDATES = 30
-_SIMILAR_CODE, _SIMILAR_IDEA = 0.6, 0.4
+_SIMILAR_CODE, _SIMILAR_IDEA = 0.6, 0.35
 _WORDS_FOR_AN_IDEA, _RAREST_WORDS = 4, 10
-_LEAST_WEIGHT = 0.3
+_FOR_A_NAME = 2
 _BEHIND_OUR_OWN = 0.4
 """One of the field's rejections must be this much closer to come before one that was measured or recorded here."""
 
@@ -29,30 +29,62 @@ class Similar:
     reasons: list[str]
     score: float
 
+    @property
+    def is_close(self) -> bool:
+        """True if it has more in common with the claim than its operator."""
+        return self.reasons != ["same operator"]
+
+
+@dataclass(frozen=True)
+class _Idea:
+    """The telling terms of a claim, with their weights."""
+
+    asked: question.Question
+    weights: dict[str, float]
+    confidence: float
+
+    @classmethod
+    def of(cls, text: str, operator: str) -> Self:
+        """Keep the rarest terms but its operator's own. The field's names count for more than other words."""
+        asked, own = question.parse(text, as_typed=True), language.canonical(operator)
+        asked, names = replace(asked, terms=[term for term in asked.terms if term != own]), language.lexicon().names
+        weighed = [
+            (term, weight * (_FOR_A_NAME if term in names else 1)) for term, weight in coverage.weights(asked).items()
+        ]
+        weights = dict(sorted(weighed, key=lambda each: -each[1])[:_RAREST_WORDS])
+        # Words that no document has count against a match, and a word or two is not yet an idea.
+        confidence = 2 * len(weights) / max(min(len(asked.terms), 2 * _RAREST_WORDS), _WORDS_FOR_AN_IDEA)
+        return cls(asked, weights, min(1, confidence))
+
+    def share_in(self, document: Document) -> float:
+        """Return how much of the idea the rejection has. What it tried counts for more than what it concluded."""
+        tried = f"{document.title_terms} {document.summary_terms}"
+        shares = (
+            coverage.share(terms, self.asked, self.weights) for terms in (tried, f"{tried} {document.text_terms}")
+        )
+        return self.confidence * fmean(shares)
+
 
 def to_claim(operator: str, text: str, code: Code | None = None, exclude: Revision | None = None) -> list[Similar]:
     """Return the rejections closest to a claim, the closest first. `text` is its title and hypothesis."""
     operator = operator.replace("\0", "")
-    parts = operators.belongs_to(operator)
-    terms = [term for term in question.parse(text, correct_typos=False).terms if term != language.canonical(operator)]
-    weights = _rarest(terms)
-    # Words that no document has count against a match, and a word or two is not yet an idea.
-    confidence = min(1, 2 * len(weights) / max(min(len(terms), 2 * _RAREST_WORDS), _WORDS_FOR_AN_IDEA))
+    parts = operators.belongs_to(operator) if operator else ()
+    idea = _Idea.of(text, operator)
     rejected = Filters(kind=Document.Kind.REJECTION)
-    searches = [(replace(rejected, operator=part), list(weights)) for part in ("", *parts)]
-    searches.append((Filters(), index.code_tags(code.sketch) if code else []))
+    searches = [(replace(rejected, operator=part), list(idea.weights)) for part in ("", *parts)]
+    searches.append((Filters(), tags.of_code(code.sketch) if code else []))
     best = fulltext.backend().best
     candidates = [pk for filters, wanted in searches if wanted for pk in best(filters.documents(), wanted, _CANDIDATES)]
 
     others = queries.rejections().select_related("revision__fingerprint", "document").order_by("is_shipped", "-pk")
     others = others.defer("document__text", "document__words").exclude(revision=exclude) if exclude else others
     found = {*others.filter(document__in=candidates)}
-    for part in filter(None, parts):
-        found.update((others & queries.about(part))[:SHOWN])
+    for part in parts:
+        found.update((queries.about(part) & others)[:SHOWN])
     found.update(others.filter(revision__fingerprint__code=code.digest)[:SHOWN] if code else ())
-    compared = (_compare(each, operator, confidence * _coverage(each.document, weights), code) for each in found)
+    compared = (_compare(each, operator, idea.share_in(each.document), code) for each in found)
     similar = [each for each in compared if each.reasons]
-    return sorted(similar, key=lambda each: (-each.score, -each.rejection.pk))[:SHOWN]
+    return sorted(similar, key=lambda each: (not each.is_close, -each.score, -each.rejection.pk))[:SHOWN]
 
 
 def to_revision(revision: Revision) -> list[Similar]:
@@ -69,35 +101,20 @@ def to_review(review: Review) -> list[Similar]:
     return to_claim(review.operator, f"{review.title}. {review.filed_claims.latest('pk').claim.hypothesis}")
 
 
-def _rarest(terms: Sequence[str]) -> dict[str, float]:
-    """Weigh the rarest of the terms by their inverse document frequency."""
-    counts, total = fulltext.backend().document_counts(terms), Document.objects.count()
-    rarest = sorted(filter(counts.__contains__, terms), key=counts.__getitem__)[:_RAREST_WORDS]
-    return {term: max(_LEAST_WEIGHT, log((total + 1) / (counts[term] + 0.5))) for term in rarest}
-
-
-def _coverage(document: Document, weights: Mapping[str, float]) -> float:
-    """Return the weighted share of the terms that the document has. Unlike a rank, it can be held to a threshold."""
-    terms = f"{document.title_terms} {document.summary_terms} {document.text_terms}".split()
-    return sum(weights[term] for term in weights.keys() & terms) / (sum(weights.values()) or 1)
-
-
 def _compare(rejection: Rejection, operator: str, idea: float, code: Code | None) -> Similar:
     theirs = rejection.revision.fingerprint if rejection.revision else None
     is_same = bool(code and theirs and code.digest == theirs.code)
     resemblance = fingerprint.resemblance(code.sketch, theirs.sketch) if code and theirs else 0
+    parts = {part for name in rejection.document.operators for part in operators.belongs_to(name)}
+    own = set(operators.belongs_to(operator))
     reasons = {
         "same code": is_same,
         "similar code": not is_same and resemblance >= _SIMILAR_CODE,
         "similar hypothesis": idea >= _SIMILAR_IDEA,
-        "same operator": not set(operators.belongs_to(operator)).isdisjoint(
-            each for name in rejection.document.operators for each in operators.belongs_to(name)
-        ),
+        "same operator": not parts.isdisjoint(own),
     }
-    score = (
-        10 * is_same + 2 * resemblance**2 + 2 * idea + (reasons["same operator"] + (rejection.operator == operator)) / 2
-    )
-    score -= _BEHIND_OUR_OWN * rejection.is_shipped
+    score = 10 * is_same + 2 * resemblance**2 + 3 * idea - _BEHIND_OUR_OWN * rejection.is_shipped
+    score += 0.7 * reasons["same operator"] + 0.4 * len(parts & own) / len(parts | own)
     if rejection.is_out_of_scope:  # Its idea was never tried.
         reasons = {"same code": is_same}
     return Similar(rejection, is_same, [reason for reason, applies in reasons.items() if applies], score)

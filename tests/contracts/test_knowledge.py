@@ -34,6 +34,8 @@ FAULTS = {
     "../up: a name has": {"catalog.yaml": CATALOG + "../up: {}"},
     "catalog.yaml: not YAML": {"catalog.yaml": "a: [b"},
     "catalog.yaml: expected an entry": {"catalog.yaml": "- our-rack"},
+    "vocabulary.yaml: spellings.PDL: Input should be a valid list": {"vocabulary.yaml": "spellings: {PDL: early}"},
+    "vocabulary.yaml: models.Ours: Input should be a valid regular": {"vocabulary.yaml": "models: {Ours: (}"},
     "catalog.yaml: No such file": {"catalog.yaml": None},
     "our-rack.md: No such file": {PAGE: None},
     "our-rack.md: not UTF-8": {PAGE: b"\xff"},

@@ -82,7 +82,7 @@ def test_the_shared_examples_find_their_subject_in_the_first_three(past, subtest
 def test_every_spelling_of_an_operator_finds_its_article(past):
     for name in operators.names():
         spec = operators.spec(name)
-        swapped = name[:-3] + name[-2] + name[-3] + name[-1]
+        swapped = (name[:-3] + name[-2] + name[-3] + name[-1]).replace("gmem", "gemn")  # The field says gmem too.
         for typed in (name, name.replace("_", ""), name.replace("_", "-").upper(), spec.title, *spec.aliases, swapped):
             assert any(each.kind == "article" and name in each.operators for each in first_three(typed)), typed
 
@@ -112,7 +112,7 @@ def test_other_names_typos_and_questions_find_the_article(past):
         ("sm_100", "blackwell"),
         ("bank conflicts", "cuda-patterns"),
         ("how big a tolerance for bf16", "tolerances"),
-        ("model outputs gibberish at long context", "attention"),
+        ("model outputs gibberish at long context", "rope"),
     ]
     assert [typed for typed, slug in wanted if slug not in [each.key for each in first_three(typed)]] == []
 
@@ -130,7 +130,7 @@ def test_a_new_article_is_indexed_at_the_next_start_and_a_removed_one_goes(past,
 
 def test_another_vocabulary_rebuilds_the_index(past, monkeypatch):
     before = titles("rmsnorm epsilon")
-    monkeypatch.setattr(language, "VERSION", "next")
+    monkeypatch.setattr(language.lexicon(), "version", "next")
     receivers.catch_up()
     assert not Document.objects.exclude(version__startswith="next").exists()
     assert titles("rmsnorm epsilon") == before

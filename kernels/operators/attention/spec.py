@@ -51,7 +51,7 @@ SPEC = Spec(
         "families.paged.by_token",
         "families.attention.reference",
     ),
-    aliases=("unified attention", "attn", "sdpa"),
+    aliases=("unified attention", "attn"),
     # `context` is the length of the longest request, unless some request has more queries than that.
     axes={
         "tokens": Axis(7, 2**11, 128, 70, most=heads.MOST_QUERIES),

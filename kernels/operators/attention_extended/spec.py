@@ -42,7 +42,6 @@ SPEC = replace(
         "families.paged.by_token",
         "families.attention.reference",
     ),
-    aliases=("sliding window attention", "swa", "local attention", "attention sinks", "softcap", "logit soft cap"),
     families=("attention",),
     axes={
         **plain.SPEC.axes,

@@ -33,16 +33,7 @@ SPEC: Spec = Spec(
     formula="o = softmax(scale · q kᵀ) v, with the causal mask aligned bottom right: a request's last query sees "
     "all its keys",
     reference_source=("reference", "_packed", "_QUERIES_AT_ONCE", "families.attention.reference"),
-    aliases=(
-        "flash attention",
-        "varlen attention",
-        "flash attn",
-        "prefill attn",
-        "fa2",
-        "fa3",
-        "fmha",
-        "context attention",
-    ),
+    aliases=("varlen attention", "prefill attn", "fmha", "context attention"),
     families=("attention",),
     axes={"tokens": Axis(7, 2**11, 128, 70, most=heads.MOST_QUERIES), **heads.AXES},
     reduced="tokens",

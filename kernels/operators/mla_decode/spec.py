@@ -44,7 +44,7 @@ SPEC = Spec(
     formula="o = softmax(scale · (q_latent latentᵀ + q_rope ropeᵀ)) latent. Unused slots and the table's padding hold "
     "anything, and so may o for a length of 0",
     reference_source=("_reference", "_paged", "families.paged.by_token"),
-    aliases=("mla", "latent attention", "multi-head latent attention", "flashmla", "flash mla"),
+    aliases=("mla", "latent attention", "multi-head latent attention"),
     families=("attention",),
     # `context` is the length of the longest request.
     axes={

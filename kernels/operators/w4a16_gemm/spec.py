@@ -33,7 +33,7 @@ SPEC = Spec(
     formula="y = x @ ((code - zero) · scale).T, where K is in_features, N is out_features and G is weight_group. "
     "Byte j of a row holds code 2j in its low four bits, and code 2j + 1 in its high four",
     reference_source=("reference", "_exactly", "families.matmul.reference"),
-    aliases=("w4a16", "int4 gemm", "weight only gemm", "awq", "gptq", "marlin", "machete"),
+    aliases=("w4a16", "int4 gemm", "weight only gemm"),
     families=("gemm", "quantisation"),
     axes={
         "tokens": Axis(6, 2**12, 64, 4, most=MOST_TOKENS),

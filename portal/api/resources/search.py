@@ -13,10 +13,11 @@ from runner.ladder.rungs import RUNGS
 
 class SearchQuery(Serializer):
     q = serializers.CharField(allow_blank=True, default="", help_text='Words, a question or a "phrase".')
+    as_typed = serializers.BooleanField(default=False, help_text="Correct no typo.")
     kind = serializers.ChoiceField(Document.Kind.values, required=False)
-    operator = serializers.CharField(required=False)
-    hardware = serializers.CharField(required=False)
-    model = serializers.CharField(required=False)
+    operator = serializers.CharField(required=False, help_text="It includes the fusions that have this operator.")
+    hardware = serializers.CharField(required=False, help_text="A GPU or an architecture, in any spelling.")
+    model = serializers.CharField(required=False, help_text="A model or a family, in any spelling.")
     dtype = serializers.CharField(required=False)
     cause = serializers.ChoiceField(Cause.values, required=False)
     rung = serializers.ChoiceField(RUNGS, required=False)
@@ -43,6 +44,13 @@ class Search(Resource):
 
     @extend_schema(parameters=[SearchQuery])
     def list(self, request: Request) -> Response:
-        """Search rejections, reviews, comments and articles. The best match comes first."""
+        """Search rejections, reviews, comments and articles. The best match comes first.
+
+        Beside `results`, `corrections` maps each word that was taken for a typo to the word that was searched for.
+        """
         filters = self.query(SearchQuery)
-        return self.respond_page(search(filters.pop("q"), Filters(**filters)))
+        text, as_typed = filters.pop("q"), filters.pop("as_typed")
+        results = search(text, Filters(**filters), as_typed=as_typed)
+        response = self.respond_page(results)
+        response.data["corrections"] = results.question.corrections
+        return response

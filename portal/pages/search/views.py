@@ -72,7 +72,7 @@ def _results(
     context: dict[str, Any] = {"form": form, "lacking": lacking_a_conclusion()}
     if not form.is_valid():
         return render(request, f"search/{name}.html", context, status=400)
-    results = queries.search(form.cleaned_data["q"], form.filters(**fixed))
+    results = queries.search(form.cleaned_data["q"], form.filters(**fixed), as_typed=form.cleaned_data["as_typed"])
     if csv_export.is_requested(request):
         last = [*_LAST_COLUMNS, *([] if "link" in columns else ["link"])]
         rows = ([*row(hit), links.absolute(hit.document.url, request), *_values(hit, last)] for hit in results)

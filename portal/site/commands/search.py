@@ -23,7 +23,8 @@ def _source(rejection: "Rejection | None") -> dict[str, str]:
 @click.command()
 @click.argument("text", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print a list, best first.")
-def search(text: Sequence[str], as_json: bool) -> None:
+@click.option("--as-typed", is_flag=True, help="Correct no typo.")
+def search(text: Sequence[str], as_json: bool, as_typed: bool) -> None:
     """Search rejections, reviews, comments and articles. No portal has to be running.
 
     TEXT is words, a question, or a "quoted phrase".
@@ -33,7 +34,10 @@ def search(text: Sequence[str], as_json: bool) -> None:
         from portal.search import queries
         from portal.search.models import Document
 
-        hits = queries.search(" ".join(text))[:_SHOWN]
+        results = queries.search(" ".join(text), as_typed=as_typed)
+        for typed, meant in results.question.corrections.items():
+            print(f'Read "{typed}" as "{meant}". --as-typed undoes that.', file=sys.stderr)
+        hits = results[:_SHOWN]
         if as_json:
             described = [
                 {
