@@ -4,8 +4,9 @@ import click
 
 from kernels.engine_flags import FlagError, read_permissions
 from kernels.targets import ENGINES
-from runner.cli.parameters import import_path, interpreter
+from runner.cli.parameters import interpreter
 from runner.cli.tree import CommandError
+from runner.engine.environment import import_path
 from runner.engine.installed import ADDABLE, installer
 from runner.system.errors import InfrastructureError
 

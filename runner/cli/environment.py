@@ -5,8 +5,9 @@ import re
 import click
 
 from kernels.source import ENVIRONMENT_PATTERN
-from runner.cli.parameters import import_path, interpreter
+from runner.cli.parameters import interpreter
 from runner.cli.tree import CommandError, echo
+from runner.engine.environment import Environment, import_path
 from runner.engine.installed import ADDABLE
 from runner.source import environments
 from runner.system.errors import InfrastructureError
@@ -31,7 +32,7 @@ def environment() -> None:
 def add(name: str, python: str) -> None:
     """Try an environment, and offer it to kernels as NAME."""
     try:
-        environments.add(name, environments.Environment(python=interpreter(python), python_path=import_path()))
+        environments.add(name, Environment(python=interpreter(python), python_path=import_path()))
     except (InfrastructureError, OSError) as error:
         raise CommandError(str(error), 2) from None
     print(f"Kernels can now be checked in the environment {name}.")

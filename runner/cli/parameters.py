@@ -1,6 +1,5 @@
 """The types of the parameters that several commands take. click reports their ValueError as a usage error."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from kernels.manifest import MANIFEST
 from kernels.target_file import target_of
 from kernels.targets import TARGETS, Target
 from kernels.text import decode
-from runner.sandbox.confinement import CODE
 
 SEED = click.IntRange(0, 2**63 - 1)
 TARGET = click.Choice(list(TARGETS), case_sensitive=False)
@@ -55,9 +53,3 @@ def interpreter(name: str) -> Path:
     """Accept a Python, or its virtual environment."""
     path = Path(shutil.which(name) or name).expanduser().absolute()
     return path / "bin" / "python" if path.is_dir() else path
-
-
-def import_path() -> list[Path]:
-    """Return the PYTHONPATH that this command was given, to be recorded with an interpreter."""
-    named = (Path(each).resolve() for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each)
-    return [each for each in named if each != CODE]

@@ -12,9 +12,9 @@ from kernels.manifest import MANIFEST, ManifestError
 from kernels.patches import parse_any_manifest
 from kernels.source import FOLDER, ORIGIN, Origin, Package, Source
 from kernels.submission import MAX_FILES, Submission, SubmissionError
+from runner.engine.environment import InstalledPackage
 from runner.source import environments, repository
 from runner.source.calls import modules_called
-from runner.source.environments import InstalledPackage
 from runner.source.modules import Module, Modules
 from runner.system.errors import MissingPackage
 

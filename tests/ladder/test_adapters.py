@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import benchmarks
+from runner.engine.environment import Environment
 from runner.results.evidence import Status
 from runner.source import environments
 from runner.source.gather import read_folder
@@ -18,7 +19,7 @@ def gather(tmp_path, monkeypatch):
     monkeypatch.setenv("HEADROOM_HOME", str(tmp_path))
 
     def gather(name, python):
-        environments.add("libraries", environments.Environment(python=python))
+        environments.add("libraries", Environment(python=python))
         return read_folder(ADAPTERS[name])
 
     return gather

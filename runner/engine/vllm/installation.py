@@ -1,35 +1,23 @@
 """Records and inspects the environment that `headroom engine add vllm` was given."""
 
-import os
-import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from kernels import engine_flags
 from kernels.targets import ADD_VLLM, VLLM_RELEASES, Target
-from runner.sandbox import confinement
+from runner.engine.environment import Environment
 from runner.system.errors import CannotJudge, InfrastructureError
 from runner.system.home import home, private_folder
 from runner.system.records import Record
 
-T = TypeVar("T", bound=BaseModel)
 Library = Literal["FlashInfer", "DeepGEMM"]
 
 SERVER = "vllm.entrypoints.openai.api_server"
 """The module that `vllm serve` runs. That command itself fails in builds whose package has another name."""
 
-_SECONDS = 300
-_LOCATE = """
-import importlib.util, json, os, sys
-found = importlib.util.find_spec("vllm")
-package = found and found.origin and os.path.dirname(os.path.dirname(found.origin))
-folders = [sys.prefix, sys.base_prefix, os.path.dirname(os.path.realpath(sys.executable)), *sys.path]
-print(json.dumps({"package": package, "folders": folders, "python": sys.version_info[:2]}))
-"""
 _IMPORT = """
 import json, sys, vllm
 from importlib.util import find_spec
@@ -44,12 +32,6 @@ print(json.dumps(found))
 _KNOWN = tuple(f"{release}." for release in VLLM_RELEASES)
 
 
-class _Location(Record):
-    package: Path | None
-    folders: list[Path]
-    python: tuple[int, int]
-
-
 class Build(Record):
     version: str
     device: str = ""
@@ -58,13 +40,7 @@ class Build(Record):
     """The libraries that vLLM's own wheel for a GPU brings, and that this environment lacks."""
 
 
-class Installation(Record):
-    python: Path
-    """The interpreter. Links are not resolved, since a virtual environment's interpreter is a link to another."""
-    python_path: list[Path] = []
-    """The PYTHONPATH under which it was added, for a vLLM that is not installed into the interpreter."""
-    visible: list[Path] = []
-    """The folders that a confined server must see."""
+class Installation(Environment):
     build: Build = Build(version="")
     changed: list[float] = []
     """The modification times of vLLM and of the folder of packages that it lies in."""
@@ -87,49 +63,15 @@ class Installation(Record):
 
     def inspect(self) -> Self:
         """Return the environment as it is now. Importing vLLM takes seconds, so that is done only after a change."""
-        with tempfile.TemporaryDirectory(prefix="headroom-") as name:
-            scratch = Path(name).resolve()
-            (scratch / "tmp").mkdir()
-            place = self._query(_Location, [str(self.python), "-c", _LOCATE], scratch)
-            if not place.package:
-                raise InfrastructureError(f"{self.python} cannot import vllm. Install it in that environment.")
-            if place.python < (3, 11):
-                raise InfrastructureError(f"{self.python} is older than Python 3.11, which a head's wheel needs.")
-            folders = dict.fromkeys([self.python.parent, place.package, *place.folders])
-            visible = [each for each in folders if each.is_absolute() and each != Path(each.root)]
-            changed = [each.stat().st_mtime for each in (place.package, place.package / "vllm" / "__init__.py")]
-            command = confinement.confine(
-                [str(self.python), "-c", _IMPORT, *_KNOWN], scratch, gpu=True, readable=visible
-            )
-            build = self.build if changed == self.changed else self._query(Build, command, scratch)
+        [root], visible = self.require("vllm")
+        changed = [each.stat().st_mtime for each in (root, root / "vllm" / "__init__.py")]
+        build = self.build if changed == self.changed else self.ask(Build, _IMPORT, *_KNOWN, confined_to=visible)
         if not build.version.startswith(_KNOWN):
             known = f"{VLLM_RELEASES[0]} to {VLLM_RELEASES[-1]}"
             raise InfrastructureError(f"{self.python} has vLLM {build.version}, and Headroom knows {known}.")
         if build.device not in ("cpu", "cuda"):
             raise InfrastructureError(f"vLLM {build.version} finds no NVIDIA GPU here, and is not a build for the CPU.")
         return self.model_copy(update={"visible": visible, "build": build, "changed": changed})
-
-    def variables(self, *first: Path) -> dict[str, str]:
-        """Return the variables that make Python import from `first` too, and from nothing of the runner's."""
-        return {
-            "PYTHONPATH": os.pathsep.join(map(str, [*first, *self.python_path])),
-            "PATH": os.pathsep.join([str(self.python.parent), confinement.search_path()]),
-        }
-
-    def _query(self, kind: type[T], command: list[str], scratch: Path) -> T:
-        environment = confinement.environment(scratch, gpu=True) | self.variables()
-        try:
-            done = subprocess.run(
-                command, env=environment, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True,
-                text=True, errors="replace", timeout=_SECONDS, check=False,
-            )  # fmt: skip
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise InfrastructureError(f"{self.python} cannot be run: {error}") from None
-        try:
-            return kind.model_validate_json(done.stdout.strip().rpartition("\n")[2])
-        except ValidationError:
-            cause = done.stderr.strip().rpartition("\n")[2] or "it did not answer as Python does"
-            raise InfrastructureError(f"{self.python} could not import vLLM: {cause}", done.stderr) from None
 
 
 def add(python: Path, python_path: list[Path], allowed: Sequence[str] = ()) -> Build:
