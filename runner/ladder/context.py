@@ -30,6 +30,7 @@ from runner.correctness.custom_operator import CustomOperatorOracle, CustomOpera
 from runner.correctness.custom_sampler import CustomSamplerOracle
 from runner.correctness.oracle import Oracle
 from runner.correctness.sanitizer import Sanitizer
+from runner.engine.environment import Environment as KernelEnvironment
 from runner.hardware import machine
 from runner.results.evidence import Evidence, WorkloadRun
 from runner.results.ladder import CHECKS_VERSION
@@ -38,7 +39,6 @@ from runner.sandbox.limits import Limits
 from runner.sandbox.messages import Mode
 from runner.sandbox.process import Child, Python
 from runner.source.choice import environment_for, require_in_engine
-from runner.source.environments import Environment as KernelEnvironment
 from runner.system.errors import CannotJudge
 from runner.system.once import forget_results, once
 
