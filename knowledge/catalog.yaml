@@ -38,7 +38,7 @@ fusion:
 
 verification:
   title: Verification
-  summary: What a failure of each rung from manifest to controls usually means, and how to find and mend it.
+  summary: What a failure of each check from manifest to controls usually means, and how to find and mend it.
   when: when a kernel fails a check, or before you test one
   kind: guide
 
@@ -51,7 +51,7 @@ tolerances:
 measuring:
   title: Measuring
   summary: Timers, caches and noise, and what to do when the microbenchmark or the serving run fails.
-  when: before you time a kernel, or when a timed rung fails
+  when: before you time a kernel, or when a timed check fails
   kind: guide
 
 substituting:
@@ -68,7 +68,7 @@ scope:
 
 reviewing:
   title: Reviewing
-  summary: What to look for in the source and the evidence that the ladder cannot see, and how to write a conclusion.
+  summary: What to look for in the source and the evidence that the checks cannot see, and how to write a conclusion.
   when: before you review a kernel
   kind: guide
 

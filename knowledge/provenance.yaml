@@ -32,7 +32,7 @@ profiling:
     used_for: a profile's share against removal
 
 ceiling:
-  - title: Headroom's microbenchmark and serving rungs
+  - title: Headroom's microbenchmark and serving checks
     how: read
     used_for: the method by which f, s and the gain are found
   - title: The Triton examples on qwen3-8b-h100, NVIDIA H100 80GB HBM3
@@ -85,7 +85,7 @@ fusion:
     used_for: the displaced activation, and the norm inside a product
 
 verification:
-  - title: Headroom's rungs from manifest to controls
+  - title: Headroom's checks from manifest to controls
     how: read
     used_for: what each checks and reports
   - title: Headroom's model-written corpus under KernelBench's default rule, NVIDIA H100 80GB HBM3
@@ -117,7 +117,7 @@ measuring:
   - title: The first head of qwen3-8b-h100 against itself in Headroom's former decoder, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the noise between starts
-  - title: Headroom's microbenchmark and serving rungs
+  - title: Headroom's microbenchmark and serving checks
     how: read
     used_for: what each checks and reports
 
@@ -128,7 +128,7 @@ substituting:
   - title: The config.json of Qwen3-0.6B, Qwen3-8B and Llama 3.1 8B
     how: read
     used_for: the width of a head, and each model's eps
-  - title: Headroom's integration rung
+  - title: Headroom's integration check
     how: read
     used_for: what it serves and reports
 
@@ -146,14 +146,14 @@ scope:
   - title: Qwen3 in bfloat16 with random weights at batch 8, torch 2.11 and Triton 3.6, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the time to read the weights
-  - title: Headroom's dispatch rung
+  - title: Headroom's dispatch check
     how: read
     used_for: what is plumbing
 
 reviewing:
-  - title: Headroom's checklist and ladder
+  - title: Headroom's checklist and checks
     how: read
-    used_for: the six questions, and what the ladder cannot see
+    used_for: the six questions, and what the checks cannot see
   - title: The Triton examples on qwen3-8b-h100, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the times, and predicted against served gains

@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 LOCAL_RUNNER = "local"
 MAX_FAULTY_ATTEMPTS = 3
 _SHARED_TOKEN = "Another process is at work with this token. Each runner needs one of its own."
-_OTHER_LADDER = "The runner's ladder is not this portal's. Install the same release on both."
+_OTHER_LADDER = "The runner's checks are not this portal's. Install the same release on both."
 _FAULTS = (Attempt.State.INVALID, Attempt.State.LOST, Attempt.State.TIMED_OUT)
 _LAST_CHECK = LADDER.checks[-1]
 
@@ -186,7 +186,7 @@ def record(attempt: Attempt, result: evidence.Evidence) -> None:
     if result.ladder != LADDER:
         raise Refused(_OTHER_LADDER)
     if result.rung != job.rungs[len(stored)]:
-        raise Refused(f"The next rung is {job.rungs[len(stored)]}.")
+        raise Refused(f"The next check is {job.rungs[len(stored)]}.")
     Evidence.objects.create(attempt=attempt, rung=result.rung, data=result.model_dump(mode="json"))
     _log("Rung judged", job, attempt, rung=result.rung, status=result.status.value, seconds=result.seconds)
     statuses = {each.status for each in [*stored, result]}

@@ -107,7 +107,7 @@ def test_the_portal_refuses_a_runner_that_names_fewer_rungs(add_the_rung, revisi
     assert claim(runner, "cpu", ladder=FIRST_LADDER) is None
     assert "same release" in runner.problem
     attempt = claim(runner, "cpu", ladder=rungs.LADDER)
-    with pytest.raises(jobs.Refused, match="ladder is not this portal's"):
+    with pytest.raises(jobs.Refused, match="checks are not this portal's"):
         jobs.record(attempt, record("manifest", submission=revision.submission_id, ladder=FIRST_LADDER))
     jobs.record(attempt, record("manifest", submission=revision.submission_id))
     assert progress_of(revision).rungs["manifest"].status is Status.PASS

@@ -52,7 +52,7 @@ def furnish():
 
     rejected = workflow.submit(example("rms_norm/triton"), other)
     run("microbenchmark", "h100")
-    workflow.reject(rejected, admin, "Slower than the head.")
+    workflow.reject(rejected, admin, "Slower than the baseline.")
     workflow.submit(example("rms_norm/triton"), admin)  # Held, as a repeat.
     workflow.file_claim(admin, title="An idea", operator="rms_norm", claim=kernel.manifest.claim)
     elsewhere = {"link": "https://example.org/1", "operator": "rope", "cause": "slower", "conclusion": "No gain."}

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import torch
 
-# The build rung compiles the folder's .c files into libkernel.so.
+# The build check compiles the folder's .c files into libkernel.so.
 library = CDLL(Path(__file__).with_name("libkernel.so"))
 library.gelu_mul.argtypes = [c_void_p, c_void_p, c_void_p, c_int64]
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import torch
 
-# The build rung compiles the folder's .cu files into libkernel.so.
+# The build check compiles the folder's .cu files into libkernel.so.
 library = CDLL(Path(__file__).with_name("libkernel.so"))
 LAUNCHERS = {
     torch.bfloat16: library.launch_bfloat16,

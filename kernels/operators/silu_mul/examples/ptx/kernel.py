@@ -18,7 +18,7 @@ def checked(result: tuple) -> Any:
 
 @cache
 def function() -> driver.CUfunction:
-    # The build rung assembles each .ptx file into a .cubin beside it.
+    # The build check assembles each .ptx file into a .cubin beside it.
     module = checked(driver.cuModuleLoadData(Path(__file__).with_name("kernel.cubin").read_bytes()))
     return checked(driver.cuModuleGetFunction(module, b"silu_mul_elements"))
 
