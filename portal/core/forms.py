@@ -1,10 +1,11 @@
 """Form parts that several pages share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from django import forms
 from django.forms.renderers import TemplatesSetting
+from django.utils.choices import CallableChoiceIterator
 
 ANY = ("", "Any")
 
@@ -17,6 +18,10 @@ class SelectOrOther(forms.Select):
     """A list of the known values, and a box for any other. A value that is not in the list is added to it."""
 
     template_name = "select_or_other.html"
+
+    def __init__(self, known: Callable[[], Iterable[tuple[str, Any]]]) -> None:
+        super().__init__()
+        self.choices = CallableChoiceIterator(lambda: [("", "Not said"), *known()])
 
     def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
         context = super().get_context(name, value, attrs)

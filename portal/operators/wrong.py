@@ -1,6 +1,7 @@
 """Finds the kernels that are known to be wrong: by any check, by a reviewer, or by a later fix."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from django.db.models import CharField, FloatField, Q, QuerySet, TextField, Value
 from django.db.models.fields.json import KT, KeyTextTransform
@@ -28,7 +29,7 @@ def code_of(path: str = "") -> Concat:
     return Concat(f"{path}review__operator", Value(" "), code, output_field=CharField())
 
 
-def wrong_code(operators: Sequence[str]) -> QuerySet[Revision, dict[str, str]]:
+def wrong_code(operators: Sequence[str]) -> QuerySet[Revision, Any]:
     """Select the `code_of` each revision of these operators that was found wrong."""
     concluded = Rejection.objects.filter(stands=True, cause__in=_CAUSES, concluded_by__isnull=False)
     found = Q(pk__in=_faults(operators).values(_REVISION)) | Q(pk__in=concluded.values("revision"))

@@ -42,10 +42,7 @@ class ExternalRejectionForm(ConclusionForm):
     )
 
     class Meta(ConclusionForm.Meta):
-        widgets = {
-            "hardware": SelectOrOther(choices=lambda: [("", "Not said"), *choices.of_hardware()]),
-            "model": SelectOrOther(choices=lambda: [("", "Not said"), *choices.of_models()]),
-        }
+        widgets = {"hardware": SelectOrOther(choices.of_hardware), "model": SelectOrOther(choices.of_models)}
         fields = ["title", "link", "operator", "hypothesis", "hardware", "model", "dtype", *ConclusionForm.Meta.fields]
         fields += ["project", "outcome", "figures"]
 

@@ -58,7 +58,7 @@ def profile(file: Path, as_json: bool, rules: list[tuple[str, str]]) -> None:
 
 
 def _assigned(breakdown: StepBreakdown, rules: list[tuple[str, str]]) -> dict[int, str]:
-    assigned = {}
+    assigned: dict[int, str] = {}
     for text, operator in rules:
         places = [place for place, kernel in enumerate(breakdown.kernels) if text.lower() in kernel.name.lower()]
         if not places:
@@ -122,7 +122,8 @@ def _phases(breakdown: StepBreakdown) -> Iterator[str]:
 
 
 def _operators(assessment: Assessment) -> Iterator[str]:
-    yield f"\nOperators, with their fraction of {assessment.basis}. {assessment.unmatched_summary}"
+    unmatched = "" if assessment.is_much_unmatched else f" {assessment.unmatched_summary}"
+    yield f"\nOperators, with their fraction of {assessment.basis}.{unmatched}"
     if assessment.rows:
         yield f"  {'operator':<22}{'time':>7}{'calls':>11}" + f"{'ceiling':>10}" * bool(assessment.share_of)
     for row in assessment.rows:

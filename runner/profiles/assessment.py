@@ -73,7 +73,10 @@ class Assessment:
     def diagnosis(self) -> diagnosis.Diagnosis:
         if self.graphs_hide_kernels:
             return diagnosis.Diagnosis("Unknown", "Kernels that nsys did not record would look like gaps.")
-        return diagnosis.is_kernel_problem(self.breakdown.phases)
+        found = diagnosis.is_kernel_problem(self.breakdown.phases)
+        if self.share_of == "kernel_time" and self.breakdown.has_timeline:
+            return diagnosis.Diagnosis("Unknown", f"{found.reason} Most of it is one stall, so record more steps.")
+        return found
 
     @property
     def shows(self) -> str:

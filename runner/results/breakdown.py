@@ -51,7 +51,7 @@ class KernelTime(Record):
         """Its working time for each operator or family, and under None for neither."""
         if not (self.split_us and self.total_us):
             return {self.operator: self.working_us}
-        parts: dict[str | None, float] = {**self.split_us}
+        parts: dict[str | None, float] = dict(self.split_us.items())
         if (rest := self.total_us - sum(parts.values())) > 0.01:  # Less is the parts' rounding.
             parts[None] = rest
         return {label: us * self.working_us / self.total_us for label, us in parts.items()}

@@ -59,6 +59,11 @@ def test_whole_steps_give_a_share_or_its_upper_bound(content, share_of, share):
     assert (assessment.share_of, figures(assessment)["rms_norm"]) == (share_of, (share, None))
 
 
+def test_one_stall_does_not_say_whether_kernels_are_the_problem():
+    words = [assess(read(content)).diagnosis.word for content in (timeline(), timeline(gap=900), timeline(stall=9000))]
+    assert words == ["Yes", "No", "Unknown"]
+
+
 def test_assigning_kernels_gives_the_shares_that_telling_names_would():
     assigned = assess(read(timeline(gap=250)), {0: "rms_norm", 1: "lm_head", 2: "none", 4: "rope"})
     named = assess(read(timeline({"rms_norm": 560, "lm_head": 300, "k": 100, "rope": 40}, gap=1000 / 3)))

@@ -19,7 +19,9 @@ class RejectionSerializer(serializers.ModelSerializer[Rejection]):
     )
     pinned_by = serializers.CharField(allow_null=True, help_text="Who made it a lesson of its operator, if anyone.")
     baseline = BaselineField()
-    source = serializers.ChoiceField(Source.values, help_text="`field` is for those that come with Headroom.")
+    source = serializers.ChoiceField(  # type: ignore[assignment]
+        Source.values, help_text="`field` is for those that come with Headroom."
+    )
     is_model_written = serializers.BooleanField()
     attribution = serializers.CharField(help_text="Who reported one from elsewhere. Show it beside the title.")
     operators = serializers.ListField(child=serializers.CharField(), help_text="`operator`, and any further ones.")
@@ -73,7 +75,7 @@ class RejectionQuery(Serializer):
     cause = serializers.ChoiceField(Cause.values, required=False)
     rung = serializers.ChoiceField(RUNGS, required=False)
     review = serializers.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
-    source = serializers.ChoiceField(Source.values, required=False)
+    source = serializers.ChoiceField(Source.values, required=False)  # type: ignore[assignment]
 
 
 _LOOKUPS = {"cause": "cause", "rung": "rung", "review": "revision__review"}

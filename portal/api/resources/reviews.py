@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.db.models import Prefetch
+from django.db.models import Prefetch, Q
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -104,7 +104,8 @@ class Reviews(Resource):
         asked = self.query(ReviewQuery)
         found = with_related(Review.objects.filter(**filter_arguments(asked, _LOOKUPS))).order_by("-pk")
         if asked.get("is_reverted") is not None:
-            found = found.filter(is_reverted=asked["is_reverted"])
+            reverted = Q(pk__in=Review.objects.standing(Review.REVERTED))
+            found = found.filter(reverted if asked["is_reverted"] else ~reverted)
         if "operator" in asked:
             found = found.filter(operator__in=operators.including(asked["operator"]))
         return self.respond_page(found.distinct() if "target" in asked else found)

@@ -21,7 +21,9 @@ class SearchQuery(Serializer):
     dtype = serializers.CharField(required=False)
     cause = serializers.ChoiceField(Cause.values, required=False)
     rung = serializers.ChoiceField(RUNGS, required=False)
-    source = serializers.ChoiceField(Source.values, required=False, help_text="It lets only rejections through.")
+    source = serializers.ChoiceField(  # type: ignore[assignment]
+        Source.values, required=False, help_text="It lets only rejections through."
+    )
     since = serializers.DateField(required=False)
     until = serializers.DateField(required=False)
 

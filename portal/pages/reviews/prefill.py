@@ -44,7 +44,7 @@ def prefilled(initial: Mapping[str, Any], query: Mapping[str, Any], targets: Map
 
 def warn_of_another_target(request: HttpRequest, values: Mapping[str, Any], targets: Mapping[str, Target]) -> None:
     """Say so if the form could not be given the link's target, or any that calls its operator."""
-    linked, chosen, operator = request.GET.get("target"), values.get("target"), values["operator"]
+    linked, chosen, operator = request.GET.get("target", ""), values.get("target"), values["operator"]
     if chosen is None and not any(_calls(target, operator) for target in targets.values()):
         messages.warning(request, f"No target calls {operator}. Make a target whose model does, then come back.")
     elif linked in targets and not _calls(targets[linked], operator):
