@@ -5,8 +5,12 @@
 # Names that need nothing more said of them. Like every name below, they are never taken for typos.
 names: [vLLM, SGLang, FlashInfer, llama.cpp, ggml, Liger, AITER, CUTLASS, cuDNN, LMDeploy, MLX, torchao, xFormers,
   bitsandbytes, Unsloth, Ollama, TensorRT, ONNX, cuTile, TileLang, Gluon, Helion, ThunderKittens, Pallas, NVRTC, NVTX,
-  CUPTI, ptxas, nvcc, SASS, cubin, NVLink, PCIe, RDMA, LoRA, ALiBi, EPLB, NSA, DSA, logprob, mbarrier, ldmatrix,
-  stmatrix, cp.async, syncthreads, syncwarp, shfl, memcpy, memset, memcheck, racecheck, TF32, denormal, subnormal]
+  CUPTI, ptxas, nvcc, SASS, cubin, NVLink, PCIe, RDMA, LoRA, ALiBi, EPLB, NSA, DSA, logprob, mbarrier,
+  stmatrix, cp.async, syncthreads, syncwarp, shfl, memcpy, memset, memcheck, racecheck, synccheck, initcheck, TF32,
+  denormal, subnormal, CuPy, Numba, LLVM, MLIR, TTGIR, TVM, Mojo, Hidet, QuACK, Dynamo, AOTI, pybind, nanobind,
+  Megatron, DeepSpeed, KTransformers, FBGEMM, XGrammar, NIXL, Mooncake, LMCache, NVSwitch, SYCL, OpenCL, WebGPU, MUSA,
+  Trainium, Gaudi, Rubin, Jetson, Grok, LLaVA, Pixtral, Kimi, gpt-oss, ReLU, Hadamard, ping-pong, mainloop, MUFU,
+  setmaxnreg, MFU, MBU]
 
 # Other spellings of the same thing. Each finds the same results.
 spellings:
@@ -17,7 +21,7 @@ spellings:
   CUDA graph: [graph replay, graph capture, HIP graph, CUDAGraph]
   host overhead: [launch overhead, CPU overhead, Python overhead, dispatch overhead, host-bound, CPU-bound,
     launch-bound, host time, host's time]
-  persistent kernel: [megakernel]
+  persistent: [persistent kernel, megakernel]
   torch.compile: [Inductor, TorchInductor]
   autotune: [autotuning, autotuner, autotuned]
   JIT: [just in time]
@@ -27,26 +31,31 @@ spellings:
   WGMMA: [warpgroup MMA, GMMA]
   tcgen05: [UMMA]
   TMEM: [tensor memory]
-  tensor core: [MMA, WMMA, MFMA, matrix core]
+  tensor core: [MMA, WMMA, HMMA, IMMA, MFMA, matrix core]
   shared memory: [smem, shmem, LDS]
   DSMEM: [distributed shared memory, distributed smem]
   global memory: [gmem, HBM, DRAM, VRAM]
   CTA: [thread block]
+  2-CTA: [two CTA, CTA pair]
   CLC: [cluster launch control]
-  warp specialisation: [warp specialization, warp specialised, warp specialized]
+  warp specialisation: [warp specialization, warp specialised, warp specialized, warp spec]
   bandwidth: [BW]
   memory-bound: [bandwidth-bound, mem-bound]
+  register: [reg]
   register spill: [reg spill, register spilling]
   atomic: [atomicAdd]
-  FMA: [fused multiply add]
+  FMA: [fused multiply add, FFMA]
+  ldmatrix: [LDSM]
+  reciprocal: [rcp]
   fast maths: [fast math, use_fast_math]
   vectorised: [vectorized, vectorise, vectorize, vectorisation, vectorization]
   D2H: [DtoH, device to host]
   H2D: [HtoD, host to device]
 
   # Products and precision
-  GEMM: [matmul, matrix multiply, matrix multiplication, matrix product]
+  GEMM: [matmul, matrix multiply, matrix multiplication, matrix product, SGEMM, HGEMM]
   GEMV: [matvec, matrix vector, MMVQ]
+  scaled_mm: [cutlass_scaled_mm]
   skinny: [small M, tall and skinny]
   split-K: [split of the depth, split the depth, K split]
   bfloat16: [bf16]
@@ -62,7 +71,11 @@ spellings:
   quantisation: [quantization, quantise, quantize, quantised, quantized, quantising, quantizing, quant]
   dequantisation: [dequantization, dequantise, dequantize, dequantised, dequantized, dequantising, dequantizing,
     dequant]
+  amax: [absmax]
+  per row: [rowwise]
+  per group: [groupwise]
   epsilon: [eps]
+  log-sum-exp: [LSE]
   norm: [normalisation, normalization, normalise, normalize, normalised, normalized]
   fusion: [fuse, fused, fusing]
 
@@ -76,12 +89,14 @@ spellings:
   attention sink: [sink]
   soft cap: [soft capping, logit soft cap]
   split-KV: [KV split, num_splits, num_kv_splits]
+  SageAttention: [sage attn]
   GQA: [grouped query attention]
   MQA: [multi-query attention]
   MHA: [multi-head attention]
   KV cache: [key value cache, paged cache, paged KV, paged KV cache]
   linear attention: [linear attn]
   GDN: [gated delta rule, gated DeltaNet, gated delta net, DeltaNet]
+  causal_conv1d: [conv1d]
   FLA: [flash linear attention]
   MoE: [mixture of experts]
   speculative decoding: [spec decode, spec decoding, spec dec, speculative, speculative decode]
@@ -104,6 +119,9 @@ spellings:
   TP: [tensor parallel, tensor parallelism]
   EP: [expert parallel, expert parallelism]
   DP: [data parallel, data parallelism]
+  all_reduce: [AR]
+  all-to-all: [all2all, A2A]
+  symmetric memory: [symm mem, symmem]
   PP: [pipeline parallel, pipeline parallelism]
 
   # Faults
@@ -111,6 +129,7 @@ spellings:
     memory access fault, cudaErrorIllegalAddress]
   out of bounds: [OOB]
   OOM: [out of memory]
+  segfault: [segmentation fault, SIGSEGV]
   race: [race condition, data race, racy]
   hang: [hung, deadlock]
   determinism: [deterministic, nondeterministic, nondeterminism, bit identical, bitwise identical, reproducible]
@@ -119,6 +138,9 @@ spellings:
 
   # Libraries, tools and hardware
   TensorRT-LLM: [TRT-LLM, trtllm-gen]
+  SGLang: [SGL, sgl-kernel]
+  Hugging Face: [HF]
+  Transformer Engine: [TE]
   CuTe DSL: [CuTe]
   ncu: [Nsight Compute]
   nsys: [Nsight Systems]
@@ -151,27 +173,30 @@ spellings:
 
 # Kinds of a wider subject. The subject finds them all. Each finds what names it, and then the rest of the subject.
 narrower:
-  attention: [SDPA, GQA, MQA, MHA, XQA, split-KV, cascade attention, FlexAttention, SageAttention]
+  attention: [SDPA, GQA, MQA, MHA, XQA, split-KV, cascade attention, FlexAttention, SageAttention,
+    RadixAttention]
   attention_prefill: [FlashAttention]
   FlashAttention: [FA2, FA3, FA4]
   attention_extended: [SWA, attention sink, soft cap]
   mla_decode: [FlashMLA]
   kv_cache_append: [slot_mapping, concat_and_cache_mla]
-  moe_layer: [moe_align_block_size, moe_sum, moe_permute]
-  linear attention: [GDN, KDA, FLA, Mamba, SSM]
+  moe_layer: [moe_align_block_size, moe_sum, moe_permute, unpermute, MegaBlocks, ScatterMoE, SonicMoE]
+  sampling: [min-p]
+  linear attention: [GDN, KDA, GLA, RWKV, FLA, Mamba, SSM]
   rope: [mRoPE, YaRN, NeoX]
   norm: [LayerNorm]
-  GEMM: [GEMV, cuBLAS, hipBLASLt, rocBLAS, split-K, stream-K, swapAB, BMM]
+  GEMM: [GEMV, cuBLAS, hipBLAS, hipBLASLt, rocBLAS, split-K, stream-K, swapAB, BMM]
+  skinny: [wvSplitK]
   cuBLAS: [nvjet, cuBLASLt, xmma]
-  block_scaled_gemm: [DeepGEMM, E8M0]
-  w4a16_gemm: [Marlin, Machete, AWQ, GPTQ, ExLlama, int4]
+  block_scaled_gemm: [DeepGEMM, E8M0, scaled_mm]
+  w4a16_gemm: [Marlin, Machete, AWQ, GPTQ, ExLlama, EXL2, EXL3, GemLite, BitBLAS, tinygemm, HQQ, NF4, int4]
   GPTQ: [AutoGPTQ]
-  quantisation: [FP4, W8A8, W8A16, W4A8, W4A4, GGUF, MMQ, SmoothQuant]
+  quantisation: [FP4, W8A8, W8A16, W4A8, W4A4, GGUF, MMQ, SmoothQuant, QServe, AQLM, KIVI, FP6]
   FP4: [NVFP4, MXFP4]
   FP8: [MXFP8]
-  collective: [NCCL, RCCL, NVLS, NVSHMEM, multimem, DeepEP]
+  collective: [NCCL, RCCL, NVLS, NVSHMEM, multimem, DeepEP, pplx, MoRI, all-to-all]
   tensor core: [WGMMA, tcgen05]
-  speculative decoding: [MTP, EAGLE, drafter]
+  speculative decoding: [MTP, EAGLE, Medusa, drafter]
   small batch: [batch 1]
   TP: [TP=2, TP=4, TP=8]
   latency: [TTFT, TPOT]
@@ -182,7 +207,7 @@ narrower:
   DeepSeek: [DeepSeek-V3, DeepSeek-R1]
   Llama: [Llama 2, Llama 3, Llama 4]
   Gemma: [Gemma 2, Gemma 3, Gemma 4]
-  Qwen: [Qwen2, Qwen3]
+  Qwen: [Qwen2, Qwen3, Qwen3.5]
 
 # Each architecture with its GPUs. In a query the first stands for the architecture, so H100 finds what Hopper does.
 hardware:

@@ -60,7 +60,8 @@ def of_rejection(rejection: Rejection) -> Entry:
     facets = {"model": rejection.model, "hardware": rejection.hardware, "dtype": rejection.dtype}
     retry = rejection.retry_when and f"Worth retrying when: {rejection.retry_when}"
     passages = [rejection.conclusion, rejection.hypothesis, rejection.figures, retry, rejection.finding]
-    passages.append(f"{cause} {rejection.rung} {rejection.project}".rstrip())
+    origin = (rejection.rung, rejection.get_outcome_display(), rejection.project, rejection.thread)
+    passages.append(" · ".join(filter(None, (cause, *origin))))
     document = Document(
         kind=Kind.REJECTION,
         key=str(rejection.pk),

@@ -7,6 +7,7 @@ synonyms:
   server: [serving, served]
   wrong: [incorrect, garbage, gibberish, nonsense, corrupt, corrupted, corruption, mismatch]
   index: [indices, idx]
+  division: [divide, dividing, divided]
 
 # How people describe each cause of a rejection, beyond its label.
 causes:

@@ -80,7 +80,7 @@ class Lexicon:
         self.words = dict.fromkeys([*self.terms, *sorted({word for each in groups for word in words(" ".join(each))})])
         self.prefixes = {each[:end].removesuffix("s") for each in self.terms for end in range(len(each) + 1)}
         families = [operators.spec(name).families for name in operators.names()]
-        described = repr((4, vocabulary, self.terms, _EVERYDAY, families))
+        described = repr((5, vocabulary, self.terms, _EVERYDAY, families))
         self.version = hashlib.sha256(described.encode()).hexdigest()[:12]
         """Documents of another version are indexed again. Raise the number when the way of indexing changes."""
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from kernels import operators
+from portal.rejections.threads import thread_of
 from portal.search import language, typos
 
 MAX_CHARACTERS = 1000
@@ -11,6 +12,7 @@ _MAX_PHRASES = 5
 _ABBREVIATION = re.compile(r"\b[A-Z]{2,6}s?\b")
 _FACTOR = re.compile("[0-9]{1,2}x")
 """Rare as "3x" is, it says nothing of the subject."""
+_LINK = re.compile(r"https?://[A-Za-z0-9.-]+/[^\s\"]*")
 _KERNEL_NAME = re.compile(r"[\w:]+")
 
 
@@ -33,6 +35,7 @@ class Question:
 def parse(text: str, *, as_typed: bool = False) -> Question:
     """Parse a query, in which quotes make a phrase. No other character, and no word, is an operator."""
     text = re.sub("[“”„]", '"', text[:MAX_CHARACTERS])
+    text = _LINK.sub(lambda link: thread_of(link[0]), text)
     phrases = [each for each in map(language.words, re.findall('"([^"]*)"', text)) if each][:_MAX_PHRASES]
     words = language.words(text)
     kept = {*(word for phrase in phrases for word in phrase), *map(language.fold, _ABBREVIATION.findall(text))}

@@ -15,7 +15,7 @@ from portal.search.queries import Filters
 
 SHOWN = 5
 _CANDIDATES = 30
-_SIMILAR_CODE, _SIMILAR_IDEA = 0.6, 0.35
+_SIMILAR_CODE, _SIMILAR_IDEA, _SIMILAR_IDEA_FOR_THE_OPERATOR = 0.6, 0.35, 0.3
 _WORDS_FOR_AN_IDEA, _RAREST_WORDS = 4, 10
 _FOR_A_NAME = 2
 _BEHIND_OUR_OWN = 0.4
@@ -107,14 +107,15 @@ def _compare(rejection: Rejection, operator: str, idea: float, code: Code | None
     resemblance = fingerprint.resemblance(code.sketch, theirs.sketch) if code and theirs else 0
     parts = {part for name in rejection.document.operators for part in operators.belongs_to(name)}
     own = set(operators.belongs_to(operator))
+    is_same_operator = not parts.isdisjoint(own)
     reasons = {
         "same code": is_same,
         "similar code": not is_same and resemblance >= _SIMILAR_CODE,
-        "similar hypothesis": idea >= _SIMILAR_IDEA,
-        "same operator": not parts.isdisjoint(own),
+        "similar hypothesis": idea >= (_SIMILAR_IDEA_FOR_THE_OPERATOR if is_same_operator else _SIMILAR_IDEA),
+        "same operator": is_same_operator,
     }
     score = 10 * is_same + 2 * resemblance**2 + 3 * idea - _BEHIND_OUR_OWN * rejection.is_shipped
-    score += 0.7 * reasons["same operator"] + 0.4 * len(parts & own) / len(parts | own)
+    score += 0.7 * is_same_operator + 0.4 * len(parts & own) / len(parts | own)
     if rejection.is_out_of_scope:  # Its idea was never tried.
         reasons = {"same code": is_same}
     return Similar(rejection, is_same, [reason for reason, applies in reasons.items() if applies], score)

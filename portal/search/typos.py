@@ -54,11 +54,20 @@ def _nearest(word: str, candidates: Sequence[str]) -> str | None:
     if word.isalpha():
         limit = 2 if len(word) >= _SHORTEST_WITH_TWO_TYPOS else 1
         for meant, _, _ in process.extract(word, candidates, scorer=OSA.distance, score_cutoff=limit, limit=None):
-            if meant[0] == word[0] or len(word) > _SHORTEST_TYPO + 1 or sorted(meant) == sorted(word):
+            if _is_a_slip(word, meant):
                 return meant
     contained = (each for each in language.lexicon().terms if len(each) > _SHORTEST_TYPO + 1 and each in word)
     completions = (each for each in candidates if each.startswith(word) and word.isalpha())
     return max(contained, key=len, default=None) or next(completions, None)
+
+
+def _is_a_slip(word: str, meant: str) -> bool:
+    """Tell a slip from a name that only resembles a word, as "relu" does "rely" and "segfault" does "default"."""
+    if sorted(meant) == sorted(word):
+        return True
+    if len(word) == _SHORTEST_TYPO and (len(meant) < len(word) or meant not in language.lexicon().words):
+        return False
+    return meant[0] == word[0] or (len(word) > _SHORTEST_TYPO + 1 and OSA.distance(word, meant) == 1)
 
 
 def _is_a_word(word: str) -> bool:

@@ -125,6 +125,9 @@ def test_each_place_that_shows_one_says_whose_it_is(release, user, signed_in):
     paths = [shipped.get_absolute_url(), "/search/?q=zeppelin", "/rejections/", "/rejections/?operator=rope"]
     paths += ["/operators/rms_norm/", "/operators/rope/", "/hardware/hopper/", "/models/qwen3/"]
     pages = [*map(signed_in.get, paths), signed_in.post("/rejections/similar", idea)]
+    assert all(shipped.figures in page.text for page in pages if page.request["PATH_INFO"] != "/search/")
+    review = signed_in.get(workflow.submit(example("rms_norm/c"), user).get_absolute_url()).text
+    assert f"model-written; {LABEL}" in review
     services.pin(shipped, user)
     for page in [*pages, signed_in.get("/reading-list/?operator=rope"), signed_in.get("/operators/rope/")]:
         text, path = page.text, page.request["PATH_INFO"]

@@ -1,6 +1,7 @@
 import pytest
 
 from benchmarks import search_quality
+from kernels import operators
 from knowledge import catalog
 from portal.bundles import field, samples
 from portal.search import language, receivers, similar
@@ -19,6 +20,9 @@ def test_the_fields_language_finds_the_samples_and_the_fields_rejections(db):
     }
     assert "one program per request" in " ".join(titles("bs=1 worse")[:3])
     assert all("marlin" in each.words for each in first_three("marlin"))
+    for typed in ("vllm#6795", "https://github.com/vllm-project/vllm/pull/6795/files"):
+        assert titles(typed)[0] == "Marlin's global reduction of partial sums in fp16"
+    assert first_three("sglang reverted pdl")[0].rejection.outcome == "reverted"
 
     for typed, wanted in examples() if QUERIES.exists() else ():
         found, words = first_three(typed), language.words(wanted)
@@ -39,6 +43,7 @@ def test_the_fields_language_finds_the_samples_and_the_fields_rejections(db):
         ("silu_mul", "Overlap its start with the GEMM before it, by programmatic dependent launch", "early launch"),
         ("rms_norm", "Stage the row in smem, which saves the second read from HBM", "row in shared memory"),
         ("moe_grouped_gemm", "splitk for the experts at low batch, which has too few CTAs", "Split-K"),
+        ("all_reduce", "remove the final barrier", "no barrier at its end"),
         ("rope", "", "RoPE at full bandwidth"),
     ]
     for operator, hypothesis, title in claims:
@@ -59,7 +64,14 @@ def test_a_kernels_name_finds_what_names_it_and_then_its_subject(user):
 def test_no_word_of_english_or_of_the_field_is_corrected(db):
     words = "worse marlin machete mergers hopped optimise neighbours spec nvjet sglang bs32 tp16 RDMA XFMR top pot"
     assert search(words).question.corrections == {}
+    assert search("relu llvm cupy segfault megatron deepspeed pixtral sageattn kvbm").question.corrections == {}
     assert search("marlni tempreature").question.corrections == {"marlni": "marlin", "tempreature": "temperature"}
+
+
+def test_no_spelling_is_claimed_by_two_names():
+    specs = map(operators.spec, operators.names())
+    for name, spellings in [*((each.name, each.aliases) for each in specs), *catalog.vocabulary().spellings.items()]:
+        assert {language.canonical(each) for each in spellings} <= {language.canonical(name)}, name
 
 
 def test_a_correction_is_said_and_can_be_undone(db, client):

@@ -42,6 +42,7 @@ SPEC = replace(
         "families.paged.by_token",
         "families.attention.reference",
     ),
+    aliases=(),
     families=("attention",),
     axes={
         **plain.SPEC.axes,
