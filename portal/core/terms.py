@@ -17,9 +17,14 @@ MEANINGS = {
     "control": "An operator broken on purpose. If the test cases miss it, they are too weak to judge a kernel.",
     "eligible": "It passed every check, serving included, so a reviewer may accept it.",
     "envelope": "The dtypes, layouts, sizes and GPUs that a kernel promises to handle. It serves only those.",
+    "falsifier": "The observation that would show the claim to be wrong.",
     "fidelity": "How close the served model's logits stay to those of a float32 copy fed the same tokens.",
+    "former decoder": "A decoder in plain PyTorch that earlier releases served. Its gains say nothing about vLLM.",
     "gain": "Output tokens per second with the kernel, divided by those of the baseline.",
     "guard": "A further workload, such as one request or a long context, that a kernel must not slow down.",
+    "incomplete": "No check has failed, but some have not run or were too noisy to decide.",
+    "invalid": "The machine or the target broke the run. That is not held against the kernel.",
+    "latency bar": "The target's limit on the time to the first token, or on the time for each further one, at p90.",
     "lesson": "The conclusion of a rejection, which a reviewer has pinned to its operator's page.",
     "local speedup": "How much faster the kernel makes its own operator: s in the ceiling.",
     "margin": "The least gain that a target demands of a speedup. The whole confidence interval must lie above it.",
@@ -27,16 +32,30 @@ MEANINGS = {
     "seat": "The place in an engine where an operator is called, and where a kernel replaces the engine's code.",
     "share": "The operator's fraction of the serving time: f in the ceiling.",
     "slice": "The first layers of a model that is too large for the card, with every kind of layer and its shapes.",
+    "stale": "It was timed on an earlier baseline, and must be measured again before it can be accepted.",
     "survey": "A measurement of where the baseline's serving time goes, operator by operator.",
     "target": "A fixed serving scenario: the engine, model, workload, hardware, latency limits and margin.",
+    "teacher": "A float32 copy of the model, fed the same tokens, whose logits the served model is compared with.",
 }
-_TERM = re.compile(rf"\b({'|'.join(MEANINGS)})s?\b", re.IGNORECASE)
+# In a sentence these are mostly ordinary words, as in "an invalid address" or "a stale value".
+_VERDICTS = ("incomplete", "invalid", "stale")
+_TERM = re.compile(rf"\b({'|'.join(name for name in MEANINGS if name not in _VERDICTS)})s?\b", re.IGNORECASE)
+
+
+def defined(text: str, meaning: str) -> SafeString:
+    """Show the text, with its meaning on hover, focus or touch."""
+    return format_html('<dfn tabindex="0" aria-description="{}">{}</dfn>', meaning, text)
 
 
 @register.simple_tag
 def term(name: str, text: str = "") -> SafeString:
-    """Show `text`, or else the name, with its meaning on hover, focus or touch."""
-    return format_html('<dfn tabindex="0" aria-description="{}">{}</dfn>', MEANINGS[name.lower()], text or name)
+    return defined(text or name, MEANINGS[name.lower()])
+
+
+@register.simple_tag
+def verdict(name: str, text: str = "") -> str:
+    """Show a verdict as a term, unless it needs no explaining."""
+    return term(name, text) if name in MEANINGS else text or name
 
 
 @register.filter

@@ -82,6 +82,7 @@ def reviews_of(user: User) -> ReviewQuerySet:
     """Return a person's latest reviews, the unclosed ones first. Each has a `verdict`, which is None for a draft."""
     latest = Revision.objects.filter(review=OuterRef("pk")).order_by("-number")
     standing = {name: Subquery(latest.values(name)[:1]) for name in ("verdict", "unchecked")}
+    pending = Job.objects.filter(revision__review=OuterRef("pk"), state__in=Job.PENDING, is_held=False)
     is_going_on = Q(state__in=(Review.State.DRAFT, Review.State.OPEN))
-    mine = Review.objects.filter(author=user).with_standing().annotate(**standing).alias(is_going_on=is_going_on)
-    return mine.order_by("-is_going_on", "-pk")[:SHOWN]
+    mine = Review.objects.filter(author=user).with_standing().annotate(**standing, is_being_checked=Exists(pending))
+    return mine.alias(is_going_on=is_going_on).order_by("-is_going_on", "-pk")[:SHOWN]

@@ -29,6 +29,7 @@ _STOOD_IN = "No cases of Headroom's own: the owner's test command, which passed 
 
 _FORMER_WORD = re.compile(r"\b([Tt]he|earlier|this) head\b(?! (?:dim|size))")
 """Matches what older summaries call the baseline."""
+_FORMER_COLUMN = re.compile(r"^Head\b(?! (?:dim|size))")
 
 
 class Status(StrEnum):
@@ -43,6 +44,13 @@ class Table(Record):
     title: Text
     columns: list[Text]
     rows: list[list[Text]]
+
+    @property
+    def reworded(self) -> "Table":
+        """Return the table with "baseline" where an older record says "head"."""
+        columns = [_FORMER_WORD.sub(r"\1 baseline", _FORMER_COLUMN.sub("Baseline", each)) for each in self.columns]
+        rows = [["the baseline" if cell == "the head" else cell for cell in row] for row in self.rows]
+        return self.model_copy(update={"columns": columns, "rows": rows})
 
 
 Bound = Literal["memory", "compute", "launch"]

@@ -10,6 +10,8 @@ from portal.reviews.head_code import head_code
 from portal.reviews.models import Review
 from portal.reviews.threads import threads_of
 
+_FORMER_DECODER = "the plain PyTorch of Headroom's former decoder. The portal has no source for it"
+
 
 def compare(request: HttpRequest, pk: int) -> HttpResponse:
     """Compare revision `new`, by default the latest, with `old`, which is another revision's number or "head"."""
@@ -34,6 +36,7 @@ def compare(request: HttpRequest, pk: int) -> HttpResponse:
     else:
         code = head_code(progress.head, new.manifest)
         before = diff.Side(f"h{progress.head.number}", code.files, code.entry)
-        context |= {"head": progress.head, "origin": code.origin}
+        is_former = progress.baseline.is_former_decoder and not code.files
+        context |= {"head": progress.head, "origin": _FORMER_DECODER if is_former else code.origin}
     context["files"] = diff.diff(before, side_of(new), threads_of(review, request.user), chosen_file(request))
     return render(request, "reviews/compare.html", context | commenting(request, review))

@@ -21,7 +21,7 @@ from portal.reviews.models import Event, Move, Review, Revision
 from portal.reviews.permissions import may_manage
 from portal.reviews.threads import threads_of
 from portal.search import similar
-from runner.ladder.rungs import RUNG_SPECS, TIMED_RUNGS
+from runner.ladder.rungs import TIMED_RUNGS
 from runner.results import evidence
 from runner.results.ceiling import CONFIDENCE
 
@@ -37,11 +37,6 @@ class RungRow:
     head_url: str
     """The URL of the head file that `command` names, if it needs one."""
     is_stale: bool
-
-    @property
-    def description(self) -> str:
-        """Empty for a rung that only the portal that an imported review came from has."""
-        return RUNG_SPECS[self.rung].description if self.rung in RUNG_SPECS else ""
 
 
 def find(pk: int, number: int) -> Revision:
