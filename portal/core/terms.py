@@ -37,9 +37,9 @@ MEANINGS = {
     "target": "A fixed serving scenario: the engine, model, workload, hardware, latency limits and margin.",
     "teacher": "A float32 copy of the model, fed the same tokens, whose logits the served model is compared with.",
 }
-# In a sentence these are mostly ordinary words, as in "an invalid address" or "a stale value".
-_VERDICTS = ("incomplete", "invalid", "stale")
-_TERM = re.compile(rf"\b({'|'.join(name for name in MEANINGS if name not in _VERDICTS)})s?\b", re.IGNORECASE)
+# In a sentence these are mostly ordinary words, as in "all heads share it" or "an invalid address".
+_ORDINARY = ("gain", "incomplete", "invalid", "share", "stale")
+_TERM = re.compile(rf"\b({'|'.join(name for name in MEANINGS if name not in _ORDINARY)})s?\b", re.IGNORECASE)
 
 
 def defined(text: str, meaning: str) -> SafeString:

@@ -72,7 +72,7 @@ def test_the_crawl_sees_both_faults_and_spares_code_and_attention():
 
 
 def test_a_sentence_explains_each_term_once_and_stays_text():
-    marked = explained("Seats <b>differ</b>: a seat is no seatbelt, nor an envelope.")
+    marked = explained("Seats <b>differ</b>: a seat is no seatbelt, nor an envelope that heads share.")
     assert re.findall(r"<dfn[^>]*>([^<]+)</dfn>", marked) == ["Seats", "envelope"]
     assert "&lt;b&gt;differ" in marked
     assert Page(f"<main>{marked}</main>").meanings >= {MEANINGS["seat"], MEANINGS["envelope"]}

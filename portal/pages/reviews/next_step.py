@@ -13,6 +13,7 @@ from portal.rejections.services import may_conclude
 from portal.reviews.models import Move, Review, Revision
 from portal.reviews.permissions import may_manage
 from portal.workflow.decisions import Blocker, Condition, authors_of
+from runner.results.evidence import Status
 from runner.results.verdict import Verdict
 
 
@@ -147,6 +148,8 @@ def _towards_a_verdict(reader: Reader, progress: Progress, blocker: Blocker) -> 
     label, text = "Run again", str(blocker)
     if progress.is_stale:
         label, text = "Measure again", "Only the timed checks are repeated." * progress.needs_only_timing
+    elif progress.deciding and progress.deciding.status is Status.INCONCLUSIVE and not progress.has_weaker_checks:
+        text = "The timings are too noisy to decide. New ones pool with them, which narrows the interval."
     elif progress.verdict is not Verdict.ELIGIBLE and not progress.has_weaker_checks:
         text = f"Every check must pass on {progress.head.target.hardware.label}. New timings pool with earlier ones."
     if not reader.manages:
