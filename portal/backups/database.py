@@ -18,6 +18,7 @@ from portal.backups import BackupError
 
 _FILE = "backup"
 _MADE_BY_MIGRATING = ("auth.Permission", "contenttypes.", "search.")
+_UNSENT = ("people_keptform", "site_receipt", "bundles_upload")
 
 
 def snapshot(path: Path, on_start: Callable[[], None] = lambda: None) -> None:
@@ -44,6 +45,15 @@ def snapshot(path: Path, on_start: Callable[[], None] = lambda: None) -> None:
                     editor.create_model(model)
             for model in models:
                 _copy(model, connection, file)
+
+
+def drop_unsent(path: Path) -> None:
+    """Erase a snapshot's forms that wait to be sent or confirmed. A backup would keep them for longer than promised."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as copy:
+        copy.execute("PRAGMA secure_delete=ON")
+        for (table,) in copy.execute("SELECT name FROM sqlite_master").fetchall():
+            if table in _UNSENT:
+                copy.execute(f"DELETE FROM {table}")
 
 
 def check(path: Path) -> None:

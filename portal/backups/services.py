@@ -38,6 +38,7 @@ def back_up(path: Path) -> None:
         # A file comes before its row and goes after it, so linking them on both sides of the instant misses none.
         folder.link_files(home, staged)
         database.snapshot(staged / DATABASE, on_start=lambda: folder.link_files(home, staged))
+        database.drop_unsent(staged / DATABASE)
         archive.write(staged, path)
     if pairing.place() != pairing.OWN_FILE and not pairing.remembered(home):
         logger.warning(

@@ -1,14 +1,14 @@
-// Keeps what was typed or chosen in a form until that form is sent, so that using another one loses nothing.
-// Drafts stay in this tab, belong to one account, and never hold a password.
+// Keeps what was typed or chosen in a form until the server has taken it, so that no other form or failure loses it.
+// Drafts stay in this tab, belong to one account, end when it signs out in any tab, and never hold a password.
 
-const PREFIX = "draft ";
+const [PREFIX, SENT, SIGNED_OUT] = ["draft ", "sent drafts", "signed out"];
 const MOST_FILE_BYTES = 3 * 2 ** 20; // Browsers give a tab about 5 MiB.
 const account = document.querySelector("[name=shown_to]")?.value.split(":")[0];
-const storage = openStorage();
+const [storage, shared] = ["sessionStorage", "localStorage"].map(openStorage);
 
-function openStorage() {
+function openStorage(name) {
   try {
-    return sessionStorage;
+    return window[name];
   } catch {
     return null; // The browser is set to refuse it.
   }
@@ -17,12 +17,14 @@ function openStorage() {
 const keys = () => Object.keys(storage ?? {}).filter((key) => key.startsWith(PREFIX));
 const partsOf = (key) => JSON.parse(key.slice(PREFIX.length));
 
+const pathOf = (form) => new URL(form.getAttribute("action") ?? "", location).pathname;
+
 function keyOf(field) {
-  const { form, name, type, value } = field;
+  const { form, name, type, value, id } = field;
   if (!name || !form?.elements.shown_to || !field.matches("textarea, select, input")) return null;
   if (["hidden", "password", "radio"].includes(type)) return null;
-  const path = new URL(form.getAttribute("action") ?? "", location).pathname;
-  return PREFIX + JSON.stringify([account, path, form.elements.place?.value ?? "", name, type === "checkbox" ? value : ""]);
+  const which = { checkbox: value, "select-one": id }[type] ?? "";
+  return PREFIX + JSON.stringify([account, pathOf(form), form.elements.place?.value ?? "", name, which]);
 }
 
 const valueOf = (field) => (field.type === "checkbox" ? field.checked : field.value);
@@ -47,6 +49,7 @@ async function remember(field) {
   if (!key || !storage) return;
   const draft = { served: servedValueOf(field), value: valueOf(field) };
   forget(field);
+  storage.removeItem(SENT); // Whoever types on has stopped the sending, or come back from its failure.
   if (draft.value === draft.served) return;
   unsent.add(field);
   if (field.files) {
@@ -64,7 +67,45 @@ export function forget(field) {
   if (keyOf(field)) storage?.removeItem(keyOf(field));
 }
 
-export const forgetAll = () => keys().forEach((key) => storage.removeItem(key));
+const drop = (key) => storage.removeItem(key);
+
+export function signOut() {
+  keys().forEach(drop);
+  shared?.setItem(SIGNED_OUT, Date.now());
+}
+
+function followSignOut() {
+  const last = shared?.getItem(SIGNED_OUT);
+  if (!last || !storage || storage.getItem(SIGNED_OUT) === last) return;
+  keys().forEach(drop);
+  storage.setItem(SIGNED_OUT, last);
+}
+
+// Notes the drafts that a form is sending, for the next page to settle. A field may go with one of its buttons only.
+export function send(form, button) {
+  const fields = [...form.elements].filter((field) => [undefined, button?.value].includes(field.closest("[data-sent-with]")?.dataset.sentWith));
+  fields.forEach((field) => unsent.delete(field));
+  const sent = { path: pathOf(form), keys: fields.map(keyOf) };
+  // A refusal's page sends the same form again, in hidden fields.
+  if ("isAgain" in form.dataset) sent.keys = keys().filter((key) => partsOf(key)[1] === sent.path && partsOf(key)[2] === (form.elements.place?.value ?? ""));
+  try {
+    storage?.setItem(SENT, JSON.stringify(sent));
+  } catch {
+    sent.keys.forEach(drop); // The tab's storage is full.
+  }
+}
+
+// Drops the sent drafts if this page says that they were taken. Returns those that it refuses, and shows again itself.
+function settle() {
+  const sent = JSON.parse(storage?.getItem(SENT) ?? "null");
+  if (!sent) return [];
+  drop(SENT);
+  const [{ type, redirectCount, responseStatus }] = performance.getEntriesByType("navigation");
+  if (!redirectCount && !(type === "navigate" && location.pathname === sent.path)) return []; // No answer came.
+  if (!redirectCount && responseStatus >= 400) return sent.keys;
+  if (!document.querySelector("main > .error[role=status]")) sent.keys.forEach(drop);
+  return [];
+}
 
 // Returns the lines that have a draft for the form that posts to `path`.
 export function placesAt(path) {
@@ -101,6 +142,10 @@ export function restore(form) {
   for (const field of form.elements) {
     const draft = keyOf(field) && JSON.parse(storage?.getItem(keyOf(field)) ?? "null");
     if (!draft) continue;
+    if (refused.includes(keyOf(field))) {
+      if (field.files) forget(field);
+      continue;
+    }
     const served = servedValueOf(field);
     const beatsExample = "isExample" in form.dataset && draft.served === "" && !field.matches(".code");
     if (draft.value === served) forget(field);
@@ -119,5 +164,8 @@ export function restore(form) {
   }
 }
 
-if (account) keys().filter((key) => partsOf(key)[0] !== account).forEach((key) => storage.removeItem(key));
+if (account) keys().filter((key) => partsOf(key)[0] !== account).forEach(drop);
+followSignOut();
+const refused = settle();
+addEventListener("storage", followSignOut);
 document.addEventListener("input", ({ target }) => remember(target));

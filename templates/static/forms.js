@@ -1,5 +1,5 @@
 // For every form that posts. The server makes each take effect once, and keeps one whose sign-in has lapsed.
-import { forget, forgetAll, restore } from "./drafts.js";
+import { forget, restore, send, signOut } from "./drafts.js";
 
 // The second half of a double click may land on the next page, where another button has taken this one's place.
 document.addEventListener("click", (event) => {
@@ -8,9 +8,9 @@ document.addEventListener("click", (event) => {
   if (event.target.closest("[data-discard]")) [...event.target.closest("form").elements].forEach(forget);
 }, { capture: true });
 
-document.addEventListener("submit", ({ target: form, defaultPrevented }) => {
-  if (form.getAttribute("action")?.endsWith("/accounts/logout/")) forgetAll();
-  else if (!defaultPrevented) [...form.elements].forEach(forget);
+document.addEventListener("submit", ({ target: form, submitter, defaultPrevented }) => {
+  if (form.getAttribute("action")?.endsWith("/accounts/logout/")) signOut();
+  else if (!defaultPrevented && form.elements.shown_to) send(form, submitter);
 });
 
 // By then the page's other scripts listen, and have opened the forms that they make.

@@ -74,7 +74,8 @@ def remove_expired() -> None:
 
 
 def _secret_of(request: HttpRequest) -> bytes:
-    sent: list[object] = [request.get_full_path(), list(request.POST.lists())]
+    # An autosave that ends between two clicks changes `seen`.
+    sent: list[object] = [request.get_full_path(), [each for each in request.POST.lists() if each[0] != "seen"]]
     for field, uploads in request.FILES.lists():
         for upload in uploads:
             content = hashlib.sha256()
