@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core.exceptions import BadRequest
 from django.forms import BaseForm
+from django.http import HttpRequest, QueryDict
 from pydantic import TypeAdapter, ValidationError
 
 Seen = Mapping[str, Sequence[str]]
@@ -63,6 +64,27 @@ class Edit:
 
 def labels_of(form: BaseForm) -> dict[str, str]:
     return {field.name: str(field.label) for field in form}
+
+
+def edit_with_ticks(unbound: BaseForm, request: HttpRequest) -> tuple[Edit, QueryDict | None]:
+    """Return the edit of a form that has checkboxes, which post no value or several, and the data to bind it to."""
+    saved = {field.name: _in_words(field.value()) for field in unbound}
+    if request.method != "POST":
+        return Edit(saved, {}, labels_of(unbound)), None
+    data = request.POST.copy()
+    sent = {name: each.widget.value_from_datadict(data, request.FILES, name) for name, each in unbound.fields.items()}
+    posted = {name: _in_words(value) for name, value in sent.items()} | {"seen": data.get("seen", "")}
+    edit = Edit(saved, posted, labels_of(unbound))
+    for name in (each.name for each in edit.conflicts if not each.is_edited):
+        newer = unbound[name].value()
+        data.setlist(name, newer if isinstance(newer, list) else [str(newer)])
+    return edit, data
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    return ", ".join(sorted(value)) if isinstance(value, list) else _text(value)
 
 
 def _text(value: object) -> str:

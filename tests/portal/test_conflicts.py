@@ -5,10 +5,12 @@ import json
 import re
 
 from portal import workflow
+from portal.notifications.models import Webhook
+from portal.people.roles import Role
 from portal.rejections import services
 from portal.reviews.models import Checklist, Review
 from tests.kernels import example
-from tests.people import program
+from tests.people import browser, person, program
 from tests.portal.test_decisions import post
 
 
@@ -76,3 +78,25 @@ def test_a_comment_a_claim_and_a_conclusion_show_a_conflict_once(signed_in, user
         assert_shows(page, "Newer", "Mine")
         assert "Newer" in seen(signed_in.get(path))
         assert signed_in.post(path, others | {name: "Both", "seen": seen(page)}).status_code == 302
+
+
+def test_settings_and_webhooks_keep_the_newer_ticks_and_texts_of_another_tab():
+    admin = browser(person("root", Role.ADMIN))
+    webhook = Webhook.objects.create(url="https://example.org/old")
+    forms = {
+        "/settings/": ({"email": "old@example.org"}, {"email": "new@example.org"}, {"wants_email": "on"}, "Yes"),
+        webhook.get_absolute_url(): (
+            {"url": webhook.url},
+            {"url": "https://example.org/new"},
+            {"kinds": ["rejected", "accepted"]},
+            "accepted, rejected",
+        ),
+    }
+    for path, (old, new, ticks, ticks_in_words) in forms.items():
+        admin.post(path, old)
+        older = old | {"seen": seen(admin.get(path))}
+        assert admin.post(path, older | ticks).status_code == 302
+        page = admin.post(path, older | new)
+        assert_shows(page, ticks_in_words)
+        assert (page.status_code, page.text.count(" checked")) == (409, len(ticks_in_words.split()))
+        assert admin.post(path, new | ticks | {"seen": seen(page)}).status_code == 302

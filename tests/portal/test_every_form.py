@@ -70,6 +70,13 @@ def test_a_form_that_is_sent_twice_takes_effect_once_and_ends_in_the_same_place(
     assert Review.objects.get().state == "withdrawn"
 
 
+def test_an_autosave_that_ends_between_two_clicks_does_not_make_the_second_fail(browser, revision):
+    fields = browser.stamps() | {"action": "reject", "conclusion": "No."}
+    for seen in ('{"conclusion": ["", "No."]}', '{"conclusion": ["No."]}'):
+        assert browser.post("/reviews/1/1/checklist", fields | {"seen": seen}).status_code == 302
+    assert revision.decisions.count() == 1
+
+
 def test_the_same_form_works_again_after_a_refusal_another_form_a_new_page_or_a_minute(browser, revision):
     stamps = browser.stamps()
     browser.post("/reviews/1/reopen", stamps)
@@ -113,6 +120,7 @@ def test_signing_in_twice_gives_one_session_whichever_cookies_the_second_click_h
 @pytest.mark.parametrize("lapse", ["session", "cookies", "private", "signed in again"])
 def test_text_and_files_outlast_a_lapsed_sign_in(browser, settings, lapse):
     fields = browser.stamps() | upload() | {"pull_request": "https://example.org/1?a=1&b=2", "risks": "It may <fail>."}
+    fields |= {"form-9-name": "other.py", "form-9-text": "import torch"}
     Session.objects.all().delete()
     settings.IS_PRIVATE = lapse == "private"
     if lapse == "cookies":
@@ -123,7 +131,8 @@ def test_text_and_files_outlast_a_lapsed_sign_in(browser, settings, lapse):
     if lapse != "signed in again":
         assert "What you sent is kept" in page.text
         page = browser.sign_in("ann", page.redirect_chain[-1][0])
-    assert "It may &lt;fail&gt;." in page.text
+    for text in ("It may &lt;fail&gt;.", "goes to <code>/reviews/new/", ">other.py</label>"):
+        assert text in page.text
     assert not Review.objects.exists()
     assert browser.send_kept(page)["Location"] == "/reviews/1/"
     review = Review.objects.get()

@@ -65,9 +65,15 @@ def test_a_backup_taken_while_people_write_is_whole_and_replaces_nothing_unasked
     home.run("restore", OLDEST)
     (home.path / "later" / "release").mkdir(parents=True)
     (home.path / "later" / "release" / "file").write_text("Unknown to the backup's code.")
+    with closing(sqlite3.connect(home.sqlite)) as database, database:
+        columns = "owner_id, action, page, fields, files, created_at"
+        kept_form = """1, '/', '/', '[["body", "Never sent"]]', '[]', datetime()"""
+        database.execute(f"INSERT INTO people_keptform ({columns}) VALUES ({kept_form})")
     acknowledged = back_up_under_writes(home, backup, threads)
     assert backup.stat().st_mode & 0o777 == 0o600
     assert "exists" in home.run("backup", backup, status=1)
+    assert rows(home.sqlite)["people_keptform"]
+    assert b"Never sent" not in unzipped(backup, tmp_path / "opened").sqlite.read_bytes()
 
     other = Home(tmp_path / "other")
     other.run("restore", backup)

@@ -78,6 +78,8 @@ def test_nothing_is_doubled_and_nothing_typed_is_lost(ann, live_server, page, tm
     page.goto(f"{live_server.url}/reviews/1/#source")
     page.get_by_role("link", name="Comment on line 3 of kernel.py", exact=True).click()
     page.get_by_label("Your comment on this line").fill("Half a thought")
+    page.route("**/comments", lambda route: route.fulfill(status=502, body="The portal is restarting."), times=1)
+    press(page, "Comment")
     page.goto(f"{live_server.url}/reviews/1/#discussion")
     page.get_by_label("Your comment", exact=True).fill("A general remark")
     with page.expect_navigation():
@@ -98,11 +100,19 @@ def test_nothing_is_doubled_and_nothing_typed_is_lost(ann, live_server, page, tm
     expect(page.locator("main")).to_contain_text("hr_")
     assert Token.objects.count() == 1
 
+    page.get_by_label("What it is for").fill("Never sent")
+    with page.expect_popup() as opened:
+        page.evaluate("open('/settings/')")
+    opened.value.get_by_role("button", name="ann").click()
+    press(opened.value, "Sign out")
+    page.wait_for_function("() => !JSON.stringify(sessionStorage).includes('Never sent')")
+
     (small := tmp_path / "small.json").write_text("{}")
     (large := tmp_path / "large.json").write_bytes(b" " * 9 * 2**20)
     page.goto(f"{live_server.url}/profiles/new/")
+    sign_in(page)
     page.locator("[type=file]").set_input_files(small)
-    page.wait_for_function("() => sessionStorage.length")
+    page.wait_for_function("() => JSON.stringify(sessionStorage).includes('small.json')")
     page.reload()
     assert page.locator("[type=file]").evaluate("(it) => it.files[0].text()") == "{}"
     page.locator("[type=file]").set_input_files(large)
@@ -140,6 +150,10 @@ def test_older_tabs_earlier_files_and_later_decisions(ann, live_server, page):
     expect(notes.nth(1)).to_have_value("Newer two")
     assert Checklist.objects.get().notes == {one: "Mine", two: "Newer two"}
 
+    page.get_by_text("If you reject").click()
+    page.get_by_label("Worth retrying when").fill("Rows are longer")
+    press(page, "Save answers")
+    expect(page.get_by_label("Worth retrying when")).to_have_value("Rows are longer")
     page.get_by_label("Conclusion", exact=True).fill("Too small a share.")
     with page.expect_navigation():
         page.get_by_role("button", name="Reject").dblclick()

@@ -49,7 +49,7 @@ def test_imports_keep_their_lessons_and_duplicates_can_be_deleted(bundles, sessi
     def upload(path):
         page.goto(f"{live_server.url}/reviews/imports/")
         page.get_by_label("Bundle", exact=True).set_input_files(path)
-        page.get_by_label("Replace what was imported").check()
+        page.wait_for_function("() => sessionStorage.length")
         click("Import")
 
     upload(bundles[0])
@@ -63,6 +63,9 @@ def test_imports_keep_their_lessons_and_duplicates_can_be_deleted(bundles, sessi
     lessons = page.url
 
     upload(bundles[1])
+    expect(main).to_contain_text("Another bundle was imported as team")
+    page.get_by_label("Replace what was imported").check()  # The file is still chosen.
+    click("Import")
     expect(main).to_contain_text("adds 0 and removes 1")
     click("Replace")
     expect(main).to_contain_text("Imported 1 review as team")

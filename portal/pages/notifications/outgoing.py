@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from portal.core.edits import edit_with_ticks
 from portal.notifications import outbox, webhooks
 from portal.notifications.models import Delivery, Email, Webhook
 from portal.pages.notifications.forms import WebhookForm
@@ -27,12 +28,14 @@ def all_webhooks(request: HttpRequest) -> HttpResponse:
 @never_cache
 def webhook(request: HttpRequest, pk: int) -> HttpResponse:
     shown = get_object_or_404(Webhook, pk=pk)
-    form = WebhookForm(request.POST or None, instance=Webhook.objects.get(pk=pk))
-    if form.is_valid():
+    edit, data = edit_with_ticks(WebhookForm(instance=shown), request)
+    form = WebhookForm(data, instance=Webhook.objects.get(pk=pk))
+    if form.is_valid() and not edit.conflicts:
         messages.success(request, "Saved.")
         return redirect(form.save())
     page = Paginator(shown.deliveries.all(), _PAGE_SIZE).get_page(request.GET.get("page"))
-    return render(request, "notifications/webhook.html", {"webhook": shown, "form": form, "page": page})
+    context = {"webhook": shown, "form": form, "edit": edit, "page": page}
+    return render(request, "notifications/webhook.html", context, status=409 if edit.conflicts else 200)
 
 
 @role_required(Role.ADMIN)

@@ -10,6 +10,7 @@ from django.urls import reverse_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from portal.core.edits import edit_with_ticks
 from portal.core.links import absolute
 from portal.pages.people.forms import EmailForm, TokenForm
 from portal.people import tokens
@@ -22,15 +23,17 @@ from portal.people.roles import Role, role_of
 def personal_settings(request: SignedInRequest) -> HttpResponse:
     user = request.user
     person = Person.objects.filter(user=user).first() or Person(user=user)
-    form = EmailForm(request.POST or None, initial={"email": user.email, "wants_email": person.wants_email})
-    if form.is_valid():
+    saved = {"email": user.email, "wants_email": person.wants_email}
+    edit, data = edit_with_ticks(EmailForm(initial=saved), request)
+    form = EmailForm(data, initial=saved)
+    if form.is_valid() and not edit.conflicts:
         user.email, person.wants_email = form.cleaned_data["email"], form.cleaned_data["wants_email"]
         user.save(update_fields=["email"])
         person.save()
         messages.success(request, "Saved.")
         return redirect("settings")
-    context = {"form": form, "role": role_of(user), "sends_email": bool(settings.EMAIL_HOST)}
-    return render(request, "people/settings.html", context)
+    context = {"form": form, "edit": edit, "role": role_of(user), "sends_email": bool(settings.EMAIL_HOST)}
+    return render(request, "people/settings.html", context, status=409 if edit.conflicts else 200)
 
 
 class ChangePassword(SuccessMessageMixin, PasswordChangeView):  # type: ignore[type-arg]  # Generic only in the stubs.

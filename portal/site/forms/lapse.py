@@ -14,10 +14,13 @@ from django.views.decorators.cache import never_cache
 
 from portal.core.refusals import refusal
 from portal.people import reading
+from portal.people.models import KeptForm
 from portal.site.forms import kept, stamp
 
 _PROSE = ("body", "title", "name", "reason", "conclusion", "hypothesis")
 _NOT_SHOWN = ("next", "template", "seen", "rest")
+_PANES = "form-"
+"""Starts the names of the fields that hold a submission's files."""
 _SHOWS_IT_AGAIN = (400, 409, 429)
 _SIGN_IN = "Your sign-in has lapsed. What you sent is kept: sign in to send it again."
 
@@ -70,8 +73,12 @@ def resend(request: HttpRequest, pk: int) -> HttpResponse:
         return redirect(form.page)
     prose = [(name, value) for name, value in form.fields if _is_prose(name, value)]
     others = [(name, value) for name, value in form.fields if not _is_prose(name, value)]
-    listed = [(_label(name), value) for name, value in others if value and name not in _NOT_SHOWN]
-    context = {"kept": form, "prose": [(_label(name), name, value) for name, value in prose], "others": others}
+    listed = [
+        (_label(name, form), value)
+        for name, value in others
+        if value and name not in _NOT_SHOWN and not name.startswith(_PANES)
+    ]
+    context = {"kept": form, "prose": [(_label(name, form), name, value) for name, value in prose], "others": others}
     return render(request, "forms/kept.html", context | {"listed": listed})
 
 
@@ -93,5 +100,7 @@ def _is_prose(name: str, value: str) -> bool:
     return bool(value) and name not in _NOT_SHOWN and (name in _PROSE or len(value.split()) > 1)
 
 
-def _label(name: str) -> str:
+def _label(name: str, form: KeptForm) -> str:
+    if name.startswith(_PANES) and name.endswith("-text"):
+        return str(dict(form.fields).get(name.replace("-text", "-name")) or "A file")
     return "Comment" if name == "body" else name.replace("_", " ").replace("-", " ").capitalize()
