@@ -10,11 +10,13 @@ register = template.Library()
 
 MEANINGS = {
     "baseline": "What a kernel is measured against: the stock engine, plus the kernels accepted for this target.",
+    "candidate": "The baseline with the submitted kernel added.",
     "ceiling": "The most that the whole server can gain from this kernel: 1 / (1 − f + f / s), by Amdahl's law.",
     "checked range": "The largest sizes at which the kernel was right. Larger calls are left to the engine.",
     "claim": "The author's prediction, made before measuring: the share, the local speedup and the risks.",
     "contract": "An operator's definition of correct: its float64 reference, its tolerance and its hard inputs.",
     "control": "An operator broken on purpose. If the test cases miss it, they are too weak to judge a kernel.",
+    "doubling": "The share is the time that is added when the operator runs twice.",
     "eligible": "It passed every check, serving included, so a reviewer may accept it.",
     "envelope": "The dtypes, layouts, sizes and GPUs that a kernel promises to handle. It serves only those.",
     "falsifier": "The observation that would show the claim to be wrong.",
@@ -28,6 +30,8 @@ MEANINGS = {
     "lesson": "The conclusion of a rejection, which a reviewer has pinned to its operator's page.",
     "local speedup": "How much faster the kernel makes its own operator: s in the ceiling.",
     "margin": "The least gain that a target demands of a speedup. The whole confidence interval must lie above it.",
+    "plumbing": "The PyTorch calls that a wrapper may make, such as allocating, viewing and copying.",
+    "removal": "The share is the time that the model saves when the operator is left out.",
     "runner": "A process, usually with one GPU, that takes jobs from this portal and runs the checks.",
     "seat": "The place in an engine where an operator is called, and where a kernel replaces the engine's code.",
     "share": "The operator's fraction of the serving time: f in the ceiling.",

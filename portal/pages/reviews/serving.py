@@ -81,7 +81,7 @@ def _workloads(runs: list[WorkloadRun]) -> Table:
         ]
         for run in runs
     ]
-    columns = ["Workload", "Baseline, tokens/s", "Candidate, tokens/s", "Gain", "Must exceed", "Blocks"]
+    columns = ["Workload", "Baseline, tokens/s", "Candidate, tokens/s", "Gain", "Must exceed", "Timed batches"]
     return Table(title="Requests of fixed length, sent at once", columns=columns, rows=rows)
 
 
@@ -99,7 +99,7 @@ def _traffic(replay: Replay) -> Table:
         ["Goodput, requests/s", *_sides(*map(replay.goodput, arms)), ""],
     ]
     title = f"Replayed open-loop, in {len(replay.head)} blocks: {replay.label}"
-    return Table(title=title, columns=["Figure", "Baseline", "Candidate", "Change", "Bar"], rows=rows)
+    return Table(title=title, columns=["Figure", "Baseline", "Candidate", "Change", "Latency bar"], rows=rows)
 
 
 def _sides(baseline: Interval, candidate: Interval, *, scale: float = 1) -> list[str]:

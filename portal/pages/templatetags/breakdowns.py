@@ -7,10 +7,21 @@ from django import template
 from django.urls import reverse
 from django.utils.http import urlencode
 
+from portal.core.terms import defined
 from runner.profiles import diagnosis, naming
 from runner.results.breakdown import PARTS, OperatorShare, Part, Phase, StepBreakdown
 
 register = template.Library()
+
+_PARTS = {
+    "ingress": "New requests are taken in and queued.",
+    "scheduling": "The batch is chosen, and cache blocks are assigned.",
+    "metadata": "Positions, slots, lengths and block tables are built.",
+    "transfers": "Inputs go to the device, and tokens come back.",
+    "kernels": "The forward pass and sampling.",
+    "gaps": "The device is idle, and no other part explains it.",
+    "retirement": "Tokens are handed out, and finished requests free their blocks.",
+}
 
 register.filter("is_kernel_problem", diagnosis.is_kernel_problem)
 register.filter("by_ceiling", diagnosis.by_ceiling)
@@ -44,6 +55,12 @@ def summary(phase: Phase) -> PhaseSummary:
         for part in PARTS
     ]
     return PhaseSummary(wall, wall / phase.steps if phase.steps else None, diagnosis.is_kernel_problem([phase]), slices)
+
+
+@register.filter
+def part(name: str) -> str:
+    """Show a part of a step, which explains itself as a term does."""
+    return defined(name, _PARTS[name])
 
 
 @register.filter
