@@ -1,6 +1,7 @@
 """Selects the targets, articles and rejections that bear on what somebody is working on."""
 
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from django.db.models import Q, QuerySet
 
@@ -37,6 +38,13 @@ class Focus:
         model, gpu = catalog.MODELS.get(self.model), catalog.HARDWARE.get(self.hardware)
         parts = [self.operator or "kernels", model and f"for {model}", gpu and f"on {gpu}"]
         return " ".join(filter(None, parts))
+
+    @property
+    def as_filters(self) -> str:
+        """The query string that narrows a search to this focus."""
+        model, gpu = catalog.MODELS.get(self.model), catalog.HARDWARE.get(self.hardware)
+        filters = {"operator": self.operator, "model": model, "hardware": gpu}
+        return urlencode({name: value for name, value in filters.items() if value})
 
     def _has_model(self, text: str) -> bool:
         return not self.model or models.family_of(text) == catalog.MODELS[self.model]

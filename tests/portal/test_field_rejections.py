@@ -127,7 +127,7 @@ def test_each_place_that_shows_one_says_whose_it_is(release, user, signed_in):
     pages = [*map(signed_in.get, paths), signed_in.post("/rejections/similar", idea)]
     assert all(shipped.figures in page.text for page in pages if page.request["PATH_INFO"] != "/search/")
     review = signed_in.get(workflow.submit(example("rms_norm/c"), user).get_absolute_url()).text
-    assert f"model-written; {LABEL}" in review
+    assert re.search(f"Model-written.*{LABEL}", review.partition('class="tried"')[2].partition("</p>")[0])
     services.pin(shipped, user)
     for page in [*pages, signed_in.get("/reading-list/?operator=rope"), signed_in.get("/operators/rope/")]:
         text, path = page.text, page.request["PATH_INFO"]

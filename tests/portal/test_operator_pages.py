@@ -280,10 +280,13 @@ def test_a_hub_without_a_target_says_so(client):
         ("Mixtral", "RTX A4000", set()),
     ],
 )
-def test_a_rejection_from_elsewhere_is_filed_by_its_words(user, model, hardware, hubs):
+def test_a_rejection_from_elsewhere_is_filed_by_its_words(client, user, model, hardware, hubs):
     elsewhere(user, "An idea", model=model, hardware=hardware)
     found = {key for key in catalog.MODELS if Focus(model=key).rejections([])}
     assert found | {key for key in catalog.HARDWARE if Focus(hardware=key).rejections([])} == hubs
+    for key in hubs:
+        focus = Focus(model=key) if key in found else Focus(hardware=key)
+        assert "An idea" in client.get(f"/rejections/?{focus.as_filters}").text
 
 
 def test_every_reading_list_is_short_and_has_what_was_asked_for():

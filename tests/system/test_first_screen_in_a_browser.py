@@ -28,6 +28,9 @@ def test_the_answer_comes_first_links_land_and_a_revert_shows(reviews, live_serv
         expect(page.locator(".first")).to_be_in_viewport(ratio=1)
         assert page.evaluate("document.documentElement.scrollHeight") < 1500
     expect(page.locator(".tried")).to_be_in_viewport()
+    page.set_viewport_size({"width": 360, "height": 640})
+    expect(page.get_by_role("link", name="Tried before").first).to_be_in_viewport(ratio=1)
+    page.set_viewport_size({"width": 1280, "height": 800})
 
     plain = page.context.browser.new_page(java_script_enabled=False)
     for anchor in (

@@ -1,8 +1,9 @@
-"""A fusion under each of its parts, and "tried before" while a claim is typed, in a real browser."""
+"""A fusion under each of its parts, the field's rejections, and "tried before" as a claim is typed, in a browser."""
 
 import pytest
 from playwright.sync_api import expect
 
+from portal.bundles import field
 from portal.people.roles import Role
 from portal.rejections import services
 from tests.people import browser
@@ -43,10 +44,50 @@ def test_a_fusion_is_met_under_its_part_and_tried_before_needs_no_scrolling(sess
         hypothesis = page.locator("[name=hypothesis]")
         hypothesis.fill("Use DSMEM, so that a cluster of CTAs shares the table")
         expect(page.get_by_role("link", name="Clusters")).to_be_in_viewport(ratio=1)
-        field, dock = hypothesis.bounding_box(), page.locator(".dock").bounding_box()
-        assert field["y"] >= 0
-        assert field["y"] + field["height"] <= dock["y"]
+        typed, dock = hypothesis.bounding_box(), page.locator(".dock").bounding_box()
+        assert typed["y"] >= 0
+        assert typed["y"] + typed["height"] <= dock["y"]
         assert dock["height"] < height / 4
         expect(fusion).to_be_hidden()
         page.get_by_role("button", name="Show all 2").click()
         expect(fusion).to_be_in_viewport()
+
+
+@pytest.fixture
+def admin_session(transactional_db, django_user_model):
+    field.load()
+    return browser(person(django_user_model, Role.ADMIN)).cookies["sessionid"].value
+
+
+def test_the_fields_rejections_are_met_with_their_labels_until_they_are_removed(admin_session, live_server, page):
+    page.context.add_cookies([{"name": "sessionid", "value": admin_session, "url": live_server.url}])
+    record = next(each for each in field.shipped() if each.title.startswith("Marlin's global reduction"))
+    row, places = page.locator("li", has_text=record.title), ("search/?q=marlin", "operators/w4a16_gemm/")
+
+    def assert_labelled():
+        for text in ("Model-written", "reported by vLLM, not measured here", record.operator, record.hardware):
+            expect(row).to_contain_text(text)
+        expect(row.locator(f"a[href='{record.link}']")).to_have_count(1)
+
+    for path in places:
+        page.goto(f"{live_server.url}/{path}")
+        assert_labelled()
+    for text in (record.figures, record.retry_when):
+        expect(row).to_contain_text(text)
+    page.goto(f"{live_server.url}/reviews/claim/?operator=w4a16_gemm")
+    page.locator("[name=hypothesis]").fill("Let Marlin keep its partial sums in fp16")
+    expect(row).to_be_in_viewport()
+    assert_labelled()
+
+    page.goto(f"{live_server.url}/rejections/")
+    everything, ours = (page.get_by_role("link", name=name, exact=True) for name in ("All", "This team"))
+    assert everything.bounding_box()["x"] + everything.bounding_box()["width"] < ours.bounding_box()["x"] - 4
+    page.get_by_role("link", name="Other projects").click()
+    expect(page.locator(".hits .title").first).to_be_in_viewport()
+    page.get_by_role("link", name="Remove or load them").click()
+    page.get_by_role("button", name="Remove the field's rejections").click()
+    page.get_by_role("button", name="Remove", exact=True).click()
+    expect(page.get_by_role("main")).to_contain_text("are removed")
+    for path in places:
+        page.goto(f"{live_server.url}/{path}")
+        expect(row).to_have_count(0)

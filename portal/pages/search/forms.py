@@ -59,6 +59,10 @@ class SearchForm(PeriodForm):
     def is_filtered(self) -> bool:
         return any(field.value() for field in self.filter_fields)
 
+    @property
+    def is_filtered_beyond_source(self) -> bool:
+        return any(field.value() for field in self.filter_fields if field.name != "source")
+
     def filters(self, **fixed: Any) -> Filters:
         return Filters(
             **{name: value for name, value in self.cleaned_data.items() if name not in _OF_THE_QUERY} | fixed
