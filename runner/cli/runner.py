@@ -20,7 +20,7 @@ _ADVICE = {
 
 @click.command(epilog="SIGTERM or Ctrl-C hands its job back and stops it. SIGUSR1 stops it once its job has ended.")
 @click.option("--gpu", metavar="ID", help="The GPU, by nvidia-smi's number or a UUID.  [default: the first free one]")
-@click.option("--checks-only", is_flag=True, help="Leave the timed rungs and surveys to other runners.")
+@click.option("--checks-only", is_flag=True, help="Leave the timed checks and surveys to other runners.")
 @click.option(
     "--time-limit",
     metavar="SECONDS",

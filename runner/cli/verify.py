@@ -73,7 +73,7 @@ def _usable_head(name: str) -> Head:
     metavar="RUNG",
     type=click.Choice(RUNGS, case_sensitive=False),
     default=RUNGS[-1],
-    help=f"The last rung to run: {', '.join(RUNGS)}.",
+    help=f"The last check to run: {', '.join(RUNGS)}.",
 )
 @click.option(
     "--target",
@@ -81,14 +81,14 @@ def _usable_head(name: str) -> Head:
     type=read_target,
     help=f"In place of the claim's target: a file from `target new`, or one of {', '.join(TARGETS)}.",
 )
-@click.option("--head", metavar="FILE", type=_usable_head, help="A head to judge against, downloaded from its page.")
+@click.option("--head", metavar="FILE", type=_usable_head, help="A baseline to judge against, from its page.")
 @click.option("--seed", metavar="N", type=SEED, help="Repeat the cases of an earlier run.")
 @click.option("--narrow", is_flag=True, help="If a narrower envelope holds, write it into kernel.toml.")
 @branch_options
 def verify(
     as_json: bool, through: Rung, target: Target | None, head: Head | None, seed: int | None, narrow: bool, **given: Any
 ) -> int:
-    """Run the ladder on DIR, a folder with kernel.toml and the source, or on the branch of an engine's clone.
+    """Run the checks on DIR, a folder with kernel.toml and the source, or on the branch of an engine's clone.
 
     Only the timed rungs need a claim. With no target named, the first built-in one that calls the kernel is taken.
     """

@@ -32,7 +32,7 @@ def added() -> Iterator[Finding]:
             yield Finding("engines", Status.OK, f"{label} {build.version} imports, and serves on {build.device}.")
         else:
             step = f"To time them here, install it in an environment of its own, and run {add}."
-            yield Finding("engines", Status.NOTE, f"{label} was not added, so its targets' timed rungs wait.", step)
+            yield Finding("engines", Status.NOTE, f"{label} was not added, so its targets' timed checks wait.", step)
 
 
 def patched() -> Iterator[Finding]:

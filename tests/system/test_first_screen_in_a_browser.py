@@ -32,6 +32,15 @@ def test_the_answer_comes_first_links_land_and_a_revert_shows(reviews, live_serv
     expect(page.get_by_role("link", name="Tried before").first).to_be_in_viewport(ratio=1)
     page.set_viewport_size({"width": 1280, "height": 800})
 
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto(f"{live_server.url}/reviews/{wrong}/")
+    for part in ("#answer", ".factors", "#box-title"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    ceiling = page.locator(".factors dfn", has_text="Ceiling")
+    ceiling.click()
+    assert "Amdahl" in ceiling.evaluate("term => getComputedStyle(term, '::after').content")
+    page.set_viewport_size({"width": 1280, "height": 800})
+
     plain = page.context.browser.new_page(java_script_enabled=False)
     for anchor in (
         f"{accepted}/#comment-{comment}",
