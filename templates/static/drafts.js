@@ -15,6 +15,8 @@ function openStorage(name) {
 }
 
 const keys = () => Object.keys(storage ?? {}).filter((key) => key.startsWith(PREFIX));
+const drop = (key) => storage.removeItem(key);
+const lastSent = () => JSON.parse(storage?.getItem(SENT) ?? "null");
 const partsOf = (key) => JSON.parse(key.slice(PREFIX.length));
 
 const pathOf = (form) => new URL(form.getAttribute("action") ?? "", location).pathname;
@@ -49,7 +51,7 @@ async function remember(field) {
   if (!key || !storage) return;
   const draft = { served: servedValueOf(field), value: valueOf(field) };
   forget(field);
-  storage.removeItem(SENT); // Whoever types on has stopped the sending, or come back from its failure.
+  if (lastSent()?.keys.includes(key)) drop(SENT); // Whoever types on has stopped the sending, or come back to it.
   if (draft.value === draft.served) return;
   unsent.add(field);
   if (field.files) {
@@ -66,8 +68,6 @@ export function forget(field) {
   unsent.delete(field);
   if (keyOf(field)) storage?.removeItem(keyOf(field));
 }
-
-const drop = (key) => storage.removeItem(key);
 
 export function signOut() {
   keys().forEach(drop);
@@ -97,7 +97,7 @@ export function send(form, button) {
 
 // Drops the sent drafts if this page says that they were taken. Returns those that it refuses, and shows again itself.
 function settle() {
-  const sent = JSON.parse(storage?.getItem(SENT) ?? "null");
+  const sent = lastSent();
   if (!sent) return [];
   drop(SENT);
   const [{ type, redirectCount, responseStatus }] = performance.getEntriesByType("navigation");
