@@ -29,6 +29,20 @@ function showCeiling() {
 form.addEventListener("input", showCeiling);
 showCeiling();
 
+// Choosing an operator moves the form to a target that calls it: the one that a link to the form would get.
+async function followOperator() {
+  const { operator, target } = form.elements;
+  const query = () => new URLSearchParams({ operator: operator.value, target: target.value }).toString();
+  const asked = query();
+  const html = await fetch(`/reviews/claim/?${asked}`).then((response) => response.text()).catch(() => "");
+  const chosen = new DOMParser().parseFromString(html, "text/html").querySelector("[name=target] [selected]");
+  if (!chosen || asked !== query()) return;
+  target.value = chosen.value;
+  target.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+if (location.pathname.startsWith("/reviews/")) form.elements.operator?.addEventListener("change", followOperator);
+
 // Chosen files go straight into the form, where they can be read before they are submitted.
 const { upload, load } = form.elements;
 if (load) load.hidden = true;

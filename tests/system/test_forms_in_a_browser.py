@@ -67,6 +67,8 @@ def test_nothing_is_doubled_and_nothing_typed_is_lost(ann, live_server, page, tm
     page.goto(f"{live_server.url}/reviews/claim/?operator=moe_router")
     sign_in(page)
     expect(page.get_by_label("Target", exact=True)).to_have_value("qwen3-30b-a3b-vllm-h100")
+    page.get_by_label("Operator", exact=True).select_option("gelu_mul")
+    expect(page.get_by_label("Target", exact=True)).to_have_value("gemma-3-1b-vllm-h100")
 
     page.goto(f"{live_server.url}/reviews/new/")
     page.get_by_label("Title").fill("My own title")
@@ -161,6 +163,7 @@ def test_older_tabs_earlier_files_and_later_decisions(ann, live_server, page):
     page.goto(f"{live_server.url}/reviews/1/#checklist")
     press(page, "Accept")
     assert [each.conclusion for each in Decision.objects.order_by("pk")] == ["Too small a share.", ""]
+    expect(page.locator("details.part", has=page.locator("#rejection"))).to_contain_text("Earlier rejection")
 
     eligible(workflow.submit(example("silu_mul/c"), ann))
     page.goto(f"{live_server.url}/reviews/2/#checklist")
