@@ -54,7 +54,8 @@ def test_a_target_that_takes_a_removed_name_inherits_nothing(signed_in, user, ap
     assert (survey_progress(Head(other)).latest, Survey.objects.count()) == (None, 0)
     assert Assignment.model_validate(api("claim", new_claim()).json()).head.target == other
     assert Profile.objects.get(pk=profile.pk).target == ""
-    assert audit() == [f"{verb} the target “mine”" for verb in ("made", "removed", "made")]
+    made, removed = (f"{verb} the target “mine”" for verb in ("made", "removed"))
+    assert audit() == [made, "asked for a survey of mine@0", removed, made]
 
 
 def test_removing_a_target_leaves_the_surveys_of_one_whose_name_begins_alike(user):
