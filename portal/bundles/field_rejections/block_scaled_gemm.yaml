@@ -4,6 +4,7 @@
   date: 2026-03-06
   outcome: wrong
   operator: block_scaled_gemm
+  hardware: SM120
   dtype: fp4
   hypothesis: >-
     The CUTLASS FP4, FP8 and MXFP8 GEMMs were launched with programmatic dependent launch (PDL), so that they overlap
@@ -12,8 +13,9 @@
     Under high concurrency on SM120, NaN or garbage appeared in 128-aligned blocks of the output.
   cause: wrong
   conclusion: >-
-    Without the CUTLASS_ENABLE_GDC flag, CUTLASS's wait_on_dependent_grids compiles to nothing. The host still allowed
-    the overlap, so kernels read global memory before the previous kernel had finished writing it.
+    These modules were built without the CUTLASS_ENABLE_GDC_FOR_SM100 flag, so CUTLASS's wait_on_dependent_grids
+    compiled to nothing. The host still allowed the overlap, so kernels read global memory before the previous kernel
+    had finished writing it.
   retry_when: >-
     The compiled kernel is checked to contain griddepcontrol.wait on every architecture that launches it with PDL.
 
@@ -33,9 +35,9 @@
     GSM8K accuracy fell by about 12 points, to a mean of 0.6917 over three runs.
   cause: in_the_model
   conclusion: >-
-    The coarser scales lose a little precision in each layer, and the loss adds up over about 80 attention and
-    shared-expert projections. DeepGEMM, and the conversion of the weights at load time, were switched off for this
-    model family on SM100 and later.
+    The author traces the fall to the coarser scales, whose error adds up over about 80 attention and shared-expert
+    projections. For this model family on SM100 and later, the FP8 linears now skip DeepGEMM by default, and with it the
+    conversion of the weights at load time.
   retry_when: >-
     The GEMM accepts fp32 scales on Blackwell, or an evaluation shows that the model tolerates E8M0.
 
@@ -45,6 +47,7 @@
   date: 2026-07-07
   outcome: reverted
   operator: block_scaled_gemm
+  hardware: SM90 and SM100
   dtype: fp8
   hypothesis: >-
     The engine carried its own CUTLASS kernel for block-scaled FP8 linears on Hopper and Blackwell.
@@ -68,7 +71,7 @@
     small decode batches.
   figures: >-
     Against DeepGEMM it was 1.05x faster at M=16, 1.42x slower at M=32 to 64 and 1.10x slower at M=850.
-  cause: guard
+  cause: slower
   conclusion: >-
     The entry point hides two kernels and leaves swapAB at M=32. The second kernel loses to DeepGEMM, most of all just
     above that boundary, so the backend was confined to M from 1 to 31.
@@ -87,8 +90,8 @@
   hypothesis: >-
     Dense linears with MXFP8 block scales ran on a Triton GEMM on SM120.
   figures: >-
-    FlashInfer's CUTLASS kernel was 1.8x to 6.3x faster on the qkv_proj shape and 3.4x to 15x faster on the o_proj
-    shape, for M from 1 to 1024.
+    FlashInfer's CUTLASS kernel was 1.8x to 6.3x faster on the model's qkv_proj shape and 3.4x to 15x faster on its
+    o_proj shape, for M from 1 to 1024. The benchmark took the shapes at TP=1 and assumed MXFP8 weights.
   cause: slower
   conclusion: >-
     The Triton kernel was well behind on most shapes. It was deleted, and MXFP8 linears went to FlashInfer's CUTLASS

@@ -10,8 +10,8 @@
     shared memory to save the final state.
   cause: wrong
   conclusion: >-
-    The second load was made even when nothing was needed from it, and caused an illegal memory access. It escaped the
-    earlier review because it was seen only on H100. The load is now conditional.
+    The second load was made even when nothing was needed from it, and caused an illegal memory access. The author
+    believes that an earlier change missed it because it shows only on H100. The fix made the load conditional.
   retry_when: >-
     The neighbouring vector is loaded only when the state really extends into it.
 

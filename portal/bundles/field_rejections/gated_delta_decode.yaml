@@ -24,33 +24,35 @@
   date: 2026-04-01
   outcome: reverted
   operator: gated_delta_decode
+  hardware: GB200
   model: Qwen3.5-397B-A17B
   dtype: bfloat16
   hypothesis: >-
     FlashInfer's BF16-state decode kernel was offered as the GDN backend, including under the no_buffer scheduling
     strategy.
   figures: >-
-    After the fix, GSM8K was 0.977 with NVFP4 weights at concurrency 128.
+    After the fix, GSM8K on four GB200s was 0.977 with NVFP4 weights at concurrency 128.
   cause: wrong
   conclusion: >-
     The kernel did not guard against negative padding indices and accessed memory out of bounds, which lowered accuracy,
     so the combination was blocked. This pull request lifted the block after FlashInfer 0.6.7 added a guard.
   retry_when: >-
-    The kernel skips padded slots, as it does from FlashInfer 0.6.7.
+    The kernel guards against negative slot indices, as it does from FlashInfer 0.6.7.
 
 - title: Indexing the GDN state pool in the kernel with int32 offsets
   link: https://github.com/flashinfer-ai/flashinfer/pull/3230
   project: FlashInfer
-  date: 2026-05-12
+  date: 2026-05-05
   outcome: wrong
   operator: gated_delta_decode
+  hardware: B200
   model: Qwen3.5
   hypothesis: >-
     The CuTe DSL decode kernels address the state pool directly, multiplying each slot index by the slot stride in
     Int32.
   figures: >-
-    With 32 value heads of 128 by 128, the offset overflowed from slot 3972 with vLLM's padded stride, and from slot
-    4096 with a contiguous pool.
+    With 32 value heads of 128 by 128, the offset overflowed from slot 3972 in the fp32 kernel with vLLM's padded
+    stride, and from slot 4096 in the bf16 kernel with a contiguous pool.
   cause: wrong
   conclusion: >-
     A state is so large that a few thousand slots pass the int32 limit. The offset wrapped and caused an illegal memory

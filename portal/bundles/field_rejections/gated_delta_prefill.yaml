@@ -42,20 +42,21 @@
 - title: Reading a chunk's total decay at each thread's last fragment coordinate
   link: https://github.com/flashinfer-ai/flashinfer/pull/4311
   project: FlashInfer
-  date: 2026-08-03
+  date: 2026-08-01
   outcome: wrong
   operator: gated_delta_prefill
   hardware: SM100
+  dtype: float16
   hypothesis: >-
     A change to the SM100 kernel found the chunk's cumulative decay through the last coordinate of each thread's
     accumulator fragment, instead of a fixed index.
   figures: >-
-    Threads read positions 57, 59, 61 or 63, according to their index modulo 4.
+    In the regression test the state's largest error rose from 2.28e-4 to 1.01e-2, and 6361 of its 49,152 values were
+    mismatches, against none before.
   cause: wrong
   conclusion: >-
-    That coordinate differs between threads, so most of them updated the state with the wrong decay. The fixed
-    end-of-block lookup was restored. Pull request 3156 had already repaired a similar mistake, after a test tolerance
-    had been loosened.
+    That coordinate is 57, 59, 61 or 63 according to the thread, so three threads in four updated the state with the
+    wrong decay. The lookup at the block's last position was restored, and the errors returned to their earlier level.
   retry_when: >-
     The decay is read at the block's last position, and the state is tested across full and partial chunks.
 
@@ -70,8 +71,8 @@
   hypothesis: >-
     The automatic backend chose a specialised exported kernel (cake_gdn) whenever a compiled variant matched the call.
   figures: >-
-    Going back to the CuTe kernel cut the default latency from 0.117 ms to 0.076 ms. The affected case given is batch 4
-    with 2048 tokens.
+    Going back to the CuTe kernel cut the default latency from 0.117 ms to 0.076 ms. The thread's example of an affected
+    call is batch 4 with a sequence length of 2048.
   cause: slower
   conclusion: >-
     A matching specialisation was not always faster. The default returned to the CuTe kernel, and the exported kernels

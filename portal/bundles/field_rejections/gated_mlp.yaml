@@ -22,7 +22,6 @@
   date: 2026-05-11
   outcome: wrong
   operator: gated_mlp
-  also: [qkv_projection, output_projection]
   hardware: V100
   model: Qwen 3.5 397B A17B
   dtype: float16

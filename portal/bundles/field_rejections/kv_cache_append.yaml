@@ -7,6 +7,9 @@
   hardware: B200
   hypothesis: >-
     Keys and values were stored with native PyTorch operations, overlapped on two CUDA streams to hide their cost.
+  figures: >-
+    With rows of 64 elements, the two streams took 2.14 µs at batch 1 and 3.61 µs at batch 128, against 1.01 and 1.04 µs
+    for the new kernel.
   cause: slower
   conclusion: >-
     The native writes remained slow even when overlapped. A dedicated JIT store kernel was merged to replace them, tuned
@@ -43,24 +46,26 @@
     from decode.
   cause: shape_not_served
   conclusion: >-
-    Only the norm and RoPE part was adopted. vLLM interleaves K and V by block, so the separate views that the kernel
-    needs are not contiguous. Changing the layout or copying the cache would cost much more than the small launch saved.
+    The pull request was merged with only the norm and RoPE part, and ruled the cache write out. The cache interleaved K
+    and V by block, so the separate views that the kernel needs were not contiguous. The author judged a new layout or a
+    copy of the cache much dearer than the small launch that it would save.
   retry_when: >-
     The kernel accepts strided K and V caches, or the backend stores them apart.
 
 - title: Triton fallback for reshape_and_cache on RDNA4
   link: https://github.com/ROCm/aiter/pull/3319
   project: AITER
-  date: 2026-06-22
+  date: 2026-05-24
   outcome: closed
   operator: kv_cache_append
   hardware: gfx1201
   hypothesis: >-
-    A separate Triton KV cache writer was added as a fallback, because the HIP kernel crashed at launch on gfx1201.
-  cause: build
+    A separate Triton KV cache writer was proposed as a fallback, because the HIP kernel crashed at launch on gfx1201.
+  cause: other
   conclusion: >-
     The HIP kernel was correct on that GPU, bit for bit against PyTorch. The crash came from the JIT loader, which
-    imported a prebuilt module for another architecture, so the loader was fixed and the new kernel dropped.
+    imported a prebuilt module for another architecture. The author closed the pull request in favour of a separate
+    change to the loader.
   retry_when: >-
     The existing kernel fails even when built from source for the running GPU.
 
@@ -79,6 +84,7 @@
   cause: slower
   conclusion: >-
     An MLX primitive with two outputs cannot donate its input buffers, so the whole cache was copied for every token.
-    The author dropped that design for a single-output kernel for K with an ordinary update for V.
+    The author proposed a single-output kernel for K with an ordinary update for V instead. That pull request was closed
+    unmerged.
   retry_when: >-
     The framework can update several outputs in place.

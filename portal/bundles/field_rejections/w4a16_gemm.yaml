@@ -9,8 +9,8 @@
     Dequantising inside the matrix product removes the temporary fp32 copy of the weight that cuBLAS needs, and so frees
     memory for more layers.
   figures: >-
-    For a 33B q5_1 model, prompt processing fell from 131 to 61 tokens/s. The 600 to 1400 MiB saved let more layers fit,
-    which raised generation from 7.86 to 9.90 tokens/s.
+    For a 33B q5_1 model, prompt processing fell from 131 to 61 tokens/s. Saving about 600 MiB or more let 58 layers fit
+    on the GPU instead of 55, and generation rose from 7.86 to 9.90 tokens/s.
   cause: slower
   conclusion: >-
     The hand-written product was far behind cuBLAS in prompt processing, a loss that stands out most when memory is
@@ -62,7 +62,7 @@
 - title: A modified Marlin int4 kernel with scales and zero points
   link: https://github.com/huggingface/optimum-quanto/pull/315
   project: optimum-quanto
-  date: 2024-09-27
+  date: 2024-09-20
   outcome: closed
   operator: w4a16_gemm
   dtype: int4
@@ -73,8 +73,9 @@
     added up to 50% latency.
   cause: wrong
   conclusion: >-
-    Perplexity rose, and the kernel turned out to be right only for small batches. The author suspected the reading of
-    weights, scales and zero points once the work is spread more widely, and closed the change.
+    Perplexity rose, and the kernel's outputs turned out to be wrong for larger batches. The author suspected the
+    reading of weights, scales and zero points once the work is spread more widely, and closed the change. Pull request
+    333 later merged the kernel with the fault known, and AWQ stayed in use.
   retry_when: >-
     The kernel matches a dequantised reference beyond 32 rows and 128 output features.
 
@@ -120,9 +121,10 @@
 - title: Single-pass split-K epilogue with emulated bf16 atomics on RDNA3
   link: https://github.com/vllm-project/vllm/pull/54706
   project: vLLM
-  date: 2026-09-06
+  date: 2026-09-01
   outcome: wrong
   operator: w4a16_gemm
+  hardware: gfx11
   dtype: int4
   hypothesis: >-
     The W4A16 kernel for gfx11 merged its split-K partial sums with a compare-and-swap loop on bf16, to avoid a second
@@ -132,7 +134,7 @@
   cause: nondeterministic
   conclusion: >-
     The partial sums were narrowed to bf16 before they were added, so the order in which blocks won the swap changed the
-    answer. The epilogue's author agreed that the saved pass was not worth it; the alternative is fp32 partial sums in
-    scratch memory and a second pass.
+    answer. The epilogue's author agreed that the saved pass was not worth it. The proposed fix keeps the partial sums
+    in fp32 and adds them in a fixed order in a second pass.
   retry_when: >-
     The partial sums stay in fp32 and are added in a fixed order.
