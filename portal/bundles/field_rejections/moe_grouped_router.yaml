@@ -4,11 +4,12 @@
   date: 2026-07-07
   outcome: wrong
   operator: moe_grouped_router
+  hardware: B300
   model: GLM-5.2
   dtype: float32
   hypothesis: >-
-    The warp-per-token routing kernels kept only sigmoid plus bias through the selection, and subtracted the bias
-    afterwards to get each expert's weight.
+    In DeepSeek-style routing without groups, the warp-per-token kernels kept only sigmoid plus bias through the
+    selection, and subtracted the bias afterwards to get each expert's weight.
   figures: >-
     The chosen sigmoids can be 1e-8 to 1e-7, against biases of about 12.
   cause: wrong
@@ -22,7 +23,7 @@
 - title: Sigmoid through tanh, renormalised without an epsilon
   link: https://github.com/flashinfer-ai/flashinfer/pull/3946
   project: FlashInfer
-  date: 2026-07-29
+  date: 2026-07-13
   outcome: wrong
   operator: moe_grouped_router
   model: DeepSeek-V3.2
@@ -30,10 +31,33 @@
     The grouped DeepSeek routing kernel computed the sigmoid from tanh and divided the chosen scores by their plain sum.
   cause: wrong
   conclusion: >-
-    For a very negative logit tanh is exactly -1 and the score is exactly zero. When that held for all the chosen
-    experts the division gave NaN, so the epsilon of the reference implementation was added to the grouped path too.
+    For a very negative logit tanh is exactly -1 and the score is exactly zero. If that holds for all the chosen
+    experts, which is rare, the division gives NaN. The reference implementation's epsilon, which the path without
+    groups already had, was added to the grouped path as a precaution.
   retry_when: >-
     The sum of the chosen scores cannot be zero.
+
+- title: bf16 router logits from a GEMM merged with two other projections
+  link: https://github.com/sgl-project/sglang/pull/33764
+  project: SGLang
+  date: 2026-08-05
+  outcome: wrong
+  operator: moe_grouped_router
+  model: Kimi-K3
+  dtype: bfloat16
+  hypothesis: >-
+    The router, the shared experts' gate and up projection and the routed experts' input projection all read the same
+    hidden states, so their weights were joined and one GEMM did the work of three.
+  figures: >-
+    With the first layer's router weights, 5.27% of tokens got a different top 16. On average 0.33% of the routed weight
+    went to other experts, and 6.4% at the 99th percentile.
+  cause: wrong
+  conclusion: >-
+    The merged GEMM gave the router its logits in bf16, where other implementations keep fp32, and the rounding changed
+    which experts were chosen. Only some token counts took this path, so an evaluation at large batch sizes could miss
+    the error.
+  retry_when: >-
+    The merged GEMM writes the router's logits in fp32.
 
 - title: Casting the router's correction bias to bf16
   link: https://github.com/sgl-project/sglang/pull/37133

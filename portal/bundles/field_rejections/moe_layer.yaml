@@ -1,7 +1,7 @@
 - title: AutoGPTQ's Triton dequantisation inside the fused MoE kernel
   link: https://github.com/casper-hansen/AutoAWQ/issues/323
   project: AutoAWQ
-  date: 2024-02-04
+  date: 2024-01-26
   outcome: closed
   operator: moe_layer
   also: [w4a16_gemm]
@@ -26,11 +26,12 @@
   hardware: H100
   model: Mixtral
   hypothesis: >-
-    An earlier pull request brought in TensorRT's MoE kernels for small batches, where the Triton fused MoE kernel had
-    been weak.
+    Pull request 2913 used TensorRT's MoE kernels for small batches, where the Triton fused MoE kernel had been weak,
+    and Triton for large ones.
   figures: >-
-    At TP=2 and 1 query/s, inter-token latency was 11.6 ms with tuned Triton, 18.1 ms with the TensorRT kernels alone
-    and 23.3 ms with untuned Triton. At 6 queries/s it was 32.9, 90.8 and 60.8 ms.
+    At TP=2 and 1 query/s, inter-token latency was 11.6 ms with well-tuned Triton, 16.9 ms with the two kernels
+    combined, 18.1 ms with the TensorRT kernels alone and 23.3 ms with untuned Triton. At 6 queries/s it was 32.9, 43.4,
+    90.8 and 60.8 ms.
   cause: slower
   conclusion: >-
     A wider search of Triton's parameters beat the TensorRT kernels at small batches too. The second kernel and its
@@ -50,8 +51,8 @@
     The Triton MoE kernels from a PyTorch blog post on accelerating MoE models were dropped into the engine.
   cause: wrong
   conclusion: >-
-    They were easy to integrate but differed from the reference on some shapes, enough to fail the kernel tests, and the
-    DeepSeek MoE model produced garbage with them.
+    They were easy to integrate, but on some shapes their results were slightly off, enough to fail the kernel tests,
+    and the DeepSeek MoE model produced garbage with them.
   retry_when: >-
     The kernels pass the MoE tests on all shapes and give sensible text from a real model.
 
@@ -82,15 +83,17 @@
   outcome: closed
   operator: moe_layer
   also: [moe_grouped_gemm]
+  hardware: Apple Silicon
   hypothesis: >-
-    In the MLX backend each Metal dispatch is costly, so an earlier change joined the gate and up projections of the
+    In the MLX backend each Metal dispatch is costly, so pull request 24712 joined the gate and up projections of the
     experts along the output dimension.
   figures: >-
     It regressed at batch sizes of 4 and above.
   cause: guard
   conclusion: >-
-    Doubling the kernel's output width hurt its tiling and occupancy. This later change keeps the two projections apart
-    and saves a dispatch by putting SiLU and multiply into the gate matmul's epilogue.
+    Doubling the kernel's output width hurt its tiling and occupancy, and that pull request was closed. This one, which
+    was merged, keeps the two projections apart and saves a dispatch by putting SiLU and multiply into the gate matmul's
+    epilogue.
   retry_when: >-
     The kernel's tiles are retuned for the doubled width, or only the smallest batches are served.
 
@@ -110,8 +113,8 @@
     The joined copies for 16 layers added 2.416 GB of resident memory.
   cause: slower
   conclusion: >-
-    With real 4-bit weights the fused path kept a second copy of the experts and was slower for long prefills. Fusion
-    was switched off for quantised experts, and the pull request was not merged.
+    With real 4-bit weights the fused path kept a second copy of the experts, and microbenchmarks of the layer were
+    slower for long prefills. Fusion was switched off for quantised experts, and the pull request was not merged.
   retry_when: >-
     The joined weights replace the originals, and the wider matmul holds up in prefill.
 
@@ -139,6 +142,7 @@
   date: 2026-06-29
   outcome: closed
   operator: moe_layer
+  hardware: Hopper
   dtype: bfloat16
   hypothesis: >-
     The SASS of the CUTLASS MoE's memory-bound helper kernels showed four scalar loads where one 128-bit load was
@@ -156,6 +160,7 @@
   date: 2026-08-13
   outcome: reverted
   operator: moe_layer
+  hardware: SM103
   model: Kimi-K3
   dtype: fp4
   hypothesis: >-
@@ -178,6 +183,7 @@
   outcome: reverted
   operator: moe_layer
   also: [moe_router]
+  hardware: SM107
   hypothesis: >-
     Programmatic dependent launch (PDL) was on for every GPU from SM90 up, and so also for the routing and MoE kernels
     on SM107.

@@ -4,6 +4,7 @@
   date: 2025-11-24
   outcome: reverted
   operator: moe_layer_fp8
+  hardware: Hopper and Blackwell
   model: DeepSeek-V3
   dtype: fp8
   hypothesis: >-

@@ -21,7 +21,7 @@
   link: https://github.com/sgl-project/sglang/pull/26588
   project: SGLang
   date: 2026-05-28
-  outcome: reverted
+  outcome: closed
   operator: moe_router
   hardware: H200
   model: gemma-4-26B-A4B-it
