@@ -43,12 +43,14 @@
   outcome: wrong
   operator: qk_norm_rope
   hardware: H200
+  model: Ling-mini-2.0
+  dtype: bfloat16
   hypothesis: >-
     A variant of fused_qk_norm_rope processes several heads in each warp instead of one.
   cause: wrong
   conclusion: >-
     With partial NeoX RoPE, only the rotary lanes entered a branch that used full-mask warp shuffles, which is undefined
-    behaviour. Every head after a warp's first was corrupted, with NaNs at 8 heads a warp. The one-head kernel had the
-    same flaw without showing it.
+    behaviour. Every head after a warp's first was corrupted, with NaNs at 8 heads a warp, and issue 51049 reports that
+    generation collapsed. The one-head kernel had the same flaw without showing it.
   retry_when: >-
     Every lane named in the mask executes the shuffle, and tests cover rotary_dim below head_dim.

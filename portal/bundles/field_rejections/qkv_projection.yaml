@@ -18,25 +18,28 @@
   retry_when: >-
     The checkpoint already stores the three weights together.
 
-- title: Skinny router GEMM kernel in place of cuBLAS at 5 to 16 tokens
-  link: https://github.com/sgl-project/sglang/pull/29470
-  project: SGLang
-  date: 2026-06-27
-  outcome: reverted
+- title: Tile configs from an H100 NVL sweep for the batch-invariant matmul
+  link: https://github.com/vllm-project/vllm/pull/53446
+  project: vLLM
+  date: 2026-08-23
+  outcome: closed
   operator: qkv_projection
-  model: GLM-5.2
+  also: [output_projection, gated_mlp]
+  hardware: H100
+  model: Qwen3-1.7B
+  dtype: bfloat16
   hypothesis: >-
-    A hand-written low-latency dense GEMM replaced the cuBLAS split-K path for the MoE router's projection, [M, 6144] by
-    [256, 6144], at small decode batches.
+    A table of tile configs, measured on an H100 NVL, was to speed up the Triton persistent matmul that batch-invariant
+    mode uses for linear layers.
   figures: >-
-    On SM103 with 1K in and 1K out, output throughput was 1.0% to 2.1% higher with the kernel at concurrency 1 to 4. At
-    concurrency 5, 8 and 12 it was 1.7% to 1.8% higher without it.
-  cause: guard
+    A reviewer measured decode latency about 29% worse on an H100 SXM. The author's own H100 NVL run gave 3,512 tokens/s
+    with the table and 5,008 without, though a JIT compilation fell inside one trial with the table.
+  cause: slower
   conclusion: >-
-    The kernel's token threshold was reset from an end-to-end sweep. Microbenchmarks under CUDA graphs, with cold or
-    warm L2, missed the crossover because they do not capture how far PDL overlaps the GEMM with the next kernel.
+    The sweep did not carry over to end-to-end runs, and the table was chosen for GPUs beyond the one it was tuned on.
+    Some configs also had to be cut down to fit the 232,448-byte limit of shared memory.
   retry_when: >-
-    A serving sweep by token count, rather than a microbenchmark, shows a gain above four tokens.
+    The configs win in an end-to-end latency run on every GPU that would select them.
 
 - title: Run-time choice of small-M tiles for the Triton matmul through a custom op
   link: https://github.com/vllm-project/vllm/pull/55676
@@ -58,26 +61,3 @@
     which keeps the Triton call inline under torch.compile.
   retry_when: >-
     The choice by M can be made without a custom op's host cost on each call.
-
-- title: Tile configs from an H100 NVL sweep for the batch-invariant matmul
-  link: https://github.com/vllm-project/vllm/pull/53446
-  project: vLLM
-  date: 2026-09-14
-  outcome: closed
-  operator: qkv_projection
-  also: [output_projection, gated_mlp]
-  hardware: H100
-  model: Qwen3-1.7B
-  dtype: bfloat16
-  hypothesis: >-
-    A table of tile configs, measured on an H100 NVL, was to speed up the Triton persistent matmul that batch-invariant
-    mode uses for linear layers.
-  figures: >-
-    A reviewer measured decode latency about 29% worse on an H100 SXM. The author's own H100 NVL run gave 3,512 tokens/s
-    with the table and 5,008 without, though a JIT compilation fell inside one trial with the table.
-  cause: slower
-  conclusion: >-
-    The sweep did not carry over to end-to-end runs, and the table was chosen for GPUs beyond the one it was tuned on.
-    Some configs also had to be cut down to fit the 232,448-byte limit of shared memory.
-  retry_when: >-
-    The configs win in an end-to-end latency run on every GPU that would select them.
