@@ -1,17 +1,18 @@
 - title: The per-group FP8 quant kernel reused for per-token quantisation
   link: https://github.com/sgl-project/sglang/pull/3148
   project: SGLang
-  date: 2025-02-13
+  date: 2025-01-26
   outcome: closed
   operator: quantize_fp8
   also: [quantize_fp8_groups]
+  model: Meta-Llama-3-8B-Instruct-FP8
   dtype: fp8
   hypothesis: >-
     The new CUDA per_token_group_quant_fp8 kernel can quantise per token if its group is set to the whole hidden size,
     so it was tried for W8A8 FP8 linears.
   figures: >-
-    At an unlimited request rate the thread's serving score fell from 6829.90 to 5528.50, and at rate 8 from 1467.34 to
-    1400.91.
+    Serving throughput fell from 6830 to 5529 tokens/s at an unlimited request rate, and from 1467 to 1401 at a rate of
+    8.
   cause: slower
   conclusion: >-
     It did worse than the Triton kernel, because it is designed for quantising by groups rather than by whole rows. It
@@ -41,7 +42,7 @@
   link: https://github.com/meta-pytorch/MSLK/pull/224
   project: MSLK
   date: 2026-03-13
-  outcome: wrong
+  outcome: reverted
   operator: quantize_fp8
   dtype: fp8
   hypothesis: >-
@@ -49,9 +50,10 @@
     divided by the scale.
   figures: >-
     With true division the two kernels agreed bit for bit.
-  cause: wrong
+  cause: other
   conclusion: >-
-    The two forms round differently for values on an FP8 rounding boundary, so the kernels' outputs differed. The change
-    moves the Triton kernel to true division.
+    The two forms round differently for values on an FP8 rounding boundary, so the kernels' outputs differed. The thread
+    calls neither wrong. The change moves the Triton kernel to true division and deletes the CUDA kernel, which it then
+    duplicates.
   retry_when: >-
     Nothing depends on bitwise agreement with the kernel that divides.

@@ -27,6 +27,9 @@
   dtype: fp8
   hypothesis: >-
     The quantisation kernels were launched with programmatic dependent launch (PDL) so that one could overlap the next.
+  figures: >-
+    The original change, pull request 2001, made eight consecutive MXFP8 quantisations of 4096 by 4096 about 1.22x
+    faster.
   cause: wrong
   conclusion: >-
     PDL was applied with no check on the neighbouring kernels, which is unsafe when one of them also uses PDL and
@@ -46,7 +49,7 @@
     The Triton act_quant kernel took each block's scale straight from its largest magnitude.
   cause: wrong
   conclusion: >-
-    A block of zeros got a scale of zero, and dividing by it gave NaN. The scale is now at least 1e-12.
+    A block of zeros got a scale of zero, and dividing by it gave NaN. The fix put a floor of 1e-12 under the scale.
   retry_when: >-
     Blocks of zeros are handled in some other way and are among the test inputs.
 
@@ -105,11 +108,12 @@
     A rewrite of the per-token-group kernel computed its multiplier with an explicit reciprocal and a multiplication
     instead of dividing the FP8 maximum by amax.
   figures: >-
-    With division restored, together with one other change, MTP accept length on cache replay went from 2.462 to 3.368,
-    against 3.459 in a cold run.
+    With division restored and pull request 30393 applied too, MTP accept length on cache replay went from 2.462 to
+    3.368, against 3.459 in a cold run. No figure is given for the division alone.
   cause: in_the_model
   conclusion: >-
-    The change shifted a few FP8 roundings on Hopper. Division was restored, which matches the earlier kernel bit for
-    bit; the author notes that the mechanism of the loss in the model was still unclear.
+    The reciprocal shifted FP8 roundings slightly on Hopper. Division was restored, which matches the earlier kernel bit
+    for bit. The author did not know how the roundings hurt the model, nor whether this fully cures a decode regression
+    reported for GLM-5.2.
   retry_when: >-
     The new arithmetic gives the same codes and scales as the old, or is checked against speculative accept length.

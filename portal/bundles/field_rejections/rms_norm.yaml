@@ -1,7 +1,7 @@
 - title: Squaring in the input's precision in a fast RMSNorm
   link: https://github.com/ml-explore/mlx/pull/862
   project: MLX
-  date: 2024-03-21
+  date: 2024-03-20
   outcome: closed
   operator: rms_norm
   hardware: M2 Ultra
@@ -9,7 +9,8 @@
   hypothesis: >-
     The first version of the fused Metal RMSNorm kernel did not square its inputs in float32.
   figures: >-
-    Squaring in float32 changed the measured speed from 84.1 to 83.8 tokens/s.
+    Squaring in float32 changed the measured speed from 84.1 to 83.8 tokens/s. The reviewer does not say on which model;
+    the author's own benchmark, at about 85 tokens/s, ran 4-bit Mistral.
   cause: in_the_model
   conclusion: >-
     A reviewer saw underflow with Qwen 72B, and the kernel was changed to square in float32 before it was merged. The
@@ -41,6 +42,7 @@
   date: 2026-04-16
   outcome: wrong
   operator: rms_norm
+  model: Llama-3.1-8B-Instruct
   dtype: int4
   hypothesis: >-
     The Transformers backend swapped every RMSNorm module for sgl_kernel.rmsnorm, which multiplies by the weight in FP32
@@ -66,22 +68,28 @@
   hypothesis: >-
     The fused RMSNorm custom op was enabled by default on gfx11 in the CUDA graph path, in place of the native code that
     Inductor compiles.
+  figures: >-
+    The original change, pull request 867, had reported a fall in time to first token from 703 to 631 ms on the same
+    model.
   cause: small_speedup
   conclusion: >-
-    Benchmarks showed no measurable benefit, even in the configuration that should have gained most. In newer vLLM the
-    +rms_norm setting no longer chooses the kernel at all, since ir_op_priority does.
+    Two months later, benchmarks showed no measurable benefit, even in the configuration that should have gained most.
+    In newer vLLM the +rms_norm setting no longer chooses the kernel at all, since ir_op_priority does.
   retry_when: >-
     The kernel is selected through ir_op_priority and beats the Inductor version end to end.
 
 - title: Choosing RMSNorm's block size from the number of tokens
   link: https://github.com/vllm-project/vllm/pull/48997
   project: vLLM
-  date: 2026-07-20
+  date: 2026-07-17
   outcome: wrong
   operator: rms_norm
   also: [add_rms_norm]
   hypothesis: >-
     The RMSNorm kernels, including those fused with quantisation, change their thread block size at 256 tokens.
+  figures: >-
+    Blocks have up to 1024 threads below 256 tokens and up to 256 from there on. BF16 outputs sometimes differed by 1
+    ULP.
   cause: nondeterministic
   conclusion: >-
     The block size sets the order of the reduction, so a row's result depended on the batch and broke batch-invariant
