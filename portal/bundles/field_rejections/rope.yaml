@@ -6,9 +6,6 @@
   operator: rope
   hypothesis: >-
     RoPE was parallelised over heads, in place of a kernel that reuses each sine and cosine for all heads.
-  figures: >-
-    Without a cos/sin cache, one token took 6 µs against 27 µs, but 128 requests of 1024 tokens took 1110 µs against 923
-    µs.
   cause: guard
   conclusion: >-
     Head parallelism wins on small inputs and loses on large ones, where reusing the sines and cosines matters. Its
@@ -19,7 +16,7 @@
 - title: Triton autotuning of RoPE keyed on the sequence length
   link: https://github.com/fla-org/flash-linear-attention/issues/228
   project: flash-linear-attention
-  date: 2025-03-16
+  date: 2025-03-14
   outcome: reverted
   operator: rope
   hypothesis: >-
@@ -44,11 +41,12 @@
   hypothesis: >-
     FlashInfer's RoPE kernel was wired into RotaryEmbedding, because it beats vLLM's own CUDA op in microbenchmarks.
   figures: >-
-    The kernel was about 2 times faster than the custom op, with no noticeable end-to-end difference.
-  cause: small_share
+    The kernel was about 2 times faster than the custom op. End to end, against the default PyTorch path, there was no
+    noticeable difference.
+  cause: other
   conclusion: >-
-    The code was merged, but making it the default was dropped because the serving speed did not change. It runs only
-    when the rotary_embedding custom op is enabled.
+    The code was merged, but making it the default was dropped because the end-to-end speed did not change. As merged,
+    it ran only when the rotary_embedding custom op was enabled.
   retry_when: >-
     An end-to-end benchmark against the default path shows a gain.
 
@@ -66,8 +64,8 @@
     It was up to 25% slower at a batch size of 3000.
   cause: slower
   conclusion: >-
-    It was switched off again because of the loss at large batches. vLLM's own RoPE op stayed on, since it matches the
-    unfused PyTorch ops and allows the RoPE and KV cache fusion pass.
+    It was switched off again because of the loss at large batches. vLLM's own RoPE op stayed on, since it is as fast as
+    the unfused PyTorch ops and allows the RoPE and KV cache fusion pass.
   retry_when: >-
     The kernel is retuned for large batches, or chosen only for small ones.
 

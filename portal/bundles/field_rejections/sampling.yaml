@@ -37,7 +37,7 @@
 - title: Double-precision pivots in the rejection sampling search
   link: https://github.com/flashinfer-ai/flashinfer/pull/2945
   project: FlashInfer
-  date: 2026-04-03
+  date: 2026-04-01
   outcome: reverted
   operator: sampling
   hardware: B300
@@ -82,16 +82,16 @@
     FlashInfer's sampling kernels were the default for top-k and top-p, because they are faster than the alternatives.
   cause: wrong
   conclusion: >-
-    They were made opt-in in October 2025, in pull request 26859, after reports of illegal memory accesses. This later
-    thread traces all of those to NaNs in the kernel's input, and makes the sampler the default again after FlashInfer
-    fixed that.
+    They were made opt-in in October 2025, in pull request 26859, after reports of illegal memory accesses and of
+    outputs that did not vary at high temperature. This later thread traces the illegal accesses to NaNs in the kernel's
+    input, and makes the sampler the default again after FlashInfer fixed that.
   retry_when: >-
     The kernel is tested on inputs that contain NaNs, as the fixed FlashInfer version was.
 
 - title: 24-bit uniforms from a Murmur3 hash for Gumbel sampling
   link: https://github.com/vllm-project/vllm/pull/51367
   project: vLLM
-  date: 2026-08-27
+  date: 2026-08-07
   outcome: closed
   operator: sampling
   dtype: float32

@@ -12,8 +12,9 @@
     padded for CUDA graphs, on the premise that tokens are independent.
   cause: wrong
   conclusion: >-
-    NaN in the padding rows leaked into real tokens, in some kernels through the warp reductions that compute group
-    scales. The issue tracks several such kernels and the stopgaps for them.
+    NaN in the padding rows corrupted real tokens, in some kernels through the warp reductions that compute group
+    scales. In the SiLU kernel, FlashInfer issue 3057 reports wrong but finite scales, so no NaN shows in the result.
+    The thread tracks several such kernels and the stopgaps for them.
   retry_when: >-
     A test with NaN in the padding rows leaves the real rows unchanged.
 

@@ -38,7 +38,7 @@
 - title: Filtered top-k with a fixed candidate buffer in shared memory
   link: https://github.com/flashinfer-ai/flashinfer/pull/2605
   project: FlashInfer
-  date: 2026-02-25
+  date: 2026-02-20
   outcome: wrong
   operator: topk
   hypothesis: >-
@@ -55,22 +55,18 @@
 - title: Resetting a software grid barrier from the leading CTA in radix top-k
   link: https://github.com/flashinfer-ai/flashinfer/pull/3615
   project: FlashInfer
-  date: 2026-06-17
+  date: 2026-06-12
   outcome: wrong
   operator: topk
   also: [sampling]
   hardware: RTX 5090
-  dtype: float32
   hypothesis: >-
     The multi-CTA radix top-k kernels synchronise through a counter in global memory, which the leading CTA zeroed at
     the end of the kernel.
-  figures: >-
-    At batch 256 and a vocabulary of 151,936, all three runs hung within 3400 calls. With the queue drained every 10
-    calls or fewer, 60,000 calls passed.
   cause: nondeterministic
   conclusion: >-
-    A delayed peer could read the counter after the reset and spin for ever, which hung the sampler under sustained load
-    on SM120 and SM121. The last CTA to leave now does the reset. A cooperative launch was also tried and dropped,
-    because it changed launch behaviour on every architecture.
+    A delayed peer could read the counter after the reset and spin for ever, which hung the sampler on SM120 and SM121.
+    The last CTA to leave now does the reset. A cooperative launch was also tried and dropped, because it changed launch
+    behaviour on every architecture and probably broke tests on other GPUs.
   retry_when: >-
     The reset happens only after every CTA has left the barrier.
