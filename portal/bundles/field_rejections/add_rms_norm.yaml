@@ -31,7 +31,8 @@
   cause: in_the_model
   conclusion: >-
     vLLM's reference multiplies in the weight's own dtype, and the mismatch compounded in models with many Q/K norms.
-    The earlier rounding order was restored.
+    The earlier rounding order was restored, but the matter is not settled. A comment in issue 42325 disputes that the
+    reference should decide it, and in July pull request 49639 found the kernels multiplying in FP32 again.
   retry_when: >-
     The reference for the model also multiplies in FP32.
 
@@ -54,10 +55,11 @@
 - title: A compile-time row stride for contiguous inputs in CuTe DSL norms
   link: https://github.com/flashinfer-ai/flashinfer/pull/3392
   project: FlashInfer
-  date: 2026-05-26
+  date: 2026-05-22
   outcome: wrong
   operator: add_rms_norm
   also: [rms_norm, qk_norm]
+  hardware: H200
   dtype: float16
   hypothesis: >-
     The CuTe DSL norm kernels had a specialised path for contiguous tensors, with the row stride baked in as a constant.

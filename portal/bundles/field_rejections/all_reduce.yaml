@@ -12,11 +12,12 @@
     thought to cover the case.
   cause: wrong
   conclusion: >-
-    Start-up hung at PP=2 and TP=2. The kernel spins on its peers' flags and needs the same grid on every rank, but
-    contention during warm-up made ranks choose different launch configs. The fusion was switched off again for PP above
-    1.
+    Start-up hung at PP=2 and TP=2, and the fusion was switched off again for PP above 1. The thread blames ranks that
+    chose different launch configs and then spun on each other's flags. The same hang, reported as FlashInfer issue
+    3408, was later accepted as fixed by pull request 45917, which names another cause. The workspace's rendezvous ran
+    over all ranks instead of the TP group.
   retry_when: >-
-    All ranks of a TP group are made to use the same launch config.
+    The workspace is created over the TP group, and start-up is tested with more than one pipeline stage.
 
 - title: One-stage all-reduce with no barrier at its end
   link: https://github.com/ROCm/aiter/pull/3514
@@ -24,6 +25,7 @@
   date: 2026-06-03
   outcome: wrong
   operator: all_reduce
+  hardware: MI308X
   model: Qwen3.5-397B-FP8
   hypothesis: >-
     cross_device_reduce_1stage read its peers' inputs over IPC and returned without the closing end_sync that the other
