@@ -36,7 +36,7 @@
 - title: cuDNN SDPA for decoding
   link: https://github.com/ml-explore/mlx/pull/2743
   project: MLX
-  date: 2025-11-08
+  date: 2025-11-07
   outcome: closed
   operator: attention_decode
   hardware: A100
@@ -48,8 +48,9 @@
     For a long prompt, cuDNN prefill was 30% faster on A100.
   cause: host_bound
   conclusion: >-
-    The cuDNN graph has a high overhead and was rebuilt whenever the sequence grew. The merged version therefore uses
-    cuDNN for prefill only and keeps the custom sdpa_vector kernel for decode.
+    The cuDNN graph has a high overhead and was rebuilt whenever the sequence grew. The merged version therefore used
+    cuDNN for prefill only and kept the custom sdpa_vector kernel for decode. Pull request 3113 later brought cuDNN to
+    decode at long lengths, by building the graph for a fixed-size cache and masking the padding.
   retry_when: >-
     The cuDNN graph can be reused while the KV length changes.
 
@@ -80,16 +81,20 @@
   date: 2026-07-13
   outcome: closed
   operator: attention_decode
+  hardware: RTX PRO 6000
+  dtype: float16
   hypothesis: >-
     Flash split-KV chose num_splits from the length of the KV buffer, which over-partitions a mostly empty cache. Using
     the valid KV length was expected to save attention work.
+  figures: >-
+    With 2048 past tokens, the split-KV kernel took 34.1 µs with a buffer of 8192 and 13.4 µs with one of 2560.
   cause: other
   conclusion: >-
-    It was declined after a design review. Splits that lie wholly in the padding already exit early, so only extra
-    thread blocks, the combine step and occupancy are at stake. A follow-up issue adds that reading the length on the
-    host needs a D2H sync, which breaks CUDA graph capture.
+    The slowdown is real, but the change was put off after a design review. Splits that lie wholly in the padding
+    already exit early, so the cost lies in extra thread blocks, the combine step and occupancy. The follow-up, issue
+    29714, adds that reading the length on the host needs a D2H sync, which breaks CUDA graph capture.
   retry_when: >-
-    The host knows the valid length without a sync, and the combine step is measured to matter.
+    The split count can follow the valid length without a sync to the host.
 
 - title: XQA decode kernel at head size 256 on Ada
   link: https://github.com/NVIDIA/TensorRT-LLM/pull/18244

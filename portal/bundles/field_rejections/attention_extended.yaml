@@ -1,7 +1,7 @@
 - title: Loading attention sinks in pairs, with one clamp for each pair
   link: https://github.com/flashinfer-ai/flashinfer/pull/4525
   project: FlashInfer
-  date: 2026-08-18
+  date: 2026-08-14
   outcome: wrong
   operator: attention_extended
   also: [attention_fp8]
@@ -11,8 +11,7 @@
     The SM90 XQA epilogue loaded the sinks into a vector padded to a multiple of 8 heads, and clamped the index of each
     pair of elements.
   figures: >-
-    The read went up to 12 bytes past the tensor. The fix cost nothing: 77.1 µs before and 76.9 µs after, at batch 128
-    and 4K context.
+    The read went up to 12 bytes past the tensor.
   cause: wrong
   conclusion: >-
     The bound counted elements while the index counted pairs, so GQA groups that are not a multiple of 8 read beyond the
@@ -40,9 +39,9 @@
     The schedule is built from the geometry of the layers that will use it.
 
 - title: Starting the sliding-window KV loop exactly at the window's edge
-  link: https://github.com/vllm-project/vllm/pull/54718
+  link: https://github.com/vllm-project/vllm/pull/44584
   project: vLLM
-  date: 2026-09-01
+  date: 2026-06-04
   outcome: closed
   operator: attention_extended
   hardware: H100
@@ -50,11 +49,11 @@
     Triton unified attention rounds the start of a sliding window down to a tile boundary, so it may visit one tile too
     many. Starting at the first allowed key saves that tile.
   figures: >-
-    A later B200 measurement of decode latency shows gains of 13.5% at window 128, 5.1% at 512, 2.5% at 1024 and 0.9% at
-    4096. RTX 5090 showed none.
+    Pull request 54718 later measured decode latency on B200, with gains of 13.5% at window 128, 5.1% at 512, 2.5% at
+    1024 and 0.9% at 4096. RTX 5090 showed none.
   cause: small_speedup
   conclusion: >-
-    The first attempt, pull request 44584, was closed because its H100 results were near the noise floor for realistic
-    windows. This later thread records that and proposes the idea again as an option with B200 figures.
+    It was closed without being merged. According to pull request 54718, which proposes the idea again as an option, the
+    gain on H100 could hardly be told from noise at realistic window sizes.
   retry_when: >-
     The window is only a few tiles long, so that one tile is a noticeable share.

@@ -1,22 +1,3 @@
-- title: FP8 KV cache for sliding-window layers
-  link: https://github.com/vllm-project/vllm/pull/33695
-  project: vLLM
-  date: 2026-02-03
-  outcome: reverted
-  operator: attention_fp8
-  also: [attention_extended]
-  hardware: H100
-  model: gpt-oss-20b
-  dtype: fp8
-  hypothesis: >-
-    An FP8 KV cache was applied to every layer, including the sliding-window layers of gpt-oss.
-  cause: small_speedup
-  conclusion: >-
-    Windowed layers have little latency or memory to save, yet still pay for quantisation and carry its risk to
-    accuracy. An option was merged that keeps them in BF16 while the full-attention layers stay in FP8.
-  retry_when: >-
-    The window is long enough for the smaller reads to outweigh the cost of quantising.
-
 - title: Accumulating FP8 attention in the tensor cores over the whole context
   link: https://github.com/Dao-AILab/flash-attention/pull/2250
   project: FlashAttention
@@ -51,7 +32,8 @@
   cause: wrong
   conclusion: >-
     The early return never applied the per-tensor K and V scales, so a checkpoint with a scaled FP8 KV cache gave
-    unusable output.
+    unusable output. This pull request was closed. The merged fix, pull request 42080, folds the Q and K scales into the
+    score scale and applies the V scale to the output.
   retry_when: >-
     The fast path applies the scales elsewhere and is tested with scales other than 1.
 
@@ -80,20 +62,42 @@
 - title: Sliding window in the warp-specialised FP8 Hopper prefill kernel
   link: https://github.com/flashinfer-ai/flashinfer/pull/3682
   project: FlashInfer
-  date: 2026-07-07
+  date: 2026-06-20
   outcome: wrong
   operator: attention_fp8
   also: [attention_extended]
-  hardware: H20
+  hardware: H200
   dtype: fp8
   hypothesis: >-
     The FA3 FP8 prefill kernel accepted a left window through the batch wrappers, with its own consumer loop separate
     from the BF16 one.
   figures: >-
-    With window_left=511, a length of 256 passed and lengths from 257 to 1024 hung.
+    In the linked issue, 3578, a length of 256 finished with window_left=511, and lengths from 257 hung.
   cause: wrong
   conclusion: >-
     The FP8 consumer lacked the drain loop of the BF16 version. It never released some pipeline stages that the producer
     had filled, so the producer waited for ever.
   retry_when: >-
     Producer and consumer cover the same KV tiles, and tests with a timeout span several tiles.
+
+- title: FP8 matrix products for sparse MLA prefill with a top-k of 256
+  link: https://github.com/flashinfer-ai/flashinfer/pull/3896
+  project: FlashInfer
+  date: 2026-07-09
+  outcome: closed
+  operator: attention_fp8
+  hardware: GB10
+  model: DeepSeek-V4-Flash-DSpark
+  dtype: fp8
+  hypothesis: >-
+    The SM120 sparse MLA prefill kernel lacked a case for a top-k of 256. It was added in the FP8 compute mode that a
+    top-k of 512 uses, and not in the BF16 mode used at 128.
+  figures: >-
+    With 32 heads and the same packed cache, BF16 took 19.1% less time than FP8 at 128 tokens, 16.4% less at 256 and
+    1.8% less at 512.
+  cause: slower
+  conclusion: >-
+    Its author measured both modes, found BF16 as fast or faster, and closed it in favour of pull request 3834. That
+    thread explains that a loop over 256 keys is too short to repay quantising Q to FP8 first.
+  retry_when: >-
+    Each query attends to enough keys to repay quantising it, as measured against the BF16 mode.

@@ -24,6 +24,7 @@
   date: 2026-04-15
   outcome: reverted
   operator: attention_prefill
+  hardware: B200
   hypothesis: >-
     The forward kernel used its 2-CTA mode for non-causal attention whatever the CUDA version.
   figures: >-
@@ -38,7 +39,7 @@
 - title: Dynamic cuDNN SDPA instead of FA3 for vision attention on Hopper
   link: https://github.com/sgl-project/sglang/pull/30089
   project: SGLang
-  date: 2026-07-29
+  date: 2026-07-04
   outcome: closed
   operator: attention_prefill
   hardware: H100
@@ -46,9 +47,12 @@
   hypothesis: >-
     A dynamic backend would choose cuDNN SDPA over FA3 for the attention of vision encoders, after an early benchmark
     seemed to show a gain.
+  figures: >-
+    The early benchmark showed 0.0987 ms against 0.1164 ms for FA3, at batch 4 and length 1024.
   cause: small_speedup
   conclusion: >-
     Much of the apparent gain came from a repeated host sync for max_seqlen in the baseline, which main had since
-    removed. A wider H100 sweep and an end-to-end run showed no stable benefit, and the outputs were not bitwise equal.
+    removed. On current main, InternVL also passes cu_seqlens, which sends it back to FA3. A wider H100 sweep and an
+    end-to-end run showed no stable benefit, and the outputs were not bitwise equal.
   retry_when: >-
     A current real model shows a reproducible gain over the current FA3 path.

@@ -4,6 +4,7 @@
   date: 2025-05-07
   outcome: reverted
   operator: mla_decode
+  hardware: Blackwell
   hypothesis: >-
     The CUTLASS MLA kernel was used with its split-KV mode on.
   cause: wrong
