@@ -30,6 +30,7 @@ class Record(BaseModel):
     link: str = Field(max_length=500)
     project: str = Field(min_length=1, max_length=64)
     date: datetime.date
+    """The day on which the thread began."""
     outcome: Outcome
     operator: str
     also: list[str] = []
