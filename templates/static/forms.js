@@ -9,7 +9,7 @@ document.addEventListener("click", (event) => {
 }, { capture: true });
 
 document.addEventListener("submit", ({ target: form, submitter, defaultPrevented }) => {
-  if (form.getAttribute("action")?.endsWith("/accounts/logout/")) signOut();
+  if (form.getAttribute("action")?.endsWith("/logout/")) signOut();
   else if (!defaultPrevented && form.elements.shown_to) send(form, submitter);
 });
 

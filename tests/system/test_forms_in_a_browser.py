@@ -169,3 +169,13 @@ def test_older_tabs_earlier_files_and_later_decisions(ann, live_server, page):
     page.goto(f"{live_server.url}/reviews/2/#checklist")
     send_twice(page, "Accept")
     assert [job.head for job in Job.objects.filter(state__in=Job.PENDING)] == ["tiny-cpu@2"]
+
+
+def test_logging_out_of_djangos_admin_ends_the_drafts_too(ann, live_server, page):
+    page.goto(f"{live_server.url}/settings/tokens/")
+    sign_in(page)
+    page.get_by_label("What it is for").fill("Never sent")
+    page.wait_for_function("() => JSON.stringify(sessionStorage).includes('Never sent')")
+    page.goto(f"{live_server.url}/admin/")
+    press(page, "Log out")
+    assert "Never sent" not in page.evaluate("JSON.stringify(sessionStorage)")
