@@ -39,7 +39,7 @@ def sign_in(page, site):
 def test_from_an_operators_page_to_an_accepted_kernel(page, tmp_path, share_the_machine):
     with portal.running(tmp_path / "home", "--no-examples", environment=SELF_REVIEW) as site:
         page.goto(site.url)
-        page.get_by_role("link", name="Operators").click()
+        page.get_by_role("link", name="Operators", exact=True).click()
         page.get_by_role("link", name="RMSNorm", exact=True).first.click()
         page.get_by_role("link", name="Start from the C example").click()
         sign_in(page, site)
