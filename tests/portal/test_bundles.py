@@ -25,6 +25,7 @@ from portal.bundles.exporting import bundle_of
 from portal.core.upgrade import migrated
 from portal.jobs.models import Evidence, Job, Runner, Survey
 from portal.jobs.queries import progress_of
+from portal.operators import best
 from portal.overview import home
 from portal.rejections import holds, lessons
 from portal.rejections import services as rejections
@@ -90,7 +91,7 @@ def elsewhere(run, runner):
 
     with transaction.atomic():
         ada = person("ada")
-        first = workflow.submit(example("rms_norm/c"), ada)
+        first = workflow.submit(example("rms_norm/c-eps-outside-root"), ada)
         run("parity")
         second = revise(first)
         run()
@@ -171,7 +172,7 @@ def test_it_is_labelled_wherever_it_shows(origin, client, admin):
     assert ("Eligible elsewhere" in (page := client.get("/").text), "badge eligible" in page) == (True, False)
     assert "imported: rejected" in client.get(f"/reviews/{slow.review_id}/badge.svg").text
     assert all(words in client.get("/insights/").text for words in ("7 imported reviews", THERE))
-    assert f"{THERE}@3" in client.get("/operators/rms_norm/").text
+    assert f"/targets/{THERE}/heads/3/" in client.get("/operators/rms_norm/").text
     assert [lesson.title for lesson in lessons.pinned()] == [f"{slow.title} [imported] (model-written)"]
     assert program().get(f"reviews/{slow.review_id}").json()["provenance"] == label
 
@@ -344,9 +345,7 @@ FAULTS = {
     "NUL": lambda values: values["reviews"][0].update(title="a\0"),
     "JSON": lambda values: evidence_of(values)[0]["data"].update(seconds=float("nan")),
     "jobs.0.state": lambda values: values["reviews"][-1]["revisions"][0]["jobs"][0].update(state="queued"),
-    "/operators/rms_norm/ would show": lambda values: evidence_of(values)[8]["data"]["operator_seconds"].update(
-        other=["0.5"] * 8
-    ),
+    "overflow": lambda values: evidence_of(values)[8]["data"]["operator_seconds"].update(other=[1e308] * 8),
     "its dtype": lambda values: values["targets"][1]["definition"].update(dtype="int3"),
     "at most 500 items": lambda values: values.update(reviews=values["reviews"][-2:-1] * 501),
 }
@@ -360,6 +359,15 @@ def test_a_faulty_bundle_is_refused_whole_with_the_cause(values):
         with pytest.raises(files.BundleError, match=re.escape(words)):
             add(spoilt)
         assert row_counts() == before, words
+
+
+@pytest.mark.slow
+def test_a_bundle_that_would_break_a_shared_page_is_refused_whole(values, monkeypatch):
+    before = row_counts()
+    monkeypatch.setattr(best.Best, "speedup", property(lambda _: 1 / 0))
+    with pytest.raises(files.BundleError, match="/operators/rms_norm/ would show"):
+        add(values)
+    assert row_counts() == before
 
 
 @pytest.mark.parametrize(

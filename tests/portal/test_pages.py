@@ -6,6 +6,7 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils.html import strip_tags
 
 from kernels import operators, submission
 from knowledge import catalog
@@ -30,11 +31,11 @@ def test_the_review_shows_the_claim_beside_the_measurement(client, revision, run
         "Claimed ceiling",
         "1.200×",
         "<b>20.0%</b>",
-        "by removal",
         "<b>6.00×</b>",
         "served gain agrees",
     ):
         assert words in page
+    assert "measured by removal" in strip_tags(page)
 
 
 def test_a_failure_comes_with_the_command_and_the_files_to_reproduce_it(client, revision, run):

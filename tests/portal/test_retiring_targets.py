@@ -55,7 +55,7 @@ def test_a_target_that_takes_a_removed_name_inherits_nothing(signed_in, user, ap
     assert Assignment.model_validate(api("claim", new_claim()).json()).head.target == other
     assert Profile.objects.get(pk=profile.pk).target == ""
     made, removed = (f"{verb} the target “mine”" for verb in ("made", "removed"))
-    assert audit() == [made, "asked for a survey of mine@0", removed, made]
+    assert audit() == [made, "asked for a survey of mine@0", "made the profile “a profile”", removed, made]
 
 
 def test_removing_a_target_leaves_the_surveys_of_one_whose_name_begins_alike(user):

@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from benchmarks import portal
 from kernels.submission import Submission
 from runner.ladder.rungs import RUNGS
+from runner.results.evidence import Engine
 from runner.worker.protocol import Assignment
 from tests.evidence import ladder_records, survey
 from tests.runners import new_claim, runner_headers
@@ -75,6 +76,8 @@ def work(site, tmp_path):
                     whole = ladder_records(
                         target=job.head.target.name, hardware="cpu", head=job.head.name, submission=digest
                     )
+                    engine = Engine(name=job.head.target.engine_name, version="5.0.0")
+                    whole = [each.model_copy(update={"engine": engine}) if each.is_timed else each for each in whole]
                     path, results = "evidence", whole[RUNGS.index(job.first_rung) :]
                 for result in results:
                     answer = http.post(f"attempts/{job.attempt}/{path}", content=result.model_dump_json())
