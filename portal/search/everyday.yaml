@@ -12,7 +12,7 @@ synonyms:
 # How people describe each cause of a rejection, beyond its label.
 causes:
   small_share: the kernel is faster and the server is not, no gain end to end, Amdahl
-  overlapped: the kernel is faster and the server is not, no gain end to end
+  overlapped: hidden behind other work, off the critical path, no gain end to end in the server
   small_speedup: no gain, within noise
   fused: torch.compile
   latency: slower
