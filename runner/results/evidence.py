@@ -32,6 +32,10 @@ _FORMER_WORD = re.compile(r"\b([Tt]he|earlier|this) head\b(?! (?:dim|size))")
 _FORMER_COLUMN = re.compile(r"^Head\b(?! (?:dim|size))")
 
 
+def _reworded(text: str) -> str:
+    return _FORMER_WORD.sub(r"\1 baseline", text)
+
+
 class Status(StrEnum):
     PASS = "pass"
     FAIL = "fail"
@@ -48,7 +52,7 @@ class Table(Record):
     @property
     def reworded(self) -> "Table":
         """Return the table with "baseline" where an older record says "head"."""
-        columns = [_FORMER_WORD.sub(r"\1 baseline", _FORMER_COLUMN.sub("Baseline", each)) for each in self.columns]
+        columns = [_reworded(_FORMER_COLUMN.sub("Baseline", each)) for each in self.columns]
         rows = [["the baseline" if cell == "the head" else cell for cell in row] for row in self.rows]
         return self.model_copy(update={"columns": columns, "rows": rows})
 
@@ -247,7 +251,7 @@ class Outcome(Record):
     @property
     def statement(self) -> str:
         """Return the summary in today's words, for a page that shows the specifics apart."""
-        return _FORMER_WORD.sub(r"\1 baseline", self.summary.removesuffix(f" {self.specifics}"))
+        return _reworded(self.summary.removesuffix(f" {self.specifics}"))
 
     @property
     def headline(self) -> str:

@@ -7,7 +7,7 @@ from django import template
 from django.urls import reverse
 from django.utils.http import urlencode
 
-from portal.core.terms import defined
+from portal.core.terms import defined, term
 from runner.profiles import diagnosis, naming
 from runner.results.breakdown import PARTS, OperatorShare, Part, Phase, StepBreakdown
 
@@ -65,7 +65,9 @@ def part(name: str) -> str:
 
 @register.filter
 def method(row: OperatorShare) -> str:
-    return diagnosis.METHODS[row.method]
+    """Say how a share was found. Removal and doubling are terms, and explain themselves."""
+    text = diagnosis.METHODS[row.method]
+    return text if row.method == "profile" else term(row.method, text)
 
 
 @register.filter
