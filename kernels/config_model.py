@@ -74,17 +74,20 @@ def model_of(config: dict[str, Any], label: str = "") -> Model:
 
 def in_brief(model: Model) -> Model:
     """Drop the config if the model's own fields say all that it does, so that equal models compare equal."""
+    return replace(model, config={}) if is_plain(model) and not model.quantisation.method else model
+
+
+def is_plain(model: Model) -> bool:
+    """Tell if the model's own fields say all that its config does, apart from its quantisation."""
     brief, keys = replace(model, config={}), Keys(model.config)
-    says_more = (
+    return not (
         model.family not in _BRIEF_FAMILIES
         or text_key(model.config)
-        or model.quantisation.method
         or keys.get("attention_bias")
         or keys.get("mlp_bias")
         or model.rope_scaling.get("rope_type") not in (None, *_ROPE_NEEDS)
         or (model.variants, model.stack) != (Variants(), brief.stack)
     )
-    return model if says_more else brief
 
 
 def config_of(model: Model) -> dict[str, Any]:

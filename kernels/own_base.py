@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from kernels.heads import Head
 from kernels.manifest import Manifest
-from kernels.new_target import deepest_slice
 from kernels.patches import PatchManifest
-from kernels.targets import VLLM, Target, slice_of
+from kernels.targets import VLLM, Target
 
 
 def has_own_base(manifest: Manifest, target: Target) -> bool:
@@ -24,17 +23,13 @@ def judged_on(manifest: Manifest, target: Target) -> Target:
     if not has_own_base(manifest, target):
         return target
     assert isinstance(manifest, PatchManifest)
-    moved = replace(
+    return replace(
         target,
         commit=manifest.patch.base,
         is_own_base=True,
         # Only a kernel's target says that its engine is eager. For any other that is left to the owner's command.
         compiles=target.compiles or (target.takes_patches and not target.is_own_base),
     )
-    # A patched engine loads every layer's own weights, so layers that fit only by repeating are cut to a slice.
-    if target.distinct_layers < target.model.layers and (layers := deepest_slice(moved)):
-        return slice_of(moved, layers)
-    return moved
 
 
 def judged_against(manifest: Manifest, head: Head) -> Head:

@@ -128,6 +128,8 @@ def why_needs_vllm(target: Target) -> str:
         return "such an engine is given an unquantised model, on one device"
     if not target.has_teacher:
         return f"such an engine is checked against transformers, which has no {target.model.family}"
+    if target.distinct_layers < target.model.layers:
+        return "such an engine loads every layer's own weights, and those do not fit"
     return ""
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, TypeAdapter
 
 from kernels import published_models
+from kernels.config_model import is_plain
 from kernels.config_parts import one_rank_of, sliced
 from kernels.gpus import Gpu, gpus
 from kernels.layers import Attention, DeltaRule, LatentAttention, StateSpace
@@ -333,7 +334,10 @@ class Target:
     @property
     def can_repeat_layers(self) -> bool:
         """Tell if later layers can share the random weights of earlier ones, which changes no timing."""
-        return not (self.model.config or self.model.weights or self.takes_patches)
+        model = self.model
+        if model.weights or (self.takes_patches and not (self.is_own_base and self.engine == VLLM)):
+            return False
+        return not model.config or (model.quantisation.method == "fp8" and self.has_teacher and is_plain(model))
 
     @property
     def usable_bytes(self) -> int:
@@ -355,10 +359,10 @@ class Target:
     @property
     def distinct_layers(self) -> int:
         """Count the layers that have weights of their own. Where they can repeat, these are as many as fit."""
+        layers, embeddings = self.model.layers, 3 * self.model.embedding_parameters * self.element_bytes
         if not self.can_repeat_layers:
-            return self.model.layers
-        budget = self.weights_budget // 3 // self.element_bytes - self.model.embedding_parameters
-        return max(0, min(self.model.layers, budget // self.model.layer_parameters))
+            return layers
+        return max(0, min(layers, layers * (self.weights_budget - embeddings) // (self.weights_bytes - embeddings)))
 
     @property
     def token_bytes(self) -> int:

@@ -1,7 +1,6 @@
 """Builds a target's model in transformers, so that the supervisor and every engine get the same weights."""
 
 import re
-from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING, 
 from transformers.utils import logging
 
 from kernels.config_model import config_of, loadable_config
+from kernels.config_parts import sliced
 from kernels.layers import Attention
 from kernels.model import Model
 from kernels.targets import FP8_BLOCK, MAX_CONTEXT, Target
@@ -42,7 +42,7 @@ def can_build(model: Model) -> bool:
 
 def build(target: Target, device: str, weights: Path | None) -> Any:
     logging.disable_progress_bar()
-    config = configure(replace(target.model, layers=target.model.layers if weights else target.distinct_layers))
+    config = configure(sliced(target.model, target.distinct_layers))
     options = {"dtype": getattr(torch, target.dtype), "attn_implementation": _attention(target.model, config)}
     options["experts_implementation"] = "eager"
     if weights:

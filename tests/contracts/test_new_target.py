@@ -10,7 +10,7 @@ from kernels import published_models, target_file
 from kernels.config_parts import one_rank_of, sliced
 from kernels.layers import Attention, DeltaRule, Experts, LatentAttention
 from kernels.model_config import read_config
-from kernels.targets import TARGETS
+from kernels.targets import TARGETS, slice_of
 from runner import cli
 from runner.engine import model as built
 from tests.families import CONFIGS
@@ -40,8 +40,10 @@ def test_a_real_model_gives_a_target_that_fits_and_keeps_every_kind_of_layer(new
     whole = target.published_model
     assert whole.parameters / 1e9 == pytest.approx(BILLIONS[name], rel=0.006)
     assert set(target.model.stack) == set(whole.stack)
-    assert 0 < target.weights_bytes <= target.weights_budget
-    assert bool(target.sliced_from) == (name != "Qwen3-VL-8B-Instruct")
+    held = slice_of(target, target.distinct_layers)
+    assert 0 < held.weights_bytes <= target.weights_budget
+    assert (held.model.layers < target.model.layers) == (name == "Qwen3-30B-A3B-FP8")
+    assert bool(target.sliced_from) == (name not in ("Qwen3-VL-8B-Instruct", "Qwen3-30B-A3B-FP8"))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 
 from kernels.heads import Head
 from kernels.own_base import judged_on
+from kernels.patches import why_needs_vllm
 from kernels.targets import TARGETS
 from runner.cli import tree
 from runner.cli.verify import verify
@@ -144,14 +145,14 @@ def test_a_build_of_the_owners_own_fits_any_commit(toy, build, borrows):
     assert bool(definition.find("mine").version_file) is borrows
 
 
-def test_a_target_in_vllm_keeps_its_flags_and_is_sliced_where_its_layers_would_repeat(toy):
+def test_a_target_in_vllm_keeps_its_flags_and_all_its_layers(toy):
     def served(target):
         return judged_on(patch(diff_of(FASTER), "abcdef1").manifest, target)
 
     engine, large = definition.find("toy"), served(TARGETS["qwen3-30b-a3b-vllm-h100"])
-    assert large.weights_bytes <= large.weights_budget
-    assert large.part_label == ", as a slice of 15 of its 48 layers"
-    assert served(TARGETS["qwen3-8b-vllm-h100"]).part_label == ""
+    assert (large.part_label, large.model.layers, large.distinct_layers) == ("", 48, 15)
+    assert "loads every layer's own weights" in why_needs_vllm(large)
+    assert why_needs_vllm(served(TARGETS["qwen3-8b-vllm-h100"])) == ""
     assert bases.serve_options(engine, served(served(TARGETS["tiny-vllm-cpu"]))) == ["--enforce-eager"]
     assert bases.serve_options(engine, large) == bases.serve_options(engine, served(toy_target(toy.commit))) == []
     flagged = served(replace(TARGETS["qwen3-8b-vllm-h100"], engine_flags=("--block-size=32",)))

@@ -1,15 +1,21 @@
 """The float32 teacher of any family, the formats that its weights are written in, and the estimate from a slice."""
 
 import copy
+import json
+from dataclasses import replace
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
-from kernels.targets import TARGETS, slice_of
+from kernels.config_model import config_of, model_of
+from kernels.new_target import Choices, new_target
+from kernels.targets import CPU, TARGETS, TINY_FP8, slice_of
 from kernels.traffic import Served
 from runner.correctness.fidelity import Teacher
 from runner.engine import formats, model
+from runner.engine.vllm import weights
 from runner.ladder.engines.vllm import seeded_weights
 from runner.results.ceiling import Interval
 from runner.results.comparison import Comparison
@@ -27,6 +33,21 @@ def test_the_teacher_of_a_16_bit_model_gives_the_logits_of_its_float32_copy(fami
         whole = copy.deepcopy(built).float()(torch.tensor([request.prompt + request.tokens[:-1]])).logits
         torch.testing.assert_close(logits, whole[0, -len(request.tokens) :], atol=2e-5, rtol=0)
     assert {each.dtype for each in built.get_output_embeddings().parameters()} == {torch.bfloat16}
+
+
+def test_an_fp8_checkpoint_whose_layers_repeat_names_them_all_and_holds_only_the_distinct_ones(tmp_path):
+    config = config_of(replace(TINY_FP8, family="qwen3_moe", layers=6, experts=4, experts_per_token=2))
+    config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+    target = new_target(Choices(name="fp8", model=model_of(config), hardware=CPU, engine="vllm"))
+    target = replace(target, larger_cache_bytes=(target.usable_bytes - slice_of(target, 2).weights_bytes) // 2)
+    built = model.build(target, "cpu", None)
+    assert (len(built.model.layers), len(set(built.model.layers))) == (6, 2)
+    assert next(Teacher(built).logits([Served([7, 8], [9, 1], [0] * 2)]))[1].isfinite().all()
+    weights.describe(target, tmp_path)
+    weights.write(built, target, tmp_path)
+    assert json.loads((tmp_path / "config.json").read_text())["num_hidden_layers"] == 6
+    names = [name for file in tmp_path.glob("*.safetensors") for name in load_file(file)]
+    assert {name.split(".")[2] for name in names if name.endswith("experts.3.up_proj.weight_scale_inv")} == {"0", "1"}
 
 
 def test_a_weight_rounded_to_fp8_is_written_exactly_whatever_its_shape():

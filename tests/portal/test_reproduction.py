@@ -77,12 +77,11 @@ def test_a_kernels_sides_are_the_wheels_that_were_timed(admin_user, admin_client
 def test_a_patchs_sides_are_its_base_without_and_with_its_diff(admin_user, admin_client, path, borrows):
     diff = diff_of((path, "", "new\n"))
     workflow.submit(patch(diff, BASE, target="qwen3-30b-a3b-vllm-h100"), admin_user)
-    install, model, speed, accuracy = blocks_of(admin_client, 1)
+    install, speed, accuracy = blocks_of(admin_client, 1)
     assert f"checkout --detach {BASE}" in install
     assert ("VLLM_USE_PRECOMPILED=1" in install) is borrows
     assert admin_client.get(re.search(r"http://[^/]+(\S+) \| git -C candidate apply", install)[1]).text == diff
-    assert '"num_hidden_layers": 15' in model
-    assert "vllm bench serve" in speed
+    assert "vllm bench serve --model Qwen/Qwen3-30B-A3B" in speed
     assert "MODEL=Qwen/Qwen3-30B-A3B" in accuracy
     assert subprocess.run(["sh", "-n"], input=install, text=True, check=False).returncode == 0
 

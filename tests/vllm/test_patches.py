@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,10 @@ def test_stock_vllm_meets_the_shipped_contracts(vllm_python):
 
 
 @pytest.mark.usefixtures("home_with_vllm")
-def test_a_patched_vllm_is_served_and_held_to_the_teacher(tmp_path):
+def test_a_patched_vllm_is_served_with_repeated_layers_and_held_to_the_teacher(tmp_path):
+    target = TARGETS["tiny-vllm-cpu"]
+    target = replace(target, larger_cache_bytes=(target.usable_bytes - target.weights_bytes) // 2 + 1)
+    assert (target.distinct_layers, target.model.layers) == (1, 2)
     found = installation.find("cpu")
     package = next(each / "vllm" for each in found.visible if (each / "vllm").is_dir())
     shutil.copytree(package, tmp_path / "vllm", ignore=shutil.ignore_patterns("__pycache__", "*.so", "_version.py"))
@@ -40,6 +44,6 @@ def test_a_patched_vllm_is_served_and_held_to_the_teacher(tmp_path):
     submission = patch(git(tmp_path, "diff"), commit, target="tiny-vllm-cpu", kernels=["unified_attention"])
 
     # This rung repeats `dispatch`, so the server has opened the file and its profile shows the kernel.
-    record = next(run_ladder(submission, TARGETS["tiny-vllm-cpu"], first="integration"))
+    record = next(run_ladder(submission, target, first="integration"))
     assert (record.status, record.summary.startswith("With this patch")) == (Status.FAIL, True), record.failure
     assert [each.name for each in home().glob("cache/*/*")] == ["model"]  # No compiled code is kept.
