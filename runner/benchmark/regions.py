@@ -16,6 +16,7 @@ from pydantic import FiniteFloat
 from rapidfuzz.distance import Indel
 
 from kernels.targets import Workload
+from runner.results.breakdown import KernelTime
 from runner.system.records import Record, Text
 
 Phase = Literal["prefill", "decode"]
@@ -29,6 +30,7 @@ class Kernel(NamedTuple):
     end_us: FiniteFloat
     launch: int
     """The launch's correlation id, which all the kernels of one graph replay share."""
+    stream: int = 0
 
 
 class Step(Record):
@@ -70,6 +72,25 @@ def before_draining(steps: Sequence[Step], decode_steps: int) -> list[Step]:
     """Return the steps of a `profiled` workload without those in which its first requests have ended."""
     decoded = accumulate(step.phase == "decode" for step in steps)
     return [step for step, count in zip(steps, decoded, strict=True) if step.phase != "decode" or count <= decode_steps]
+
+
+def kernel_times(steps: Sequence[Step], decode_steps: int) -> list[KernelTime]:
+    """Return each kernel's time in a block of this many decode steps, from its prefill and its first decode steps."""
+    each_decode = decode_steps / max(sum(step.phase == "decode" for step in steps), 1)
+    calls, total, waiting = (defaultdict[str, float](float) for _ in range(3))
+    busy_until: dict[int, float] = {}
+    for step in steps:
+        times = each_decode if step.phase == "decode" else 1
+        for name, start, end, _, stream in step.kernels:
+            before = busy_until.get(stream, start)
+            calls[name] += times
+            total[name] += times * max(end - start, 0)
+            waiting[name] += times * max(min(before, end) - start, 0)
+            busy_until[stream] = max(before, end)
+    return [
+        KernelTime(name=name, operator=None, calls=round(calls[name]), total_us=total[name], waiting_us=waiting[name])
+        for name in sorted(total, key=total.__getitem__, reverse=True)
+    ]
 
 
 def is_own(name: str, own: Collection[str]) -> bool:

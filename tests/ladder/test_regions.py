@@ -6,7 +6,7 @@ import pytest
 
 from kernels.targets import QWEN3_8B, QWEN3_30B_A3B, TARGETS, Workload
 from runner.benchmark.attribution import operators_of
-from runner.benchmark.regions import Kernel, Region, Step, before_draining, profiled, regions
+from runner.benchmark.regions import Kernel, Region, Step, before_draining, kernel_times, profiled, regions
 
 
 def replay(*kernels, gap=1, launch=lambda index: 0):
@@ -34,6 +34,17 @@ def test_a_kernel_is_told_from_an_accepted_one_of_its_name():
     head, candidate = (replay(("gemm", 50), ("void ns::mine<8>(float*)", each), ("gemm", 50)) for each in (6, 2))
     [region] = regions(head, candidate, {"mine"})
     assert (region.head_us, region.candidate_us) == (8, 4)
+
+
+def test_a_blocks_kernels_are_those_of_its_prefill_and_of_its_mean_decode_step_repeated():
+    def step(phase, start, gemm):
+        early = Kernel("early", start + gemm - 3, start + gemm + 2, 0)
+        beside = Kernel("beside", start + 1, start + 5, 0, stream=7)
+        return Step(phase=phase, kernels=[Kernel("gemm", start, start + gemm, 0), beside, early])
+
+    steps = [step("prefill", 0, 500), step("decode", 1000, 10), step("decode", 2000, 20)]
+    found = [(each.name, each.calls, each.working_us) for each in kernel_times(steps, 100)]
+    assert found == [("gemm", 101, 500 + 100 * 15), ("early", 101, 101 * 2), ("beside", 101, 101 * 4)]
 
 
 def test_the_hosts_gaps_are_left_out():

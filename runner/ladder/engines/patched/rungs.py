@@ -76,8 +76,8 @@ def dispatch(run: PatchRun) -> Outcome:
     ops = [op for each in run.find_called_ops().values() for op in each][:_MOST_ROWS]
     rows = [[each.name[:200], f"{each.calls:,}", f"{each.working_us:,.1f}"] for each in ran[:_MOST_ROWS]]
     return _passed(
-        f"The engine uses {len(used)} of {_count(paths, 'changed file')}, and its profile of one block shows "
-        f"{sum(each.calls for each in ran):,} calls of {', '.join(names)}."
+        f"The engine uses {len(used)} of {_count(paths, 'changed file')}, and its profile shows "
+        f"{sum(each.calls for each in ran):,} calls of {', '.join(names)} for one block."
         + (f" The server called the side extension's {', '.join(ops)}." if ops else ""),
         Table(title="What ran, read from a profile", columns=["Kernel", "Calls", "µs"], rows=rows),
         unjudged=[

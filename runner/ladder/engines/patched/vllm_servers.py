@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernels import traffic
 from kernels.heads import Head
-from runner.benchmark import pace
+from runner.benchmark import pace, regions
 from runner.benchmark.scenario import Scenario, Side
 from runner.benchmark.sides import Sides
 from runner.correctness.fidelity import Teacher
@@ -17,7 +17,8 @@ from runner.engine.vllm import installation
 from runner.engine.vllm.installation import Installation
 from runner.ladder import calibration
 from runner.ladder.context import LadderRun
-from runner.ladder.engines.vllm.servers import ServerPlan, VllmServers, WorkerReport, call_probe, first_error
+from runner.ladder.engines.vllm.microbenchmark import profile_each
+from runner.ladder.engines.vllm.servers import ServerPlan, VllmServers, WorkerReport, first_error
 from runner.results.breakdown import StepBreakdown
 from runner.results.evidence import Engine
 from runner.results.luck import Pace
@@ -61,12 +62,15 @@ class PatchedVllm(VllmServers):
         self.end()
 
     def profile(self, scenario: Scenario, side: Side) -> tuple[float, StepBreakdown]:
-        """Return the seconds of one block, and what ran in another, which every side batches alike."""
-        block = traffic.block(self._target.workload)
-        seconds = scenario.serve_each([side], block)[side].latencies.seconds
-        call_probe(side, "start_profile")
-        scenario.serve_each([side], block, together=True)
-        return seconds, side.child.parse(StepBreakdown, side.call("kernel_times"))
+        """Return the seconds of one block, and its kernels. Those are read from the first steps of another.
+
+        The trace of a whole block would take far longer to read than the block to serve.
+        """
+        workload = self._target.workload
+        seconds = scenario.serve_each([side], traffic.block(workload))[side].latencies.seconds
+        kernels = regions.kernel_times(profile_each(self._run, [side])[side], workload.output_tokens - 1)
+        device = self._target.hardware.label
+        return seconds, StepBreakdown(source="kineto", device=device, phases=[], operators=[], kernels=kernels)
 
     def load_teacher(self) -> Teacher:
         teacher = super().load_teacher()

@@ -84,10 +84,6 @@ class VllmHost(EngineHost):
         steps = self.probe(engine, "stop_profile", [str(trace)])
         return {"steps": steps, "breakdown": profiles.read(trace).model_dump()}
 
-    def kernel_times(self, engine: str) -> Any:
-        """Stop the profile, and return only the breakdown. A whole block has too many steps for one reply."""
-        return self.breakdown(engine)["breakdown"]
-
     async def _send(
         self,
         fields: dict[str, Any],

@@ -11,6 +11,7 @@ from runner.benchmark.attribution import layers_end
 from runner.benchmark.regions import Phase, Region, Step
 from runner.benchmark.scenario import Side, alternating
 from runner.hardware import monitor
+from runner.ladder.context import LadderRun
 from runner.ladder.engines.vllm.context import VllmRun
 from runner.ladder.engines.vllm.servers import VllmServers, call_probe
 from runner.results.ceiling import Paired, measured_ceiling
@@ -73,7 +74,7 @@ def evaluate(run: VllmRun) -> Outcome:
     return _decide(run, measured)
 
 
-def profile_each(run: VllmRun, sides: Sequence[Side]) -> dict[Side, list[Step]]:
+def profile_each(run: LadderRun, sides: Sequence[Side]) -> dict[Side, list[Step]]:
     """Profile the workload's prefill and its first decode steps, batched alike on every side."""
     short = regions.profiled(run.target.workload, _DECODE_STEPS)
     requests, found = run.scenario.requests(traffic.block(short)), {}

@@ -94,7 +94,7 @@ def _steps(events: list[Any]) -> list[dict[str, Any]]:
     for launched, launch, event in found:
         if index := bisect_right(starts, launched):
             times = [(moment - starts[0]) / 1e3 for moment in (event.start_ns(), event.end_ns())]
-            steps[index - 1]["kernels"].append([event.name(), *times, launch])
+            steps[index - 1]["kernels"].append([event.name(), *times, launch, event.device_resource_id()])
     return steps
 
 
@@ -200,7 +200,9 @@ def _share_weights(distinct: int) -> None:
 
         return make_layers(count, make_shared, prefix)
 
-    utils.make_layers = making
+    for name, module in list(sys.modules.items()):  # A model that has been imported holds its own reference.
+        if name.startswith("vllm.") and vars(module).get("make_layers") is make_layers:
+            vars(module)["make_layers"] = making
 
 
 def _keep_cache_write_in_graph() -> None:
