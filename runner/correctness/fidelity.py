@@ -6,7 +6,7 @@ logit of every token that it served, and the teacher works out the same logits f
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -97,6 +97,7 @@ class Teacher:
 
     def __init__(self, model: Any) -> None:
         self._model = model
+        self._scored: dict[object, Scored] = {}
 
     def compare(self, head: Sequence[Served], candidate: Sequence[Served], stock: Deviation | None = None) -> Fidelity:
         """Raise Rejection unless the candidate's error is like the stock engine's, and its tokens are possible ones.
@@ -165,11 +166,14 @@ class Teacher:
         return logits
 
     def _score(self, requests: Sequence[Served]) -> Iterator[Scored]:
-        for request, logits in self.logits(requests):
+        """Run the model only on tokens that it has not read yet. With many experts, a pass takes many seconds."""
+        for request, logits in self.logits([each for each in requests if _tokens_of(each) not in self._scored]):
             chosen, top = logits[range(len(logits)), request.tokens], logits.topk(min(TOP_K, logits.shape[1])).values
             offset = self._offset(logits)
             scores = (chosen - offset, top - offset[:, None], logits.square().mean(-1).sqrt())
-            yield Scored(request, *(fact.cpu() for fact in scores))
+            self._scored[_tokens_of(request)] = Scored(request, *(fact.cpu() for fact in scores))
+        for request in sorted(requests, key=_length, reverse=True):
+            yield replace(self._scored[_tokens_of(request)], request=request)
 
     def _offset(self, logits: Tensor) -> Tensor:
         """Return the amount that an arm subtracts from each logit before it reports it."""
@@ -200,6 +204,10 @@ def _check_each_token(scored: Scored, allowed: float, quantity: str, change: str
 
 def rms_error(scored: Sequence[Scored]) -> float:
     return float(torch.cat([each.errors for each in scored]).square().mean().sqrt())
+
+
+def _tokens_of(request: Served) -> object:
+    return tuple(request.prompt), tuple(request.tokens)
 
 
 def _length(request: Served) -> int:

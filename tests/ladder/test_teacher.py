@@ -21,6 +21,7 @@ from runner.results.ceiling import Interval
 from runner.results.comparison import Comparison
 from runner.results.evidence import Outcome, Status
 from runner.results.whole_model import estimate
+from runner.system.errors import Rejection
 from tests.families import tiny_target
 from tests.kernels import example
 
@@ -33,6 +34,20 @@ def test_the_teacher_of_a_16_bit_model_gives_the_logits_of_its_float32_copy(fami
         whole = copy.deepcopy(built).float()(torch.tensor([request.prompt + request.tokens[:-1]])).logits
         torch.testing.assert_close(logits, whole[0, -len(request.tokens) :], atol=2e-5, rtol=0)
     assert {each.dtype for each in built.get_output_embeddings().parameters()} == {torch.bfloat16}
+
+
+def test_the_teacher_reads_a_request_once_and_still_judges_each_answers_own_figures():
+    built, passes = model.build(TARGETS["tiny-cpu"], "cpu", None), []
+    logits = built(torch.tensor([[7, 8]])).logits[0, -1]
+    right = Served([7, 8], [int(logits.argmax())], [float(logits.max())])
+    built.register_forward_pre_hook(lambda *_: passes.append(None))
+    teacher = Teacher(built)
+    assert teacher.compare([right], [right]).error < 1e-5
+    with pytest.raises(Rejection, match="drift"):
+        teacher.compare([right], [replace(right, logits=[0.0])])
+    assert len(passes) == 1
+    with pytest.raises(Rejection):
+        teacher.compare([right], [replace(right, prompt=[9, 3])])
 
 
 def test_an_fp8_checkpoint_whose_layers_repeat_names_them_all_and_holds_only_the_distinct_ones(tmp_path):
