@@ -56,7 +56,7 @@ def controls(names: Sequence[str], as_json: bool, seed: int) -> int:
 
 
 def _table(name: str, cells: Sequence[Cell]) -> Table:
-    table = Table("Kernel", "Rung", "Result", "Case", title=name, title_justify="left", box=None, padding=(0, 2, 0, 0))
+    table = Table("Kernel", "Check", "Result", "Case", title=name, title_justify="left", box=None, padding=(0, 2, 0, 0))
     for cell in cells:
         table.add_row(cell.name, cell.rung, cell.result, cell.case, style=None if cell.holds else "bold red")
     return table

@@ -14,7 +14,7 @@ from runner.export.wheel import NoPackage, package_of
 @click.argument("head", metavar="FILE", type=read_head)
 @click.option("--into", metavar="DIR", type=Path, default=".", help="Where to write it.  [default: here]")
 def package(head: Head, into: Path) -> None:
-    """Make FILE, a head downloaded from its page, into a wheel for vLLM and transformers."""
+    """Make FILE, a baseline downloaded from its page, into a wheel for vLLM and transformers."""
     try:
         built = package_of(head)
         into.mkdir(parents=True, exist_ok=True)

@@ -43,9 +43,9 @@ def read_head(name: str) -> Head:
     try:
         head = Head.model_validate_json(decode(Path(name).read_bytes()))
     except OSError as error:
-        raise ValueError(f"{name}: {error.strerror}. Download it from the head's page.") from None
+        raise ValueError(f"{name}: {error.strerror}. Download it from the baseline's page.") from None
     except ValueError:
-        raise ValueError(f"{name} is not a head that this release can read. Download one from its page.") from None
+        raise ValueError(f"{name} is not a baseline that this release can read. Download one from its page.") from None
     return head
 
 

@@ -62,7 +62,7 @@ def _usable_head(name: str) -> Head:
     try:
         _ = [each.manifest for each in head.submissions]
     except ValueError:
-        raise ValueError(f"{name} is not a head that this release can read.") from None
+        raise ValueError(f"{name} is not a baseline that this release can read.") from None
     return head
 
 
@@ -70,7 +70,7 @@ def _usable_head(name: str) -> Head:
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict and the evidence as JSON.")
 @click.option(
     "--through",
-    metavar="RUNG",
+    metavar="CHECK",
     type=click.Choice(RUNGS, case_sensitive=False),
     default=RUNGS[-1],
     help=f"The last check to run: {', '.join(RUNGS)}.",
@@ -90,10 +90,10 @@ def verify(
 ) -> int:
     """Run the checks on DIR, a folder with kernel.toml and the source, or on the branch of an engine's clone.
 
-    Only the timed rungs need a claim. With no target named, the first built-in one that calls the kernel is taken.
+    Only the timed checks need a claim. With no target named, the first built-in one that calls the kernel is taken.
     """
     if target and head:
-        raise click.UsageError("Give --target or --head, not both: a head brings its target.")
+        raise click.UsageError("Give --target or --head, not both: a baseline brings its target.")
     # With --json, stdout carries the result alone.
     console = _InertConsole(stderr=as_json, markup=False, highlight=False, emoji=False)
     chosen = head.target if head else target
