@@ -121,7 +121,7 @@ def test_the_readme_says_where_each_kernel_sits_or_why_it_does_not(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (lambda: "{}", "is not a head"),
+        (lambda: "{}", "is not a baseline"),
         (lambda: head_of([]).model_copy(update={"kernels": ({"../x.py": ""},)}).model_dump_json(), "not a usable file"),
     ],
 )
