@@ -74,13 +74,17 @@ def before_draining(steps: Sequence[Step], decode_steps: int) -> list[Step]:
     return [step for step, count in zip(steps, decoded, strict=True) if step.phase != "decode" or count <= decode_steps]
 
 
+def weighted(steps: Sequence[Step], decode_steps: int) -> list[tuple[Step, float]]:
+    """Pair each profiled step with the number of steps that it stands for, in a block of this many decode steps."""
+    each_decode = decode_steps / max(sum(step.phase == "decode" for step in steps), 1)
+    return [(step, each_decode if step.phase == "decode" else 1) for step in steps]
+
+
 def kernel_times(steps: Sequence[Step], decode_steps: int) -> list[KernelTime]:
     """Return each kernel's time in a block of this many decode steps, from its prefill and its first decode steps."""
-    each_decode = decode_steps / max(sum(step.phase == "decode" for step in steps), 1)
     calls, total, waiting = (defaultdict[str, float](float) for _ in range(3))
     busy_until: dict[int, float] = {}
-    for step in steps:
-        times = each_decode if step.phase == "decode" else 1
+    for step, times in weighted(steps, decode_steps):
         for name, start, end, _, stream in step.kernels:
             before = busy_until.get(stream, start)
             calls[name] += times

@@ -118,9 +118,9 @@ def _decide(run: VllmRun, measured: Outcome) -> Outcome:
 
 def _parts(steps: list[Step], decode_steps: int, block_seconds: float) -> dict[str, float]:
     """Split the device's time in a block at the LM head, for the estimate of the whole model."""
-    weight, layers, rest = decode_steps / max(sum(step.phase == "decode" for step in steps), 1), _LEAST_SECONDS, 0.0
-    for step in steps:
-        end, times = layers_end([kernel.name for kernel in step.kernels]), weight if step.phase == "decode" else 1
+    layers, rest = _LEAST_SECONDS, 0.0
+    for step, times in regions.weighted(steps, decode_steps):
+        end = layers_end([kernel.name for kernel in step.kernels])
         layers += times * regions.microseconds(step.kernels, slice(0, end)) / 1e6
         rest += times * regions.microseconds(step.kernels, slice(end, len(step.kernels))) / 1e6
     return {"layers_share": layers / block_seconds, "after_layers_share": rest / block_seconds}

@@ -76,10 +76,8 @@ def measure(head: Head, children: Children, progress: Callable[[str], None], sam
 
 
 def _shares(target: Target, steps: list[Step], blocks: list[float], limits: Roofline) -> list[OperatorShare]:
-    decode_weight = (target.workload.output_tokens - 1) / max(sum(step.phase == "decode" for step in steps), 1)
     seconds, calls = dict[str, float](), Counter[str]()
-    for step in steps:
-        weight = decode_weight if step.phase == "decode" else 1
+    for step, weight in regions.weighted(steps, target.workload.output_tokens - 1):
         for operator, span in operators_of([kernel.name for kernel in step.kernels], step.phase, target):
             seconds[operator] = seconds.get(operator, 0) + weight * regions.microseconds(step.kernels, span) / 1e6
             calls[operator] += round(weight)
