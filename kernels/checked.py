@@ -20,9 +20,13 @@ class CheckedRange(BaseModel):
     """The products of sizes that give the size of a tensor or a workspace, under names such as `tokens*vocab`."""
     extents: Largest = {}
     """The number of elements from the first of each input to its last, gaps included."""
+    parts: Annotated[dict[str, "CheckedRange"], Field(max_length=64, exclude_if=lambda parts: not parts)] = {}
+    """A change has no figures of its own, but the range of each kernel, by its operator."""
 
     def __str__(self) -> str:
         """List the limits, to follow the words "up to"."""
+        if self.parts:
+            return "; and ".join(f"for {operator}, {each}" for operator, each in self.parts.items())
         figures = [f"{name.replace('*', ' × ')} = {most:,}" for name, most in (self.sizes | self.products).items()]
         extents = [f"{most:,} elements of {name}" for name, most in self.extents.items()]
         return "; ".join([*figures, *extents])
@@ -33,7 +37,9 @@ class CheckedRange(BaseModel):
         return all(prod(dims.get(factor, 0) for factor in name.split("*")) <= most for name, most in limits)
 
     def __or__(self, other: "CheckedRange") -> "CheckedRange":
-        return CheckedRange(**{field: _larger(own, getattr(other, field)) for field, own in self})
+        both = {name: self.parts[name] | other.parts[name] for name in self.parts.keys() & other.parts.keys()}
+        figures = {field: _larger(own, getattr(other, field)) for field, own in self if field != "parts"}
+        return CheckedRange(**figures, parts=self.parts | other.parts | both)
 
 
 def _larger(one: Mapping[str, int], other: Mapping[str, int]) -> dict[str, int]:

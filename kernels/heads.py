@@ -23,7 +23,13 @@ class Checks(BaseModel):
 
     def range_of(self, kernel: Submission, target: Target) -> CheckedRange:
         """Return the range in which the kernel serves."""
-        return self.range or first_range(kernel.manifest, target)
+        if not kernel.manifest.is_change:
+            return self.range or first_range(kernel.manifest, target)
+        known = self.range.parts if self.range else {}
+        parts = kernel.manifest.parts
+        return CheckedRange(
+            parts={part.operator: known.get(part.operator) or first_range(part, target) for part in parts}
+        )
 
 
 class Head(BaseModel):
@@ -40,7 +46,7 @@ class Head(BaseModel):
     kernels: tuple[dict[str, str], ...] = ()
     """The files of each, oldest first. A call goes to the last one whose envelope covers it.
 
-    On a target with an engine they are patches, which are applied in this order.
+    One may be a change of several kernels. On a target with an engine they are patches, applied in this order.
     """
     checks: dict[str, Checks] = {}
     """What is known of each kernel, by its digest."""
@@ -77,3 +83,8 @@ class Head(BaseModel):
     @property
     def submissions(self) -> list[Submission]:
         return [from_texts(files.items()) for files in self.kernels]
+
+    @property
+    def parts(self) -> list[Submission]:
+        """Return the kernels one by one, with each change taken apart."""
+        return [part for each in self.submissions for part in each.parts]

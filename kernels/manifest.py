@@ -204,6 +204,19 @@ class Manifest(Section):
         return self.reference.spec(self.operator) if self.reference else operators.spec(self.operator)
 
     @property
+    def parts(self) -> list["Manifest"]:
+        """Return the manifest of each kernel. Only a change has several."""
+        return [self]
+
+    @property
+    def is_change(self) -> bool:
+        return len(self.parts) > 1
+
+    @property
+    def operators(self) -> list[str]:
+        return [part.operator for part in self.parts]
+
+    @property
     def entries(self) -> dict[str, str]:
         """Return the entry points that it names, by dotted key."""
         supplied = (

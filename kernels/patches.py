@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, cast
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from kernels import diffs
+from kernels.changes import ChangeManifest
 from kernels.envelope import Envelope, Section
 from kernels.manifest import MANIFEST, Keyword, Manifest, ManifestError, parse_manifest
 from kernels.nul import refuse_nul
@@ -144,7 +145,9 @@ def check_unclaimed(files: Mapping[str, str]) -> UnnamedPatch:
 
 
 def parse_any_manifest(text: str, *, needs_claim: bool = True) -> Manifest:
-    """Parse a patch's manifest if there is a `[patch]` table, and otherwise a kernel's."""
-    return parse_manifest(
-        text, lambda tables: PatchManifest if "patch" in tables else Manifest, needs_claim=needs_claim
-    )
+    """Parse a patch's manifest if it has `[patch]`, a change's if it has `[[kernels]]`, and otherwise a kernel's."""
+
+    def kind_of(tables: Mapping[str, Any]) -> type[Manifest]:
+        return PatchManifest if "patch" in tables else ChangeManifest if "kernels" in tables else Manifest
+
+    return parse_manifest(text, kind_of, needs_claim=needs_claim)

@@ -66,6 +66,13 @@ class Submission:
             )
         return manifest
 
+    @property
+    def parts(self) -> list["Submission"]:
+        """Return each kernel as a submission of its own. Those of a change all have its files."""
+        if not self.manifest.is_change:
+            return [self]
+        return [replace(self, files={**self.files, MANIFEST: part.to_toml()}) for part in self.manifest.parts]
+
     @cached_property
     def origin(self) -> Origin | None:
         """Return where the source that it carries came from, if it carries any, or raise ManifestError."""
@@ -164,4 +171,5 @@ def needs_nvcc(submission: Submission) -> bool:
     """Return whether building it needs nvcc. CUDA that NVRTC compiles does not."""
     manifest, files = submission.manifest, submission.files
     is_built = any(_BUILT_BY_NVCC.search(text) for name, text in files.items() if name.endswith((".py", *NATIVE)))
-    return manifest.language == "cuda" and (is_built or manifest.build is not None)
+    has_cuda = any(part.language == "cuda" for part in manifest.parts)
+    return has_cuda and (is_built or manifest.build is not None)

@@ -81,12 +81,18 @@ class BaselineField(serializers.CharField):
         super().__init__(read_only=True, help_text=explained, **options)
 
 
-class RangeSerializer(Serializer):
+class KernelRangeSerializer(Serializer):
     """The largest calls that a kernel got right. A head's wheel leaves larger ones to the engine."""
 
     sizes = serializers.DictField(child=serializers.IntegerField(), help_text="By dimension, or a scalar such as `k`.")
     products = serializers.DictField(child=serializers.IntegerField(), help_text="By names such as `tokens*vocab`.")
     extents = serializers.DictField(child=serializers.IntegerField(), help_text="In elements, by argument.")
+
+
+class RangeSerializer(KernelRangeSerializer):
+    """The largest calls that a submission got right. A change of several kernels has them under `parts`."""
+
+    parts = serializers.DictField(child=KernelRangeSerializer(), help_text="By operator. Empty for one kernel.")
 
 
 class IntervalSerializer(Serializer):

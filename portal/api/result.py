@@ -73,6 +73,14 @@ class CauseSerializer(Serializer):
     evidence = serializers.CharField()
 
 
+class ContributionSerializer(Serializer):
+    """One kernel of a change. Its times are fractions of the head's block."""
+
+    operator = serializers.CharField(help_text="Empty for the rest: gaps, and whatever else differs.")
+    before = FiniteFloatField()
+    after = FiniteFloatField()
+
+
 class ComparisonSerializer(Serializer):
     """The claim beside the measurement."""
 
@@ -85,6 +93,7 @@ class ComparisonSerializer(Serializer):
     gain = IntervalSerializer(allow_null=True)
     explanation = serializers.CharField()
     causes = CauseSerializer(many=True)
+    contributions = ContributionSerializer(many=True)
 
 
 class ResultSerializer(Serializer):

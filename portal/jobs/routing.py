@@ -27,7 +27,7 @@ def submission_needs(submission: Submission, hardware: str) -> set[str]:
     """List the tags needed to build a submission on this hardware. `runner.worker.capabilities` lists a runner's."""
     if isinstance(submission.manifest, PatchManifest):  # Its target names the engine.
         return set()
-    needs = {f"language:{submission.manifest.language}"}
+    needs = {f"language:{part.language}" for part in submission.manifest.parts}
     if environment := submission.manifest.source.environment:
         needs.add(f"environment:{environment}")
     if hardware != CPU.kind and needs_nvcc(submission):

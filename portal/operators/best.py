@@ -139,7 +139,8 @@ def _shortlist(names: Sequence[str], targets: dict[str, Target]) -> Iterator[Bes
         target, own = targets[revision.target_name], records[revision.pk]
         record = counted_records(own, Head(target).as_measured.target, own[-1].head)[_RUNG]
         is_built_in = operators.spec(revision.review.operator).has_seat(target)  # Else an author's own, of that name.
-        if record.operator_seconds and is_built_in and not has_own_base(revision.manifest, target):
+        is_comparable = not (has_own_base(revision.manifest, target) or revision.manifest.is_change)
+        if record.operator_seconds and is_built_in and is_comparable:
             yield Best(revision, target, record, listed[revision.pk])
 
 

@@ -62,7 +62,7 @@ def _fixed(operators: Sequence[str]) -> Iterator[int]:
         # A fix that fails another case still has the table which shows its own failing on the baseline.
         if (case := fix.manifest.case) and (record.status is Status.PASS or record.tables):
             for move in reversed(current_head(fix.target).at(number_of(record.head)).seated):
-                seated = move.revision.manifest
-                if seated.operator == fix.manifest.operator and seated.envelope.covers(case.dims, case.dtype):
+                seated = [part for part in move.revision.manifest.parts if part.operator == fix.manifest.operator]
+                if any(part.envelope.covers(case.dims, case.dtype) for part in seated):
                     yield move.revision_id
                     break

@@ -32,6 +32,7 @@ def fingerprint_of(revision: Revision) -> Fingerprint:
     reference = manifest.reference and manifest.reference.model_dump(exclude={"entry", "inputs"})
     trial = [code.digest, reference or manifest.operator, manifest.claim.target, manifest.claim.kind, envelope]
     trial += [manifest.case.digest] if manifest.case else []
+    trial += [part.model_dump(mode="json", include={"operator", "envelope"}) for part in manifest.parts[1:]]
     if isinstance(manifest, PatchManifest):
         trial.append(manifest.patch.model_dump(include={"kernels", "replaces"}))
         trial += [manifest.patch.base, manifest.patch.library] if revision.has_own_base else []

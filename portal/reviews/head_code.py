@@ -25,9 +25,10 @@ def head_code(head: Head, manifest: Manifest) -> HeadCode:
         accepted = ", ".join(f"#{move.revision.review_id}" for move in head.seated)
         return HeadCode({}, "", f"{target.engine} at {target.commit[:12]}" + (f" with {accepted}" if accepted else ""))
     for move in reversed(head.seated):
-        if move.revision.review.operator == manifest.operator:
-            entry = move.revision.manifest.entry.partition(":")[0]
-            return HeadCode(move.revision.submission.files, entry, f"the kernel of #{move.revision.review_id}")
+        for part in move.revision.manifest.parts:
+            if part.operator == manifest.operator:
+                entry = part.entry.partition(":")[0]
+                return HeadCode(move.revision.submission.files, entry, f"the kernel of #{move.revision.review_id}")
     if manifest.reference or not target.has_engine:
         return HeadCode({}, "", "no code for this operator")
     compiled = ", which its compiler may fuse with the operator's neighbours" * target.compiles

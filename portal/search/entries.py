@@ -8,7 +8,7 @@ from kernels.manifest import Claim
 from knowledge.catalog import Article
 from knowledge.markup import Document as Markup
 from portal.rejections.models import Rejection
-from portal.reviews.models import Comment, Review
+from portal.reviews.models import Comment, Review, Revision
 from portal.search import language
 from portal.search.index import Entry
 from portal.search.models import Document
@@ -81,7 +81,9 @@ def of_rejection(rejection: Rejection) -> Entry:
 
 
 def _review_document(review: Review, kind: Kind, key: int, url: str, text: str) -> Document:
-    operators = _with_parts(review.operator)
+    latest = _latest(review)
+    named = latest.manifest.operators if latest else [review.operator]
+    operators = list(dict.fromkeys(part for operator in named for part in _with_parts(operator)))
     return Document(
         kind=kind, key=str(key), review_id=review.pk, title=review.title, url=url, operators=operators, text=text
     )
@@ -91,8 +93,12 @@ def _with_parts(operator: str) -> list[str]:
     return list(dict.fromkeys([operator, *operator.split("+")]))
 
 
+def _latest(review: Review) -> Revision | None:
+    return max(review.revisions.all(), key=lambda each: each.number, default=None)
+
+
 def _latest_claim(review: Review) -> Claim:
-    latest = max(review.revisions.all(), key=lambda each: each.number, default=None)
+    latest = _latest(review)
     return latest.manifest.claim if latest else review.filed_claims.latest("pk").claim
 
 

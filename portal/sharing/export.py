@@ -17,6 +17,7 @@ from portal.sharing.reproduce import reproduction
 from portal.sharing.status import status_of
 from runner.results.ceiling import Interval
 from runner.results.comparison import Comparison
+from runner.results.evidence import CONTRIBUTION_COLUMNS
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 _WORD_JOINER = "\u2060"
@@ -27,7 +28,8 @@ def as_markdown(review: Review, request: HttpRequest) -> str:
     progress = progress_of(revision) if revision else None
     page = absolute((revision or review).get_absolute_url(), request)
     status = escape(status_of(review, progress))
-    blocks = [f"### {escape(review.title)}", f"**{status[0].upper()}{status[1:]}** · {escape(review.operator)}"]
+    operators = ", ".join(revision.manifest.operators) if revision else review.operator
+    blocks = [f"### {escape(review.title)}", f"**{status[0].upper()}{status[1:]}** · {escape(operators)}"]
     if revision and progress:
         baseline = progress.head.name
         if revision.has_own_base:
@@ -114,7 +116,11 @@ def _figures(comparison: Comparison) -> str:
         ("End-to-end gain", None, comparison.gain, "{:.3f}×"),
     )
     cells = [(name, form.format(claimed) if claimed else "", measured(got, form)) for name, claimed, got, form in rows]
-    return _table(("Figure", "Claimed", "Measured (99% interval)"), *cells)
+    figures = _table(("Figure", "Claimed", "Measured (99% interval)"), *cells)
+    if not comparison.contributions:
+        return figures
+    parts = _table(CONTRIBUTION_COLUMNS, *(tuple(map(escape, each.cells)) for each in comparison.contributions))
+    return f"{figures}\n\nEach kernel's time, as a share of the baseline's block:\n\n{parts}"
 
 
 def _judgement(revision: Revision) -> Iterator[str]:

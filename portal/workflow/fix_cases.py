@@ -11,6 +11,7 @@ def untested_case(revision: Revision, progress: Progress) -> str:
         return ""
     if revision.manifest.case and record.head != progress.head.name:
         return f"Its case has not been shown to fail on {progress.head.name}."
-    cases = accepted_cases().get(revision.review.operator, ())
+    accepted = accepted_cases()
+    cases = [case for operator in revision.manifest.operators for case in accepted.get(operator, ())]
     missed = [each.name for each in cases if each.digest not in record.cases]
     return f"It has not faced the case of an accepted fix, “{missed[0]}”." if missed else ""

@@ -1,7 +1,8 @@
 """Finds what a seat changes in a step: the smallest regions of whole kernels that differ between two profiles.
 
 Kernels are matched by name, in order. What is left over on either side is a region, and so takes in the neighbours that
-the engine had fused with the operator, and any copy that the seat adds.
+the engine had fused with the operator, and any copy that the seat adds. Kernels that overlap with a region keep their
+names, but not their times, so what they gain or lose counts too.
 """
 
 import re
@@ -9,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
-from math import ceil
+from math import ceil, inf
 from typing import Literal, NamedTuple
 
 from pydantic import FiniteFloat
@@ -44,20 +45,81 @@ class Region:
     candidate: tuple[str, ...]
     head_us: float
     candidate_us: float
+    neighbours_us: float = 0
+    """How much longer the kernels that overlap with it take on the candidate's side. It may be negative."""
 
 
 def regions(head: Step, candidate: Step, own: Collection[str]) -> list[Region]:
     """Return the regions that differ. Kernels in `own` match nothing, as an accepted kernel may have the same name."""
     names = [[plain_name(kernel.name) for kernel in step.kernels] for step in (head, candidate)]
     marked = [f"\0{name}" if is_own(name, own) else name for name in names[1]]
-    found = []
+    spans = []
     for is_equal, run in groupby(Indel.opcodes(names[0], marked), key=lambda each: each.tag == "equal"):
         if not is_equal:
-            edits = list(run)
-            theirs, ours = slice(edits[0].src_start, edits[-1].src_end), slice(edits[0].dest_start, edits[-1].dest_end)
-            times = microseconds(head.kernels, theirs), microseconds(candidate.kernels, ours)
-            found.append(Region(tuple(names[0][theirs]), tuple(names[1][ours]), *times))
+            first, last = (edits := list(run))[0], edits[-1]
+            spans.append((slice(first.src_start, last.src_end), slice(first.dest_start, last.dest_end)))
+    found = []
+    for (theirs, ours), neighbours in zip(spans, _neighbours(head.kernels, candidate.kernels, spans), strict=True):
+        times = microseconds(head.kernels, theirs), microseconds(candidate.kernels, ours)
+        found.append(Region(tuple(names[0][theirs]), tuple(names[1][ours]), *times, neighbours))
     return found
+
+
+def totals(found: Sequence[Region]) -> tuple[float, float]:
+    """Return the head's time and the candidate's. The side on which the neighbours are slower is charged for that."""
+    slower = sum(region.neighbours_us for region in found)
+    head, candidate = sum(region.head_us for region in found), sum(region.candidate_us for region in found)
+    return head + max(-slower, 0), candidate + max(slower, 0)
+
+
+def _neighbours(
+    head: Sequence[Kernel], candidate: Sequence[Kernel], spans: Sequence[tuple[slice, slice]]
+) -> Iterator[float]:
+    """Yield for each region how much longer its neighbours take on the candidate's side.
+
+    A neighbour is a kernel of both sides that overlaps with the region, or with another neighbour, on either side. It
+    may start earlier, find its weights prefetched, or lose bandwidth. None counts for two regions.
+    """
+    early, added = [_start_early(head), _start_early(candidate)], [added_times(head), added_times(candidate)]
+
+    def overlaps(theirs: int, ours: int) -> bool:
+        return early[0][theirs] or early[1][ours]
+
+    def longer(theirs: int, ours: int, *, follows_a_region: bool) -> float:
+        found = added[1][ours] - added[0][theirs]
+        if follows_a_region:  # The gap before it is the region's.
+            found -= microseconds(candidate, slice(ours, ours)) - microseconds(head, slice(theirs, theirs))
+        return found
+
+    taken = 0
+    for number, (theirs, ours) in enumerate(spans):
+        total, shift, at = 0.0, ours.start - theirs.start, theirs.start
+        while at > taken and overlaps(at, at + shift):
+            at -= 1
+            total += longer(at, at + shift, follows_a_region=bool(number) and at == spans[number - 1][0].stop)
+        shift, at = ours.stop - theirs.stop, theirs.stop
+        while at < (spans[number + 1][0].start if number + 1 < len(spans) else len(head)) and overlaps(at, at + shift):
+            total += longer(at, at + shift, follows_a_region=at == theirs.stop)
+            at += 1
+        taken = at
+        yield total
+
+
+def _start_early(kernels: Sequence[Kernel]) -> list[bool]:
+    """Tell for each kernel, and for the place after the last, if it starts while an earlier one still runs."""
+    busy_until = accumulate((kernel.end_us for kernel in kernels), max, initial=-inf)
+    return [kernel.start_us < until for kernel, until in zip(kernels, busy_until, strict=False)] + [False]
+
+
+def added_times(kernels: Sequence[Kernel]) -> list[float]:
+    """Return the time by which each kernel lengthens the step. Inside a replay that includes the gap before it."""
+    times, clock = [], -inf
+    for index, kernel in enumerate(kernels):
+        if not index or kernel.launch != kernels[index - 1].launch:
+            clock = max(clock, kernel.start_us)
+        times.append(max(kernel.end_us - clock, 0))
+        clock = max(clock, kernel.end_us)
+    return times
 
 
 def profiled(workload: Workload, decode_steps: int) -> Workload:
@@ -121,7 +183,7 @@ def microseconds(kernels: Sequence[Kernel], span: slice) -> float:
     A gap counts only inside a replay. Between two launches it is the host's, and the profiler widens it.
     """
     before = kernels[max(span.start - 4, 0) : span.start]  # An early launch may outlast the kernel after it.
-    clock, total = max((each.end_us for each in before), default=-float("inf")), 0.0
+    clock, total = max((each.end_us for each in before), default=-inf), 0.0
     for index in range(span.start, min(span.stop + 1, len(kernels))):
         kernel = kernels[index]
         if not index or kernel.launch != kernels[index - 1].launch:

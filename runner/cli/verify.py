@@ -36,7 +36,7 @@ from runner.results import crossover, whole_model
 from runner.results.baseline import NO_MANIFEST, baseline_of
 from runner.results.checked import checks_of
 from runner.results.comparison import Comparison, compare
-from runner.results.evidence import EnvelopeProposal, Evidence, Outcome, Status
+from runner.results.evidence import CONTRIBUTION_COLUMNS, EnvelopeProposal, Evidence, Outcome, Status
 from runner.results.ladder import Rung
 from runner.results.unchecked import FIRST_COMPARISON, why_unchecked
 from runner.results.verdict import Verdict, verdict
@@ -156,7 +156,7 @@ def verify(
     if as_json:
         rungs = [{"name": name, **outcome.model_dump(mode="json")} for name, outcome in outcomes.items()]
         answer = {"verdict": result, "unchecked": unchecked, "baseline": baseline, "gain": gain and asdict(gain)}
-        checks = {"checks_version": LADDER.version, "checked": checked and dict(checked)}
+        checks = {"checks_version": LADDER.version, "checked": checked and checked.model_dump()}
         print(
             json.dumps(answer | checks | {"whole_model": whole and asdict(whole), "left_out": left_out, "rungs": rungs})
         )
@@ -185,12 +185,8 @@ def _run_ladder(
     console: Console, submission: Submission, head: Head, through: Rung, seed: int | None
 ) -> Iterator[Evidence]:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # Unwinds, and so cleans up.
-    console.print(
-        Text(
-            f"Verifying {submission.manifest.operator} against {head.name if head.number else head.target.name}",
-            style="bold",
-        )
-    )
+    operators = ", ".join(submission.manifest.operators)
+    console.print(Text(f"Verifying {operators} against {head.name if head.number else head.target.name}", style="bold"))
     with console.status("starting") as spinner:
         from runner.ladder.run import run_ladder  # Imports torch, which a usage error should not wait for.
 
@@ -262,6 +258,11 @@ def _show_comparison(console: Console, comparison: Comparison) -> None:
         "End-to-end gain": str(comparison.gain or "not measured"),
     }
     _show_facts(console, facts)
+    if comparison.contributions:
+        table = Table(*CONTRIBUTION_COLUMNS, box=None, pad_edge=False)
+        for each in comparison.contributions:
+            table.add_row(*each.cells)
+        console.print("\nEach kernel's time, as a share of the baseline's block:", table)
     console.print(f"\n{comparison.explanation}")
     if comparison.causes:
         _show_facts(console, {cause.name.capitalize(): cause.evidence for cause in comparison.causes})

@@ -60,16 +60,22 @@ class Package:
         """Return the name of each kernel's folder under `kernels/`."""
         return [f"{number:02}_{manifest.operator}" for number, manifest in enumerate(self.manifests, 1)]
 
+    @property
+    def newest_folders(self) -> list[str]:
+        """Return the folders of the last submission, which has several if it is a change."""
+        return self.folders[-len(self.head.submissions[-1].manifest.parts) :]
+
     @cached_property
     def ranges(self) -> list[CheckedRange]:
         """Return the range in which each kernel serves."""
-        return [self.head.checks_of(each).range_of(each, self.head.target) for each in self.head.submissions]
+        ranges = [self.head.checks_of(each).range_of(each, self.head.target) for each in self.head.submissions]
+        return [part for each in ranges for part in each.parts.values() or [each]]
 
     @cached_property
     def failures(self) -> list[str]:
         """Return a sentence for each kernel that has failed a recheck."""
         return [
-            f"The {each.manifest.operator} kernel “{each.manifest.title}” failed a recheck, and still serves. {failure}"
+            f"The {_kind(each.manifest)} “{each.manifest.title}” failed a recheck, and still serves. {failure}"
             for each in self.head.submissions
             if (failure := self.head.checks_of(each).failure)
         ]
@@ -107,7 +113,7 @@ class Package:
             seats = operators.files(f"{engine}_seat.py")
             code |= {f"{engine}/seats/{name}.py": path.read_text(encoding="utf-8") for name, path in seats.items()}
         kernels = [_kernel_fields(*each, self.head.target) for each in zip(self.folders, self.manifests, strict=True)]
-        for kernel, content in zip(kernels, self.head.submissions, strict=True):
+        for kernel, content in zip(kernels, self.head.parts, strict=True):
             code |= {f"kernels/{kernel['folder']}/{name}": text for name, text in sorted(content.files.items())}
         head = {
             "name": self.head.name,
@@ -120,7 +126,7 @@ class Package:
 
     def _checked(self) -> str:
         ranges = zip(self.folders, self.ranges, strict=True)
-        return json.dumps({folder: dict(each, description=str(each)) for folder, each in ranges}, indent=1)
+        return json.dumps({folder: dict(each.model_dump(), description=str(each)) for folder, each in ranges}, indent=1)
 
     def _metadata(self) -> str:
         has_triton = any(manifest.language == "triton" for manifest in self.manifests)
@@ -154,7 +160,7 @@ class Package:
 def package_of(head: Head) -> Package:
     """Return the head's package, or raise NoPackage."""
     try:
-        manifests = [content.manifest for content in head.submissions]
+        manifests = [content.manifest for content in head.parts]
     except (ManifestError, SubmissionError) as error:
         raise NoPackage(f"{head.name} holds something that is not a kernel: {error}") from None
     if head.target.takes_patches or any(isinstance(manifest, PatchManifest) for manifest in manifests):
@@ -169,6 +175,10 @@ def why_no_seat(spec: Spec) -> str:
     return (
         "a model on one device calls no collective" if spec.transport else "transformers has no module that computes it"
     )
+
+
+def _kind(manifest: Manifest) -> str:
+    return "change" if manifest.is_change else f"{manifest.operator} kernel"
 
 
 def _kernel_fields(folder: str, manifest: Manifest, target: Target) -> dict[str, Any]:

@@ -4,10 +4,12 @@ import gc
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
+from typing import Self
 
 import torch
 
@@ -60,9 +62,12 @@ class LadderRun(ABC):
     """The evidence of earlier runs of `serving` against this head."""
 
     def __post_init__(self) -> None:
-        self.environment = machine.environment(self.target.hardware, self.manifest.envelope.hardware)
+        listed = [part.envelope.hardware for part in self.manifest.parts]
+        shared = [name for name in listed[0] if all(name in each for each in listed)]
+        self.environment = machine.environment(self.target.hardware, shared)
         self.device = machine.device_of(self.environment)
         self.children = Children(self.device, self.cache)
+        self._of_parts = ExitStack()
 
     @abstractmethod
     def prestart_engines(self) -> None:
@@ -92,6 +97,25 @@ class LadderRun(ABC):
     @property
     def head_or_first(self) -> Head:
         return self.head or Head.first(self.target)
+
+    @once
+    def parts(self) -> list[Self]:
+        """Return a run for each kernel. Those of a change have processes of their own, and end with this run."""
+        if not self.manifest.is_change:
+            return [self]
+        known = self.checked.parts if self.checked else {}
+        parts = [
+            replace(self, submission=part, checked=known.get(operator), progress=_about(operator, self.progress))
+            for part, operator in zip(self.submission.parts, self.manifest.operators, strict=True)
+        ]
+        for part in parts:
+            self._of_parts.callback(part.close)
+        return parts
+
+    def add_checked(self, reached: CheckedRange) -> None:
+        self.checked = (self.checked or CheckedRange()) | reached
+        for part in self.parts() if self.manifest.is_change else ():
+            part.checked = self.checked.parts.get(part.manifest.operator)
 
     def checks(self) -> Checks:
         return Checks(version=CHECKS_VERSION, range=self.checked)
@@ -234,6 +258,7 @@ class LadderRun(ABC):
         return Scenario(target.model.vocab, draw, self.progress, warms_up_briefly=has_graphs)
 
     def close(self) -> None:
+        self._of_parts.close()
         self.children.close()
         forget_results(self)
         if self.device == "cuda":  # Free the teacher's weights.
@@ -268,3 +293,7 @@ class LadderRun(ABC):
     @once
     def find_environment(self) -> KernelEnvironment | None:
         return environment_for(self.submission)
+
+
+def _about(operator: str, progress: Callable[[str], None]) -> Callable[[str], None]:
+    return lambda doing: progress(f"{operator}: {doing}")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def accepted_cases(run: LadderRun) -> list[FixCase]:
     head, operator = run.head_or_first, run.manifest.operator
-    seated = [each.manifest.case for each in head.submissions if each.manifest.operator == operator]
+    seated = [each.manifest.case for each in head.parts if each.manifest.operator == operator]
     return list({each.digest: each for each in (*seated, *head.cases.get(operator, ())) if each}.values())
 
 
@@ -65,7 +65,7 @@ def check_fixes_head(run: LadderRun, fix: FixCase) -> Table:
 
 def _failure_on_head(run: LadderRun, case: Case) -> Failure:
     head = run.head_or_first
-    seated = [each for each in head.submissions if each.manifest.operator == run.manifest.operator]
+    seated = [each for each in head.parts if each.manifest.operator == run.manifest.operator]
     # As in the engine, a call goes to the last kernel that covers its sizes.
     kernel = next((each for each in reversed(seated) if each.manifest.envelope.covers(case.dims, case.dtype)), None)
     if kernel is None:

@@ -36,7 +36,7 @@ def propose(run: LadderRun, rung: Rung, outcome: Outcome, through: Rung) -> Enve
     calls_the_kernel = RUNGS.index(_FIRST) <= RUNGS.index(rung) <= RUNGS.index(_LAST)
     if not (calls_the_kernel and outcome.status is Status.FAIL and failure and failure.case):
         return None
-    if isinstance(run.manifest, PatchManifest) or _HUNG in failure.problem:
+    if isinstance(run.manifest, PatchManifest) or run.manifest.is_change or _HUNG in failure.problem:
         return None
     rungs = RUNGS[RUNGS.index(_FIRST) : min(RUNGS.index(through), RUNGS.index(_LAST)) + 1]
     try:

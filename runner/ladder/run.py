@@ -17,10 +17,12 @@ from kernels.manifest import MISSING_CLAIM
 from kernels.own_base import judged_against, judged_on
 from kernels.submission import Submission
 from kernels.targets import CPU, Target
+from runner.ladder import changes
 from runner.ladder.context import LadderRun
 from runner.ladder.engines import engine_for
 from runner.ladder.proposal import propose
 from runner.ladder.rungs import LADDER, RUNG_SPECS, RUNGS, TIMED_RUNGS
+from runner.ladder.rungs.manifest import require_served
 from runner.results.evidence import Environment, Evidence, Outcome, Status
 from runner.results.ladder import Rung
 from runner.results.unchecked import FIRST_COMPARISON
@@ -87,9 +89,12 @@ def run_ladder(
                     failed_start = _prestart(run)
                 if failed_start and rung in TIMED_RUNGS:
                     raise failed_start
-                outcome = _evaluate(rung, run)
+                if submission.manifest.is_change and rung not in TIMED_RUNGS:
+                    outcome = _check_change(rung, run, through)
+                else:
+                    outcome = _evaluate(rung, run)
                 if outcome.checked and outcome.status is Status.PASS:
-                    run.checked = (run.checked or CheckedRange()) | outcome.checked
+                    run.add_checked(outcome.checked)
             except Exception as error:
                 outcome = _outcome_of(error, rung, through)
             if run and proposes and (proposal := propose(run, rung, outcome, through)):
@@ -115,6 +120,18 @@ def _prestart(run: LadderRun) -> Exception | None:
     except Exception as error:
         return None if isinstance(error, CannotJudge) else error
     return None
+
+
+def _check_change(rung: Rung, run: LadderRun, through: Rung) -> Outcome:
+    def check(part: LadderRun) -> Outcome:
+        try:
+            return _evaluate(rung, part)
+        except Exception as error:
+            return _outcome_of(error, rung, through)
+
+    if rung == RUNGS[0]:  # The target must take the change as a whole too.
+        require_served(run)
+    return changes.check_each(run, check)
 
 
 def _evaluate(rung: Rung, run: LadderRun) -> Outcome:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kernels.manifest import Claim
 from runner.results.causes import NEGLIGIBLE, Cause, causes
 from runner.results.ceiling import Interval, ceiling, measured_ceiling
-from runner.results.evidence import Evidence, Status
+from runner.results.evidence import Contribution, Evidence, Status
 from runner.results.ladder import Rung
 
 
@@ -32,6 +32,7 @@ class Comparison:
     share_method: str = "removal"
     causes: Sequence[Cause] = ()
     """The reasons why the gain misses the claimed ceiling or the measured one."""
+    contributions: Sequence[Contribution] = ()
 
     @property
     def claimed_ceiling(self) -> float | None:
@@ -64,8 +65,9 @@ class Comparison:
         by_share = sign * (claimed - ceiling(share.value, claimed_speedup))
         by_speedup = sign * (claimed - ceiling(claimed_share, local_speedup.value))
         form = ".2f" if abs(local_speedup.value - claimed_speedup) < 0.5 else ".1f"
+        subject = "change" if self.contributions else "operator"
         cause = (
-            f"the operator takes {share.value:.1%} of the time, not {claimed_share:.1%}"
+            f"the {subject} takes {share.value:.1%} of the time, not {claimed_share:.1%}"
             if by_share >= by_speedup
             else f"{_speed(local_speedup, form)}, not {claimed_speedup:{form}}×"
         )
@@ -99,4 +101,5 @@ def compare(claim: Claim, by_rung: Mapping[Rung, Evidence]) -> Comparison:
         stopped_at=next((rung for rung, record in by_rung.items() if record.status is Status.FAIL), None),
         share_method=micro.share_method if micro else "removal",
         causes=causes(claim, micro, serving),
+        contributions=micro.contributions if micro else (),
     )

@@ -73,7 +73,7 @@ def propose(serving: Outcome, manifest: Manifest, target: Target) -> Proposal | 
     known = {each.label: each for each in (*traffic.sweep(target), *target.guards, target.workload)}
     runs = [run for run in (*serving.workloads, *serving.sweep) if run.label in known]
     failed = [known[run.label] for run in runs if run.is_missed]
-    if not failed or target.workload in failed or not target.has_engine:
+    if not failed or target.workload in failed or not target.has_engine or manifest.is_change:
         return None
 
     def shapes(workload: Workload) -> list[Shape]:

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from math import hypot
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, computed_field, model_validator
+from pydantic import Field, FiniteFloat, computed_field, model_validator
 
 from kernels.checked import CheckedRange
 from kernels.envelope import Envelope
@@ -92,6 +92,32 @@ class TimedCall(Record):
     """The median time of a call, by side."""
     cache: Literal["cold", "warm", ""]
     """Says if the inputs came from memory or fitted the cache. It is empty where that was not recorded."""
+
+
+class Contribution(Record):
+    """What one kernel of a change does to a block. Its times are fractions of the head's block."""
+
+    operator: Text
+    """Empty for the rest: the gaps, and whatever else differs between the two sides."""
+    before: FiniteFloat
+    after: FiniteFloat
+
+    @property
+    def saved(self) -> float:
+        return self.before - self.after
+
+    @property
+    def speedup(self) -> float | None:
+        return self.before / self.after if self.operator and min(self.before, self.after) > 0 else None
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        """Return its row under `CONTRIBUTION_COLUMNS`."""
+        speedup = f"{self.speedup:.2f}×" if self.speedup else "–"
+        return self.operator or "the rest", f"{self.before:.1%}", f"{self.after:.1%}", speedup, f"{self.saved:.1%}"
+
+
+CONTRIBUTION_COLUMNS = ("Kernel", "Baseline", "Candidate", "Speedup", "Saved")
 
 
 class WorkloadRun(Record):
@@ -223,6 +249,8 @@ class Outcome(Record):
     """The head's kernels in the measured region that also compute something other than the operator."""
     split_off: list[Text] = []
     """The engine's own kernels that only the candidate's side runs: its seat broke a fusion, or forced a copy."""
+    contributions: list[Contribution] = []
+    """For a change that was profiled on a GPU, how its kernels share `operator_seconds`."""
     everywhere_seconds: Paired | None = None
     """The removal or doubling again, now also at the shapes that the envelope leaves out."""
     calls_left: int | None = None

@@ -1,7 +1,8 @@
 """Estimates the gain in a whole model from what was measured in a slice of its layers. It never decides a verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from kernels.layers import Experts
 from kernels.manifest import Manifest
@@ -9,7 +10,7 @@ from kernels.model import Model
 from kernels.targets import Target
 from runner.results.ceiling import Interval
 from runner.results.comparison import Comparison
-from runner.results.evidence import Evidence
+from runner.results.evidence import Contribution, Evidence
 from runner.results.ladder import Rung
 
 _BUSY = 0.9
@@ -51,8 +52,7 @@ def estimate(
     if target.takes_patches:  # What a patch changes is taken to lie in the layers.
         calls = read_by_all / read
     else:
-        in_slice, in_all = (sum(shape.calls for shape in manifest.covered(each)) for each in (target, whole))
-        calls = in_all / max(in_slice, 1)
+        calls = _more_calls(manifest, target, whole, micro.contributions if micro else [])
     if micro and micro.layers_share:
         layers, rest = micro.layers_share, micro.after_layers_share or 0
     else:
@@ -66,6 +66,17 @@ def estimate(
 
     gain = Interval(*map(scaled, (measured.value, measured.low, measured.high)))
     return WholeModel(deep.layers, gain, is_from_ceiling=served is None, calls=calls, time=time)
+
+
+def _more_calls(manifest: Manifest, target: Target, whole: Target, contributions: Sequence[Contribution]) -> float:
+    """Return the calls in the whole model for each one in the slice. A change's kernels count by what they save."""
+
+    def count(part: Manifest, of: Target) -> int:
+        return sum(shape.calls for shape in part.covered(of))
+
+    ratios = {part.operator: count(part, whole) / max(count(part, target), 1) for part in manifest.parts}
+    saved = {each.operator: each.saved for each in contributions if each.operator in ratios and each.saved > 0}
+    return fmean([ratios[operator] for operator in saved], list(saved.values())) if saved else min(ratios.values())
 
 
 def _layer_bytes(model: Model, target: Target) -> float:

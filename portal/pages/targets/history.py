@@ -48,11 +48,16 @@ def history(current: Head) -> list[Entry]:
 def _kernel(head: Head, move: Move) -> Kernel:
     if head.target.takes_patches:  # Patches apply on top of each other, so none displaces another.
         return Kernel(move, [], [])
-    operator = move.revision.review.operator
-    fused = [name for name in operators.spec(operator).fuses if operators.spec(name).served(head.target)]
+    own = move.revision.manifest.operators
+    parts = dict.fromkeys(name for operator in own for name in operators.spec(operator).fuses)
+    fused = [name for name in parts if operators.spec(name).served(head.target)]
     displaced = [
         other
         for other in head.seated
-        if (theirs := other.revision.review.operator) in fused or (theirs == operator and other.number < move.number)
+        if other != move
+        and any(
+            theirs in fused or (theirs in own and other.number < move.number)
+            for theirs in other.revision.manifest.operators
+        )
     ]
     return Kernel(move, fused, displaced)

@@ -20,12 +20,16 @@ from portal.reviews.questions import Point, Question
 
 def template_for(revision: Revision) -> ChecklistTemplate:
     """Return the revision's checklist in today's wording, unsaved. It is stored when somebody first answers it."""
-    return compose(revision.review.operator, revision.target.hardware, is_supplied=bool(revision.manifest.reference))
+    first, *others = revision.manifest.operators
+    return compose(first, revision.target.hardware, is_supplied=bool(revision.manifest.reference), others=others)
 
 
-def compose(operator: str, hardware: Hardware, *, is_supplied: bool = False) -> ChecklistTemplate:
+def compose(
+    operator: str, hardware: Hardware, *, is_supplied: bool = False, others: Sequence[str] = ()
+) -> ChecklistTemplate:
+    """Compose a checklist. `others` are the further operators of a change, whose own points it gets too."""
     source = _source()
-    links = operators.fusions().get(operator, (operator,))
+    links = [link for name in (operator, *others) for link in operators.fusions().get(name, (name,))]
     own = {} if is_supplied or not operators.is_known(operator) else _own_points(links)
     scopes = {"supplied": operator} if is_supplied else {}
     scopes |= dict.fromkeys([hardware.kind, "gpu" if hardware.is_gpu else "cpu"], hardware.kind)
@@ -35,7 +39,8 @@ def compose(operator: str, hardware: Hardware, *, is_supplied: bool = False) -> 
         for entry in _entries(question, own):
             scope = next((scopes[name] for name in entry.get("only", ()) if name in scopes), entry.get("scope", ""))
             if not entry.pop("only", None) or scope:
-                entries.append(Point(**entry | {"scope": scope, "article": _article(entry["article"], links[0])}))
+                article = _article(entry["article"], scope if others and scope in links else links[0])
+                entries.append(Point(**entry | {"scope": scope, "article": article}))
         questions.append(Question(**question | {"points": entries}).model_dump(mode="json"))
     digest = hashlib.sha256(json.dumps([source["version"], questions]).encode()).hexdigest()
     return ChecklistTemplate(digest=digest, version=source["version"], data=questions)

@@ -13,11 +13,15 @@ if TYPE_CHECKING:
     from runner.ladder.context import LadderRun
 
 
-def evaluate(run: LadderRun) -> Outcome:
+def require_served(run: LadderRun) -> None:
     try:
         run.manifest.check_serves(run.target)
     except ManifestError as error:
         raise Rejection(Failure(problem=str(error), where=MANIFEST)) from None
+
+
+def evaluate(run: LadderRun) -> Outcome:
+    require_served(run)
     served, covered = run.manifest.spec.served(run.target), run.manifest.covered(run.target)
     rows = [
         [shape.seat, shape.label, f"{shape.calls:,}", "this kernel" if shape in covered else "the baseline"]

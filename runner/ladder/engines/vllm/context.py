@@ -22,9 +22,17 @@ from runner.system.once import once
 class VllmRun(LadderRun):
     harness: Child
     """Runs the kernel in isolation, on the calls that vLLM made. It is paused until then."""
-    own_kernels: set[str]
-    """The names under which the submission's launches appear in a profile."""
+    launches: set[tuple[str, ...]]
+    """What each served call launches, in order. Like `harness`, a change has this only in its parts."""
     _first_pace: Pace | None = None
+
+    @property
+    def own_kernels(self) -> set[str]:
+        """The names under which the submission's launches appear in a profile."""
+        return {name for part in self.parts() for call in part.launches for name in call}
+
+    def name_of(self, part: LadderRun) -> str:
+        return f"the kernel for {part.manifest.operator}" if self.manifest.is_change else "the kernel"
 
     def prestart_engines(self) -> None:
         self._launch_servers()
@@ -45,8 +53,9 @@ class VllmRun(LadderRun):
     def start_seated_servers(self) -> VllmServers:
         """Return the running servers. Raise CannotJudge if vLLM has no seat for the kernel: no author can mend that."""
         servers = self._start_servers()
-        if reason := servers.report(servers.candidate).unseated.get(self.manifest.operator):
-            raise CannotJudge(f"{self.manifest.operator} has no seat in vLLM {servers.engine.version}: {reason}.")
+        unseated = servers.report(servers.candidate).unseated
+        for operator in filter(unseated.get, self.manifest.operators):
+            raise CannotJudge(f"{operator} has no seat in vLLM {servers.engine.version}: {unseated[operator]}.")
         return servers
 
     def isolated_candidate(self) -> Candidate:
@@ -54,7 +63,8 @@ class VllmRun(LadderRun):
 
     @once
     def _launch_servers(self) -> VllmServers:
-        self.require_an_engine()
+        for part in self.parts():
+            part.require_an_engine()
         installed = installation.find(self.device)
         return VllmServers(self.head_or_first, self.submission, installed, self.children, self.progress)
 
@@ -62,14 +72,16 @@ class VllmRun(LadderRun):
     def _start_servers(self) -> VllmServers:
         """Let the servers load the model. Meanwhile, load the kernel in a harness and learn its launches' names."""
         servers = self._launch_servers()
-        self.children.end(*servers.hosts)
+        for part in self.parts():
+            part.children.end(*servers.hosts)
         servers.give_ranges(package_of(self.head_or_first.accepting(self.submission, self.checks())))
         servers.release()
-        self.harness = self.spawn_harness().load()
-        self.own_kernels = self._trace_launches()
-        self.harness.pause()
+        for part, harness in [(part, part.spawn_harness()) for part in self.parts()]:
+            part.harness = harness.load()
+            part.launches = part._trace_launches()
+            part.harness.pause()
         servers.wait()
-        if reason := servers.report(servers.candidate).unbuilt.get(self.manifest.operator):
+        for reason in filter(None, map(servers.report(servers.candidate).unbuilt.get, self.manifest.operators)):
             problem = f"The kernel does not build in vLLM's environment: {reason}"
             raise servers.candidate.child.find_host_fault(problem) or InfrastructureError(problem)
         servers.record(on=False)
@@ -77,7 +89,7 @@ class VllmRun(LadderRun):
             self._first_pace = pace.of_a_pair(self.scenario, self.target, servers.sides)
         return servers
 
-    def _trace_launches(self) -> set[str]:
+    def _trace_launches(self) -> set[tuple[str, ...]]:
         planner = self.load_planner()
         cases = filter(planner.can_judge, planner.served())
-        return {name for case in cases for name in self.isolated_candidate().observe(case)[0].trace.launches}
+        return {tuple(self.isolated_candidate().observe(case)[0].trace.launches) for case in cases}

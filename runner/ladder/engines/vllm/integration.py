@@ -10,10 +10,11 @@ from kernels.cases import Case
 from kernels.traffic import Request, Served
 from runner.benchmark import regions
 from runner.benchmark.scenario import Side
+from runner.ladder import changes
 from runner.ladder.calibration import check_fidelity
 from runner.ladder.engines.vllm.context import VllmRun
 from runner.ladder.engines.vllm.microbenchmark import profile_each
-from runner.ladder.engines.vllm.servers import RecordedCall
+from runner.ladder.engines.vllm.servers import RecordedCall, WorkerReport
 from runner.results.evidence import Outcome, Status, Table
 from runner.system.errors import Failure, Rejection
 
@@ -23,34 +24,42 @@ _MOST_ROWS = 12
 
 
 def evaluate(run: VllmRun) -> Outcome:
-    servers, workload = run.start_seated_servers(), run.target.workload
+    servers = run.start_seated_servers()
     run.progress("serving requests that join and leave")
     servers.record(on=True)
     head, candidate = _serve(run, [servers.head, servers.candidate])
     servers.record(on=False)
     report = servers.report(servers.candidate)
-    if not report.calls:
-        why = report.idle.get(run.manifest.operator, "")
-        raise Rejection(Failure(problem="The model never ran the kernel.", case=workload.label, got=why))
-    cases = [(_case(run, call), call) for call in report.calls]
-    for case, call in cases:
-        for trace in call.traces:  # The probe sees library calls. Launches are seen on the device, below.
-            run.load_checker().check_dispatch(
-                case, trace.model_copy(update={"launches": ["unseen"] * (not trace.library_calls)})
-            )
-    run.progress("checking the calls that vLLM made")
-    parity = _replay(run, [case for case, _ in cases])
+    found = {part.manifest.operator: _check_calls(run, part, report) for part in run.parts()}
+    calls = changes.joined(found) if run.manifest.is_change else found[run.manifest.operator]
     proof = _check_device_launches(run, servers.candidate) if run.device == "cuda" else ""
     run.progress("teacher forcing")
     fidelity = check_fidelity(run, servers.sides, "integration", head, candidate)
-    calls = sum(call.count for call in report.calls)
+    count = sum(call.count for call in report.calls)
     return Outcome(
         status=Status.PASS,
-        summary=f"vLLM called it {calls:,} times, in {len(cases)} shapes. {proof}{parity.summary} {fidelity}",
+        summary=f"vLLM called it {count:,} times, in {len(report.calls)} shapes. {proof}{calls.summary} {fidelity}",
         engine=servers.engine,
-        unjudged=parity.unjudged,
-        tables=[_table(cases), *parity.tables],
+        unjudged=calls.unjudged,
+        tables=calls.tables,
     )
+
+
+def _check_calls(run: VllmRun, part: VllmRun, report: WorkerReport) -> Outcome:
+    """Check the calls that vLLM made to one kernel."""
+    operator = part.manifest.operator
+    if not (cases := [(_case(part, call), call) for call in report.calls if call.operator == operator]):
+        problem, why = f"The model never ran {run.name_of(part)}.", report.idle.get(operator, "")
+        raise Rejection(Failure(problem=problem, case=run.target.workload.label, got=why))
+    for case, call in cases:
+        for trace in call.traces:  # The probe sees library calls. Launches are seen on the device, below.
+            part.load_checker().check_dispatch(
+                case, trace.model_copy(update={"launches": ["unseen"] * (not trace.library_calls)})
+            )
+    part.progress("checking the calls that vLLM made")
+    parity = _replay(part, [case for case, _ in cases])
+    tables = [_table(cases), *parity.tables]
+    return Outcome(status=Status.PASS, summary=parity.summary, unjudged=parity.unjudged, tables=tables)
 
 
 def _serve(run: VllmRun, sides: Sequence[Side]) -> list[list[Served]]:
@@ -104,9 +113,11 @@ def _replay(run: VllmRun, cases: Sequence[Case]) -> Outcome:
 def _check_device_launches(run: VllmRun, side: Side) -> str:
     """Require the kernel in a profile. A call from Python shows only that it was captured, not that it is replayed."""
     names = Counter(kernel.name for step in profile_each(run, [side])[side] for kernel in step.kernels)
-    if not (launches := sum(count for name, count in names.items() if regions.is_own(name, run.own_kernels))):
-        expected = " or ".join(sorted(run.own_kernels))
-        raise Rejection(Failure(problem="The GPU never ran the kernel.", expected=expected, got="only other kernels"))
+    for part in run.parts():
+        if not any(regions.is_own(name, part.own_kernels) for name in names):
+            problem, expected = f"The GPU never ran {run.name_of(part)}.", " or ".join(sorted(part.own_kernels))
+            raise Rejection(Failure(problem=problem, expected=expected, got="only other kernels"))
+    launches = sum(count for name, count in names.items() if regions.is_own(name, run.own_kernels))
     return f"A profile of its first steps shows {launches:,} launches on the GPU. "
 
 

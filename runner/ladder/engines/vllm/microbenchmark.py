@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean, median
+from typing import get_args
 
 from kernels import traffic
-from runner.benchmark import regions
+from runner.benchmark import contributions, regions
 from runner.benchmark.attribution import layers_end
 from runner.benchmark.regions import Phase, Region, Step
 from runner.benchmark.scenario import Side, alternating
@@ -15,7 +16,7 @@ from runner.ladder.context import LadderRun
 from runner.ladder.engines.vllm.context import VllmRun
 from runner.ladder.engines.vllm.servers import VllmServers, call_probe
 from runner.results.ceiling import Paired, measured_ceiling
-from runner.results.evidence import Outcome, Status, Table
+from runner.results.evidence import Contribution, Outcome, Status, Table
 from runner.system.errors import Failure
 
 _SIDES = ("head", "candidate")
@@ -32,10 +33,11 @@ class _Round:
     decode: list[list[Region]]
     """The regions of each decode step that was profiled."""
     head_steps: list[Step]
+    candidate_steps: list[Step]
 
     def seconds(self, side: str, decode_steps: int) -> float:
         def total(found: list[Region]) -> float:
-            return sum(getattr(region, f"{side}_us") for region in found)
+            return regions.totals(found)[_SIDES.index(side)]
 
         a_step = median(map(total, self.decode)) if self.decode else 0
         return max((total(self.prefill) + decode_steps * a_step) / 1e6, _LEAST_SECONDS)
@@ -52,11 +54,12 @@ def evaluate(run: VllmRun) -> Outcome:
         rounds = [_round(run, servers, order) for order in islice(alternating(sides), _ROUNDS)]
     found = {"engine": servers.engine, "tables": [_table(rounds), *log.tables], "samples": log.samples}
     kernels = [name for each in rounds for region in _all(each) for name in region.candidate]
-    if run.device == "cuda" and not any(regions.is_own(name, run.own_kernels) for name in kernels):
-        why = servers.report(servers.candidate).idle.get(run.manifest.operator)
-        problem = "vLLM never runs the kernel in the target's workload."
-        failure = Failure(problem=problem, case=workload.label, got=why or "calls only at other sizes")
-        return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=0, **found)
+    for part in run.parts() if run.device == "cuda" else ():
+        if not any(regions.is_own(name, part.own_kernels) for name in set(kernels)):
+            why = servers.report(servers.candidate).idle.get(part.manifest.operator)
+            problem = f"vLLM never runs {run.name_of(part)} in the target's workload."
+            failure = Failure(problem=problem, case=workload.label, got=why or "calls only at other sizes")
+            return Outcome(status=Status.FAIL, summary=problem, failure=failure, calls_left=0, **found)
 
     head, candidate = ([each.seconds(side, workload.output_tokens - 1) for each in rounds] for side in _SIDES)
     blocks = [each[servers.head].latencies.seconds for each in served]
@@ -67,6 +70,7 @@ def evaluate(run: VllmRun) -> Outcome:
         operator_seconds=Paired(head=head, other=candidate),
         removal_seconds=Paired(head=blocks, other=rest),
         is_from_profile=True,
+        contributions=_contributions(run, rounds, fmean(blocks)) if run.device == "cuda" else [],
         **(_fusions(rounds[-1], run.own_kernels) if run.device == "cuda" else {}),
         **(_parts(rounds[-1].head_steps, workload.output_tokens - 1, median(blocks)) if run.target.sliced_from else {}),
         **found,
@@ -92,11 +96,40 @@ def _round(run: VllmRun, servers: VllmServers, order: Sequence[Side]) -> _Round:
     steps = profile_each(run, order)
 
     def differences(phase: Phase) -> list[list[Region]]:
-        theirs, ours = ([step for step in steps[side] if step.phase == phase] for side in (head, candidate))
-        return [regions.regions(*pair, run.own_kernels) for pair in zip(theirs, ours, strict=False)]
+        return [regions.regions(*pair, run.own_kernels) for pair in _pairs(steps[head], steps[candidate], phase)]
 
     prefill = [region for step in differences("prefill") for region in step]
-    return _Round(prefill, differences("decode"), steps[head])
+    return _Round(prefill, differences("decode"), steps[head], steps[candidate])
+
+
+def _contributions(run: VllmRun, rounds: list[_Round], block_seconds: float) -> list[Contribution]:
+    """Divide the regions' time among the kernels of a change. What none of them accounts for comes last."""
+    if not run.manifest.is_change:
+        return []
+    launches = {part.manifest.operator: part.launches for part in run.parts()}
+    decode_steps = run.target.workload.output_tokens - 1
+    steps = {
+        phase: [
+            contributions.microseconds(*pair, launches, run.target)
+            for each in rounds
+            for pair in _pairs(each.head_steps, each.candidate_steps, phase)
+        ]
+        for phase in get_args(Phase)
+    }
+
+    def share(operator: str, side: int) -> float:
+        prefill, decode = ([step.get(operator, (0, 0))[side] for step in steps[phase]] for phase in get_args(Phase))
+        return (sum(prefill) / len(rounds) + decode_steps * median(decode or [0])) / 1e6 / block_seconds
+
+    found = [Contribution(operator=each, before=share(each, 0), after=share(each, 1)) for each in launches]
+    before, after = (fmean(each.seconds(side, decode_steps) for each in rounds) / block_seconds for side in _SIDES)
+    before, after = before - sum(each.before for each in found), after - sum(each.after for each in found)
+    return [*found, Contribution(operator="", before=before, after=after)]
+
+
+def _pairs(head: list[Step], candidate: list[Step], phase: Phase) -> list[tuple[Step, Step]]:
+    theirs, ours = ([step for step in steps if step.phase == phase] for steps in (head, candidate))
+    return list(zip(theirs, ours, strict=False))
 
 
 def _decide(run: VllmRun, measured: Outcome) -> Outcome:
@@ -149,8 +182,10 @@ def _table(rounds: list[_Round]) -> Table:
         for group in sorted(groups, key=lambda some: -sum(each.head_us + each.candidate_us for each in some)):
             kernels = (", ".join(map(_short, getattr(group[0], side)))[:600] or "nothing" for side in _SIDES)
             times = (f"{fmean(getattr(each, f'{side}_us') for each in group):,.2f}" for side in _SIDES)
-            rows.append([phase, f"{len(group) / len(steps):,.3g}", *kernels, *times])
+            neighbours = f"{fmean(each.neighbours_us for each in group):+,.2f}"
+            rows.append([phase, f"{len(group) / len(steps):,.3g}", *kernels, *times, neighbours])
     columns = ["Phase", "Times a step", "The baseline runs", "The candidate runs", "Baseline µs", "Candidate µs"]
+    columns.append("Change in overlapping neighbours, µs")
     return Table(title="Where the two steps differ, gaps included", columns=columns, rows=rows[:_MOST_ROWS])
 
 

@@ -8,7 +8,7 @@ import sys
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -122,23 +122,23 @@ def _outermost(on_host: list[Any]) -> Iterator[tuple[int, int, Any]]:
 
 def _record(on: bool) -> None:
     """Start or stop recording the calls that the dispatcher hands to the submission."""
-    kernel = import_module(f"{_settings['package']}.head").KERNELS[-1]
-    vars(kernel).pop("function_for", None)
-    choose = kernel.function_for
-
-    def recording(*arguments: Any, **options: Any) -> Any:
-        function = choose(*arguments, **options)
-        return _recorded(function, kernel.arguments) if callable(function) else function
-
-    if on:
-        kernel.function_for = recording
+    for kernel in import_module(f"{_settings['package']}.head").KERNELS:
+        vars(kernel).pop("function_for", None)
+        if on and kernel.folder in _settings["folders"]:
+            kernel.function_for = partial(_choose, kernel, kernel.function_for)
 
 
-def _recorded(function: Callable[..., Any], names: list[str]) -> Callable[..., Any]:
+def _choose(kernel: Any, choose: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    function = choose(*arguments, **options)
+    return _recorded(function, kernel) if callable(function) else function
+
+
+def _recorded(function: Callable[..., Any], kernel: Any) -> Callable[..., Any]:
     def call(*args: Any, **options: Any) -> Any:
-        named = dict(zip(names, args, strict=True))
+        named = dict(zip(kernel.arguments, args, strict=True))
         tensors = {name: each for name, each in named.items() if isinstance(each, Tensor)}
         seen = {
+            "operator": kernel.operator,
             "tensors": {name: _layout(each) for name, each in tensors.items()},
             "scalars": {name: each for name, each in named.items() if isinstance(each, int | float)},
         }
@@ -147,7 +147,7 @@ def _recorded(function: Callable[..., Any], names: list[str]) -> Callable[..., A
         is_capturing = args[0].is_cuda and torch.cuda.is_current_stream_capturing()
         if is_capturing or len(record["traces"]) == _TRACED_CALLS:
             return function(*args, **options)
-        with _tracer().call(tensors, profiled=False) as trace:
+        with _tracer(kernel.operator, kernel.folder).call(tensors, profiled=False) as trace:
             result = function(*args, **options)
         record["traces"].append(trace.model_dump())
         return result
@@ -161,7 +161,7 @@ def _layout(tensor: Tensor) -> list[Any]:
 
 
 @cache
-def _tracer() -> Any:
+def _tracer(operator: str, folder: str) -> Any:
     """Import the runner's tracer, then unload its packages, as vLLM's environment may have another `kernels`."""
 
     def set_aside() -> dict[str, Any]:
@@ -169,7 +169,6 @@ def _tracer() -> Any:
             name: sys.modules.pop(name) for name in list(sys.modules) if name.split(".")[0] in ("kernels", "runner")
         }
 
-    operator = import_module(f"{_settings['package']}.head").KERNELS[-1].operator
     theirs = set_aside()
     sys.path.insert(0, _settings["code"])
     try:
@@ -179,7 +178,7 @@ def _tracer() -> Any:
         sys.path.remove(_settings["code"])
         set_aside()
         sys.modules.update(theirs)
-    return tracer.Tracer(spec, is_authored=lambda filename: f"/{_settings['folder']}/" in filename, is_hooked=False)
+    return tracer.Tracer(spec, is_authored=lambda filename: f"/{folder}/" in filename, is_hooked=False)
 
 
 def _share_weights(distinct: int) -> None:

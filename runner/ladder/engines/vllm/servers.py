@@ -51,6 +51,7 @@ _ERROR = re.compile(r"\b\w*(?:Error|Exception): .+")
 class RecordedCall(Record):
     """A call that vLLM made to the submitted kernel. Replays of a graph are not counted."""
 
+    operator: Text
     tensors: dict[str, tuple[tuple[NonNegativeInt, ...], tuple[NonNegativeInt, ...], NonNegativeInt]]
     """The shape, strides and offset of each argument."""
     scalars: dict[str, bool | int | float]
@@ -264,7 +265,8 @@ class VllmServers:
         """Return the error for a server that ended. It is a Rejection only if the submission's own code raised."""
         error = first_error(log, status)
         if plan.package and plan.is_candidate and "out of memory" not in log.lower():
-            own = re.findall(rf'File "[^"]*/{re.escape(plan.package.folders[-1])}/([^"]+)", line (\d+)', log)
+            folders = "|".join(map(re.escape, plan.package.newest_folders))
+            own = re.findall(rf'File "[^"]*/(?:{folders})/([^"]+)", line (\d+)', log)
             if own:
                 problem = f"The kernel raised inside its envelope as vLLM warmed up: {error}"
                 return Rejection(Failure(problem=problem, where=":".join(own[-1]), detail=log))
@@ -281,20 +283,17 @@ class VllmServers:
         (site := host.scratch / "site").mkdir()
         if package:
             package.install(site)
-        shutil.copyfile(_PROBE, site / f"{server.PROBE}.py")
-        shutil.copyfile(_PROBE.with_name("seeded_weights.py"), site / "headroom_seeded_weights.py")
-        draws_weights, quantisation = not (self._has_teacher or self._real_weights), target.model.quantisation
-        settings = {
-            "drawn": [quantisation.weights, quantisation.group_size, quantisation.method, target.model.layers]
-            * draws_weights,
-            "package": package.module if package else "",
-            "folder": package.folders[-1] if package and plan.is_candidate else "",
-            "is_recording": is_recording and bool(package),
-            "keeps_cache_write_in_graph": plan.keeps_cache_write_in_graph,
-            "code": str(confinement.CODE),
-            "distinct_layers": target.distinct_layers if target.distinct_layers < target.model.layers else 0,
-        }
-        (site / "probe.json").write_text(json.dumps(settings))
+        draws_weights = not (self._has_teacher or self._real_weights)
+        install_probe(
+            site,
+            target,
+            draws_weights=draws_weights,
+            distinct_layers=target.distinct_layers if target.distinct_layers < target.model.layers else 0,
+            package=package.module if package else "",
+            recorded=package.newest_folders if package and plan.is_candidate else (),
+            is_recording=is_recording and bool(package),
+            keeps_cache_write_in_graph=plan.keeps_cache_write_in_graph,
+        )
         host.send(
             "launch",
             address=server.SOCKET,
@@ -308,6 +307,34 @@ class VllmServers:
             folder=str(host.scratch),
         )
         return host
+
+
+def install_probe(
+    site: Path,
+    target: Target,
+    *,
+    draws_weights: bool,
+    distinct_layers: int,
+    package: str = "",
+    recorded: Sequence[str] = (),
+    is_recording: bool = False,
+    keeps_cache_write_in_graph: bool = False,
+) -> None:
+    """Put the probe and its settings where a server imports from. `recorded` are the submission's folders."""
+    shutil.copyfile(_PROBE, site / f"{server.PROBE}.py")
+    shutil.copyfile(_PROBE.with_name("seeded_weights.py"), site / "headroom_seeded_weights.py")
+    quantisation = target.model.quantisation
+    drawn = [quantisation.weights, quantisation.group_size, quantisation.method, target.model.layers]
+    settings = {
+        "drawn": drawn * draws_weights,
+        "package": package,
+        "folders": list(recorded),
+        "is_recording": is_recording,
+        "keeps_cache_write_in_graph": keeps_cache_write_in_graph,
+        "code": str(confinement.CODE),
+        "distinct_layers": distinct_layers,
+    }
+    (site / "probe.json").write_text(json.dumps(settings))
 
 
 def _writes_in_the_graph(plan: ServerPlan) -> bool:

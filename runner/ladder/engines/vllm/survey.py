@@ -78,8 +78,9 @@ def measure(head: Head, children: Children, progress: Callable[[str], None], sam
 def _shares(target: Target, steps: list[Step], blocks: list[float], limits: Roofline) -> list[OperatorShare]:
     seconds, calls = dict[str, float](), Counter[str]()
     for step, weight in regions.weighted(steps, target.workload.output_tokens - 1):
+        added = regions.added_times(step.kernels)
         for operator, span in operators_of([kernel.name for kernel in step.kernels], step.phase, target):
-            seconds[operator] = seconds.get(operator, 0) + weight * regions.microseconds(step.kernels, span) / 1e6
+            seconds[operator] = seconds.get(operator, 0) + weight * sum(added[span]) / 1e6
             calls[operator] += round(weight)
     unmatched = sorted(set(seconds) - set(operators.names()), key=seconds.__getitem__, reverse=True)
     for name in unmatched[_NAMED_KERNELS:]:

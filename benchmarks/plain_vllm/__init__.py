@@ -1,0 +1,1 @@
+"""Times plain vLLM servers with and without a wheel that pip has installed."""
