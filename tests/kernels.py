@@ -7,9 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
+import tomli_w
+
 from benchmarks.corpus.edits import example, wrapped
 from kernels.heads import Checks, Head
-from kernels.submission import from_texts
+from kernels.submission import Submission, from_texts
 from kernels.targets import H100, TARGETS
 from runner.engine.transformers.package import InstalledWheel
 from runner.export.wheel import package_of
@@ -86,3 +88,16 @@ def installed(target, *kernels, checked=None):
 @cache
 def _site():
     return TemporaryDirectory(prefix="heads-")
+
+
+def as_one_change(*kernels, target=None):
+    """The kernels as one submission, with the first one's title and claim. Each one's files get a prefix."""
+    first, files, tables = kernels[0].manifest, {}, []
+    for number, kernel in enumerate(kernels, 1):
+        files |= {f"k{number}_{name}": text for name, text in kernel.files.items() if name != "kernel.toml"}
+        own = kernel.manifest.model_dump(
+            mode="json", exclude_defaults=True, include={"operator", "language", "envelope"}
+        )
+        tables.append(own | {"entry": f"k{number}_{kernel.manifest.entry}"})
+    claim = first.claim.model_dump(exclude_defaults=True) | {"target": target or first.claim.target}
+    return Submission(files | {"kernel.toml": tomli_w.dumps({"title": first.title, "claim": claim, "kernels": tables})})

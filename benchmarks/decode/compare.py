@@ -37,7 +37,7 @@ Row = tuple[str, Layers, Mapping[str, Callable[[], object]]]
 
 def rows(target: Target) -> Iterator[Row]:
     """Yield what is to be timed, compiled already."""
-    ours, workload = load(target)[0], target.workload
+    ours, workload = load(target.name)[0], target.workload
     lengths = [workload.request_tokens(is_decode=True)] * workload.concurrency
     layers, by_vllm = Layers(target, lengths), dict[str, Kernel]()
     for operator in [each for each in ours if each != ATTENTION]:
@@ -48,6 +48,7 @@ def rows(target: Target) -> Iterator[Row]:
         cached = Layers(target, each, _CACHED_LAYERS if each is lengths else 2, has_weights=False)
         yield _row(f"{ATTENTION}, {label}", ATTENTION, cached, {OURS: ours[ATTENTION], **peers.of(ATTENTION, cached)})
     by_vllm[ATTENTION] = peers.of(ATTENTION, layers)["vLLM"]
+    layers.step(by_vllm)
     yield WHOLE, layers, {OURS: partial(layers.step, ours), "vLLM": partial(layers.step, by_vllm)}
 
 

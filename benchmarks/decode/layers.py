@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from benchmarks.decode import change_for
 from kernels.contract import Kernel
-from kernels.targets import BLOCK_TOKENS, TEMPERATURE, TOP_K, TOP_P, Target
+from kernels.targets import BLOCK_TOKENS, TARGETS, TEMPERATURE, TOP_K, TOP_P, Target
 from runner.engine.vllm.server import context_of
 from runner.export.runtime.importing import import_entry
 
@@ -28,9 +28,9 @@ LAYERS = 4
 
 
 @cache
-def load(target: Target) -> tuple[dict[str, Kernel], dict[str, Any]]:
-    """Import the change. Return its kernels by operator, and the table of tiles that they read at each call."""
-    change, package = change_for(target), f"change_{target.name.replace('-', '_')}"
+def load(name: str) -> tuple[dict[str, Kernel], dict[str, Any]]:
+    """Import a target's change. Return its kernels by operator, and the table of tiles that they read at each call."""
+    change, package = change_for(TARGETS[name]), f"change_{name.replace('-', '_')}"
     change.write(folder := Path(_scratch().name, package))
     kernels = {part.operator: import_entry(folder, package, part.entry) for part in change.manifest.parts}
     return kernels, next(iter(sys.modules[f"{package}.tiles"].TABLE.values()))

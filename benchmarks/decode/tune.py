@@ -97,7 +97,7 @@ def _one_layer(name: str, size: str) -> Layers:
 
 
 def _compile(name: str, size: str, kernel: str, setting: Tile) -> None:
-    (kernels, table), layers = load(TARGETS[name]), _one_layer(name, size)
+    (kernels, table), layers = load(name), _one_layer(name, size)
     operator, tile = _OPERATORS.get(kernel, "moe_layer"), table[size][kernel]
     table[size][kernel] = tile | setting
     with suppress(OutOfResources):
@@ -125,7 +125,7 @@ def _measure(kernels: Mapping[str, Kernel], usual: Layers, long: Layers, kernel:
 
 
 def tune(target: Target) -> dict[str, Any]:
-    kernels, table = load(target)
+    kernels, table = load(target.name)
     for size, lengths in batches(target).items():
         usual = Layers(target, lengths)
         measure = partial(_measure, kernels, usual, Layers(target, _LONG_REQUESTS[size], count=2))

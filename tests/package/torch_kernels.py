@@ -106,12 +106,32 @@ def output_projection_add_rms_norm_gated_mlp(x, w_o, residual, weight, eps, *wei
 
 
 @announced
-def add_rms_norm_qkv_projection_qk_norm_rope_kv_cache_append(x, residual, weight, eps, w_q, w_k, w_v, *rest):
-    q_weight, k_weight, next_eps, positions, cos_sin, k_cache, v_cache, slots = rest
-    q, k, v = (torch.einsum("tk,hdk->thd", norm(x + residual, weight, eps), each) for each in (w_q, w_k, w_v))
-    q, k = (rotate(norm(each, w, next_eps), positions, cos_sin) for each, w in ((q, q_weight), (k, k_weight)))
-    append(k, v, k_cache, v_cache, slots)
-    return q, x + residual
+def output_projection_add_rms_norm(x, w_o, residual, weight, eps):
+    total = x @ w_o.T + residual
+    return norm(total, weight, eps), total
+
+
+@announced
+def gated_mlp_add_rms_norm(x, w_gate, w_up, w_down, residual, weight, eps):
+    total = mlp(x, w_gate, w_up, w_down) + residual
+    return norm(total, weight, eps), total
+
+
+@announced
+def qkv_projection_qk_norm_rope_kv_cache_append(x, *rest):
+    return into_the_cache(x, *rest)
+
+
+@announced
+def add_rms_norm_qkv_projection_qk_norm_rope_kv_cache_append(x, residual, weight, eps, *rest):
+    return into_the_cache(norm(x + residual, weight, eps), *rest), x + residual
+
+
+def into_the_cache(x, w_q, w_k, w_v, q_weight, k_weight, eps, positions, cos_sin, *cache):
+    q, k, v = (torch.einsum("tk,hdk->thd", x, each) for each in (w_q, w_k, w_v))
+    q, k = (rotate(norm(each, w, eps), positions, cos_sin) for each, w in ((q, q_weight), (k, k_weight)))
+    append(k, v, *cache)
+    return q
 
 
 def append(k, v, k_cache, v_cache, slots):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -18,13 +19,18 @@ from kernels.targets import TARGETS
 from runner.engine import model
 from runner.engine.vllm import weights
 from runner.export.wheel import package_of
-from tests.kernels import example
+from tests.kernels import as_one_change, example
 from tests.package.torch_kernels import stand_in
 
 HERE = Path(__file__).parent
 TARGET = TARGETS["tiny-vllm-cpu"]
 IN_THE_GRAPH = ("rms_norm", "qkv_projection", "output_projection", "qk_norm_rope", "add_rms_norm+gated_mlp")
 LONG_RUNS = ("output_projection+add_rms_norm+gated_mlp", "add_rms_norm+qkv_projection+qk_norm_rope+kv_cache_append")
+A_WHOLE_LAYER = (
+    "gated_mlp+add_rms_norm",
+    "qkv_projection+qk_norm_rope+kv_cache_append",
+    "output_projection+add_rms_norm",
+)
 
 
 def install(head, site):
@@ -116,3 +122,14 @@ def test_fusions_that_end_in_the_cache_write_are_compiled_in_and_compute_what_vl
     # vLLM writes none of the prompts' 40 tokens, and yet attends to them.
     into_the_mlp, into_the_cache = (fusion.replace("+", "_") for fusion in LONG_RUNS)
     assert seated.calls == {(into_the_mlp, "2"): 6, (into_the_cache, "2"): 3, ("vllms_cache_write", "2"): 3}
+
+    # One change whose kernels follow each other round the whole layer, as those in benchmarks/decode do.
+    change = as_one_change(*(Submission(stand_in(fusion)) for fusion in A_WHOLE_LAYER))
+    unlimited = Checks(range=CheckedRange(parts=dict.fromkeys(A_WHOLE_LAYER, CheckedRange())))
+    shutil.rmtree(tmp_path / "site")
+    install(Head.first(TARGET).accepting(change, unlimited), tmp_path / "site")
+    seated = serve("unpacked")
+
+    assert seated.readings == pytest.approx(stock.readings, abs=1e-4)
+    prompts = {("vllms_cache_write", "40"): 2}
+    assert seated.calls == prompts | {(fusion.replace("+", "_"), "2"): 6 for fusion in A_WHOLE_LAYER}
