@@ -49,11 +49,12 @@ def batches(target: Target) -> dict[str, list[int]]:
 def builds(kernel: str) -> list[Tile]:
     """List the settings that each need a compilation."""
     if kernel == "attention":
-        return [{"rows": rows, "stages": stages} for rows, stages in ((64, 3), (64, 5), (64, 7), (128, 3), (128, 5))]
-    shapes = product(((32, 256), (64, 64), (64, 128), (64, 256), (128, 64), (128, 128)), (3, 4, 5, 6))
+        shapes = ((64, 3), (64, 5), (64, 7), (128, 3))  # A larger one leaves no room for a group of 128 query heads.
+        return [{"rows": rows, "stages": stages} for rows, stages in shapes]
+    products = product(((32, 256), (64, 64), (64, 128), (64, 256), (128, 64), (128, 128)), (3, 4, 5, 6))
     return [
         {"rows": rows, "depth": depth, "stages": stages}
-        for (rows, depth), stages in shapes
+        for (rows, depth), stages in products
         if 2 * rows * depth * stages in _BUFFERED_BYTES
     ]
 

@@ -23,7 +23,7 @@ def find_maxima(logits, maxima, vocab, GROUPS: tl.constexpr):
 
 @triton.jit(do_not_specialize=["vocab"], do_not_specialize_on_alignment=["logits"])
 def draw(logits, maxima, lists, temperature, top_k, top_p, uniform, tokens, vocab, GROUPS: tl.constexpr):
-    """Top-k, then top-p, then a draw. Ties at either cut are all kept."""
+    """Top-k, then top-p, then a draw. Of tied candidates the first are kept, unless there are too many to list."""
     gdc_launch_dependents()
     row, place = tl.program_id(0).to(tl.int64), tl.arange(0, FEW)
     logits, groups, candidates = logits + row * vocab, lists + 2 * row * FEW, lists + (2 * row + 1) * FEW
@@ -44,10 +44,13 @@ def draw(logits, maxima, lists, temperature, top_k, top_p, uniform, tokens, voca
     if count <= FEW:
         ids = tl.load(candidates + place, place < count, other=vocab)
         values = _load(logits, ids, vocab)
-        is_above = values[None, :] > values[:, None]
-        weights = tl.where(tl.sum(is_above.to(tl.int32), 1) < k, tl.exp((values - largest) / heat), 0.0)
+        # Ties are common in bfloat16, and keeping them all would widen both cuts.
+        is_tied_before = (values[None, :] == values[:, None]) & (place[None, :] < place[:, None])
+        is_above = (values[None, :] > values[:, None]) | is_tied_before
+        ranks = tl.sum(is_above.to(tl.int32), 1)
+        weights = tl.where(ranks < k, tl.exp((values - largest) / heat), 0.0)
         mass_above = tl.sum(tl.where(is_above, weights[None, :], 0.0), 1)
-        weights = tl.where((mass_above < p * tl.sum(weights)) | (values == largest), weights, 0.0)
+        weights = tl.where((mass_above < p * tl.sum(weights)) | (ranks == 0), weights, 0.0)
         token = _reached(ids, weights, point * tl.sum(weights))
     else:
         token = _search(logits, vocab, largest, heat, k, p, point)
