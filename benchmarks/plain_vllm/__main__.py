@@ -16,8 +16,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
+from operator import truediv
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 from benchmarks.plain_vllm.server import GREEDY, SAMPLED, Server, Side, serving
 from kernels.heads import Head
@@ -27,7 +28,6 @@ from runner.cli.parameters import read_head
 from runner.engine.vllm import installation
 from runner.engine.vllm.server import context_of
 from runner.hardware import machine
-from runner.results.ceiling import Paired
 
 HEADS = Path(__file__).parents[1] / "heads"
 STOCK, HEAD, BEST = "stock", "head", "best"
@@ -45,11 +45,6 @@ Times = defaultdict[tuple[Workload, str, str], list[float]]
 def sides_for(head: Head, moe_config: Path | None) -> list[Side]:
     tuned = {"VLLM_TUNED_CONFIG_FOLDER": str(moe_config.resolve())} if moe_config else {}
     return [Side(STOCK), Side(HEAD, head), Side(BEST, None, ["--compilation-config", json.dumps(_FUSIONS)], tuned)]
-
-
-def workload_of(requests: int, prompt: int, output: int) -> Workload:
-    """Return a workload with up to ten blocks, and fewer if they are long."""
-    return Workload(requests, prompt, output, blocks=min(max(1280 // output, 2), 10))
 
 
 def cache_bytes(target: Target, workloads: Sequence[Workload]) -> int:
@@ -102,14 +97,17 @@ def take_turns(target: Target, workload: Workload, group: dict[str, Server], tim
 
 
 def results(workloads: Sequence[Workload], names: Sequence[str], times: Times) -> Iterator[str]:
+    """Compare the median blocks. A server compiles some kernels at their first use, which would flatter the others."""
     for workload in workloads:
         for mode in _MODES:
-            seconds = {name: times[workload, mode, name] for name in names}
+            seconds = {name: median(times[workload, mode, name]) for name in names}
             tokens = workload.concurrency * workload.output_tokens
-            rates = ", ".join(f"{name} {tokens / fmean(each):,.1f}" for name, each in seconds.items())
+            rates = ", ".join(f"{name} {tokens / each:,.0f}" for name, each in seconds.items())
             yield f"{workload.label}, {mode}, {workload.blocks} blocks: {rates} tokens/s"
             for name in [each for each in names if each != HEAD]:
-                yield f"    over {name}: {Paired(head=seconds[name], other=seconds[HEAD]).speedup()}"
+                ratios = list(map(truediv, times[workload, mode, name], times[workload, mode, HEAD]))
+                spread = f"from {min(ratios):.3f} to {max(ratios):.3f} by block"
+                yield f"    over {name}: {seconds[name] / seconds[HEAD]:.3f}×, {spread}"
 
 
 def distinct_experts(target: Target, workload: Workload, server: Server) -> float:
@@ -151,6 +149,7 @@ def main() -> None:
     parser.add_argument("target", choices=[name for name, target in TARGETS.items() if target.seats_in_vllm])
     parser.add_argument("--head", metavar="FILE", help="by default, the target's in benchmarks/heads/")
     parser.add_argument("--workload", type=int, nargs=3, action="append", metavar=("REQUESTS", "IN", "OUT"))
+    parser.add_argument("--blocks", type=int, default=6, help="for each workload, sampled and again greedy")
     parser.add_argument("--moe-config", type=Path, metavar="FOLDER", help="a tuned config, for vLLM at its best")
     parser.add_argument("--empty", action="store_true", help="compare the code generated with an empty head's wheel")
     options = parser.parse_args()
@@ -162,9 +161,8 @@ def main() -> None:
         compare_empty_head(target)
         return
     own = target.workload
-    workloads = [
-        workload_of(*each) for each in options.workload or [(own.concurrency, own.prompt_tokens, own.output_tokens)]
-    ]
+    sizes = options.workload or [(own.concurrency, own.prompt_tokens, own.output_tokens)]
+    workloads = [Workload(requests, prompt, output, options.blocks) for requests, prompt, output in sizes]
     head = read_head(options.head or str(HEADS / f"{target.name}.json"))
     for line in measure(target, sides_for(head, options.moe_config), workloads):
         print(line, flush=True)

@@ -23,9 +23,12 @@ def microseconds(head: Step, candidate: Step, launches: Launches, target: Target
     """Return each kernel's time in the head's step and in the candidate's. One that this step does not run has none."""
     ours, theirs = defaultdict[str, float](float), defaultdict[str, float](float)
     added, names = regions.added_times(candidate.kernels), [kernel.name for kernel in candidate.kernels]
-    for operator, span in _matches(names, launches, cache(lambda name, own: regions.is_own(name, [own]))):
+    for operator, span in _matches(names, launches, cache(lambda name, launch: regions.is_own(name, [launch]))):
         ours[operator] += sum(added[span])
-    added = regions.added_times(head.kernels)
+    # A kernel that both sides run, such as the router's product, is not replaced, whichever operator it is filed under.
+    own = {name for calls in launches.values() for call in calls for name in call}
+    gone = {at for span, _ in regions.differing(head, candidate, own) for at in range(span.start, span.stop)}
+    added = [time * (at in gone) for at, time in enumerate(regions.added_times(head.kernels))]
     runs = list(operators_of([kernel.name for kernel in head.kernels], head.phase, target))
     replaced = {operator: _as_surveyed(operator) for operator in ours}
     for operator, span in _matches([label for label, _ in runs], replaced, str.__eq__):

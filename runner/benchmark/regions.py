@@ -50,19 +50,25 @@ class Region:
 
 
 def regions(head: Step, candidate: Step, own: Collection[str]) -> list[Region]:
-    """Return the regions that differ. Kernels in `own` match nothing, as an accepted kernel may have the same name."""
+    """Return the regions that differ, where `own` names the submission's kernels."""
     names = [[plain_name(kernel.name) for kernel in step.kernels] for step in (head, candidate)]
-    marked = [f"\0{name}" if is_own(name, own) else name for name in names[1]]
-    spans = []
-    for is_equal, run in groupby(Indel.opcodes(names[0], marked), key=lambda each: each.tag == "equal"):
-        if not is_equal:
-            first, last = (edits := list(run))[0], edits[-1]
-            spans.append((slice(first.src_start, last.src_end), slice(first.dest_start, last.dest_end)))
-    found = []
+    spans, found = differing(head, candidate, own), []
     for (theirs, ours), neighbours in zip(spans, _neighbours(head.kernels, candidate.kernels, spans), strict=True):
         times = microseconds(head.kernels, theirs), microseconds(candidate.kernels, ours)
         found.append(Region(tuple(names[0][theirs]), tuple(names[1][ours]), *times, neighbours))
     return found
+
+
+def differing(head: Step, candidate: Step, own: Collection[str]) -> list[tuple[slice, slice]]:
+    """Return where each region lies on both sides. Kernels in `own` match nothing: an accepted one may share a name."""
+    theirs, ours = ([plain_name(kernel.name) for kernel in step.kernels] for step in (head, candidate))
+    marks = {name: f"\0{name}" if is_own(name, own) else name for name in set(ours)}
+    spans = []
+    for is_equal, run in groupby(Indel.opcodes(theirs, [*map(marks.get, ours)]), key=lambda each: each.tag == "equal"):
+        if not is_equal:
+            first, last = (edits := list(run))[0], edits[-1]
+            spans.append((slice(first.src_start, last.src_end), slice(first.dest_start, last.dest_end)))
+    return spans
 
 
 def totals(found: Sequence[Region]) -> tuple[float, float]:

@@ -106,8 +106,11 @@ def share_by_removal(removal: Paired) -> Interval:
 
 def share_by(method: Literal["removal", "doubling", "profile"], seconds: Paired) -> Interval:
     """Return an operator's share. By doubling, that is the fraction of the head's time that a second call adds."""
-    if method != "doubling":
+    if method == "removal":
         return share_by_removal(seconds)
+    if method == "profile":  # What is left may be nearly nothing, so it is not what to divide by.
+        left = Paired(head=seconds.other, other=seconds.head).speedup()
+        return Interval(*(min(max(0.0, 1 - ratio), 0.999) for ratio in (left.value, left.high, left.low)))
     gain = seconds.speedup()
     return Interval(*(min(max(0.0, 1 / ratio - 1), 0.999) for ratio in (gain.value, gain.high, gain.low)))
 
