@@ -18,7 +18,7 @@ from benchmarks import decode
 from benchmarks.decode import peers
 from benchmarks.decode.layers import ATTENTION, Layers, load, microseconds
 from kernels.contract import Kernel
-from kernels.targets import TARGETS, Target
+from kernels.targets import TARGETS, TOP_P, Target
 from runner.benchmark.scenario import alternating
 
 OURS, WHOLE = "ours", "a whole layer"
@@ -44,6 +44,11 @@ def rows(target: Target) -> Iterator[Row]:
         kernels = {OURS: ours[operator], **peers.of(operator, layers)}
         by_vllm[operator] = kernels["vLLM"]
         yield _row(operator, operator, layers, kernels)
+    for label, top_p in (("only top-p", TOP_P), ("no filter", 1.0)):
+        wide = Layers(target, lengths, 1, has_weights=False)
+        wide.settings[1].fill_(target.model.vocab)
+        wide.settings[2].fill_(top_p)
+        yield _row(f"sampling, {label}", "sampling", wide, {OURS: ours["sampling"], **peers.of("sampling", wide)})
     for label, each in ({f"{len(lengths)} × {lengths[0]}": lengths} | _LONG).items():
         cached = Layers(target, each, _CACHED_LAYERS if each is lengths else 2, has_weights=False)
         yield _row(f"{ATTENTION}, {label}", ATTENTION, cached, {OURS: ours[ATTENTION], **peers.of(ATTENTION, cached)})

@@ -150,12 +150,13 @@ def _flash_attention(layers: Layers) -> Kernel:
 
 
 def _sampler(layers: Layers) -> Kernel:
-    """The sampler of vLLM's second model runner, without FlashInfer."""
+    """The sampler of vLLM's second model runner, without FlashInfer. It skips a filter that no request has."""
+    has_top_k, has_top_p = bool((layers.settings[1] < layers.model.vocab).any()), bool((layers.settings[2] < 1).any())
     requests = torch.arange(len(layers.x), dtype=torch.int32, device="cuda")
 
     def sample(logits: Tensor, temperature: Tensor, top_k: Tensor, top_p: Tensor, uniform: Tensor) -> Any:
         apply_temperature(wide := logits.float(), requests, temperature)
-        kept = apply_top_k_top_p(wide, top_k, top_p)
+        kept = apply_top_k_top_p(wide, top_k if has_top_k else None, top_p if has_top_p else None)
         return gumbel_sample(kept, requests, temperature, layers.slots, layers.positions, apply_temperature=False)
 
     return sample

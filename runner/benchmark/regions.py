@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import accumulate, pairwise, product
 from math import ceil, inf
 from typing import Literal, NamedTuple
 
@@ -21,6 +21,8 @@ from runner.results.breakdown import KernelTime
 from runner.system.records import Record, Text
 
 Phase = Literal["prefill", "decode"]
+_UNLIKE = 0.1
+"""Times that differ by less than this fraction may be those of one kernel."""
 _LEAST_STEP_TOKENS = 2048
 """The fewest tokens that vLLM takes in a step by default, on any card."""
 
@@ -63,12 +65,27 @@ def differing(head: Step, candidate: Step, own: Collection[str]) -> list[tuple[s
     """Return where each region lies on both sides. Kernels in `own` match nothing: an accepted one may share a name."""
     theirs, ours = ([plain_name(kernel.name) for kernel in step.kernels] for step in (head, candidate))
     marks = {name: f"\0{name}" if is_own(name, own) else name for name in set(ours)}
-    spans = []
-    for is_equal, run in groupby(Indel.opcodes(theirs, [*map(marks.get, ours)]), key=lambda each: each.tag == "equal"):
-        if not is_equal:
-            first, last = (edits := list(run))[0], edits[-1]
-            spans.append((slice(first.src_start, last.src_end), slice(first.dest_start, last.dest_end)))
-    return spans
+    blocks = Indel.opcodes(theirs, [*map(marks.get, ours)]).as_matching_blocks()
+    pairs = [[-1, -1], *([each.a + at, each.b + at] for each in blocks for at in range(each.size))]
+    pairs.append([len(theirs), len(ours)])
+    _pair_by_time(pairs, (theirs, ours), (added_times(head.kernels), added_times(candidate.kernels)))
+    spans = [(slice(a[0] + 1, b[0]), slice(a[1] + 1, b[1])) for a, b in pairwise(pairs)]
+    return [sides for sides in spans if any(each.start < each.stop for each in sides)]
+
+
+def _pair_by_time(pairs: list[list[int]], names: Sequence[list[str]], times: Sequence[list[float]]) -> None:
+    """Move a match to another kernel of that name beside it, if the other's time is much more like its partner's.
+
+    Products of different sizes often have one name. By names alone, the one that was replaced could pass for the next.
+    """
+    inner = range(1, len(pairs) - 1)
+    for at, side in product([*reversed(inner), *inner], (0, 1)):
+        own, wanted = pairs[at][side], times[1 - side][pairs[at][1 - side]]
+        free = range(pairs[at - 1][side] + 1, pairs[at + 1][side])
+        alike = [each for each in free if names[side][each] == names[side][own]]
+        gap, best = min((abs(times[side][each] - wanted), each) for each in alike)
+        if abs(times[side][own] - wanted) > gap + _UNLIKE * wanted:
+            pairs[at][side] = best
 
 
 def totals(found: Sequence[Region]) -> tuple[float, float]:

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from kernels.targets import QWEN3_8B, QWEN3_30B_A3B, TARGETS, Workload
+from runner.benchmark import contributions
 from runner.benchmark.attribution import operators_of
-from runner.benchmark.regions import Kernel, Region, Step, before_draining, kernel_times, profiled, regions
+from runner.benchmark.regions import Kernel, Region, Step, before_draining, kernel_times, profiled, regions, totals
 
 
 def replay(*kernels, gap=1, launch=lambda index: 0):
@@ -56,6 +57,76 @@ def test_a_kernel_that_is_launched_early_is_not_charged_for_its_wait():
     early = Step(phase="decode", kernels=[Kernel("a", 0, 50, 0), Kernel("mine", 5, 52, 0), Kernel("b", 51, 60, 0)])
     [region] = regions(replay(("a", 50), ("theirs", 2), ("b", 8)), early, {"mine"})
     assert (region.head_us, region.candidate_us) == (4, 2)
+
+
+def test_a_replaced_product_is_not_taken_for_its_neighbour_of_the_same_name():
+    head = replay(("attend", 9), ("gemm", 15), ("norm", 2), ("gemm", 70), ("silu", 2), gap=0)
+    candidate = replay(("attend", 9), ("mine", 12), ("gemm", 71), ("silu", 2), gap=0)
+    assert regions(head, candidate, {"mine"}) == [Region(("gemm", "norm"), ("mine",), 17, 12)]
+    candidate = replay(("attend", 9), ("gemm", 16), ("mine", 60), ("silu", 2), gap=0)
+    assert regions(head, candidate, {"mine"}) == [Region(("norm", "gemm"), ("mine",), 72, 60)]
+
+
+def timeline(*kernels):
+    """Each is a name, its start and its end."""
+    return Step(phase="decode", kernels=[Kernel(*each, 0) for each in kernels])
+
+
+@pytest.mark.parametrize(
+    "candidate",
+    [
+        [("a", 0, 50), ("mine", 51, 53), ("b", 52, 70), ("c", 71, 80)],
+        [("a", 0, 58), ("mine", 5, 59), ("b", 60, 80), ("c", 81, 90)],
+        [("a", 0, 50), ("mine", 5, 52), ("b", 6, 72), ("c", 7, 76)],
+        [("a", 0, 50), ("mine", 51, 52), ("b", 53, 73), ("c", 74, 83)],
+    ],
+    ids=["the next prefetches", "it slows the one before", "a chain starts early", "nothing overlaps"],
+)
+def test_what_overlapping_neighbours_gain_or_lose_is_in_the_ceiling(candidate):
+    head = replay(("a", 50), ("theirs", 2), ("b", 20), ("c", 9))
+    before, after = totals(regions(head, timeline(*candidate), {"mine"}))
+    assert before - after == head.kernels[-1].end_us - candidate[-1][2]
+    assert min(before, after) > 0
+
+
+def test_a_neighbour_of_two_regions_counts_once():
+    head = replay(("theirs", 2), ("b", 20), ("theirs", 2), ("c", 9))
+    candidate = timeline(("mine", 0, 2), ("b", 1, 15), ("mine", 3, 16), ("c", 17, 26))
+    before, after = totals(regions(head, candidate, {"mine"}))
+    assert before - after == head.kernels[-1].end_us - 26
+
+
+def test_a_kernel_that_overlaps_with_no_region_is_no_neighbour():
+    head = timeline(("a", 0, 50), ("b", 10, 60), ("theirs", 61, 63), ("c", 64, 70))
+    candidate = timeline(("a", 0, 55), ("b", 10, 70), ("mine", 71, 73), ("c", 74, 99))
+    assert totals(regions(head, candidate, {"mine"})) == (4, 4)
+
+
+def test_a_changes_kernels_share_the_time_although_they_share_names():
+    gemm, norm, attend = "nvjet_sm90_tst_64x8", "triton_red_fused_fused_add_rms_norm_0", "flash::FlashAttnFwdSm90"
+    mlp = [(gemm, 70), ("triton_poi_fused_mul_silu_slice_1", 2), (gemm, 36), (norm, 2)]
+    layer = [(gemm, 20), ("triton_red_fused_3", 1), (attend, 12), (gemm, 15), (norm, 2), *mlp]
+    head = replay(*layer * 2, (gemm, 400), gap=0)
+    ours = [("project", 11), ("normalise", 1), ("activate", 67), ("project", 33), ("normalise", 1)]
+    candidate = replay(*[*layer[:3], *ours] * 2, (gemm, 400), gap=0)
+    launches = {
+        "output_projection+add_rms_norm": [("project", "normalise")],
+        "gated_mlp+add_rms_norm": [("activate", "project", "normalise")],
+        "sampling": [("draw",)],
+    }
+    assert contributions.microseconds(head, candidate, launches, TARGETS["qwen3-8b-vllm-h100"]) == {
+        "output_projection+add_rms_norm": (2 * 17, 2 * 12),
+        "gated_mlp+add_rms_norm": (2 * 110, 2 * 101),
+    }
+
+
+def test_a_product_that_both_sides_run_is_not_the_routers_saving():
+    gemm, norm = "nvjet_sm90_tst_64x8", "triton_red_fused_fused_add_rms_norm_0"
+    before = [(gemm, 10), ("flash::FlashAttnFwdSm90", 10), (gemm, 8), (norm, 2), (gemm, 5)]
+    after = [("fused_moe_kernel", 170), (norm, 2), (gemm, 200)]
+    head, candidate = (replay(*before, route, *after, gap=0) for route in (("moe::topkGating<8>", 4), ("mine", 1)))
+    found = contributions.microseconds(head, candidate, {"moe_router": [("mine",)]}, TARGETS["qwen3-30b-a3b-vllm-h100"])
+    assert found == {"moe_router": (4, 1)}
 
 
 _ATTENTION = {

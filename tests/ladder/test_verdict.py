@@ -5,7 +5,7 @@ import pytest
 
 from kernels.targets import TARGETS
 from runner.ladder.rungs import RUNGS, TIMED_RUNGS
-from runner.results.ceiling import Paired, ceiling, share_by_removal
+from runner.results.ceiling import Paired, ceiling, share_by, share_by_removal
 from runner.results.comparison import compare, is_library_swap
 from runner.results.evidence import Engine, Evidence, Status, WorkloadRun
 from runner.results.verdict import Verdict, counted_records, score, verdict
@@ -221,3 +221,10 @@ def test_a_swap_of_libraries_is_known_by_a_field_that_released_evidence_gains():
     assert is_swap(problem=problem)
     assert is_swap(problem="In other words.", is_library_only=True)
     assert not is_swap(problem="In other words.")
+
+
+def test_a_share_near_the_whole_keeps_a_narrow_interval():
+    blocks, rest = [1.50, 1.54, 1.62, 1.53], [0.06, 0.10, 0.18, 0.09]
+    share = share_by("profile", Paired(head=blocks, other=rest))
+    assert share.value == pytest.approx(1 - sum(rest) / sum(blocks))
+    assert 0.8 < share.low < share.value < share.high < 1

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from kernels.heads import Head
+from kernels.submission import Submission
 from kernels.targets import TARGETS
 from runner.engine.vllm import installation, server
 from runner.ladder import survey
@@ -15,7 +16,7 @@ from runner.ladder.run import run_ladder
 from runner.results.evidence import Status
 from runner.sandbox import confinement
 from runner.sandbox.children import Children
-from tests.kernels import example, wrapped
+from tests.kernels import as_one_change, example, wrapped
 
 TINY = TARGETS["tiny-vllm-cpu"]
 # Fewer blocks are enough, since no test here asks for a precise gain.
@@ -62,6 +63,17 @@ def test_a_kernel_that_is_at_fault_only_in_the_model_fails_integration(body, wor
     assert evidence["microbenchmark"].status is Status.PASS, evidence
     assert evidence["integration"].status is Status.FAIL, evidence["integration"].failure
     assert words in evidence["integration"].summary
+
+
+def test_every_kernel_of_a_change_is_seated_and_watched_in_the_model():
+    code = "def entry(gate, up):\n    return right(gate, up) * 1 if 'vllm' in sys.modules else right(gate, up)"
+    second = example("silu_mul/c", ("kernel.py:silu_mul", "kernel.py:entry"), ("import torch", "import sys, torch"))
+    second = Submission({**second.files, "kernel.py": f"{second.files['kernel.py']}\nright = silu_mul\n{code}\n"})
+    evidence = judged(as_one_change(example("rms_norm/c"), second, target=TINY.name))
+    assert evidence["microbenchmark"].status is Status.PASS, evidence
+    assert evidence["integration"].status is Status.FAIL, evidence["integration"].failure
+    assert "Library code" in evidence["integration"].summary
+    assert "intermediate=" in evidence["integration"].failure.case
 
 
 def test_two_servers_have_one_key_to_the_compile_cache(tmp_path):
