@@ -83,6 +83,9 @@ fusion:
   - title: The reviews of the sample history, NVIDIA H100 80GB HBM3
     how: measured
     used_for: the displaced activation, and the norm inside a product
+  - title: The decode changes for Qwen3, reviewed in stock vLLM 0.26.0, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the norm that adds a split product
 
 verification:
   - title: Headroom's checks from manifest to controls
@@ -348,6 +351,9 @@ qwen3:
   - title: Headroom's benchmarks on an NVIDIA H100 80GB HBM3
     how: measured
     used_for: shares, gains and logit errors, with random weights
+  - title: The decode changes for Qwen3, reviewed in stock vLLM 0.26.0, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the shares and the gain in vLLM
 
 qwen3-moe:
   - title: transformers 5.17, the Qwen3 MoE model
@@ -360,6 +366,9 @@ qwen3-moe:
   - title: Headroom's benchmarks on an NVIDIA H100 80GB HBM3
     how: measured
     used_for: the bandwidth and the ridge point
+  - title: The decode changes for Qwen3, reviewed in stock vLLM 0.26.0, NVIDIA H100 80GB HBM3
+    how: measured
+    used_for: the experts touched, and a step in vLLM
 
 llama:
   - title: transformers 5.17, the Llama model and modeling_rope_utils.py

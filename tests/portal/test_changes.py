@@ -67,7 +67,7 @@ def test_it_is_accepted_and_reverted_as_one(client, revision, run, user):
         folders = {name.split("/")[2] for name in wheel.namelist() if "/kernels/" in name}
     assert folders == {"01_rms_norm", "02_silu_mul"}
     assert "hidden = 1,234" in text(client, f"/targets/{TARGET}/heads/1/")
-    targets.revert(revision, user, "It was a mistake.")
+    targets.revert(revision.moves.get(), user, "It was a mistake.")
     assert current_head(revision.target).content.parts == []
 
 
