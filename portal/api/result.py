@@ -73,7 +73,7 @@ class CauseSerializer(Serializer):
     evidence = serializers.CharField()
 
 
-class ContributionSerializer(Serializer):
+class KernelContributionSerializer(Serializer):
     """One kernel of a change. Its times are fractions of the head's block."""
 
     operator = serializers.CharField(help_text="Empty for the rest: gaps, and whatever else differs.")
@@ -93,7 +93,7 @@ class ComparisonSerializer(Serializer):
     gain = IntervalSerializer(allow_null=True)
     explanation = serializers.CharField()
     causes = CauseSerializer(many=True)
-    contributions = ContributionSerializer(many=True)
+    contributions = KernelContributionSerializer(many=True)
 
 
 class ResultSerializer(Serializer):

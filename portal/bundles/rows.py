@@ -293,6 +293,7 @@ class Writer:
             pinned_by=self._optional_user(part.pinned_by),
             revision=revision,
             operator=revision.review.operator,
+            also=revision.manifest.operators[1:],
             hypothesis=revision.hypothesis,
             hardware=target.hardware.kind,
             model=target.model.label[:200],

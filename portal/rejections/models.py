@@ -67,7 +67,7 @@ class Rejection(models.Model):
     title = models.CharField(max_length=200)
     operator = models.CharField(max_length=128, db_index=True)
     also = models.JSONField(default=list)
-    """The further operators of one of the field's rejections."""
+    """The further operators of a change, or of one of the field's rejections."""
     hypothesis = models.TextField(blank=True)
     hardware = models.CharField(max_length=64, blank=True)
     model = models.CharField(max_length=200, blank=True)

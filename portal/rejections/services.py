@@ -47,6 +47,7 @@ def draft(revision: Revision) -> Rejection | None:
             revision=revision,
             title=revision.title,
             operator=revision.review.operator,
+            also=revision.manifest.operators[1:],
             hypothesis=revision.hypothesis,
             hardware=target.hardware.kind,
             model=target.model.label[:200],

@@ -20,6 +20,8 @@ _WORDS_FOR_AN_IDEA, _RAREST_WORDS = 4, 10
 _FOR_A_NAME = 2
 _BEHIND_OUR_OWN = 0.4
 """One of the field's rejections must be this much closer to come before one that was measured or recorded here."""
+_MENDED_SINCE = 0.4
+"""So must a revision's whose review was accepted in the end, since the idea was not at fault."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ def to_claim(operator: str, text: str, code: Code | None = None, exclude: Revisi
     best = fulltext.backend().best
     candidates = [pk for filters, wanted in searches if wanted for pk in best(filters.documents(), wanted, _CANDIDATES)]
 
-    others = queries.rejections().select_related("revision__fingerprint", "document").order_by("is_shipped", "-pk")
+    others = queries.rejections().select_related("revision__fingerprint", "revision__review", "document")
+    others = others.order_by("is_shipped", "-pk")
     others = others.defer("document__text", "document__words").exclude(revision=exclude) if exclude else others
     found = {*others.filter(document__in=candidates)}
     for part in parts:
@@ -116,6 +119,8 @@ def _compare(rejection: Rejection, operator: str, idea: float, code: Code | None
     }
     score = 10 * is_same + 2 * resemblance**2 + 3 * idea - _BEHIND_OUR_OWN * rejection.is_shipped
     score += 0.7 * is_same_operator + 0.4 * len(parts & own) / len(parts | own)
+    if rejection.revision and rejection.revision.review.state == Review.State.ACCEPTED:
+        score -= _MENDED_SINCE
     if rejection.is_out_of_scope:  # Its idea was never tried.
         reasons = {"same code": is_same}
     return Similar(rejection, is_same, [reason for reason, applies in reasons.items() if applies], score)

@@ -118,7 +118,7 @@ def test_a_head_from_before_ranges_serves_as_far_as_the_checks_then_reached():
 
 
 def test_that_reach_is_what_the_sample_historys_own_cases_show():
-    [bundle] = [json.loads(gzip.decompress(path.read_bytes())) for path in samples.shipped()]
+    bundle = json.loads(gzip.decompress((samples.FOLDER / "samples.json.gz").read_bytes()))  # Judged by version 1.
     reviews, targets = bundle["reviews"], {each["name"]: load_target(each["definition"]) for each in bundle["targets"]}
     compared = 0
     for revision in (each for review in reviews for each in review["revisions"] if each["decisions"]):

@@ -31,7 +31,7 @@ def wheel():
 def seats_with(wheel, operator, envelope, **fields):
     declared = envelope.model_dump(include={"dtypes", "layouts", "without", "dims", "aligned"})
     kernel = replace(wheel.kernels[SEATED.index(operator)], **declared | fields)
-    kernel.checked = kernel.checked._replace(**dict(CheckedRange()))
+    kernel.checked = kernel.checked._replace(**CheckedRange().model_dump())
     return type(wheel.seats())([kernel]), kernel.variants
 
 

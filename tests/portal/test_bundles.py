@@ -502,11 +502,11 @@ def test_an_import_is_drawn_with_true_statistics_though_its_tables_were_last_see
         assert cursor.fetchone()[0] == Evidence.objects.count() > 0
 
 
-def test_the_sample_history_is_twenty_reviews_from_an_h100_and_keeps_its_rejections():
+def test_the_sample_history_is_twenty_reviews_from_real_gpus_and_keeps_its_rejections():
     samples.load()
     reviews = Review.objects.all()
     assert len(reviews) >= 20
-    assert all(review.provenance.startswith("Sample · NVIDIA H100 80GB HBM3 · ") for review in reviews)
+    assert {review.provenance.split(" · ")[1] for review in reviews} == {"NVIDIA H100 80GB HBM3", "NVIDIA H200"}
     assert {review.state for review in reviews} == {"accepted", "rejected"}
     assert all(Decision.objects.values_list("conclusion", flat=True))
     causes = set(Rejection.objects.exclude(concluded_by=None).values_list("cause", flat=True))

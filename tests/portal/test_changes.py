@@ -12,9 +12,9 @@ from portal.jobs.routing import submission_needs
 from portal.rejections.holds import fingerprint_of
 from portal.reviews.checklists.template import template_for
 from portal.reviews.heads import current_head
-from portal.search import entries
+from portal.search import entries, similar
 from portal.workflow import targets
-from runner.results.evidence import Contribution
+from runner.results.evidence import Contribution, Status
 from tests.kernels import DROPS_ONE, as_a_fix, as_one_change, example
 from tests.people import program
 from tests.portal.reviewing import ALL_YES, blocking
@@ -87,6 +87,12 @@ def test_the_checklist_search_and_routing_know_every_kernel(revision):
     assert entries.of_review(revision.review).document.operators == ["rms_norm", "silu_mul"]
     mixed = as_one_change(example("rms_norm/triton"), example("silu_mul/nvrtc"))
     assert {"language:triton", "language:cuda"} <= submission_needs(mixed, "h100")
+
+
+def test_its_rejection_is_tried_before_for_every_operator(revision, run):
+    run("parity", status=Status.FAIL)
+    assert [each.rejection.revision for each in similar.to_claim("silu_mul", revision.hypothesis)] == [revision]
+    assert revision.rejection.operators == ["rms_norm", "silu_mul"]
 
 
 def test_another_envelope_for_the_second_kernel_is_another_trial(revision, user):
