@@ -22,7 +22,6 @@ from runner.export.runtime.importing import import_entry
 
 QKV, ATTENTION = "qkv_projection+qk_norm_rope+kv_cache_append", "attention_decode"
 OUTPUT, MLP = "output_projection+add_rms_norm", "gated_mlp+add_rms_norm"
-DEVICE = "cuda"
 LAYERS = 4
 """Their weights are many times the size of L2, so each is cold at its next turn."""
 
@@ -47,7 +46,7 @@ class Layers:
     def __init__(self, target: Target, lengths: list[int], count: int = LAYERS, *, has_weights: bool = True) -> None:
         self.model, self._dtype = target.model, getattr(torch, target.dtype)
         model, tokens, pages = target.model, len(lengths), [ceil(each / BLOCK_TOKENS) for each in lengths]
-        with torch.device(DEVICE):
+        with torch.device("cuda"):
             self.lengths = torch.tensor(lengths, dtype=torch.int32)
             self.table = torch.zeros(tokens, context_of(target) // BLOCK_TOKENS, dtype=torch.int32)
             for row, blocks in zip(self.table, (torch.randperm(sum(pages)) + 1).split(pages), strict=True):
@@ -65,7 +64,7 @@ class Layers:
             layer.caches = self._normal(sum(pages) + 1, BLOCK_TOKENS, model.kv_heads, 2 * model.head_dim).chunk(2, -1)
 
     def _normal(self, *shape: int, scale: float = 1) -> Tensor:
-        return torch.empty(shape, dtype=self._dtype, device=DEVICE).normal_(0, scale)
+        return torch.empty(shape, dtype=self._dtype, device="cuda").normal_(0, scale)
 
     def _weight(self, *shape: int) -> Tensor:
         return self._normal(*shape, scale=shape[-1] ** -0.5)
@@ -127,7 +126,7 @@ class Layers:
         return float(sizes.get(operator, 0))
 
 
-def microseconds(work: Callable[[], object], replays: int = 3) -> float:
+def microseconds(work: Callable[[], object], replays: int) -> float:
     """Return the median time of replaying the work from a CUDA graph."""
     work()
     graph, stream = torch.cuda.CUDAGraph(), _stream()

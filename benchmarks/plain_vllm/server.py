@@ -85,14 +85,14 @@ class Server:
 
 
 @contextmanager
-def serving(target: Target, side: Side, cache_bytes: int, distinct_layers: int = 0) -> Iterator[Server]:
-    """Start a server with the runner's flags. With `distinct_layers` its weights repeat, which saves memory."""
+def serving(target: Target, side: Side, cache_bytes: int) -> Iterator[Server]:
+    """Start a server with the runner's flags."""
     vllm = installation.find("cuda" if target.hardware.is_gpu else "cpu")
     kept = servers.cache_folder(target)
     weights.describe(target, kept / "model")
     cache = kept / "plain" / side.name
     with tempfile.TemporaryDirectory() as name:
-        _prepare(site := Path(name, "site"), target, side, distinct_layers)
+        _prepare(site := Path(name, "site"), target, side)
         command = [*server.command(vllm, target, kept / "model"), "--kv-cache-memory-bytes", str(cache_bytes)]
         command += ["--load-format", "dummy", "--worker-extension-cls", "plain_worker.Worker", *side.flags]
         variables = os.environ | server.variables(vllm, site, cache) | dict(side.variables)
@@ -106,12 +106,12 @@ def serving(target: Target, side: Side, cache_bytes: int, distinct_layers: int =
             started.end()
 
 
-def _prepare(site: Path, target: Target, side: Side, distinct_layers: int) -> None:
+def _prepare(site: Path, target: Target, side: Side) -> None:
     """Install the side's wheel, and the extension that draws seeded weights on the device."""
     site.mkdir()
     if side.head:
         (wheel := site.with_name((package := package_of(side.head)).filename)).write_bytes(package.wheel())
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--target", str(site)]
         subprocess.run([*pip, str(wheel)], check=True)
-    servers.install_probe(site, target, draws_weights=True, distinct_layers=distinct_layers)
+    servers.install_probe(site, target, draws_weights=True, distinct_layers=0)
     shutil.copyfile(Path(__file__).with_name("worker.py"), site / "plain_worker.py")
